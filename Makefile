@@ -1,0 +1,59 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# Generated code refuses a runtime older than its generator, so this one is deliberately old.
+GENERATOR := grpcio-tools==1.66.2 mypy-protobuf==3.6.0
+export PATH := $(CURDIR)/.tools/bin:$(PATH)
+
+.DEFAULT_GOAL := help
+.PHONY: help demo serve test test-fast lint format proto check-proto
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+demo: .venv/.run ## Show work moving through a temporary server
+	@$(BIN)/runwatch demo
+
+serve: .venv/.run ## Serve runwatch.db on 127.0.0.1:50051
+	@$(BIN)/runwatch serve
+
+test: .venv/.dev ## Run every test
+	$(BIN)/pytest -n 3 --dist worksteal
+
+test-fast: .venv/.dev ## Run the quick tests, on SQLite alone
+	$(BIN)/pytest -n 2 --dist worksteal -m "not slow"
+
+lint: .venv/.dev check-proto ## Check style, types, layers, the contract and generated files
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/buf lint protos
+	$(BIN)/buf format --diff --exit-code protos
+
+format: .venv/.dev ## Reformat the code and the protos
+	$(BIN)/ruff check --fix-only --quiet .
+	$(BIN)/ruff format .
+	$(BIN)/buf format --write protos
+
+proto: .venv-proto/.ready ## Regenerate the code that comes from the protos
+	scripts/generate_protos.sh .venv-proto/bin .
+
+check-proto: .venv-proto/.ready
+	@rm -rf build/proto && scripts/generate_protos.sh .venv-proto/bin build/proto
+	@cd build/proto && find . -type f | while read -r file; do \
+	  cmp -s "$$file" "../../$$file" || { echo "$$file is stale: run make proto"; exit 1; }; done
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.run: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@ .venv/.run
+
+.venv-proto/.ready:
+	$(PYTHON) -m venv .venv-proto
+	.venv-proto/bin/pip install --quiet $(GENERATOR)
+	@touch $@

@@ -1,0 +1,1 @@
+"""The Runwatch server. Nothing here is public: run it with `runwatch serve`."""
