@@ -1,0 +1,92 @@
+import os
+import uuid
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support import programs
+from tests.support.postgres import Postgres
+from tests.support.servers import Server
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck
+)
+settings.load_profile("seeded")
+
+# A developer's own address or token must never reach a test.
+for _name in [name for name in os.environ if name.startswith("RUNWATCH_")]:
+    del os.environ[_name]
+
+
+@pytest.fixture(scope="session")
+def program():
+    return programs.require
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    cluster = Postgres()
+    try:
+        yield cluster.start()
+    finally:
+        cluster.close()
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
+def backend(request):
+    return request.param
+
+
+@pytest.fixture
+def db(backend, request, tmp_path):
+    """A value for --db that names a new database. The test runs on each kind."""
+    if backend == "postgres":
+        return request.getfixturevalue("postgres").create_database()
+    return str(tmp_path / "runwatch.db")
+
+
+def _shared_server(db, folder):
+    server = Server(db, folder)
+    try:
+        yield server.start()
+    finally:
+        server.kill()
+    assert "Traceback" not in server.log, server.log
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """A server on SQLite that tests share; `workspace` keeps them apart."""
+    folder = tmp_path_factory.mktemp("server")
+    yield from _shared_server(folder / "runwatch.db", folder)
+
+
+@pytest.fixture(scope="session")
+def postgres_server(postgres, tmp_path_factory):
+    yield from _shared_server(postgres.create_database(), tmp_path_factory.mktemp("server"))
+
+
+@pytest.fixture
+def each_server(backend, request):
+    """The shared server of each kind of database in turn."""
+    return request.getfixturevalue("server" if backend == "sqlite" else "postgres_server")
+
+
+@pytest.fixture
+def workspace():
+    return f"w-{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture
+def start_server(tmp_path):
+    """Starts a server of the test's own, by default on a new SQLite database."""
+    servers = []
+
+    def start(*flags, db=None, wait=True, **options):
+        db = db or tmp_path / f"runwatch-{len(servers)}.db"
+        servers.append(Server(db, tmp_path, *flags, **options))
+        return servers[-1].start(wait)
+
+    yield start
+    for server in servers:
+        server.kill()

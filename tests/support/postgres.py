@@ -1,0 +1,109 @@
+"""A PostgreSQL of the tests' own, and a pgbouncer to put before it."""
+
+import os
+import pwd
+import shutil
+import signal
+import subprocess
+import tempfile
+import uuid
+from pathlib import Path
+
+import psycopg
+
+from tests.support.programs import require
+from tests.support.servers import eventually, free_port
+
+# Neither program runs as root.
+_OWNER = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
+_AS_OWNER = {"user": _OWNER.pw_uid, "group": _OWNER.pw_gid, "extra_groups": []} if _OWNER else {}
+
+
+class _Daemon:
+    def __init__(self):
+        self.port = free_port()
+        self.folder = Path(tempfile.mkdtemp(prefix="runwatch-pg-"))
+        self.process = None
+        if _OWNER:
+            os.chown(self.folder, _OWNER.pw_uid, _OWNER.pw_gid)
+
+    def url(self, database="postgres"):
+        return f"postgresql://runwatch@127.0.0.1:{self.port}/{database}"
+
+    def close(self):
+        if self.process:
+            self.stop()
+        shutil.rmtree(self.folder)
+
+    def _launch(self, *command):
+        log = self.folder / "log"
+        with log.open("a") as output:
+            self.process = subprocess.Popen(
+                command, stdout=output, stderr=output, cwd=self.folder, **_AS_OWNER
+            )
+
+        def answers():
+            assert self.process.poll() is None, log.read_text()
+            try:
+                psycopg.connect(self.url(), connect_timeout=5).close()
+            except psycopg.OperationalError:
+                return False
+            return True
+
+        eventually(answers, 60)
+        return self
+
+
+class Postgres(_Daemon):
+    def __init__(self):
+        self.bin = Path(require("postgres")).resolve().parent
+        super().__init__()
+        self.data = self.folder / "data"
+        options = ["-U", "runwatch", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"]
+        subprocess.run(
+            [self.bin / "initdb", "-D", self.data, *options],
+            check=True,
+            capture_output=True,
+            cwd=self.folder,
+            **_AS_OWNER,
+        )
+
+    def start(self):
+        listen = ["-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
+        return self._launch(self.bin / "postgres", "-D", self.data, *listen)
+
+    def stop(self, crash=False):
+        self.process.send_signal(signal.SIGQUIT if crash else signal.SIGINT)
+        self.process.wait(60)
+
+    def create_database(self):
+        """Gives the URL of a new, empty database."""
+        name = f"db_{uuid.uuid4().hex}"
+        sql(self.url(), f"CREATE DATABASE {name}")
+        return self.url(name)
+
+
+class PgBouncer(_Daemon):
+    """In transaction mode, where LISTEN goes deaf and session state is lost."""
+
+    def __init__(self, postgres):
+        self._program = require("pgbouncer")
+        super().__init__()
+        (self.folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={postgres.port} user=runwatch\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\n"
+            "unix_socket_dir =\nauth_type = any\npool_mode = transaction\n"
+        )
+
+    def start(self):
+        return self._launch(self._program, "pgbouncer.ini")
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
+
+
+def sql(url, statement, *parameters):
+    with psycopg.connect(url, autocommit=True) as connection:
+        cursor = connection.execute(statement, parameters or None)
+        return cursor.fetchall() if cursor.description else None
