@@ -1,0 +1,1 @@
+"""The tail of the event log, and those who wait on it."""

@@ -1,0 +1,65 @@
+"""Leases and fencing: at most one claim holds an operation, and a lost one changes nothing."""
+
+from runwatch._errors import ClaimLost, WrongState
+from runwatch.v1 import operation_pb2 as pb
+from runwatch_server.lifecycle import failures, machines, states
+from runwatch_server.lifecycle.commands import Claim
+from runwatch_server.record_pb2 import Record
+from runwatch_server.times import assign
+from runwatch_server.words import state_name
+
+
+def take(record: Record, command: Claim, now: int) -> None:
+    operation = record.operation
+    if operation.state != pb.STATE_QUEUED:
+        raise WrongState(f"{operation.id} is {state_name(operation.state)}, not queued")
+    states.leave_queue(record, now)
+    operation.attempts[-1].worker = operation.holder.worker = command.worker
+    record.ever_claimed = True
+    record.claim.token = command.token
+    record.claim.lease = command.lease
+    renew(record, now)
+
+
+def holds(record: Record, token: str) -> bool:
+    return bool(token) and record.claim.token == token
+
+
+def require_held(record: Record, token: str) -> None:
+    if not holds(record, token):
+        raise ClaimLost(
+            f"this claim no longer holds {record.operation.id}: its lease ran out or it was "
+            "given up; stop working on it",
+            field="claim_token",
+        )
+
+
+def renew(record: Record, now: int) -> None:
+    claim = record.claim
+    claim.heard_at = now
+    claim.silent_since_approval = False
+    assign(record.operation.holder.last_heard_at, now)
+    expire_at(record, now + claim.lease)
+
+
+def expire_at(record: Record, at: int) -> None:
+    record.claim.expires_at = at
+    assign(record.operation.holder.expires_at, at)
+
+
+def release(record: Record, at: int) -> None:
+    """Lets go of a run that awaits approval. It goes on waiting, unless it was cancelled."""
+    if record.operation.cancel_requested:
+        states.end(record, pb.STATE_CANCELLED, at)
+    else:
+        states.drop_claim(record)
+
+
+def lose(record: Record, at: int) -> None:
+    machines.stop(record, record.claim.heard_at)
+    if record.operation.state == pb.STATE_AWAITING_APPROVAL:
+        release(record, at)
+    elif record.claim.silent_since_approval:
+        states.queue(record, at)
+    else:
+        states.fail(record, failures.WORKER_LOST, at)

@@ -1,0 +1,64 @@
+"""The failures that the server itself finds."""
+
+from runwatch.v1.failure_pb2 import Failure
+
+WORKER_LOST = Failure(
+    code="worker_lost",
+    message="The worker was not heard from before its lease ran out.",
+    retryable=True,
+    next_action="Check the worker's logs; raise max_attempts to have such work retried.",
+)
+MAX_RUNTIME = Failure(
+    code="max_runtime",
+    message="The attempt ran for longer than max_runtime.",
+    next_action="Raise max_runtime or split the work, and create it again.",
+)
+DEADLINE = Failure(
+    code="deadline",
+    message="The work was not done within its timeout.",
+    next_action="Raise the timeout, or check that a worker takes this work, and create it again.",
+)
+NO_CAPACITY = Failure(
+    code="no_capacity",
+    message="No capacity was found within capacity_wait.",
+    retryable=True,
+    next_action="Create it again later, with a longer capacity_wait or for other machines.",
+)
+BUDGET_REACHED = Failure(
+    code="budget_reached",
+    message="The cost reached budget_usd.",
+    next_action="Raise budget_usd and create it again.",
+)
+APPROVAL_REJECTED = Failure(
+    code="approval_rejected",
+    message="The approval was rejected.",
+    next_action="Read the approval's comment before asking again in a new run.",
+)
+APPROVAL_EXPIRED = Failure(
+    code="approval_expired",
+    message="Nobody decided on the approval in time.",
+    retryable=True,
+    next_action="Create the run again, and tell the approver or allow more time.",
+)
+NOT_MADE = Failure(
+    code="not_made",
+    message="The task ended before this image was made.",
+    next_action="Its points were refunded. A new task would be charged anew, so ask first.",
+)
+
+
+def exit_code(code: int) -> Failure:
+    return Failure(
+        code="exit_code",
+        message=f"The command exited with code {code}.",
+        next_action="Read the command's output, mend the cause and create the job again.",
+    )
+
+
+def all_images_failed(*, retryable: bool) -> Failure:
+    return Failure(
+        code="all_images_failed",
+        message="No image could be made.",
+        retryable=retryable,
+        next_action="The points were refunded. See each failed image for its cause.",
+    )

@@ -1,0 +1,38 @@
+"""A job's machines: at most one is up, and their times never overlap."""
+
+from runwatch.v1.update_pb2 import MachineUp
+from runwatch_server import limits
+from runwatch_server.lifecycle import cost, size
+from runwatch_server.record_pb2 import Record
+from runwatch_server.times import assign, micros
+
+
+def start(record: Record, update: MachineUp, now: int, field: str) -> None:
+    operation = record.operation
+    machines = operation.job.machines
+    at = min(now, micros(update.at)) if update.HasField("at") else now
+    if machines:
+        previous = machines[-1]
+        running = cost.accruing(record)
+        same = (previous.name, previous.cost_per_hour) == (update.name, update.cost_per_hour)
+        # A webhook that comes twice must not bring a machine up twice.
+        if same and (running or (update.HasField("at") and at == micros(previous.up_at))):
+            return
+        at = max(at, micros(previous.up_at if running else previous.down_at))
+        if running:
+            assign(previous.down_at, at)
+    size.require_slot(machines, limits.MACHINES, "machines", field)
+    machine = machines.add(
+        name=update.name, attempt=operation.attempt, cost_per_hour=update.cost_per_hour
+    )
+    assign(machine.up_at, at)
+    operation.job.cost_per_hour = update.cost_per_hour
+    cost.refresh(record, now)
+    size.require_room(record, field)
+
+
+def stop(record: Record, at: int) -> None:
+    if cost.accruing(record):
+        machine = record.operation.job.machines[-1]
+        assign(machine.down_at, max(at, micros(machine.up_at)))
+        cost.refresh(record, at)

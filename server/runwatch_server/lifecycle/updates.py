@@ -1,0 +1,116 @@
+"""What each update of a report does to an operation."""
+
+from google.protobuf.struct_pb2 import Value
+
+from runwatch._errors import WrongState
+from runwatch.v1 import operation_pb2 as pb
+from runwatch.v1.failure_pb2 import Failure
+from runwatch.v1.update_pb2 import Requeue, Spend, Update
+from runwatch_server import limits, money
+from runwatch_server.digests import digest
+from runwatch_server.lifecycle import (
+    approvals,
+    claims,
+    cost,
+    failures,
+    images,
+    machines,
+    size,
+    states,
+)
+from runwatch_server.lifecycle.commands import Report
+from runwatch_server.record_pb2 import Record
+from runwatch_server.times import micros
+
+_SIGNS_OF_WORK = {"progress", "artifact", "spend", "checkpoint"}
+
+
+def apply(record: Record, update: Update, name: str, now: int, field: str, report: Report) -> None:
+    operation = record.operation
+    state = operation.state
+    if state == pb.STATE_QUEUED and name in _SIGNS_OF_WORK and operation.kind != pb.KIND_JOB:
+        states.leave_queue(record, now)
+    elif state == pb.STATE_AWAITING_APPROVAL and name in ("start", "succeed"):
+        raise WrongState(f"{operation.id} awaits an approval, so {field} must wait for Decide")
+
+    match name:
+        case "progress":
+            operation.progress.CopyFrom(update.progress)
+        case "start":
+            if state != pb.STATE_RUNNING:
+                states.move(record, pb.STATE_RUNNING, now)
+        case "artifact":
+            _add_artifact(record, update.artifact, field)
+        case "spend":
+            _spend(record, update.spend, now, field)
+        case "checkpoint":
+            record.checkpoint_digest = digest(update.checkpoint)
+        case "requeue":
+            _requeue(record, update.requeue, now)
+        case "succeed":
+            _finish(record, update.succeed.result, now)
+        case "exit":
+            code = operation.job.exit_code = update.exit.exit_code
+            _finish(record, update.exit.result, now, failures.exit_code(code) if code else None)
+        case "fail":
+            states.open_attempt(record, now)
+            states.fail(record, update.fail, now)
+        case "cancelled":
+            states.end(record, pb.STATE_CANCELLED, now)
+        case "request_approval":
+            if approvals.ask(record, update.request_approval, now, field):
+                record.asked_without_claim = not report.token
+        case "launch":
+            states.leave_queue(record, now)
+        case "machine_up":
+            states.leave_queue(record, now)
+            machines.start(record, update.machine_up, now, field)
+        case "machine_down":
+            down = update.machine_down
+            machines.stop(record, min(now, micros(down.at)) if down.HasField("at") else now)
+        case "image":
+            images.deliver(record, update.image, now, field, report.sign)
+        case "failed_image":
+            images.give_up(record, update.failed_image, now, field)
+        case "renew_link":
+            images.renew_link(record, update.renew_link, field)
+
+
+def _add_artifact(record: Record, artifact: pb.Artifact, field: str) -> None:
+    artifacts = record.operation.artifacts
+    slot = next((known for known in artifacts if known.name == artifact.name), None)
+    if slot is None:
+        size.require_slot(artifacts, limits.ARTIFACTS, "artifacts", field)
+        slot = artifacts.add()
+    slot.CopyFrom(artifact)
+    size.require_room(record, field)
+
+
+def _spend(record: Record, spend: Spend, now: int, field: str) -> None:
+    total, known = money.read_dollars(spend.cost_usd), record.spend.get(spend.key, 0)
+    if total > known:
+        record.spend[spend.key] = total
+        cost.refresh(record, now)
+        if not known:
+            size.require_room(record, field)
+
+
+def _requeue(record: Record, requeue: Requeue, now: int) -> None:
+    operation = record.operation
+    if operation.state == pb.STATE_AWAITING_APPROVAL:
+        claims.release(record, now)
+    elif (
+        operation.state != pb.STATE_QUEUED
+        or operation.queue_reason != requeue.reason
+        or operation.next_attempt_at != requeue.next_attempt_at
+    ):
+        has_time = requeue.HasField("next_attempt_at")
+        not_before = micros(requeue.next_attempt_at) if has_time else None
+        states.queue(record, now, requeue.reason, not_before)
+
+
+def _finish(record: Record, result: Value, now: int, failure: Failure | None = None) -> None:
+    if result.WhichOneof("kind"):
+        record.operation.result.CopyFrom(result)
+    states.open_attempt(record, now)
+    states.end(record, pb.STATE_FAILED if failure else pb.STATE_SUCCEEDED, now, failure)

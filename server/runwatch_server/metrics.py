@@ -1,0 +1,25 @@
+"""Prometheus metrics. No label comes from a caller, so their number is bounded."""
+
+from prometheus_client import Counter, Gauge, Histogram
+
+_QUICK = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
+
+CALLS = Counter("runwatch_calls", "Calls that have ended.", ["method", "reason"])
+CALL_SECONDS = Histogram(
+    "runwatch_call_seconds",
+    "How long unary calls took, their waits included.",
+    ["method"],
+    buckets=(*_QUICK, 30, 120),
+)
+COMMIT_SECONDS = Histogram(
+    "runwatch_commit_seconds", "From asking for the write lock to the commit.", buckets=_QUICK
+)
+BATCH_SIZE = Histogram(
+    "runwatch_batch_size", "Commands in one commit.", buckets=(1, 2, 4, 16, 64, 256, 1024)
+)
+QUEUE_DEPTH = Gauge("runwatch_queue_depth", "Commands that wait for the writer.")
+WATCHERS = Gauge("runwatch_watchers", "Open watches and waits.")
+FEED_LAG = Gauge("runwatch_feed_lag", "Committed revisions not yet offered to watchers.")
+TIMER_LATENESS = Histogram(
+    "runwatch_timer_lateness_seconds", "From a deadline to acting on it.", buckets=_QUICK
+)

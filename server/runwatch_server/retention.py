@@ -1,0 +1,34 @@
+"""Forgets what is old, in small steps beside live traffic."""
+
+import asyncio
+import contextlib
+
+from runwatch._errors import Overloaded, StoreUnavailable
+from runwatch_server.store.store import Store
+from runwatch_server.store.writer import Write
+from runwatch_server.store.writes.upkeep import ForgetEvents, ForgetOperations, ForgetRequests
+from runwatch_server.times import SECOND
+
+_LONGEST_PAUSE = 60.0
+
+
+class Retention:
+    def __init__(self, store: Store, keep_events: float, keep_operations: float | None) -> None:
+        self._store = store
+        self._steps: list[Write[bool]] = [ForgetEvents(int(keep_events * SECOND)), ForgetRequests()]
+        self._pause = min(_LONGEST_PAUSE, keep_events / 2)
+        if keep_operations is not None:
+            self._steps.append(ForgetOperations(int(keep_operations * SECOND)))
+            self._pause = min(self._pause, keep_operations / 2)
+
+    async def run(self) -> None:
+        while True:
+            with contextlib.suppress(StoreUnavailable, Overloaded):
+                await self.run_once()
+            await asyncio.sleep(self._pause)
+
+    async def run_once(self) -> None:
+        """The steps take turns, so that one that never runs dry starves no other."""
+        steps = self._steps
+        while steps:
+            steps = [step for step in steps if await self._store.write(step)]

@@ -1,0 +1,1 @@
+"""Checks what needs no stored state, and brings requests into canonical form, in place."""

@@ -1,0 +1,38 @@
+"""Page sizes and page tokens."""
+
+import base64
+import contextlib
+
+from google.protobuf.message import DecodeError, Message
+
+from runwatch_server import limits
+from runwatch_server.digests import digest
+from runwatch_server.record_pb2 import PageToken
+from runwatch_server.rpc.checks import fields
+
+_DEFAULT_SIZE = 100
+_SEAL_BYTES = 8
+
+
+def page_size(asked: int) -> int:
+    return fields.number(asked, "page_size", limits.PAGE_SIZE) or _DEFAULT_SIZE
+
+
+def write_token(token: PageToken, *query: Message | str) -> str:
+    """The seal catches damage and mix-ups. It is no secret: a token grants nothing."""
+    sealed = digest(token, *query)[:_SEAL_BYTES] + token.SerializeToString()
+    return base64.b32encode(sealed).decode().rstrip("=").lower()
+
+
+def read_token(text: str, *query: Message | str) -> PageToken:
+    token = PageToken()
+    if not text:
+        return token
+    with contextlib.suppress(ValueError, DecodeError):
+        padded = text + "=" * (-len(text) % 8)
+        token.ParseFromString(base64.b32decode(padded, casefold=True)[_SEAL_BYTES:])
+        if text == write_token(token, *query) and token.position >= 0:
+            return token
+    raise fields.invalid(
+        "page_token", "is damaged or belongs to another request; pass it on as it came"
+    )

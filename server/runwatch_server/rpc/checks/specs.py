@@ -1,0 +1,90 @@
+"""Specs and leases. Defaults are filled in, so that equal specs have equal digests."""
+
+from collections.abc import Mapping
+
+from runwatch.v1.generation_pb2 import GenerationSpec
+from runwatch.v1.operation_pb2 import Policy
+from runwatch.v1.run_pb2 import ApprovalRequest
+from runwatch.v1.worker_service_pb2 import Lease, OperationSpec
+from runwatch_server import limits, money
+from runwatch_server.access import require_id
+from runwatch_server.rpc.checks import fields
+from runwatch_server.store.writes import claiming
+from runwatch_server.times import SECOND, micros
+from runwatch_server.words import quoted
+
+_DEFAULT_LEASE = 30 * SECOND
+
+
+def check_spec(spec: OperationSpec, field: str) -> None:
+    if spec.id:
+        require_id(spec.id, f"{field}.id")
+    if spec.group_id:
+        require_id(spec.group_id, f"{field}.group_id")
+    fields.label(spec.name, f"{field}.name")
+    check_tags(spec.tags, f"{field}.tags")
+    if spec.HasField("input"):
+        fields.payload(spec.input, f"{field}.input")
+    _check_policy(spec.policy, f"{field}.policy")
+    if spec.HasField("generation"):
+        _check_generation(spec.generation, f"{field}.generation")
+    elif not spec.HasField("job"):
+        spec.run.SetInParent()
+        if spec.run.HasField("approval"):
+            check_approval(spec.run.approval, f"{field}.run.approval")
+
+
+def check_tags(tags: Mapping[str, str], field: str) -> None:
+    fields.count(tags, limits.TAGS, field)
+    for key, value in tags.items():
+        fields.label(key, f"{field} key", required=True)
+        fields.label(value, f"{field}[{quoted(key)}]")
+
+
+def check_approval(request: ApprovalRequest, field: str) -> None:
+    fields.label(request.key, f"{field}.key", required=True)
+    if request.HasField("timeout"):
+        fields.length(request.timeout, f"{field}.timeout")
+
+
+def check_lease(lease: Lease) -> claiming.Lease:
+    field, length = "lease.duration", _DEFAULT_LEASE
+    if lease.HasField("duration"):
+        length = fields.length(lease.duration, field, may_be_zero=True)
+    if not limits.SHORTEST_LEASE <= length <= limits.LONGEST_LEASE:
+        raise fields.too_much(field, f"is {micros(lease.duration) / SECOND:g} s; use 1 s to 1 h")
+    return claiming.Lease(fields.label(lease.worker, "lease.worker"), length)
+
+
+def _check_policy(policy: Policy, field: str) -> None:
+    attempts = fields.number(policy.max_attempts, f"{field}.max_attempts", limits.ATTEMPTS)
+    policy.max_attempts = attempts or 1
+    if policy.HasField("retry_delay"):
+        fields.length(policy.retry_delay, f"{field}.retry_delay", may_be_zero=True)
+    else:
+        policy.retry_delay.seconds = 1
+    if policy.HasField("cancel_grace"):
+        fields.length(policy.cancel_grace, f"{field}.cancel_grace", may_be_zero=True)
+    else:
+        policy.cancel_grace.seconds = 30
+    for name in ("max_runtime", "capacity_wait", "timeout"):
+        if policy.HasField(name):
+            fields.length(getattr(policy, name), f"{field}.{name}")
+    if policy.budget_usd:
+        policy.budget_usd = fields.dollars(policy.budget_usd, f"{field}.budget_usd")
+
+
+def _check_generation(spec: GenerationSpec, field: str) -> None:
+    spec.image_count = fields.number(spec.image_count, f"{field}.image_count", limits.IMAGES) or 1
+    if spec.isolate and spec.image_count != 1:
+        raise fields.invalid(f"{field}.image_count", "must be 1 in an isolate task")
+    price_field = f"{field}.points_per_image"
+    spec.points_per_image = fields.points(spec.points_per_image or "0", price_field)
+    quote = money.read_points(spec.points_per_image) * spec.image_count
+    if quote >= money.CEILING * 10**money.POINT_PLACES:
+        raise fields.too_much(price_field, f"times image_count must be below {money.CEILING:,}")
+    estimate = spec.estimated_max_points or money.write_points(quote)
+    spec.estimated_max_points = fields.points(estimate, f"{field}.estimated_max_points")
+    fields.parameters(spec.parameters, f"{field}.parameters")
+    fields.number(spec.output_contract.width, f"{field}.output_contract.width")
+    fields.number(spec.output_contract.height, f"{field}.output_contract.height")

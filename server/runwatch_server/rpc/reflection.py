@@ -1,0 +1,31 @@
+"""Server reflection that keeps the protos' comments."""
+
+from collections.abc import AsyncIterator, Collection
+from importlib.resources import files
+from typing import Any
+
+from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
+from grpc_reflection.v1alpha import reflection
+from grpc_reflection.v1alpha.reflection_pb2 import ServerReflectionResponse
+
+
+class Reflection:
+    """On the default pool, so that grpcurl can also decode a refusal's ErrorInfo."""
+
+    def __init__(self, services: Collection[str]) -> None:
+        self._stock = reflection.aio.ReflectionServicer(services)
+        contract = FileDescriptorSet.FromString(
+            (files(__package__) / "contract.binpb").read_bytes()
+        )
+        self._commented = {file.name: file.SerializeToString() for file in contract.file}
+
+    async def ServerReflectionInfo(
+        self, requests: Any, context: Any
+    ) -> AsyncIterator[ServerReflectionResponse]:
+        async for response in self._stock.ServerReflectionInfo(requests, context):
+            found = response.file_descriptor_response.file_descriptor_proto
+            for position, file in enumerate(found):
+                found[position] = self._commented.get(
+                    FileDescriptorProto.FromString(file).name, file
+                )
+            yield response

@@ -1,0 +1,126 @@
+"""A Selection in SQL."""
+
+from collections.abc import Collection
+from typing import Any
+
+from sqlalchemy import ColumnElement, Select, Table, exists, func, select
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
+
+from runwatch_server.selection import FINAL, UNFINISHED, Selection
+from runwatch_server.store.tables import events, operations, tags
+
+Condition = ColumnElement[bool]
+
+
+class _Unindexed(FunctionElement[Any]):
+    """Keeps SQLite, which has no statistics here, from starting its search at this column."""
+
+    inherit_cache = True
+
+
+@compiles(_Unindexed)
+def _plain(element: _Unindexed, compiler: SQLCompiler, **options: Any) -> str:
+    return compiler.process(element.clauses, **options)
+
+
+@compiles(_Unindexed, "sqlite")
+def _hidden(element: _Unindexed, compiler: SQLCompiler, **options: Any) -> str:
+    return f"+{compiler.process(element.clauses, **options)}"
+
+
+def on_operations(
+    query: Select[Any], selection: Selection, *, queued: bool = False
+) -> tuple[Select[Any], ColumnElement[int]]:
+    """Narrows a query. Also gives the column by which its index is in order of creation."""
+    columns, states = operations.c, selection.states
+    lead = _leading_columns(selection, queued)
+    order: ColumnElement[int] = _Unindexed(columns.seq) if "id" in lead else columns.seq
+    values: dict[str, Collection[Any] | None] = {
+        **_identity(selection),
+        "kind": selection.kinds,
+        "name": selection.names,
+        "state": None if states in (FINAL, UNFINISHED) else states,
+    }
+    for name, allowed in values.items():
+        if allowed is not None:
+            column = columns[name] if name in lead else _Unindexed(columns[name])
+            query = query.where(_one_of(column, allowed))
+
+    if queued:
+        query = query.where(columns.claimable_at.is_not(None))
+    elif states == FINAL:
+        query = query.where(columns.ended_revision.is_not(None))
+    elif states is not None and states <= UNFINISHED:
+        query = query.where(columns.ended_revision.is_(None))
+
+    for position, (key, value) in enumerate(sorted(selection.tags)):
+        tag = tags.alias()
+        has_tag = (tag.c.seq == columns.seq, tag.c.key == key, tag.c.value == value)
+        if position == 0 and "tags" in lead:
+            query, order = query.select_from(tag).where(*has_tag), tag.c.seq
+        else:
+            query = query.where(exists().where(*has_tag))
+
+    if selection.ended_after is not None:
+        # Bounds the scan, which would otherwise pass over all of history to fill its page.
+        ended = operations.alias()
+        first = select(func.min(ended.c.seq + 0)).where(ended.c.ended_at > selection.ended_after)
+        query = query.where(
+            order >= first.scalar_subquery(), _Unindexed(columns.ended_at) > selection.ended_after
+        )
+    if selection.ended_before is not None:
+        query = query.where(_Unindexed(columns.ended_at) < selection.ended_before)
+    return query, order
+
+
+def on_events(selection: Selection) -> list[Condition]:
+    """As much of it as the log's columns can tell."""
+    conditions = _in_table(events, selection)
+    return [*conditions, events.c.ending] if selection.endings_only else conditions
+
+
+def decides_events(selection: Selection) -> bool:
+    """Whether every event that passes `on_events` matches."""
+    return selection.kinds is selection.states is selection.names is None and not selection.tags
+
+
+def _leading_columns(selection: Selection, queued: bool) -> set[str]:
+    """The index to search by: that of the field that is likely to leave the fewest rows."""
+    scope = {"workspace", "environment"}
+    states = selection.states
+    if selection.ids is not None:
+        return scope | {"id"}
+    if selection.workspaces is not None and selection.environments is not None:
+        if selection.group_id:
+            return scope | {"group_id"}
+        if queued:
+            return scope | {"state" if selection.names is None else "name"}
+        if states is not None and states < UNFINISHED:
+            return scope | {"state"}
+    if queued or (states is not None and states <= UNFINISHED):
+        return set()
+    if selection.tags:
+        return {"tags"}
+    if selection.workspaces is None or selection.environments is None:
+        return set()
+    return scope | {"state" if selection.names is None else "name"}
+
+
+def _identity(selection: Selection) -> dict[str, Collection[str] | None]:
+    return {
+        "workspace": selection.workspaces,
+        "environment": selection.environments,
+        "id": selection.ids,
+        "group_id": [selection.group_id] if selection.group_id else None,
+    }
+
+
+def _in_table(table: Table, selection: Selection) -> list[Condition]:
+    wanted = _identity(selection).items()
+    return [_one_of(table.c[name], allowed) for name, allowed in wanted if allowed is not None]
+
+
+def _one_of(column: ColumnElement[Any], allowed: Collection[Any]) -> Condition:
+    return column == next(iter(allowed)) if len(allowed) == 1 else column.in_(list(allowed))

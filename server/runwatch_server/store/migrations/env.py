@@ -1,0 +1,6 @@
+"""Alembic's entry point. opening.migrate() supplies the connection and its transaction."""
+
+from alembic import context
+
+context.configure(**context.config.attributes)
+context.run_migrations()

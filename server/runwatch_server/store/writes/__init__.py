@@ -1,0 +1,1 @@
+"""Every change to the database that a running server makes. Each runs in the writer."""
