@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support import programs
+from tests.support.api import Api
 from tests.support.postgres import Postgres
 from tests.support.servers import Server
 
@@ -75,6 +76,12 @@ def each_server(backend, request):
 @pytest.fixture
 def workspace():
     return f"w-{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture
+def api(each_server, workspace):
+    with Api(each_server.address, workspace) as connected:
+        yield connected
 
 
 @pytest.fixture
