@@ -41,7 +41,8 @@ async def stream(
         if watch.until_done:
             endings = subscription.join(replace(selection, states=None, endings_only=True))
         head = await read(_open, watch)
-        log_id, cursor, events = head.log_id, watch.after_revision, []
+        log_id, cursor = head.log_id, watch.after_revision
+        events: list[bytes] = []
 
         if watch.snapshot is not None:
             cursor, position = head.revision, 0

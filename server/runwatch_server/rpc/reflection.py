@@ -4,16 +4,33 @@ from collections.abc import AsyncIterator, Collection
 from importlib.resources import files
 from typing import Any
 
+from google.protobuf import descriptor_pool
+from google.protobuf.descriptor import FileDescriptor
 from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
 from grpc_reflection.v1alpha import reflection
 from grpc_reflection.v1alpha.reflection_pb2 import ServerReflectionResponse
 
 
-class Reflection:
-    """On the default pool, so that grpcurl can also decode a refusal's ErrorInfo."""
+class _Pool:
+    """The default pool, so that grpcurl can also decode a refusal's ErrorInfo."""
 
+    def __getattr__(self, name: str) -> Any:
+        return getattr(descriptor_pool.Default(), name)
+
+    def FindFileContainingSymbol(self, symbol: str) -> FileDescriptor:
+        find = descriptor_pool.Default().FindFileContainingSymbol
+        try:
+            file: FileDescriptor = find(symbol)
+        except KeyError:
+            # protobuf knows a method only through its service.
+            file = find(symbol.rpartition(".")[0])
+        return file
+
+
+class Reflection:
     def __init__(self, services: Collection[str]) -> None:
-        self._stock = reflection.aio.ReflectionServicer(services)
+        pool: Any = _Pool()
+        self._stock: Any = reflection.aio.ReflectionServicer(services, pool)
         contract = FileDescriptorSet.FromString(
             (files(__package__) / "contract.binpb").read_bytes()
         )

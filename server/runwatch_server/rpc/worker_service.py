@@ -34,8 +34,9 @@ class WorkerService:
             call.caller.require(Permission.WORK)
             lease = specs.check_lease(request.lease)
         specs.check_spec(request.spec, "spec")
-        content = ("Create", request.spec, *map(str, lease or ()))
-        request_id = call.request_id(request.request_id, *scope, *content)
+        request_id = call.request_id(
+            request.request_id, *scope, "Create", request.spec, *map(str, lease or ())
+        )
         order = _order(request.spec, "spec")
         write = creating.Create(scope, order, lease, call.caller.name, request_id)
         return await call.backend.store.write(write, call.size)
@@ -66,7 +67,9 @@ class WorkerService:
             request.request_id,
             ALL if asked.workspace == ALL else caller.workspaces.one(asked.workspace),
             ALL if asked.environment == ALL else caller.environments.one(asked.environment),
-            *("Claim", request.filter, *map(str, lease)),
+            "Claim",
+            request.filter,
+            *map(str, lease),
         )
         write = claiming.Claim(selection, lease, caller.name, request_id)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from google.protobuf.struct_pb2 import Value
-from sqlalchemy import Connection, Select, bindparam, select
+from sqlalchemy import Connection, bindparam, select
 
 from runwatch.v1.event_pb2 import Event
 from runwatch.v1.operation_pb2 import STATE_UNSPECIFIED, Operation, State
@@ -16,7 +16,7 @@ from runwatch_server.store import keys, queries, rows, tables
 from runwatch_server.store.database import Counter
 from runwatch_server.store.ledger import Ledger
 from runwatch_server.store.log import Logged
-from runwatch_server.store.prepared import Prepared, update_by
+from runwatch_server.store.prepared import AnySelect, Prepared, update_by
 from runwatch_server.store.repeats import Repeats, RequestId
 from runwatch_server.store.rows import Row
 from runwatch_server.store.tables import operations
@@ -99,7 +99,7 @@ class Batch:
             return row
         raise queries.not_found(self.connection, key)
 
-    def search(self, query: Select[Any], **parameters: Any) -> list[Row]:
+    def search(self, query: AnySelect, **parameters: Any) -> list[Row]:
         """Runs a refinement of ROWS, which sees this batch's changes, and fires due timers."""
         self._flush_rows()
         return [self._fire_due_timers(row) for row in self._read(query, **parameters)]
@@ -158,7 +158,7 @@ class Batch:
             _UPDATE_COUNTER.run(self.connection, id=1, **counter._asdict())
         return Commit(self._log_id, self.revision, self._logged)
 
-    def _read(self, query: Select[Any], **parameters: Any) -> list[Row]:
+    def _read(self, query: AnySelect, **parameters: Any) -> list[Row]:
         found = []
         for seq, workspace, environment, id, deadline, record in self.connection.execute(
             query, parameters

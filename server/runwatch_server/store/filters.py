@@ -3,12 +3,13 @@
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, Table, exists, func, select
+from sqlalchemy import ColumnElement, Table, exists, func, select
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
 from runwatch_server.selection import FINAL, UNFINISHED, Selection
+from runwatch_server.store.prepared import AnySelect
 from runwatch_server.store.tables import events, operations, tags
 
 Condition = ColumnElement[bool]
@@ -31,8 +32,8 @@ def _hidden(element: _Unindexed, compiler: SQLCompiler, **options: Any) -> str:
 
 
 def on_operations(
-    query: Select[Any], selection: Selection, *, queued: bool = False
-) -> tuple[Select[Any], ColumnElement[int]]:
+    query: AnySelect, selection: Selection, *, queued: bool = False
+) -> tuple[AnySelect, ColumnElement[int]]:
     """Narrows a query. Also gives the column by which its index is in order of creation."""
     columns, states = operations.c, selection.states
     lead = _leading_columns(selection, queued)
@@ -83,7 +84,8 @@ def on_events(selection: Selection) -> list[Condition]:
 
 def decides_events(selection: Selection) -> bool:
     """Whether every event that passes `on_events` matches."""
-    return selection.kinds is selection.states is selection.names is None and not selection.tags
+    beyond_columns = (selection.kinds, selection.states, selection.names, selection.tags or None)
+    return all(wanted is None for wanted in beyond_columns)
 
 
 def _leading_columns(selection: Selection, queued: bool) -> set[str]:

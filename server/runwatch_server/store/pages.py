@@ -2,9 +2,10 @@
 
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Select, case, func
+from sqlalchemy import ColumnElement, Connection, case, func
 
 from runwatch_server import limits
+from runwatch_server.store.prepared import AnySelect
 
 _SMALL = 8192
 
@@ -22,7 +23,7 @@ def small(blob: ColumnElement[bytes]) -> ColumnElement[bytes]:
 
 def read_page(
     connection: Connection,
-    query: Select[Any],
+    query: AnySelect,
     key: ColumnElement[int],
     blob: ColumnElement[bytes],
     size: int,

@@ -3,7 +3,17 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import ClauseElement, Connection, CursorResult, Table, bindparam
+from sqlalchemy import (
+    BindParameter,
+    ClauseElement,
+    Connection,
+    CursorResult,
+    Select,
+    Table,
+    bindparam,
+)
+
+AnySelect = Select[*tuple[Any, ...]]
 
 
 class Prepared:
@@ -13,7 +23,7 @@ class Prepared:
         self._statement = statement
         self._sql: dict[str, str] = {}
 
-    def run(self, connection: Connection, **parameters: Any) -> CursorResult[Any]:
+    def run(self, connection: Connection, **parameters: Any) -> CursorResult[*tuple[Any, ...]]:
         return connection.exec_driver_sql(self._compiled(connection), parameters)
 
     def run_many(self, connection: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
@@ -28,5 +38,5 @@ class Prepared:
 
 
 def update_by(table: Table, key: str, columns: Iterable[str]) -> Prepared:
-    values = {name: bindparam(name) for name in columns}
+    values: dict[str, BindParameter[Any]] = {name: bindparam(name) for name in columns}
     return Prepared(table.update().where(table.c[key] == bindparam(key)).values(values))

@@ -3,9 +3,9 @@
 import secrets
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from sqlalchemy import Select, bindparam, func
+from sqlalchemy import bindparam, func
 
 from runwatch.v1.operation_pb2 import STATE_QUEUED
 from runwatch.v1.worker_service_pb2 import ClaimResponse, HeartbeatResponse
@@ -15,6 +15,7 @@ from runwatch_server.record_pb2 import Effect
 from runwatch_server.selection import Key, Selection
 from runwatch_server.store import filters
 from runwatch_server.store.batch import ROWS, Batch
+from runwatch_server.store.prepared import AnySelect
 from runwatch_server.store.repeats import RequestId
 from runwatch_server.store.rows import Row
 from runwatch_server.store.tables import operations
@@ -110,7 +111,7 @@ def _claimed(batch: Batch, row: Row, token: str) -> Claimed:
 
 
 @lru_cache(maxsize=128)
-def _queue_queries(selection: Selection) -> tuple[Select[Any], Select[Any]]:
+def _queue_queries(selection: Selection) -> tuple[AnySelect, AnySelect]:
     claimable_at = operations.c.claimable_at
     rows, order = filters.on_operations(ROWS, selection, queued=True)
     return (

@@ -25,7 +25,8 @@ class FireTimers(Write[int | None]):
         batch.changed = True
         if batch.search(_DUE, now=batch.now):
             return batch.now
-        return batch.connection.scalar(_NEXT_DEADLINE, {"now": batch.now})
+        deadline: int | None = batch.connection.scalar(_NEXT_DEADLINE, {"now": batch.now})
+        return deadline
 
 
 class EndOutage(Write[None]):
