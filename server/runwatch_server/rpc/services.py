@@ -3,6 +3,7 @@
 from typing import Any, cast
 
 import grpc
+from google.longrunning import operations_proto_pb2
 from grpc_health.v1 import health, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
 
@@ -11,6 +12,7 @@ from runwatch_server.rpc.calls import Backend
 from runwatch_server.rpc.credit_service import CreditService
 from runwatch_server.rpc.gate import Gate
 from runwatch_server.rpc.health import Health
+from runwatch_server.rpc.longrunning import Operations
 from runwatch_server.rpc.reflection import Reflection
 from runwatch_server.rpc.serving import add_service
 from runwatch_server.rpc.status_service import StatusService
@@ -24,6 +26,7 @@ def add_services(
         (status_service_pb2.DESCRIPTOR, StatusService(idle_seconds)),
         (worker_service_pb2.DESCRIPTOR, WorkerService()),
         (credit_service_pb2.DESCRIPTOR, CreditService()),
+        (operations_proto_pb2.DESCRIPTOR, Operations()),
     ]
     names = []
     for file, servicer in servicers:
