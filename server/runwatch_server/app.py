@@ -34,7 +34,9 @@ def serve(settings: Settings) -> None:
     logs.configure(settings.log_level)
     address = listening.resolve(settings.listen, "--listen")
     tls = listening.credentials(settings)
-    listening.require_free(address)
+    if address.loopback:
+        # Before a database is made. Beyond loopback, nothing is bound until there is a token.
+        listening.require_free(address)
     with opening.connect(settings.db, create=True) as database, database.reserve():
         opening.migrate(database)
         with database.for_operator() as connection:
@@ -64,9 +66,6 @@ async def _run(
     address: listening.Address,
     tls: grpc.ServerCredentials | None,
 ) -> None:
-    stop = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
     alone = not database.shared or not await asyncio.to_thread(_has_pulse, database)
     feed = Feed(head)
     with contextlib.closing(Store(database, settings.max_queue, feed.publish)) as store:
@@ -77,10 +76,16 @@ async def _run(
         await gate.reload()
         if alone:
             await store.write(EndOutage())
+        # Until here a signal just ends the process, which may be waiting for its database.
+        stop = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
         address = listening.bind(server, address, tls)
         await server.start()
         print(f"Runwatch is listening on {address}, with {database.label}", flush=True)
         _log.info("serving", address=str(address), database=database.label, tls=bool(tls))
+        if not (tls or address.loopback):
+            _log.warning("tokens arrive unencrypted; use --tls-cert unless a proxy does the TLS")
 
         # A chore that fails takes the server down: without timers it would only seem alive.
         async with asyncio.TaskGroup() as group:

@@ -70,6 +70,7 @@ def new_server(settings: Settings) -> grpc.aio.Server:
 
 def bind(server: grpc.aio.Server, address: Address, tls: grpc.ServerCredentials | None) -> Address:
     """Gives the address with the real port, where 0 asked for a free one."""
+    require_free(address)
     try:
         if tls is None:
             return address._replace(port=server.add_insecure_port(str(address)))

@@ -25,4 +25,5 @@ def configure(level: str) -> None:
     handler.setFormatter(formatter(structlog.processors.JSONRenderer(), foreign_pre_chain=stamps))
     # Libraries stay at warnings: their debug lines quote statements and their values.
     logging.basicConfig(handlers=[handler], level=logging.WARNING)
+    logging.captureWarnings(True)
     logging.getLogger("runwatch").setLevel(logging.DEBUG)

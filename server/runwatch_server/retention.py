@@ -1,7 +1,6 @@
 """Forgets what is old, in small steps beside live traffic."""
 
 import asyncio
-import contextlib
 
 from runwatch._errors import Overloaded, StoreUnavailable
 from runwatch_server.store.store import Store
@@ -10,6 +9,7 @@ from runwatch_server.store.writes.upkeep import ForgetEvents, ForgetOperations, 
 from runwatch_server.times import SECOND
 
 _LONGEST_PAUSE = 60.0
+_PAUSE_AFTER_REFUSAL = 0.1
 
 
 class Retention:
@@ -23,9 +23,15 @@ class Retention:
 
     async def run(self) -> None:
         while True:
-            with contextlib.suppress(StoreUnavailable, Overloaded):
+            pause = self._pause
+            try:
                 await self.run_once()
-            await asyncio.sleep(self._pause)
+            except Overloaded:
+                # The database grows fastest just then.
+                pause = _PAUSE_AFTER_REFUSAL
+            except StoreUnavailable:
+                pass
+            await asyncio.sleep(pause)
 
     async def run_once(self) -> None:
         """The steps take turns, so that one that never runs dry starves no other."""

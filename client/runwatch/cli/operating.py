@@ -33,8 +33,8 @@ def _setting(variable: str, help: str, metavar: str, **options: Any) -> Any:
     return typer.Option(envvar=f"RUNWATCH_{variable}", help=help, metavar=metavar, **options)
 
 
-def _period(variable: str, help: str, longest: float = _CENTURY) -> Any:
-    return _setting(variable, help, "DURATION", parser=_seconds_up_to(longest))
+def _period(variable: str, help: str, longest: float = _CENTURY, **options: Any) -> Any:
+    return _setting(variable, help, "DURATION", parser=_seconds_up_to(longest), **options)
 
 
 def _seconds_up_to(longest: float) -> Callable[[str], float]:
@@ -81,7 +81,9 @@ def serve(
     max_queue: Annotated[
         int, _setting("MAX_QUEUE", "Waiting writes beyond which calls get OVERLOADED.", "N", min=1)
     ] = 10_000,
-    keep_events: Annotated[float, _period("KEEP_EVENTS", "How long events are kept.")] = 604_800,
+    keep_events: Annotated[
+        float, _period("KEEP_EVENTS", "How long events are kept.", show_default="7d")
+    ] = 604_800,
     keep_operations: Annotated[
         float | None, _period("KEEP_OPERATIONS", "Delete finished operations after this long.")
     ] = None,
@@ -136,8 +138,9 @@ def list_tokens(
     from runwatch_server import admin
 
     def moment(micros: int | None) -> str | None:
-        at = None if micros is None else datetime.fromtimestamp(micros // 1_000_000, UTC)
-        return at and at.isoformat().replace("+00:00", "Z")
+        if micros is None:
+            return None
+        return f"{datetime.fromtimestamp(micros // 1_000_000, UTC):%Y-%m-%dT%H:%M:%SZ}"
 
     for found in admin.list_tokens(db):
         reach = {key: getattr(found, key) for key in ("workspaces", "environments", "permissions")}

@@ -1,6 +1,7 @@
 """From a value of `--db` to a database with today's schema."""
 
 import contextlib
+import re
 from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
@@ -19,12 +20,19 @@ from runwatch_server.store.tables import metadata
 
 # Our own name, so that the database may hold another Alembic project too.
 VERSION_TABLE = "runwatch_version"
+# The value is not repeated: it may hold a password.
+_URL_ADVICE = (
+    "--db is not a URL like postgresql://user:password@host:5432/database; "
+    "percent-encode any @, / or : in the user's name or password"
+)
 
 
 @contextlib.contextmanager
 def connect(db: str, *, create: bool) -> Iterator[Database]:
     database = _database(db.strip(), create)
     try:
+        if not create:
+            _require_schema(database)
         yield database
     finally:
         database.engine.dispose()
@@ -51,6 +59,13 @@ def migrate(database: Database) -> None:
         database.commit(connection)
 
 
+def _require_schema(database: Database) -> None:
+    """Or a command aimed at the wrong database would make the tables there, and succeed."""
+    with database.for_operator() as connection:
+        if _version(connection) is None:
+            raise SetupError(f"{database.label} is not a Runwatch database; check --db")
+
+
 def _version(connection: Connection) -> str | None:
     context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
     return context.get_current_revision()
@@ -66,7 +81,8 @@ def _require_no_clash(database: Database, connection: Connection) -> None:
 
 def _database(db: str, create: bool) -> Database:
     if "://" not in db:
-        if "password=" in db or "dbname=" in db:
+        # As a file's name, a mistyped URL would be printed with its password.
+        if re.search(r"password\s*=|dbname\s*=|:.*@|^postgres(ql)?:", db, re.IGNORECASE):
             raise SetupError("write --db as a URL: postgresql://user:password@host/database")
         return _sqlite(db, create)
     url = _url(db)
@@ -79,7 +95,10 @@ def _database(db: str, create: bool) -> Database:
         raise SetupError("PostgreSQL needs an extra: pip install 'runwatch[postgres]'")
     from runwatch_server.store.postgres import Postgres
 
-    return Postgres(url)
+    try:
+        return Postgres(url)
+    except ArgumentError:
+        raise SetupError(_URL_ADVICE) from None
 
 
 def _sqlite(path: str, create: bool) -> Sqlite:
@@ -89,15 +108,11 @@ def _sqlite(path: str, create: bool) -> Sqlite:
 
 
 def _url(db: str) -> URL:
-    # The value is not repeated: it may hold a password.
-    advice = SetupError(
-        "--db is not a URL like postgresql://user:password@host:5432/database; "
-        "percent-encode any @, / or : in the password"
-    )
     try:
         url = make_url(db)
     except (ArgumentError, ValueError):
-        raise advice from None
-    if url.host and "@" in f"{url.host}{url.database}":
-        raise advice
+        raise SetupError(_URL_ADVICE) from None
+    # The rest of the password would pass for the host.
+    if url.password and db.count("@") > 1:
+        raise SetupError(_URL_ADVICE)
     return url
