@@ -82,7 +82,7 @@ def test_each_command_of_the_page_answers_its_question(shell, start_server):
 
 @pytest.mark.slow
 def test_the_page_sends_a_token_and_reflection_needs_none(shell, guarded, acme):
-    id = acme.create()
+    id = acme.add()
     allowed = shell(TOKEN_COMMAND, guarded, RUNWATCH_TOKEN=guarded.tokens.reader)
     assert json.loads(allowed.stdout)["operations"][0]["id"] == id
     assert '"reason": "BAD_TOKEN"' in shell(TOKEN_COMMAND, guarded, RUNWATCH_TOKEN="wrong").stderr
@@ -135,7 +135,7 @@ def test_work_is_created_read_watched_and_cancelled(grpcurl, workspace):
 
 
 def test_a_longrunning_operation_is_printed_with_what_it_packs(grpcurl, work, workspace):
-    id = work.create({"fail": {"code": "disk_full"}})
+    id = work.add({"fail": {"code": "disk_full"}})
     name = f"workspaces/{workspace}/environments/main/operations/{id}"
     found = json.loads(grpcurl("google.longrunning.Operations/GetOperation", data={"name": name}))
     assert found["metadata"]["state"] == "STATE_FAILED"

@@ -11,6 +11,7 @@ from google.rpc import code_pb2
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.failure_pb2 import Failure
 from tests.interop.work import Work
+from tests.support.docs import blocks
 from tests.support.servers import eventually
 
 QUICKLY = retry.Retry(operation.polling.POLLING_PREDICATE, initial=0.02, maximum=0.1)
@@ -53,7 +54,7 @@ def wait(client, name, *, timeout=None, deadline=30, metadata=None):
 
 
 def test_a_future_shows_progress_and_then_gives_the_result(work, future_of):
-    id = work.create({"progress": {"current": 3, "total": 10}})
+    id = work.add({"progress": {"current": 3, "total": 10}})
     future = future_of(id)
     assert not future.done()
     assert (future.metadata.state, future.metadata.progress.current) == (pb.STATE_RUNNING, 3)
@@ -65,7 +66,7 @@ def test_a_future_shows_progress_and_then_gives_the_result(work, future_of):
 
 
 def test_a_future_cancels_its_work_which_ends_with_code_1(work, future_of):
-    id = work.create()
+    id = work.add()
     future = future_of(id)
     assert future.cancel()
     assert future.cancelled()
@@ -76,13 +77,13 @@ def test_a_future_cancels_its_work_which_ends_with_code_1(work, future_of):
 
 
 def test_a_cancels_reason_is_the_errors_message(work, future_of):
-    id = work.create()
-    work.cancel(id, reason="wrong data")
+    id = work.add()
+    work.Cancel(id=id, reason="wrong data")
     assert future_of(id).operation.error.message == "wrong data"
 
 
 def test_claimed_work_is_asked_to_stop_and_finished_work_is_left(work, client, collection):
-    claimed, finished = work.create(lease={}), work.create({"succeed": {}})
+    claimed, finished = work.add(lease={}), work.add({"succeed": {}})
     for id in (claimed, finished):
         client.cancel_operation(f"{collection}/{id}")
     assert (work.get(claimed).cancel_requested, work.get(claimed).done) == (True, False)
@@ -90,14 +91,14 @@ def test_claimed_work_is_asked_to_stop_and_finished_work_is_left(work, client, c
 
 
 def test_timed_out_work_ends_with_code_4(work, future_of):
-    future = future_of(work.create(policy={"timeout": "0.05s"}))
+    future = future_of(work.add(policy={"timeout": "0.05s"}))
     assert isinstance(future.exception(timeout=30), exceptions.DeadlineExceeded)
     assert future.operation.error.code == 4
     assert unpack(future.operation.error.details[0], Failure).code == "deadline"
 
 
 def test_failed_work_carries_its_failure_and_keeps_its_result(work, future_of):
-    id = work.create({"exit": {"exit_code": 3, "result": "half done"}}, job={})
+    id = work.add({"exit": {"exit_code": 3, "result": "half done"}}, job={})
     future = future_of(id)
     with pytest.raises(exceptions.Unknown, match="exited with code 3"):
         future.result(timeout=30)
@@ -108,7 +109,7 @@ def test_failed_work_carries_its_failure_and_keeps_its_result(work, future_of):
 
 def test_a_short_name_means_the_default_scope(server, client):
     with Work(server.address) as default:
-        id = default.create({"succeed": {}})
+        id = default.add({"succeed": {}})
     for name in (f"operations/{id}", f"workspaces/default/environments/main/operations/{id}"):
         found = client.get_operation(name)
         assert (found.name, unpack(found.metadata, pb.Operation).id) == (name, id)
@@ -125,7 +126,7 @@ def test_a_malformed_name_is_refused_with_the_right_forms(client, name):
 
 
 def test_a_list_is_paged_with_the_latest_first(work, client, collection):
-    names = [f"{collection}/{work.create()}" for _ in range(3)][::-1]
+    names = [f"{collection}/{work.add()}" for _ in range(3)][::-1]
     assert [found.name for found in client.list_operations(collection, "")] == names
 
     request = operations_pb2.ListOperationsRequest(
@@ -143,7 +144,7 @@ def test_a_list_is_paged_with_the_latest_first(work, client, collection):
 
 @pytest.mark.parametrize(("text", "done"), [("done=true", True), (" Done = FALSE ", False)])
 def test_a_list_is_filtered_by_done(work, client, collection, text, done):
-    ids = {False: work.create(), True: work.create({"succeed": {}})}
+    ids = {False: work.add(), True: work.add({"succeed": {}})}
     listed = [found.name for found in client.list_operations(collection, text)]
     assert listed == [f"{collection}/{ids[done]}"]
 
@@ -164,18 +165,18 @@ def test_another_filter_or_collection_is_refused_not_ignored(client, collection)
     ],
 )
 def test_a_wait_that_runs_out_gives_the_current_state(work, client, collection, limit):
-    found = wait(client, f"{collection}/{work.create()}", **limit)
+    found = wait(client, f"{collection}/{work.add()}", **limit)
     assert not found.done
     assert unpack(found.metadata, pb.Operation).state == pb.STATE_QUEUED
 
 
 def test_a_negative_wait_is_refused(work, client, collection):
     with pytest.raises(grpc.RpcError, match="timeout must not be negative"):
-        wait(client, f"{collection}/{work.create()}", timeout={"seconds": -1})
+        wait(client, f"{collection}/{work.add()}", timeout={"seconds": -1})
 
 
 def test_delete_is_unimplemented_and_deletes_nothing(work, client, collection):
-    name = f"{collection}/{work.create({'succeed': {}})}"
+    name = f"{collection}/{work.add({'succeed': {}})}"
     with pytest.raises(exceptions.MethodNotImplemented, match="cannot be deleted"):
         client.delete_operation(name)
     assert client.get_operation(name).done
@@ -184,7 +185,7 @@ def test_delete_is_unimplemented_and_deletes_nothing(work, client, collection):
 def test_the_largest_work_can_be_read_and_listed_by_a_default_client(work, client, collection):
     def create(payload, link):
         artifact = {"artifact": {"name": "big", "url": "u" * link}}
-        return work.create(artifact, {"succeed": {"result": "r" * payload}}, input="i" * payload)
+        return work.add(artifact, {"succeed": {"result": "r" * payload}}, input="i" * payload)
 
     largest = create(payload=2**20 - 8, link=2**20 - 500)
     for _ in range(10):
@@ -195,6 +196,15 @@ def test_the_largest_work_can_be_read_and_listed_by_a_default_client(work, clien
     assert len({found.name for found in client.list_operations(collection, "")}) == 11
 
 
+def test_the_manuals_example_waits_for_work(server, capsys):
+    with Work(server.address) as default:
+        default.add({"spend": {"cost_usd": "0.4"}}, {"succeed": {}}, id="resize-1")
+    [example] = blocks("docs/other-clients.md", "python")
+    assert "127.0.0.1:50051" in example
+    exec(example.replace("127.0.0.1:50051", server.address), {})
+    assert capsys.readouterr().out == "0.400000\n"
+
+
 @pytest.mark.slow
 class TestWithTokens:
     @pytest.fixture
@@ -203,7 +213,7 @@ class TestWithTokens:
 
     @pytest.mark.parametrize("timeout", [None, {"seconds": 3600}])
     def test_a_wait_ends_when_the_work_does(self, guarded, acme, client, timeout):
-        id, metadata = acme.create(), bearer(guarded.tokens.reader)
+        id, metadata = acme.add(), bearer(guarded.tokens.reader)
         with ThreadPoolExecutor() as pool:
             waited = pool.submit(
                 wait, client, f"operations/{id}", timeout=timeout, metadata=metadata
@@ -219,15 +229,22 @@ class TestWithTokens:
             getattr(client.operations_stub, f"{verb}Operation")(request(name="operations/a"))
         assert refusal.value.code() == grpc.StatusCode.UNAUTHENTICATED
 
+    def test_a_future_passes_its_token_on(self, guarded, acme, client):
+        id, metadata = acme.add(), bearer(guarded.tokens.acme)
+        found = client.get_operation(f"operations/{id}", metadata=metadata)
+        future = operation.from_gapic(found, client, pb.Operation, grpc_metadata=metadata)
+        acme.report(id, {"succeed": {}})
+        assert future.result(timeout=30).id == id
+
     def test_cancelling_needs_the_permission(self, guarded, acme, client):
-        id = acme.create()
+        id = acme.add()
         with pytest.raises(exceptions.PermissionDenied):
             client.cancel_operation(f"operations/{id}", metadata=bearer(guarded.tokens.reader))
         client.cancel_operation(f"operations/{id}", metadata=bearer(guarded.tokens.acme))
         assert acme.get(id).cancel_detail.actor == "acme"
 
     def test_isolated_another_workspaces_work_is_out_of_reach(self, guarded, acme, client):
-        id, globex = acme.create(), guarded.tokens.globex
+        id, globex = acme.add(), guarded.tokens.globex
         with pytest.raises(exceptions.NotFound):
             client.get_operation(f"operations/{id}", metadata=bearer(globex))
         name = f"workspaces/acme/environments/main/operations/{id}"
@@ -240,7 +257,7 @@ class TestWithTokens:
                 op.name for op in client.list_operations(collection, "", metadata=bearer(token))
             ]
 
-        id, tokens, everywhere = acme.create(), guarded.tokens, "workspaces/*/environments/*"
+        id, tokens, everywhere = acme.add(), guarded.tokens, "workspaces/*/environments/*"
         assert names("operations", tokens.acme)[0] == f"operations/{id}"
         assert names("", tokens.acme)[0] == f"operations/{id}"
         full_name = f"workspaces/acme/environments/main/operations/{id}"
