@@ -2,10 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Generated code refuses a runtime older than its generator, so this one is deliberately old.
 GENERATOR := grpcio-tools==1.66.2 mypy-protobuf==3.6.0
+RELEASED := tests/promises/contract.binpb
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
 .DEFAULT_GOAL := help
-.PHONY: help demo serve test test-fast lint format proto check-proto
+.PHONY: help demo serve test test-fast lint format proto check-proto release bench soak picture
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -26,7 +27,9 @@ lint: .venv/.dev check-proto ## Check style, types, layers, the contract and gen
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/buf lint protos
+	$(BIN)/buf breaking protos --against $(RELEASED)
 	$(BIN)/buf format --diff --exit-code protos
 
 format: .venv/.dev ## Reformat the code and the protos
@@ -34,13 +37,26 @@ format: .venv/.dev ## Reformat the code and the protos
 	$(BIN)/ruff format .
 	$(BIN)/buf format --write protos
 
-proto: .venv-proto/.ready ## Regenerate the code that comes from the protos
+proto: .venv-proto/.ready ## Regenerate the code and the reference that come from the protos
 	scripts/generate_protos.sh .venv-proto/bin .
 
 check-proto: .venv-proto/.ready
 	@rm -rf build/proto && scripts/generate_protos.sh .venv-proto/bin build/proto
 	@cd build/proto && find . -type f | while read -r file; do \
 	  cmp -s "$$file" "../../$$file" || { echo "$$file is stale: run make proto"; exit 1; }; done
+
+release: lint ## Add today's contract, Python names and flags to what must keep working
+	$(BIN)/buf build protos --exclude-source-info --output $(RELEASED)
+	$(BIN)/python -m tests.promises.surface
+
+bench: .venv/.dev ## Measure Runwatch beside its peers; ARGS=--help lists the options
+	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+soak: .venv/.dev ## Check the guarantees through a long run of faults
+	$(BIN)/python -m tests.faults.soak $(ARGS)
+
+picture: .venv/.dev ## Redraw docs/watch.svg from a real `runwatch watch`
+	$(BIN)/python scripts/picture.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: generate_protos.sh GENERATOR_BIN OUT. Writes the generated files under OUT/client and OUT/server.
+# Usage: generate_protos.sh GENERATOR_BIN OUT. Writes the generated files under OUT.
 set -euo pipefail
 export PATH="$PWD/$1:$PATH"
 out=$2
@@ -14,3 +14,5 @@ protoc -Iserver --python_out="$out/server" --mypy_out="quiet:$out/server" \
 # Generated Python drops the comments; reflection serves them from here.
 protoc --include_source_info --descriptor_set_out="$out/server/runwatch_server/rpc/contract.binpb" \
   protos/runwatch/v1/*.proto
+mkdir -p "$out/docs"
+python scripts/api_reference.py "$out/server/runwatch_server/rpc/contract.binpb" >"$out/docs/api.md"

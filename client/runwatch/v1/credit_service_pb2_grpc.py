@@ -59,13 +59,15 @@ class CreditServiceServicer(object):
     """
 
     def Grant(self, request, context):
-        """Missing associated documentation comment in .proto file."""
+        """Adds points to a balance.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def GetBalance(self, request, context):
-        """Missing associated documentation comment in .proto file."""
+        """Returns what was granted, what was charged and what remains.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')

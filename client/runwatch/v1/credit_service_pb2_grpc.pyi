@@ -27,11 +27,13 @@ class CreditServiceStub:
         runwatch.v1.credit_service_pb2.GrantRequest,
         runwatch.v1.credit_service_pb2.GrantResponse,
     ]
+    """Adds points to a balance."""
 
     GetBalance: grpc.UnaryUnaryMultiCallable[
         runwatch.v1.credit_service_pb2.GetBalanceRequest,
         runwatch.v1.credit_service_pb2.GetBalanceResponse,
     ]
+    """Returns what was granted, what was charged and what remains."""
 
     GetReceiptKeys: grpc.UnaryUnaryMultiCallable[
         runwatch.v1.credit_service_pb2.GetReceiptKeysRequest,
@@ -48,11 +50,13 @@ class CreditServiceAsyncStub:
         runwatch.v1.credit_service_pb2.GrantRequest,
         runwatch.v1.credit_service_pb2.GrantResponse,
     ]
+    """Adds points to a balance."""
 
     GetBalance: grpc.aio.UnaryUnaryMultiCallable[
         runwatch.v1.credit_service_pb2.GetBalanceRequest,
         runwatch.v1.credit_service_pb2.GetBalanceResponse,
     ]
+    """Returns what was granted, what was charged and what remains."""
 
     GetReceiptKeys: grpc.aio.UnaryUnaryMultiCallable[
         runwatch.v1.credit_service_pb2.GetReceiptKeysRequest,
@@ -70,14 +74,16 @@ class CreditServiceServicer(metaclass=abc.ABCMeta):
         self,
         request: runwatch.v1.credit_service_pb2.GrantRequest,
         context: _ServicerContext,
-    ) -> typing.Union[runwatch.v1.credit_service_pb2.GrantResponse, collections.abc.Awaitable[runwatch.v1.credit_service_pb2.GrantResponse]]: ...
+    ) -> typing.Union[runwatch.v1.credit_service_pb2.GrantResponse, collections.abc.Awaitable[runwatch.v1.credit_service_pb2.GrantResponse]]:
+        """Adds points to a balance."""
 
     @abc.abstractmethod
     def GetBalance(
         self,
         request: runwatch.v1.credit_service_pb2.GetBalanceRequest,
         context: _ServicerContext,
-    ) -> typing.Union[runwatch.v1.credit_service_pb2.GetBalanceResponse, collections.abc.Awaitable[runwatch.v1.credit_service_pb2.GetBalanceResponse]]: ...
+    ) -> typing.Union[runwatch.v1.credit_service_pb2.GetBalanceResponse, collections.abc.Awaitable[runwatch.v1.credit_service_pb2.GetBalanceResponse]]:
+        """Returns what was granted, what was charged and what remains."""
 
     @abc.abstractmethod
     def GetReceiptKeys(

@@ -76,7 +76,8 @@ class WorkerServiceServicer(object):
     """
 
     def Create(self, request, context):
-        """Missing associated documentation comment in .proto file."""
+        """Records new work. An empty spec makes a queued run.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')

@@ -28,6 +28,7 @@ class WorkerServiceStub:
         runwatch.v1.worker_service_pb2.CreateRequest,
         runwatch.v1.worker_service_pb2.CreateResponse,
     ]
+    """Records new work. An empty spec makes a queued run."""
 
     BatchCreate: grpc.UnaryUnaryMultiCallable[
         runwatch.v1.worker_service_pb2.BatchCreateRequest,
@@ -69,6 +70,7 @@ class WorkerServiceAsyncStub:
         runwatch.v1.worker_service_pb2.CreateRequest,
         runwatch.v1.worker_service_pb2.CreateResponse,
     ]
+    """Records new work. An empty spec makes a queued run."""
 
     BatchCreate: grpc.aio.UnaryUnaryMultiCallable[
         runwatch.v1.worker_service_pb2.BatchCreateRequest,
@@ -111,7 +113,8 @@ class WorkerServiceServicer(metaclass=abc.ABCMeta):
         self,
         request: runwatch.v1.worker_service_pb2.CreateRequest,
         context: _ServicerContext,
-    ) -> typing.Union[runwatch.v1.worker_service_pb2.CreateResponse, collections.abc.Awaitable[runwatch.v1.worker_service_pb2.CreateResponse]]: ...
+    ) -> typing.Union[runwatch.v1.worker_service_pb2.CreateResponse, collections.abc.Awaitable[runwatch.v1.worker_service_pb2.CreateResponse]]:
+        """Records new work. An empty spec makes a queued run."""
 
     @abc.abstractmethod
     def BatchCreate(
