@@ -37,7 +37,8 @@ def on_operations(
     """Narrows a query. Also gives the column by which its index is in order of creation."""
     columns, states = operations.c, selection.states
     lead = _leading_columns(selection, queued)
-    order: ColumnElement[int] = _Unindexed(columns.seq) if "id" in lead else columns.seq
+    few = "id" in lead or ("group_id" in lead and not _in_one_scope(selection))
+    order: ColumnElement[int] = _Unindexed(columns.seq) if few else columns.seq
     values: dict[str, Collection[Any] | None] = {
         **_identity(selection),
         "kind": selection.kinds,
@@ -51,7 +52,7 @@ def on_operations(
 
     if queued:
         query = query.where(columns.claimable_at.is_not(None))
-    elif states == FINAL:
+    if states == FINAL:
         query = query.where(columns.ended_revision.is_not(None))
     elif states is not None and states <= UNFINISHED:
         query = query.where(columns.ended_revision.is_(None))
@@ -94,20 +95,21 @@ def _leading_columns(selection: Selection, queued: bool) -> set[str]:
     states = selection.states
     if selection.ids is not None:
         return scope | {"id"}
-    if selection.workspaces is not None and selection.environments is not None:
-        if selection.group_id:
-            return scope | {"group_id"}
-        if queued:
-            return scope | {"state" if selection.names is None else "name"}
-        if states is not None and states < UNFINISHED:
-            return scope | {"state"}
-    if queued or (states is not None and states <= UNFINISHED):
+    if selection.group_id:
+        return scope | {"group_id"}
+    # With several values in an index's prefix, its rows are no longer in order of creation.
+    one_scope, one_name = _in_one_scope(selection), len(selection.names or ()) == 1
+    if states is not None and states <= UNFINISHED:
+        if one_scope and len(states) == 1:
+            return scope | {"name" if queued and one_name else "state"}
         return set()
     if selection.tags:
         return {"tags"}
-    if selection.workspaces is None or selection.environments is None:
-        return set()
-    return scope | {"state" if selection.names is None else "name"}
+    return scope | {"name" if one_name else "state"} if one_scope else set()
+
+
+def _in_one_scope(selection: Selection) -> bool:
+    return len(selection.workspaces or ()) == len(selection.environments or ()) == 1
 
 
 def _identity(selection: Selection) -> dict[str, Collection[str] | None]:

@@ -55,7 +55,7 @@ def _operations() -> None:
     op.create_index("operations_by_scope", table, [*_SCOPE, "seq"])
     op.create_index("operations_by_name", table, [*_SCOPE, "name", "seq"])
     op.create_index("operations_by_state", table, [*_SCOPE, "state", "seq"])
-    by_group = [*_SCOPE, "group_id", "seq"]
+    by_group = ["group_id", *_SCOPE, "seq"]
     unfinished, queued = "ended_revision IS NULL", "claimable_at IS NOT NULL"
     _partial_index("operations_by_group", table, by_group, "group_id IS NOT NULL")
     _partial_index("operations_by_deadline", table, ["deadline"], "deadline IS NOT NULL")
