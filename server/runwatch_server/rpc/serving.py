@@ -97,8 +97,7 @@ class _Method:
 
     async def _admit(self, data: bytes, context: Context) -> tuple[Message, Call]:
         self._backend.require_running()
-        gate = self._gate
-        caller = gate.anonymous or await gate.identify(context.invocation_metadata() or ())
+        caller = await self._gate.identify(context.invocation_metadata() or ())
         caller.require(self._permission)
         try:
             request = self._request_type.FromString(data)
@@ -115,7 +114,8 @@ class _Method:
         if not isinstance(error, CallError):
             _log.error("a call failed", method=self._method.name, exc_info=error)
             error = CallError("the server failed; its log has the cause")
-        _log.debug("refused", method=self._method.name, reason=error.reason, cause=error.message)
+        # Not the message: it may quote a token that was put in the wrong field.
+        _log.debug("refused", method=self._method.name, reason=error.reason, field=error.field)
         self._count(error.reason)
         status = rpc_status.to_status(to_status(error))
         await context.abort(status.code, status.details, tuple(status.trailing_metadata))
