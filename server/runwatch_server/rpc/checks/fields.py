@@ -90,16 +90,21 @@ def length(value: Duration, field: str, *, may_be_zero: bool = False) -> int:
 
 
 def payload(value: Value, field: str) -> None:
-    if value.ByteSize() > limits.PAYLOAD_BYTES:
-        raise too_much(field, "is over 1 MiB; store it elsewhere and pass a link")
+    _require_small(value, field)
     _json(value, field, limits.JSON_DEPTH)
+    # Again, since an empty Value has become a null, which is twice as large.
+    _require_small(value, field)
 
 
 def parameters(struct: Struct, field: str) -> None:
-    if struct.ByteSize() > limits.OPERATION_BYTES:
-        raise too_much(field, "is over 1 MiB; store it elsewhere and pass a link")
+    _require_small(struct, field)
     for value in struct.fields.values():
         _json(value, field, limits.JSON_DEPTH - 1)
+
+
+def _require_small(message: Message, field: str) -> None:
+    if message.ByteSize() > limits.PAYLOAD_BYTES:
+        raise too_much(field, "is over 1 MiB; store it elsewhere and pass a link")
 
 
 def _json(value: Value, field: str, depth_left: int) -> None:

@@ -12,6 +12,9 @@ from runwatch_server.rpc.checks import fields
 
 _DEFAULT_SIZE = 100
 _SEAL_BYTES = 8
+_LONGEST_TOKEN = 256
+# Anyone can make a seal, and a database takes only 64-bit numbers.
+_POSITIONS = range(1 << 62)
 
 
 def page_size(asked: int) -> int:
@@ -28,10 +31,13 @@ def read_token(text: str, *query: Message | str) -> PageToken:
     token = PageToken()
     if not text:
         return token
+    # Decoding is slow, and what is cut here fails the seal.
+    text = text.strip()[:_LONGEST_TOKEN].lower()
     with contextlib.suppress(ValueError, DecodeError):
         padded = text + "=" * (-len(text) % 8)
         token.ParseFromString(base64.b32decode(padded, casefold=True)[_SEAL_BYTES:])
-        if text == write_token(token, *query) and token.position >= 0:
+        in_range = token.position in _POSITIONS and token.revision in _POSITIONS
+        if in_range and text == write_token(token, *query):
             return token
     raise fields.invalid(
         "page_token", "is damaged or belongs to another request; pass it on as it came"

@@ -11,7 +11,7 @@ from runwatch_server import limits
 from runwatch_server.rpc.checks import fields, specs
 from runwatch_server.words import quoted
 
-_QUEUE_REASONS = {number: name for name, number in QueueReason.items()}
+_QUEUE_REASONS: dict[int, str] = {number: name for name, number in QueueReason.items()}
 _is_code = re.compile(r"[a-z][a-z0-9_]*").fullmatch
 
 
