@@ -147,6 +147,12 @@ class ShuttingDown(CallError):
     code, reason = grpc.StatusCode.UNAVAILABLE, "SHUTTING_DOWN"
 
 
+class Unreachable(CallError):
+    """No server answered in time. A write's outcome is unknown. Only clients raise it."""
+
+    code, reason = grpc.StatusCode.UNAVAILABLE, "UNREACHABLE"
+
+
 def error_class(reason: str) -> type[CallError]:
     """A reason that only a newer server knows is a plain CallError."""
     return _BY_REASON.get(reason, CallError)

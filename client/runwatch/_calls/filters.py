@@ -1,0 +1,34 @@
+"""From keyword arguments to a Filter."""
+
+from collections.abc import Mapping
+from datetime import datetime
+
+from runwatch._snapshots.operation import KINDS, STATES
+from runwatch._values import Several, several, to_tags, to_timestamp
+from runwatch.v1.operation_pb2 import Filter
+
+
+def select(
+    ids: Several,
+    kinds: Several,
+    names: Several,
+    group: str | None,
+    tags: Mapping[str, str] | None,
+    states: Several = None,
+    done: bool | None = None,
+    ended_after: datetime | None = None,
+    ended_before: datetime | None = None,
+) -> Filter | None:
+    """None for an empty list of ids: that selects nothing, but on the wire, everything."""
+    filter = Filter(
+        ids=several(ids),
+        kinds=[KINDS.number(kind, "kinds") for kind in several(kinds)],
+        states=[STATES.number(state, "states") for state in several(states)],
+        names=several(names),
+        group_id=group or "",
+        tags=to_tags(tags),
+        done=done,
+        ended_after=to_timestamp(ended_after, "ended_after"),
+        ended_before=to_timestamp(ended_before, "ended_before"),
+    )
+    return filter if ids is None or filter.ids else None

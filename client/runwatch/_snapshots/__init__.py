@@ -1,0 +1,1 @@
+"""Read-only views of the contract's messages, in Python's own types."""

@@ -1,0 +1,116 @@
+"""Descriptions of work that is yet to be created."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from runwatch import _values as values
+from runwatch._snapshots.fields import Snapshot
+from runwatch._snapshots.parts import Policy
+from runwatch._values import Money, Seconds
+from runwatch.v1.generation_pb2 import GenerationSpec, Lineage, OutputContract
+from runwatch.v1.run_pb2 import ApprovalRequest
+from runwatch.v1.worker_service_pb2 import OperationSpec
+
+
+class Spec(Snapshot[OperationSpec]):
+    """One item for `create_batch`. Its makers take the arguments of the `create_` methods."""
+
+    def __repr__(self) -> str:
+        spec = self._message
+        return f"Spec.{spec.WhichOneof('kind')}({spec.name!r}, id={spec.id!r})"
+
+    @staticmethod
+    def run(
+        name: str = "",
+        *,
+        id: str = "",
+        input: Any = None,
+        group: str = "",
+        tags: Mapping[str, str] | None = None,
+        policy: Policy | None = None,
+        approval_key: str = "",
+        approval_prompt: str = "",
+        approval_timeout: Seconds | None = None,
+    ) -> "Spec":
+        """A tool call. With `approval_key`, it is queued only once it has been approved."""
+        spec = common(name, id, input, group, tags, policy)
+        spec.run.SetInParent()
+        if approval_key or approval_prompt or approval_timeout is not None:
+            timeout = values.to_duration(approval_timeout, "approval_timeout")
+            approval = ApprovalRequest(key=approval_key, prompt=approval_prompt, timeout=timeout)
+            spec.run.approval.CopyFrom(approval)
+        return Spec(spec)
+
+    @staticmethod
+    def job(
+        name: str = "",
+        *,
+        id: str = "",
+        input: Any = None,
+        group: str = "",
+        tags: Mapping[str, str] | None = None,
+        policy: Policy | None = None,
+    ) -> "Spec":
+        """A command on a machine that is paid for by the hour."""
+        spec = common(name, id, input, group, tags, policy)
+        spec.job.SetInParent()
+        return Spec(spec)
+
+    @staticmethod
+    def generation(
+        name: str = "",
+        *,
+        id: str = "",
+        input: Any = None,
+        group: str = "",
+        tags: Mapping[str, str] | None = None,
+        policy: Policy | None = None,
+        image_count: int = 1,
+        points_per_image: Money | None = None,
+        estimated_max_points: Money | None = None,
+        isolate: bool = False,
+        parameters: Mapping[str, Any] | None = None,
+        mime_type: str = "",
+        width: int = 0,
+        height: int = 0,
+        parent_id: str = "",
+        source_refs: str | Iterable[str] = (),
+    ) -> "Spec":
+        """A task that renders images with the model `name`, and is paid for in points."""
+        if image_count < 1:
+            raise values.invalid("image_count", f"is {image_count}; order at least one image")
+        if not isinstance(parameters, Mapping | None):
+            raise values.invalid("parameters", "must be a dict")
+        contract = OutputContract(mime_type=mime_type, width=width, height=height)
+        lineage = Lineage(parent_id=parent_id, source_refs=values.several(source_refs))
+        order = GenerationSpec(
+            image_count=image_count,
+            points_per_image=values.to_money(points_per_image, "points_per_image"),
+            estimated_max_points=values.to_money(estimated_max_points, "estimated_max_points"),
+            isolate=isolate,
+            output_contract=contract if contract.ListFields() else None,
+            lineage=lineage if lineage.ListFields() else None,
+        )
+        if parameters:
+            order.parameters.CopyFrom(values.to_json(parameters, "parameters").struct_value)
+        spec = common(name, id, input, group, tags, policy)
+        spec.generation.CopyFrom(order)
+        return Spec(spec)
+
+
+def common(
+    name: str,
+    id: str,
+    input: Any,
+    group: str,
+    tags: Mapping[str, str] | None,
+    policy: Policy | None,
+) -> OperationSpec:
+    return OperationSpec(
+        id=id,
+        name=name,
+        group_id=group,
+        tags=values.to_tags(tags),
+        input=values.optional_json(input, "input"),
+        policy=policy._message if policy else None,
+    )

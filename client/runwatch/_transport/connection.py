@@ -1,0 +1,92 @@
+"""A connection that is made on first use, and again after a failure, a fork or a new loop."""
+
+import itertools
+import os
+import threading
+import time
+import weakref
+from collections.abc import Hashable
+
+from runwatch._transport.runtime import Channel, Runtime
+from runwatch._transport.target import Target
+
+# However many calls fail at once, one address is not dialled more often than this.
+_SHORTEST_LIFE = 0.1
+
+_numbers = itertools.count()
+_connections: "weakref.WeakSet[Connection]" = weakref.WeakSet()
+# A forked child must neither use nor free its parent's channels.
+_inherited: list[object] = []
+
+
+class Link:
+    def __init__(self, channel: Channel, address: str) -> None:
+        self.channel, self.address = channel, address
+        self.made_at = time.monotonic()
+        self.users = 0
+        # It takes no new calls, and its last user closes it.
+        self.retired = False
+
+
+class Connection:
+    def __init__(self, target: Target, runtime: Runtime) -> None:
+        self.target, self.runtime = target, runtime
+        self._addresses = itertools.cycle(target.addresses)
+        self._address = next(self._addresses)
+        self._links: dict[Hashable, Link] = {}
+        # Reentrant, because the garbage collector may close a stream at any point.
+        self._lock = threading.RLock()
+        _connections.add(self)
+
+    async def acquire(self) -> Link:
+        place = self.runtime.place()
+        abandoned = []
+        with self._lock:
+            link = self._links.get(place)
+            if link is None or link.retired:
+                gone = list(filter(self.runtime.is_gone, self._links))
+                abandoned = [self._links.pop(place) for place in gone]
+                channel = self.runtime.connect(self.target, self._address, next(_numbers))
+                link = self._links[place] = Link(channel, self._address)
+            link.users += 1
+        for old in abandoned:
+            await old.channel.close()
+        return link
+
+    async def release(self, link: Link, *, failed: bool = False) -> None:
+        """After a failure, the next call gets a new connection, to the next address."""
+        with self._lock:
+            link.users -= 1
+            if failed and not link.retired and self._worth_replacing(link):
+                link.retired = True
+                if link.address == self._address:
+                    self._address = next(self._addresses)
+            unused = link.retired and not link.users
+        if unused:
+            await link.channel.close()
+
+    async def close(self) -> None:
+        """Calls under way finish first. A later call connects again."""
+        with self._lock:
+            link = self._links.pop(self.runtime.place(), None)
+            if link is None:
+                return
+            link.retired = True
+            link.users += 1
+        await self.release(link)
+
+    def _worth_replacing(self, link: Link) -> bool:
+        return len(self.target.addresses) > 1 or time.monotonic() - link.made_at > _SHORTEST_LIFE
+
+    def _start_afresh(self) -> None:
+        _inherited.append(self._links)
+        self._links, self._lock = {}, threading.RLock()
+
+
+def _after_fork() -> None:
+    for connection in _connections:
+        connection._start_afresh()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

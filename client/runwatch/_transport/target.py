@@ -1,0 +1,100 @@
+"""Where the servers are, and how to open a channel to one."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import grpc
+
+from runwatch._errors import InvalidField
+
+PathLike = str | os.PathLike[str]
+
+_DEFAULT_ADDRESS = "127.0.0.1:50051"
+_SWITCH = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
+    ("0", "false", "no", "off"), False
+)
+_OPTIONS = (
+    # The default reaches 120 s, which is four leases.
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 2000),
+    # Despite its name, how long one attempt to connect may take.
+    ("grpc.min_reconnect_backoff_ms", 5000),
+    # Pings find a dead connection under a long Get or Claim.
+    ("grpc.keepalive_time_ms", 20_000),
+    ("grpc.keepalive_timeout_ms", 10_000),
+    ("grpc.http2.ping_timeout_ms", 10_000),
+    ("grpc.http2.max_pings_without_data", 0),
+)
+
+
+@dataclass(frozen=True)
+class Tls:
+    ca: bytes | None
+    key: bytes | None = field(repr=False)
+    cert: bytes | None
+
+
+@dataclass(frozen=True)
+class Target:
+    addresses: tuple[str, ...]
+    tls: Tls | None
+
+    def __str__(self) -> str:
+        return ", ".join(self.addresses)
+
+    def open(self, library: Any, address: str, connection_number: int) -> Any:
+        """`library` is grpc or grpc.aio. Channels with one number share a TCP connection."""
+        options = (*_OPTIONS, ("runwatch.connection", connection_number))
+        if self.tls is None:
+            return library.insecure_channel(address, options=options)
+        credentials = grpc.ssl_channel_credentials(self.tls.ca, self.tls.key, self.tls.cert)
+        return library.secure_channel(address, credentials, options=options)
+
+
+def setting(given: str | None, name: str) -> str:
+    return (os.environ.get(f"RUNWATCH_{name.upper()}", "") if given is None else given).strip()
+
+
+def read_addresses(given: str | Sequence[str] | None) -> tuple[str, ...]:
+    text = given if given is None or isinstance(given, str) else ",".join(given)
+    addresses = tuple(setting(text, "address").replace(",", " ").split())
+    for address in addresses:
+        if address.lower().startswith(("http://", "https://", "grpc://", "grpcs://")):
+            raise InvalidField(
+                f"address is {address!r}; write HOST:PORT, and ask for TLS with tls=True or "
+                "RUNWATCH_TLS=1",
+                field="address",
+            )
+    return addresses or (_DEFAULT_ADDRESS,)
+
+
+def read_tls(
+    wanted: bool | None, ca: PathLike | None, cert: PathLike | None, key: PathLike | None
+) -> Tls | None:
+    if wanted is None and (word := setting(None, "tls")):
+        wanted = _SWITCH.get(word.lower())
+        if wanted is None:
+            raise InvalidField(f"RUNWATCH_TLS is {word!r}; use true or false", field="tls")
+    if wanted is False:
+        return None
+    tls = Tls(_pem(ca, "tls_ca"), _pem(key, "tls_key"), _pem(cert, "tls_cert"))
+    if bool(tls.cert) != bool(tls.key):
+        raise InvalidField("mutual TLS needs both tls_cert and tls_key", field="tls_cert")
+    return tls if wanted or tls.ca or tls.cert else None
+
+
+def _pem(given: PathLike | None, name: str) -> bytes | None:
+    path = setting(None, name) if given is None else given
+    if not path:
+        return None
+    try:
+        content = Path(path).read_bytes()
+    except OSError as error:
+        raise InvalidField(f"{name}: cannot read {path}: {error.strerror}", field=name) from None
+    # gRPC takes any bytes, and then fails without saying why.
+    if b"-----BEGIN " not in content:
+        raise InvalidField(f"{name}: {path} is not a PEM file", field=name)
+    return content

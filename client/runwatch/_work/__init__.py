@@ -1,0 +1,1 @@
+"""Reporting on work, holding claims and serving them."""
