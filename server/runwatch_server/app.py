@@ -50,13 +50,17 @@ def serve(settings: Settings) -> None:
             metrics_address = listening.resolve(settings.metrics_listen, "--metrics-listen")
             listening.require_free(metrics_address)
             prometheus_client.start_http_server(metrics_address.port, metrics_address.host)
-        # Open streams are many long-lived objects, which frequent collections would walk.
-        gc.freeze()
-        gc.set_threshold(50_000, 10, 10)
+        tune_gc()
         try:
             asyncio.run(_run(settings, database, head, address, tls))
         except StoreUnavailable:
             raise SetupError(f"cannot use {database.label}; the log above has the cause") from None
+
+
+def tune_gc() -> None:
+    """Open streams are many long-lived objects, which frequent collections would walk."""
+    gc.freeze()
+    gc.set_threshold(50_000, 10, 10)
 
 
 async def _run(
