@@ -1,10 +1,22 @@
 """A job's machines: at most one is up, and their times never overlap."""
 
+from runwatch.v1.job_pb2 import Machine
 from runwatch.v1.update_pb2 import MachineUp
 from runwatch_server import limits
 from runwatch_server.lifecycle import cost, size
 from runwatch_server.record_pb2 import Record
 from runwatch_server.times import assign, micros
+
+
+def is_recorded(record: Record, update: MachineUp) -> bool:
+    """This attempt has had the same machine from the same stated moment."""
+    operation = record.operation
+    return update.HasField("at") and any(
+        machine.attempt == operation.attempt
+        and micros(machine.up_at) == micros(update.at)
+        and _same(machine, update)
+        for machine in operation.job.machines
+    )
 
 
 def start(record: Record, update: MachineUp, now: int, field: str) -> None:
@@ -14,9 +26,7 @@ def start(record: Record, update: MachineUp, now: int, field: str) -> None:
     if machines:
         previous = machines[-1]
         running = cost.accruing(record)
-        same = (previous.name, previous.cost_per_hour) == (update.name, update.cost_per_hour)
-        # A webhook that comes twice must not bring a machine up twice.
-        if same and (running or (update.HasField("at") and at == micros(previous.up_at))):
+        if running and _same(previous, update):
             return
         at = max(at, micros(previous.up_at if running else previous.down_at))
         if running:
@@ -36,3 +46,7 @@ def stop(record: Record, at: int) -> None:
         machine = record.operation.job.machines[-1]
         assign(machine.down_at, max(at, micros(machine.up_at)))
         cost.refresh(record, at)
+
+
+def _same(machine: Machine, update: MachineUp) -> bool:
+    return machine.name == update.name and machine.cost_per_hour == update.cost_per_hour

@@ -29,7 +29,7 @@ _HARMLESS_WHEN_LATE = {"start", "progress", "image", "failed_image"}
 def report(record: Record, command: Report, now: int) -> Value | None:
     """Gives the new checkpoint, if there is one: it is stored outside the record."""
     operation = record.operation
-    names = [update.WhichOneof("update") or "" for update in command.updates]
+    names: list[str] = [update.WhichOneof("update") or "" for update in command.updates]
     for position, name in enumerate(names):
         if name in _ONLY_FOR:
             _require_suited(operation, command.updates[position], name, position)
@@ -49,6 +49,9 @@ def report(record: Record, command: Report, now: int) -> Value | None:
                 continue
             if was_done:
                 raise _already_done(operation)
+            # The ending has just stopped the machine, as a retry would have.
+            if name == "machine_down" and not update.machine_down.HasField("at"):
+                continue
             raise WrongState(f"updates[{position}] follows the ending; put the ending last")
         if position and _claim_is_gone(record, command, name):
             raise WrongState(

@@ -63,8 +63,10 @@ def apply(record: Record, update: Update, name: str, now: int, field: str, repor
         case "launch":
             states.leave_queue(record, now)
         case "machine_up":
-            states.leave_queue(record, now)
-            machines.start(record, update.machine_up, now, field)
+            # A webhook may come twice; a worker's repeats are known by their request_id.
+            if report.token or not machines.is_recorded(record, update.machine_up):
+                states.leave_queue(record, now)
+                machines.start(record, update.machine_up, now, field)
         case "machine_down":
             down = update.machine_down
             machines.stop(record, min(now, micros(down.at)) if down.HasField("at") else now)
@@ -102,7 +104,7 @@ def _requeue(record: Record, requeue: Requeue, now: int) -> None:
     elif (
         operation.state != pb.STATE_QUEUED
         or operation.queue_reason != requeue.reason
-        or operation.next_attempt_at != requeue.next_attempt_at
+        or micros(operation.next_attempt_at) != micros(requeue.next_attempt_at)
     ):
         has_time = requeue.HasField("next_attempt_at")
         not_before = micros(requeue.next_attempt_at) if has_time else None
