@@ -1,5 +1,6 @@
 import pytest
 
+from runwatch_server import money
 from runwatch_server.times import SECOND
 from tests.lifecycle import work as w
 from tests.lifecycle.work import Work, changes_nothing, moment, second_of
@@ -113,6 +114,15 @@ def test_the_budget_covers_earlier_attempts_and_spend():
     work = Work("job", budget_usd="10", max_attempts=2).report(w.up("3600")).wait(3).report(w.RETRY)
     op = work.wait(7).report(w.up("3600")).wait(1).report(w.spend("2")).wait(100).op
     assert (op.cost_usd, op.ended_at) == ("10.000000", moment(15))
+
+
+def test_a_long_report_adds_up_its_machines_once_and_not_for_each_update(monkeypatch):
+    work, amounts_read, read = Work("job"), [], money.read_dollars
+    monkeypatch.setattr(money, "read_dollars", lambda text: amounts_read.append(text) or read(text))
+    work.report(*(w.up("3600", str(n), at=moment(n - 100)) for n in range(100)))
+    work.report(*(w.spend("1", str(n)) for n in range(100)))
+    assert len(amounts_read) < 500
+    assert work.op.cost_usd == "200.000000"
 
 
 def test_a_budget_of_zero_allows_free_work_and_a_vast_one_sets_no_timer():

@@ -37,6 +37,15 @@ def test_force_reports_on_anothers_claim_in_the_named_attempt_only():
     assert refusal.value.field == "attempt"
 
 
+def test_a_report_about_another_attempt_is_refused_after_the_end_too():
+    work = Work("generation", max_attempts=2).report(w.image(0), w.RETRY, w.FAIL)
+    with pytest.raises(AlreadyDone):
+        work.report(w.FAIL, attempt=1)
+    with pytest.raises(WrongState):
+        work.report(w.renew(0), attempt=1)
+    assert changes_nothing(work, lambda: work.report(w.FAIL, attempt=2))
+
+
 def test_a_forced_report_does_not_renew_the_lease():
     work = Work("job").claim(lease=10).report(w.up("1")).wait(9)
     assert work.report(w.DOWN, force=True, attempt=1).wait(1).op.failure.code == "worker_lost"

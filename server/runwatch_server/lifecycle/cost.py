@@ -27,6 +27,7 @@ def refresh(record: Record, at: int) -> None:
 
 def carry_over(record: Record, at: int) -> None:
     """Closes the books of an attempt that is about to be retried."""
+    refresh(record, at)
     record.earlier_cost = str(_total(record, at))
     record.spend.clear()
 

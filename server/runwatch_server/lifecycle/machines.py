@@ -1,5 +1,7 @@
 """A job's machines: at most one is up, and their times never overlap."""
 
+from bisect import bisect_left, bisect_right
+
 from runwatch.v1.job_pb2 import Machine
 from runwatch.v1.update_pb2 import MachineUp
 from runwatch_server import limits
@@ -10,12 +12,14 @@ from runwatch_server.times import assign, micros
 
 def is_recorded(record: Record, update: MachineUp) -> bool:
     """This attempt has had the same machine from the same stated moment."""
-    operation = record.operation
-    return update.HasField("at") and any(
-        machine.attempt == operation.attempt
-        and micros(machine.up_at) == micros(update.at)
-        and _same(machine, update)
-        for machine in operation.job.machines
+    if not update.HasField("at"):
+        return False
+    operation, at = record.operation, micros(update.at)
+    machines = operation.job.machines
+    first, end = bisect_left(machines, at, key=_up_at), bisect_right(machines, at, key=_up_at)
+    return any(
+        machine.attempt == operation.attempt and _same(machine, update)
+        for machine in machines[first:end]
     )
 
 
@@ -37,7 +41,6 @@ def start(record: Record, update: MachineUp, now: int, field: str) -> None:
     )
     assign(machine.up_at, at)
     operation.job.cost_per_hour = update.cost_per_hour
-    cost.refresh(record, now)
     size.require_room(record, field)
 
 
@@ -45,7 +48,10 @@ def stop(record: Record, at: int) -> None:
     if cost.accruing(record):
         machine = record.operation.job.machines[-1]
         assign(machine.down_at, max(at, micros(machine.up_at)))
-        cost.refresh(record, at)
+
+
+def _up_at(machine: Machine) -> int:
+    return micros(machine.up_at)
 
 
 def _same(machine: Machine, update: MachineUp) -> bool:

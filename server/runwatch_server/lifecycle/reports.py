@@ -34,13 +34,20 @@ def report(record: Record, command: Report, now: int) -> Value | None:
         if name in _ONLY_FOR:
             _require_suited(operation, command.updates[position], name, position)
     was_done = operation.done
+    stale = command.attempt not in (0, operation.attempt)
     if not was_done:
         _require_entitled(record, command, names)
     elif set(names) != {"renew_link"}:
-        if command.token:
+        if command.token or stale:
             raise _already_done(operation)
         if record.ending_digest == digest(*command.updates):
             return None
+    if stale:
+        raise WrongState(
+            f"the report is about attempt {command.attempt}, "
+            f"and {operation.id} is in attempt {operation.attempt}",
+            field="attempt",
+        )
 
     checkpoint = None
     for position, (update, name) in enumerate(zip(command.updates, names, strict=True)):
@@ -92,12 +99,6 @@ def _require_entitled(record: Record, command: Report, names: list[str]) -> None
                 "claim that holds it",
                 field="claim_token",
             )
-    if command.attempt and command.attempt != operation.attempt:
-        raise WrongState(
-            f"the report is about attempt {command.attempt}, "
-            f"and {operation.id} is in attempt {operation.attempt}",
-            field="attempt",
-        )
 
 
 def _claim_is_gone(record: Record, command: Report, name: str) -> bool:

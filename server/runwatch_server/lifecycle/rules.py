@@ -28,7 +28,9 @@ from runwatch_server.record_pb2 import Record
 from runwatch_server.times import assign, micros
 
 
-def create(spec: OperationSpec, scope: pb.Scope, now: int, *, metered: bool) -> Outcome:
+def create(
+    spec: OperationSpec, scope: pb.Scope, now: int, *, metered: bool, field: str = "spec"
+) -> Outcome:
     record = Record()
     operation = record.operation
     operation.id = spec.id
@@ -55,8 +57,8 @@ def create(spec: OperationSpec, scope: pb.Scope, now: int, *, metered: bool) -> 
             operation.kind = pb.KIND_RUN
             operation.run.SetInParent()
             if spec.run.HasField("approval"):
-                approvals.ask(record, spec.run.approval, now, "run.approval")
-    size.require_room(record, "spec")
+                approvals.ask(record, spec.run.approval, now, f"{field}.run.approval")
+    size.require_room(record, field)
     return Outcome(record, events.CAUSE_CREATE, _net_points(record))
 
 
@@ -95,6 +97,8 @@ def apply(before: Record, command: Command, now: int) -> Outcome:
     if record != before:
         outcome.cause = cause
         assign(record.operation.updated_at, now)
+        # Once for each command: a report may hold 1,000 updates, and a job 1,000 machines.
+        cost.refresh(record, now)
         if record.metered:
             outcome.points = _net_points(record) - _net_points(before)
     elif not heard:

@@ -110,7 +110,6 @@ def open_attempt(record: Record, at: int) -> None:
     operation = record.operation
     if not operation.attempts or operation.attempts[-1].number != operation.attempt:
         assign(operation.attempts.add(number=operation.attempt).started_at, at)
-        cost.refresh(record, at)
 
 
 def drop_claim(record: Record) -> None:

@@ -11,7 +11,6 @@ from runwatch_server.digests import digest
 from runwatch_server.lifecycle import (
     approvals,
     claims,
-    cost,
     failures,
     images,
     machines,
@@ -42,7 +41,7 @@ def apply(record: Record, update: Update, name: str, now: int, field: str, repor
         case "artifact":
             _add_artifact(record, update.artifact, field)
         case "spend":
-            _spend(record, update.spend, now, field)
+            _spend(record, update.spend, field)
         case "checkpoint":
             record.checkpoint_digest = digest(update.checkpoint)
         case "requeue":
@@ -88,11 +87,10 @@ def _add_artifact(record: Record, artifact: pb.Artifact, field: str) -> None:
     size.require_room(record, field)
 
 
-def _spend(record: Record, spend: Spend, now: int, field: str) -> None:
+def _spend(record: Record, spend: Spend, field: str) -> None:
     total, known = money.read_dollars(spend.cost_usd), record.spend.get(spend.key, 0)
     if total > known:
         record.spend[spend.key] = total
-        cost.refresh(record, now)
         if not known:
             size.require_room(record, field)
 

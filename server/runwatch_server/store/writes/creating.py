@@ -85,7 +85,9 @@ def _create(batch: Batch, scope: Scope, orders: Sequence[Order], actor: str) -> 
                 )
             continue
         metered = spec.HasField("generation") and batch.ledger.balance(scope).metered
-        created = lifecycle.create(spec, scope_message, batch.now, metered=metered)
+        created = lifecycle.create(
+            spec, scope_message, batch.now, metered=metered, field=order.field
+        )
         created.record.spec_digest = order.digest
         quote += created.points
         batch.ledger.require(scope, quote, f"{order.field}.generation.points_per_image")
