@@ -1,7 +1,7 @@
 """Create long-running work, report on it, and wait for it without polling."""
 
 from runwatch._client import AsyncClient, Client
-from runwatch._endings import Cancelled, Failed, NotDone, Stopped, TimedOut, Unsuccessful
+from runwatch._endings import Cancelled, Failed, NotDone, Retryable, Stopped, TimedOut, Unsuccessful
 from runwatch._errors import (
     AlreadyDone,
     BadToken,
@@ -29,16 +29,21 @@ from runwatch._snapshots.generation import Balance, FailedImage, Image
 from runwatch._snapshots.operation import Event, Group, Operation, Outcome
 from runwatch._snapshots.parts import Policy
 from runwatch._specs import Spec
+from runwatch._work.claim import AsyncClaim, Claim
 from runwatch._work.reporter import AsyncReporter, Reporter
+from runwatch._work.workers import AsyncWorker, Worker
 
 __all__ = [
     "AlreadyDone",
+    "AsyncClaim",
     "AsyncClient",
     "AsyncReporter",
+    "AsyncWorker",
     "BadToken",
     "Balance",
     "CallError",
     "Cancelled",
+    "Claim",
     "ClaimLost",
     "ClaimRequired",
     "Client",
@@ -62,6 +67,7 @@ __all__ = [
     "Policy",
     "Reporter",
     "RequestIdReused",
+    "Retryable",
     "RevisionAhead",
     "RevisionCompacted",
     "ShuttingDown",
@@ -71,5 +77,6 @@ __all__ = [
     "TimedOut",
     "Unreachable",
     "Unsuccessful",
+    "Worker",
     "WrongState",
 ]

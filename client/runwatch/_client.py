@@ -14,6 +14,8 @@ from runwatch._transport.connection import Connection
 from runwatch._transport.runtime import Runtime
 from runwatch._transport.target import PathLike, Target, read_addresses, read_tls, setting
 from runwatch._values import Seconds, to_timeout
+from runwatch._work import claiming, workers
+from runwatch._work.claim import AsyncClaim, Claim
 from runwatch._work.reporter import AsyncReporter, Relay, Reporter
 
 
@@ -94,6 +96,10 @@ class Client(_Configured):
     grant = blocking(credits.grant)
     balance = blocking(credits.balance)
     receipt_keys = blocking(credits.receipt_keys)
+    claim = blocking(claiming.giving_if_any(Claim, claiming.claim))
+    attach = blocking(claiming.giving(Claim, claiming.attach))
+    track = direct(claiming.as_block(claiming.track))
+    worker = direct(workers.decorating(workers.Worker, workers.worker))
     _call = blocking(Caller.call)
 
     def reporter(self, id: str, *, attempt: int = 0, force: bool = False) -> Reporter:
@@ -136,6 +142,10 @@ class AsyncClient(_Configured):
     grant = awaited(credits.grant)
     balance = awaited(credits.balance)
     receipt_keys = awaited(credits.receipt_keys)
+    claim = awaited(claiming.giving_if_any(AsyncClaim, claiming.claim))
+    attach = awaited(claiming.giving(AsyncClaim, claiming.attach))
+    track = direct(claiming.as_async_block(claiming.track))
+    worker = direct(workers.decorating(workers.AsyncWorker, workers.worker))
     _call = awaited(Caller.call)
 
     def reporter(self, id: str, *, attempt: int = 0, force: bool = False) -> AsyncReporter:

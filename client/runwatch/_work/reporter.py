@@ -1,7 +1,7 @@
 """Reporting on work without a claim, and the methods that claims have too."""
 
 from collections.abc import Callable, Coroutine, Sequence
-from typing import Any, Concatenate, ParamSpec, Protocol
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar
 
 from runwatch._binding import awaited, blocking, described_as
 from runwatch._snapshots.operation import Outcome
@@ -16,6 +16,9 @@ P = ParamSpec("P")
 
 class Sender(Protocol):
     async def send(self, updates: Sequence[Update]) -> Outcome: ...
+
+
+S = TypeVar("S", bound=Sender)
 
 
 class Relay:
@@ -52,8 +55,8 @@ async def report(self: Sender, *updates: Update) -> Outcome:
     return await self.send(updates)
 
 
-class Reports:
-    _core: Sender
+class Reports(Generic[S]):
+    _core: S
 
     report = blocking(report)
     start = blocking(_sending(updates.start))
@@ -74,8 +77,8 @@ class Reports:
     renew_link = blocking(_sending(updates.renew_link))
 
 
-class AsyncReports:
-    _core: Sender
+class AsyncReports(Generic[S]):
+    _core: S
 
     report = awaited(report)
     start = awaited(_sending(updates.start))
@@ -96,7 +99,7 @@ class AsyncReports:
     renew_link = awaited(_sending(updates.renew_link))
 
 
-class Reporter(Reports):
+class Reporter(Reports[Relay]):
     """Relays the status of one operation. It holds no claim and no state."""
 
     progress = blocking(_sending(updates.progress))
@@ -105,7 +108,7 @@ class Reporter(Reports):
         self._core = relay
 
 
-class AsyncReporter(AsyncReports):
+class AsyncReporter(AsyncReports[Relay]):
     """Reporter, for asyncio."""
 
     progress = awaited(_sending(updates.progress))

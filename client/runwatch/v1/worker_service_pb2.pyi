@@ -218,10 +218,15 @@ class ClaimRequest(google.protobuf.message.Message):
     FILTER_FIELD_NUMBER: builtins.int
     LEASE_FIELD_NUMBER: builtins.int
     WAIT_SECONDS_FIELD_NUMBER: builtins.int
+    CLAIM_TOKEN_FIELD_NUMBER: builtins.int
     REQUEST_ID_FIELD_NUMBER: builtins.int
     SCOPE_FIELD_NUMBER: builtins.int
     wait_seconds: builtins.int
     """How long to wait for one, 0 to 120."""
+    claim_token: builtins.str
+    """Take up a claim that was handed on, in place of a new one: its lease is renewed, and
+    its operation and checkpoint come back. Set no other field with it.
+    """
     request_id: builtins.str
     @property
     def filter(self) -> runwatch.v1.operation_pb2.Filter:
@@ -239,11 +244,12 @@ class ClaimRequest(google.protobuf.message.Message):
         filter: runwatch.v1.operation_pb2.Filter | None = ...,
         lease: global___Lease | None = ...,
         wait_seconds: builtins.int = ...,
+        claim_token: builtins.str = ...,
         request_id: builtins.str = ...,
         scope: runwatch.v1.operation_pb2.Scope | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["filter", b"filter", "lease", b"lease", "scope", b"scope"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["filter", b"filter", "lease", b"lease", "request_id", b"request_id", "scope", b"scope", "wait_seconds", b"wait_seconds"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["claim_token", b"claim_token", "filter", b"filter", "lease", b"lease", "request_id", b"request_id", "scope", b"scope", "wait_seconds", b"wait_seconds"]) -> None: ...
 
 global___ClaimRequest = ClaimRequest
 
@@ -414,6 +420,7 @@ class ReportOutcome(google.protobuf.message.Message):
     REVISION_FIELD_NUMBER: builtins.int
     STATE_FIELD_NUMBER: builtins.int
     CANCEL_REQUESTED_FIELD_NUMBER: builtins.int
+    FIELD_FIELD_NUMBER: builtins.int
     code: builtins.int
     """A gRPC status code; 0 when the report was applied."""
     reason: builtins.str
@@ -421,6 +428,8 @@ class ReportOutcome(google.protobuf.message.Message):
     revision: builtins.int
     state: runwatch.v1.operation_pb2.State.ValueType
     cancel_requested: builtins.bool
+    field: builtins.str
+    """The field at fault in a refused report, if one is."""
     def __init__(
         self,
         *,
@@ -430,7 +439,8 @@ class ReportOutcome(google.protobuf.message.Message):
         revision: builtins.int = ...,
         state: runwatch.v1.operation_pb2.State.ValueType = ...,
         cancel_requested: builtins.bool = ...,
+        field: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["cancel_requested", b"cancel_requested", "code", b"code", "message", b"message", "reason", b"reason", "revision", b"revision", "state", b"state"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["cancel_requested", b"cancel_requested", "code", b"code", "field", b"field", "message", b"message", "reason", b"reason", "revision", b"revision", "state", b"state"]) -> None: ...
 
 global___ReportOutcome = ReportOutcome

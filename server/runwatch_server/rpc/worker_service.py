@@ -16,6 +16,7 @@ from runwatch_server.feed.waiting import Lines, Seen, wait_for
 from runwatch_server.rpc.calls import Call, wait_seconds
 from runwatch_server.rpc.checks import fields, filters, reports, specs
 from runwatch_server.rpc.serving import needs
+from runwatch_server.selection import Key
 from runwatch_server.store.writes import claiming, creating, reporting
 from runwatch_server.times import SECOND
 
@@ -58,6 +59,10 @@ class WorkerService:
     @needs(Permission.WORK)
     async def Claim(self, request: pb.ClaimRequest, call: Call) -> pb.ClaimResponse:
         caller, store, asked = call.caller, call.backend.store, request.scope
+        if token := request.claim_token:
+            if len(request.ListFields()) > 1:
+                raise fields.invalid("claim_token", "names a claim; set no other field with it")
+            return await store.write(claiming.TakeUp(token, _reached(token, call)), call.size)
         selection = filters.select(request.filter, asked, caller)
         if selection.states is not None and STATE_QUEUED not in selection.states:
             raise fields.invalid("filter", "leaves out queued work, and only that can be claimed")
@@ -90,10 +95,7 @@ class WorkerService:
     @needs(Permission.WORK)
     async def Heartbeat(self, request: pb.HeartbeatRequest, call: Call) -> pb.HeartbeatResponse:
         fields.count(request.claim_tokens, limits.BATCH_ITEMS, "claim_tokens")
-        tokens = []
-        for token in request.claim_tokens:
-            key = claiming.key_of(token)
-            tokens.append((token, key if key and call.caller.reaches(key) else None))
+        tokens = [(token, _reached(token, call)) for token in request.claim_tokens]
         return await call.backend.store.write(claiming.Heartbeat(tokens), call.size)
 
     @needs(Permission.WORK)
@@ -114,6 +116,11 @@ class WorkerService:
                 checked.append(refusal)
         write = reporting.BatchReport(checked, call.caller.name)
         return await call.backend.store.write(write, call.size)
+
+
+def _reached(token: str, call: Call) -> Key | None:
+    key = claiming.key_of(token)
+    return key if key and call.caller.reaches(key) else None
 
 
 def _checked(request: pb.ReportRequest, call: Call) -> reporting.Checked:

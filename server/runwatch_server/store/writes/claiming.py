@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from sqlalchemy import bindparam, func
 
+from runwatch._errors import ClaimLost
 from runwatch.v1.operation_pb2 import STATE_QUEUED
 from runwatch.v1.worker_service_pb2 import ClaimResponse, HeartbeatResponse
 from runwatch_server import lifecycle
@@ -53,6 +54,25 @@ class Claim(Write[Claimed]):
                 batch.repeats.remember(self._request_id, effect_on(row.key, token))
                 return _claimed(batch, row, token)
         return Claimed(ClaimResponse(), batch.connection.scalar(self._next_due))
+
+
+class TakeUp(Write[ClaimResponse]):
+    """Renews a claim that was handed on, and tells its new holder what it is about."""
+
+    def __init__(self, token: str, key: Key | None) -> None:
+        self.keys = [key] if key else []
+        self._token, self._key = token, key
+
+    def run(self, batch: Batch) -> ClaimResponse:
+        row = batch.find(self._key) if self._key else None
+        if row is None or not claims.holds(row.record, self._token):
+            raise ClaimLost(
+                "claim_token holds no operation: its lease ran out, it was given up, or it is "
+                "not the whole token",
+                field="claim_token",
+            )
+        batch.apply(row, lifecycle.Heartbeat(self._token))
+        return _claimed(batch, row, self._token).response
 
 
 class Heartbeat(Write[HeartbeatResponse]):

@@ -49,7 +49,10 @@ class BatchReport(Write[BatchReportResponse]):
                     raise report
                 operation = _apply(batch, report, self._actor).record.operation
             except CallError as error:
-                add_outcome(code=error.code.value[0], reason=error.reason, message=error.message)
+                code = error.code.value[0]
+                add_outcome(
+                    code=code, reason=error.reason, message=error.message, field=error.field
+                )
             else:
                 add_outcome(
                     revision=operation.revision,

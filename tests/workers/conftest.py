@@ -1,0 +1,59 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import runwatch
+from tests.support.servers import clean_environment
+from tests.workers.flavours import done
+
+
+@pytest.fixture(params=["Client", "AsyncClient"])
+def flavour(request):
+    return request.param
+
+
+@pytest.fixture
+async def connect(flavour, workspace):
+    clients = []
+
+    def make(address, **options):
+        clients.append(getattr(runwatch, flavour)(address, **{"workspace": workspace} | options))
+        return clients[-1]
+
+    yield make
+    for client in clients:
+        await done(client.close())
+
+
+@pytest.fixture
+def rw(connect, server):
+    return connect(server.address)
+
+
+@pytest.fixture
+def boss(server, workspace):
+    """Submits, cancels and looks on."""
+    with runwatch.Client(server.address, workspace=workspace) as client:
+        yield client
+
+
+@pytest.fixture
+def start_worker(flavour, server, workspace, tmp_path):
+    """Starts worker_program.py in a process of its own."""
+    processes = []
+
+    def start(*arguments, address=server.address):
+        program = Path(__file__).with_name("worker_program.py")
+        environment = clean_environment(RUNWATCH_ADDRESS=address, RUNWATCH_WORKSPACE=workspace)
+        with (tmp_path / "workers.log").open("a") as log:
+            command = [sys.executable, "-W", "error", program, flavour, *map(str, arguments)]
+            processes.append(subprocess.Popen(command, env=environment, stderr=log))
+        return processes[-1]
+
+    yield start
+    for process in processes:
+        process.kill()
+        process.wait()
+    assert "Traceback" not in (tmp_path / "workers.log").read_text()

@@ -1,0 +1,175 @@
+"""A claim's life in the background: leases, progress, cancels, loss and handing on."""
+
+import asyncio
+import gc
+import threading
+
+import pytest
+
+import runwatch
+from tests.support.proxy import Proxy
+from tests.workers.flavours import done, soon, within
+
+slow = pytest.mark.slow
+
+
+def calls(server, method):
+    return server.metric("runwatch_calls_total", method=method)
+
+
+async def test_an_empty_queue_gives_none(rw):
+    assert await done(rw.claim()) is None
+
+
+async def test_a_claim_waits_for_work(rw, boss):
+    threading.Timer(0.1, boss.create_run, ["late"], {"input": [1]}).start()
+    async with within(await done(rw.claim(names="late", wait=30))) as run:
+        run.result = run.input
+    assert boss.result(run.id) == [1]
+
+
+async def test_a_cancel_arrives_by_the_watch_and_ends_the_work(rw, boss):
+    boss.create_run(id="r")
+    run = await done(rw.claim(lease=3600))
+    assert not await done(run.wait_until_stopped(0.01))
+    boss.cancel("r", reason="wrong data")
+    # The first heartbeat is ten seconds away.
+    assert await done(run.wait_until_stopped(8))
+    with pytest.raises(runwatch.Stopped, match="cancel was requested"):
+        async with within(run):
+            run.raise_if_stopped()
+    assert boss.get("r").state == "cancelled"
+
+
+async def test_a_lost_claim_is_noticed_and_changes_nothing(rw, boss):
+    boss.create_job(id="j", policy=runwatch.Policy(max_attempts=2))
+    job = await done(rw.claim(lease=3600))
+    boss.reporter("j", attempt=1, force=True).fail("preempted", retryable=True)
+    assert await done(job.wait_until_stopped(8))
+    assert job.stop_reason == "lost"
+    with pytest.raises(runwatch.ClaimLost):
+        await done(job.exit(0))
+
+
+async def test_a_scheduler_hands_a_claim_to_an_agent(rw, boss, connect, server):
+    boss.create_job(id="j", input={"epochs": 3})
+    first = await done(rw.claim(kinds=["job"]))
+    await done(first.save_checkpoint({"epoch": 1}))
+    await done(first.requeue("no_capacity"))
+    assert boss.get("j").queue_reason == "no_capacity"
+
+    token = (await done(rw.claim(kinds=["job"], lease=600))).detach()
+    agent = connect(server.address, workspace="elsewhere")
+    async with within(await done(agent.attach(f"\ufeff{token}\r\n"))) as job:
+        assert (job.id, job.input, job.checkpoint) == ("j", {"epochs": 3}, {"epoch": 1})
+    assert (boss.get("j").state, boss.get("j").attempt) == ("succeeded", 1)
+    for stale in (token, token[:-3], "nonsense"):
+        with pytest.raises(runwatch.ClaimLost):
+            await done(agent.attach(stale))
+
+
+async def test_images_left_unreported_are_refunded(rw, boss):
+    boss.grant(10)
+    boss.create_generation(id="g", image_count=2, points_per_image=3)
+    async with within(await done(rw.claim())) as task:
+        await done(task.image(0, "https://example.com/0.png"))
+    assert boss.get("g").failure.code == "images_missing"
+    assert boss.balance().remaining_points == 7
+
+
+async def test_an_interrupted_claim_goes_back_to_the_queue(rw, boss):
+    boss.create_run(id="r")
+    with pytest.raises(KeyboardInterrupt):
+        async with within(await done(rw.claim())):
+            raise KeyboardInterrupt
+    assert (boss.get("r").state, boss.get("r").attempt) == ("queued", 1)
+
+
+@pytest.mark.parametrize("verdict", ["approve", "reject", "cancel"])
+async def test_require_approval_waits_for_the_answer(rw, boss, verdict):
+    def answer():
+        boss.wait("r", stop_at_approval=True, timeout=30)
+        getattr(boss, verdict)("r", **{} if verdict == "cancel" else {"key": "wire"})
+
+    boss.create_run(id="r")
+    approver = threading.Thread(target=answer)
+    approver.start()
+    run = await done(rw.claim())
+    try:
+        async with within(run):
+            approval = await done(run.require_approval("wire", "Pay?"))
+            assert await done(run.require_approval("wire", "Pay?")) == approval
+    except runwatch.Stopped as stopped:
+        assert stopped.reason == {"reject": "ended", "cancel": "cancelled"}[verdict]  # noqa: PT017
+    approver.join()
+    expected = {"approve": "succeeded", "reject": "failed", "cancel": "cancelled"}[verdict]
+    assert boss.get("r").state == expected
+
+
+@slow
+async def test_progress_is_coalesced_and_never_waits_for_the_server(connect, start_server):
+    server = start_server()
+    rw = connect(server.address)
+    async with within(rw.track(id="t")) as op:
+        server.freeze()
+        for step in range(20_001):
+            op.progress(step)
+        server.thaw()
+        await soon(lambda: op.operation.progress and op.operation.progress.current == 20_000)
+    assert (await done(rw.get("t"))).revision < 10
+
+
+@slow
+async def test_one_heartbeat_renews_every_claim(connect, start_server):
+    server = start_server()
+    clients = [connect(server.address), connect(server.address)]
+    await done(clients[0].create_batch([runwatch.Spec.run()] * 30))
+    claims = [await done(clients[number % 2].claim(lease=2)) for number in range(30)]
+    before, began = calls(server, "Heartbeat"), asyncio.get_running_loop().time()
+    await asyncio.sleep(4)
+    beats, seconds = calls(server, "Heartbeat") - before, asyncio.get_running_loop().time() - began
+    assert 2 <= beats <= 2 * seconds + 2
+    for claim in claims:
+        assert (await done(claim.succeed())).state == "succeeded"
+    await soon(lambda: server.metric("runwatch_watchers") == 0)
+
+
+@slow
+async def test_a_claim_that_is_dropped_runs_out(rw, boss):
+    boss.create_run(id="r")
+    await done(rw.claim(lease=1))
+    gc.collect()
+    await soon(lambda: boss.get("r").done)
+    assert boss.get("r").failure.code == "worker_lost"
+
+
+@slow
+@pytest.mark.parametrize("signal", ["kill", "stop"])
+async def test_a_server_restart_fails_no_healthy_worker(connect, start_server, signal):
+    server = start_server()
+    rw = connect(server.address)
+    async with within(rw.track(id="t", lease=2)) as op:
+        await asyncio.to_thread(getattr(server, signal))
+        op.progress(1)
+        await asyncio.sleep(3)
+        await asyncio.to_thread(server.start)
+        await asyncio.sleep(6)
+        assert (op.stop_reason, op.operation.progress.current) == (None, 1)
+        await done(rw.cancel("t"))
+        assert await done(op.wait_until_stopped(10))
+    assert (await done(rw.get("t"))).state == "succeeded"
+
+
+@slow
+async def test_a_claim_outlasts_resets_and_a_stalled_connection(connect, server, boss):
+    with Proxy(server.address) as proxy:
+        async with within(connect(proxy.address).track(id="t", lease=4)) as op:
+            for _ in range(3):
+                proxy.reset()
+                await asyncio.sleep(0.3)
+            proxy.stall()
+            await asyncio.sleep(5)
+            boss.cancel("t")
+            assert await done(op.wait_until_stopped(10))
+            assert op.stop_reason == "cancelled"
+    assert boss.get("t").state == "succeeded"

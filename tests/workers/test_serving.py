@@ -1,0 +1,177 @@
+"""Workers, in this process and in processes that are signalled and killed."""
+
+import asyncio
+import signal
+import threading
+from contextlib import asynccontextmanager
+
+import pytest
+
+import runwatch
+from tests.support.servers import eventually
+from tests.workers.flavours import soon
+
+slow = pytest.mark.slow
+
+
+@asynccontextmanager
+async def serving(rw, function, *names, **options):
+    """Serves a plain function on either client."""
+    if isinstance(rw, runwatch.Client):
+        worker = rw.worker(*names, **options)(function)
+        served = asyncio.create_task(asyncio.to_thread(worker.serve))
+    else:
+
+        @rw.worker(*names, **options)
+        async def worker(claim):
+            return await asyncio.to_thread(function, claim)
+
+        served = asyncio.create_task(worker.serve())
+    try:
+        yield served
+    finally:
+        worker.stop()
+        await served
+
+
+async def test_it_runs_as_many_at_once_as_it_may(rw, boss):
+    gate = threading.Event()
+    boss.create_batch(runwatch.Spec.run("double", input=n, group="g") for n in range(7))
+    other = boss.create_run("other")
+
+    def double(run):
+        gate.wait(30)
+        return run.input * 2
+
+    async with serving(rw, double, "double", concurrency=3):
+        await soon(lambda: boss.group("g").counts.get("running") == 3)
+        await asyncio.sleep(0.1)
+        assert boss.group("g").counts == {"running": 3, "queued": 4}
+        gate.set()
+        await soon(lambda: boss.group("g").done)
+    assert sorted(run.result for run in boss.list(group="g")) == list(range(0, 14, 2))
+    assert boss.get(other.id).state == "queued"
+
+
+async def test_only_marked_exceptions_are_retried(rw, boss, caplog):
+    errors = [runwatch.Retryable("busy"), ConnectionResetError("reset"), KeyError("bug")]
+    boss.create_run(id="r", policy=runwatch.Policy(max_attempts=9, retry_delay=0.01))
+
+    def flaky(run):
+        raise errors[run.attempt - 1]
+
+    async with serving(rw, flaky, retry_on=(ConnectionError,)):
+        await soon(lambda: boss.get("r").done)
+    codes = [attempt.failure.code for attempt in boss.get("r").attempts]
+    assert codes == ["retryable", "connection_reset_error", "key_error"]
+    assert "KeyError: 'bug'" in caplog.text
+
+
+async def test_a_refused_claim_ends_serve_with_the_cause(rw):
+    with pytest.raises(runwatch.LimitExceeded, match="lease"):
+        async with serving(rw, print, lease=0.001) as served:
+            await asyncio.wait([served])
+
+
+def test_a_misused_decorator_says_so(boss, server):
+    async def asynchronous(run): ...
+
+    with pytest.raises(TypeError, match="names of the work"):
+        boss.worker(print)
+    with pytest.raises(TypeError, match="AsyncClient"):
+        boss.worker("x")(asynchronous)
+    with pytest.raises(TypeError, match="async function"):
+        runwatch.AsyncClient(server.address).worker("x")(print)
+    with pytest.raises(runwatch.InvalidField, match="concurrency"):
+        boss.worker("x", concurrency=0)
+
+
+@slow
+def test_sigterm_drains_then_requeues_without_using_an_attempt(start_worker, boss):
+    worker = start_worker(4)
+    boss.create_run("sleep", id="deaf", input=100)
+    boss.create_run("listen", id="listening")
+    boss.create_run("pay", id="asking")
+    boss.wait("asking", stop_at_approval=True, timeout=30)
+    boss.create_run("sleep", id="short", input=2)
+    eventually(lambda: boss.get("short").progress)
+    worker.terminate()
+    boss.create_run("sleep", id="later", input=0)
+    assert worker.wait(30) == 0
+    found = {run.id: (run.state, run.attempt, run.holder) for run in boss.list()}
+    assert found == {
+        "short": ("succeeded", 1, None),
+        "deaf": ("queued", 1, None),
+        "listening": ("queued", 1, None),
+        "asking": ("awaiting_approval", 1, None),
+        "later": ("queued", 1, None),
+    }
+
+
+@slow
+def test_a_second_signal_cuts_the_drain_short(start_worker, boss):
+    worker = start_worker(100)
+    boss.create_run("sleep", id="deaf", input=100)
+    boss.create_run("pay", id="asking")
+    boss.wait("asking", stop_at_approval=True, timeout=30)
+    worker.send_signal(signal.SIGINT)
+    eventually(lambda: not boss.get("asking").holder)
+    worker.send_signal(signal.SIGINT)
+    assert worker.wait(30) == 0
+    assert boss.get("deaf").state == "queued"
+
+
+@slow
+def test_a_worker_that_stops_amid_claims_loses_none(start_worker, boss):
+    boss.create_batch([runwatch.Spec.run(group="g")] * 1000)
+    for _ in range(3):
+        before = boss.group("g").counts.get("succeeded", 0)
+        worker = start_worker()
+        eventually(lambda done=before: boss.group("g").counts.get("succeeded", 0) > done)
+        worker.terminate()
+        assert worker.wait(30) == 0
+        assert set(boss.group("g").counts) <= {"queued", "succeeded"}
+
+
+@slow
+def test_an_approval_outlasts_its_worker(start_worker, boss):
+    first = start_worker()
+    boss.create_run("pay", id="r")
+    boss.wait("r", stop_at_approval=True, timeout=30)
+    first.kill()
+    boss.approve("r", key="wire")
+    second = start_worker()
+    assert boss.result("r", timeout=60) == {"drafted_by": first.pid, "paid_by": second.pid}
+    assert boss.get("r").attempt == 1
+
+
+@slow
+def test_a_killed_workers_jobs_move_on_and_their_cost_stops(start_worker, boss):
+    worker = start_worker()
+    twice = runwatch.Policy(max_attempts=2)
+    boss.create_job("rent", id="starting", input={"start": False})
+    boss.create_job("rent", id="running", input={"start": True}, policy=twice)
+    eventually(lambda: boss.get("starting").job.machines and boss.get("running").started_at)
+    worker.kill()
+    assert boss.wait("starting", timeout=30).failure.code == "worker_lost"
+    eventually(lambda: boss.get("running").attempt == 2)
+    for job in boss.list():
+        (machine,) = job.job.machines
+        assert float(job.cost_usd) == (machine.down_at - machine.up_at).total_seconds()
+
+
+@slow
+def test_a_worker_outlasts_its_server(start_worker, start_server, workspace):
+    server = start_server()
+    worker = start_worker(address=server.address)
+    with runwatch.Client(server.address, workspace=workspace) as boss:
+        boss.create_run("sleep", id="before", input=2)
+        eventually(lambda: boss.get("before").progress)
+        server.kill()
+        threading.Event().wait(3)
+        server.start()
+        boss.create_run(id="after")
+        assert [boss.result(id, timeout=60) for id in ("before", "after")] == ["finished"] * 2
+    server.kill()
+    worker.terminate()
+    assert worker.wait(30) == 0

@@ -1,0 +1,60 @@
+"""A worker process: FLAVOUR [DRAIN]. An operation's name says what the work does."""
+
+import asyncio
+import os
+import sys
+import time
+
+import runwatch
+
+flavour, drain = sys.argv[1], float(sys.argv[2]) if sys.argv[2:] else 25
+rw = getattr(runwatch, flavour)()
+worker = rw.worker(concurrency=4, lease=2, drain=drain)
+
+
+def blocking(work):
+    match work.operation.name:
+        case "pay":
+            plan = work.checkpoint or {"drafted_by": os.getpid()}
+            work.require_approval("wire", "Pay?", checkpoint=plan)
+            return plan | {"paid_by": os.getpid()}
+        case "rent":
+            work.machine_up("gpu", cost_per_hour="3600")
+            if work.input["start"]:
+                work.start()
+            time.sleep(100)
+        case "sleep":
+            work.progress(1)
+            time.sleep(work.input)
+        case "listen":
+            work.progress(1)
+            work.wait_until_stopped()
+            work.raise_if_stopped()
+    return "finished"
+
+
+async def awaiting(work):
+    match work.operation.name:
+        case "pay":
+            plan = work.checkpoint or {"drafted_by": os.getpid()}
+            await work.require_approval("wire", "Pay?", checkpoint=plan)
+            return plan | {"paid_by": os.getpid()}
+        case "rent":
+            await work.machine_up("gpu", cost_per_hour="3600")
+            if work.input["start"]:
+                await work.start()
+            await asyncio.sleep(100)
+        case "sleep":
+            work.progress(1)
+            await asyncio.sleep(work.input)
+        case "listen":
+            work.progress(1)
+            await work.wait_until_stopped()
+            work.raise_if_stopped()
+    return "finished"
+
+
+if flavour == "Client":
+    worker(blocking).serve()
+else:
+    asyncio.run(worker(awaiting).serve())
