@@ -72,7 +72,9 @@ class Board:
 
     @contextmanager
     def shown(self, console: Console, *, transient: bool = False) -> Iterator[None]:
-        with Live(self, console=console, refresh_per_second=5, transient=transient):
+        with Live(
+            self, console=console, refresh_per_second=5, transient=transient, redirect_stdout=False
+        ):
             yield
 
     def add(self, event: Event) -> None:

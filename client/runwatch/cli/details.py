@@ -6,11 +6,11 @@ import textwrap
 from collections.abc import Iterable
 from decimal import Decimal
 
-from google.protobuf import json_format
 from google.protobuf.struct_pb2 import Value
 from google.protobuf.timestamp_pb2 import Timestamp
 from rich.text import Text
 
+from runwatch._values import from_json
 from runwatch.cli import screen, words
 from runwatch.cli.output import inert
 from runwatch.v1 import operation_pb2 as pb
@@ -24,8 +24,12 @@ _LABEL_WIDTH = 10
 _LONGEST_JSON = 400
 
 
-def show_operation(operation: pb.Operation, scope_flags: str) -> None:
+def show_outcome(operation: pb.Operation, scope_flags: str) -> None:
     _show([*_outcome(operation), ("Next", _next(operation, scope_flags))])
+
+
+def show_operation(operation: pb.Operation, scope_flags: str) -> None:
+    show_outcome(operation, scope_flags)
     print()
     _show([*_identity(operation), *_history(operation), *_products(operation)])
 
@@ -155,5 +159,5 @@ def _approval(approval: run_pb2.Approval) -> str:
 def _json(value: Value) -> str:
     if not value.WhichOneof("kind"):
         return ""
-    whole = json.dumps(json_format.MessageToDict(value), ensure_ascii=False, sort_keys=True)
+    whole = json.dumps(from_json(value), ensure_ascii=False)
     return whole if len(whole) <= _LONGEST_JSON else f"{whole[:_LONGEST_JSON]}... (--json has all)"

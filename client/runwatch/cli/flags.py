@@ -52,9 +52,14 @@ def duration(name: str, help: str, panel: str | None = None) -> Any:
     return option(name, "DURATION", help, panel, parser=durations.seconds)
 
 
-def trimmed(text: str) -> str:
-    """Ids are pasted with spaces around them, and read from files with CRLF."""
-    return text.strip()
+def trimmed(text: str | None) -> Any:
+    """Ids are pasted with spaces around them, and read from files with a BOM and CRLF."""
+    if text is None:
+        return None
+    if not (cleaned := text.lstrip("\ufeff").strip()):
+        # An unset shell variable must not widen a filter to everything.
+        raise typer.BadParameter("it is empty")
+    return cleaned
 
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="The operation's id.", callback=trimmed)]

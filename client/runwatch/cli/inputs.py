@@ -1,4 +1,4 @@
-"""States, times, tags and JSON as people type or save them."""
+"""States, times, money, tags and JSON as people type or save them."""
 
 import json
 import re
@@ -24,28 +24,26 @@ _LARGEST_FILE = 16 * 2**20
 
 
 def states(values: Iterable[str]) -> list[str]:
-    return [_choice(text, STATES, "state") for text in _split(values)]
+    return [_choice(text, STATES, "state", "--state") for text in _split(values)]
 
 
 def kinds(values: Iterable[str]) -> list[str]:
     return [kind(text) for text in _split(values)]
 
 
-def kind(text: str) -> str:
-    return _choice(text, KINDS, "kind")
+def kind(text: str, hint: str = "--kind") -> str:
+    return _choice(text, KINDS, "kind", hint)
 
 
 def _split(values: Iterable[str]) -> list[str]:
     return [part for value in values for part in value.strip(", ").split(",")]
 
 
-def _choice(text: str, choices: tuple[str, ...], noun: str) -> str:
+def _choice(text: str, choices: tuple[str, ...], noun: str, hint: str) -> str:
     letters = re.sub(r"[\s_-]", "", text.lower()).removeprefix(noun)
     known = {choice.replace("_", ""): choice for choice in choices} | _OTHER_SPELLINGS
     if known.get(letters) not in choices:
-        raise typer.BadParameter(
-            f"{text!r} is not one of {', '.join(choices)}", param_hint=f"--{noun}"
-        )
+        raise typer.BadParameter(f"{text!r} is not one of {', '.join(choices)}", param_hint=hint)
     return known[letters]
 
 
@@ -58,6 +56,17 @@ def tags(values: Iterable[str]) -> dict[str, str]:
         if found.setdefault(key, value) != value:
             raise typer.BadParameter(f"{key!r} has two values; keep one", param_hint="--tag")
     return found
+
+
+def money(text: str) -> str:
+    """Checked here too, since `exec` sends its rate only after it has made its job."""
+    amount = text.strip().removeprefix("$").lstrip()
+    if not re.fullmatch(r"(?=\.?\d)\d{0,9}(\.\d{0,9}0*)?", amount, re.ASCII):
+        raise typer.BadParameter(
+            f"{text!r} is not an amount such as 1250.50: no sign or comma, and at most nine "
+            "digits on each side of the point"
+        )
+    return amount
 
 
 def moment(text: str) -> datetime:

@@ -1,7 +1,7 @@
 """Operations and events, one to a line."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import islice
 
 from rich.text import Text
@@ -15,7 +15,8 @@ _PAGE = 1000
 _WIDE = 100
 
 
-def show_operations(operations: Iterable[Operation], *, scopes: bool) -> None:
+def show_operations(operations: Iterable[Operation], *, scopes: bool) -> bool:
+    """False if there were none."""
     width = screen.console().width if sys.stdout.isatty() else sys.maxsize
     wide = width >= _WIDE
     headings = ["SCOPE" * scopes, "ID", "KIND" * wide, "NAME", "STATE", "COST", "AGE", "DETAIL"]
@@ -24,6 +25,7 @@ def show_operations(operations: Iterable[Operation], *, scopes: bool) -> None:
     while page := list(islice(rows, _PAGE)):
         screen.show(screen.columns(top + page, right=(5, 6)), cut=True)
         top = []
+    return not top
 
 
 def _row(operation: Operation, scopes: bool, width: int) -> list[Text]:
@@ -41,28 +43,32 @@ def _row(operation: Operation, scopes: bool, width: int) -> list[Text]:
     ]
 
 
-def show_history(events: Sequence[Event]) -> None:
-    rows = [
-        [
-            Text(words.local_time(event.operation.updated_at), "dim"),
-            Text(words.cause(event)),
-            screen.text(event.actor),
-            screen.state(words.state(event.operation)),
-            Text(words.short_cost(event.operation)),
-            screen.text(words.summary(event.operation)),
-        ]
-        for event in events
+def show_history(events: Iterable[Event]) -> None:
+    narrow = sys.stdout.isatty() and screen.console().width < _WIDE
+    rows = (_event_row(event, narrow) for event in events)
+    while page := list(islice(rows, _PAGE)):
+        screen.show(screen.columns(page, right=(4,)))
+
+
+def _event_row(event: Event, narrow: bool) -> list[Text]:
+    operation = event.operation
+    when = words.local_time(operation.updated_at)
+    return [
+        Text(when[5:19].replace("T", " ") if narrow else when, "dim"),
+        Text(words.cause(event)),
+        screen.text(event.actor),
+        (screen.short_state if narrow else screen.state)(words.state(operation)),
+        Text(words.short_cost(operation)),
+        screen.text(words.summary(operation)),
     ]
-    screen.show(screen.columns(rows, right=(4,)))
 
 
 def event_line(event: Event, *, scopes: bool) -> str:
-    operation = event.operation
-    where = f"{words.scope(operation)}/" * scopes
-    when = words.local_time(operation.updated_at)
-    return f"{when}  {words.cause(event):8}  {where}{operation_line(operation)}"
+    when = words.local_time(event.operation.updated_at)
+    return f"{when}  {words.cause(event):8}  {operation_line(event.operation, scopes=scopes)}"
 
 
-def operation_line(operation: Operation) -> str:
-    parts = (words.state(operation), words.cost(operation), operation.name, words.summary(operation))
-    return "  ".join([operation.id, *filter(None, parts)])
+def operation_line(operation: Operation, *, scopes: bool) -> str:
+    id = f"{words.scope(operation)}/{operation.id}" if scopes else operation.id
+    facts = (f"{id:8}", f"{words.state(operation):9}", f"{words.cost(operation):9}", operation.name)
+    return "  ".join(filter(None, (*facts, words.summary(operation)))).rstrip()

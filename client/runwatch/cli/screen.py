@@ -25,6 +25,11 @@ def console(*, stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
+def is_live(terminal: Console) -> bool:
+    """Whether a table can be redrawn there. Rich alone would trust FORCE_COLOR on a pipe."""
+    return terminal.file.isatty() and terminal.is_interactive
+
+
 def text(content: str, style: str = "") -> Text:
     return Text(inert(content), style)
 

@@ -49,7 +49,9 @@ def scope(operation: pb.Operation) -> str:
 
 def counts(by_state: Mapping[str, int]) -> dict[str, str]:
     return {
-        name: f"{by_state[name]:,} {name.replace('_', ' ')}" for name in STATES if by_state.get(name)
+        name: f"{by_state[name]:,} {name.replace('_', ' ')}"
+        for name in STATES
+        if by_state.get(name)
     }
 
 
@@ -98,7 +100,8 @@ def hourly_rate(operation: pb.Operation) -> Decimal:
 
 def length(seconds: float) -> str:
     """The two largest units: `45s`, `1h30m`."""
-    left, parts = max(0, round(seconds)), []
+    left = max(0, round(seconds))
+    parts: list[str] = []
     for unit, size in _UNITS:
         count, left = divmod(left, size)
         if count or parts:

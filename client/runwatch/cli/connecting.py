@@ -1,0 +1,61 @@
+"""The flags that say which server to call, as whom and in which scope."""
+
+import shlex
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any
+
+import typer
+
+from runwatch._client import Client
+from runwatch._transport.target import setting
+from runwatch.cli.flags import option
+
+# Long enough for a server that is restarting, and short enough for a person with a wrong address.
+_PATIENCE = 3
+_PANEL = "Server (or set RUNWATCH_ADDRESS, RUNWATCH_TOKEN and so on)"
+
+
+@dataclass(frozen=True, repr=False)
+class Server:
+    address: Annotated[
+        str | None, option("--address", "HOST:PORT", "Default: 127.0.0.1:50051.", _PANEL)
+    ] = None
+    token: Annotated[str | None, option("--token", "TOKEN", "An access token.", _PANEL)] = None
+    workspace: Annotated[
+        str | None, option("--workspace", "NAME", "Default: the token's.", _PANEL)
+    ] = None
+    environment: Annotated[
+        str | None, option("--environment", "NAME", "Default: the token's.", _PANEL)
+    ] = None
+    tls: Annotated[
+        bool, typer.Option("--tls", help="Use TLS, with public CAs.", rich_help_panel=_PANEL)
+    ] = False
+    tls_ca: Annotated[
+        str | None, option("--tls-ca", "FILE", "Use TLS, and trust this CA.", _PANEL)
+    ] = None
+    tls_cert: Annotated[
+        str | None, option("--tls-cert", "FILE", "A client certificate.", _PANEL)
+    ] = None
+    tls_key: Annotated[str | None, option("--tls-key", "FILE", "Its private key.", _PANEL)] = None
+
+    def options(self) -> dict[str, Any]:
+        """The client's keywords. It reads the variables itself, for what is left out."""
+        return asdict(self) | {"tls": self.tls or None}
+
+    def connect(self) -> Client:
+        return Client(**self.options(), retry_for=_PATIENCE)
+
+    @property
+    def many_scopes(self) -> bool:
+        return "*" in (
+            setting(self.workspace, "workspace"),
+            setting(self.environment, "environment"),
+        )
+
+    def as_typed(self) -> str:
+        """For a command that we suggest. The token stays off the screen."""
+        words = []
+        for name, value in asdict(self).items():
+            if value and name != "token":
+                words += [f"--{name.replace('_', '-')}", *([] if value is True else [value])]
+        return shlex.join(words)

@@ -1,0 +1,92 @@
+"""A command in a process group of its own, which still behaves as if a shell had started it."""
+
+import os
+import signal
+import subprocess
+import threading
+import time
+from contextlib import suppress
+
+_PASSED_ON = (
+    *(signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM),
+    *(signal.SIGTSTP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGWINCH),
+)
+
+
+class ProcessGroup:
+    """Make it and wait for it in the main thread. Any thread may end it."""
+
+    def __init__(self, arguments: list[str]) -> None:
+        self.interrupted = False
+        self.ended_by_us = False
+        self._exited = False
+        self._ending = threading.Lock()
+        self._leader = subprocess.Popen(arguments, process_group=0, close_fds=False)
+        # A signal that we were told to ignore, as by nohup, stays ignored.
+        self._handlers = {
+            number: signal.signal(number, self._pass_on)
+            for number in _PASSED_ON
+            if signal.getsignal(number) != signal.SIG_IGN
+        }
+
+    def wait(self) -> int:
+        """The exit code as a shell gives it: 128 + N after signal N."""
+        while os.WIFSTOPPED(status := os.waitpid(self._leader.pid, os.WUNTRACED)[1]):
+            self._attend_to_stop(os.WSTOPSIG(status))
+        code = self._leader.returncode = os.waitstatus_to_exitcode(status)
+        _move_terminal(self._leader.pid, os.getpgrp())
+        with self._ending:
+            self._exited = True
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler)
+        self.interrupted |= code == -signal.SIGINT
+        return code if code >= 0 else 128 - code
+
+    def end(self, kill_after: float) -> None:
+        """SIGTERM to every process in the group, and SIGKILL to those that outstay their time."""
+        with self._ending:
+            if self._exited:
+                return
+            self.ended_by_us = True
+            self._send(signal.SIGTERM)
+            self._send(signal.SIGCONT)
+            kill_at = time.monotonic() + kill_after
+            # Only a parent can wait for a process, and we are the parent of the leader alone.
+            while self._send(0) and time.monotonic() < kill_at:
+                time.sleep(0.02)
+            self._send(signal.SIGKILL)
+
+    def _send(self, number: int) -> bool:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._leader.pid, number)
+            return True
+        return False
+
+    def _pass_on(self, number: int, _frame: object) -> None:
+        self.interrupted |= number == signal.SIGINT
+        self._send(number)
+
+    def _attend_to_stop(self, number: int) -> None:
+        """The command gets the terminal only once it asks, so a pager after us can keep it."""
+        if number == signal.SIGSTOP:
+            return
+        ours, theirs = os.getpgrp(), self._leader.pid
+        if number == signal.SIGTSTP or not _move_terminal(ours, theirs):
+            # Our shell has to see us stop too. This returns at its `fg` or `bg`.
+            had_terminal = _move_terminal(theirs, ours)
+            os.kill(-ours if had_terminal else os.getpid(), signal.SIGSTOP)
+        self._send(signal.SIGCONT)
+
+
+def _move_terminal(holder: int, to: int) -> bool:
+    """False if there is no terminal, or `holder` is not in its foreground."""
+    # A background group that takes the terminal is stopped, unless it blocks SIGTTOU.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTTOU})
+    try:
+        with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
+            if os.tcgetpgrp(terminal.fileno()) == holder:
+                os.tcsetpgrp(terminal.fileno(), to)
+                return True
+        return False
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
