@@ -1,0 +1,122 @@
+"""The work that is ordered, and what is reported about it."""
+
+from dataclasses import dataclass
+
+from runwatch.v1 import operation_pb2 as pb
+
+# The first has more points than a float can count, the second is not metered, and the third
+# keeps running out.
+RICH = {"workspace": "acme", "environment": "main"}
+FREE = {"workspace": "acme", "environment": "test"}
+POOR = {"workspace": "globex", "environment": "main"}
+SCOPES = [RICH, FREE, POOR]
+WORKSPACES = ["acme", "globex"]
+# Workers claim the first; the others are done by whoever creates them.
+QUEUED, TRACKED, RELAYED = "queued", "tracked", "relayed"
+
+
+def duration(seconds):
+    return {"seconds": int(seconds), "nanos": int(seconds % 1 * 1e9)}
+
+
+def decimal(units, places):
+    return f"{units // 10**places}.{units % 10**places:0{places}d}"
+
+
+def new_spec(random, name):
+    policy = {
+        "max_attempts": random.randint(1, 4),
+        "retry_delay": duration(0.05),
+        "cancel_grace": duration(random.choice([0.1, 1])),
+    }
+    # Short enough for the timer to race the worker.
+    if random.random() < 0.1:
+        limit = random.choice(["timeout", "max_runtime", "capacity_wait"])
+        policy[limit] = duration(random.uniform(0.05, 2))
+    if random.random() < 0.05:
+        policy["budget_usd"] = "0.02"
+    spec = {"name": name, "policy": policy, "tags": {"colour": random.choice(["red", "blue"])}}
+    match random.choice(["run", "job", "generation"]):
+        case "run" if name == QUEUED and random.random() < 0.2:
+            return spec | {"run": {"approval": _question(random, "before")}}
+        case "generation":
+            price = decimal(random.randint(1_000_000, 3_000_000), 6)
+            order = {"image_count": random.randint(1, 4), "points_per_image": price}
+            return spec | {"generation": order}
+        case kind:
+            return spec | {kind: {}, "input": {"number_value": random.randrange(1000)}}
+
+
+@dataclass
+class Task:
+    """An operation in the hands of a worker or a relay."""
+
+    id: str
+    scope: dict
+    claim_token: str
+    kind: int
+    state: int
+    images: list[int]
+    steps_left: int
+    ignores_cancel: bool
+    cancel_requested: bool = False
+
+    @classmethod
+    def of(cls, random, operation, claim_token=""):
+        scope = {"workspace": operation.scope.workspace, "environment": operation.scope.environment}
+        count = operation.generation.spec.image_count
+        return cls(
+            operation.id,
+            scope,
+            claim_token,
+            operation.kind,
+            operation.state,
+            # After a retry, some of these are settled already.
+            images=random.sample(range(count), count),
+            steps_left=random.randint(1, 10),
+            ignores_cancel=random.random() < 0.4,
+        )
+
+    @property
+    def address(self):
+        return {"id": self.id, "scope": self.scope, "claim_token": self.claim_token}
+
+    def next_updates(self, random):
+        self.steps_left -= 1
+        if self.cancel_requested and random.random() < 0.7:
+            return [{"cancelled": {}}]
+        if self.state == pb.STATE_AWAITING_APPROVAL:
+            return [{"progress": {"message": "waiting"}}]
+        luck = random.random()
+        if luck < 0.03:
+            return [{"fail": {"code": "flaky", "retryable": luck < 0.025}}]
+        if luck < 0.04:
+            return [{"requeue": {"reason": pb.QUEUE_REASON_VOLUME_BUSY}}]
+        if luck < 0.25:
+            spend = {"key": random.choice("ab"), "cost_usd": decimal(random.randrange(10**7), 9)}
+            return [{"spend": spend}]
+        if self.kind == pb.KIND_JOB and (self.state != pb.STATE_RUNNING or luck < 0.35):
+            rate = decimal(random.randrange(10**11), 9)
+            return [{"machine_up": {"name": "gpu", "cost_per_hour": rate}}, {"start": {}}]
+        if self.kind == pb.KIND_RUN and luck < 0.29:
+            return [{"request_approval": _question(random, f"step{self.steps_left}")}]
+        if self.steps_left >= len(self.images) + 1:
+            checkpoint = {"number_value": self.steps_left}
+            return [{"progress": {"current": self.steps_left}}, {"checkpoint": checkpoint}]
+        return [self._towards_the_end(random)]
+
+    def _towards_the_end(self, random):
+        result = {"number_value": random.randrange(1000)}
+        if self.kind == pb.KIND_RUN:
+            return {"succeed": {"result": result}}
+        if self.kind == pb.KIND_JOB:
+            return {"exit": {"exit_code": random.choice([0, 0, 0, 137]), "result": result}}
+        index = self.images.pop()
+        if random.random() < 0.2:
+            return {"failed_image": {"index": index, "failure": {"code": "blurred"}}}
+        points = random.choice(["", decimal(random.randrange(1_000_000), 6)])
+        return {"image": {"index": index, "url": "image", "points": points}}
+
+
+def _question(random, key):
+    return {"key": key, "prompt": "Go on?", "timeout": duration(random.choice([0.2, 5]))}

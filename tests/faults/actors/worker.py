@@ -1,0 +1,119 @@
+"""A worker that mostly behaves. It also walks away, ignores cancels and uses claims it has lost."""
+
+import time
+from collections import deque
+
+from runwatch.v1 import operation_pb2 as pb
+from tests.faults import stamps
+from tests.faults.actors import work
+
+_HAND = 8
+_HELD = (pb.STATE_STARTING, pb.STATE_RUNNING, pb.STATE_AWAITING_APPROVAL)
+
+
+class Worker:
+    def __init__(self, caller, workspace):
+        self._caller, self._random = caller, caller.random
+        self._everywhere = {"workspace": workspace, "environment": "*"}
+        self._scopes = [scope for scope in work.SCOPES if scope["workspace"] == workspace]
+        self._hand = []
+        self._given_up = deque(maxlen=20)
+        self._answered = deque(maxlen=30)
+
+    def step(self):
+        caller = self._caller
+        for _ in range(min(2, _HAND - len(self._hand))):
+            self._take_work()
+        if self._hand:
+            self._report()
+        if self._hand and caller.chance(0.2):
+            self._heartbeat()
+        if self._hand and caller.chance(0.2):
+            caller.move()
+            task = self._random.choice(self._hand)
+            caller.call("Get", task.scope, id=task.id)
+        if self._hand and caller.chance(0.02):
+            self._give_up(self._random.choice(self._hand))
+        if self._given_up and caller.chance(0.15):
+            self._use_old_claim()
+        if self._answered and caller.chance(0.15):
+            method, scope, fields = self._random.choice(self._answered)
+            caller.call(method, scope, **fields)
+
+    def _take_work(self):
+        caller = self._caller
+        stamp = caller.unique()
+        fields = {"request_id": stamp, "lease": stamps.lease(stamp, self._random.choice([1, 1, 2]))}
+        response = None
+        if caller.chance(0.8):
+            wanted = {"filter": {"names": [work.QUEUED]}, "wait_seconds": int(not self._hand)}
+            response = self._write("Claim", self._everywhere, fields | wanted)
+        elif caller.chance(0.7):
+            spec = stamps.on_spec(work.new_spec(self._random, work.TRACKED), stamp)
+            # A retry would wait for a worker that never comes.
+            spec["policy"] |= {"max_attempts": 1, "timeout": work.duration(10)}
+            scope = self._random.choice(self._scopes)
+            response = self._write("Create", scope, fields | {"spec": spec})
+        if response is not None and response.claim_token:
+            self._hand.append(work.Task.of(self._random, response.operation, response.claim_token))
+
+    def _report(self):
+        tasks = [task for task in self._hand if not self._drags_its_feet(task)]
+        if not tasks:
+            time.sleep(0.05)
+        elif self._caller.chance(0.4):
+            task = self._random.choice(tasks)
+            report = self._next_report(task)
+            response = self._write("Report", report.pop("scope"), report)
+            self._learn(task, response and response.operation)
+        else:
+            reports = [self._next_report(task) for task in tasks]
+            response = self._write("BatchReport", self._everywhere, {"reports": reports})
+            for task, outcome in zip(tasks, response.outcomes, strict=True):
+                self._learn(task, None if outcome.code else outcome)
+
+    def _drags_its_feet(self, task):
+        if task.cancel_requested:
+            return task.ignores_cancel
+        return task.state == pb.STATE_AWAITING_APPROVAL and self._caller.chance(0.7)
+
+    def _next_report(self, task):
+        return task.address | stamps.report(self._caller.unique(), *task.next_updates(self._random))
+
+    def _learn(self, task, status):
+        if status is None or status.state not in _HELD:
+            self._give_up(task)
+        else:
+            task.state, task.cancel_requested = status.state, status.cancel_requested
+            if task.kind == pb.KIND_GENERATION and not task.images:
+                # Only when the answer to a repeat shows another worker's claim.
+                self._give_up(task)
+
+    def _heartbeat(self):
+        tokens = [task.claim_token for task in self._hand]
+        response, _ = self._caller.call("Heartbeat", self._everywhere, claim_tokens=tokens)
+        for task in list(self._hand):
+            task.cancel_requested |= task.claim_token in response.cancel_requested_tokens
+            if task.claim_token in response.lost_tokens:
+                self._give_up(task)
+        if self._caller.chance(0.1):
+            (other,) = set(work.WORKSPACES) - {self._everywhere["workspace"]}
+            self._caller.call("Heartbeat", None, token=other, claim_tokens=tokens)
+
+    def _use_old_claim(self):
+        task = self._random.choice(self._given_up)
+        if self._caller.chance(0.3):
+            self._caller.call("Heartbeat", task.scope, claim_tokens=[task.claim_token])
+        else:
+            report = stamps.report(self._caller.unique(), {"fail": {"code": "late"}})
+            self._caller.call("Report", **task.address, **report)
+
+    def _give_up(self, task):
+        self._hand.remove(task)
+        self._given_up.append(task)
+
+    def _write(self, method, scope, fields):
+        response, _ = self._caller.call(method, scope, **fields)
+        if response is not None and (method != "Claim" or response.claim_token):
+            self._answered.append((method, scope, fields))
+        return response

@@ -1,0 +1,175 @@
+"""Durable, Fresh and Final: what callers were told, against what the log holds."""
+
+import itertools
+
+from runwatch.v1 import operation_pb2 as pb
+from tests.faults.checker.evidence import key_of, reaches, scope_of
+
+FINAL_STATES = {pb.STATE_SUCCEEDED, pb.STATE_FAILED, pb.STATE_CANCELLED, pb.STATE_TIMED_OUT}
+_OUTCOME = ("done", "state", "result", "failure", "cost_usd", "ended_at", "ended_revision")
+
+
+def durable(evidence):
+    yield from _log_is_whole(evidence)
+    yield from _answers_match_effects(evidence)
+    yield from _steering_took_effect(evidence)
+    for call, _, key, revision, operation in evidence.sightings:
+        change = evidence.log.get(revision)
+        if change is None or change.key != key:
+            yield key, f"{call.method} showed it at revision {revision}, which the log lacks"
+        elif operation is not None and not _same(operation, change.operation):
+            yield key, f"{call.method} showed another revision {revision} than the log holds"
+    yield from _lists_are_whole(evidence, after_restart=True)
+
+
+def fresh(evidence):
+    for call, _, key, revision, _ in evidence.sightings:
+        if call.method not in ("Watch", "ListEvents"):
+            yield from _not_behind(call, key, revision, evidence.known(key, call.sent_at))
+    for call in evidence.answered("ListEvents"):
+        if (events := call.response.events) and not call.response.next_page_token:
+            key = key_of(call.request)
+            yield from _not_behind(
+                call, key, events[-1].revision, evidence.known(key, call.sent_at)
+            )
+    first_pages = [call for call in evidence.answered("List") if not call.request.page_token]
+    for call in first_pages + evidence.calls["Watch"]:
+        heads = (r.revision for _, r in call.responses if call.method == "List" or r.synced)
+        for head in itertools.islice(heads, 1):
+            known = evidence.known_head(call.sent_at)
+            yield from _not_behind(call, scope_of(call.request), head, known)
+    for call in evidence.history.calls:
+        if call.reason == "NOT_FOUND" and hasattr(call.request, "id"):
+            key = key_of(call.request)
+            if evidence.known(key, call.sent_at) and not evidence.may_be_deleted(
+                key, call.ended_at
+            ):
+                yield key, f"{call.method} on server {call.server} did not find it"
+    yield from _lists_are_whole(evidence, after_restart=False)
+
+
+def final(evidence):
+    endings = {}
+    for key, story in evidence.stories.items():
+        for change in story:
+            operation = change.operation
+            if operation.done != (operation.state in FINAL_STATES):
+                yield key, f"at revision {change.revision}, `done` contradicts its state"
+            if operation.done and key not in endings:
+                endings[key] = change
+                if operation.ended_revision != change.revision:
+                    yield key, f"it ended at {change.revision}, not at its `ended_revision`"
+            elif key in endings:
+                yield from _unchanged(endings[key], operation, f"revision {change.revision}")
+    for call, _, key, revision, operation in evidence.sightings:
+        if operation is not None and key in endings and revision >= endings[key].revision:
+            yield from _unchanged(endings[key], operation, f"an answer to {call.method}")
+
+
+def _unchanged(ending, operation, where):
+    if operation == ending.operation:
+        return
+    for name in _OUTCOME:
+        if getattr(operation, name) != getattr(ending.operation, name):
+            yield ending.key, f"it ended at revision {ending.revision}; {where} has another {name}"
+
+
+def _not_behind(call, key, revision, known):
+    if revision < known:
+        problem = f"gave revision {revision}, though {known} was answered before it began"
+        yield key, f"{call.method} on server {call.server} {problem}"
+
+
+def _log_is_whole(evidence):
+    previous = 0
+    for event in evidence.history.log:
+        change = evidence.log[event.revision]
+        if event.revision != previous + 1:
+            yield change.key, f"the log goes from revision {previous} to {event.revision}"
+        if event.previous_state != (change.before.state if change.before else 0):
+            yield change.key, f"revision {event.revision} does not build on the one before it"
+        previous = event.revision
+
+
+def _answers_match_effects(evidence):
+    for stamped, writes in evidence.writes.items():
+        answered = next((write for write in writes if write.ok), None)
+        if answered and stamped not in evidence.effects:
+            yield answered.key, f"{answered.call.method} {stamped[1]} was answered, and is lost"
+    for stamped, (change, *_) in evidence.effects.items():
+        if all(write.refused for write in evidence.writes.get(stamped, [])):
+            yield change.key, f"revision {change.revision} was refused, or never asked for"
+
+
+def _steering_took_effect(evidence):
+    for call in evidence.answered("Cancel"):
+        if not _is_stopping(call.response.operation):
+            yield key_of(call.request), "Cancel was answered, and had no effect"
+    for call in evidence.answered("Decide"):
+        decisions = {(a.key, a.decision) for a in call.response.operation.run.approvals}
+        if (call.request.key, call.request.decision) not in decisions:
+            yield key_of(call.request), "Decide was answered, and had no effect"
+    for call in evidence.answered("CancelGroup"):
+        for key in _members(evidence, call, call.request.group_id):
+            by_then = [change for change in evidence.stories[key] if change.at <= call.ended_at]
+            if evidence.known(key, call.sent_at) and not _is_stopping(by_then[-1].operation):
+                yield key, "CancelGroup was answered, and passed it over"
+
+
+def _is_stopping(operation):
+    return operation.done or operation.cancel_requested
+
+
+def _lists_are_whole(evidence, *, after_restart):
+    """Judges the lists of a whole scope or group, whose members cannot leave them."""
+    pages = {call.request.page_token: call for call in evidence.answered("List")}
+    for first in evidence.answered("List"):
+        request = first.request
+        if (
+            request.page_token
+            or request.filter != pb.Filter(group_id=request.filter.group_id)
+            or (first.sent_at > evidence.history.restarted_at) != after_restart
+        ):
+            continue
+        listed, page = {}, first
+        while page:
+            listed |= {key_of(found): found.revision for found in page.response.operations}
+            last, token = page, page.response.next_page_token
+            page = token and pages.get(token)
+        if token:
+            continue
+        for key in _members(evidence, first, request.filter.group_id):
+            change = evidence.as_of(key, first.response.revision)
+            if change is None or listed.get(key, 0) >= change.revision:
+                continue
+            if key in listed or not evidence.may_be_deleted(key, last.ended_at):
+                yield key, f"List on server {first.server} lacks its revision {change.revision}"
+
+
+def _members(evidence, call, group_id):
+    if "groups" not in evidence.memo:
+        groups = evidence.memo["groups"] = {}
+        for key, story in evidence.stories.items():
+            groups.setdefault(story[0].operation.group_id, []).append(key)
+    keys = evidence.memo["groups"].get(group_id, []) if group_id else evidence.stories
+    return [key for key in keys if reaches(call, key)]
+
+
+def _same(shown, logged):
+    return shown == logged or _lasting(shown) == _lasting(logged)
+
+
+def _lasting(shown):
+    """Without what changes between events, or what only some reads fill in."""
+    operation = pb.Operation()
+    operation.CopyFrom(shown)
+    operation.ClearField("input")
+    if operation.HasField("holder"):
+        operation.holder.ClearField("last_heard_at")
+        operation.holder.ClearField("expires_at")
+    if operation.HasField("generation"):
+        operation.generation.ClearField("credits_remaining")
+    if (machines := operation.job.machines) and not machines[-1].HasField("down_at"):
+        operation.ClearField("cost_usd")
+        operation.attempts[-1].ClearField("cost_usd")
+    return operation

@@ -1,0 +1,174 @@
+"""Gapless and Resumable: each stream, against the part of the log that it asked for."""
+
+from bisect import bisect_right
+
+from runwatch.v1.event_pb2 import CAUSE_SNAPSHOT
+from tests.faults.checker.durability import FINAL_STATES
+from tests.faults.checker.evidence import key_of, reaches, scope_of
+
+
+def gapless(evidence):
+    for call in evidence.calls["Watch"]:
+        yield from _snapshot_is_whole(evidence, call)
+        yield from _ending_is_named(evidence, call)
+        for at_seam, key, problem in _differences(evidence, call):
+            if not at_seam:
+                yield key, problem
+
+
+def resumable(evidence):
+    """The watchers resume only from what a server gave them."""
+    log_ids = set()
+    for call in evidence.calls["Watch"]:
+        request = call.request
+        log_ids.update(response.log_id for _, response in call.responses)
+        for at_seam, key, problem in _differences(evidence, call):
+            if at_seam:
+                yield key, f"resumed after {request.after_revision}, {problem}"
+        resumed = request.HasField("after_revision") and not call.responses
+        if resumed and call.refused and not _is_compacted(evidence, call, request.after_revision):
+            problem = f"server {call.server} refused to resume after {request.after_revision}"
+            yield scope_of(request), f"{problem}: {call.reason}"
+    if len(log_ids) > 1:
+        yield ("*", "*"), f"one log went by {len(log_ids)} ids"
+
+
+def _differences(evidence, call):
+    """The first place where a stream leaves the log, and whether that is where it resumed."""
+    request, watch = call.request, f"a watch on server {call.server}"
+    wanted = _matching(evidence, call)
+    at_seam = request.HasField("after_revision")
+    cursor = request.after_revision if at_seam else None
+    for _, response in call.responses:
+        live = [event for event in response.events if event.cause != CAUSE_SNAPSHOT]
+        if cursor is None:
+            if not response.HasField("revision") and not live:
+                continue
+            cursor = live[0].revision - 1 if live else response.revision
+        position = bisect_right(wanted, cursor)
+        due = iter(wanted[position : bisect_right(wanted, response.revision)])
+        for event in live:
+            revision = next(due, None)
+            if revision is not None and revision < event.revision:
+                yield at_seam, evidence.log[revision].key, f"{watch} skipped revision {revision}"
+                return
+            if revision != event.revision or event != evidence.log[revision].event:
+                problem = f"sent revision {event.revision} twice, out of order, altered or unasked"
+                yield at_seam, key_of(event.operation), f"{watch} {problem}"
+                return
+            at_seam = False
+        if (revision := next(due, None)) is not None:
+            problem = f"said it had reached {response.revision} without sending {revision}"
+            yield at_seam, evidence.log[revision].key, f"{watch} {problem}"
+            return
+        if response.revision < cursor:
+            yield at_seam, scope_of(request), f"{watch} went back to {response.revision}"
+            return
+        cursor = response.revision
+
+
+def _snapshot_is_whole(evidence, call):
+    request, watch = call.request, f"a snapshot on server {call.server}"
+    completed = next(((at, r) for at, r in call.responses if r.HasField("revision")), None)
+    if request.HasField("after_revision") or completed is None:
+        return
+    at, response = completed
+    live = [event.revision for event in response.events if event.cause != CAUSE_SNAPSHOT]
+    as_of = live[0] - 1 if live else response.revision
+    synced_at = next((r.revision for _, r in call.responses if r.synced), None)
+    sent = set()
+    for event in (event for _, r in call.responses for event in r.events):
+        if event.cause == CAUSE_SNAPSHOT:
+            key = key_of(event.operation)
+            change = evidence.as_of(key, as_of)
+            if key in sent or change is None or change.revision != event.revision:
+                yield key, f"{watch} as of {as_of} has it twice, or at the wrong revision"
+            elif not _in_snapshot(request, change.operation):
+                yield key, f"{watch} holds it unasked"
+            sent.add(key)
+    for key, story in evidence.stories.items():
+        if key in sent or story[0].revision > as_of or not reaches(call, key):
+            continue
+        change = evidence.as_of(key, as_of)
+        if not _in_snapshot(request, change.operation) or evidence.may_be_deleted(key, at):
+            continue
+        # One that changed while the pages were read arrives as an event, before `synced`.
+        following = next((later for later in story if later.revision > as_of), None)
+        if (
+            request.endings_only
+            or following is None
+            or following.at > at
+            or following.revision > (synced_at or following.revision)
+        ):
+            yield key, f"{watch} as of revision {as_of} lacks it"
+
+
+def _ending_is_named(evidence, call):
+    request, watch = call.request, f"a watch on server {call.server}"
+    key = (*scope_of(request), *request.filter.ids[:1])
+    cursors = [r.revision for _, r in call.responses if r.HasField("revision")]
+    if request.until_done:
+        last = _matching(evidence, call)[-1:]
+        if call.ok and cursors[-1:] < last:
+            yield key, f"{watch} ended before revision {last[0]}"
+        elif not call.ok and call.sent_at > evidence.history.calm_at:
+            yield key, f"{watch} never told of the ending, with no fault to excuse it"
+    elif call.ok:
+        yield key, f"{watch} ended without a reason"
+    elif call.refused and cursors and not _is_compacted(evidence, call, cursors[-1]):
+        yield key, f"{watch} ended at revision {cursors[-1]} with an untrue {call.reason}"
+
+
+def _is_compacted(evidence, call, cursor):
+    following = evidence.log.get(cursor + 1)
+    return (
+        call.reason == "REVISION_COMPACTED"
+        and following is not None
+        and following.at + evidence.history.keep_events < call.ended_at
+    )
+
+
+def _matching(evidence, call):
+    request = call.request
+    asked = (call.token, scope_of(request), str(request.filter), request.endings_only)
+    if asked not in evidence.memo:
+        evidence.memo[asked] = sorted(
+            change.revision
+            for key, story in evidence.stories.items()
+            if reaches(call, key) and _describes(request.filter, story[0].operation)
+            for change in story
+            if _concerns(request, change)
+        )
+    return evidence.memo[asked]
+
+
+def _describes(filter, operation):
+    return (
+        (not filter.ids or operation.id in filter.ids)
+        and (not filter.kinds or operation.kind in filter.kinds)
+        and (not filter.names or operation.name in filter.names)
+        and filter.group_id in ("", operation.group_id)
+        and all(operation.tags.get(name) == value for name, value in filter.tags.items())
+    )
+
+
+def _allows(filter, state):
+    return (not filter.states or state in filter.states) and (
+        not filter.HasField("done") or filter.done == (state in FINAL_STATES)
+    )
+
+
+def _concerns(request, change):
+    before, after = change.before, change.operation
+    if request.endings_only and (not after.done or (before is not None and before.done)):
+        return False
+    return any(_allows(request.filter, it.state) for it in (before, after) if it is not None)
+
+
+def _in_snapshot(request, operation):
+    filter = request.filter
+    if request.endings_only:
+        wanted = operation.done
+    else:
+        wanted = not operation.done or filter.ids or filter.group_id or filter.states or filter.done
+    return wanted and _allows(filter, operation.state) and _describes(filter, operation)

@@ -1,0 +1,143 @@
+"""What a round leaves on disk: every request, answer and event, and the faults between them.
+
+Each process appends to a file of its own, unbuffered, so `kill -9` loses nothing that it acted
+on. Times are microseconds on the machine's clock, which the servers' timestamps share.
+"""
+
+import itertools
+import json
+import math
+import time
+from base64 import b64decode, b64encode
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from google.protobuf.message import Message
+from google.protobuf.message_factory import GetMessageClass
+
+from runwatch.v1.event_pb2 import Event
+from tests.support.api import METHODS
+
+SECOND = 1_000_000
+REQUESTS = {name: GetMessageClass(method.input_type) for name, method in METHODS.items()}
+RESPONSES = {name: GetMessageClass(method.output_type) for name, method in METHODS.items()}
+# After these, a write may or may not have happened. The first is gRPC's own, with no reason.
+UNDECIDED = {"", "STORE_UNAVAILABLE", "SHUTTING_DOWN", "OVERLOADED"}
+
+
+def now():
+    return time.time_ns() // 1000
+
+
+@dataclass(slots=True)
+class Call:
+    """One sending of one request. A retry is another call."""
+
+    method: str
+    # The token's name, which is also the one workspace that it may use.
+    token: str
+    server: int
+    request: Message
+    sent_at: int
+    # Each with the time of its arrival.
+    responses: list[tuple[int, Message]] = field(default_factory=list)
+    # These stay as they are if the caller died or hung up first.
+    ended_at: float = math.inf
+    code: str = ""
+    reason: str = ""
+    message: str = ""
+
+    @property
+    def ok(self):
+        return self.code == "OK"
+
+    @property
+    def refused(self):
+        return self.reason not in UNDECIDED
+
+    @property
+    def response(self):
+        return self.responses[0][1]
+
+
+class Fault(NamedTuple):
+    kind: str
+    target: str
+    began_at: int
+    ended_at: int
+
+
+@dataclass
+class History:
+    calls: list[Call]
+    # Read from the database itself at the end, with what retention had removed.
+    log: list[Event]
+    faults: list[Fault]
+    keep_events: int
+    keep_operations: int
+    # The faults were over and the workers dead.
+    calm_at: int
+    # The servers had had their time to move the dead workers' operations on.
+    settled_at: int
+    # Everything had been killed once more, so later reads show what was on disk.
+    restarted_at: int
+
+
+class Recorder:
+    def __init__(self, folder, name):
+        self._file = (folder / f"{name}.calls").open("xb", buffering=0)
+        self._numbers = itertools.count()
+
+    def close(self):
+        self._file.close()
+
+    def sent(self, method, token, server, request):
+        number = next(self._numbers)
+        self._write(number, "sent", method, token, server, _text(request))
+        return number
+
+    def received(self, number, response):
+        self._write(number, "received", _text(response))
+
+    def ended(self, number, code, reason="", message=""):
+        self._write(number, "ended", code, reason, message)
+
+    def _write(self, number, *entry):
+        self._file.write(json.dumps([number, now(), *entry]).encode() + b"\n")
+
+
+def save_outcome(folder, log, **facts):
+    (folder / "events").write_text("".join(f"{_text(body)}\n" for body in log))
+    (folder / "facts.json").write_text(json.dumps(facts))
+
+
+def load(folder):
+    calls = [call for path in sorted(folder.glob("*.calls")) for call in _read_calls(path)]
+    calls.sort(key=lambda call: call.sent_at)
+    with (folder / "events").open() as lines:
+        log = [Event.FromString(b64decode(line)) for line in lines]
+    facts = json.loads((folder / "facts.json").read_text())
+    facts["faults"] = [Fault(*fault) for fault in facts["faults"]]
+    return History(calls, log, **facts)
+
+
+def _read_calls(path):
+    calls = {}
+    with path.open() as lines:
+        # A process that is killed may leave half a line.
+        for line in filter(lambda line: line.endswith("\n"), lines):
+            match json.loads(line):
+                case [number, at, "sent", method, token, server, body]:
+                    request = REQUESTS[method].FromString(b64decode(body))
+                    calls[number] = Call(method, token, server, request, at)
+                case [number, at, "received", body]:
+                    call = calls[number]
+                    call.responses.append((at, RESPONSES[call.method].FromString(b64decode(body))))
+                case [number, at, "ended", *status]:
+                    call = calls[number]
+                    call.ended_at, call.code, call.reason, call.message = at, *status
+    return calls.values()
+
+
+def _text(body):
+    return b64encode(body).decode()

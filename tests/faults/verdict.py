@@ -1,0 +1,97 @@
+"""Judges a round's folder. `python -m tests.faults.verdict FOLDER [ID]` does so again."""
+
+import argparse
+import sys
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from google.protobuf.text_format import MessageToString
+
+from runwatch.v1.event_pb2 import CAUSE_TIMER
+from tests.faults import checker, history
+
+
+@dataclass
+class Verdict:
+    problems: list[str]
+    faults: Counter
+    # What the round exercised, so that an idle one cannot pass for a sound one.
+    figures: Counter
+    refusals: Counter
+
+
+def judge(folder):
+    recorded = history.load(folder)
+    problems = [str(violation) for violation in checker.check(recorded)]
+    problems += [
+        f"{path} holds a traceback"
+        for path in sorted(folder.glob("*.log"))
+        if b"Traceback" in path.read_bytes()
+    ]
+    calls = recorded.calls
+    watches = [call for call in calls if call.method == "Watch" and call.responses]
+    by_timers = [event for event in recorded.log if event.cause == CAUSE_TIMER]
+    figures = {
+        "writes": len(recorded.log) - len(by_timers),
+        "operations": sum(not event.previous_state for event in recorded.log),
+        "timers fired": len(by_timers),
+        "leases lost": sum(
+            attempt.failure.code == "worker_lost"
+            for event in by_timers
+            for attempt in event.operation.attempts[-1:]
+        ),
+        "calls": len(calls),
+        "calls with an unknown outcome": sum(
+            call.method != "Watch" and not (call.ok or call.refused) for call in calls
+        ),
+        "watches resumed": sum(call.request.HasField("after_revision") for call in watches),
+        "events watched": sum(len(r.events) for call in watches for _, r in call.responses),
+    }
+    return Verdict(
+        problems,
+        Counter(fault.kind for fault in recorded.faults),
+        Counter(figures),
+        Counter(call.reason for call in calls if call.reason),
+    )
+
+
+def story(recorded, id):
+    """The faults, and every event and call that mentions an operation, in the order of time."""
+    lines = [(fault.began_at, str(fault)) for fault in recorded.faults]
+    for event in recorded.log:
+        if event.operation.id == id:
+            lines.append((event.operation.updated_at.ToMicroseconds(), f"log: {_line(event)}"))
+    for call in recorded.calls:
+        where = f"{call.method} on server {call.server}"
+        if asked := id.encode() in call.request.SerializeToString():
+            lines.append((call.sent_at, f"{where} sent: {_line(call.request)}"))
+        for at, response in call.responses:
+            if asked or id.encode() in response.SerializeToString():
+                lines.append((at, f"{where} received: {_line(response)}"))
+        if asked and call.code not in ("", "OK"):
+            lines.append((call.ended_at, f"{where} failed: {call.code} {call.message}"))
+    return [f"{at} {text}" for at, text in sorted(lines)]
+
+
+def _line(message):
+    return MessageToString(message, as_one_line=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.faults.verdict")
+    parser.add_argument("folder", type=Path, help="the history that a failed round left")
+    parser.add_argument("id", nargs="?", help="print what happened to this operation instead")
+    options = parser.parse_args()
+    if not (options.folder / "facts.json").exists():
+        parser.error(f"{options.folder} holds no history of a round that reached its end")
+    if options.id:
+        print("\n".join(story(history.load(options.folder), options.id.rpartition("/")[2])))
+        return 0
+    problems = judge(options.folder).problems
+    print("\n".join(problems) or "No violation.")
+    return 1 if problems else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
