@@ -162,7 +162,7 @@ async def test_a_server_restart_fails_no_healthy_worker(connect, start_server, s
 
 @slow
 async def test_a_claim_outlasts_resets_and_a_stalled_connection(connect, server, boss):
-    with Proxy(server.address) as proxy:
+    with Proxy(server.port) as proxy:
         async with within(connect(proxy.address).track(id="t", lease=4)) as op:
             for _ in range(3):
                 proxy.reset()
