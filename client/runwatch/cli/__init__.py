@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from runwatch._errors import CallError, Error
+from runwatch._errors import CallError, Error, InvalidField, LimitExceeded
 from runwatch.cli import (
     complaints,
     executing,
@@ -97,12 +97,9 @@ def _run(words: list[str]) -> int:
         if error.format_message():
             remark(complaints.about_usage(error))
         return exits.USAGE
-    except UnicodeEncodeError as error:
-        remark(f"{error.object!r} is not valid text; write it in UTF-8")
-        return exits.USAGE
     except CallError as error:
         remark(complaints.about_call(error))
-        return exits.CALL_FAILED
+        return exits.USAGE if isinstance(error, InvalidField | LimitExceeded) else exits.CALL_FAILED
     except Error as error:
         remark(str(error))
         return exits.UNSUCCESSFUL

@@ -22,6 +22,15 @@ _FLAGS = {
     "tls_cert": "--tls-cert",
     "tls_key": "--tls-key",
 }
+# gRPC tells these apart only in its text. Any other cause is shown as it stands.
+_CAUSES = {
+    "connection refused": "nothing listens there; run `runwatch serve`, or set --address",
+    "errors resolving|dns resolution": "that is no known HOST:PORT; check --address",
+    "wrong_version_number": "it does not speak TLS; leave out the --tls flags",
+    "certificate_verify_failed": "its certificate is not trusted; name its CA with --tls-ca",
+    "socket closed|reset by peer": "it hung up; it may need --tls, --tls-ca or --tls-cert",
+    "deadline exceeded|does not answer": "it does not answer; check --address and the network",
+}
 _API_PATH = re.compile(r"^(?:(?:spec|filter|scope|policy|generation|run)\.)+")
 
 
@@ -32,12 +41,12 @@ def about_usage(error: Any) -> str:
 
 def about_call(error: CallError) -> str:
     if isinstance(error, Unreachable):
-        # gRPC's account ends with the part that a person can use.
-        cause = error.metadata["cause"].rpartition(": ")[2].strip(" .")
-        return (
-            f"cannot reach a Runwatch server at {error.metadata['address']} ({cause}); start one "
-            "with `runwatch serve`, or check --address (RUNWATCH_ADDRESS) and --tls"
+        cause = error.metadata["cause"]
+        advice = next(
+            (advice for sign, advice in _CAUSES.items() if re.search(sign, cause, re.IGNORECASE)),
+            f"{cause}; check --address, and whether it needs --tls or --tls-cert",
         )
+        return f"cannot reach a Runwatch server at {error.metadata['address']}: {advice}"
     if isinstance(error, BadToken):
         return (
             "the token is missing, unknown or revoked; pass one from `runwatch token create` "

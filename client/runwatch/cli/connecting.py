@@ -1,5 +1,6 @@
 """The flags that say which server to call, as whom and in which scope."""
 
+import os
 import shlex
 from dataclasses import asdict, dataclass
 from typing import Annotated, Any
@@ -43,6 +44,8 @@ class Server:
         return asdict(self) | {"tls": self.tls or None}
 
     def connect(self) -> Client:
+        # gRPC would log each failed handshake. putenv spares os.environ, which `exec` passes on.
+        os.putenv("GRPC_VERBOSITY", os.environ.get("GRPC_VERBOSITY", "NONE"))
         return Client(**self.options(), retry_for=_PATIENCE)
 
     @property

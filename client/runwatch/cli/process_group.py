@@ -21,7 +21,7 @@ class ProcessGroup:
         self.ended_by_us = False
         self._exited = False
         self._ending = threading.Lock()
-        self._leader = subprocess.Popen(arguments, process_group=0, close_fds=False)
+        self._leader = subprocess.Popen(arguments, process_group=0, close_fds=False, env=os.environ)
         # A signal that we were told to ignore, as by nohup, stays ignored.
         self._handlers = {
             number: signal.signal(number, self._pass_on)

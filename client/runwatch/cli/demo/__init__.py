@@ -11,6 +11,7 @@ from runwatch._client import Client
 from runwatch._errors import Error
 from runwatch.cli import listings, screen, words
 from runwatch.cli.board import Board
+from runwatch.cli.connecting import Server
 from runwatch.cli.demo import story
 from runwatch.cli.demo.server import temporary_server
 from runwatch.cli.output import say
@@ -23,7 +24,7 @@ def show() -> None:
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda number, _: sys.exit(128 + number))
     say("Starting a Runwatch server on a temporary database...")
-    with temporary_server() as address, Client(address) as rw:
+    with temporary_server() as address, Server(address).connect() as rw:
         say(f"It listens on {address}. One Watch shows all that follows; nothing polls.")
         print()
         story.create_work(rw)
