@@ -1,0 +1,36 @@
+import pytest
+from anyio.from_thread import start_blocking_portal
+
+from tests.interop.mcp_tools.agents import bearer, http_process, over_http, over_stdio
+
+
+@pytest.fixture(scope="package")
+def portal():
+    with start_blocking_portal() as portal:
+        yield portal
+
+
+@pytest.fixture(scope="package")
+def gateway(guarded, tmp_path_factory):
+    """Its own token and scope are there to be misused, and must not be."""
+    with http_process(
+        tmp_path_factory.mktemp("gateway"),
+        guarded.address,
+        RUNWATCH_TOKEN=guarded.tokens.acme,
+        RUNWATCH_WORKSPACE="acme-labs",
+    ) as process:
+        yield process
+
+
+@pytest.fixture(scope="package", params=["stdio-auto", "stdio-legacy", "http-auto", "http-legacy"])
+def agent(request, portal, guarded):
+    """Acts as acme. The protocol of 2026 and the earlier ones cancel in different ways."""
+    transport, mode = request.param.split("-")
+    if transport == "stdio":
+        connection = over_stdio(portal, guarded.address, mode, RUNWATCH_TOKEN=guarded.tokens.acme)
+    else:
+        url = request.getfixturevalue("gateway").url
+        connection = over_http(portal, url, mode, bearer(guarded.tokens.acme))
+    with connection as agent:
+        assert (agent.client.protocol_version < "2026") == (mode == "legacy")
+        yield agent
