@@ -8,6 +8,7 @@ import inspect
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, get_args
 
+from runwatch._arguments import SYMPTOMS, blame, explained
 from runwatch._transport.blocking import drive
 
 P = ParamSpec("P")
@@ -46,7 +47,11 @@ def blocking(
     function: Callable[Concatenate[C, P], Coroutine[Any, Any, R]],
 ) -> Callable[Concatenate[HasCore[C], P], R]:
     def method(self: HasCore[C], /, *args: P.args, **options: P.kwargs) -> R:
-        return drive(function(self._core, *args, **options))
+        try:
+            return drive(function(self._core, *args, **options))
+        except SYMPTOMS:
+            blame(method, (self, *args), options)
+            raise
 
     return described_as(function, method)
 
@@ -55,7 +60,11 @@ def awaited(
     function: Callable[Concatenate[C, P], Coroutine[Any, Any, R]],
 ) -> Callable[Concatenate[HasCore[C], P], Coroutine[Any, Any, R]]:
     async def method(self: HasCore[C], /, *args: P.args, **options: P.kwargs) -> R:
-        return await function(self._core, *args, **options)
+        try:
+            return await function(self._core, *args, **options)
+        except SYMPTOMS:
+            blame(method, (self, *args), options)
+            raise
 
     return described_as(function, method)
 
@@ -64,7 +73,7 @@ def direct(function: Callable[Concatenate[C, P], R]) -> Callable[Concatenate[Has
     def method(self: HasCore[C], /, *args: P.args, **options: P.kwargs) -> R:
         return function(self._core, *args, **options)
 
-    return described_as(function, method)
+    return explained(described_as(function, method))
 
 
 def iterating(
@@ -74,7 +83,8 @@ def iterating(
         return _iterate(function(self._core, *args, **options))
 
     item = get_args(inspect.signature(function).return_annotation)[0]
-    return described_as(function, method, returns=Generator[item, None, None])  # type: ignore[valid-type]
+    returns = Generator[item, None, None]  # type: ignore[valid-type]
+    return explained(described_as(function, method, returns=returns))
 
 
 def _iterate(items: AsyncGenerator[R, None]) -> Generator[R, None, None]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from runwatch import _values as values
+from runwatch._arguments import explained
 from runwatch._snapshots.fields import Snapshot
 from runwatch._snapshots.parts import Policy
 from runwatch._values import Money, Seconds
@@ -20,6 +21,7 @@ class Spec(Snapshot[OperationSpec]):
         return f"Spec.{spec.WhichOneof('kind')}({spec.name!r}, id={spec.id!r})"
 
     @staticmethod
+    @explained
     def run(
         name: str = "",
         *,
@@ -42,6 +44,7 @@ class Spec(Snapshot[OperationSpec]):
         return Spec(spec)
 
     @staticmethod
+    @explained
     def job(
         name: str = "",
         *,
@@ -57,6 +60,7 @@ class Spec(Snapshot[OperationSpec]):
         return Spec(spec)
 
     @staticmethod
+    @explained
     def generation(
         name: str = "",
         *,
@@ -82,7 +86,8 @@ class Spec(Snapshot[OperationSpec]):
         if not isinstance(parameters, Mapping | None):
             raise values.invalid("parameters", "must be a dict")
         contract = OutputContract(mime_type=mime_type, width=width, height=height)
-        lineage = Lineage(parent_id=parent_id, source_refs=values.several(source_refs))
+        sources = values.several(source_refs, "source_refs")
+        lineage = Lineage(parent_id=parent_id, source_refs=sources)
         order = GenerationSpec(
             image_count=image_count,
             points_per_image=values.to_money(points_per_image, "points_per_image"),
@@ -112,5 +117,5 @@ def common(
         group_id=group,
         tags=values.to_tags(tags),
         input=values.optional_json(input, "input"),
-        policy=policy._message if policy else None,
+        policy=None if policy is None else policy._message,
     )

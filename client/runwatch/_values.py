@@ -5,10 +5,9 @@ import re
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from typing import Any
+from typing import Any, Protocol
 
 from google.protobuf.duration_pb2 import Duration
-from google.protobuf.internal.enum_type_wrapper import EnumTypeWrapper
 from google.protobuf.struct_pb2 import NULL_VALUE, Struct, Value
 from google.protobuf.timestamp_pb2 import Timestamp
 
@@ -29,6 +28,22 @@ def invalid(field: str, problem: str) -> InvalidField:
     return InvalidField(f"{field} {problem}", field=field)
 
 
+def wrong_type(field: str, value: object, wanted: str) -> InvalidField:
+    found = "None" if value is None else f"of type {type(value).__name__}"
+    hint = ", such as its .id" if "str" in wanted and hasattr(value, "id") else ""
+    return invalid(field, f"is {found}; pass {wanted}{hint}")
+
+
+def require_unicode(text: object, field: str) -> str:
+    if not isinstance(text, str):
+        raise wrong_type(field, text, "str")
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise invalid(field, "holds a lone surrogate, which is not Unicode text") from None
+    return text
+
+
 def to_json(value: Any, field: str) -> Value:
     message = Value()
     _fill(message, value, field, _JSON_DEPTH)
@@ -45,10 +60,7 @@ def _fill(message: Value, value: Any, field: str, depth_left: int) -> None:
     elif isinstance(value, bool):
         message.bool_value = value
     elif isinstance(value, str):
-        try:
-            message.string_value = value
-        except ValueError:
-            raise invalid(field, "holds a lone surrogate, which is not Unicode text") from None
+        message.string_value = require_unicode(value, field)
     elif isinstance(value, int):
         if abs(value) > _EXACT_INTEGERS:
             raise invalid(field, "is an integer beyond 2^53, which would be rounded; send a string")
@@ -58,9 +70,7 @@ def _fill(message: Value, value: Any, field: str, depth_left: int) -> None:
             raise invalid(field, f"is {value}, which JSON cannot hold; send a string")
         message.number_value = value
     elif not isinstance(value, Mapping | list | tuple):
-        raise invalid(
-            field, f"is a {type(value).__name__}, which JSON cannot hold; convert it, say by str()"
-        )
+        raise wrong_type(field, value, "JSON: a dict, list, text, number, bool or None")
     elif not depth_left:
         raise LimitExceeded(f"{field} is nested over {_JSON_DEPTH} deep; flatten it", field=field)
     elif isinstance(value, Mapping):
@@ -68,7 +78,8 @@ def _fill(message: Value, value: Any, field: str, depth_left: int) -> None:
         for key, item in value.items():
             if not isinstance(key, str):
                 raise invalid(field, f"has the key {key!r}; JSON's keys are strings")
-            _fill(message.struct_value.fields[key], item, f"{field}.{key}", depth_left - 1)
+            entry = message.struct_value.fields[require_unicode(key, field)]
+            _fill(entry, item, f"{field}.{key}", depth_left - 1)
     else:
         message.list_value.SetInParent()
         for position, item in enumerate(value):
@@ -137,7 +148,10 @@ def to_timestamp(moment: datetime | None, field: str) -> Timestamp | None:
     if not isinstance(moment, datetime):
         raise invalid(field, f"is {moment!r}; pass a datetime")
     timestamp = Timestamp()
-    timestamp.FromDatetime(moment.astimezone(UTC))
+    try:
+        timestamp.FromDatetime(moment.astimezone(UTC))
+    except (ValueError, OverflowError):
+        raise invalid(field, f"is {moment}, which is out of range") from None
     return timestamp
 
 
@@ -152,22 +166,29 @@ def to_text(text: str) -> str:
 
 def to_tags(tags: Mapping[str, str] | None) -> Mapping[str, str] | None:
     for key, value in (tags or {}).items():
-        if not (isinstance(key, str) and isinstance(value, str)):
-            raise invalid("tags", f"has {key!r}: {value!r}; keys and values are strings")
-    return tags
+        if not isinstance(key, str):
+            raise invalid("tags", f"has the key {key!r}; keys and values are strings")
+        require_unicode(value, f"tags.{require_unicode(key, 'tags')}")
+    return None if tags is None else dict(tags)
 
 
-def several(items: Several) -> list[str]:
+def several(items: Several, field: str = "the list") -> list[str]:
     """A lone string is one item, not its letters."""
-    return [items] if isinstance(items, str) else list(items or ())
+    listed = [items] if isinstance(items, str) else () if items is None else items
+    return [require_unicode(item, f"{field}[{place}]") for place, item in enumerate(listed)]
+
+
+class _Enum(Protocol):
+    def items(self) -> Iterable[tuple[str, int]]: ...
 
 
 class Words:
     """An enum's values as lower-case words without its prefix: STATE_TIMED_OUT is "timed_out"."""
 
-    def __init__(self, enum: EnumTypeWrapper) -> None:
-        self._prefix = enum.Name(0).removesuffix("UNSPECIFIED")
-        self._words = {n: name.removeprefix(self._prefix).lower() for name, n in enum.items() if n}
+    def __init__(self, enum: _Enum) -> None:
+        names = {number: name for name, number in enum.items()}
+        self._prefix = names.pop(0).removesuffix("UNSPECIFIED")
+        self._words = {n: name.removeprefix(self._prefix).lower() for n, name in names.items()}
         self._numbers = {_letters(word): number for number, word in self._words.items()}
 
     def word(self, number: int) -> Any:

@@ -9,6 +9,7 @@ from runwatch._snapshots.operation import Operation
 from runwatch._specs import Spec
 from runwatch._transport.batching import cut
 from runwatch._transport.caller import Caller, new_request_id
+from runwatch._values import wrong_type
 from runwatch.v1.worker_service_pb2 import BatchCreateRequest, CreateRequest
 
 P = ParamSpec("P")
@@ -36,8 +37,13 @@ async def create_batch(caller: Caller, specs: Iterable[Spec]) -> list[str]:
     More go in several such steps. If one is refused, the error's `metadata["created"]` says how
     many the earlier steps created.
     """
+    messages = []
+    for place, spec in enumerate(specs):
+        if not isinstance(spec, Spec):
+            raise wrong_type(f"specs[{place}]", spec, "Spec.run(), Spec.job() or Spec.generation()")
+        messages.append(spec._message)
     ids: list[str] = []
-    for batch in cut([spec._message for spec in specs], lambda spec: spec.ByteSize()):
+    for batch in cut(messages, lambda message: message.ByteSize()):
         request = BatchCreateRequest(specs=batch, request_id=new_request_id(), scope=caller.scope())
         try:
             ids += (await caller.call("BatchCreate", request)).ids

@@ -21,11 +21,11 @@ def select(
 ) -> Filter | None:
     """None for an empty list of ids: that selects nothing, but on the wire, everything."""
     filter = Filter(
-        ids=several(ids),
-        kinds=[KINDS.number(kind, "kinds") for kind in several(kinds)],
-        states=[STATES.number(state, "states") for state in several(states)],
-        names=several(names),
-        group_id=group or "",
+        ids=several(ids, "ids"),
+        kinds=[KINDS.number(kind, "kinds") for kind in several(kinds, "kinds")],
+        states=[STATES.number(state, "states") for state in several(states, "states")],
+        names=several(names, "names"),
+        group_id="" if group is None else group,
         tags=to_tags(tags),
         done=done,
         ended_after=to_timestamp(ended_after, "ended_after"),

@@ -10,12 +10,12 @@ from runwatch._errors import NotFound
 from runwatch._snapshots.operation import Event, Operation
 from runwatch._transport.caller import Caller, deadline_after
 from runwatch._transport.following import Deadline, follow
-from runwatch._values import Seconds, Several, to_timeout
+from runwatch._values import Seconds, Several, invalid, to_timeout
 from runwatch.v1.operation_pb2 import Filter
 from runwatch.v1.status_service_pb2 import WatchRequest
 
 
-async def watch(
+def watch(
     caller: Caller,
     *,
     ids: Several = None,
@@ -40,8 +40,6 @@ async def watch(
     `until_done` when nothing that matches is unfinished.
     """
     filter = filters.select(ids, kinds, names, group, tags, states, done)
-    if filter is None:
-        return
     request = WatchRequest(
         filter=filter,
         endings_only=endings_only,
@@ -51,10 +49,24 @@ async def watch(
     start = cursors.read(after)
     if start and not start.within_snapshot:
         request.after_revision, request.log_id = start.revision, start.log_id
+    elif start and not endings_only:
+        raise invalid("after", "is from a watch with endings_only, and suits no other")
+    if filter is None:
+        return _nothing()
+    return _events(caller, request, deadline_after(to_timeout(timeout)), start, on_synced)
+
+
+async def _events(
+    caller: Caller,
+    request: WatchRequest,
+    deadline: float,
+    start: cursors.Cursor | None,
+    on_synced: Callable[[], object] | None,
+) -> AsyncGenerator[Event, None]:
     with suppress(Deadline):
-        async with aclosing(follow(caller, request, deadline_after(to_timeout(timeout)))) as stream:
-            async for response in stream:
-                for event in cursors.events_of(response, endings_only, start):
+        async with aclosing(follow(caller, request, deadline)) as responses:
+            async for response in responses:
+                for event in cursors.events_of(response, request.endings_only, start):
                     yield event
                 if response.synced and on_synced:
                     on_synced()
@@ -91,7 +103,7 @@ async def result(caller: Caller, id: str, *, timeout: Seconds | None = None) -> 
     return result_of(await wait(caller, id, timeout=timeout))
 
 
-async def as_completed(
+def as_completed(
     caller: Caller,
     ids: Several = None,
     *,
@@ -109,10 +121,16 @@ async def as_completed(
     """
     filter = filters.select(ids, kinds, names, group, tags)
     if filter is None:
-        return
+        return _nothing()
     scope = caller.scope(workspace, environment)
     request = WatchRequest(filter=filter, endings_only=True, until_done=True, scope=scope)
-    responses = follow(caller, request, deadline_after(to_timeout(timeout)), start_over=True)
+    return _endings(caller, request, deadline_after(to_timeout(timeout)))
+
+
+async def _endings(
+    caller: Caller, request: WatchRequest, deadline: float
+) -> AsyncGenerator[Operation, None]:
+    responses = follow(caller, request, deadline, start_over=True)
     # Starting over brings the earlier endings again.
     seen: set[tuple[str, str, str]] = set()
     try:
@@ -126,3 +144,8 @@ async def as_completed(
                         yield Operation(operation)
     except Deadline:
         raise NotDone(f"the time ran out with work unfinished; {len(seen)} had ended") from None
+
+
+async def _nothing() -> AsyncGenerator[Any, None]:
+    return
+    yield

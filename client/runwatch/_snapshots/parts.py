@@ -1,5 +1,6 @@
 """What operations of every kind are made of, and the details of runs and jobs."""
 
+from runwatch._arguments import explained
 from runwatch._snapshots import fields
 from runwatch._snapshots.fields import Field, Snapshot
 from runwatch._values import Money, Seconds, Words, to_duration, to_money
@@ -17,6 +18,7 @@ class Policy(Snapshot[operation_pb2.Policy]):
     cancel_grace = fields.duration()
     timeout = fields.duration()
 
+    @explained
     def __init__(
         self,
         *,

@@ -2,15 +2,40 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Coroutine
+import os
+import threading
+import weakref
+from collections.abc import AsyncGenerator, Callable, Coroutine
 from typing import Any, TypeVar
 
 import grpc
 
-from runwatch._transport.runtime import Changes, Metadata, methods_of
+from runwatch._errors import Error
+from runwatch._transport.runtime import Changes, Closable, Metadata, methods_of
 from runwatch._transport.target import Target
 
 T = TypeVar("T")
+
+
+class _Poller:
+    """grpc.aio has one thread for the whole process, which lives while any of its channels does.
+
+    A fork does not copy the thread and grpc.aio never starts another, so a call would hang.
+    """
+
+    running = lost = False
+
+    @classmethod
+    def before_fork(cls) -> None:
+        cls.running = any("_poll_wrapper" in thread.name for thread in threading.enumerate())
+
+    @classmethod
+    def in_child(cls) -> None:
+        cls.lost = cls.lost or cls.running
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_Poller.before_fork, after_in_child=_Poller.in_child)
 
 
 class _Stream:
@@ -29,6 +54,11 @@ class _Stream:
 
 class _Channel:
     def __init__(self, target: Target, address: str, number: int) -> None:
+        if _Poller.lost:
+            raise Error(
+                "this process was forked while grpc.aio was in use, so AsyncClient cannot work in "
+                "it; close AsyncClients before forking, start the process by spawn, or use Client"
+            )
         self._channel = target.open(grpc.aio, address, number)
         self._methods = methods_of(self._channel)
 
@@ -40,6 +70,8 @@ class _Channel:
 
     async def close(self) -> None:
         await self._channel.close()
+        # A traceback may keep this object, and must not keep grpc.aio's thread.
+        del self._channel, self._methods
 
 
 class Tasks:
@@ -48,6 +80,7 @@ class Tasks:
     def __init__(self) -> None:
         # A loop holds its tasks only weakly.
         self._running: set[asyncio.Task[None]] = set()
+        self._in_loops: dict[asyncio.AbstractEventLoop, tuple[weakref.WeakSet[Closable], Any]] = {}
 
     def place(self) -> asyncio.AbstractEventLoop:
         return asyncio.get_running_loop()
@@ -55,10 +88,35 @@ class Tasks:
     def is_gone(self, place: asyncio.AbstractEventLoop) -> bool:
         return place.is_closed()
 
-    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+    async def close_with_place(self, connection: Closable) -> None:
+        loop = self.place()
+        if loop not in self._in_loops:
+            for closed in filter(self.is_gone, self._in_loops.copy()):
+                self._in_loops.pop(closed, None)
+            closer = self._close_at_shutdown(loop)
+            self._in_loops[loop] = (weakref.WeakSet(), closer)
+            await anext(closer)
+        self._in_loops[loop][0].add(connection)
+
+    async def _close_at_shutdown(
+        self, loop: asyncio.AbstractEventLoop
+    ) -> AsyncGenerator[None, None]:
+        """A loop has no hook for its end, but it closes its generators then."""
+        connections, _ = self._in_loops[loop]
+        try:
+            yield
+        finally:
+            for connection in list(connections):
+                await connection.close()
+
+    def spawn(
+        self, work: Coroutine[Any, Any, None], then: Callable[[], object] | None = None
+    ) -> asyncio.Task[None]:
         task = asyncio.create_task(work)
         self._running.add(task)
         task.add_done_callback(self._running.discard)
+        if then:
+            task.add_done_callback(lambda _: then())
         return task
 
     def promise(self) -> asyncio.Future[Any]:

@@ -3,7 +3,6 @@
 import copy
 import os
 import threading
-from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import TypeVar
 
@@ -36,47 +35,57 @@ def cut(items: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:
 
 
 # A line exists for as long as its sender runs. Its key is what one call must have in common.
-_lines: dict[Hashable, deque[_Waiting]] = {}
+_lines: dict[Hashable, list[_Waiting]] = {}
 _lock = threading.Lock()
 
 
 async def report(caller: Caller, request: ReportRequest) -> ReportOutcome:
-    runtime = caller.runtime
-    key = (caller.connection, caller.token, caller.retry_for, runtime.place())
-    promise = runtime.promise()
-    with _lock:
-        if (line := _lines.get(key)) is None:
-            line = deque()
-            runtime.spawn(_send_reports(caller, key, line))
-            _lines[key] = line
-        line.append((request, promise))
-    outcome: ReportOutcome | Exception = await runtime.result(promise)
+    outcome: ReportOutcome | Exception | None = None
+    while outcome is None:
+        outcome = await caller.runtime.result(_get_in_line(caller, request))
     if isinstance(outcome, Exception):
         # Each waiter gets a traceback of its own.
         raise copy.copy(outcome)
     if outcome.code:
-        raise error_class(outcome.reason)(outcome.message, field=getattr(outcome, "field", ""))
+        raise error_class(outcome.reason)(outcome.message, field=outcome.field)
     return outcome
 
 
-async def _send_reports(caller: Caller, key: Hashable, line: deque[_Waiting]) -> None:
-    try:
-        while True:
-            with _lock:
-                if not line:
-                    del _lines[key]
-                    return
-                waiting = [entry for entry in line if not entry[1].done()]
-                line.clear()
-            for batch in cut(waiting, lambda entry: entry[0].ByteSize()):
-                outcomes = await _send(caller, [request for request, _ in batch])
-                for (_, promise), outcome in zip(batch, outcomes, strict=True):
-                    if not promise.done():
-                        promise.set_result(outcome)
-    except BaseException:
-        # Its loop is being shut down.
-        _lines.pop(key, None)
-        raise
+def _get_in_line(caller: Caller, request: ReportRequest) -> Promise:
+    runtime = caller.runtime
+    key = (caller.connection, caller.token, caller.retry_for, runtime.place())
+    promise = runtime.promise()
+    with _lock:
+        if key not in _lines:
+            line: list[_Waiting] = []
+            runtime.spawn(_send_reports(caller, key, line), then=lambda: _disband(key, line))
+            _lines[key] = line
+        _lines[key].append((request, promise))
+    return promise
+
+
+async def _send_reports(caller: Caller, key: Hashable, line: list[_Waiting]) -> None:
+    while True:
+        with _lock:
+            line[:] = waiting = [entry for entry in line if not entry[1].done()]
+            if not waiting:
+                _lines.pop(key, None)
+                return
+        for batch in cut(waiting, lambda entry: entry[0].ByteSize()):
+            outcomes = await _send(caller, [request for request, _ in batch])
+            for (_, promise), outcome in zip(batch, outcomes, strict=True):
+                if not promise.done():
+                    promise.set_result(outcome)
+
+
+def _disband(key: Hashable, line: list[_Waiting]) -> None:
+    """A shutdown cancels every task, the sender too. Whoever still waits gets in a new line."""
+    with _lock:
+        if _lines.get(key) is line:
+            del _lines[key]
+    for _, promise in line:
+        if not promise.done():
+            promise.set_result(None)
 
 
 async def _send(

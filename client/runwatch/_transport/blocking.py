@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import functools
 import math
 import os
 import queue
@@ -14,7 +15,7 @@ from typing import Any, TypeVar
 
 import grpc
 
-from runwatch._transport.runtime import Changes, Metadata, methods_of
+from runwatch._transport.runtime import Changes, Closable, Metadata, methods_of
 from runwatch._transport.target import Target
 from runwatch.v1.status_service_pb2_grpc import StatusServiceStub
 
@@ -33,16 +34,20 @@ def drive(coroutine: Coroutine[Any, Any, T]) -> T:
 class _Thread(threading.Thread):
     """Runs a coroutine, and can be cancelled while that waits, as an asyncio task can."""
 
-    def __init__(self, work: Coroutine[Any, Any, None]) -> None:
+    def __init__(self, work: Coroutine[Any, Any, None], then: Callable[[], object] | None) -> None:
         super().__init__(name=f"runwatch-{getattr(work, '__name__', 'task')}", daemon=True)
         self.cancelled = False
         self.interrupt: Callable[[], object] | None = None
         # The context carries the caller's trace.
-        self._work, self._variables = work, contextvars.copy_context()
+        self._work, self._then, self._variables = work, then, contextvars.copy_context()
 
     def run(self) -> None:
-        with contextlib.suppress(CancelledError):
-            self._variables.run(drive, self._work)
+        try:
+            with contextlib.suppress(CancelledError):
+                self._variables.run(drive, self._work)
+        finally:
+            if self._then:
+                self._then()
 
     def cancel(self) -> None:
         self.cancelled = True
@@ -129,7 +134,7 @@ class _Stream:
 
 class _Channel:
     def __init__(self, target: Target, address: str, number: int) -> None:
-        self._open = lambda: target.open(grpc, address, number)
+        self._open = functools.partial(target.open, grpc, address, number)
         self._channel = self._open()
         self._methods = methods_of(self._channel)
 
@@ -160,8 +165,13 @@ class Threads:
     def is_gone(self, place: None) -> bool:
         return False
 
-    def spawn(self, work: Coroutine[Any, Any, None]) -> _Thread:
-        thread = _Thread(work)
+    async def close_with_place(self, connection: Closable) -> None:
+        pass
+
+    def spawn(
+        self, work: Coroutine[Any, Any, None], then: Callable[[], object] | None = None
+    ) -> _Thread:
+        thread = _Thread(work, then)
         thread.start()
         return thread
 

@@ -41,6 +41,8 @@ class Connection:
     async def acquire(self) -> Link:
         place = self.runtime.place()
         abandoned = []
+        if place not in self._links:
+            await self.runtime.close_with_place(self)
         with self._lock:
             link = self._links.get(place)
             if link is None or link.retired:

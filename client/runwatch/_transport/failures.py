@@ -41,6 +41,10 @@ def translate(error: grpc.RpcError, target: Target) -> CallError:
         return errors.LimitExceeded(
             f"the message is over 4 MiB; store large data elsewhere and pass a link ({details})"
         )
+    if code == StatusCode.RESOURCE_EXHAUSTED and "metadata size exceeds" in details:
+        return errors.LimitExceeded(f"the headers are too large; check the token ({details})")
+    if code == StatusCode.UNIMPLEMENTED:
+        return CallError(f"{target} is not a Runwatch server, or is too old a one ({details})")
     return _FROM_A_PROXY.get(code, CallError)(f"{target} answered {code.name}: {details}")
 
 

@@ -34,7 +34,8 @@ async def follow(
     give_up_at = min(deadline, deadline_after(caller.retry_for))
     synced = False
     while True:
-        link, failure, stream = await connection.acquire(), None, None
+        link, stream = await connection.acquire(), None
+        failure: CallError | None = None
         held: list[Event] = []
         try:
             stream = link.channel.watch(request, caller.metadata)
@@ -74,6 +75,7 @@ async def follow(
                 stream.close()
             await connection.release(link, failed=failures.blames_connection(failure))
 
+        assert failure is not None
         if start_over and isinstance(failure, _BAD_CURSOR):
             request.ClearField("after_revision")
             request.ClearField("log_id")

@@ -9,6 +9,7 @@ from typing import Any
 import grpc
 
 from runwatch._errors import InvalidField
+from runwatch._values import require_unicode, several, wrong_type
 
 PathLike = str | os.PathLike[str]
 
@@ -17,6 +18,8 @@ _SWITCH = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
     ("0", "false", "no", "off"), False
 )
 _OPTIONS = (
+    # The server's limit. A larger request is refused here, without being sent.
+    ("grpc.max_send_message_length", 4 << 20),
     # The default reaches 120 s, which is four leases.
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 2000),
@@ -55,11 +58,18 @@ class Target:
 
 
 def setting(given: str | None, name: str) -> str:
-    return (os.environ.get(f"RUNWATCH_{name.upper()}", "") if given is None else given).strip()
+    if given is not None:
+        text = require_unicode(given, name)
+    else:
+        text = os.environ.get(f"RUNWATCH_{name.upper()}", "")
+    # A value that was read from a file may bring its byte-order mark.
+    return text.removeprefix("\ufeff").strip()
 
 
 def read_addresses(given: str | Sequence[str] | None) -> tuple[str, ...]:
-    text = given if given is None or isinstance(given, str) else ",".join(given)
+    if not isinstance(given, Sequence | None):
+        raise wrong_type("address", given, '"HOST:PORT", or a list of them')
+    text = None if given is None else ",".join(several(given, "address"))
     addresses = tuple(setting(text, "address").replace(",", " ").split())
     for address in addresses:
         if address.lower().startswith(("http://", "https://", "grpc://", "grpcs://")):
@@ -68,12 +78,17 @@ def read_addresses(given: str | Sequence[str] | None) -> tuple[str, ...]:
                 "RUNWATCH_TLS=1",
                 field="address",
             )
+        # gRPC would try port 443.
+        if ":" not in address.rpartition("]")[2]:
+            raise InvalidField(f"address is {address!r}; write HOST:PORT", field="address")
     return addresses or (_DEFAULT_ADDRESS,)
 
 
 def read_tls(
     wanted: bool | None, ca: PathLike | None, cert: PathLike | None, key: PathLike | None
 ) -> Tls | None:
+    if not isinstance(wanted, bool | None):
+        raise wrong_type("tls", wanted, "bool")
     if wanted is None and (word := setting(None, "tls")):
         wanted = _SWITCH.get(word.lower())
         if wanted is None:

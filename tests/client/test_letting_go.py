@@ -1,0 +1,149 @@
+"""However a wait is left, the server's watcher goes; and a stalled reader holds little."""
+
+import asyncio
+import contextlib
+import signal
+import subprocess
+import sys
+import threading
+
+import psutil
+import pytest
+
+import runwatch
+from tests.client.counts import await_watchers
+from tests.support.servers import eventually
+
+
+@pytest.fixture(autouse=True)
+def work(other, server):
+    other.create_generation(id="open", group="g", image_count=2)
+    other.reporter("open").image(0)
+    other.cancel(other.create_run(group="g").id)
+    await_watchers(server, 0)
+
+
+def iterators(rw):
+    return [lambda: rw.watch(group="g"), lambda: rw.as_completed(group="g")]
+
+
+def test_break_exception_and_timeout(other, server):
+    threads = set(threading.enumerate())
+    for begin in iterators(other):
+        for _ in begin():
+            await_watchers(server, 1)
+            break
+        await_watchers(server, 0)
+        with contextlib.suppress(ZeroDivisionError):
+            for _ in begin():
+                raise ZeroDivisionError
+        await_watchers(server, 0)
+    assert not other.wait("open", timeout=0.05).done
+    await_watchers(server, 0)
+    eventually(lambda: set(threading.enumerate()) <= threads)
+
+
+def test_ctrl_c(other, server, meanwhile):
+    def interrupt():
+        await_watchers(server, 1)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    # A shell's background job ignores SIGINT.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        for wait in (
+            lambda: other.wait("open"),
+            lambda: other.group("g", wait=None),
+            lambda: list(other.images("open")),
+        ):
+            meanwhile(interrupt)
+            with pytest.raises(KeyboardInterrupt) as kept:
+                wait()
+            await_watchers(server, 0)
+            del kept
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+async def test_break_exception_timeout_and_cancel_in_asyncio(server, workspace):
+    async def watchers(count):
+        await asyncio.to_thread(await_watchers, server, count)
+
+    async def drain(items):
+        return [item async for item in items]
+
+    async with runwatch.AsyncClient(server.address, workspace=workspace) as rw:
+        for begin in iterators(rw):
+            async for _ in begin():
+                await watchers(1)
+                break
+            await watchers(0)
+            with contextlib.suppress(ZeroDivisionError):
+                async for _ in begin():
+                    raise ZeroDivisionError
+            await watchers(0)
+        assert not (await rw.wait("open", timeout=0.05)).done
+        await watchers(0)
+
+        waits = [rw.wait("open"), rw.result("open"), rw.group("g", wait=None)]
+        waits += map(drain, [rw.images("open"), *(begin() for begin in iterators(rw))])
+        tasks = list(map(asyncio.create_task, waits))
+        await watchers(len(tasks))
+        for task in tasks:
+            task.cancel()
+        await watchers(0)
+        assert all(task.cancelled() for task in tasks)
+        assert (await rw.get("open")).state == "running"
+
+
+READER = """
+import asyncio, sys, runwatch
+
+def note(event, numbers):
+    numbers.append(event.operation.progress.current if event.operation.progress else 0)
+    if len(numbers) == 1:
+        print("stalled", flush=True)
+        input()
+
+async def read(rw, numbers):
+    async for event in rw.watch(ids="big", until_done=True):
+        await asyncio.to_thread(note, event, numbers)
+
+rw, numbers = getattr(runwatch, sys.argv[1])(sys.argv[2], workspace=sys.argv[3]), []
+if sys.argv[1] == "Client":
+    for event in rw.watch(ids="big", until_done=True):
+        note(event, numbers)
+else:
+    asyncio.run(read(rw, numbers))
+print(*numbers)
+"""
+
+
+@pytest.mark.slow
+def test_a_stalled_reader_holds_little_and_later_gets_every_event(start_server, workspace):
+    server, steps = start_server(), 200
+    with (
+        runwatch.Client(server.address, workspace=workspace) as rw,
+        contextlib.ExitStack() as stack,
+    ):
+        reporter, readers = rw.reporter(rw.create_run(id="big").id), []
+        for number in range(250):
+            reporter.artifact(str(number), "x" * 2000)
+        size = rw.get("big").proto.ByteSize()
+        for kind in ("Client", "AsyncClient"):
+            command = [sys.executable, "-c", READER, kind, server.address, workspace]
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+            readers.append(stack.enter_context(subprocess.Popen(command, **pipes)))
+            stack.callback(readers[-1].kill)
+        assert [reader.stdout.readline() for reader in readers] == ["stalled\n"] * 2
+        before = [psutil.Process(reader.pid).memory_info().rss for reader in readers]
+        for step in range(1, steps + 1):
+            reporter.progress(step)
+        reporter.succeed()
+        assert size * steps > 100e6
+        for reader, rss in zip(readers, before, strict=True):
+            growth = psutil.Process(reader.pid).memory_info().rss - rss
+            print(f"grew by {growth / 1e6:.1f} MB")
+            assert growth < 30e6
+            numbers = reader.communicate("\n", timeout=60)[0].split()
+            assert list(map(int, numbers)) == [*range(steps + 1), steps]

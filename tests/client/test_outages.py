@@ -1,0 +1,159 @@
+"""Killed servers, cut streams and bad proxies, on both clients."""
+
+import time
+
+import pytest
+
+import runwatch
+from runwatch import Spec
+from runwatch._transport import caller, following
+from tests.client.counts import await_watchers, calls
+from tests.client.relay import Relay
+from tests.support.proxy import Proxy
+from tests.support.servers import Server, eventually, free_port
+
+pytestmark = pytest.mark.slow
+
+IDLE = 0.1
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    """It speaks often on an idle watch, so that a silence can be short."""
+    folder = tmp_path_factory.mktemp("server")
+    server = Server(folder / "runwatch.db", folder, "--idle-period", IDLE)
+    try:
+        yield server.start()
+    finally:
+        server.kill()
+
+
+@pytest.fixture
+def proxy(server):
+    with Proxy(server.port) as proxy:
+        yield proxy
+
+
+def test_a_long_wait_is_one_call(rw, other, server, meanwhile):
+    job = other.create_job()
+    await_watchers(server, 0)
+    before = calls(server)
+    waiting = meanwhile(rw.wait, job.id, timeout=3600)
+    await_watchers(server, 1)
+    for step in range(1, 4):
+        time.sleep(7 * IDLE)
+        other.reporter(job.id).progress(step)
+    other.reporter(job.id).exit(0)
+    assert waiting.result(30).done
+    eventually(lambda: calls(server)["Watch"] > before["Watch"])
+    assert calls(server) - before == {"Watch": 1, "Report": 4}
+
+
+def test_waits_and_calls_outlast_a_killed_server(rw, other, server, meanwhile):
+    rw.create_job(id="a", group="g")
+    rw.create_generation(id="b", group="g", image_count=2)
+    rw.reporter("b").image(0)
+    impatient = rw.with_options(retry_for=0)
+    events, images = impatient.watch(ids="a", until_done=True), impatient.images("b")
+    assert (next(events).cause, next(images).index) == ("snapshot", 0)
+    await_watchers(server, 1)
+    waiting, images = meanwhile(rw.wait, "a"), meanwhile(list, images)
+    await_watchers(server, 3)
+    server.kill()
+    starting = meanwhile(rw.reporter("a").start)
+    server.start()
+    assert starting.result(60).state == "running"
+    other.reporter("a").exit(0)
+    other.reporter("b").image(1)
+    assert waiting.result(60).state == "succeeded"
+    assert [event.operation.state for event in events] == ["running", "succeeded"]
+    assert [image.index for image in images.result(60)] == [1]
+
+
+def test_a_wait_moves_to_the_next_address(connect, other, server, proxy, meanwhile):
+    rw = connect([f"127.0.0.1:{free_port()}", proxy.address, server.address])
+    run = rw.create_run()
+    await_watchers(server, 0)
+    before = calls(server)
+    waiting = meanwhile(rw.result, run.id)
+    await_watchers(server, 1)
+    proxy.close()
+    other.reporter(run.id).succeed(7)
+    assert waiting.result(30) == 7
+    eventually(lambda: (calls(server) - before)["Watch"] == 2)
+
+
+def test_no_server_is_unreachable_and_the_message_names_the_address(connect):
+    address = f"127.0.0.1:{free_port()}"
+    rw = connect(address, retry_for=0.1)
+    patient = rw.with_options(retry_for=3600)
+    for call in (
+        lambda: rw.get("a"),
+        lambda: rw.wait("a"),
+        lambda: rw.reporter("a").start(),
+        lambda: patient.wait("a", timeout=0.1),
+        lambda: list(patient.images("a", timeout=0.1)),
+    ):
+        with pytest.raises(runwatch.Unreachable, match=address):
+            call()
+
+
+@pytest.mark.parametrize("fault", ["reset", "stall"])
+def test_a_watch_carries_on_through_a_bad_proxy(connect, other, proxy, monkeypatch, fault):
+    monkeypatch.setattr(following, "SILENCE_SECONDS", 1)
+    run = other.create_run()
+    events = connect(proxy.address).watch(ids=run.id, until_done=True)
+    assert next(events).cause == "snapshot"
+    for step in (1, 2):
+        getattr(proxy, fault)()
+        other.reporter(run.id).progress(step)
+        assert next(events).operation.progress.current == step
+    other.reporter(run.id).succeed()
+    assert [event.operation.state for event in events] == ["succeeded"]
+
+
+def test_a_write_whose_answer_is_lost_happens_once(connect, other, proxy, meanwhile):
+    rw = connect(proxy.address)
+    rw.balance()
+    proxy.lose_answers()
+    creating, granting = meanwhile(rw.create_run), meanwhile(rw.grant, 5)
+    eventually(lambda: list(other.list()) and other.balance().metered)
+    proxy.reset()
+    assert [creating.result(30)] == list(other.list())
+    assert granting.result(30).granted_points == 5
+
+
+def test_a_call_on_a_stalled_connection_is_made_again(connect, proxy, monkeypatch):
+    monkeypatch.setattr(caller, "ANSWER_SECONDS", 1)
+    rw = connect(proxy.address)
+    run = rw.create_run()
+    proxy.stall()
+    assert rw.reporter(run.id).succeed().state == "succeeded"
+
+
+def test_a_stream_cut_after_any_message_gives_the_view_that_list_gives(connect, other, server):
+    # Large enough for the snapshot and the changes to take several messages each.
+    tags = {f"key{n}": "x" * 256 for n in range(60)}
+    made = other.create_batch([Spec.run(tags=tags, group="g")] * 150)
+
+    def watch(cuts, step):
+        with Relay(server.address) as relay:
+            relay.cuts += cuts
+            stream = connect(relay.address).watch(group="g")
+            events = [next(stream) for _ in made]
+            for id in made[:3]:
+                other.reporter(id).progress(step)
+                events.append(next(stream))
+            stream.close()
+        assert len({event.revision for event in events}) == len(events)
+        view = {event.operation.id: event.operation for event in events}
+        assert view == {run.id: run for run in other.list()}
+        assert not relay.cuts
+        return relay.passed
+
+    whole = watch([], 1)
+    snapshot = sum(not response.HasField("revision") for response in whole) + 1
+    assert snapshot >= 3
+    for cut in range(snapshot + 3):
+        watch([cut], cut + 2)
+    watch([*range(snapshot + 1), 1, 1], 100)
