@@ -11,6 +11,7 @@ from google.rpc import code_pb2
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.failure_pb2 import Failure
 from tests.interop.work import Work
+from tests.support.api import refusal
 from tests.support.docs import blocks
 from tests.support.servers import eventually
 
@@ -125,6 +126,23 @@ def test_a_malformed_name_is_refused_with_the_right_forms(client, name):
         client.get_operation(name)
 
 
+@pytest.mark.parametrize(
+    ("method", "name", "cause"),
+    [
+        ("GetOperation", "operations/a b", "id is"),
+        ("CancelOperation", f"operations/{'x' * 129}", "id is over 128"),
+        ("WaitOperation", "workspaces/a?b/environments/main/operations/a", "workspace is"),
+        ("ListOperations", "workspaces/a/environments/a?b/operations", "environment is"),
+    ],
+)
+def test_a_bad_part_of_a_name_is_blamed_on_the_name(client, method, name, cause):
+    request = getattr(operations_pb2, f"{method}Request")(name=name)
+    with pytest.raises(grpc.RpcError) as raised:
+        getattr(client.operations_stub, method)(request)
+    assert refusal(raised.value).field == "name"
+    assert raised.value.details().startswith(f"name is refused: {cause}")
+
+
 def test_a_list_is_paged_with_the_latest_first(work, client, collection):
     names = [f"{collection}/{work.add()}" for _ in range(3)][::-1]
     assert [found.name for found in client.list_operations(collection, "")] == names
@@ -225,9 +243,9 @@ class TestWithTokens:
     @pytest.mark.parametrize("verb", ["Get", "Wait", "Cancel", "Delete"])
     def test_every_call_needs_a_token(self, acme, client, verb):
         request = getattr(operations_pb2, f"{verb}OperationRequest")
-        with pytest.raises(grpc.RpcError) as refusal:
+        with pytest.raises(grpc.RpcError) as raised:
             getattr(client.operations_stub, f"{verb}Operation")(request(name="operations/a"))
-        assert refusal.value.code() == grpc.StatusCode.UNAUTHENTICATED
+        assert raised.value.code() == grpc.StatusCode.UNAUTHENTICATED
 
     def test_a_future_passes_its_token_on(self, guarded, acme, client):
         id, metadata = acme.add(), bearer(guarded.tokens.acme)

@@ -1,6 +1,8 @@
 """google.longrunning.Operations, for clients that already speak it."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import grpc
 from google.longrunning import operations_proto_pb2 as pb
@@ -32,6 +34,7 @@ from runwatch_server.words import quoted
 _SCOPE = "workspaces/(?P<workspace>[^/]+)/environments/(?P<environment>[^/]+)"
 _NAME = re.compile(f"(?:{_SCOPE}/)?operations/(?P<id>[^/]+)")
 _COLLECTION = re.compile(f"{_SCOPE}(?:/operations)?|operations|")
+_PARTS_OF_A_NAME = ("id", "scope.workspace", "scope.environment")
 _FILTER = re.compile(r"done\s*=\s*(true|false)")
 
 
@@ -62,7 +65,8 @@ class Operations:
             page_size=request.page_size,
             page_token=request.page_token,
         )
-        page = await reading.list_operations(call, listing)
+        with _blaming_the_name():
+            page = await reading.list_operations(call, listing)
         return pb.ListOperationsResponse(
             operations=[_wrap(_name(found, listing.scope), found) for found in page.operations],
             next_page_token=page.next_page_token,
@@ -89,7 +93,20 @@ def _key(name: str, call: Call) -> Key:
             f"is {quoted(name)}; use operations/ID or workspaces/W/environments/E/operations/ID",
         )
     scope = Scope(workspace=parts["workspace"], environment=parts["environment"])
-    return call.caller.key(scope, parts["id"])
+    with _blaming_the_name():
+        return call.caller.key(scope, parts["id"])
+
+
+@contextmanager
+def _blaming_the_name() -> Iterator[None]:
+    """These requests have no `id` or `scope` that a refusal could point to."""
+    try:
+        yield
+    except CallError as error:
+        if error.field not in _PARTS_OF_A_NAME:
+            raise
+        message = f"name is refused: {error.message.removeprefix('scope.')}"
+        raise type(error)(message, field="name", metadata=error.metadata) from None
 
 
 def _collection(name: str) -> Scope:

@@ -38,5 +38,5 @@ def add_services(
     status = Health(names)
     health_pb2_grpc.add_HealthServicer_to_server(cast(Any, status), server)
     described = Reflection([*names, health.SERVICE_NAME, reflection.SERVICE_NAME])
-    reflection_pb2_grpc.add_ServerReflectionServicer_to_server(cast(Any, described), server)
+    cast(Any, reflection_pb2_grpc).add_ServerReflectionServicer_to_server(described, server)
     return status
