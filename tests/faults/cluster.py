@@ -14,9 +14,6 @@ from tests.support.programs import ROOT
 from tests.support.proxy import Proxy
 from tests.support.servers import Server, run_command
 
-# In seconds: short, so that retention works all the time.
-KEEP_EVENTS = 3
-KEEP_OPERATIONS = 10
 _REPLICAS = 3
 _WORKER_PROCESSES = 3
 
@@ -39,7 +36,7 @@ class Actors:
             "addresses": [proxy.address for proxy in cluster.proxies],
             "tokens": cluster.tokens,
             "seed": cluster.seed,
-            "keep_events": KEEP_EVENTS,
+            "keep_events": cluster.keep_events,
         }
         with (cluster.folder / f"{self.name}.log").open("a") as log:
             self.process = subprocess.Popen(
@@ -60,8 +57,10 @@ class Actors:
 
 
 class Cluster(contextlib.ExitStack):
-    def __init__(self, backend, folder, seed):
+    def __init__(self, backend, folder, seed, keep_events=3, keep_operations=10):
+        """The default retentions, in seconds, keep it at work all the time."""
         super().__init__()
+        self.keep_events, self.keep_operations = keep_events, keep_operations
         self.folder, self.seed = folder, seed
         self.postgres = self.database_proxy = None
         self.workers = [Actors(self, "workers", f"w{n}") for n in range(_WORKER_PROCESSES)]
@@ -81,7 +80,7 @@ class Cluster(contextlib.ExitStack):
             dbs = [proxied, *[self.db] * (_REPLICAS - 1)]
         self.tokens = {name: self._new_token(name) for name in work.WORKSPACES}
         archive.install(self.db)
-        flags = ["--keep-events", KEEP_EVENTS, "--keep-operations", KEEP_OPERATIONS]
+        flags = ["--keep-events", self.keep_events, "--keep-operations", self.keep_operations]
         self.servers = [Server(db, self.folder, *flags, "--idle-period", 1) for db in dbs]
         self.proxies = [self.enter_context(Proxy(server.port)) for server in self.servers]
         for process in (*self.servers, *self.workers, self.callers):

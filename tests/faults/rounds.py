@@ -7,7 +7,7 @@ from tests.faults import archive, history, injection, stamps
 from tests.faults.actors import work
 from tests.faults.actors.callers import list_all
 from tests.faults.caller import Caller
-from tests.faults.cluster import KEEP_EVENTS, KEEP_OPERATIONS, Cluster
+from tests.faults.cluster import Cluster
 
 # Far beyond the longest lease, plus the 5 s that a server adds after an outage.
 _PATIENCE = 30
@@ -51,8 +51,8 @@ def finish(cluster, caller, faults):
         cluster.folder,
         archive.read_log(cluster.db),
         faults=faults,
-        keep_events=KEEP_EVENTS * history.SECOND,
-        keep_operations=KEEP_OPERATIONS * history.SECOND,
+        keep_events=cluster.keep_events * history.SECOND,
+        keep_operations=cluster.keep_operations * history.SECOND,
         calm_at=calm_at,
         settled_at=settled_at,
         restarted_at=restarted_at,

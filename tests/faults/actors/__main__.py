@@ -15,7 +15,7 @@ from tests.faults.actors.worker import Worker
 from tests.faults.caller import Caller, Connections
 
 _CALLERS = [
-    *[callers.submit, callers.approve] * 2,
+    *[callers.submit, callers.approve, callers.relay_many] * 2,
     callers.relay,
     callers.cancel,
     callers.keep_books,

@@ -15,10 +15,9 @@ _TWIN = "twin-"
 def submit(caller):
     random = caller.random
     scope = random.choice(work.SCOPES)
-    if len(_newest(caller, scope, _BACKLOG, states=[pb.STATE_QUEUED], names=[work.QUEUED])) == (
-        _BACKLOG
-    ):
-        time.sleep(0.05)
+    backlog = _newest(caller, scope, _BACKLOG, states=[pb.STATE_QUEUED], names=[work.QUEUED])
+    if len(backlog) == _BACKLOG:
+        time.sleep(0.3)
         return
     stamp = caller.unique()
     if caller.chance(0.3):
@@ -29,11 +28,7 @@ def submit(caller):
                 "Create", scope, spec=stamps.on_spec(spec, request_id), request_id=request_id
             )
         return
-    # With no ids, a second effect would be a second set of operations.
-    specs = [
-        stamps.on_spec(work.new_spec(random, work.QUEUED) | {"group_id": stamp}, stamp, position)
-        for position in range(random.randint(1, 20))
-    ]
+    specs = _group(random, work.QUEUED, stamp, random.randint(1, 20))
     for _ in range(2 if caller.chance(0.2) else 1):
         caller.call("BatchCreate", scope, specs=specs, request_id=stamp)
         caller.move()
@@ -62,14 +57,42 @@ def relay(caller):
     caller.call("Report", **task.address, **late)
 
 
+def relay_many(caller):
+    """A scheduler's agent, which reports on a whole group in each call."""
+    random, stamp = caller.random, caller.unique()
+    scope = random.choice([work.RICH, work.FREE])
+    specs = _group(random, work.RELAYED, stamp, random.randint(20, 80))
+    caller.call("BatchCreate", scope, specs=specs, request_id=stamp)
+    caller.move()
+    found = list_all(caller, scope, page_size=30, filter={"group_id": stamp})
+    tasks = [work.Task.of(random, operation) for operation in found]
+    for task in tasks:
+        task.steps_left += 8
+    while len(tasks) >= 10:
+        reports = [
+            task.address | stamps.report(caller.unique(), *task.next_updates(random))
+            for task in tasks
+        ]
+        outcomes = caller.call("BatchReport", scope, reports=reports).response.outcomes
+        unfinished = []
+        for task, outcome in zip(tasks, outcomes, strict=True):
+            task.state, task.cancel_requested = outcome.state, outcome.cancel_requested
+            if not outcome.code and outcome.state < pb.STATE_SUCCEEDED:
+                unfinished.append(task)
+        tasks = unfinished
+        time.sleep(0.02)
+    caller.call("CancelGroup", scope, group_id=stamp)
+
+
 def cancel(caller):
     scope = caller.random.choice(work.SCOPES)
     states = [pb.STATE_QUEUED] if caller.chance(0.2) else [pb.STATE_STARTING, pb.STATE_RUNNING]
-    time.sleep(0.15)
-    if not (found := _newest(caller, scope, 5, states=states)):
+    names = [work.RELAYED] if caller.chance(0.2) else [work.QUEUED, work.TRACKED]
+    time.sleep(0.2)
+    if not (found := _newest(caller, scope, 5, states=states, names=names)):
         return
     operation, luck = caller.random.choice(found), caller.random.random()
-    if luck < 0.08 and operation.group_id:
+    if luck < 0.08 and operation.group_id and operation.name == work.QUEUED:
         caller.call("CancelGroup", scope, group_id=operation.group_id)
     elif luck < 0.2 and operation.HasField("holder"):
         forced = stamps.forced_failure(caller.unique())
@@ -86,7 +109,7 @@ def approve(caller):
         decision = DECISION_APPROVED if caller.chance(0.85) else DECISION_REJECTED
         key = operation.run.approvals[-1].key
         caller.call("Decide", scope, id=operation.id, key=key, decision=decision)
-    time.sleep(0.15)
+    time.sleep(0.3)
 
 
 def keep_books(caller):
@@ -109,7 +132,7 @@ def read(caller):
         caller.move()
         caller.call("ListEvents", scope, id=operation.id)
         caller.call("Get", scope, id=operation.id, wait_seconds=1)
-    time.sleep(0.1)
+    time.sleep(0.3)
 
 
 def trespass(caller):
@@ -134,6 +157,14 @@ def list_all(caller, scope, **fields):
         operations += page.operations
         if not (page_token := page.next_page_token):
             return operations
+
+
+def _group(random, name, stamp, size):
+    # With no ids, a second effect would be a second set of operations.
+    return [
+        stamps.on_spec(work.new_spec(random, name) | {"group_id": stamp}, stamp, position)
+        for position in range(size)
+    ]
 
 
 def _newest(caller, scope, count, **filter):
