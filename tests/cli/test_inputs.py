@@ -124,3 +124,14 @@ def test_a_bad_json_file_is_refused_with_its_cause(saved, cause, tmp_path):
     (file := tmp_path / "input.json").write_bytes(saved)
     with pytest.raises(typer.BadParameter, match=cause):
         inputs.json_input(None, file)
+
+
+@pytest.mark.parametrize(("typed", "meant"), [(" 2.40 ", "2.40"), ("$20", "20"), (".5", ".5")])
+def test_an_amount_is_kept_as_its_digits(typed, meant):
+    assert inputs.money(typed) == meant
+
+
+@pytest.mark.parametrize("typed", ["", ".", "-1", "1,5", "nan", "1000000000", "0.0000000001"])
+def test_an_amount_that_the_server_would_refuse_is_refused_first(typed):
+    with pytest.raises(typer.BadParameter, match="nine digits"):
+        inputs.money(typed)

@@ -120,13 +120,11 @@ class Board:
 
     def _cells(self, row: _Row, now: float, options: ConsoleOptions) -> list[Text]:
         operation, wide = row.operation, options.max_width >= _WIDE
-        name = screen.text(operation.name or "-")
-        name.truncate(options.max_width // 6, overflow="ellipsis")
         until = words.epoch(operation.ended_at) if operation.done else now
         return [
             screen.text(words.scope(operation) * self._scopes),
-            screen.text(operation.id),
-            name,
+            screen.clipped(operation.id, options.max_width // 2),
+            screen.clipped(operation.name or "-", options.max_width // 6),
             screen.state(row.state) if wide else screen.short_state(row.state),
             Text(words.short_cost(operation, row.usd_at(now))),
             Text(words.length(until - row.created) * wide),

@@ -22,7 +22,7 @@ from runwatch.cli.output import inert, remark
 commands = typer.Typer()
 
 # A command that ran for hours deserves more patience than a mistyped address.
-_PATIENCE_ONCE_STARTED = 300
+_PATIENCE_ONCE_STARTED = 600
 _TIME_TO_CONFIRM = 25
 
 

@@ -29,14 +29,12 @@ def show_operations(operations: Iterable[Operation], *, scopes: bool) -> bool:
 
 
 def _row(operation: Operation, scopes: bool, width: int) -> list[Text]:
-    name, state = screen.text(operation.name or "-"), screen.state(words.state(operation))
-    name.truncate(width // 6, overflow="ellipsis")
     return [
         screen.text(words.scope(operation) * scopes),
-        screen.text(operation.id),
+        screen.clipped(operation.id, width // 2),
         Text(words.kind(operation) * (width >= _WIDE)),
-        name,
-        state if width >= _WIDE else screen.short_state(words.state(operation)),
+        screen.clipped(operation.name or "-", width // 6),
+        (screen.state if width >= _WIDE else screen.short_state)(words.state(operation)),
         Text(words.short_cost(operation)),
         Text(words.age(operation.created_at).removesuffix(" ago")),
         screen.text(words.summary(operation)),

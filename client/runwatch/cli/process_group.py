@@ -21,13 +21,25 @@ class ProcessGroup:
         self.ended_by_us = False
         self._exited = False
         self._ending = threading.Lock()
-        self._leader = subprocess.Popen(arguments, process_group=0, close_fds=False, env=os.environ)
+        # The command may be running, and signalled, before Popen has returned.
+        early: list[int] = []
         # A signal that we were told to ignore, as by nohup, stays ignored.
         self._handlers = {
-            number: signal.signal(number, self._pass_on)
+            number: signal.signal(number, lambda number, _: early.append(number))
             for number in _PASSED_ON
             if signal.getsignal(number) != signal.SIG_IGN
         }
+        try:
+            self._leader = subprocess.Popen(
+                arguments, process_group=0, close_fds=False, env=os.environ
+            )
+        except OSError:
+            self._restore_handlers()
+            raise
+        for number in self._handlers:
+            signal.signal(number, self._pass_on)
+        for caught in early:
+            self._pass_on(caught, None)
 
     def wait(self) -> int:
         """The exit code as a shell gives it: 128 + N after signal N."""
@@ -37,8 +49,7 @@ class ProcessGroup:
         _move_terminal(self._leader.pid, os.getpgrp())
         with self._ending:
             self._exited = True
-        for number, handler in self._handlers.items():
-            signal.signal(number, handler)
+        self._restore_handlers()
         self.interrupted |= code == -signal.SIGINT
         return code if code >= 0 else 128 - code
 
@@ -55,6 +66,10 @@ class ProcessGroup:
             while self._send(0) and time.monotonic() < kill_at:
                 time.sleep(0.02)
             self._send(signal.SIGKILL)
+
+    def _restore_handlers(self) -> None:
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler)
 
     def _send(self, number: int) -> bool:
         with suppress(ProcessLookupError, PermissionError):

@@ -34,6 +34,12 @@ def text(content: str, style: str = "") -> Text:
     return Text(inert(content), style)
 
 
+def clipped(content: str, width: int) -> Text:
+    shown = text(content)
+    shown.truncate(width, overflow="ellipsis")
+    return shown
+
+
 def state(name: str) -> Text:
     return text(name, COLOURS.get(name, ""))
 

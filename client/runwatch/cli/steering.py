@@ -1,7 +1,6 @@
 """Commands that create work, stop it, decide on it and pay for it."""
 
 import shlex
-import sys
 from typing import Annotated, Any
 
 import typer
@@ -80,11 +79,8 @@ def create(
             created = rw.create_run(name, **work, approval_key=key, approval_prompt=approval or "")
     if as_json:
         say_json(created.proto)
-        return
-    say(created.id)
-    if sys.stdout.isatty():
-        advice = words.next_action(created.proto, server.as_typed())
-        remark(f"it is {created.state}. {advice}".strip())
+    else:
+        say(created.id)
 
 
 @commands.command(rich_help_panel=_PANEL)

@@ -158,7 +158,8 @@ def reason(operation: pb.Operation) -> str:
     if operation.HasField("failure"):
         return failure(operation.failure)
     if operation.state == pb.STATE_CANCELLED:
-        return _cancel(operation.cancel_detail, "cancelled")
+        told = _cancel(operation.cancel_detail, "cancelled")
+        return "" if told == "cancelled" else told
     if operation.done:
         return ""
     if operation.cancel_requested:

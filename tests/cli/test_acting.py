@@ -1,0 +1,68 @@
+"""create, cancel, approve, reject and credits."""
+
+import json
+from datetime import timedelta
+
+import pytest
+
+from runwatch import Policy, Spec
+
+
+def test_create_prints_the_id_of_what_its_flags_describe(cli, rw, tmp_path):
+    (file := tmp_path / "input.json").write_text('{\n"city": "Zürich"}', "utf-16", newline="\r\n")
+    flags = (
+        "--group g --tag team=ml --budget $20 --max-runtime 1h30m --max-attempts 3 "
+        "--retry-delay 90 --capacity-wait 2h --deadline 1d --cancel-grace 10s"
+    )
+    (id,) = cli("create", "JOB", "train", "--input-file", file, *flags.split()).stdout.splitlines()
+    job = rw.get(id)
+    assert (job.kind, job.name, job.group_id, job.tags) == ("job", "train", "g", {"team": "ml"})
+    assert job.input == {"city": "Zürich"}
+    assert job.policy == Policy(
+        budget_usd="20.000000",
+        max_runtime=5400,
+        max_attempts=3,
+        retry_delay=90,
+        capacity_wait=7200,
+        timeout=timedelta(days=1),
+        cancel_grace=10,
+    )
+
+
+@pytest.mark.slow
+def test_a_lone_word_is_a_kind_or_else_the_name_of_a_run(cli, rw):
+    cli("create", "job", "--id", "j")
+    cli("create", "resize", "--id", "r", "--input-file", "-", input="[1]")
+    assert [(found.kind, found.name) for found in rw.list()] == [("run", "resize"), ("job", "")]
+    assert rw.get("r").input == [1]
+
+
+@pytest.mark.slow
+def test_a_grant_is_credited_once_and_a_cancel_refunds(cli, rw):
+    for _ in range(2):
+        cli("credits", "grant", "25", "--request-id", "payment-1")
+    cli("create", "generation", "--id", "g", "--images", "4", "--points-per-image", "2.5")
+    assert cli("credits").stdout.splitlines()[0] == "Balance   15 points"
+    assert "0 points, 10 points refunded" in cli("cancel", "g").stdout
+    assert rw.balance().remaining_points == 25
+
+
+@pytest.mark.slow
+def test_cancel_records_why_and_leaves_finished_work_alone(cli, rw):
+    rw.create_batch([Spec.run(id="r"), Spec.run(id="done"), *[Spec.job(group="g")] * 2])
+    rw.reporter("done").succeed()
+    told = cli("cancel", "r", "--reason", "wrong data", "--on-behalf-of", "ana").stdout
+    assert "cancelled by ana: wrong data" in told
+    assert "already ended, as succeeded" in cli("cancel", "done").stderr
+    assert json.loads(cli("cancel", "--group", "g", "--json").stdout)["counts"] == {"cancelled": 2}
+
+
+@pytest.mark.slow
+def test_a_second_question_is_answered_only_by_its_key(cli, rw):
+    cli("create", "run", "--id", "r", "--approval", "Begin?")
+    cli("approve", "r", "--comment", "fine")
+    rw.reporter("r").request_approval("wire", "Pay 400?")
+    assert "'Pay 400?', add --key wire" in cli.refused("approve", "r", code=2)
+    assert "approval_rejected" in cli("reject", "r", "--key", "wire").stdout
+    decisions = [(asked.decision, asked.comment) for asked in rw.get("r").run.approvals]
+    assert decisions == [("approved", "fine"), ("rejected", "")]

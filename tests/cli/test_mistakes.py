@@ -1,0 +1,77 @@
+"""A mistake gets one line that says what to do, and changes nothing."""
+
+import shlex
+import socket
+
+import pytest
+
+from tests.support.shell import run_script
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.mark.parametrize(
+    ("typed", "code", "advice"),
+    [
+        ("gte x", 2, "gte"),
+        ("get", 2, "runwatch get --help"),
+        ("get nope", 3, "no operation nope"),
+        ("list --state done", 2, "succeeded, failed"),
+        ("list --group ''", 2, "--group"),
+        ("wait", 2, "ids or --group"),
+        ("watch ''", 2, "empty"),
+        ("cancel", 2, "--group"),
+        ("create --max-runtime 0", 2, "--max-runtime must"),
+        ("create --input {n:1}", 2, "not JSON"),
+        ("create --input 12345678901234567891", 2, "send a string"),
+        ("create run '\x1b[2J'", 2, "\\x1b"),
+        ("create run \udcff", 2, "name"),
+        ("create job --images 2", 2, "create generation"),
+        ("credits 100", 2, "credits grant POINTS"),
+        ("exec --cost-per-hour 2,40 -- true", 2, "1250.50"),
+    ],
+)
+def test_a_mistake_gets_one_line(cli, rw, typed, code, advice):
+    assert advice in cli.refused(*shlex.split(typed), code=code)
+    assert not list(rw.list())
+
+
+def test_an_unreachable_server_is_named_and_exec_starts_nothing(cli):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{deaf.getsockname()[1]}"
+        codes = {"get x": 3, "wait x": 3, "watch": 3, "exec echo ran": 125}
+        started = {typed: cli.start("--address", address, *typed.split()) for typed in codes}
+        for typed, process in started.items():
+            stdout, stderr = process.communicate(timeout=25)
+            assert (process.returncode, stdout, stderr.count("\n")) == (codes[typed], "", 1)
+            assert f"{address}: nothing listens there" in stderr
+
+
+def test_tls_and_token_flags_work_and_their_lack_is_explained(
+    cli, server, start_server, program, tmp_path
+):
+    run_script(
+        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test "
+        "-addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem",
+        tmp_path,
+        program("openssl"),
+    )
+    cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
+    secure = start_server("--tls-cert", cert, "--tls-key", key, "--tls-client-ca", cert)
+    token = secure.token("ana", "--workspace", "*")
+    cli.variables["RUNWATCH_ADDRESS"] = secure.address
+    mistaken = {
+        "may need --tls": cli.start("list"),
+        "name its CA with --tls-ca": cli.start("list", "--tls"),
+        "does not speak TLS": cli.start("list", "--tls", "--address", server.address),
+    }
+    tls = ("--tls-ca", cert, "--tls-cert", cert, "--tls-key", key)
+    assert "--token" in cli.refused("list", *tls, code=3)
+    cli("create", "--id", "r", *tls, RUNWATCH_TOKEN=token)
+    told = cli("get", "r", *tls, "--token", token, RUNWATCH_TOKEN="stale").stdout
+    assert "queued" in told
+    assert token not in told
+    for advice, process in mistaken.items():
+        (line,) = process.communicate(timeout=25)[1].splitlines()
+        assert advice in line
