@@ -5,7 +5,7 @@ import contextlib
 
 import structlog
 
-from runwatch._errors import Overloaded, StoreUnavailable
+from runwatch._errors import StoreUnavailable
 from runwatch_server.feed.feed import Feed
 from runwatch_server.rpc.gate import Gate
 from runwatch_server.rpc.health import Health
@@ -35,5 +35,5 @@ async def monitor_database(store: Store, feed: Feed, health: Health) -> None:
 async def monitor_tokens(gate: Gate) -> None:
     while True:
         await asyncio.sleep(_PERIOD_SECONDS)
-        with contextlib.suppress(StoreUnavailable, Overloaded):
+        with contextlib.suppress(StoreUnavailable):
             await gate.reload()

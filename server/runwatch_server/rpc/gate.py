@@ -41,7 +41,7 @@ class Gate:
         async with self._reloading:
             if self._loaded_at <= asked_at:
                 began_at = time.monotonic()
-                self._adopt(await self._store.read(tokens.read_tokens))
+                self._adopt(await self._store.read_promptly(tokens.read_tokens))
                 self._loaded_at = began_at
 
     def _adopt(self, stored: list[tokens.Token]) -> None:

@@ -3,7 +3,6 @@
 import contextlib
 import re
 from collections.abc import Iterator
-from importlib.util import find_spec
 from pathlib import Path
 
 from alembic import command
@@ -91,8 +90,11 @@ def _database(db: str, create: bool) -> Database:
         return _sqlite(url.database or "", create)
     if scheme not in ("postgres", "postgresql", "postgresql+psycopg"):
         raise SetupError(f"--db takes a file, a sqlite:// or a postgresql:// URL, not {scheme}://")
-    if find_spec("psycopg") is None:
-        raise SetupError("PostgreSQL needs an extra: pip install 'runwatch[postgres]'")
+    try:
+        # Installed without its binary part, it may be there and yet fail to load.
+        import psycopg  # noqa: F401
+    except ImportError:
+        raise SetupError("PostgreSQL needs an extra: pip install 'runwatch[postgres]'") from None
     from runwatch_server.store.postgres import Postgres
 
     try:

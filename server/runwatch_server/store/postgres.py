@@ -1,7 +1,7 @@
 """PostgreSQL: any number of identical servers.
 
-Nothing relies on session state, so a pooler in transaction mode may stand between. There the
-notifications are lost, and the monitor's regular read of the head takes their place.
+Nothing relies on session state, so a pooler in transaction mode may stand between. There no
+notification arrives, and the monitor's regular read of the head takes their place.
 """
 
 import asyncio
@@ -148,8 +148,11 @@ class Postgres(Database):
     async def _listen(self, on_commit: Callable[[], None]) -> None:
         while True:
             try:
-                connection = await psycopg.AsyncConnection.connect(autocommit=True, **self._options)
+                connection = await self._connect_for_listening()
                 async with connection, contextlib.aclosing(connection.notifies()) as notifications:
+                    if await self._shares_its_session(connection):
+                        _log.info("behind a pooler; polling for the events of other servers")
+                        return
                     await connection.execute("LISTEN runwatch")
                     on_commit()
                     async for notification in notifications:
@@ -158,6 +161,18 @@ class Postgres(Database):
             except psycopg.Error as error:
                 _log.debug("not listening for other servers", cause=driver_text(error))
             await asyncio.sleep(1)
+
+    async def _connect_for_listening(self) -> psycopg.AsyncConnection[Any]:
+        return await psycopg.AsyncConnection.connect(autocommit=True, **self._options)
+
+    async def _shares_its_session(self, connection: psycopg.AsyncConnection[Any]) -> bool:
+        """A LISTEN would then stay in the pool, and pgbouncer log a warning for every commit."""
+        async with await self._connect_for_listening() as other:
+            first, others, second = [
+                await (await asked.execute("SELECT pg_backend_pid()")).fetchone()
+                for asked in (connection, other, connection)
+            ]
+        return first != second or first == others
 
 
 def _connect(_dialect: object, _record: object, args: Any, options: Any) -> _TimedConnection:

@@ -1,6 +1,7 @@
 """SQLite: one server for each file."""
 
 import contextlib
+import os
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
@@ -79,17 +80,33 @@ class Sqlite(Database):
             partial.touch(mode=0o600)
             try:
                 connection.exec_driver_sql("VACUUM INTO :target", {"target": str(partial)})
+                # An older SQLite does not flush the copy.
+                with partial.open("rb+") as copy:
+                    os.fsync(copy.fileno())
                 partial.rename(target)
             finally:
                 partial.unlink(missing_ok=True)
 
 
 def _configure(connection: sqlite3.Connection, _: object) -> None:
-    connection.execute("PRAGMA journal_mode=WAL")
+    _switch_to_wal(connection)
     connection.execute("PRAGMA synchronous=FULL")
     # On macOS, a plain fsync leaves the data in the drive's cache.
     connection.execute("PRAGMA fullfsync=ON")
     connection.execute("PRAGMA cache_size=-32768")
+
+
+def _switch_to_wal(connection: sqlite3.Connection) -> None:
+    """When two processes open a new file, this statement ignores the busy timeout."""
+    give_up_at = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode=WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > give_up_at:
+                raise
+        time.sleep(0.01)
 
 
 @contextlib.contextmanager

@@ -106,6 +106,11 @@ class Store:
             raise Overloaded("too many reads are waiting; try again after a pause")
         return await self._readers.run(lambda connection: query(connection, *args, **options))
 
+    async def read_promptly(self, query: Callable[[Connection], T]) -> T:
+        """For the server's own small reads, which must not wait behind its callers'."""
+        self.require_reachable()
+        return await self._prober.run(query)
+
     async def look_up(self, query: Query[P, T], /, *args: P.args, **options: P.kwargs) -> T:
         """For a read by key: on SQLite that takes less time than handing it to a thread."""
         if self._inline is None:
@@ -122,7 +127,7 @@ class Store:
         except (StoreUnavailable, TimeoutError):
             self.reachable = False
             self._writer.abandon()
-            for future in self._readers.waiting:
+            for future in self._readers.waiting | self._prober.waiting:
                 answer(future, unavailable())
             return None
         self.reachable = True

@@ -69,6 +69,8 @@ class Writer:
         self._on_commit = on_commit
         self._loop = asyncio.get_running_loop()
         self._connection: Connection | None = None
+        # The database has been away, so the connection is unlikely to work.
+        self._stale = False
         # Guards the fields below it.
         self._arrival = threading.Condition()
         self._urgent: deque[_Job] = deque()
@@ -98,6 +100,7 @@ class Writer:
 
     def abandon(self) -> None:
         """Answers everyone who waits, for when the thread hangs on a database that is away."""
+        self._stale = True
         with self._arrival:
             jobs = [*self._taken, *self._urgent, *self._ordinary]
             self._urgent.clear()
@@ -163,6 +166,9 @@ class Writer:
 
     def _transact(self, jobs: list[_Job]) -> tuple[Commit, list[Any]]:
         started = time.perf_counter()
+        if self._stale:
+            self._stale = False
+            self._disconnect()
         connection = self._connection = self._connection or self._database.engine.connect()
         counter, clock = self._database.lock_counter(connection)
         ids = [id for job in jobs for id in job.write.request_ids]
