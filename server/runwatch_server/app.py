@@ -2,16 +2,16 @@
 
 import asyncio
 import contextlib
+import faulthandler
 import gc
 import signal
 import time
 
 import grpc
-import prometheus_client
 import structlog
 
 from runwatch._errors import StoreUnavailable
-from runwatch_server import listening, logs, monitor, timers
+from runwatch_server import listening, logs, metrics, monitor, timers
 from runwatch_server.feed.feed import Feed
 from runwatch_server.problems import SetupError
 from runwatch_server.retention import Retention
@@ -27,6 +27,7 @@ from runwatch_server.store.writes.upkeep import EndOutage
 _log = structlog.get_logger()
 
 _GRACE_SECONDS = 2
+_LONGEST_STOP_SECONDS = 10
 
 
 def serve(settings: Settings) -> None:
@@ -49,7 +50,8 @@ def serve(settings: Settings) -> None:
         if settings.metrics_listen:
             metrics_address = listening.resolve(settings.metrics_listen, "--metrics-listen")
             listening.require_free(metrics_address)
-            prometheus_client.start_http_server(metrics_address.port, metrics_address.host)
+            port = metrics.serve(*metrics_address)
+            _log.info("serving metrics", address=str(metrics_address._replace(port=port)))
         tune_gc()
         try:
             asyncio.run(_run(settings, database, head, address, tls))
@@ -106,12 +108,17 @@ async def _run(
             ]
             await stop.wait()
             _log.info("stopping")
+            # A driver may wait on a dead peer for good. Exiting at any moment loses nothing.
+            faulthandler.dump_traceback_later(_LONGEST_STOP_SECONDS, exit=True)
             backend.stopping = True
             health.close()
             feed.wake_all()
             await server.stop(_GRACE_SECONDS)
             for task in chores:
                 task.cancel()
+        # gRPC's tasks learn a moment later that their calls were cut, and log being cancelled.
+        if calls := asyncio.all_tasks() - {asyncio.current_task()}:
+            await asyncio.wait(calls, timeout=1)
 
 
 def _has_pulse(database: Database) -> bool:

@@ -1,5 +1,6 @@
 """The server's sockets: addresses, TLS and gRPC's transport options."""
 
+import codecs
 import ipaddress
 import socket
 import ssl
@@ -12,6 +13,7 @@ from runwatch_server.problems import SetupError
 from runwatch_server.settings import Settings
 
 _PENDING_CALLS = 100_000
+_PING_TIMEOUT_MS = 20_000
 
 
 class Address(NamedTuple):
@@ -60,7 +62,9 @@ def new_server(settings: Settings) -> grpc.aio.Server:
             ("grpc.server.max_pending_requests_hard_limit", _PENDING_CALLS),
             # Our pings find dead clients; theirs are welcome at any rate.
             ("grpc.keepalive_time_ms", ping_ms),
-            ("grpc.keepalive_timeout_ms", 20_000),
+            ("grpc.keepalive_timeout_ms", _PING_TIMEOUT_MS),
+            # Despite the keepalive guide, this is the one that bounds the wait for an answer.
+            ("grpc.http2.ping_timeout_ms", _PING_TIMEOUT_MS),
             ("grpc.keepalive_permit_without_calls", 1),
             ("grpc.http2.max_pings_without_data", 0),
             ("grpc.http2.max_ping_strikes", 0),
@@ -104,6 +108,7 @@ def credentials(settings: Settings) -> grpc.ServerCredentials | None:
 
 def _pem(path: Path) -> bytes:
     try:
-        return path.read_bytes()
+        # Unlike the trial, gRPC cannot read past a byte-order mark.
+        return path.read_bytes().removeprefix(codecs.BOM_UTF8)
     except OSError as error:
         raise SetupError(f"cannot read {path}: {error.strerror}") from None

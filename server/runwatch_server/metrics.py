@@ -1,6 +1,6 @@
 """Prometheus metrics. No label comes from a caller, so their number is bounded."""
 
-from prometheus_client import Counter, Gauge, Histogram
+from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics, start_http_server
 
 _QUICK = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
 
@@ -23,3 +23,10 @@ FEED_LAG = Gauge("runwatch_feed_lag", "Committed revisions not yet offered to wa
 TIMER_LATENESS = Histogram(
     "runwatch_timer_lateness_seconds", "From a deadline to acting on it.", buckets=_QUICK
 )
+
+
+def serve(host: str, port: int) -> int:
+    """Gives the real port, where 0 asked for a free one."""
+    disable_created_metrics()  # type: ignore[no-untyped-call]
+    server, _ = start_http_server(port, host)
+    return server.server_port

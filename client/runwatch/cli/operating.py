@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable
 from datetime import UTC, datetime
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,18 +18,29 @@ for _name, _group in (("token", token), ("db", database), ("receipts", receipts)
     commands.add_typer(_group, name=_name, rich_help_panel="Operating")
 
 _DEFAULT_DB = "runwatch.db"
+_LEVELS = ("debug", "info", "warning", "error")
 _CENTURY = 36_500 * 86_400
-
-
-class LogLevel(StrEnum):
-    DEBUG = "debug"
-    INFO = "info"
-    WARNING = "warning"
-    ERROR = "error"
 
 
 def _setting(variable: str, help: str, metavar: str, **options: Any) -> Any:
     return typer.Option(envvar=f"RUNWATCH_{variable}", help=help, metavar=metavar, **options)
+
+
+def _text(variable: str, help: str, metavar: str) -> Any:
+    return _setting(variable, help, metavar, parser=str.strip)
+
+
+def _file(variable: str, help: str) -> Any:
+    def path(text: str) -> Path:
+        return Path(text.strip()).expanduser()
+
+    return _setting(variable, help, "FILE", parser=path)
+
+
+def _level(text: str) -> str:
+    if (level := text.strip().lower()) not in _LEVELS:
+        raise typer.BadParameter(f"{text!r} is not one of {', '.join(_LEVELS)}")
+    return level
 
 
 def _period(variable: str, help: str, longest: float = _CENTURY, **options: Any) -> Any:
@@ -54,30 +64,28 @@ def _split(values: list[str] | None) -> list[str]:
     return [name.strip() for value in values or () for name in value.split(",")]
 
 
-Db = Annotated[str, _setting("DB", "A SQLite file or a postgresql:// URL.", "DB")]
+Db = Annotated[str, _text("DB", "A SQLite file or a postgresql:// URL.", "DB")]
 
 
 @commands.command(rich_help_panel="Operating")
 def serve(
     listen: Annotated[
-        str, _setting("LISTEN", "Where to listen; port 0 takes a free one.", "HOST:PORT")
+        str, _text("LISTEN", "Where to listen; port 0 takes a free one.", "HOST:PORT")
     ] = "127.0.0.1:50051",
     db: Db = _DEFAULT_DB,
     tls_cert: Annotated[
-        Path | None, _setting("SERVER_TLS_CERT", "The server's certificate chain, in PEM.", "FILE")
+        Path | None, _file("SERVER_TLS_CERT", "The server's certificate chain, in PEM.")
     ] = None,
-    tls_key: Annotated[Path | None, _setting("SERVER_TLS_KEY", "Its private key.", "FILE")] = None,
+    tls_key: Annotated[Path | None, _file("SERVER_TLS_KEY", "Its private key.")] = None,
     tls_client_ca: Annotated[
-        Path | None,
-        _setting("SERVER_TLS_CLIENT_CA", "Require client certificates from this CA.", "FILE"),
+        Path | None, _file("SERVER_TLS_CLIENT_CA", "Require client certificates from this CA.")
     ] = None,
     metrics_listen: Annotated[
-        str | None, _setting("METRICS_LISTEN", "Serve Prometheus metrics here.", "HOST:PORT")
+        str | None, _text("METRICS_LISTEN", "Serve Prometheus metrics here.", "HOST:PORT")
     ] = None,
     log_level: Annotated[
-        LogLevel,
-        _setting("LOG_LEVEL", "debug, info, warning or error.", "LEVEL", case_sensitive=False),
-    ] = LogLevel.INFO,
+        str, _setting("LOG_LEVEL", "debug, info, warning or error.", "LEVEL", parser=_level)
+    ] = "info",
     max_queue: Annotated[
         int, _setting("MAX_QUEUE", "Waiting writes beyond which calls get OVERLOADED.", "N", min=1)
     ] = 10_000,
