@@ -12,6 +12,7 @@ _CONDA = "micromamba create -y -p .tools -c conda-forge grpcurl etcd"
 _INSTALL = {
     "etcd": _CONDA,
     "grpcurl": _CONDA,
+    "nginx": "apt-get install nginx",
     "node": "apt-get install nodejs npm",
     "npm": "apt-get install nodejs npm",
     "pgbouncer": "apt-get install pgbouncer",

@@ -1,0 +1,102 @@
+"""TLS and mutual TLS, with the certificates and the commands of docs/access.md."""
+
+import codecs
+from types import SimpleNamespace
+
+import pytest
+
+from runwatch import AsyncClient, BadToken, Client, Unreachable
+from runwatch_server import listening
+from runwatch_server.problems import SetupError
+from tests.support.docs import blocks
+from tests.support.servers import Server
+from tests.support.shell import run_script
+
+TOKENS, CERTIFICATES, SERVE, CONNECT = blocks("docs/access.md", "sh")
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory, program):
+    folder = tmp_path_factory.mktemp("tls")
+    (folder / "strangers").mkdir()
+    for place in (folder, folder / "strangers"):
+        run_script(CERTIFICATES, place, program("openssl"))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def mutual(files):
+    assert "gpu-workers workspaces=research" in run_script(TOKENS, files)
+    flags = [word if word.startswith("--") else files / word for word in SERVE.split()[2:]]
+    server = Server(files / "runwatch.db", files, *flags)
+    try:
+        yield server.start()
+    finally:
+        server.kill()
+
+
+@pytest.fixture
+def identity(files, mutual):
+    return {
+        "token": (files / "admin.token").read_text(),
+        "tls_ca": files / "ca.pem",
+        "tls_cert": files / "client.pem",
+        "tls_key": files / "client.key",
+    }
+
+
+@pytest.mark.slow
+async def test_both_clients_and_the_command_line_speak_mutual_tls(files, mutual, identity):
+    with Client(mutual.address, **identity) as rw:
+        id = rw.create_run().id
+        assert id in run_script(CONNECT.replace("127.0.0.1:50051", mutual.address), files)
+        rw.cancel(id)
+        assert rw.wait(id).state == "cancelled"
+    async with AsyncClient(mutual.address, **identity) as rw:
+        assert (await rw.wait(id)).state == "cancelled"
+
+
+@pytest.mark.slow
+def test_mutual_tls_takes_no_other_connection_and_still_needs_a_token(files, mutual, identity):
+    strangers = files / "strangers"
+    for change, refusal in [
+        ({"tls": False}, Unreachable),
+        ({"tls_cert": None, "tls_key": None}, Unreachable),
+        ({"tls_cert": strangers / "client.pem", "tls_key": strangers / "client.key"}, Unreachable),
+        ({"tls_ca": strangers / "ca.pem"}, Unreachable),
+        ({"token": (files / "workers.token").read_text()}, BadToken),
+    ]:
+        with Client(mutual.address, retry_for=0, **identity | change) as rw, pytest.raises(refusal):
+            rw.balance()
+
+
+@pytest.mark.slow
+def test_tls_alone_asks_for_no_certificate_and_reads_files_saved_on_windows(
+    files, start_server, tmp_path
+):
+    for name in ("server.pem", "server.key"):
+        text = (files / name).read_bytes().replace(b"\n", b"\r\n")
+        (tmp_path / name).write_bytes(codecs.BOM_UTF8 + text)
+    server = start_server(
+        RUNWATCH_SERVER_TLS_CERT=str(tmp_path / "server.pem"),
+        RUNWATCH_SERVER_TLS_KEY=str(tmp_path / "server.key"),
+    )
+    with Client(server.address, tls_ca=files / "ca.pem", retry_for=0) as rw:
+        assert rw.create_run().state == "queued"
+
+
+@pytest.mark.parametrize(
+    ("cert", "key", "client_ca", "cause"),
+    [
+        ("server.pem", None, None, "needs both --tls-cert and --tls-key"),
+        (None, None, "ca.pem", "needs both --tls-cert and --tls-key"),
+        ("missing.pem", "server.key", None, "cannot read .*missing.pem: No such file"),
+        ("server.pem", "client.key", None, "not a PEM certificate and its unencrypted key"),
+        ("server.key", "server.pem", None, "not a PEM certificate and its unencrypted key"),
+        ("server.pem", "server.key", "ca.key", "ca.key holds no PEM certificate"),
+    ],
+)
+def test_unusable_files_are_refused_with_the_cause(files, cert, key, client_ca, cause):
+    cert, key, client_ca = (name and files / name for name in (cert, key, client_ca))
+    with pytest.raises(SetupError, match=cause):
+        listening.credentials(SimpleNamespace(tls_cert=cert, tls_key=key, tls_client_ca=client_ca))

@@ -1,0 +1,82 @@
+"""A commit that is held back, rolled back or frozen skips nothing and stalls no one for long."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from runwatch._errors import StoreUnavailable
+from tests.replicas.faults import end_session, health, pausing, sessions, synced_watch, take
+from tests.support.postgres import sql
+from tests.support.servers import eventually, run_command
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.mark.parametrize("fate", ["committed", "rolled back"])
+def test_a_later_write_waits_for_one_that_is_held_back(postgres, start_replicas, connect, fate):
+    db = postgres.create_database()
+    # Under this default, a plain BEGIN would fail after its wait for the lock.
+    name = db.rpartition("/")[2]
+    sql(db, f"ALTER DATABASE {name} SET default_transaction_isolation = serializable")
+    a, b = map(connect, start_replicas(db))
+    with ThreadPoolExecutor() as pool, synced_watch(a) as on_a, synced_watch(b) as on_b:
+        with pausing(db, "held", at_commit=True) as paused:
+            held = pool.submit(a.create, "held")
+            session = paused()
+            later = pool.submit(b.create, "later")
+            eventually(lambda: sessions(db, "wait_event = 'transactionid'"))
+            time.sleep(0.7)
+            assert (a.list(), b.list(), later.done()) == ([], [], False)
+            if fate == "rolled back":
+                end_session(db, session)
+                assert isinstance(held.exception(), StoreUnavailable)
+        later.result()
+        a.create("last")
+        ids = ["held", "later", "last"] if fate == "committed" else ["later", "last"]
+        assert take(on_a, len(ids)) == take(on_b, len(ids)) == list(enumerate(ids, 1))
+
+
+def test_a_replica_frozen_in_mid_transaction_is_cut_off_and_recovers(
+    postgres, start_replicas, connect
+):
+    db = postgres.create_database()
+    frozen, other = start_replicas(db)
+    a, b = connect(frozen), connect(other)
+    claim = b.Create(spec={"id": "work"}, lease={"duration": {"seconds": 4}})
+    with ThreadPoolExecutor() as pool, synced_watch(b) as on_b:
+        with pausing(db, "held") as paused:
+            held = pool.submit(a.Create, spec={"id": "held"}, request_id="r")
+            paused()
+            frozen.freeze()
+        try:
+            b.create("later")
+            # No one could take its heartbeats, so the lease has not run out.
+            assert not b.Heartbeat(claim_tokens=[claim.claim_token]).lost_tokens
+            b.report("work", {"succeed": {}}, claim_token=claim.claim_token)
+        finally:
+            frozen.thaw()
+        assert isinstance(held.exception(), StoreUnavailable)
+        assert "froze in mid-transaction" in other.log
+        eventually(lambda: health(a) == "SERVING")
+        a.Create(spec={"id": "held"}, request_id="r")
+        assert take(on_b, 3) == [(3, "later"), (4, "work"), (5, "held")]
+    with a.Watch(after_revision=2) as resumed:
+        assert take(resumed, 3) == [(3, "later"), (4, "work"), (5, "held")]
+
+
+def test_the_only_server_frozen_in_mid_transaction_blocks_no_successor_and_no_command(
+    postgres, start_server, connect
+):
+    frozen = start_server(db=postgres.create_database())
+    with ThreadPoolExecutor() as pool:
+        with pausing(frozen.db, "held") as paused:
+            pool.submit(connect(frozen).create, "held")
+            paused()
+            frozen.freeze()
+        try:
+            command = pool.submit(run_command, "receipts", "rotate", "--db", frozen.db)
+            assert connect(start_server(db=frozen.db)).create("later").revision == 1
+            assert "signed with the key" in command.result().stdout
+        finally:
+            frozen.kill()
