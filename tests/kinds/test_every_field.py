@@ -5,10 +5,11 @@ from datetime import UTC, datetime
 import pytest
 from google.protobuf.message import Message
 
+from runwatch_server import admin
 from tests.kinds.calls import claim, decide, ended, history, seconds
 from tests.lifecycle import work as w
 from tests.support.api import METHODS, Api, Stream
-from tests.support.servers import eventually, run_command
+from tests.support.servers import eventually
 
 PAST = datetime(2020, 1, 1, tzinfo=UTC)
 FAILURE = {"code": "flaky", "message": "It broke.", "retryable": True, "next_action": "Retry."}
@@ -119,7 +120,7 @@ def reads(api):
 
 @pytest.mark.slow
 def test_no_field_of_a_response_stays_unfilled(start_server, db):
-    token = run_command("token", "create", "tester", "--db", db).stdout.strip()
+    token = admin.create_token(db, "tester", [], [], [])
     server = start_server(db=db)
     with Recording(server.address, token=token) as api:
         for scene in (run, job, generation, reads):

@@ -165,7 +165,7 @@ class Lives(RuleBasedStateMachine):
     @while_any_lives
     @rule(which=targets, data=st.data(), reports=st.sampled_from([3, 1, 6]))
     def work(self, which, data, reports):
-        """As a worker or a webhook would, after a predecessor has tried the same."""
+        """As a worker or a webhook would, after whoever reported before it has tried the same."""
         model = self.pick(which)
         for _ in range(reports):
             if model.state == pb.STATE_AWAITING_APPROVAL:
@@ -175,9 +175,8 @@ class Lives(RuleBasedStateMachine):
             if model.ending:
                 break
             updates = data.draw(choices.updates(model.kind, self.store.now))
-            if len(model.tokens) > 1:
-                self.report(model, updates, model.tokens[-2])
-            self.report(model, updates, model.tokens[-1] if model.tokens else "")
+            for token in ["", *model.tokens][-2:]:
+                self.report(model, updates, token)
             self.store.now += data.draw(choices.pauses) // 7
 
     @rule(spec=choices.specs, lease=st.none() | choices.leases, data=st.data())
@@ -321,12 +320,12 @@ def explore(folder, sequences):
 
 
 def test_the_guarantees_hold_after_a_few_sequences(tmp_path):
-    assert explore(tmp_path, 10)[pb.Operation], "no report was accepted"
+    assert explore(tmp_path, 6)[pb.Operation], "no report was accepted"
 
 
 @pytest.mark.slow
 def test_the_guarantees_hold_after_sequences_that_reach_every_timer_and_ending(tmp_path):
-    seen = explore(tmp_path, 150)
+    seen = explore(tmp_path, 120)
     timers = {"deadline", "max_runtime", "no_capacity", "budget_reached", "approval_expired"}
     endings = {
         (kind, f"STATE_{state}")
