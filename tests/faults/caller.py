@@ -17,7 +17,7 @@ _OPTIONS = [
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 200),
 ]
-_GIVE_UP_SECONDS = 90
+_GIVE_UP_SECONDS = 120
 
 
 class Answer(NamedTuple):
@@ -66,13 +66,13 @@ class Caller:
     def call(self, method, scope, *, token=None, **fields):
         """Sends the same request until it is answered or refused."""
         body = _request(method, scope, fields)
-        give_up_at = time.monotonic() + _GIVE_UP_SECONDS
+        give_up_at, pause = time.monotonic() + _GIVE_UP_SECONDS, 0.02
         while time.monotonic() < give_up_at:
             answer = self._send(method, token or scope["workspace"], body)
             if answer.response is not None or answer.reason not in UNDECIDED:
                 return answer
             self.move()
-            time.sleep(0.1)
+            time.sleep(pause := min(2 * pause, 0.4))
         raise TimeoutError(f"no server answered {method} in {_GIVE_UP_SECONDS} s")
 
     def watch(self, scope, seconds, *, token=None, **fields):

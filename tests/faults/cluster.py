@@ -6,9 +6,13 @@ import json
 import subprocess
 import sys
 
+import grpc
+
+from runwatch._errors import CallError
 from tests.faults import archive
 from tests.faults.actors import work
 from tests.faults.caller import Connections
+from tests.support.api import Api
 from tests.support.postgres import Postgres
 from tests.support.programs import ROOT
 from tests.support.proxy import Proxy
@@ -85,9 +89,10 @@ class Cluster(contextlib.ExitStack):
         self.proxies = [self.enter_context(Proxy(server.port)) for server in self.servers]
         for process in (*self.servers, *self.workers, self.callers):
             self.callback(process.kill)
-        self.start_servers()
-
-    def start_servers(self):
+        self._apis = [
+            self.enter_context(Api(server.address, token=self.tokens["acme"]))
+            for server in self.servers
+        ]
         for server in self.servers:
             server.start(wait=False)
         for server in self.servers:
@@ -99,6 +104,13 @@ class Cluster(contextlib.ExitStack):
         connections = Connections(self.folder, name, addresses, self.tokens)
         self.callback(connections.close)
         return connections
+
+    def head(self):
+        """The latest revision, or 0 if no server tells it just now."""
+        for api in self._apis:
+            with contextlib.suppress(grpc.RpcError, CallError):
+                return api.List(timeout=1, wait_for_ready=False, page_size=1).revision
+        return 0
 
     def _new_token(self, workspace):
         command = ["token", "create", workspace, "--workspace", workspace, "--db", self.db]

@@ -20,6 +20,9 @@ from tests.support.postgres import sql
 from tests.support.programs import require
 from tests.support.servers import eventually
 
+_EVENTS_BETWEEN_FAULTS = 100
+_STALLED_SECONDS = 120
+
 
 def kill_server(cluster, random):
     server = _running(random.choice(cluster.servers))
@@ -128,7 +131,7 @@ def inject(cluster, backend, seconds):
         try:
             while True:
                 for fault in random.sample(deck, len(deck)):
-                    if over.wait(random.uniform(1, 4)):
+                    if not _wait_for_work(cluster, over, random.uniform(1, 4)):
                         return
                     began_at = now()
                     faults.append(Fault(fault.__name__, fault(cluster, random), began_at, now()))
@@ -150,6 +153,18 @@ def inject(cluster, backend, seconds):
     for process in (*cluster.servers, *cluster.workers, cluster.callers):
         _running(process)
     return faults
+
+
+def _wait_for_work(cluster, over, pause):
+    """A fault on an idle system would prove nothing. False if the round ends meanwhile."""
+    give_up_at, first = time.monotonic() + _STALLED_SECONDS, cluster.head()
+    while not over.wait(pause):
+        head, pause = cluster.head(), 0.3
+        first = first or head
+        if head >= first + _EVENTS_BETWEEN_FAULTS:
+            return True
+        assert time.monotonic() < give_up_at, f"the work has stalled at revision {head}"
+    return False
 
 
 def _running(target):

@@ -25,6 +25,8 @@ _CALLERS = [
 
 
 def main(role, name, folder, addresses, tokens, seed, keep_events):
+    # Or, on few cores, a server that is starting waits behind those who wait for it.
+    os.nice(5)
     connections = Connections(Path(folder), name, addresses, tokens)
     names = (f"{name}.{thread}" for thread in range(100))
     people = (Caller(connections, name, Random(f"{seed}/{name}")) for name in names)
