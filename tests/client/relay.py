@@ -1,5 +1,7 @@
 """A gRPC proxy that cuts a Watch after a chosen number of messages."""
 
+import contextlib
+import itertools
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -28,15 +30,13 @@ class Relay(grpc.GenericRpcHandler):
 
     def service(self, details):
         def watch(request, context):
-            left = self.cuts.pop(0) if self.cuts else -1
+            cut = self.cuts.pop(0) if self.cuts else None
             responses = self._upstream.unary_stream(details.method)(request)
             context.add_callback(responses.cancel)
-            while left:
-                if (response := next(responses, None)) is None:
-                    return
-                self.passed.append(WatchResponse.FromString(response))
-                yield response
-                left -= 1
+            with contextlib.suppress(grpc.RpcError):
+                for response in itertools.islice(responses, cut):
+                    self.passed.append(WatchResponse.FromString(response))
+                    yield response
             context.abort(grpc.StatusCode.INTERNAL, "Received RST_STREAM with error code 2")
 
         return grpc.unary_stream_rpc_method_handler(watch)

@@ -1,5 +1,7 @@
 """Retrying and resuming, message by message, on grpcio-testing's channel."""
 
+import copy
+
 import grpc
 import grpc_testing
 import pytest
@@ -13,6 +15,7 @@ from runwatch.v1 import credit_service_pb2
 from runwatch.v1 import status_service_pb2 as status
 from runwatch.v1 import worker_service_pb2 as worker
 from tests.support.api import METHODS
+from tests.support.servers import eventually
 
 BROKEN = [
     StatusCode.UNAVAILABLE,
@@ -25,16 +28,16 @@ BROKEN = [
     runwatch.ShuttingDown("stopping"),
     runwatch.StoreUnavailable("no database"),
 ]
-TRANSIENT = {*failures.TRANSIENT}
 FINAL = [
     runwatch.CallError,
-    *(kind for kind in runwatch.CallError.__subclasses__() if kind not in TRANSIENT),
+    *(kind for kind in runwatch.CallError.__subclasses__() if kind not in failures.TRANSIENT),
 ]
 
 
 class Rpc:
     def __init__(self, taken, unary):
-        metadata, self.request, self._rpc = taken
+        metadata, request, self._rpc = taken
+        self.request = copy.deepcopy(request)
         self.metadata, self._unary = dict(metadata), unary
         self._rpc.send_initial_metadata(())
 
@@ -48,6 +51,8 @@ class Rpc:
             operation = {"id": id, "done": bool(ended), "ended_revision": revision if ended else 0}
             response.events.add(revision=revision, operation=operation)
         self._rpc.send_response(response)
+        # The fake drops what is unread when a call fails.
+        eventually(lambda: not self._rpc._rpc_state._responses)
 
     def end(self, how=StatusCode.OK, details=""):
         ending = ((), how, details)

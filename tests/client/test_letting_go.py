@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 import runwatch
+from runwatch.v1.update_pb2 import Update
 from tests.client.counts import await_watchers
 from tests.support.servers import eventually
 
@@ -121,14 +122,14 @@ print(*numbers)
 
 @pytest.mark.slow
 def test_a_stalled_reader_holds_little_and_later_gets_every_event(start_server, workspace):
-    server, steps = start_server(), 200
+    server, steps = start_server(), 120
     with (
         runwatch.Client(server.address, workspace=workspace) as rw,
         contextlib.ExitStack() as stack,
     ):
         reporter, readers = rw.reporter(rw.create_run(id="big").id), []
-        for number in range(250):
-            reporter.artifact(str(number), "x" * 2000)
+        links = ({"name": str(number), "url": "x" * 2000} for number in range(250))
+        reporter.report(*(Update(artifact=link) for link in links))
         size = rw.get("big").proto.ByteSize()
         for kind in ("Client", "AsyncClient"):
             command = [sys.executable, "-c", READER, kind, server.address, workspace]
@@ -140,10 +141,9 @@ def test_a_stalled_reader_holds_little_and_later_gets_every_event(start_server, 
         for step in range(1, steps + 1):
             reporter.progress(step)
         reporter.succeed()
-        assert size * steps > 100e6
+        assert size * steps > 60e6
         for reader, rss in zip(readers, before, strict=True):
             growth = psutil.Process(reader.pid).memory_info().rss - rss
-            print(f"grew by {growth / 1e6:.1f} MB")
-            assert growth < 30e6
+            assert growth < 25e6
             numbers = reader.communicate("\n", timeout=60)[0].split()
             assert list(map(int, numbers)) == [*range(steps + 1), steps]

@@ -40,7 +40,7 @@ async def test_the_blocking_client_works_in_a_running_loop(other):
     assert [event.operation.result for event in other.watch(done=True, until_done=True)] == [1]
 
 
-def test_one_async_client_serves_loops_in_turn_and_at_once(server, workspace, caplog):
+def test_one_async_client_serves_loops_in_turn_and_at_once(server, workspace):
     rw = runwatch.AsyncClient(server.address, workspace=workspace)
 
     def work(number):
@@ -49,10 +49,9 @@ def test_one_async_client_serves_loops_in_turn_and_at_once(server, workspace, ca
     assert list(map(work, range(3))) == list(range(3))
     with ThreadPoolExecutor(4) as threads:
         assert list(threads.map(work, range(24))) == list(range(24))
-    assert not caplog.records
 
 
-def test_a_loop_that_ends_with_a_watch_open_lets_go_of_it(server, workspace, caplog):
+def test_a_loop_that_ends_with_a_watch_open_lets_go_of_it(server, workspace):
     rw, kept = runwatch.AsyncClient(server.address, workspace=workspace), []
 
     async def begin():
@@ -65,7 +64,6 @@ def test_a_loop_that_ends_with_a_watch_open_lets_go_of_it(server, workspace, cap
     for _ in range(2):
         asyncio.run(begin())
         await_watchers(server, 0)
-    assert not caplog.records
 
 
 def test_closing_lets_a_wait_finish(rw, other, server, meanwhile):

@@ -18,9 +18,10 @@ T = TypeVar("T")
 
 
 class _Poller:
-    """grpc.aio has one thread for the whole process, which lives while any of its channels does.
+    """grpc.aio has one thread for the whole process, which lives while any channel or call does.
 
-    A fork does not copy the thread and grpc.aio never starts another, so a call would hang.
+    A fork does not copy the thread and grpc.aio never starts another, so a call would hang. That
+    is why what is closed here drops its gRPC objects: a traceback might keep them otherwise.
     """
 
     running = lost = False
@@ -50,6 +51,7 @@ class _Stream:
     def close(self) -> None:
         # A call that is merely dropped stays open on the server.
         self._call.cancel()
+        del self._call
 
 
 class _Channel:
@@ -70,7 +72,6 @@ class _Channel:
 
     async def close(self) -> None:
         await self._channel.close()
-        # A traceback may keep this object, and must not keep grpc.aio's thread.
         del self._channel, self._methods
 
 
@@ -108,6 +109,8 @@ class Tasks:
         finally:
             for connection in list(connections):
                 await connection.close()
+            # gRPC confirms a cancel a moment later, and logs an error if the loop is gone by then.
+            await asyncio.sleep(0.01)
 
     def spawn(
         self, work: Coroutine[Any, Any, None], then: Callable[[], object] | None = None

@@ -91,6 +91,7 @@ class Caller:
             return await link.channel.call(method, request, timeout, self.metadata)
         except grpc.RpcError as error:
             failure = failures.translate(error, self.connection.target)
-            raise failure from None
         finally:
             await self.connection.release(link, failed=failures.blames_connection(failure))
+        # Out here it has no context, which would keep gRPC's call alive.
+        raise failure

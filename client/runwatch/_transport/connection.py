@@ -20,12 +20,10 @@ _inherited: list[object] = []
 
 
 class Link:
-    def __init__(self, channel: Channel, address: str) -> None:
-        self.channel, self.address = channel, address
+    def __init__(self, channel: Channel, address: str, place: Hashable) -> None:
+        self.channel, self.address, self.place = channel, address, place
         self.made_at = time.monotonic()
         self.users = 0
-        # It takes no new calls, and its last user closes it.
-        self.retired = False
 
 
 class Connection:
@@ -33,6 +31,7 @@ class Connection:
         self.target, self.runtime = target, runtime
         self._addresses = itertools.cycle(target.addresses)
         self._address = next(self._addresses)
+        # One that has been taken out gets no new calls, and its last user closes it.
         self._links: dict[Hashable, Link] = {}
         # Reentrant, because the garbage collector may close a stream at any point.
         self._lock = threading.RLock()
@@ -40,48 +39,50 @@ class Connection:
 
     async def acquire(self) -> Link:
         place = self.runtime.place()
-        abandoned = []
         if place not in self._links:
             await self.runtime.close_with_place(self)
+            for gone in filter(self.runtime.is_gone, self._links.copy()):
+                await self._close(gone)
         with self._lock:
-            link = self._links.get(place)
-            if link is None or link.retired:
-                gone = list(filter(self.runtime.is_gone, self._links))
-                abandoned = [self._links.pop(place) for place in gone]
+            if (link := self._links.get(place)) is None:
                 channel = self.runtime.connect(self.target, self._address, next(_numbers))
-                link = self._links[place] = Link(channel, self._address)
+                link = self._links[place] = Link(channel, self._address, place)
             link.users += 1
-        for old in abandoned:
-            await old.channel.close()
         return link
 
     async def release(self, link: Link, *, failed: bool = False) -> None:
         """After a failure, the next call gets a new connection, to the next address."""
         with self._lock:
             link.users -= 1
-            if failed and not link.retired and self._worth_replacing(link):
-                link.retired = True
+            if failed and self._is_current(link) and self._worth_replacing(link):
+                del self._links[link.place]
                 if link.address == self._address:
                     self._address = next(self._addresses)
-            unused = link.retired and not link.users
+            unused = not link.users and not self._is_current(link)
         if unused:
             await link.channel.close()
 
     async def close(self) -> None:
         """Calls under way finish first. A later call connects again."""
+        await self._close(self.runtime.place())
+
+    async def _close(self, place: Hashable) -> None:
         with self._lock:
-            link = self._links.pop(self.runtime.place(), None)
-            if link is None:
+            if (link := self._links.pop(place, None)) is None:
                 return
-            link.retired = True
             link.users += 1
         await self.release(link)
+
+    def _is_current(self, link: Link) -> bool:
+        return self._links.get(link.place) is link
 
     def _worth_replacing(self, link: Link) -> bool:
         return len(self.target.addresses) > 1 or time.monotonic() - link.made_at > _SHORTEST_LIFE
 
     def _start_afresh(self) -> None:
-        _inherited.append(self._links)
+        for link in self._links.values():
+            link.users += 1
+            _inherited.append(link)
         self._links, self._lock = {}, threading.RLock()
 
 

@@ -1,0 +1,143 @@
+"""The client's page and the example programs, run as they are."""
+
+import contextlib
+import http.client
+import json
+import os
+import signal
+import sqlite3
+import subprocess
+import sys
+from decimal import Decimal
+
+import pytest
+
+import runwatch
+from runwatch import Policy, Spec
+from tests.support.docs import ROOT, blocks
+from tests.support.servers import clean_environment, eventually
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def example(workspace):
+    """Starts an example program, in a process group that ends with the test."""
+    with contextlib.ExitStack() as stack:
+
+        def start(name, server, *arguments):
+            program = subprocess.Popen(
+                [sys.executable, ROOT / "docs/examples" / name, *arguments],
+                env=clean_environment(
+                    RUNWATCH_ADDRESS=server.address, RUNWATCH_WORKSPACE=workspace
+                ),
+                stdout=subprocess.PIPE,
+                text=True,
+                start_new_session=True,
+            )
+            stack.enter_context(program)
+            stack.callback(lambda: program.returncode or os.killpg(program.pid, signal.SIGKILL))
+            return program
+
+        yield start
+
+
+def test_the_page(server, workspace, monkeypatch):
+    monkeypatch.setenv("RUNWATCH_ADDRESS", server.address)
+    monkeypatch.setenv("RUNWATCH_WORKSPACE", workspace)
+    names, examples = {}, blocks("docs/client.md", "python")
+    assert len(examples) >= 10
+    for code in examples:
+        exec(code, names)
+    names["rw"].close()
+
+
+def test_the_page_names_every_method_but_the_workers():
+    page = (ROOT / "docs/client.md").read_text()
+    methods = {name for name in dir(runwatch.Client) if not name.startswith("_")}
+    missing = {name for name in methods if f"`{name}" not in page and f".{name}(" not in page}
+    assert missing <= {"attach", "claim", "track", "worker"}
+
+
+def test_the_billing_consumer_bills_once_however_it_is_killed(start_server, example, tmp_path):
+    server, ledger = start_server(), tmp_path / "ledger.db"
+
+    def charges():
+        with contextlib.closing(sqlite3.connect(ledger, timeout=30)) as connection:
+            return connection.execute("SELECT workspace, id, usd, points FROM charges").fetchall()
+
+    with runwatch.Client(server.address, workspace="a") as rw:
+        made = rw.create_batch([Spec.run(group="g")] * 200)
+        rw.reporter(made[0]).spend("0.4")
+        rw.cancel_group("g")
+        rw.reporter(made[0]).cancelled()
+        for _ in range(2):
+            consumer = example("billing_consumer.py", server, ledger)
+            assert consumer.stdout.readline()
+            consumer.kill()
+            consumer.wait()
+            made.append(rw.cancel(rw.create_run().id).id)
+        assert example("billing_consumer.py", server, ledger).stdout.readline()
+        server.kill()
+        server.start()
+        elsewhere = rw.with_options(workspace="b")
+        elsewhere.create_generation(id="last", points_per_image="1.5")
+        elsewhere.reporter("last").image(0)
+    eventually(lambda: charges()[-1][1] == "last", 60)
+    *runs, (workspace, _, _, points) = charges()
+    assert sorted(id for _, id, _, _ in runs) == sorted(made)
+    assert sum(Decimal(usd) for _, _, usd, _ in runs) == Decimal("0.4")
+    assert (workspace, Decimal(points)) == ("b", Decimal("1.5"))
+
+
+def test_the_image_webhook_takes_duplicates_latecomers_and_nonsense(server, other, example):
+    port = int(example("image_webhook.py", server, "0").stdout.readline().split()[-1])
+
+    def post(news):
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+            connection.request("POST", "/", json.dumps(news))
+            return connection.getresponse().status
+
+    other.create_generation(id="t", image_count=2, points_per_image=3)
+    ready = {"task": "t", "index": 1, "url": "https://cdn.example/1.png"}
+    failed = {"task": "t", "index": 0, "error": "blocked"}
+    for news in (ready, ready, failed, failed, ready, ready | {"index": 0}):
+        assert post(news) == 204
+    assert [post(news) for news in ([], {}, ready | {"index": "1"})] == [400] * 3
+    assert post(ready | {"task": "unknown"}) == 404
+    task = other.get("t").generation
+    assert [image.url for image in task.images] == [ready["url"]]
+    assert (task.failed_images[0].failure.message, task.settlement.refunded_points) == (
+        "blocked",
+        3,
+    )
+
+
+def test_the_gpu_scheduler_runs_requeues_and_stops_jobs(server, other, example):
+    def submit(id, gpus, code, **options):
+        order = {"gpus": gpus, "command": [sys.executable, "-c", code]}
+        other.create_job(id=id, input=order, **options)
+
+    def reaches(id, condition):
+        return any(condition(event.operation) for event in other.watch(ids=id, timeout=60))
+
+    submit("endless", 8, "import time; time.sleep(100)")
+    submit("next", 8, "pass")
+    submit("failing", 1, "raise SystemExit(3)")
+    submit("too-big", 64, "pass", policy=Policy(capacity_wait=1))
+    other.create_job(id="nonsense")
+    example("gpu_scheduler.py", server)
+    assert reaches("endless", lambda job: job.state == "running")
+    assert reaches("next", lambda job: job.queue_reason == "no_capacity")
+    other.cancel("endless")
+    ended = {job.id: job for job in other.as_completed(timeout=60)}
+    assert {id: job.failure.code if job.failure else job.state for id, job in ended.items()} == {
+        "endless": "cancelled",
+        "next": "succeeded",
+        "failing": "exit_code",
+        "too-big": "no_capacity",
+        "nonsense": "bad_input",
+    }
+    done = ended["next"]
+    assert (done.attempt, done.job.machines[0].name, done.cost_usd > 0) == (1, "large-1", True)
+    assert list(other.events("endless"))[-1].cause == "report"
