@@ -2,6 +2,7 @@
 
 import shlex
 import socket
+from pathlib import Path
 
 import pytest
 
@@ -34,6 +35,13 @@ pytestmark = pytest.mark.slow
 def test_a_mistake_gets_one_line(cli, rw, typed, code, advice):
     assert advice in cli.refused(*shlex.split(typed), code=code)
     assert not list(rw.list())
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="it needs Linux's /dev/full")
+def test_output_that_cannot_be_written_is_not_taken_for_failed_work(cli, rw, tmp_path):
+    rw.reporter(rw.create_run(id="r").id).succeed()
+    told = run_script("runwatch wait r 2>&1 >/dev/full || echo $?", tmp_path, **cli.variables)
+    assert told.splitlines() == ["runwatch: [Errno 28] No space left on device", "3"]
 
 
 def test_an_unreachable_server_is_named_and_exec_starts_nothing(cli):

@@ -79,10 +79,13 @@ def main() -> None:
         sys.exit(_run(sys.argv[1:] or ["--help"]))
     except KeyboardInterrupt:
         sys.exit(exits.INTERRUPTED)
-    except BrokenPipeError:
+    except OSError as error:
         # Or Python would complain as it flushes the rest.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(exits.BROKEN_PIPE)
+        if isinstance(error, BrokenPipeError):
+            sys.exit(exits.BROKEN_PIPE)
+        remark(str(error))
+        sys.exit(exits.CALL_FAILED)
 
 
 def _run(words: list[str]) -> int:

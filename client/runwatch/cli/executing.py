@@ -111,7 +111,7 @@ def _run(job: Claim, command: list[str], kill_after: float) -> int:
     threading.Thread(target=end_when_told, daemon=True).start()
     code = group.wait()
     if group.ended_by_us:
-        why = words.reason(job.operation.proto) or "it is no longer ours to run"
+        why = words.reason(job.operation.proto) or "its claim ran out while we were cut off"
         remark(f"stopped the command of {job.id}: {why}")
     if not group.ended_by_us or job.stop_reason == "cancelled":
         with _reporting(job):

@@ -3,7 +3,7 @@
 import signal
 import sys
 import threading
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 
 from rich.text import Text
 
@@ -46,7 +46,8 @@ def _follow(rw: Client) -> None:
     live = screen.is_live(console)
 
     def narrate(line: str) -> None:
-        with printing:
+        # A closed pipe is for the main thread to find.
+        with printing, suppress(BrokenPipeError):
             if live:
                 console.print(Text(line, "italic"))
             else:
