@@ -11,7 +11,8 @@ class Commands:
     """The real `runwatch`, pointed at one server and workspace."""
 
     def __init__(self, **variables):
-        self.variables = variables
+        # Unbuffered output would hide a line that is not flushed.
+        self.variables = {"PYTHONUNBUFFERED": "", **variables}
         self.started = []
 
     def __call__(self, *arguments, code=0, input=None, **variables):
