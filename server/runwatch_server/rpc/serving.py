@@ -74,14 +74,17 @@ class _Method:
         try:
             response: Message = await self._handle(*await self._admit(data, context))
         except Exception as error:
-            await self._refuse(error, context)
+            status = self._refusal(error)
         except BaseException:
             self._count("CANCELLED")
             raise
+        else:
+            self._succeeded.inc()
+            return response.SerializeToString()
         finally:
             self._seconds.observe(time.perf_counter() - started)
-        self._succeeded.inc()
-        return response.SerializeToString()
+        del data
+        return await _abort(context, status)
 
     async def _stream(self, data: bytes, context: Context) -> AsyncIterator[bytes]:
         try:
@@ -89,11 +92,15 @@ class _Method:
                 async for response in responses:
                     yield response.SerializeToString()
         except Exception as error:
-            await self._refuse(error, context)
+            status = self._refusal(error)
         except BaseException:
             self._count("CANCELLED")
             raise
-        self._succeeded.inc()
+        else:
+            self._succeeded.inc()
+            return
+        del data
+        await _abort(context, status)
 
     async def _admit(self, data: bytes, context: Context) -> tuple[Message, Call]:
         self._backend.require_running()
@@ -110,15 +117,24 @@ class _Method:
         request.DiscardUnknownFields()
         return request, Call(self._backend, caller, context, len(data))
 
-    async def _refuse(self, error: Exception, context: Context) -> NoReturn:
+    def _refusal(self, error: Exception) -> grpc.Status:
         if not isinstance(error, CallError):
             _log.error("a call failed", method=self._method.name, exc_info=error)
             error = CallError("the server failed; its log has the cause")
         # Not the message: it may quote a token that was put in the wrong field.
         _log.debug("refused", method=self._method.name, reason=error.reason, field=error.field)
         self._count(error.reason)
-        status = rpc_status.to_status(to_status(error))
-        await context.abort(status.code, status.details, tuple(status.trailing_metadata))
+        # Its frames hold the request, and often the future that holds the error.
+        error.__traceback__ = None
+        return rpc_status.to_status(to_status(error))
 
     def _count(self, reason: str) -> None:
         metrics.CALLS.labels(self._method.name, reason).inc()
+
+
+async def _abort(context: Context, status: grpc.Status) -> NoReturn:
+    """Call it outside `except`, and with no request in a local variable.
+
+    gRPC keeps its exception in a cycle, so all that it reaches waits for the garbage collector.
+    """
+    await context.abort(status.code, status.details, tuple(status.trailing_metadata))
