@@ -113,9 +113,12 @@ class WorkerService:
             try:
                 checked.append(_checked(report, call))
             except CallError as refusal:
-                checked.append(refusal)
-        write = reporting.BatchReport(checked, call.caller.name)
-        return await call.backend.store.write(write, call.size)
+                checked.append(refusal.with_traceback(None))
+        response = pb.BatchReportResponse()
+        while (done := len(response.outcomes)) < len(checked):
+            write = reporting.BatchReport(checked[done:], call.caller.name, begun=bool(done))
+            response.MergeFrom(await call.backend.store.write(write, 0 if done else call.size))
+        return response
 
 
 def _reached(token: str, call: Call) -> Key | None:

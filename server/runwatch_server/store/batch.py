@@ -71,6 +71,7 @@ class Batch:
         self.repeats = Repeats(connection, ids, self.now)
         # Without a change, the counter is left alone and the commit costs no disk write.
         self.changed = in_outage
+        self.logged_bytes = 0
         self._log_id = counter.log_id
         self._rows: dict[Key, Row | None] = {}
         self._dirty: dict[int, Row] = {}
@@ -200,6 +201,7 @@ class Batch:
             actor=actor,
         )
         body = event.SerializeToString()
+        self.logged_bytes += len(body)
         self._logged.append(Logged(revision, event, body))
         workspace, environment, id = row.key
         self._inserts[_INSERT_EVENT].append(

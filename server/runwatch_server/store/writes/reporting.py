@@ -1,17 +1,21 @@
 """Report and BatchReport."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from runwatch._errors import CallError
 from runwatch.v1.operation_pb2 import Operation
 from runwatch.v1.worker_service_pb2 import BatchReportResponse, ReportRequest
-from runwatch_server import lifecycle
+from runwatch_server import lifecycle, limits
 from runwatch_server.selection import Key
 from runwatch_server.store.batch import Batch
 from runwatch_server.store.repeats import RequestId
 from runwatch_server.store.rows import Row
 from runwatch_server.store.writer import Write
+
+_COMMIT_UPDATES = 5000
+# Each event holds its whole operation, so a small request can make a gigabyte of them.
+_COMMIT_EVENT_BYTES = 8 * limits.MIB
 
 
 class Checked(NamedTuple):
@@ -34,32 +38,43 @@ class Report(Write[Operation]):
 
 
 class BatchReport(Write[BatchReportResponse]):
-    def __init__(self, reports: Sequence[Checked | CallError], actor: str) -> None:
+    """Gives the outcomes of as many reports as fit into one commit, and of at least one."""
+
+    def __init__(self, reports: Sequence[Checked | CallError], actor: str, *, begun: bool) -> None:
         checked = [report for report in reports if isinstance(report, Checked)]
-        self.keys = [report.key for report in checked]
+        # OVERLOADED says that nothing was changed, so the rest of a batch is never shed.
+        self.urgent = begun
+        # Nor is all of it loaded again for each commit.
+        self.keys = () if begun else [report.key for report in checked]
         self.request_ids = [report.request_id for report in checked if report.request_id]
         self._reports, self._actor = reports, actor
 
     def run(self, batch: Batch) -> BatchReportResponse:
-        response = BatchReportResponse()
+        response, updates = BatchReportResponse(), 0
         add_outcome = response.outcomes.add
         for report in self._reports:
+            if isinstance(report, CallError):
+                add_outcome(**_refused(report))
+                continue
             try:
-                if isinstance(report, CallError):
-                    raise report
                 operation = _apply(batch, report, self._actor).record.operation
             except CallError as error:
-                code = error.code.value[0]
-                add_outcome(
-                    code=code, reason=error.reason, message=error.message, field=error.field
-                )
+                add_outcome(**_refused(error))
             else:
                 add_outcome(
                     revision=operation.revision,
                     state=operation.state,
                     cancel_requested=operation.cancel_requested,
                 )
+            updates += len(report.request.updates)
+            if updates >= _COMMIT_UPDATES or batch.logged_bytes >= _COMMIT_EVENT_BYTES:
+                break
         return response
+
+
+def _refused(error: CallError) -> dict[str, Any]:
+    code = error.code.value[0]
+    return {"code": code, "reason": error.reason, "message": error.message, "field": error.field}
 
 
 def _apply(batch: Batch, report: Checked, actor: str) -> Row:
