@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import ColumnElement, Table, exists, func, select
+from sqlalchemy import ColumnElement, Table, exists, func, select, tuple_
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
@@ -13,6 +13,9 @@ from runwatch_server.store.prepared import AnySelect
 from runwatch_server.store.tables import events, operations, tags
 
 Condition = ColumnElement[bool]
+
+# PostgreSQL takes seconds to plan a join of 64, so further tags are counted in one subquery.
+_JOINED_TAGS = 4
 
 
 class _Unindexed(FunctionElement[Any]):
@@ -57,13 +60,19 @@ def on_operations(
     elif states is not None and states <= UNFINISHED:
         query = query.where(columns.ended_revision.is_(None))
 
-    for position, (key, value) in enumerate(sorted(selection.tags)):
+    wanted = sorted(selection.tags)
+    for position, (key, value) in enumerate(wanted[:_JOINED_TAGS]):
         tag = tags.alias()
         has_tag = (tag.c.seq == columns.seq, tag.c.key == key, tag.c.value == value)
         if position == 0 and "tags" in lead:
             query, order = query.select_from(tag).where(*has_tag), tag.c.seq
         else:
             query = query.where(exists().where(*has_tag))
+    if others := wanted[_JOINED_TAGS:]:
+        tag = tags.alias()
+        pair = tuple_(tag.c.key, tag.c.value)
+        held = select(func.count()).where(tag.c.seq == columns.seq, pair.in_(others))
+        query = query.where(held.scalar_subquery() == len(others))
 
     if selection.ended_after is not None:
         # Bounds the scan, which would otherwise pass over all of history to fill its page.
