@@ -17,6 +17,8 @@ _EXACT = Context(prec=2 * _LONGEST)
 def parse(text: str, places: int, field: str) -> int:
     """Reads a caller's amount, as a count of 10^-places."""
     text = text.strip()
+    if not text:
+        raise InvalidField(f"{field} is required", field=field)
     if len(text) > _LONGEST:
         raise LimitExceeded(f"{field} is over {_LONGEST} characters long", field=field)
     if not _NUMBER.fullmatch(text):

@@ -33,11 +33,14 @@ def test_digests_keep_their_values_whatever_the_order_of_maps():
 @pytest.mark.slow
 @pytest.mark.parametrize("runtime", ["upb", "python"])
 @pytest.mark.parametrize("python", [sys.executable, OLD_PROTOBUF], ids=["installed", "old"])
-def test_another_process_with_another_protobuf_gets_the_same_digests(python, runtime):
+def test_another_process_with_another_protobuf_gets_the_same_digests(python, runtime, tmp_path):
     if python == OLD_PROTOBUF and not OLD_PROTOBUF.exists():
         pytest.skip("`make check-proto` installs the old protobuf")
+    # The generated code alone: the old environment lacks the client's other dependencies.
+    (tmp_path / "runwatch").mkdir()
+    (tmp_path / "runwatch/v1").symlink_to(ROOT / "client/runwatch/v1")
     environment = clean_environment(
-        PYTHONPATH=f"{ROOT}/client:{ROOT}/server", PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION=runtime
+        PYTHONPATH=f"{tmp_path}:{ROOT}/server", PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION=runtime
     )
     printed = subprocess.check_output([python, digest_samples.__file__, "1"], env=environment)
     assert json.loads(printed) == PINNED

@@ -23,11 +23,11 @@ def too_much(field: str, problem: str) -> LimitExceeded:
     return LimitExceeded(f"{field} {problem}", field=field)
 
 
-def label(text: str, field: str, *, required: bool = False) -> str:
+def label(text: str, field: str, *, required: bool = False, part: str = "") -> str:
     if len(text) > limits.LABEL_LENGTH:
-        raise too_much(field, f"is over {limits.LABEL_LENGTH} characters long")
+        raise too_much(field, f"{part}is over {limits.LABEL_LENGTH} characters long")
     if control := _find_control(text):
-        raise invalid(field, f"holds the control character {control[0]!r}; remove it")
+        raise invalid(field, f"{part}holds the control character {control[0]!r}; remove it")
     if required and not text:
         raise invalid(field, "is required")
     return text
@@ -83,9 +83,9 @@ def length(value: Duration, field: str, *, may_be_zero: bool = False) -> int:
         raise invalid(field, "has a whole second in its nanos")
     span = times.micros(value)
     if span > limits.LONGEST_DURATION:
-        raise too_much(field, "is over 100 years")
+        raise too_much(field, "is over 100 years of 365 days")
     if not span and not may_be_zero:
-        raise invalid(field, "must be above zero; leave it out if it should not apply")
+        raise invalid(field, "must be a microsecond or more; leave it out for no limit")
     return span
 
 

@@ -10,7 +10,7 @@ from runwatch_server import limits, money
 from runwatch_server.access import require_id
 from runwatch_server.rpc.checks import fields
 from runwatch_server.store.writes import claiming
-from runwatch_server.times import SECOND, micros
+from runwatch_server.times import SECOND
 from runwatch_server.words import quoted
 
 _DEFAULT_LEASE = 30 * SECOND
@@ -37,8 +37,11 @@ def check_spec(spec: OperationSpec, field: str) -> None:
 def check_tags(tags: Mapping[str, str], field: str) -> None:
     fields.count(tags, limits.TAGS, field)
     for key, value in tags.items():
-        fields.label(key, f"{field} key", required=True)
-        fields.label(value, f"{field}[{quoted(key)}]")
+        entry = f"{field}[{quoted(key)}]"
+        if not key:
+            raise fields.invalid(entry, "has an empty key")
+        fields.label(key, entry, part="has a key that ")
+        fields.label(value, entry)
 
 
 def check_approval(request: ApprovalRequest, field: str) -> None:
@@ -52,7 +55,7 @@ def check_lease(lease: Lease) -> claiming.Lease:
     if lease.HasField("duration"):
         length = fields.length(lease.duration, field, may_be_zero=True)
     if not limits.SHORTEST_LEASE <= length <= limits.LONGEST_LEASE:
-        raise fields.too_much(field, f"is {micros(lease.duration) / SECOND:g} s; use 1 s to 1 h")
+        raise fields.too_much(field, f"is {lease.duration.ToJsonString()}; use 1s to 3600s")
     return claiming.Lease(fields.label(lease.worker, "lease.worker"), length)
 
 

@@ -1,0 +1,103 @@
+"""One bad command never fails the others in its commit."""
+
+import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from sqlalchemy import text
+
+from runwatch._errors import StoreUnavailable
+from runwatch_server.selection import Scope
+from runwatch_server.store import ledger, opening
+from runwatch_server.store.repeats import RequestId
+from runwatch_server.store.writer import Write, Writer
+from runwatch_server.store.writes.granting import Grant
+from tests.bad_input import wire
+from tests.bad_input.holding import write_lock
+from tests.bad_input.situations import KINDS, image
+from tests.bad_input.sizes import MIB
+from tests.support.api import Api
+from tests.support.servers import eventually
+
+TASK = KINDS["generation"]
+# Each is refused by the writer, most of them after a first part that was good.
+BAD = {
+    "NOT_FOUND": lambda api: api.Cancel(id="none"),
+    "ID_TAKEN": lambda api: api.BatchCreate(specs=[TASK, {"id": "task"}]),
+    "INSUFFICIENT_CREDITS": lambda api: api.BatchCreate(specs=[TASK, TASK]),
+    "REQUEST_ID_REUSED": lambda api: api.Grant(points="1", request_id="a"),
+    "INVALID_FIELD": lambda api: api.report("task", image(0, points="1"), image(1, points="3")),
+    "LIMIT_EXCEEDED": lambda api: api.report("task", {"checkpoint": {}}, image(0, url="x" * MIB)),
+    "WRONG_STATE": lambda api: api.report("task", {"cancelled": {}}, {"artifact": {}}),
+    "CLAIM_LOST": lambda api: api.Claim(claim_token="default/main/\0/a", scope=None),
+}
+
+
+@pytest.mark.slow
+def test_refused_calls_leave_the_others_in_their_commit_alone(start_server, db):
+    server = start_server(db=db)
+    with Api(server.address) as api, ThreadPoolExecutor(40) as pool:
+        api.Grant(points="12", request_id="a")
+        task, balance = api.create("task", **TASK), api.GetBalance().balance
+
+        def queued():
+            return server.metric("runwatch_queue_depth")
+
+        with write_lock(server):
+            # Once one of these waits, the writer is stuck with an earlier one.
+            eventually(lambda: pool.submit(api.Heartbeat) and queued())
+            good, bad = [], {}
+            for reason, call in BAD.items():
+                bad[reason] = pool.submit(call, api)
+                good.append(pool.submit(api.create))
+            eventually(lambda: queued() > 2 * len(BAD))
+
+        assert {reason: call.exception().reason for reason, call in bad.items()} == {
+            reason: reason for reason in BAD
+        }
+        made = [call.result() for call in good]
+        assert len({operation.created_at.ToNanoseconds() for operation in made}) < len(made) / 2
+        made.sort(key=lambda operation: -operation.revision)
+        assert wire.everything(api) == ([*made, task], balance)
+
+
+class Step(Write):
+    def __init__(self, step):
+        self._step = step
+
+    def run(self, batch):
+        return self._step(batch)
+
+
+SCOPE = Scope("a", "a")
+
+
+def crash(batch):
+    batch.ledger.add(SCOPE, granted=1000)
+    raise ZeroDivisionError
+
+
+def break_a_constraint(batch):
+    batch.ledger.add(SCOPE, granted=1000)
+    batch.connection.execute(text("INSERT INTO counter SELECT * FROM counter"))
+
+
+@pytest.mark.parametrize(
+    ("fault", "error"), [(crash, ZeroDivisionError), (break_a_constraint, StoreUnavailable)]
+)
+async def test_a_command_that_breaks_its_transaction_fails_alone(db, fault, error):
+    with opening.connect(db, create=True) as database:
+        opening.migrate(database)
+        writer, all_queued = Writer(database, 100, lambda commit: None), threading.Event()
+        first, last = (Grant(SCOPE, 1, RequestId(key, b"")) for key in (b"a", b"b"))
+        writes = [Step(lambda batch: all_queued.wait(60)), first, Step(fault), last]
+        futures = [writer.submit(write, 0) for write in writes]
+        all_queued.set()
+        _, before, failed, after = await asyncio.gather(*futures, return_exceptions=True)
+        writer.close(60)
+
+        assert isinstance(failed, error)
+        assert (before.granted, after.granted) == (1, 2)
+        with database.for_operator() as connection:
+            assert ledger.read_balance(connection, SCOPE).granted == 2
