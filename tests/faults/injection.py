@@ -121,9 +121,9 @@ def tracks(backend):
     return [servers, network, [kill_worker, terminate_worker, freeze_worker]]
 
 
-def inject(cluster, backend, seconds):
-    """For this long, and until every kind of fault has had its turn. Gives the faults."""
-    until, faults = time.monotonic() + seconds, []
+def inject(cluster, backend, seconds, faults):
+    """For this long, and until every kind of fault has had its turn. Adds each to `faults`."""
+    until = time.monotonic() + seconds
     over = Event()
     kinds = sum(map(len, tracks(backend)))
 
@@ -152,13 +152,13 @@ def inject(cluster, backend, seconds):
             over.set()
     for process in (*cluster.servers, *cluster.workers, cluster.callers):
         _running(process)
-    return faults
 
 
 def _wait_for_work(cluster, over, pause):
     """A fault on an idle system would prove nothing. False if the round ends meanwhile."""
     give_up_at, first = time.monotonic() + _STALLED_SECONDS, cluster.head()
     while not over.wait(pause):
+        _running(cluster.callers)
         head, pause = cluster.head(), 0.3
         first = first or head
         if head >= first + _EVENTS_BETWEEN_FAULTS:

@@ -1,6 +1,7 @@
 """One round: a new database, work under faults, a calm, a last crash, and the final reads."""
 
 import time
+import traceback
 from random import Random
 
 from tests.faults import archive, history, injection, stamps
@@ -24,7 +25,15 @@ def play(backend, folder, seed, seconds):
             caller.call("Grant", scope, points=points, request_id=caller.unique())
         for actors in (*cluster.workers, cluster.callers):
             actors.start()
-        faults = injection.inject(cluster, backend, seconds)
+        faults = []
+        try:
+            injection.inject(cluster, backend, seconds, faults)
+        except AssertionError:
+            # That fails the round. Its history is still worth judging, and may hold the cause.
+            (folder / "harness.log").write_text(traceback.format_exc())
+            for server in cluster.servers:
+                server.kill()
+                server.start()
         for actors in (*cluster.workers, cluster.callers):
             actors.kill()
         finish(cluster, caller, faults)

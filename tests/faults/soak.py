@@ -3,6 +3,7 @@
 import argparse
 import itertools
 import multiprocessing
+import os
 import random
 import shutil
 import sys
@@ -44,7 +45,7 @@ def play_and_judge(backend, folder, seed, seconds):
         return judge(folder)
     except Exception:
         problem = f"the round broke off:\n{traceback.format_exc()}"
-        return Verdict([problem], Counter(), Counter(), Counter())
+        return Verdict([problem], Counter(), Counter())
 
 
 def soak(options, play=play_and_judge):
@@ -117,4 +118,6 @@ def main(arguments=None, play=play_and_judge):
 
 
 if __name__ == "__main__":
+    # A round forks only to run other programs, while its threads use gRPC.
+    os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
     sys.exit(main())

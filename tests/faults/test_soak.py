@@ -13,7 +13,7 @@ pytestmark = pytest.mark.slow
 def pretend(backend, folder, seed, seconds):
     (folder / "events").touch()
     problems = ["Final: acme/main/x: it ended twice"] if seed == 13 else []
-    return Verdict(problems, Counter(kill_server=10), Counter(writes=1000), Counter())
+    return Verdict(problems, Counter(kill_server=10), Counter(writes=1000))
 
 
 @pytest.fixture

@@ -18,7 +18,6 @@ class Verdict:
     faults: Counter
     # What the round exercised, so that an idle one cannot pass for a sound one.
     figures: Counter
-    refusals: Counter
 
 
 def judge(folder):
@@ -30,6 +29,11 @@ def judge(folder):
         if b"Traceback" in path.read_bytes()
     ]
     calls = recorded.calls
+    problems += {
+        f"the harness sent a bad {call.method}: {call.message}"
+        for call in calls
+        if call.reason in ("INVALID_FIELD", "LIMIT_EXCEEDED")
+    }
     watches = [call for call in calls if call.method == "Watch" and call.responses]
     by_timers = [event for event in recorded.log if event.cause == CAUSE_TIMER]
     figures = {
@@ -45,14 +49,17 @@ def judge(folder):
         "calls with an unknown outcome": sum(
             call.method != "Watch" and not (call.ok or call.refused) for call in calls
         ),
+        "reports from lost claims": sum(
+            call.method == "Report" and call.reason == "CLAIM_LOST" for call in calls
+        ),
         "watches resumed": sum(call.request.HasField("after_revision") for call in watches),
+        "cursors past retention": sum(call.reason == "REVISION_COMPACTED" for call in calls),
         "events watched": sum(len(r.events) for call in watches for _, r in call.responses),
     }
     return Verdict(
         problems,
         Counter(fault.kind for fault in recorded.faults),
         Counter(figures),
-        Counter(call.reason for call in calls if call.reason),
     )
 
 
