@@ -15,6 +15,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 
 from tests.bad_input import odd_values as odd
 from tests.bad_input import wire
+from tests.bad_input.situations import foreign_updates
 
 _NEEDED = {
     *("id", "group_id", "scope", "workspace", "updates", "reports", "specs", "spec", "key"),
@@ -22,12 +23,6 @@ _NEEDED = {
     *("claim_tokens", "request_id", "name"),
 }
 _RARE = {"force", "attempt", "environment", "log_id", "isolate", "ended_after", "ended_before"}
-_MONEY = ("points", "_usd", "cost_per_hour")
-_ONLY_FOR = {
-    "run": {"succeed", "request_approval"},
-    "job": {"launch", "machine_up", "machine_down", "exit"},
-    "generation": {"image", "failed_image", "renew_link"},
-}
 
 
 class Target(NamedTuple):
@@ -80,8 +75,7 @@ class Generator:
                     self._set(message, field, spoilt=False)
 
     def _suited(self, fields):
-        others = [names for kind, names in _ONLY_FOR.items() if kind != self.target.kind]
-        return [field for field in fields if not any(field.name in names for names in others)]
+        return [field for field in fields if field.name not in foreign_updates(self.target.kind)]
 
     def _spoil(self, message):
         """Changes one field, most often deep inside what is already there."""
@@ -125,7 +119,7 @@ class Generator:
             return chance.choice(field.enum_type.values[1:]).number
         if field.type != Field.TYPE_STRING:
             return 1 if field.name in ("attempt", "page_size") else chance.randint(0, 2)
-        if any(word in field.name for word in _MONEY):
+        if any(word in field.name for word in odd.MONEY_WORDS):
             return chance.choice(["0", "1", "0.25", "2"])
         if owner.file.package == "google.longrunning":
             collection = f"workspaces/{target.workspace}/environments/main/operations"
@@ -152,7 +146,7 @@ class Generator:
             return chance.choice(odd.ENUMS)
         if field.type != Field.TYPE_STRING:
             return chance.choice(odd.INT64 if field.type == Field.TYPE_INT64 else odd.INT32)
-        if any(word in field.name for word in _MONEY) and chance.random() < 0.8:
+        if any(word in field.name for word in odd.MONEY_WORDS) and chance.random() < 0.8:
             return chance.choice(odd.AMOUNTS)
         if chance.random() < (0.8 if "token" in field.name else 0.2):
             return self._altered(self._sensible(field))

@@ -19,6 +19,23 @@ def image(index, **fields):
     return {"image": {"index": index, **fields}}
 
 
+# An example of each update that is particular to one kind.
+ONLY_FOR = {
+    "run": [{"succeed": {}}, {"request_approval": {"key": "a"}}],
+    "job": [{"launch": {}}, {"machine_up": {}}, {"machine_down": {}}, {"exit": {"exit_code": 0}}],
+    "generation": [
+        image(0),
+        {"failed_image": {"index": 0, "failure": {"code": "a"}}},
+        {"renew_link": {"index": 0}},
+    ],
+}
+
+
+def foreign_updates(kind):
+    others = (update for other in KINDS if other != kind for update in ONLY_FOR[other])
+    return {name: content for update in others for name, content in update.items()}
+
+
 class Situation(NamedTuple):
     kind: str
     state: str

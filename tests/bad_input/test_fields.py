@@ -7,19 +7,10 @@ from google.protobuf.struct_pb2 import Value
 
 from runwatch._errors import InvalidField, LimitExceeded, WrongState
 from tests.bad_input import odd_values, wire
-from tests.bad_input.situations import KINDS, image
+from tests.bad_input.situations import KINDS, ONLY_FOR, foreign_updates, image
 from tests.bad_input.sizes import nested, within
 from tests.support.api import Api
 
-ONLY_FOR = {
-    "run": [{"succeed": {}}, {"request_approval": {"key": "a"}}],
-    "job": [{"launch": {}}, {"machine_up": {}}, {"machine_down": {}}, {"exit": {"exit_code": 0}}],
-    "generation": [
-        image(0),
-        {"failed_image": {"index": 0, "failure": {"code": "a"}}},
-        {"renew_link": {"index": 0}},
-    ],
-}
 BAD_SPECS = {
     "spec.id": {"id": "a b"},
     "spec.name": {"name": "a\0"},
@@ -57,10 +48,9 @@ def test_a_malformed_spec_or_update_is_refused_by_its_field(api):
 @pytest.mark.parametrize("kind", KINDS)
 def test_an_update_for_another_kind_is_refused(api, kind):
     api.create("a", **KINDS[kind])
-    for update in (update for other in KINDS if other != kind for update in ONLY_FOR[other]):
-        (name,) = update
+    for name, content in foreign_updates(kind).items():
         with wire.refused(api, InvalidField, f"updates[1].{name}"):
-            api.report("a", {"start": {}}, update)
+            api.report("a", {"start": {}}, {name: content})
 
 
 @pytest.mark.parametrize("update", ONLY_FOR["generation"], ids=lambda update: next(iter(update)))
