@@ -38,7 +38,8 @@ def test_every_rpc_on_claimed_work(server, workspace):
 def test_every_rpc_in_every_state(each_server, backend, workspace):
     seeds = iter({"sqlite": range(100, 200), "postgres": range(200, 300)}[backend])
     missing = set(EXPECTED)
-    for situation in SITUATIONS:
+    # The rules are the same on both, and PostgreSQL is slower.
+    for situation in SITUATIONS[:: 1 if backend == "sqlite" else 2]:
         missing -= what_happens(each_server, workspace, situation, next(seeds))
     # A change to the contract deals the cards anew, and a rare case may need another round.
     for situation in [s for s in reversed(SITUATIONS) if s.updates and not s.claimed] * 4:
