@@ -382,8 +382,8 @@ class Policy(google.protobuf.message.Message):
 
     @property
     def capacity_wait(self) -> google.protobuf.duration_pb2.Duration:
-        """An attempt that waits longer in all, under NO_CAPACITY or no reason, ends it as
-        FAILED, code "no_capacity".
+        """An attempt that waits longer in all, under NO_CAPACITY, no reason, or RETRY once its
+        delay is over, ends it as FAILED, code "no_capacity".
         """
 
     @property

@@ -215,7 +215,9 @@ global___Launch = Launch
 
 @typing.final
 class MachineUp(google.protobuf.message.Message):
-    """Starts the cost clock and stops the previous machine's. A queued job becomes STARTING."""
+    """Starts the cost clock and stops the previous machine's. A queued job becomes STARTING.
+    The name and rate of the machine that is up change nothing.
+    """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 

@@ -225,7 +225,8 @@ class ClaimRequest(google.protobuf.message.Message):
     """How long to wait for one, 0 to 120."""
     claim_token: builtins.str
     """Take up a claim that was handed on, in place of a new one: its lease is renewed, and
-    its operation and checkpoint come back. Set no other field with it.
+    its operation and checkpoint come back. The token names its own scope. Set no
+    filter, lease or wait with it.
     """
     request_id: builtins.str
     @property

@@ -60,8 +60,8 @@ class WorkerService:
     async def Claim(self, request: pb.ClaimRequest, call: Call) -> pb.ClaimResponse:
         caller, store, asked = call.caller, call.backend.store, request.scope
         if token := request.claim_token:
-            if len(request.ListFields()) > 1:
-                raise fields.invalid("claim_token", "names a claim; set no other field with it")
+            if request.HasField("filter") or request.HasField("lease") or request.wait_seconds:
+                raise fields.invalid("claim_token", "names a claim; set no filter, lease or wait")
             return await store.write(claiming.TakeUp(token, _reached(token, call)), call.size)
         selection = filters.select(request.filter, asked, caller)
         if selection.states is not None and STATE_QUEUED not in selection.states:
