@@ -5,6 +5,20 @@ import pytest
 
 import runwatch
 from tests.client.bridge import Bridged, Loop
+from tests.client.counts import IDLE
+from tests.support.servers import Server
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """Of these tests' own, because they count its watchers and calls, and kill it."""
+    folder = tmp_path_factory.mktemp("server")
+    server = Server(folder / "runwatch.db", folder, "--idle-period", IDLE)
+    try:
+        yield server.start()
+    finally:
+        server.kill()
+    assert "Traceback" not in server.log, server.log
 
 
 @pytest.fixture(params=["Client", "AsyncClient"])

@@ -4,6 +4,9 @@ from collections import Counter
 
 from tests.support.servers import eventually
 
+# The longest silence of the tests' server on a watch, in seconds.
+IDLE = 0.1
+
 
 def calls(server):
     """The calls that have ended, by method."""

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 
+import anyio
 import psutil
 import pytest
 
@@ -44,6 +45,7 @@ def test_break_exception_and_timeout(other, server):
     eventually(lambda: set(threading.enumerate()) <= threads)
 
 
+@pytest.mark.slow
 def test_ctrl_c(other, server, meanwhile):
     def interrupt():
         await_watchers(server, 1)
@@ -95,6 +97,16 @@ async def test_break_exception_timeout_and_cancel_in_asyncio(server, workspace):
         await watchers(0)
         assert all(task.cancelled() for task in tasks)
         assert (await rw.get("open")).state == "running"
+
+
+@pytest.mark.parametrize("seconds", [0, 0.001, 0.1])
+async def test_a_cancel_scope_of_anyio_ends_only_its_own_block(server, workspace, seconds):
+    async with runwatch.AsyncClient(server.address, workspace=workspace) as rw:
+        for wait in (lambda: rw.wait("open"), lambda: rw.group("g", wait=None)):
+            with anyio.move_on_after(seconds) as scope:
+                await wait()
+            assert scope.cancelled_caught
+        await asyncio.to_thread(await_watchers, server, 0)
 
 
 READER = """

@@ -7,25 +7,12 @@ import pytest
 import runwatch
 from runwatch import Spec
 from runwatch._transport import caller, following
-from tests.client.counts import await_watchers, calls
+from tests.client.counts import IDLE, await_watchers, calls
 from tests.client.relay import Relay
 from tests.support.proxy import Proxy
-from tests.support.servers import Server, eventually, free_port
+from tests.support.servers import eventually, free_port
 
 pytestmark = pytest.mark.slow
-
-IDLE = 0.1
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    """It speaks often on an idle watch, so that a silence can be short."""
-    folder = tmp_path_factory.mktemp("server")
-    server = Server(folder / "runwatch.db", folder, "--idle-period", IDLE)
-    try:
-        yield server.start()
-    finally:
-        server.kill()
 
 
 @pytest.fixture

@@ -40,6 +40,7 @@ async def test_the_blocking_client_works_in_a_running_loop(other):
     assert [event.operation.result for event in other.watch(done=True, until_done=True)] == [1]
 
 
+@pytest.mark.slow
 def test_one_async_client_serves_loops_in_turn_and_at_once(server, workspace):
     rw = runwatch.AsyncClient(server.address, workspace=workspace)
 
@@ -51,6 +52,7 @@ def test_one_async_client_serves_loops_in_turn_and_at_once(server, workspace):
         assert list(threads.map(work, range(24))) == list(range(24))
 
 
+@pytest.mark.slow
 def test_a_loop_that_ends_with_a_watch_open_lets_go_of_it(server, workspace):
     rw, kept = runwatch.AsyncClient(server.address, workspace=workspace), []
 

@@ -95,6 +95,7 @@ def test_duplicate_and_late_webhooks_are_harmless(rw):
     assert image.expires_at == image.link_expires_at == tomorrow
 
 
+@pytest.mark.slow
 def test_concurrent_reports_share_calls_and_each_gets_its_own_answer(rw, server):
     made = rw.create_batch([Spec.run()] * 30 + [Spec.job()])
 

@@ -119,6 +119,7 @@ def test_the_asyncio_classes_have_the_same_methods(name):
     assert methods(getattr(runwatch, name)) == methods(getattr(runwatch, f"Async{name}"))
 
 
+@pytest.mark.slow
 def test_importing_the_client_loads_neither_the_server_nor_the_command_line():
     script = "import runwatch, sys; print(*{name.split('.')[0] for name in sys.modules})"
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())

@@ -77,6 +77,7 @@ def test_a_request_over_4_mib_is_refused_unsent(rw, server):
     assert rw.get(run.id) == run
 
 
+@pytest.mark.slow
 def test_a_huge_token_is_refused_and_not_retried(connect, server):
     with pytest.raises(LimitExceeded, match="check the token"):
         connect(server.address, token="x" * 40_000, retry_for=math.inf).get("a")

@@ -65,7 +65,13 @@ class _Channel:
         self._methods = methods_of(self._channel)
 
     async def call(self, method: str, request: Any, timeout: float, metadata: Metadata) -> Any:
-        return await self._methods[method](request, timeout=timeout, metadata=metadata)
+        call = self._methods[method](request, timeout=timeout, metadata=metadata)
+        try:
+            # Unshielded, gRPC replaces a CancelledError with its own, which anyio takes for a
+            # stranger's and lets through a whole task group.
+            return await asyncio.shield(call)
+        finally:
+            call.cancel()
 
     def watch(self, request: Any, metadata: Metadata) -> _Stream:
         return _Stream(self._methods["Watch"](request, metadata=metadata))

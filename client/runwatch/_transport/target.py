@@ -1,5 +1,6 @@
 """Where the servers are, and how to open a channel to one."""
 
+import codecs
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -106,7 +107,7 @@ def _pem(given: PathLike | None, name: str) -> bytes | None:
     if not path:
         return None
     try:
-        content = Path(path).read_bytes()
+        content = Path(path).read_bytes().removeprefix(codecs.BOM_UTF8)
     except OSError as error:
         raise InvalidField(f"{name}: cannot read {path}: {error.strerror}", field=name) from None
     # gRPC takes any bytes, and then fails without saying why.
