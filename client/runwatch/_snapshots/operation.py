@@ -93,6 +93,8 @@ class Event(Snapshot[event_pb2.Event]):
 class Group(Snapshot[status_service_pb2.Group]):
     """The operations that share a group id, counted by state."""
 
+    _summary = ("group_id", "done", "total", "cost_usd")
+
     group_id = fields.text()
     done = fields.flag()
     total = fields.integer()
