@@ -22,6 +22,8 @@ from tests.support.servers import eventually
 
 _EVENTS_BETWEEN_FAULTS = 100
 _STALLED_SECONDS = 120
+# Ends a round early on a fast machine, since the checker holds its history in memory.
+_ENOUGH_EVENTS = 35_000
 
 
 def kill_server(cluster, random):
@@ -41,7 +43,7 @@ def terminate_server(cluster, random):
 def freeze_server(cluster, random):
     server = _running(random.choice(cluster.servers))
     # The long one counts as an outage, and outlasts the other replicas' patience with its lock.
-    _freeze(server.process, 6.5 if random.random() < 0.2 else random.uniform(0.2, 1.5))
+    _freeze(server.process, 6.5 if random.random() < 0.3 else random.uniform(0.2, 1.5))
     return server.address
 
 
@@ -135,7 +137,8 @@ def inject(cluster, backend, seconds, faults):
                         return
                     began_at = now()
                     faults.append(Fault(fault.__name__, fault(cluster, random), began_at, now()))
-                    if time.monotonic() > until and len({f.kind for f in faults}) == kinds:
+                    enough = time.monotonic() > until or cluster.head() > _ENOUGH_EVENTS
+                    if enough and len({done.kind for done in faults}) == kinds:
                         return
         finally:
             over.set()

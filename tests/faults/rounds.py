@@ -1,5 +1,6 @@
 """One round: a new database, work under faults, a calm, a last crash, and the final reads."""
 
+import subprocess
 import time
 import traceback
 from random import Random
@@ -28,7 +29,7 @@ def play(backend, folder, seed, seconds):
         faults = []
         try:
             injection.inject(cluster, backend, seconds, faults)
-        except AssertionError:
+        except (AssertionError, subprocess.TimeoutExpired):
             # That fails the round. Its history is still worth judging, and may hold the cause.
             (folder / "harness.log").write_text(traceback.format_exc())
             for server in cluster.servers:
@@ -41,6 +42,8 @@ def play(backend, folder, seed, seconds):
 
 def finish(cluster, caller, faults):
     calm_at = history.now()
+    # It queues behind any commit that is under way, so the reads that follow see that too.
+    caller.call("Cancel", work.FREE, id="nothing")
     _wait_for_timers(caller)
     settled_at = history.now()
     _watch_one_ending_everywhere(caller, len(cluster.servers))

@@ -61,10 +61,10 @@ def relay_many(caller):
     """A scheduler's agent, which reports on a whole group in each call."""
     random, stamp = caller.random, caller.unique()
     scope = random.choice([work.RICH, work.FREE])
-    specs = _group(random, work.RELAYED, stamp, random.randint(20, 80))
+    specs = _group(random, work.RELAYED, stamp, random.randint(40, 120))
     caller.call("BatchCreate", scope, specs=specs, request_id=stamp)
     caller.move()
-    found = list_all(caller, scope, page_size=30, filter={"group_id": stamp})
+    found = list_all(caller, scope, page_size=50, filter={"group_id": stamp})
     tasks = [work.Task.of(random, operation) for operation in found]
     for task in tasks:
         task.steps_left += 8
