@@ -99,6 +99,13 @@ def lose_database_answers(cluster, random):
     return _reset_later(cluster.database_proxy, random)
 
 
+def lose_database_commit(cluster, random):
+    """The transaction commits, and its server never learns so."""
+    cluster.database_proxy.lose_answers_after(b"; COMMIT")
+    time.sleep(0.5)
+    return _reset_later(cluster.database_proxy, random)
+
+
 def kill_worker(cluster, random):
     return _replace_worker(random.choice(cluster.workers), signal.SIGKILL)
 
@@ -119,7 +126,7 @@ def tracks(backend):
     network = [reset_connections, stall_connections, lose_answers]
     if backend == "postgres":
         servers += [restart_database, crash_database, fill_database_disk]
-        network += [lose_database_answers]
+        network += [lose_database_answers, lose_database_commit]
     return [servers, network, [kill_worker, terminate_worker, freeze_worker]]
 
 

@@ -10,6 +10,7 @@ class _Link:
     def __init__(self, client, server):
         self.sockets = (client, server)
         self.passes_requests = self.passes_answers = True
+        self.last_words = None
         for source, target in ((client, server), (server, client)):
             source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             threading.Thread(target=self._pump, args=(source, target), daemon=True).start()
@@ -17,6 +18,8 @@ class _Link:
     def _pump(self, source, target):
         with source, contextlib.suppress(OSError):
             while data := source.recv(65536):
+                if self.last_words and source is self.sockets[0] and self.last_words in data:
+                    self.passes_answers = False
                 if self.passes_requests if source is self.sockets[0] else self.passes_answers:
                     target.sendall(data)
         self.reset()
@@ -59,6 +62,11 @@ class Proxy:
     def lose_answers(self):
         for link in self._links:
             link.passes_answers = False
+
+    def lose_answers_after(self, words):
+        """From the request that holds these bytes on, which itself arrives."""
+        for link in self._links:
+            link.last_words = words
 
     def close(self):
         with contextlib.suppress(OSError):
