@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import ClassVar, Self
 
+from runwatch._arguments import explained
 from runwatch._binding import awaited, blocking, direct, iterating
 from runwatch._calls import creating, credits, reading, steering, watching
 from runwatch._transport.asynchronous import TASKS
@@ -63,9 +64,9 @@ class _Configured:
         other, old = copy.copy(self), self._core
         other._core = replace(
             old,
-            token=old.token if token is None else token.strip(),
-            workspace=old.workspace if workspace is None else workspace.strip(),
-            environment=old.environment if environment is None else environment.strip(),
+            token=old.token if token is None else setting(token, "token"),
+            workspace=old.workspace if workspace is None else setting(workspace, "workspace"),
+            environment=old.environment if environment is None else setting(environment, "environment"),
             retry_for=old.retry_for if retry_for is None else to_timeout(retry_for, "retry_for"),
         )
         return other
@@ -102,6 +103,7 @@ class Client(_Configured):
     worker = direct(workers.decorating(workers.Worker, workers.worker))
     _call = blocking(Caller.call)
 
+    @explained
     def reporter(self, id: str, *, attempt: int = 0, force: bool = False) -> Reporter:
         """Reports without a claim. With `attempt`, reports about any other are refused."""
         return Reporter(Relay(self._core, id, attempt=attempt, force=force))
@@ -148,6 +150,7 @@ class AsyncClient(_Configured):
     worker = direct(workers.decorating(workers.AsyncWorker, workers.worker))
     _call = awaited(Caller.call)
 
+    @explained
     def reporter(self, id: str, *, attempt: int = 0, force: bool = False) -> AsyncReporter:
         """Reports without a claim. With `attempt`, reports about any other are refused."""
         return AsyncReporter(Relay(self._core, id, attempt=attempt, force=force))

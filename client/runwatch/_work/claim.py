@@ -4,6 +4,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, Self
 
+from runwatch._arguments import explained
 from runwatch._binding import HasCore, awaited, blocking, described_as
 from runwatch._endings import StopReason
 from runwatch._snapshots.operation import Operation
@@ -62,7 +63,7 @@ def _coalesced(make: Callable[P, Update]) -> Callable[Concatenate[HasCore[Holdin
     def progress(self: HasCore[Holding], /, *args: P.args, **options: P.kwargs) -> None:
         self._core.show_progress(make(*args, **options))
 
-    return described_as(make, progress, returns=None)
+    return explained(described_as(make, progress, returns=None))
 
 
 class _Held:

@@ -1,9 +1,8 @@
 """The tools as an MCP server, and that server on standard input and output."""
 
-import asyncio
 import json
 import signal
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from importlib.metadata import version
 from typing import Any
@@ -15,7 +14,6 @@ from mcp.server.stdio import stdio_server
 from runwatch._client import AsyncClient
 from runwatch._errors import CallError
 from runwatch.mcp import refusals
-from runwatch.mcp.answers import Answer
 from runwatch.mcp.progress import Progress
 from runwatch.mcp.tools import TOOLS
 
@@ -39,7 +37,7 @@ def build(client_for: _ClientFor) -> Server[Any]:
         try:
             asked = tool.takes.read(call.arguments or {})
             async with client_for(context) as client:
-                answer = await _apart(tool.handle(client, asked, progress))
+                answer = await tool.handle(client, asked, progress)
         except CallError as error:
             text = refusals.explain(error, tool.takes.model_fields)
             return types.CallToolResult(content=[types.TextContent(text=text)], is_error=True)
@@ -50,16 +48,6 @@ def build(client_for: _ClientFor) -> Server[Any]:
     return Server(
         "runwatch", version=version("runwatch"), on_list_tools=list_tools, on_call_tool=call_tool
     )
-
-
-async def _apart(work: Awaitable[Answer]) -> Answer:
-    """grpc.aio replaces the CancelledError that it is sent. The SDK's anyio would not know the
-    new one for its own, and would end the whole connection instead of one request."""
-    task = asyncio.ensure_future(work)
-    try:
-        return await asyncio.shield(task)
-    finally:
-        task.cancel()
 
 
 async def serve_stdio(client: AsyncClient) -> None:
