@@ -16,7 +16,12 @@ from tests.support.servers import eventually, free_port
 
 # Neither program runs as root.
 _OWNER = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
-_AS_OWNER = {"user": _OWNER.pw_uid, "group": _OWNER.pw_gid, "extra_groups": []} if _OWNER else {}
+# Popen's `user` would need a real fork, in which a busy gRPC client's handlers can crash.
+_AS_OWNER = (
+    ["setpriv", f"--reuid={_OWNER.pw_uid}", f"--regid={_OWNER.pw_gid}", "--clear-groups"]
+    if _OWNER
+    else []
+)
 
 
 class _Daemon:
@@ -39,7 +44,7 @@ class _Daemon:
         log = self.folder / "log"
         with log.open("a") as output:
             self.process = subprocess.Popen(
-                command, stdout=output, stderr=output, cwd=self.folder, **_AS_OWNER
+                [*_AS_OWNER, *command], stdout=output, stderr=output, cwd=self.folder
             )
 
         def answers():
@@ -61,11 +66,10 @@ class Postgres(_Daemon):
         self.data = self.folder / "data"
         options = ["-U", "runwatch", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"]
         subprocess.run(
-            [self.bin / "initdb", "-D", self.data, *options],
+            [*_AS_OWNER, self.bin / "initdb", "-D", self.data, *options],
             check=True,
             capture_output=True,
             cwd=self.folder,
-            **_AS_OWNER,
         )
 
     def start(self):
