@@ -8,7 +8,7 @@ from google.protobuf.json_format import MessageToJson
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
-from runwatch import BadToken, CallError, NotAllowed
+from runwatch import BadToken, CallError, ClaimLost, NotAllowed
 from runwatch_server.access import Permission
 from tests.access.calls import call, requests, served_methods
 from tests.support.api import Api, events_of
@@ -107,6 +107,9 @@ def test_isolated_another_scopes_ids_look_like_ids_that_do_not_exist(
         # These two are the same for every scope.
         del named["GetReceiptKeys"], named["DeleteOperation"]
         assert {type(answer) for answer in named.values()} == {NotAllowed}
+
+        with Api(guarded.address, token=token.split()[1]) as api, pytest.raises(ClaimLost):
+            api.Claim(claim_token=claim, scope=None)
 
         taken, absent = (requests(id, claim.replace("taken", id)) for id in ("taken", "absent"))
         for name in taken:

@@ -74,14 +74,14 @@ def test_mutual_tls_takes_no_other_connection_and_still_needs_a_token(files, mut
 def test_tls_alone_asks_for_no_certificate_and_reads_files_saved_on_windows(
     files, start_server, tmp_path
 ):
-    for name in ("server.pem", "server.key"):
+    for name in ("server.pem", "server.key", "ca.pem"):
         text = (files / name).read_bytes().replace(b"\n", b"\r\n")
         (tmp_path / name).write_bytes(codecs.BOM_UTF8 + text)
     server = start_server(
         RUNWATCH_SERVER_TLS_CERT=str(tmp_path / "server.pem"),
         RUNWATCH_SERVER_TLS_KEY=str(tmp_path / "server.key"),
     )
-    with Client(server.address, tls_ca=files / "ca.pem", retry_for=0) as rw:
+    with Client(server.address, tls_ca=tmp_path / "ca.pem", retry_for=0) as rw:
         assert rw.create_run().state == "queued"
 
 

@@ -9,7 +9,7 @@ from contextlib import closing
 
 import pytest
 
-from runwatch import AsyncClient, Client, Overloaded
+from runwatch import AsyncClient, Client, Overloaded, Spec
 from tests.support.servers import Server, eventually
 
 pytestmark = pytest.mark.slow
@@ -27,8 +27,8 @@ def small(tmp_path_factory):
         server.kill()
 
 
-def refused(server):
-    return server.metric("runwatch_calls_total", reason="OVERLOADED")
+def refused(server, method):
+    return server.metric("runwatch_calls_total", method=method, reason="OVERLOADED")
 
 
 def test_behind_a_stuck_writer_the_queue_fills_and_only_heartbeats_join_it(
@@ -49,9 +49,9 @@ def test_behind_a_stuck_writer_the_queue_fills_and_only_heartbeats_join_it(
         heartbeat = pool.submit(api.Heartbeat, claim_tokens=[claim])
         assert api.get("work").id == "work"
 
-        before, began = refused(small), time.monotonic()
-        patient = pool.submit(rw.create_run, id="patient")
-        eventually(lambda: refused(small) >= before + 6)
+        began = time.monotonic()
+        patient = pool.submit(rw.create_batch, [Spec.run(id="patient")])
+        eventually(lambda: refused(small, "BatchCreate") >= 6)
         # Five pauses that double from 25 ms at the least.
         assert time.monotonic() - began > 0.775
         with pytest.raises(Overloaded):
@@ -59,7 +59,7 @@ def test_behind_a_stuck_writer_the_queue_fills_and_only_heartbeats_join_it(
         other.rollback()
 
         assert not heartbeat.result().lost_tokens
-        assert patient.result().id == "patient"
+        assert patient.result() == ["patient"]
         outcomes = Counter(type(call.exception()) for call in flood)
     assert outcomes.keys() == {Overloaded, type(None)}
     assert len(api.list()) == 2 + outcomes[type(None)]
@@ -70,11 +70,11 @@ async def test_in_a_flood_every_write_lands_once_and_no_heartbeat_is_shed(
 ):
     api = connect(small, workspace=workspace)
     claim = api.Create(spec={"id": "work"}, lease={}).claim_token
-    before = refused(small)
+    before = refused(small, "Create")
     async with AsyncClient(small.address, workspace=workspace, retry_for=90) as rw:
         flood = asyncio.gather(*(rw.create_run() for _ in range(400)))
         while not flood.done():
             assert not (await asyncio.to_thread(api.Heartbeat, claim_tokens=[claim])).lost_tokens
             await asyncio.sleep(0.02)
-    assert refused(small) > before
+    assert refused(small, "Create") > before
     assert {made.id for made in await flood} == {found.id for found in api.list()} - {"work"}

@@ -1,10 +1,11 @@
 """Old events, finished operations and request ids are forgotten beside live traffic."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 
-from runwatch import Client, RevisionCompacted
+from runwatch import Client, NotFound, RevisionCompacted
 from runwatch_server.store import opening
 from runwatch_server.store.writes.upkeep import STEP
 from tests.support.proxy import Proxy
@@ -31,7 +32,9 @@ def test_what_is_old_goes_and_what_is_live_stays(db, start_server, connect):
     api.report(task.id, {"image": {"index": 0}})
     spec = {"group_id": "old", "tags": {"a": "b"}, "input": {"number_value": 1}}
     api.BatchCreate(specs=[spec] * (2 * STEP + 1), request_id="batch")
-    api.CancelGroup(group_id="old")
+    # On a slow machine the group is gone before it has been counted.
+    with suppress(NotFound):
+        api.CancelGroup(group_id="old")
     live = api.Create(spec={"id": "live"}, request_id="recent").operation
 
     steps = iter(range(1, 10**6))

@@ -6,9 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from runwatch._errors import StoreUnavailable
+from runwatch_server import admin
+from runwatch_server.problems import SetupError
+from runwatch_server.store import postgres as postgres_store
 from tests.replicas.faults import end_session, health, pausing, sessions, synced_watch, take
 from tests.support.postgres import sql
-from tests.support.servers import eventually, run_command
+from tests.support.servers import eventually
 
 pytestmark = pytest.mark.slow
 
@@ -66,8 +69,9 @@ def test_a_replica_frozen_in_mid_transaction_is_cut_off_and_recovers(
 
 
 def test_the_only_server_frozen_in_mid_transaction_blocks_no_successor_and_no_command(
-    postgres, start_server, connect
+    postgres, start_server, connect, monkeypatch
 ):
+    monkeypatch.setattr(postgres_store, "_FROZEN_SECONDS", 1)
     frozen = start_server(db=postgres.create_database())
     with ThreadPoolExecutor() as pool:
         with pausing(frozen.db, "held") as paused:
@@ -75,8 +79,37 @@ def test_the_only_server_frozen_in_mid_transaction_blocks_no_successor_and_no_co
             paused()
             frozen.freeze()
         try:
-            command = pool.submit(run_command, "receipts", "rotate", "--db", frozen.db)
-            assert connect(start_server(db=frozen.db)).create("later").revision == 1
-            assert "signed with the key" in command.result().stdout
+            command = pool.submit(admin.rotate_receipt_key, frozen.db)
+            api = connect(start_server(db=frozen.db))
+            assert api.create("later").revision == 1
+            assert command.result() in api.GetReceiptKeys().jwks
         finally:
             frozen.kill()
+
+
+def test_a_commit_that_waits_for_a_standby_is_not_taken_for_frozen(spare_postgres, monkeypatch):
+    monkeypatch.setattr(postgres_store, "_FROZEN_SECONDS", 0)
+    monkeypatch.setattr(postgres_store, "_SILENT_SECONDS", 2)
+    db = spare_postgres.create_database()
+    admin.create_token(db, "first", [], [], [])
+
+    def wait_for_standby(name):
+        sql(db, f"ALTER SYSTEM SET synchronous_standby_names = '{name}'")
+        sql(db, "SELECT pg_reload_conf()")
+
+    def commits_wait():
+        commits.append(pool.submit(admin.mark_restored, db))
+        eventually(lambda: commits[-1].done() or sessions(db, "wait_event = 'SyncRep'"))
+        return not commits[-1].done()
+
+    commits = []
+    with ThreadPoolExecutor() as pool:
+        try:
+            wait_for_standby("absent")
+            eventually(commits_wait)
+            # Ending its session would show everyone a write that a failover then loses.
+            with pytest.raises(SetupError, match="lock timeout"):
+                admin.revoke_token(db, "first")
+        finally:
+            wait_for_standby("")
+    assert sql(db, "SELECT log_id FROM counter") == [(commits[-1].result(),)]

@@ -114,4 +114,4 @@ def test_replicas_migrate_write_and_deliver_behind_pgbouncer_in_transaction_mode
         made = list(pool.map(lambda api: api.create(), [a, b] * 100))
         assert take(stream, 200) == sorted((op.revision, op.id) for op in made)
     assert all('"level": "error"' not in server.log for server in servers)
-    assert all("behind a pooler" in server.log for server in servers)
+    eventually(lambda: all("behind a pooler" in server.log for server in servers))

@@ -58,7 +58,11 @@ _HOLDERS = f"""
     WHERE application_name = '{_APPLICATION}' AND backend_xid = (SELECT xmax FROM counter)
 """
 _FIND_HOLDER = text(f"SELECT backend_xid::text {_HOLDERS}")
-_END_HOLDER = text(f"SELECT pg_terminate_backend(pid) {_HOLDERS} AND backend_xid::text = :holder")
+# Ending a wait for a standby would make the commit visible before it is replicated.
+_END_HOLDER = text(f"""
+    SELECT pg_terminate_backend(pid) {_HOLDERS}
+    AND backend_xid::text = :holder AND wait_event IS DISTINCT FROM 'SyncRep'
+""")
 # A migration may be long, and so may the wait for another server's.
 _LOCK_SCHEMA = f"""
     {_BEGIN}; SET LOCAL lock_timeout = 0; SET LOCAL statement_timeout = 0;
@@ -109,13 +113,15 @@ class Postgres(Database):
     def lock_counter(self, connection: Connection) -> tuple[Counter, int]:
         """A server frozen in mid-transaction would stop all writes for good, so it is ended."""
         holder, seen_at = None, 0.0
+        give_up_at = time.monotonic() + _SILENT_SECONDS
         while True:
             connection.exec_driver_sql(_BEGIN_IMPATIENT)
             try:
                 *counter, now, _ = connection.exec_driver_sql(_LOCK_COUNTER).one()
                 return Counter(*counter), now
             except OperationalError as error:
-                if not isinstance(error.orig, psycopg.errors.LockNotAvailable):
+                locked = isinstance(error.orig, psycopg.errors.LockNotAvailable)
+                if not locked or time.monotonic() > give_up_at:
                     raise
             connection.rollback()
             found = connection.scalar(_FIND_HOLDER)
@@ -163,16 +169,19 @@ class Postgres(Database):
             await asyncio.sleep(1)
 
     async def _connect_for_listening(self) -> psycopg.AsyncConnection[Any]:
-        return await psycopg.AsyncConnection.connect(autocommit=True, **self._options)
+        return await psycopg.AsyncConnection.connect(
+            autocommit=True, prepare_threshold=None, **self._options
+        )
 
     async def _shares_its_session(self, connection: psycopg.AsyncConnection[Any]) -> bool:
         """A LISTEN would then stay in the pool, and pgbouncer log a warning for every commit."""
         async with await self._connect_for_listening() as other:
-            first, others, second = [
+            # Several rounds, since a busy pool may by chance keep the two apart once.
+            sessions = [
                 await (await asked.execute("SELECT pg_backend_pid()")).fetchone()
-                for asked in (connection, other, connection)
+                for asked in (connection, other) * 10
             ]
-        return first != second or first == others
+        return sessions[0] == sessions[1] or sessions != sessions[:2] * 10
 
 
 def _connect(_dialect: object, _record: object, args: Any, options: Any) -> _TimedConnection:
