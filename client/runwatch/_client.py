@@ -66,7 +66,9 @@ class _Configured:
             old,
             token=old.token if token is None else setting(token, "token"),
             workspace=old.workspace if workspace is None else setting(workspace, "workspace"),
-            environment=old.environment if environment is None else setting(environment, "environment"),
+            environment=old.environment
+            if environment is None
+            else setting(environment, "environment"),
             retry_for=old.retry_for if retry_for is None else to_timeout(retry_for, "retry_for"),
         )
         return other

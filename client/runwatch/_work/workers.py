@@ -41,7 +41,7 @@ def worker(
     work under way gets `drain` seconds, and what is left is requeued.
     """
     if not all(isinstance(name, str) for name in names):
-        raise TypeError('worker takes the names of the work to claim: @client.worker("resize")')
+        raise values.invalid("names", 'must be strings, as in @client.worker("resize")')
     if concurrency < 1:
         raise values.invalid("concurrency", f"is {concurrency}; it must be at least 1")
     request = ClaimRequest(
