@@ -59,6 +59,10 @@ class Stopped(Error):
         return f"work on {self.operation.id} stops: {cause}{_explanation(self.operation)}"
 
 
+class Retryable(Error):
+    """For a worker to raise: the attempt has failed, and another might succeed."""
+
+
 def result_of(operation: Operation) -> Any:
     if not operation.done:
         raise NotDone(f"{operation.id} is still {operation.state}", operation)
