@@ -14,7 +14,7 @@ from runwatch.v1.event_pb2 import Event
 from runwatch_server.record_pb2 import Record
 from runwatch_server.selection import Key
 from runwatch_server.store import opening, tables
-from runwatch_server.store.prepared import Prepared
+from runwatch_server.store.prepared import insert_into
 from runwatch_server.store.rows import Row
 from tests.benchmarks.systems.ours import LEASE, TAGS, progress
 
@@ -148,6 +148,6 @@ def _multiply(source, target, count):
                 for number in range(start, min(start + _CHUNK, count)):
                     revision = _copy(models[number % len(models)], number, revision, rows)
                 for table, values in rows.items():
-                    Prepared(table.insert()).run_many(connection, values)
+                    insert_into(table).run_many(connection, values)
             connection.execute(tables.counter.update().values(revision=revision))
             database.commit(connection)

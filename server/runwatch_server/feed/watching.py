@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from sqlalchemy import Connection
 
@@ -63,7 +64,7 @@ async def stream(
             caught_up = cursor >= target
             if events or (caught_up and not synced) or now() >= speak_at:
                 synced = synced or caught_up
-                yield RawWatchResponse(events=events, revision=cursor, synced=synced, log_id=log_id)
+                yield _response(cursor, synced, log_id, *events)
                 speak_at = now() + watch.idle_seconds
             if caught_up:
                 if finishing:
@@ -83,6 +84,12 @@ async def stream(
                 events, cursor = await store.read(
                     log.read_matching, selection, cursor, through, log_id
                 )
+
+
+@lru_cache(maxsize=1)
+def _response(revision: int, synced: bool, log_id: str, *events: bytes) -> RawWatchResponse:
+    """The watchers of a topic wake one after another, and mostly send the same."""
+    return RawWatchResponse(events=events, revision=revision, synced=synced, log_id=log_id)
 
 
 def _open(connection: Connection, watch: Watch) -> log.Head:

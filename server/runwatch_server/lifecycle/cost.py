@@ -4,6 +4,7 @@ Sums are whole numbers of billionths of a dollar times microseconds in an hour, 
 which rate times time needs no division. Only what is shown is rounded.
 """
 
+from runwatch.v1.operation_pb2 import KIND_JOB
 from runwatch_server import money
 from runwatch_server.record_pb2 import Record
 from runwatch_server.times import HOUR, LATEST, micros
@@ -12,17 +13,23 @@ _MILLIONTH = 1000 * HOUR
 
 
 def accruing(record: Record) -> bool:
-    machines = record.operation.job.machines
+    operation = record.operation
+    if operation.kind != KIND_JOB:
+        return False
+    machines = operation.job.machines
     return bool(machines) and not machines[-1].HasField("down_at")
 
 
 def refresh(record: Record, at: int) -> None:
     """Brings `cost_usd`, of the operation and of its attempt, up to `at`."""
     operation = record.operation
+    attempts = operation.attempts
+    if operation.kind != KIND_JOB and not record.spend and attempts and attempts[-1].cost_usd:
+        return
     this_attempt = _attempt_cost(record, at)
     operation.cost_usd = _rounded(_earlier_cost(record) + this_attempt)
-    if operation.attempts and operation.attempts[-1].number == operation.attempt:
-        operation.attempts[-1].cost_usd = _rounded(this_attempt)
+    if attempts and attempts[-1].number == operation.attempt:
+        attempts[-1].cost_usd = _rounded(this_attempt)
 
 
 def carry_over(record: Record, at: int) -> None:

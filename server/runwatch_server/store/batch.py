@@ -5,18 +5,18 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from google.protobuf.struct_pb2 import Value
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, Result, bindparam, select
 
 from runwatch.v1.event_pb2 import Event
 from runwatch.v1.operation_pb2 import STATE_UNSPECIFIED, Operation, State
 from runwatch_server import lifecycle, metrics, receipts
 from runwatch_server.record_pb2 import Record
-from runwatch_server.selection import Key
+from runwatch_server.selection import Key, Scope
 from runwatch_server.store import keys, queries, rows, tables
 from runwatch_server.store.database import Counter
 from runwatch_server.store.ledger import Ledger
 from runwatch_server.store.log import Logged
-from runwatch_server.store.prepared import AnySelect, Prepared, update_by
+from runwatch_server.store.prepared import Among, AnySelect, Bulk, Prepared, insert_into, update_by
 from runwatch_server.store.repeats import Repeats, RequestId
 from runwatch_server.store.rows import Row
 from runwatch_server.store.tables import operations
@@ -26,23 +26,21 @@ from runwatch_server.times import SECOND
 OUTAGE_GAP = 3 * SECOND
 
 ROWS = select(*operations.c["seq", "workspace", "environment", "id", "deadline", "record"])
-_ROWS_BY_ID = ROWS.where(
-    operations.c.workspace == bindparam("workspace"),
-    operations.c.environment == bindparam("environment"),
-    operations.c.id.in_(bindparam("ids", expanding=True)),
+_ROWS_BY_ID = Among(
+    ROWS.where(*(operations.c[name] == bindparam(name) for name in Scope._fields)), operations.c.id
 )
-_INSERT_ROW = Prepared(operations.insert())
+_INSERT_ROW = insert_into(operations)
 _UPDATE_ROW = update_by(operations, "seq", rows.EVERY_CHANGE)
 _UPDATE_ROW_AND_STATE = update_by(operations, "seq", rows.EVERY_CHANGE + rows.STATE_CHANGE)
-_INSERT_TAG = Prepared(tables.tags.insert())
-_INSERT_INPUT = Prepared(tables.inputs.insert())
-_INSERT_CHECKPOINT = Prepared(tables.checkpoints.insert())
+_INSERT_TAG = insert_into(tables.tags)
+_INSERT_INPUT = insert_into(tables.inputs)
+_INSERT_CHECKPOINT = insert_into(tables.checkpoints)
 _UPDATE_CHECKPOINT = update_by(tables.checkpoints, "seq", ["value"])
 _READ_INPUT, _READ_CHECKPOINT = (
     Prepared(select(table.c.value).where(table.c.seq == bindparam("seq")))
     for table in (tables.inputs, tables.checkpoints)
 )
-_INSERT_EVENT = Prepared(tables.events.insert())
+_INSERT_EVENT = insert_into(tables.events)
 _UPDATE_COUNTER = update_by(tables.counter, "id", Counter._fields)
 
 
@@ -75,7 +73,7 @@ class Batch:
         self._log_id = counter.log_id
         self._rows: dict[Key, Row | None] = {}
         self._dirty: dict[int, Row] = {}
-        self._inserts: defaultdict[Prepared, list[dict[str, Any]]] = defaultdict(list)
+        self._inserts: defaultdict[Bulk, list[dict[str, Any]]] = defaultdict(list)
         self._logged: list[Logged] = []
         self._signer: lifecycle.Signer | None = None
 
@@ -86,7 +84,9 @@ class Batch:
                 self._rows[key] = None
                 by_scope[key[:2]].append(key.id)
         for (workspace, environment), ids in by_scope.items():
-            self._read(_ROWS_BY_ID, workspace=workspace, environment=environment, ids=ids)
+            self._adopt(
+                _ROWS_BY_ID.run(self.connection, ids, workspace=workspace, environment=environment)
+            )
 
     def find(self, key: Key) -> Row | None:
         """The row, once its due timers have fired. They stand even if the command is refused."""
@@ -103,7 +103,8 @@ class Batch:
     def search(self, query: AnySelect, **parameters: Any) -> list[Row]:
         """Runs a refinement of ROWS, which sees this batch's changes, and fires due timers."""
         self._flush_rows()
-        return [self._fire_due_timers(row) for row in self._read(query, **parameters)]
+        found = self._adopt(self.connection.execute(query, parameters))
+        return [self._fire_due_timers(row) for row in found]
 
     def view(self, row: Row) -> Operation:
         return lifecycle.view(row.record, self.now)
@@ -159,11 +160,9 @@ class Batch:
             _UPDATE_COUNTER.run(self.connection, id=1, **counter._asdict())
         return Commit(self._log_id, self.revision, self._logged)
 
-    def _read(self, query: AnySelect, **parameters: Any) -> list[Row]:
+    def _adopt(self, result: Result[*tuple[Any, ...]]) -> list[Row]:
         found = []
-        for seq, workspace, environment, id, deadline, record in self.connection.execute(
-            query, parameters
-        ).all():
+        for seq, workspace, environment, id, deadline, record in result.all():
             key = Key(workspace, environment, id)
             row = self._rows.get(key) or Row(seq, key, Record.FromString(record), deadline)
             self._rows[key] = row
@@ -194,12 +193,10 @@ class Batch:
         if ending:
             operation.ended_revision = revision
         event = Event(
-            revision=revision,
-            cause=outcome.cause,
-            operation=lifecycle.view(record, self.now),
-            previous_state=previous_state,
-            actor=actor,
+            revision=revision, cause=outcome.cause, previous_state=previous_state, actor=actor
         )
+        # A constructor would serialise it and parse it again.
+        event.operation.CopyFrom(lifecycle.view(record, self.now))
         body = event.SerializeToString()
         self.logged_bytes += len(body)
         self._logged.append(Logged(revision, event, body))

@@ -8,12 +8,12 @@ from runwatch._errors import InsufficientCredits
 from runwatch.v1 import credit_service_pb2
 from runwatch_server.money import read_points, write_points
 from runwatch_server.selection import Scope
-from runwatch_server.store.prepared import Prepared
+from runwatch_server.store.prepared import Prepared, insert_into
 from runwatch_server.store.tables import balances
 
 _IN_SCOPE = [balances.c[name] == bindparam(name) for name in Scope._fields]
 _READ = Prepared(select(balances.c.granted, balances.c.net_charged).where(*_IN_SCOPE))
-_INSERT = Prepared(balances.insert())
+_INSERT = insert_into(balances)
 _UPDATE = Prepared(
     balances.update()
     .where(*_IN_SCOPE)

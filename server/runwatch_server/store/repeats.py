@@ -7,14 +7,14 @@ from sqlalchemy import Connection, bindparam, select
 
 from runwatch._errors import RequestIdReused
 from runwatch_server.record_pb2 import Effect
-from runwatch_server.store.prepared import Prepared
+from runwatch_server.store.prepared import insert_into
 from runwatch_server.store.tables import requests
 from runwatch_server.times import DAY
 
 _READ = select(*requests.c["key", "content", "effect"]).where(
     requests.c.key.in_(bindparam("keys", expanding=True))
 )
-_INSERT = Prepared(requests.insert())
+_INSERT = insert_into(requests)
 
 
 class RequestId(NamedTuple):

@@ -94,6 +94,8 @@ def _configure(connection: sqlite3.Connection, _: object) -> None:
     # On macOS, a plain fsync leaves the data in the drive's cache.
     connection.execute("PRAGMA fullfsync=ON")
     connection.execute("PRAGMA cache_size=-32768")
+    # Reports rewrite the same pages, and a checkpoint copies each once however often it changed.
+    connection.execute("PRAGMA wal_autocheckpoint=8000")
 
 
 def _switch_to_wal(connection: sqlite3.Connection) -> None:

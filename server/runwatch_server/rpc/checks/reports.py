@@ -23,7 +23,7 @@ def check_report(request: ReportRequest) -> None:
     fields.number(request.attempt, "attempt")
     if request.force and not request.attempt:
         raise fields.invalid("attempt", "is required with force, so that no later attempt is hit")
-    for position, update in enumerate(updates):
+    for position, update in enumerate(updates[:]):
         name = update.WhichOneof("update")
         if name is None:
             raise fields.invalid(f"updates[{position}]", "is empty, or unknown to this server")

@@ -82,8 +82,9 @@ def _apply(batch: Batch, report: Checked, actor: str) -> Row:
     repeated = batch.repeats.recall(request_id) is not None
     row = batch.get(key)
     if not repeated:
+        # A list is several times quicker to go through than a repeated field.
         command = lifecycle.Report(
-            request.updates, batch.sign, request.claim_token, request.attempt, request.force
+            request.updates[:], batch.sign, request.claim_token, request.attempt, request.force
         )
         if batch.apply(row, command, actor):
             batch.repeats.remember(request_id)
