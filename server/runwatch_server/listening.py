@@ -12,6 +12,7 @@ import grpc
 from runwatch_server.problems import SetupError
 from runwatch_server.settings import Settings
 
+_PENDING_SECONDS = 300
 _PENDING_CALLS = 100_000
 _PING_TIMEOUT_MS = 20_000
 
@@ -60,6 +61,7 @@ def new_server(settings: Settings) -> grpc.aio.Server:
             # Or a burst of new streams is dropped with a bare CANCELLED.
             ("grpc.server.max_pending_requests", _PENDING_CALLS),
             ("grpc.server.max_pending_requests_hard_limit", _PENDING_CALLS),
+            ("grpc.server_max_unrequested_time_in_server", _PENDING_SECONDS),
             # Our pings find dead clients; theirs are welcome at any rate.
             ("grpc.keepalive_time_ms", ping_ms),
             ("grpc.keepalive_timeout_ms", _PING_TIMEOUT_MS),

@@ -56,6 +56,14 @@ class Selection:
     def of_operation(cls, key: Key) -> Self:
         return cls(frozenset({key.workspace}), frozenset({key.environment}), frozenset({key.id}))
 
+    @property
+    def sole_key(self) -> Key | None:
+        """Set if it names one operation and asks nothing else of it."""
+        parts = [*(self.workspaces or ()), *(self.environments or ()), *(self.ids or ())]
+        if len(parts) == 3 and self == self.of_operation(key := Key(*parts)):
+            return key
+        return None
+
     def matches(self, event: Event) -> bool:
         operation = event.operation
         return (

@@ -92,6 +92,10 @@ def test_a_list_of_common_work_stops_when_its_page_is_full(steps, filter):
     assert steps(lambda batch: queries.read_list(batch.connection, selection, 10**9, 10)) < HISTORY
 
 
+def test_rows_are_loaded_by_their_keys(steps):
+    assert steps(lambda batch: batch.load(Key(*HOME, f"op{n}") for n in range(3))) < HISTORY
+
+
 def test_upkeep_with_nothing_to_do_passes_over_nothing(steps):
     for chore in (upkeep.FireTimers(), upkeep.ForgetOperations(10**15), upkeep.ForgetRequests()):
         assert steps(chore.run) < HISTORY

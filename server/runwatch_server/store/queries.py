@@ -18,10 +18,19 @@ from runwatch_server.store.tables import inputs, operations
 from runwatch_server.words import state_name
 
 _columns = operations.c
+_HAS_KEY = [_columns[name] == bindparam(name) for name in Key._fields]
 _BY_KEY = Prepared(
     select(_columns.seq, _columns.record, inputs.c.value)
     .outerjoin(inputs, inputs.c.seq == _columns.seq)
-    .where(*(_columns[name] == bindparam(name) for name in Key._fields))
+    .where(*_HAS_KEY)
+)
+# Most watches are of one operation, and building their queries would cost more than all else.
+_SEQ_BY_KEY = Prepared(select(_columns.seq).where(*_HAS_KEY))
+_SNAPSHOT_BY_KEY = Prepared(
+    select(_columns.record).where(*_HAS_KEY, _columns.revision <= bindparam("as_of"))
+)
+_UNFINISHED_BY_KEY = Prepared(
+    HEAD.add_columns(select(_columns.ended_revision.is_(None)).where(*_HAS_KEY).scalar_subquery())
 )
 
 
@@ -40,7 +49,10 @@ def not_found(connection: Connection, key: Key) -> NotFound:
 
 
 def require_ids(connection: Connection, selection: Selection) -> None:
-    if selection.ids:
+    if key := selection.sole_key:
+        if _SEQ_BY_KEY.run(connection, **key._asdict()).first() is None:
+            raise not_found(connection, key)
+    elif selection.ids:
         named = Selection(selection.workspaces, selection.environments, selection.ids)
         query, _ = filters.on_operations(select(_columns.id), named)
         if missing := selection.ids.difference(connection.scalars(query)):
@@ -56,6 +68,9 @@ def read_list(connection: Connection, selection: Selection, before_seq: int, siz
 
 def read_snapshot(connection: Connection, selection: Selection, as_of: int, after_seq: int) -> Page:
     """Records that are as they were at revision `as_of`; the others will arrive as events."""
+    if key := selection.sole_key:
+        found = _SNAPSHOT_BY_KEY.run(connection, as_of=as_of, **key._asdict())
+        return Page([record for (record,) in found.all()], None)
     query, order = filters.on_operations(select(_columns.seq, small(_columns.record)), selection)
     # A link may be renewed after the ending, and that event would not be sent.
     last_change = _columns.ended_revision if selection.endings_only else _columns.revision
@@ -66,8 +81,13 @@ def read_snapshot(connection: Connection, selection: Selection, as_of: int, afte
 
 def read_unfinished(connection: Connection, selection: Selection) -> tuple[Head, bool]:
     """In one statement: the head, and whether anything selected, in any state, is unfinished."""
-    query, _ = filters.on_operations(select(_columns.seq), replace(selection, states=UNFINISHED))
-    *head, unfinished = connection.execute(HEAD.add_columns(query.exists())).one()
+    if key := selection.sole_key:
+        found = _UNFINISHED_BY_KEY.run(connection, **key._asdict())
+    else:
+        selection = replace(selection, states=UNFINISHED)
+        query, _ = filters.on_operations(select(_columns.seq), selection)
+        found = connection.execute(HEAD.add_columns(query.exists()))
+    *head, unfinished = found.one()
     return Head(*head), bool(unfinished)
 
 

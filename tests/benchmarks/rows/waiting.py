@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import sys
 import time
+from collections import Counter
 
 import grpc
 
@@ -74,6 +76,8 @@ async def _idle(lab, kind, wait, shortest_sample):
         await ours.calls.CancelGroup(status.CancelGroupRequest(group_id="idle"))
         answers = await asyncio.gather(*waits, return_exceptions=True)
         dropped = sum(answer is not True for answer in answers)
+        if dropped:
+            print("Waits ended with", Counter(map(repr, answers)).most_common(5), file=sys.stderr)
         after = await write(seconds)
 
     work = f"{count:,} idle {kind}"
