@@ -135,6 +135,23 @@ async def test_one_heartbeat_renews_every_claim(connect, start_server):
 
 
 @slow
+async def test_many_claims_share_a_few_watches_and_each_hears_its_own_news(connect, start_server):
+    server = start_server()
+    rw = connect(server.address)
+    await done(rw.create_batch([runwatch.Spec.run()] * 80))
+    claims = [await done(rw.claim(lease=3600)) for _ in range(80)]
+    await soon(lambda: server.metric("runwatch_watchers") <= 16)
+    for claim in claims[::2]:
+        await done(rw.cancel(claim.id))
+    # No heartbeat tells a claim of its operation, so this news came by a watch.
+    await soon(lambda: all(claim.operation.cancel_requested for claim in claims[::2]))
+    assert [claim.stop_reason for claim in claims] == ["cancelled", None] * 40
+    for claim in claims:
+        claim.detach()
+    await soon(lambda: server.metric("runwatch_watchers") == 0)
+
+
+@slow
 async def test_a_claim_that_is_dropped_runs_out(rw, boss):
     boss.create_run(id="r")
     await done(rw.claim(lease=1))

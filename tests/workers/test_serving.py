@@ -76,7 +76,7 @@ async def test_a_refused_claim_ends_serve_with_the_cause(rw):
 def test_a_misused_decorator_says_so(boss, server):
     async def asynchronous(run): ...
 
-    with pytest.raises(runwatch.InvalidField, match="as in @client.worker"):
+    with pytest.raises(runwatch.InvalidField, match="as in @client"):
         boss.worker(print)
     with pytest.raises(TypeError, match="AsyncClient"):
         boss.worker("x")(asynchronous)

@@ -1,20 +1,16 @@
 """One claim: what its holder knows of the operation, and the reports that it makes."""
 
-import math
-from collections.abc import Sequence
-from contextlib import aclosing, suppress
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from runwatch._endings import Stopped, StopReason
-from runwatch._errors import AlreadyDone, CallError, ClaimLost
+from runwatch._errors import AlreadyDone, ClaimLost
 from runwatch._snapshots.operation import Operation, Outcome
 from runwatch._transport.caller import Caller
-from runwatch._transport.following import follow
-from runwatch._transport.runtime import Changes, Task
+from runwatch._transport.runtime import Changes
 from runwatch._values import from_json
 from runwatch._work.reporter import Relay
 from runwatch.v1 import operation_pb2 as pb
-from runwatch.v1.status_service_pb2 import WatchRequest
 from runwatch.v1.update_pb2 import Update
 from runwatch.v1.worker_service_pb2 import ClaimResponse, ReportRequest
 
@@ -45,8 +41,7 @@ class Holding:
         self.progress_sent: Update | None = None
         self.changes, self._keeper_changes = Changes(), keeper_changes
         self._relay = Relay(self.caller, operation.id, token=self.token)
-        self._watcher: Task | None = None
-        self._watcher = caller.runtime.spawn(self._watch())
+        self.on_release: Callable[[], None] = lambda: None
 
     def show_progress(self, update: Update) -> None:
         had_news, self.progress = self.progress is not self.progress_sent, update
@@ -84,29 +79,17 @@ class Holding:
         if self.held:
             self.held = False
             self.stop(reason)
-            if self._watcher:
-                self._watcher.cancel()
+            self.on_release()
             self._keeper_changes.notify()
 
     def raise_if_stopped(self) -> None:
         if self.stop_reason:
             raise Stopped(self.stop_reason, Operation(self.latest))
 
-    async def _watch(self) -> None:
-        request = WatchRequest(
-            filter=pb.Filter(ids=[self.as_claimed.id]), scope=self.caller.scope()
-        )
-        caller = replace(self.caller, retry_for=math.inf)
-        # A refusal that ends the watch also reaches the heartbeat, which says so.
-        with suppress(CallError):
-            async with aclosing(follow(caller, request, math.inf, start_over=True)) as responses:
-                async for response in responses:
-                    for event in response.events:
-                        self._learn(event.operation)
-                        if not self.held:
-                            return
-
-    def _learn(self, operation: pb.Operation) -> None:
+    def learn(self, operation: pb.Operation) -> None:
+        # While watches are merged, the old one may still be telling what the new one has told.
+        if not self.held or operation.revision < self.latest.revision:
+            return
         self.latest, claimed = operation, self.as_claimed
         if operation.cancel_requested:
             self.stop("cancelled")

@@ -12,6 +12,7 @@ from runwatch._transport.batching import cut
 from runwatch._transport.caller import SHORTEST_TRY, Caller
 from runwatch._transport.runtime import Changes
 from runwatch._work.holding import Holding
+from runwatch._work.lookout import Lookout
 from runwatch.v1.worker_service_pb2 import BatchReportRequest, ClaimResponse, HeartbeatRequest
 
 logger = logging.getLogger("runwatch")
@@ -26,7 +27,7 @@ _PAUSE = 0.25
 class _Keeper:
     def __init__(self, key: Hashable, caller: Caller) -> None:
         self._key, self._runtime = key, caller.runtime
-        self.changes = Changes()
+        self.changes, self.lookout = Changes(), Lookout()
         self._holdings: list[Holding] = []
         self._beat_at = math.inf
 
@@ -123,6 +124,7 @@ def hold(caller: Caller, claimed: ClaimResponse) -> Holding:
             keeper = _keepers[key] = _Keeper(key, caller)
         holding = Holding(caller, claimed, keeper.changes)
         keeper.add(holding)
+    keeper.lookout.add(holding)
     return holding
 
 
