@@ -1,7 +1,7 @@
 """One write transaction: the rows as they stand in it, and the events that it will log."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from google.protobuf.struct_pb2 import Value
@@ -9,13 +9,14 @@ from sqlalchemy import Connection, Result, bindparam, select
 
 from runwatch.v1.event_pb2 import Event
 from runwatch.v1.operation_pb2 import STATE_UNSPECIFIED, Operation, State
-from runwatch_server import lifecycle, metrics, receipts
+from runwatch_server import lifecycle, limits, metrics, receipts
 from runwatch_server.record_pb2 import Record
 from runwatch_server.selection import Key, Scope
 from runwatch_server.store import keys, queries, rows, tables
 from runwatch_server.store.database import Counter
 from runwatch_server.store.ledger import Ledger
 from runwatch_server.store.log import Logged
+from runwatch_server.store.pages import small
 from runwatch_server.store.prepared import Among, AnySelect, Bulk, Prepared, insert_into, update_by
 from runwatch_server.store.repeats import Repeats, RequestId
 from runwatch_server.store.rows import Row
@@ -25,7 +26,16 @@ from runwatch_server.times import SECOND
 # A longer gap between two commits means that no server could take a heartbeat.
 OUTAGE_GAP = 3 * SECOND
 
-ROWS = select(*operations.c["seq", "workspace", "environment", "id", "deadline", "record"])
+# Each event holds its whole operation, so small requests can make a gigabyte of them.
+_EVENT_BYTES = 8 * limits.MIB
+# A larger record is read only once its turn has come.
+_READ_AHEAD_BYTES = 64 * 1024
+
+ROWS = select(
+    *operations.c["seq", "workspace", "environment", "id", "deadline"],
+    small(operations.c.record, _READ_AHEAD_BYTES),
+)
+_READ_RECORD = Prepared(select(operations.c.record).where(operations.c.seq == bindparam("seq")))
 _ROWS_BY_ID = Among(
     ROWS.where(*(operations.c[name] == bindparam(name) for name in Scope._fields)), operations.c.id
 )
@@ -69,9 +79,13 @@ class Batch:
         self.repeats = Repeats(connection, ids, self.now)
         # Without a change, the counter is left alone and the commit costs no disk write.
         self.changed = in_outage
-        self.logged_bytes = 0
+        # It has logged enough, so whatever can wait for the next commit should.
+        self.full = False
+        self._logged_bytes = 0
         self._log_id = counter.log_id
         self._rows: dict[Key, Row | None] = {}
+        # The seq and deadline of each row whose record is still to be read.
+        self._large: dict[Key, tuple[int, int | None]] = {}
         self._dirty: dict[int, Row] = {}
         self._inserts: defaultdict[Bulk, list[dict[str, Any]]] = defaultdict(list)
         self._logged: list[Logged] = []
@@ -93,6 +107,10 @@ class Batch:
         if key not in self._rows:
             self.load([key])
         row = self._rows[key]
+        if row is None and key in self._large:
+            seq, deadline = self._large.pop(key)
+            record = _READ_RECORD.run(self.connection, seq=seq).scalar_one()
+            row = self._rows[key] = Row(seq, key, Record.FromString(record), deadline)
         return row and self._fire_due_timers(row)
 
     def get(self, key: Key) -> Row:
@@ -100,11 +118,16 @@ class Batch:
             return row
         raise queries.not_found(self.connection, key)
 
-    def search(self, query: AnySelect, **parameters: Any) -> list[Row]:
-        """Runs a refinement of ROWS, which sees this batch's changes, and fires due timers."""
+    def search(self, query: AnySelect, **parameters: Any) -> Iterator[Row]:
+        """Runs a refinement of ROWS, which sees this batch's changes.
+
+        Gives each row as `find` would, and stops early, after at least one, once `full`.
+        """
         self._flush_rows()
-        found = self._adopt(self.connection.execute(query, parameters))
-        return [self._fire_due_timers(row) for row in found]
+        for key in self._adopt(self.connection.execute(query, parameters)):
+            yield self.get(key)
+            if self.full:
+                return
 
     def view(self, row: Row) -> Operation:
         return lifecycle.view(row.record, self.now)
@@ -143,7 +166,9 @@ class Batch:
         self._flush_rows()
         for table in (operations, tables.tags, tables.inputs, tables.checkpoints):
             self.connection.execute(table.delete().where(table.c.seq.in_(dict(doomed))))
-        self._rows.update((key, None) for _, key in doomed)
+        for _, key in doomed:
+            self._rows[key] = None
+            self._large.pop(key, None)
 
     def sign(self, claims: dict[str, str | int]) -> str:
         self._signer = self._signer or receipts.signer(keys.read_keys(self.connection)[-1])
@@ -160,13 +185,17 @@ class Batch:
             _UPDATE_COUNTER.run(self.connection, id=1, **counter._asdict())
         return Commit(self._log_id, self.revision, self._logged)
 
-    def _adopt(self, result: Result[*tuple[Any, ...]]) -> list[Row]:
+    def _adopt(self, result: Result[*tuple[Any, ...]]) -> list[Key]:
         found = []
         for seq, workspace, environment, id, deadline, record in result.all():
             key = Key(workspace, environment, id)
-            row = self._rows.get(key) or Row(seq, key, Record.FromString(record), deadline)
-            self._rows[key] = row
-            found.append(row)
+            found.append(key)
+            if self._rows.setdefault(key, None) is not None:
+                continue
+            if record is None:
+                self._large[key] = (seq, deadline)
+            else:
+                self._rows[key] = Row(seq, key, Record.FromString(record), deadline)
         return found
 
     def _fire_due_timers(self, row: Row) -> Row:
@@ -198,7 +227,8 @@ class Batch:
         # A constructor would serialise it and parse it again.
         event.operation.CopyFrom(lifecycle.view(record, self.now))
         body = event.SerializeToString()
-        self.logged_bytes += len(body)
+        self._logged_bytes += len(body)
+        self.full = self._logged_bytes >= _EVENT_BYTES
         self._logged.append(Logged(revision, event, body))
         workspace, environment, id = row.key
         self._inserts[_INSERT_EVENT].append(

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, case, func
+from sqlalchemy import ColumnElement, Connection, case, func, literal_column
 
 from runwatch_server import limits
 from runwatch_server.store.prepared import AnySelect
@@ -16,9 +16,9 @@ class Page(NamedTuple):
     position: int | None
 
 
-def small(blob: ColumnElement[bytes]) -> ColumnElement[bytes]:
+def small(blob: ColumnElement[bytes], limit: int = _SMALL) -> ColumnElement[bytes]:
     """Null for a large value, so that a thousand rows are never a gigabyte."""
-    return case((func.length(blob) <= _SMALL, blob))
+    return case((func.length(blob) <= literal_column(str(limit)), blob))
 
 
 def read_page(

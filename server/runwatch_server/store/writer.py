@@ -37,6 +37,8 @@ class Write(ABC, Generic[T]):
     request_ids: Sequence[RequestId] = ()
     # Goes first, and is never shed.
     urgent = False
+    # Goes on with a call that has changed something. OVERLOADED would deny that, so it is not shed.
+    begun = False
 
     @abstractmethod
     def run(self, batch: Batch) -> T: ...
@@ -89,10 +91,12 @@ class Writer:
                 raise ShuttingDown("the server is stopping; try again, or try another replica")
             if write.urgent:
                 self._urgent.append(job)
-            elif self._queued_commands >= self._max_queue or self._queued_bytes >= _QUEUE_BYTES:
-                raise Overloaded("too many writes are waiting; try again after a pause")
-            else:
+            elif write.begun or (
+                self._queued_commands < self._max_queue and self._queued_bytes < _QUEUE_BYTES
+            ):
                 self._ordinary.append(job)
+            else:
+                raise Overloaded("too many writes are waiting; try again after a pause")
             self._queued_commands += job.commands
             self._queued_bytes += size
             self._arrival.notify()
@@ -139,11 +143,21 @@ class Writer:
             self._queued_bytes -= size
         return jobs
 
+    def _put_back(self, jobs: list[_Job]) -> None:
+        """They keep their turn, but heartbeats that have come meanwhile go before them."""
+        with self._arrival:
+            self._ordinary.extendleft(reversed(jobs))
+            self._queued_commands += sum(job.commands for job in jobs)
+            self._queued_bytes += sum(job.size for job in jobs)
+
     def _process(self, jobs: list[_Job]) -> None:
         commit = None
         try:
             commit, results = self._transact(jobs)
             self.healthy = True
+            if left := jobs[len(results) :]:
+                jobs = jobs[: len(results)]
+                self._put_back(left)
         except (OperationalError, InterfaceError) as error:
             self._disconnect()
             if self.healthy:
@@ -165,6 +179,7 @@ class Writer:
         self._loop.call_soon_threadsafe(self._finish, commit, jobs, results)
 
     def _transact(self, jobs: list[_Job]) -> tuple[Commit, list[Any]]:
+        """Gives the results of as many jobs as fit, among them all that are urgent."""
         started = time.perf_counter()
         if self._stale:
             self._stale = False
@@ -181,10 +196,12 @@ class Writer:
                 results.append(job.write.run(batch))
             except CallError as refusal:
                 results.append(refusal.with_traceback(None))
+            if batch.full and not job.write.urgent:
+                break
         commit = batch.flush()
         self._database.commit(connection, announce=bool(commit.events))
         metrics.COMMIT_SECONDS.observe(time.perf_counter() - started)
-        metrics.BATCH_SIZE.observe(sum(job.commands for job in jobs))
+        metrics.BATCH_SIZE.observe(sum(job.commands for job in jobs[: len(results)]))
         return commit, results
 
     def _finish(self, commit: Commit | None, jobs: list[_Job], results: list[Any]) -> None:

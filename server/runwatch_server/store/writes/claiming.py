@@ -46,8 +46,7 @@ class Claim(Write[Claimed]):
     def run(self, batch: Batch) -> Claimed:
         if (effect := batch.repeats.recall(self._request_id)) is not None:
             return _claimed(batch, recall(batch, effect), effect.claim_token)
-        while found := batch.search(self._first_due, now=batch.now):
-            row = found[0]
+        while row := next(batch.search(self._first_due, now=batch.now), None):
             # Else one of its timers was due and has just ended it.
             if row.record.operation.state == STATE_QUEUED:
                 token = take(batch, row, self._lease, self._actor)

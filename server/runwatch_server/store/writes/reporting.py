@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from runwatch._errors import CallError
 from runwatch.v1.operation_pb2 import Operation
 from runwatch.v1.worker_service_pb2 import BatchReportResponse, ReportRequest
-from runwatch_server import lifecycle, limits
+from runwatch_server import lifecycle
 from runwatch_server.selection import Key
 from runwatch_server.store.batch import Batch
 from runwatch_server.store.repeats import RequestId
@@ -14,8 +14,6 @@ from runwatch_server.store.rows import Row
 from runwatch_server.store.writer import Write
 
 _COMMIT_UPDATES = 5000
-# Each event holds its whole operation, so a small request can make a gigabyte of them.
-_COMMIT_EVENT_BYTES = 8 * limits.MIB
 
 
 class Checked(NamedTuple):
@@ -42,12 +40,15 @@ class BatchReport(Write[BatchReportResponse]):
 
     def __init__(self, reports: Sequence[Checked | CallError], actor: str, *, begun: bool) -> None:
         checked = [report for report in reports if isinstance(report, Checked)]
-        # OVERLOADED says that nothing was changed, so the rest of a batch is never shed.
-        self.urgent = begun
-        # Nor is all of it loaded again for each commit.
+        self.begun = begun
+        # Or all that is left would be loaded again for each commit.
         self.keys = () if begun else [report.key for report in checked]
         self.request_ids = [report.request_id for report in checked if report.request_id]
         self._reports, self._actor = reports, actor
+
+    @property
+    def commands(self) -> int:
+        return len(self._reports)
 
     def run(self, batch: Batch) -> BatchReportResponse:
         response, updates = BatchReportResponse(), 0
@@ -67,7 +68,7 @@ class BatchReport(Write[BatchReportResponse]):
                     cancel_requested=operation.cancel_requested,
                 )
             updates += len(report.request.updates)
-            if updates >= _COMMIT_UPDATES or batch.logged_bytes >= _COMMIT_EVENT_BYTES:
+            if updates >= _COMMIT_UPDATES or batch.full:
                 break
         return response
 

@@ -36,13 +36,15 @@ class CancelChunk(Write[int | None]):
         query = query.where(order > after_seq, order <= through_seq)
         self._query = query.order_by(order).limit(_CHUNK)
         self._command = command
+        self.begun = after_seq > 0
 
     @property
     def commands(self) -> int:
         return _CHUNK
 
     def run(self, batch: Batch) -> int | None:
-        rows = batch.search(self._query)
-        for row in rows:
+        seqs = []
+        for row in batch.search(self._query):
             batch.apply(row, self._command, self._command.actor)
-        return rows[-1].seq if len(rows) == _CHUNK else None
+            seqs.append(row.seq)
+        return seqs[-1] if seqs and (batch.full or len(seqs) == _CHUNK) else None

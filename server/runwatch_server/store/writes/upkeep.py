@@ -23,7 +23,7 @@ class FireTimers(Write[int | None]):
 
     def run(self, batch: Batch) -> int | None:
         batch.changed = True
-        if batch.search(_DUE, now=batch.now):
+        if list(batch.search(_DUE, now=batch.now)):
             return batch.now
         deadline: int | None = batch.connection.scalar(_NEXT_DEADLINE, {"now": batch.now})
         return deadline
