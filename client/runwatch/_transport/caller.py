@@ -19,6 +19,8 @@ ANSWER_SECONDS = 20.0
 # However little patience the caller has, one try gets this long.
 SHORTEST_TRY = 5.0
 _LONGEST_WAIT = 120
+# An address that never answers fails a try after five seconds, which were not spent waiting.
+_LONGER_THAN_CONNECTING = 7.0
 
 
 def new_request_id() -> str:
@@ -72,7 +74,7 @@ class Caller:
                 return await self.call_once(method, request, wait + patience)
             except failures.TRANSIENT:
                 # The time that a call spent waiting, as it was asked to, was no outage.
-                if (waited := min(wait, time.monotonic() - began)) > SHORTEST_TRY:
+                if (waited := min(wait, time.monotonic() - began)) > _LONGER_THAN_CONNECTING:
                     give_up_at = began + waited + self.retry_for
                 if time.monotonic() >= give_up_at:
                     raise
