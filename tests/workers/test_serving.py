@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import socket
 import threading
 from contextlib import asynccontextmanager
 
@@ -67,6 +68,70 @@ async def test_only_marked_exceptions_are_retried(rw, boss, caplog):
     assert "KeyError: 'bug'" in caplog.text
 
 
+async def test_work_that_cancels_itself_fails_and_is_not_run_for_ever(rw, boss, caplog):
+    boss.create_run(id="r")
+
+    def awaits_a_cancelled_task(run):
+        raise asyncio.CancelledError
+
+    async with serving(rw, awaits_a_cancelled_task):
+        await soon(lambda: boss.get("r").done)
+    assert "raised CancelledError()" in boss.get("r").failure.message
+    assert "the work on r raised an exception" in caplog.text
+
+
+async def test_work_is_requeued_when_its_loop_shuts_down(server, workspace, boss):
+    boss.create_run(id="r")
+
+    async def main():
+        began = asyncio.Event()
+
+        @runwatch.AsyncClient(server.address, workspace=workspace).worker()
+        async def worker(run):
+            began.set()
+            await asyncio.sleep(100)
+
+        serving = asyncio.create_task(worker.serve())
+        await began.wait()
+        return serving
+
+    await asyncio.to_thread(asyncio.run, main())
+    assert (boss.get("r").state, boss.get("r").attempt) == ("queued", 1)
+
+
+async def test_a_stop_that_comes_before_serve_waits_for_no_drain(rw):
+    async with asyncio.timeout(20), serving(rw, print, drain=40) as served:
+        pass
+    assert served.done()
+
+
+async def test_a_worker_serves_once_at_a_time(server, workspace):
+    @runwatch.AsyncClient(server.address, workspace=workspace).worker()
+    async def worker(run): ...
+
+    first = asyncio.create_task(worker.serve())
+    await asyncio.sleep(0)
+    with pytest.raises(RuntimeError, match="concurrency"):
+        await worker.serve()
+    worker.stop()
+    await first
+
+
+@slow
+async def test_an_address_that_never_answers_is_named(connect, caplog):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"127.0.0.1:{silent.getsockname()[1]}"
+        async with serving(connect(address), print):
+            await soon(lambda: address in caplog.text, seconds=40)
+            silent.close()
+
+
+@slow
+def test_a_child_that_the_work_forks_can_be_terminated(start_worker, boss):
+    start_worker()
+    assert boss.result(boss.create_run("fork").id, timeout=60) == -signal.SIGTERM
+
+
 async def test_a_refused_claim_ends_serve_with_the_cause(rw):
     with pytest.raises(runwatch.LimitExceeded, match="lease"):
         async with serving(rw, print, lease=0.001) as served:
@@ -84,6 +149,11 @@ def test_a_misused_decorator_says_so(boss, server):
         runwatch.AsyncClient(server.address).worker("x")(print)
     with pytest.raises(runwatch.InvalidField, match="concurrency"):
         boss.worker("x", concurrency=0)
+    for mistake in ([OSError], "OSError", OSError(), (OSError, None)):
+        with pytest.raises(runwatch.InvalidField, match="retry_on"):
+            boss.worker("x", retry_on=mistake)
+        with pytest.raises(runwatch.InvalidField, match="retry_on"), boss.track(retry_on=mistake):
+            pytest.fail("it ran")
 
 
 @slow

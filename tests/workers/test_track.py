@@ -1,11 +1,14 @@
 """`track` publishes the status of existing code."""
 
 import asyncio
+import subprocess
+import sys
 import urllib.error
 
 import pytest
 
 import runwatch
+from tests.support.servers import clean_environment
 from tests.workers.flavours import done, soon, within
 
 
@@ -104,6 +107,23 @@ async def test_a_result_that_comes_too_late_is_logged(rw, boss, caplog):
         await soon(lambda: op.stop_reason)
     assert (op.stop_reason, boss.get("t").state) == ("ended", "timed_out")
     assert "the result of t is not recorded" in caplog.text
+
+
+FORKING = """
+import os, sys, runwatch
+with runwatch.Client().track(id="t") as op:
+    if not os.fork():
+        sys.exit(0)
+    os.wait()
+    op.result = "the parent's"
+"""
+
+
+@pytest.mark.slow
+def test_a_forked_child_that_leaves_the_block_ends_nothing(server, workspace, boss):
+    environment = clean_environment(RUNWATCH_ADDRESS=server.address, RUNWATCH_WORKSPACE=workspace)
+    subprocess.run([sys.executable, "-c", FORKING], env=environment, check=True, timeout=60)
+    assert boss.result("t") == "the parent's"
 
 
 def test_it_decorates_a_function(boss):

@@ -1,19 +1,38 @@
 """A worker process: FLAVOUR [DRAIN]. An operation's name says what the work does."""
 
 import asyncio
+import multiprocessing
 import os
 import sys
 import time
+import warnings
 
 import runwatch
 
+warnings.filterwarnings("ignore", "This process .* is multi-threaded")
 flavour, drain = sys.argv[1], float(sys.argv[2]) if sys.argv[2:] else 25
 rw = getattr(runwatch, flavour)()
 worker = rw.worker(concurrency=4, lease=2, drain=drain)
 
 
+def terminate_a_child():
+    def sleep():
+        started.set()
+        time.sleep(10)
+
+    forking = multiprocessing.get_context("fork")
+    started, child = forking.Event(), forking.Process(target=sleep)
+    child.start()
+    started.wait()
+    child.terminate()
+    child.join()
+    return child.exitcode
+
+
 def blocking(work):
     match work.operation.name:
+        case "fork":
+            return terminate_a_child()
         case "pay":
             plan = work.checkpoint or {"drafted_by": os.getpid()}
             work.require_approval("wire", "Pay?", checkpoint=plan)
@@ -35,6 +54,8 @@ def blocking(work):
 
 async def awaiting(work):
     match work.operation.name:
+        case "fork":
+            return terminate_a_child()
         case "pay":
             plan = work.checkpoint or {"drafted_by": os.getpid()}
             await work.require_approval("wire", "Pay?", checkpoint=plan)

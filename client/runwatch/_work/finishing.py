@@ -15,6 +15,7 @@ from runwatch._errors import (
     LimitExceeded,
     WrongState,
 )
+from runwatch._values import invalid
 from runwatch._work import updates
 from runwatch._work.holding import Holding
 from runwatch.v1 import operation_pb2 as pb
@@ -31,8 +32,18 @@ class Terms:
     # The holder's own work has no queue to go back to when it is interrupted.
     own: bool = False
 
+    def __post_init__(self) -> None:
+        # Found out only when the work fails, it would keep that failure from being recorded.
+        classes = self.retry_on if isinstance(self.retry_on, tuple) else (self.retry_on,)
+        if not all(isinstance(one, type) and issubclass(one, BaseException) for one in classes):
+            raise invalid(
+                "retry_on", f"is {self.retry_on!r}; pass an exception class, or a tuple of them"
+            )
+
 
 async def finish(holding: Holding, terms: Terms, result: Any, error: BaseException | None) -> None:
+    if holding.inherited:
+        return
     try:
         if not holding.held:
             pass

@@ -1,5 +1,6 @@
 """One claim: what its holder knows of the operation, and the reports that it makes."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -42,6 +43,12 @@ class Holding:
         self.changes, self._keeper_changes = Changes(), keeper_changes
         self._relay = Relay(self.caller, operation.id, token=self.token)
         self.on_release: Callable[[], None] = lambda: None
+        self._process = os.getpid()
+
+    @property
+    def inherited(self) -> bool:
+        """By a forked child. The claim, and its watch, are still the parent's."""
+        return self._process != os.getpid()
 
     def show_progress(self, update: Update) -> None:
         had_news, self.progress = self.progress is not self.progress_sent, update
@@ -79,7 +86,8 @@ class Holding:
         if self.held:
             self.held = False
             self.stop(reason)
-            self.on_release()
+            if not self.inherited:
+                self.on_release()
             self._keeper_changes.notify()
 
     def raise_if_stopped(self) -> None:

@@ -54,7 +54,7 @@ class Shift:
 
     async def run(self) -> None:
         with stopped_by_signals(self.stop):
-            claimer = self._runtime.spawn(self._claim_until_stopped())
+            claimer = self._runtime.spawn(self._claim_until_stopped(), then=self._claimed_last)
             try:
                 await self._until(lambda: self._stops or not self._claiming)
             finally:
@@ -77,9 +77,10 @@ class Shift:
                     self._tasks[holding] = self._runtime.spawn(self._handle(holding))
         except Exception as refusal:
             self._refusal = refusal
-        finally:
-            self._claiming = False
-            self._changes.notify()
+
+    def _claimed_last(self) -> None:
+        self._claiming = False
+        self._changes.notify()
 
     async def _claim(self) -> Holding | None:
         caller = replace(self._plan.caller, retry_for=SHORTEST_TRY)

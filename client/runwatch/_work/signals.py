@@ -1,5 +1,6 @@
 """SIGTERM and SIGINT, shared among the workers of a process."""
 
+import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -21,12 +22,26 @@ def stopped_by_signals(stop: Callable[[], None]) -> Iterator[None]:
     try:
         yield
     finally:
-        del _serving[stop]
+        _serving.pop(stop, None)
         if in_main and not any(_serving.copy().values()):
-            while _replaced:
-                signal.signal(*_replaced.popitem())
+            _restore_handlers()
+
+
+def _restore_handlers() -> None:
+    while _replaced:
+        signal.signal(*_replaced.popitem())
 
 
 def _stop_all(*_: object) -> None:
     for stop in _serving.copy():
         stop()
+
+
+def _after_fork() -> None:
+    """No worker serves in the child, which would otherwise be deaf to `Process.terminate`."""
+    _serving.clear()
+    _restore_handlers()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -1,9 +1,12 @@
 """A function made into a worker."""
 
+import asyncio
 import functools
 import inspect
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from runwatch import _values as values
@@ -62,21 +65,41 @@ def decorating(
     return described_as(make_plan, decorator, returns=Callable[..., kind])
 
 
+@contextmanager
+def _failing_unless(interrupted: Callable[[], object]) -> Iterator[None]:
+    """Interrupted work is requeued without using an attempt, so a false alarm would loop for ever.
+
+    Awaiting a task that was cancelled gives one.
+    """
+    try:
+        yield
+    except (Exception, SystemExit, GeneratorExit):
+        raise
+    except BaseException as error:
+        if interrupted():
+            raise
+        raise RuntimeError(f"the work raised {error!r}, but nobody had interrupted it") from error
+
+
 class _Serving(ABC):
     def __init__(self, function: Callable[..., Any], plan: Plan) -> None:
         functools.update_wrapper(self, function, updated=())  # type: ignore[arg-type]
         self._function, self._plan = function, plan
         self._shift = Shift(plan, self._work_on)
+        self._serving = threading.Lock()
 
     def stop(self) -> None:
         """Does what SIGTERM does. Any thread may call it."""
         self._shift.stop()
 
     async def _serve(self) -> None:
+        if not self._serving.acquire(blocking=False):
+            raise RuntimeError("this worker is serving already; for more at once, set concurrency")
         try:
             await self._shift.run()
         finally:
             self._shift = Shift(self._plan, self._work_on)
+            self._serving.release()
 
     @abstractmethod
     async def _work_on(self, holding: Holding) -> None: ...
@@ -98,7 +121,7 @@ class Worker(_Serving):
         drive(self._serve())
 
     async def _work_on(self, holding: Holding) -> None:
-        with Claim(holding, self._plan.terms) as claim:
+        with Claim(holding, self._plan.terms) as claim, _failing_unless(lambda: claim.stop_reason):
             if (result := self(claim)) is not None:
                 claim.result = result
 
@@ -119,6 +142,9 @@ class AsyncWorker(_Serving):
         await self._serve()
 
     async def _work_on(self, holding: Holding) -> None:
+        task = asyncio.current_task()
+        assert task
         async with AsyncClaim(holding, self._plan.terms) as claim:
-            if (result := await self(claim)) is not None:
-                claim.result = result
+            with _failing_unless(task.cancelling):
+                if (result := await self(claim)) is not None:
+                    claim.result = result
