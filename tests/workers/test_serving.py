@@ -68,6 +68,24 @@ async def test_only_marked_exceptions_are_retried(rw, boss, caplog):
     assert "KeyError: 'bug'" in caplog.text
 
 
+async def test_a_stop_is_no_error_but_another_operations_ending_is(rw, boss, caplog):
+    def work(run):
+        if run.id == "cancelled":
+            boss.cancel(run.id)
+            eventually(lambda: run.stop_reason)
+            run.raise_if_stopped()
+        with boss.track(id="inner"):
+            pytest.fail("it ran")
+
+    with boss.track(id="inner"):
+        boss.create_run(id="cancelled")
+        boss.create_run(id="outer")
+    async with serving(rw, work):
+        await soon(lambda: boss.get("outer").done)
+    assert boss.get("cancelled").state == "cancelled"
+    assert caplog.messages == ["the work on outer raised an exception"]
+
+
 async def test_work_that_cancels_itself_fails_and_is_not_run_for_ever(rw, boss, caplog):
     boss.create_run(id="r")
 

@@ -121,10 +121,11 @@ class Shift:
                 await _hand_back(holding)
             else:
                 await self._work_on(holding)
-        except (Stopped, AlreadyDone, ClaimLost) as stopped:
-            logger.info("%s", stopped)
-        except (Exception, SystemExit):
-            logger.exception("the work on %s raised an exception", holding.as_claimed.id)
+        except (Exception, SystemExit) as error:
+            if _tells_of_its_stop(error, holding):
+                logger.info("%s", error)
+            else:
+                logger.exception("the work on %s raised an exception", holding.as_claimed.id)
         finally:
             self._running.remove(holding)
             self._changes.notify()
@@ -160,6 +161,13 @@ class Shift:
             holding.release("lost")
         for task in self._tasks.copy().values():
             task.cancel()
+
+
+def _tells_of_its_stop(error: BaseException, holding: Holding) -> bool:
+    """The same exceptions about another operation fail the work, like any other."""
+    if isinstance(error, Stopped):
+        return error.operation.id == holding.as_claimed.id
+    return isinstance(error, AlreadyDone | ClaimLost) and not holding.given_up
 
 
 async def _hand_back(holding: Holding) -> None:
