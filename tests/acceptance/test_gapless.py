@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from runwatch._errors import LogReplaced, NotFound, RevisionAhead
-from runwatch.v1.event_pb2 import CAUSE_CREATE, CAUSE_REPORT, CAUSE_SNAPSHOT
+from runwatch.v1.event_pb2 import CAUSE_REPORT, CAUSE_SNAPSHOT
 from runwatch.v1.operation_pb2 import STATE_QUEUED, STATE_RUNNING, STATE_SUCCEEDED
 from tests.support.api import Api, events_of
 from tests.support.servers import eventually
@@ -184,24 +184,25 @@ def test_a_snapshot_taken_during_writes_misses_and_repeats_nothing(api):
 
 
 @pytest.mark.slow
-def test_a_stalled_watcher_holds_up_no_one_and_later_gets_every_event(start_server):
-    server = start_server()
+def test_a_stalled_watcher_holds_up_no_one_and_later_gets_every_event(start_server, db):
+    server = start_server(db=db)
     small_window = [("grpc.http2.bdp_probe", 0)]
     with Api(server.address) as api, Api(server.address, options=small_window) as slow:
         stalled, prompt = slow.Watch(), api.Watch()
         for stream in (stalled, prompt):
             stream.until(synced)
-        memory = server.metric("process_resident_memory_bytes")
+        api.create("large")
+        api.report("large", {"artifact": {"name": "a", "url": "x" * 500_000}})
+        prompt.until(through(2))
         # 200 MB of events: far more than the feed's tail holds.
-        tags = {f"key{n}": "x" * 256 for n in range(60)}
-        for batch in range(60):
-            head = api.BatchCreate(specs=[{"tags": tags}] * 200).revision
-            assert len(events_of(prompt.until(through(head)))) == 200
-            if batch == 20:
+        for step in range(400):
+            head = api.report("large", {"progress": {"current": step}}).revision
+            assert [event.revision for event in events_of(prompt.until(through(head)))] == [head]
+            if step == 130:
                 memory = server.metric("process_resident_memory_bytes")
         assert server.metric("process_resident_memory_bytes") - memory < 60e6
 
         seen = []
         while len(seen) < head:
-            seen += [(event.revision, event.cause) for event in next(stalled).events]
-    assert seen == [(revision, CAUSE_CREATE) for revision in range(1, head + 1)]
+            seen += [event.revision for event in next(stalled).events]
+    assert seen == list(range(1, 403))
