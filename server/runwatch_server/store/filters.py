@@ -1,6 +1,7 @@
 """A Selection in SQL."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 from sqlalchemy import ColumnElement, Table, exists, func, select, tuple_
@@ -16,6 +17,8 @@ Condition = ColumnElement[bool]
 
 # PostgreSQL takes seconds to plan a join of 64, so further tags are counted in one subquery.
 _JOINED_TAGS = 4
+# Each costs a subquery.
+_SEPARATE_QUEUES = 32
 
 
 class _Unindexed(FunctionElement[Any]):
@@ -86,6 +89,13 @@ def on_operations(
     return query, order
 
 
+def queues(selection: Selection) -> list[Selection]:
+    """Splits a claim's selection by name, so that it need not pass over other names' work."""
+    if selection.names and "name" in _leading_columns(selection, queued=True):
+        return [replace(selection, names=frozenset({name})) for name in selection.names]
+    return [selection]
+
+
 def on_events(selection: Selection) -> list[Condition]:
     """As much of it as the log's columns can tell."""
     conditions = _in_table(events, selection)
@@ -110,7 +120,8 @@ def _leading_columns(selection: Selection, queued: bool) -> set[str]:
     one_scope, one_name = _in_one_scope(selection), len(selection.names or ()) == 1
     if states is not None and states <= UNFINISHED:
         if one_scope and len(states) == 1:
-            return scope | {"name" if queued and one_name else "state"}
+            few_names = 0 < len(selection.names or ()) <= _SEPARATE_QUEUES
+            return scope | {"name" if queued and few_names else "state"}
         return set()
     if selection.tags:
         return {"tags"}

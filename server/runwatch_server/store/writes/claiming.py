@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from sqlalchemy import bindparam, func
+from sqlalchemy import bindparam, func, select
 
 from runwatch._errors import ClaimLost
 from runwatch.v1.operation_pb2 import STATE_QUEUED
@@ -131,9 +131,18 @@ def _claimed(batch: Batch, row: Row, token: str) -> Claimed:
 
 @lru_cache(maxsize=128)
 def _queue_queries(selection: Selection) -> tuple[AnySelect, AnySelect]:
-    claimable_at = operations.c.claimable_at
-    rows, order = filters.on_operations(ROWS, selection, queued=True)
-    return (
-        rows.where(claimable_at <= bindparam("now")).order_by(order).limit(1),
-        rows.with_only_columns(func.min(claimable_at)),
+    """For the first row that is due, and for the earliest time at which any is."""
+    times, _ = filters.on_operations(
+        select(func.min(operations.c.claimable_at)), selection, queued=True
     )
+    firsts = [_first_due(queue) for queue in filters.queues(selection)]
+    if len(firsts) == 1:
+        return firsts[0], times
+    seq = operations.c.seq
+    heads = [first.with_only_columns(seq).correlate(None).scalar_subquery() for first in firsts]
+    return ROWS.where(seq.in_(heads)).order_by(seq).limit(1), times
+
+
+def _first_due(queue: Selection) -> AnySelect:
+    rows, order = filters.on_operations(ROWS, queue, queued=True)
+    return rows.where(operations.c.claimable_at <= bindparam("now")).order_by(order).limit(1)
