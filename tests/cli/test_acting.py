@@ -51,8 +51,8 @@ def test_a_grant_is_credited_once_and_a_cancel_refunds(cli, rw):
 def test_cancel_records_why_and_leaves_finished_work_alone(cli, rw):
     rw.create_batch([Spec.run(id="r"), Spec.run(id="done"), *[Spec.job(group="g")] * 2])
     rw.reporter("done").succeed()
-    told = cli("cancel", "r", "--reason", "wrong data", "--on-behalf-of", "ana").stdout
-    assert "cancelled by ana: wrong data" in told
+    told = cli("cancel", "r", "--reason", "wrong data", "--on-behalf-of", "finance").stdout
+    assert "cancelled by finance: wrong data" in told
     assert "already ended, as succeeded" in cli("cancel", "done").stderr
     assert json.loads(cli("cancel", "--group", "g", "--json").stdout)["counts"] == {"cancelled": 2}
 

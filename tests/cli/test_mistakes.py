@@ -67,7 +67,7 @@ def test_tls_and_token_flags_work_and_their_lack_is_explained(
     )
     cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
     secure = start_server("--tls-cert", cert, "--tls-key", key, "--tls-client-ca", cert)
-    token = secure.token("ana", "--workspace", "*")
+    token = secure.token("finance", "--workspace", "*")
     cli.variables["RUNWATCH_ADDRESS"] = secure.address
     mistaken = {
         "may need --tls": cli.start("list"),

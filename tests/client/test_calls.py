@@ -26,9 +26,11 @@ def test_a_job_is_created_as_described(rw, workspace):
         cancel_grace=5,
         timeout=7200,
     )
-    job = rw.create_job("train", input={"lr": 0.1}, group="g", tags={"by": "ana"}, policy=policy)
+    job = rw.create_job(
+        "train", input={"lr": 0.1}, group="g", tags={"by": "finance"}, policy=policy
+    )
     assert (job.kind, job.name, job.state, job.done) == ("job", "train", "queued", False)
-    assert (job.group_id, job.tags, job.scope.workspace) == ("g", {"by": "ana"}, workspace)
+    assert (job.group_id, job.tags, job.scope.workspace) == ("g", {"by": "finance"}, workspace)
     assert (job.policy.max_attempts, job.policy.budget_usd) == (3, Decimal(20))
     lengths = ["retry_delay", "max_runtime", "capacity_wait", "cancel_grace", "timeout"]
     assert [getattr(job.policy, n).total_seconds() for n in lengths] == [0.5, 3600, 60, 5, 7200]
@@ -136,8 +138,8 @@ def test_events_are_an_operations_history(rw):
 
 
 def test_cancel(rw):
-    job = rw.cancel(rw.create_job().id, reason="wrong data", on_behalf_of="ana")
-    assert (job.state, job.cancel_detail.on_behalf_of) == ("cancelled", "ana")
+    job = rw.cancel(rw.create_job().id, reason="wrong data", on_behalf_of="finance")
+    assert (job.state, job.cancel_detail.on_behalf_of) == ("cancelled", "finance")
     assert rw.cancel(job.id, reason="again").cancel_detail.reason == "wrong data"
 
 
@@ -150,17 +152,17 @@ def test_a_group_is_counted_awaited_and_cancelled(rw, server, meanwhile):
     await_watchers(server, 0)
     waiting = meanwhile(rw.group, "g", wait=None)
     await_watchers(server, 1)
-    cancelled = rw.cancel_group("g", reason="enough", on_behalf_of="ana")
+    cancelled = rw.cancel_group("g", reason="enough", on_behalf_of="finance")
     assert cancelled.counts == {"succeeded": 1, "cancelled": 1}
     assert waiting.result(30) == cancelled
 
 
 def test_approve_and_reject(rw):
     asking = {"approval_key": "wire", "approval_prompt": "Pay?", "approval_timeout": 600}
-    run = rw.approve(rw.create_run(**asking).id, key="wire", comment="fine", on_behalf_of="ana")
+    run = rw.approve(rw.create_run(**asking).id, key="wire", comment="fine", on_behalf_of="finance")
     (approval,) = run.run.approvals
     assert (run.state, approval.prompt, approval.decision) == ("queued", "Pay?", "approved")
-    assert (approval.comment, approval.on_behalf_of) == ("fine", "ana")
+    assert (approval.comment, approval.on_behalf_of) == ("fine", "finance")
     assert approval.expires_at - approval.requested_at == timedelta(minutes=10)
     with pytest.raises(runwatch.WrongState):
         rw.reject(run.id, key="wire")

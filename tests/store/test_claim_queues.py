@@ -1,8 +1,8 @@
-"""A claim for several names looks at the head of each name's queue, and at no other work."""
+"""A claim by names or kinds looks at the head of each one's queue, and at no other work."""
 
 import pytest
 
-from runwatch.v1.operation_pb2 import STATE_QUEUED
+from runwatch.v1.operation_pb2 import KIND_GENERATION, KIND_JOB, STATE_QUEUED
 from runwatch.v1.worker_service_pb2 import OperationSpec, ReportRequest
 from runwatch_server.selection import Key, Scope, Selection
 from runwatch_server.store.batch import Batch
@@ -12,6 +12,7 @@ from runwatch_server.times import SECOND
 HOME = Scope("w", "e")
 BACKLOG = 500
 LATER = 10**10
+NOT_RUNS = frozenset({KIND_JOB, KIND_GENERATION})
 
 
 @pytest.fixture
@@ -31,7 +32,10 @@ def create(batch, id, name, due=0, scope=HOME, **spec):
 
 def claim(batch, *names, **filter):
     selection = Selection(
-        *map(frozenset, HOME), names=frozenset(names), states=frozenset({STATE_QUEUED}), **filter
+        *map(frozenset, HOME),
+        names=frozenset(names) or None,
+        states=frozenset({STATE_QUEUED}),
+        **filter,
     )
     response, due = claiming.Claim(selection, claiming.Lease("", SECOND), "", None).run(batch)
     return response.operation.id or due
@@ -48,6 +52,12 @@ def test_the_earliest_of_any_name_is_taken_and_then_the_next_due_time_is_told(ba
     assert claim(batch, "none", "neither") is None
 
 
+def test_the_earliest_of_any_kind_is_taken(batch):
+    for id, kind in (("r", "run"), ("g", "generation"), ("j", "job"), ("h", "generation")):
+        create(batch, id, "", **{kind: {}})
+    assert [claim(batch, kinds=NOT_RUNS) for _ in range(4)] == ["g", "j", "h", None]
+
+
 def test_the_rest_of_the_filter_holds_in_each_queue(batch):
     create(batch, "a1", "a")
     create(batch, "b1", "b", tags={"gpu": "no"}, due=LATER)
@@ -57,12 +67,15 @@ def test_the_rest_of_the_filter_holds_in_each_queue(batch):
 
 
 @pytest.mark.parametrize("backend", ["sqlite"])
-@pytest.mark.parametrize("names", [("a", "b"), ("a", "busy")])
-def test_a_backlog_costs_a_claim_no_steps(batch, names):
+@pytest.mark.parametrize(
+    ("names", "kinds"),
+    [(("a", "b"), None), (("a", "busy"), None), ((), frozenset({KIND_JOB})), ((), NOT_RUNS)],
+)
+def test_a_backlog_costs_a_claim_no_steps(batch, names, kinds):
     for number in range(BACKLOG):
         create(batch, f"op{number}", "busy")
     batch.flush()
     steps = []
     batch.connection.connection.set_progress_handler(lambda: steps.append(1), 1)
-    claim(batch, *names)
+    claim(batch, *names, kinds=kinds)
     assert len(steps) < BACKLOG

@@ -128,7 +128,7 @@ def approve(
 ) -> None:
     """Let a run that awaits approval go on.
 
-    Example: runwatch approve pay-7 --key wire --on-behalf-of ana
+    Example: runwatch approve pay-7 --key wire --on-behalf-of finance
     """
     with server.connect() as rw:
         key = key or _only_question(rw, id)

@@ -90,9 +90,12 @@ def on_operations(
 
 
 def queues(selection: Selection) -> list[Selection]:
-    """Splits a claim's selection by name, so that it need not pass over other names' work."""
-    if selection.names and "name" in _leading_columns(selection, queued=True):
+    """Splits a claim's selection by name or kind, so that it need not pass over other work."""
+    lead = _leading_columns(selection, queued=True)
+    if selection.names and "name" in lead:
         return [replace(selection, names=frozenset({name})) for name in selection.names]
+    if selection.kinds and "kind" in lead:
+        return [replace(selection, kinds=frozenset({kind})) for kind in selection.kinds]
     return [selection]
 
 
@@ -120,8 +123,9 @@ def _leading_columns(selection: Selection, queued: bool) -> set[str]:
     one_scope, one_name = _in_one_scope(selection), len(selection.names or ()) == 1
     if states is not None and states <= UNFINISHED:
         if one_scope and len(states) == 1:
-            few_names = 0 < len(selection.names or ()) <= _SEPARATE_QUEUES
-            return scope | {"name" if queued and few_names else "state"}
+            if queued and 0 < len(selection.names or ()) <= _SEPARATE_QUEUES:
+                return scope | {"name"}
+            return scope | {"kind" if queued and selection.kinds else "state"}
         return set()
     if selection.tags:
         return {"tags"}

@@ -96,6 +96,7 @@ operations = Table(
     ),
     _partial_index("queued", "seq", where=_QUEUED),
     _partial_index("queued_by_name", *_SCOPE, "name", "seq", where=_QUEUED),
+    _partial_index("queued_by_kind", *_SCOPE, "kind", "seq", where=_QUEUED),
 )
 
 tags = Table(

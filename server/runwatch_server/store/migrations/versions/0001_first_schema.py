@@ -64,6 +64,7 @@ def _operations() -> None:
     _partial_index("unfinished_by_group", table, by_group, f"{unfinished} AND group_id IS NOT NULL")
     _partial_index("queued", table, ["seq"], queued)
     _partial_index("queued_by_name", table, [*_SCOPE, "name", "seq"], queued)
+    _partial_index("queued_by_kind", table, [*_SCOPE, "kind", "seq"], queued)
 
     op.create_table(
         "tags",
