@@ -36,7 +36,7 @@ def _options():
     parser = argparse.ArgumentParser("python -m tests.benchmarks", description=__doc__)
     add = parser.add_argument
     add("--only", nargs="+", choices=ROWS, default=ROWS, metavar="NAME", help=", ".join(ROWS))
-    add("--samples", type=_positive(int), help="samples of each system in a row (default 5)")
+    add("--samples", type=_positive(int), help="samples of each system in a row (default 9)")
     add("--seconds", type=_positive(float), help="the length of a sample (default 0.7)")
     add("--quick", action="store_true", help="a tiny scale, whose figures mean nothing")
     add("--chart", type=Path, metavar="FILE", help="write the headline figures as an SVG")
@@ -59,7 +59,7 @@ def _options():
 
 async def _run(options, folder):
     """Gives the results, and the names of the rows that failed."""
-    samples, seconds = (1, 0.05) if options.quick else (5, 0.7)
+    samples, seconds = (1, 0.05) if options.quick else (9, 0.7)
     effort = Effort(options.samples or samples, options.seconds or seconds, options.quick)
     filled = options.filled or folder
     filled.mkdir(parents=True, exist_ok=True)
