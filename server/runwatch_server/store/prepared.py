@@ -1,6 +1,7 @@
 """Core statements compiled once, for the paths where SQLAlchemy's work on each call would show."""
 
 import json
+import sqlite3
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -24,6 +25,7 @@ from sqlalchemy import (
     select,
 )
 from sqlalchemy.dialects import postgresql
+from sqlalchemy.exc import OperationalError
 
 AnySelect = Select[*tuple[Any, ...]]
 # In this style, the percent signs of placeholders that are written out are left alone.
@@ -39,6 +41,18 @@ class Prepared:
 
     def run(self, connection: Connection, **parameters: Any) -> CursorResult[*tuple[Any, ...]]:
         return connection.exec_driver_sql(self._compiled(connection), parameters)
+
+    def first(self, connection: Connection, **parameters: Any) -> Sequence[Any] | None:
+        """On SQLite, making SQLAlchemy's result would take several times as long as the query."""
+        if connection.dialect.name != "sqlite":
+            return self.run(connection, **parameters).first()
+        sql, cursor = self._compiled(connection), connection.connection.cursor()
+        try:
+            cursor.execute(sql, parameters)
+            # Reading to the end releases the snapshot.
+            return next(iter(cursor.fetchall()), None)
+        except sqlite3.Error as error:
+            raise OperationalError(sql, None, error) from error
 
     def _compiled(self, connection: Connection) -> str:
         dialect = connection.dialect

@@ -37,7 +37,7 @@ _UNFINISHED_BY_KEY = Prepared(
 def read_operation(connection: Connection, key: Key) -> tuple[int, Record, bytes | None]:
     """Its seq, its record and its serialised input."""
     workspace, environment, id = key
-    row = _BY_KEY.run(connection, workspace=workspace, environment=environment, id=id).first()
+    row = _BY_KEY.first(connection, workspace=workspace, environment=environment, id=id)
     if row is None:
         raise not_found(connection, key)
     seq, record, input = row
@@ -50,7 +50,7 @@ def not_found(connection: Connection, key: Key) -> NotFound:
 
 def require_ids(connection: Connection, selection: Selection) -> None:
     if key := selection.sole_key:
-        if _SEQ_BY_KEY.run(connection, **key._asdict()).first() is None:
+        if _SEQ_BY_KEY.first(connection, **key._asdict()) is None:
             raise not_found(connection, key)
     elif selection.ids:
         named = Selection(selection.workspaces, selection.environments, selection.ids)
