@@ -72,10 +72,15 @@ class Board:
 
     @contextmanager
     def shown(self, console: Console, *, transient: bool = False) -> Iterator[None]:
-        with Live(
+        live = Live(
             self, console=console, refresh_per_second=5, transient=transient, redirect_stdout=False
-        ):
+        )
+        # `with` would draw the first frame itself, and a Ctrl-C then leave the cursor hidden.
+        try:
+            live.start()
             yield
+        finally:
+            live.stop()
 
     def add(self, event: Event) -> None:
         operation = event.operation
