@@ -22,7 +22,6 @@ from runwatch.v1.event_pb2 import CAUSE_SNAPSHOT, Event
 
 _URGENCY = {"awaiting_approval": 0, "running": 1, "starting": 2}
 _ENDINGS_KEPT = 200
-_WIDE = 100
 
 
 @dataclass(slots=True)
@@ -124,7 +123,7 @@ class Board:
             yield line
 
     def _cells(self, row: _Row, now: float, options: ConsoleOptions) -> list[Text]:
-        operation, wide = row.operation, options.max_width >= _WIDE
+        operation, wide = row.operation, options.max_width >= screen.WIDE
         until = words.epoch(operation.ended_at) if operation.done else now
         return [
             screen.text(words.scope(operation) * self._scopes),
@@ -138,7 +137,7 @@ class Board:
 
 
 def _headings(scopes: bool, options: ConsoleOptions) -> list[Text]:
-    wide = options.max_width >= _WIDE
+    wide = options.max_width >= screen.WIDE
     names = ("SCOPE" * scopes, "ID", "NAME", "STATE", "COST", "TIME" * wide, "PROGRESS")
     return [Text(name, "dim") for name in names]
 

@@ -1,6 +1,5 @@
 """Commands that follow work as it moves. Each is one Watch."""
 
-import math
 import re
 import time
 from collections import Counter
@@ -12,6 +11,7 @@ import typer
 
 from runwatch._client import Client
 from runwatch._errors import LogReplaced, NotFound, RevisionAhead, RevisionCompacted
+from runwatch._transport.caller import deadline_after
 from runwatch.cli import exits, flags, listings, screen, selecting, words
 from runwatch.cli.board import Board
 from runwatch.cli.connecting import Server
@@ -55,7 +55,7 @@ def watch(
     console, scopes = screen.console(), server.many_scopes
     live = screen.is_live(console) and not (as_json or endings_only or after)
     board = Board(states=filters["states"], scopes=scopes)
-    deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+    deadline = deadline_after(timeout)
     with server.connect() as rw, ExitStack() as showing:
         for event in rw.watch(
             **filters,
@@ -108,7 +108,7 @@ def wait(
             say(listings.operation_line(operation, scopes=server.many_scopes))
 
     waiting = _Waiting(tell)
-    deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+    deadline = deadline_after(timeout)
     try:
         with server.connect() as rw:
             waiting.follow(rw, _ids(ids), group, deadline)

@@ -12,13 +12,12 @@ from runwatch.v1.operation_pb2 import Operation
 
 # Columns are aligned a page at a time, so that a list of any length needs little memory.
 _PAGE = 1000
-_WIDE = 100
 
 
 def show_operations(operations: Iterable[Operation], *, scopes: bool) -> bool:
     """False if there were none."""
     width = screen.console().width if sys.stdout.isatty() else sys.maxsize
-    wide = width >= _WIDE
+    wide = width >= screen.WIDE
     headings = ["SCOPE" * scopes, "ID", "KIND" * wide, "NAME", "STATE", "COST", "AGE", "DETAIL"]
     rows = (_row(operation, scopes, width) for operation in operations)
     top = [[Text(heading, "dim") for heading in headings]]
@@ -32,9 +31,9 @@ def _row(operation: Operation, scopes: bool, width: int) -> list[Text]:
     return [
         screen.text(words.scope(operation) * scopes),
         screen.clipped(operation.id, width // 2),
-        Text(words.kind(operation) * (width >= _WIDE)),
+        Text(words.kind(operation) * (width >= screen.WIDE)),
         screen.clipped(operation.name or "-", width // 6),
-        (screen.state if width >= _WIDE else screen.short_state)(words.state(operation)),
+        (screen.state if width >= screen.WIDE else screen.short_state)(words.state(operation)),
         Text(words.short_cost(operation)),
         Text(words.age(operation.created_at).removesuffix(" ago")),
         screen.text(words.summary(operation)),
@@ -42,7 +41,7 @@ def _row(operation: Operation, scopes: bool, width: int) -> list[Text]:
 
 
 def show_history(events: Iterable[Event]) -> None:
-    narrow = sys.stdout.isatty() and screen.console().width < _WIDE
+    narrow = sys.stdout.isatty() and screen.console().width < screen.WIDE
     rows = (_event_row(event, narrow) for event in events)
     while page := list(islice(rows, _PAGE)):
         screen.show(screen.columns(page, right=(4,)))

@@ -9,6 +9,8 @@ from rich.text import Text
 from runwatch.cli import words
 from runwatch.cli.output import inert
 
+# From this many columns on, tables show all of theirs.
+WIDE = 100
 COLOURS = {
     "queued": "dim",
     "starting": "cyan",

@@ -8,6 +8,7 @@ from decimal import Decimal
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
+from runwatch._values import Words
 from runwatch.cli.inputs import STATES
 from runwatch.v1 import event_pb2, run_pb2
 from runwatch.v1 import operation_pb2 as pb
@@ -22,25 +23,19 @@ _QUEUE_REASONS = {
 _UNITS = (("d", 86_400), ("h", 3600), ("m", 60), ("s", 1))
 
 
-def _names(values: list[tuple[str, int]], prefix: str) -> dict[int, str]:
-    return {number: name.removeprefix(prefix).lower() for name, number in values}
-
-
-_STATES = _names(list(pb.State.items()), "STATE_")
-_KINDS = _names(list(pb.Kind.items()), "KIND_")
-_CAUSES = _names(list(event_pb2.Cause.items()), "CAUSE_")
+_STATES, _KINDS, _CAUSES = Words(pb.State), Words(pb.Kind), Words(event_pb2.Cause)
 
 
 def state(operation: pb.Operation) -> str:
-    return _STATES.get(operation.state, "unknown")
+    return str(_STATES.word(operation.state))
 
 
 def kind(operation: pb.Operation) -> str:
-    return _KINDS.get(operation.kind, "unknown")
+    return str(_KINDS.word(operation.kind))
 
 
 def cause(event: event_pb2.Event) -> str:
-    return _CAUSES.get(event.cause, "unknown")
+    return str(_CAUSES.word(event.cause))
 
 
 def scope(operation: pb.Operation) -> str:
