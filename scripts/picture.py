@@ -1,9 +1,13 @@
-"""Draws docs/watch.svg from what a real `runwatch watch` writes to a terminal."""
+"""Draws the pictures in docs/ from the real things. Name a file to draw only that one.
+
+watch.svg is what `runwatch watch` writes to a terminal, and dashboard.png the demo's overview.
+"""
 
 import fcntl
 import io
 import os
 import pty
+import shutil
 import struct
 import subprocess
 import sys
@@ -12,12 +16,14 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from playwright.sync_api import sync_playwright
 from rich.console import Console
 from rich.terminal_theme import TerminalTheme
 from rich.text import Text
 
-from runwatch import Client, Policy
-from runwatch.cli.demo.server import temporary_server
+from runwatch import Policy
+from runwatch.cli.demo_web import running_demo
+from runwatch.testing import TemporaryServer
 
 _COLUMNS, _ROWS = 88, 24
 _ERASE_LINE = "\x1b[2K"
@@ -88,16 +94,34 @@ def _last_frame(*arguments):
     return written.decode().rpartition(_ERASE_LINE)[2].replace("\r\n", "\n")
 
 
-def main(target):
-    with temporary_server() as address, Client(address) as rw:
+def draw_watch(target):
+    with TemporaryServer() as server, server.client() as rw:
         _arrange(rw)
         ids = [operation.id for operation in rw.list()]
-        frame = Text.from_ansi(_last_frame("watch", *ids, "--address", address, "--timeout", "1"))
+        flags = ("--address", server.address, "--timeout", "0")
+        frame = Text.from_ansi(_last_frame("watch", *ids, *flags))
     frame.rstrip()
     console = Console(file=io.StringIO(), record=True, width=_COLUMNS)
     console.print(frame)
     console.save_svg(target, title="runwatch watch", theme=_THEME, code_format=_SVG, unique_id="t")
 
 
+def draw_dashboard(target):
+    with running_demo() as (url, _), sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=["--disable-lcd-text"]
+        )
+        page = browser.new_page(viewport={"width": 1280, "height": 1100})
+        page.goto(url)
+        # By the time that a trial has failed, every part of the screen has something to show.
+        page.get_by_text("The loss became NaN").wait_for(timeout=120_000)
+        page.wait_for_timeout(18_000)
+        bottom = page.evaluate("document.querySelector('main').getBoundingClientRect().bottom")
+        area = {"x": 0, "y": 0, "width": 1280, "height": bottom - 36}
+        page.screenshot(path=target, clip=area, animations="disabled")
+
+
 if __name__ == "__main__":
-    main(sys.argv[1] if sys.argv[1:] else Path(__file__).parents[1] / "docs/watch.svg")
+    docs = Path(__file__).parents[1] / "docs"
+    for target in sys.argv[1:] or (docs / "watch.svg", docs / "dashboard.png"):
+        (draw_dashboard if Path(target).suffix == ".png" else draw_watch)(target)

@@ -1,4 +1,8 @@
+import gc
 import os
+import signal
+import socket
+import sys
 import uuid
 
 import pytest
@@ -7,7 +11,7 @@ from hypothesis import HealthCheck, settings
 from tests.support import programs
 from tests.support.api import Api
 from tests.support.postgres import Postgres
-from tests.support.servers import Server
+from tests.support.servers import Server, serving
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck
@@ -17,6 +21,21 @@ settings.load_profile("seeded")
 # A developer's own address or token must never reach a test.
 for _name in [name for name in os.environ if name.startswith("RUNWATCH_")]:
     del os.environ[_name]
+
+# A suite that starts with SIGINT ignored, as a background job does, would pass that on to every
+# child, and no test of Ctrl-C could work. A signal that has a handler is reset in children.
+if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# Without cached bytecode, each of hundreds of processes would compile the project again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+
+
+def pytest_collection_finish():
+    # Each full collection of garbage would otherwise walk every module and every test.
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
@@ -47,12 +66,9 @@ def db(backend, request, tmp_path):
 
 
 def _shared_server(db, folder):
-    server = Server(db, folder)
-    try:
-        yield server.start()
-    finally:
-        server.kill()
-    assert "Traceback" not in server.log, server.log
+    # These are not forks, so that most tests meet the executable just as a user starts it.
+    with serving(Server(db, folder, fork=False)) as server:
+        yield server
 
 
 @pytest.fixture(scope="session")
@@ -82,6 +98,14 @@ def workspace():
 def api(each_server, workspace):
     with Api(each_server.address, workspace) as connected:
         yield connected
+
+
+@pytest.fixture
+def closed_port():
+    """A port on loopback that refuses connections, held so that no other program can take it."""
+    with socket.socket() as holder:
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
 
 
 @pytest.fixture

@@ -1,7 +1,11 @@
 """Create long-running work, report on it, and wait for it without polling."""
 
+from runwatch._asyncio.claim import AsyncClaim
+from runwatch._asyncio.reporter import AsyncReporter
+from runwatch._blocking.claim import Claim
+from runwatch._blocking.reporter import Reporter
 from runwatch._client import AsyncClient, Client
-from runwatch._endings import Cancelled, Failed, NotDone, Retryable, Stopped, TimedOut, Unsuccessful
+from runwatch._current_job import CurrentJob, current
 from runwatch._errors import (
     AlreadyDone,
     BadToken,
@@ -25,58 +29,133 @@ from runwatch._errors import (
     Unreachable,
     WrongState,
 )
-from runwatch._snapshots.generation import Balance, FailedImage, Image
-from runwatch._snapshots.operation import Event, Group, Operation, Outcome
-from runwatch._snapshots.parts import Policy
+from runwatch._models.accounting import Entry, PurgeResult, Usage, UsageRow
+from runwatch._models.generation import (
+    Balance,
+    FailedImage,
+    Generation,
+    GenerationSpec,
+    Image,
+    ImageProgress,
+    IsolatedReference,
+    Lineage,
+    OutputContract,
+    Settlement,
+)
+from runwatch._models.operation import Event, Group, Kind, Operation, Outcome, State
+from runwatch._models.output import Chunk, Point, Series
+from runwatch._models.parts import (
+    Approval,
+    Artifact,
+    Attempt,
+    Blocker,
+    CancelDetail,
+    Failure,
+    GroupLimits,
+    Holder,
+    Job,
+    Machine,
+    Policy,
+    Progress,
+    Run,
+    Scope,
+)
+from runwatch._models.webhooks import Delivery, Filter, Webhook, WebhookGap
+from runwatch._output.log_handler import LogHandler
 from runwatch._specs import Spec
-from runwatch._work.claim import AsyncClaim, Claim
-from runwatch._work.reporter import AsyncReporter, Reporter
-from runwatch._work.workers import AsyncWorker, Worker
+from runwatch._work_errors import (
+    Cancelled,
+    Failed,
+    NotDone,
+    Retryable,
+    Stopped,
+    StopReason,
+    TimedOut,
+    Unsuccessful,
+)
+from runwatch._worker.workers import AsyncWorker, Worker
 
 __all__ = [
     "AlreadyDone",
+    "Approval",
+    "Artifact",
     "AsyncClaim",
     "AsyncClient",
     "AsyncReporter",
     "AsyncWorker",
+    "Attempt",
     "BadToken",
     "Balance",
+    "Blocker",
     "CallError",
+    "CancelDetail",
     "Cancelled",
+    "Chunk",
     "Claim",
     "ClaimLost",
     "ClaimRequired",
     "Client",
+    "CurrentJob",
+    "Delivery",
+    "Entry",
     "Error",
     "Event",
     "Failed",
     "FailedImage",
+    "Failure",
+    "Filter",
+    "Generation",
+    "GenerationSpec",
     "Group",
+    "GroupLimits",
+    "Holder",
     "IdTaken",
     "Image",
+    "ImageProgress",
     "InsufficientCredits",
     "InvalidField",
+    "IsolatedReference",
+    "Job",
+    "Kind",
     "LimitExceeded",
+    "Lineage",
+    "LogHandler",
     "LogReplaced",
+    "Machine",
     "NotAllowed",
     "NotDone",
     "NotFound",
     "Operation",
     "Outcome",
+    "OutputContract",
     "Overloaded",
+    "Point",
     "Policy",
+    "Progress",
+    "PurgeResult",
     "Reporter",
     "RequestIdReused",
     "Retryable",
     "RevisionAhead",
     "RevisionCompacted",
+    "Run",
+    "Scope",
+    "Series",
+    "Settlement",
     "ShuttingDown",
     "Spec",
+    "State",
+    "StopReason",
     "Stopped",
     "StoreUnavailable",
     "TimedOut",
     "Unreachable",
     "Unsuccessful",
+    "Usage",
+    "UsageRow",
+    "Webhook",
+    "WebhookGap",
     "Worker",
     "WrongState",
+    "current",
 ]

@@ -1,37 +1,62 @@
 """Names the argument at fault, where protobuf says only "bad argument type".
 
-Arguments are held against their annotations after a call has failed, so a good call pays nothing.
+Arguments are compared with their annotations only after a call has failed, which keeps good calls
+fast.
 """
 
 import functools
 import inspect
 from collections.abc import Callable, Mapping
 from types import NoneType, UnionType
-from typing import Any, ParamSpec, TypeVar, Union, get_args, get_origin
+from typing import Any, TypeVar, Union, cast, get_args, get_origin
 
-from runwatch._errors import LimitExceeded
+from runwatch._errors import too_much
 from runwatch._values import require_unicode, wrong_type
 
-P = ParamSpec("P")
-R = TypeVar("R")
+F = TypeVar("F", bound=Callable[..., Any])
 
-# How an unsuitable argument shows, somewhere below the call.
-SYMPTOMS = (TypeError, ValueError, AttributeError)
+# An unsuitable argument shows as one of these, somewhere below the call.
+_SYMPTOMS = (TypeError, ValueError, AttributeError)
 
 
-def explained(function: Callable[P, R]) -> Callable[P, R]:
-    @functools.wraps(function)
-    def explaining(*args: P.args, **options: P.kwargs) -> R:
+class DecoratorError(TypeError):
+    """A decorator is misapplied. Its message says how, so no argument is blamed in its place."""
+
+
+class ExplainsArguments:
+    """A base class that applies `explained` to the public methods of its subclasses."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        for name, member in list(vars(cls).items()):
+            if inspect.isfunction(member) and not name.startswith("_"):
+                setattr(cls, name, explained(member))
+
+
+def explained(function: F) -> F:
+    """Makes a function raise InvalidField or LimitExceeded for an argument that does not suit."""
+
+    def plain(*args: Any, **options: Any) -> Any:
         try:
             return function(*args, **options)
-        except SYMPTOMS:
-            blame(function, args, options)
+        except DecoratorError:
+            raise
+        except _SYMPTOMS:
+            _blame(function, args, options)
             raise
 
-    return explaining
+    async def awaiting(*args: Any, **options: Any) -> Any:
+        try:
+            return await function(*args, **options)
+        except _SYMPTOMS:
+            _blame(function, args, options)
+            raise
+
+    wrapper = awaiting if inspect.iscoroutinefunction(function) else plain
+    return cast(F, functools.wraps(function)(wrapper))
 
 
-def blame(function: Callable[..., Any], args: tuple[Any, ...], options: Mapping[str, Any]) -> None:
+def _blame(function: Callable[..., Any], args: tuple[Any, ...], options: Mapping[str, Any]) -> None:
     """Raises InvalidField or LimitExceeded if an argument does not suit its parameter."""
     signature = inspect.signature(function)
     try:
@@ -43,7 +68,7 @@ def blame(function: Callable[..., Any], args: tuple[Any, ...], options: Mapping[
         for name, parameter in signature.parameters.items()
         if name in bound and parameter.kind != parameter.VAR_KEYWORD
         for value in (bound[name] if parameter.kind == parameter.VAR_POSITIONAL else [bound[name]])
-        # To protobuf, None is a field left out.
+        # Protobuf takes None as a field that was left out.
         if value is not None or parameter.default is parameter.empty
     ]
     for name, value, classes in given:
@@ -54,7 +79,7 @@ def blame(function: Callable[..., Any], args: tuple[Any, ...], options: Mapping[
         if str in classes and isinstance(value, str):
             require_unicode(value, name)
         elif set(classes) <= {int, NoneType} and not -(2**31) <= (value or 0) < 2**31:
-            raise LimitExceeded(f"{name} is out of range", field=name) from None
+            raise too_much(name, "is out of range") from None
 
 
 def _classes(annotation: Any) -> tuple[type, ...]:

@@ -14,6 +14,10 @@ class Error(Exception):
     """The root of every exception that Runwatch defines."""
 
 
+class SetupError(Error):
+    """A command cannot start. Its one line says why and what to do, and holds no secret."""
+
+
 class CallError(Error):
     """A call failed. That says nothing about the work itself.
 
@@ -147,14 +151,28 @@ class ShuttingDown(CallError):
     code, reason = grpc.StatusCode.UNAVAILABLE, "SHUTTING_DOWN"
 
 
+class Unimplemented(CallError):
+    """The server has no such call."""
+
+    code, reason = grpc.StatusCode.UNIMPLEMENTED, "UNIMPLEMENTED"
+
+
 class Unreachable(CallError):
     """No server answered in time. A write's outcome is unknown. Only clients raise it."""
 
     code, reason = grpc.StatusCode.UNAVAILABLE, "UNREACHABLE"
 
 
+def invalid(field: str, problem: str) -> InvalidField:
+    return InvalidField(f"{field} {problem}", field=field)
+
+
+def too_much(field: str, problem: str) -> LimitExceeded:
+    return LimitExceeded(f"{field} {problem}", field=field)
+
+
 def error_class(reason: str) -> type[CallError]:
-    """A reason that only a newer server knows is a plain CallError."""
+    """Returns the class for a reason, or CallError for one that only a newer server knows."""
     return _BY_REASON.get(reason, CallError)
 
 
@@ -171,7 +189,7 @@ def to_status(error: CallError) -> status_pb2.Status:
 
 
 def from_status(status: status_pb2.Status) -> CallError | None:
-    """None if the status is not one of Runwatch's refusals, but gRPC's own or a proxy's."""
+    """Returns the refusal in a status, or None if the status is gRPC's own or a proxy's."""
     info, bad_request = error_details_pb2.ErrorInfo(), error_details_pb2.BadRequest()
     for detail in status.details:
         detail.Unpack(info)

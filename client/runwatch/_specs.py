@@ -5,16 +5,18 @@ from typing import Any
 
 from runwatch import _values as values
 from runwatch._arguments import explained
-from runwatch._snapshots.fields import Snapshot
-from runwatch._snapshots.parts import Policy
-from runwatch._values import Money, Seconds
+from runwatch._errors import invalid
+from runwatch._json import optional_json, to_json
+from runwatch._models.fields import Model
+from runwatch._models.parts import Policy
+from runwatch._values import Money, Seconds, Several
 from runwatch.v1.generation_pb2 import GenerationSpec, Lineage, OutputContract
 from runwatch.v1.run_pb2 import ApprovalRequest
 from runwatch.v1.worker_service_pb2 import OperationSpec
 
 
-class Spec(Snapshot[OperationSpec]):
-    """One item for `create_batch`. Its makers take the arguments of the `create_` methods."""
+class Spec(Model[OperationSpec]):
+    """One item for `create_batch`, made from the same arguments as a `create_` method takes."""
 
     def __repr__(self) -> str:
         spec = self._message
@@ -30,12 +32,15 @@ class Spec(Snapshot[OperationSpec]):
         group: str = "",
         tags: Mapping[str, str] | None = None,
         policy: Policy | None = None,
+        priority: int = 0,
+        locks: Several = None,
+        account: str = "",
         approval_key: str = "",
         approval_prompt: str = "",
         approval_timeout: Seconds | None = None,
     ) -> "Spec":
-        """A tool call. With `approval_key`, it is queued only once it has been approved."""
-        spec = common(name, id, input, group, tags, policy)
+        """Describes a run. With `approval_key`, it is queued only once it has been approved."""
+        spec = _common(name, id, input, group, tags, policy, priority, locks, account)
         spec.run.SetInParent()
         if approval_key or approval_prompt or approval_timeout is not None:
             timeout = values.to_duration(approval_timeout, "approval_timeout")
@@ -53,9 +58,12 @@ class Spec(Snapshot[OperationSpec]):
         group: str = "",
         tags: Mapping[str, str] | None = None,
         policy: Policy | None = None,
+        priority: int = 0,
+        locks: Several = None,
+        account: str = "",
     ) -> "Spec":
-        """A command on a machine that is paid for by the hour."""
-        spec = common(name, id, input, group, tags, policy)
+        """Describes a job: a command on a machine that is paid for by the hour."""
+        spec = _common(name, id, input, group, tags, policy, priority, locks, account)
         spec.job.SetInParent()
         return Spec(spec)
 
@@ -69,6 +77,9 @@ class Spec(Snapshot[OperationSpec]):
         group: str = "",
         tags: Mapping[str, str] | None = None,
         policy: Policy | None = None,
+        priority: int = 0,
+        locks: Several = None,
+        account: str = "",
         image_count: int = 1,
         points_per_image: Money | None = None,
         estimated_max_points: Money | None = None,
@@ -80,11 +91,11 @@ class Spec(Snapshot[OperationSpec]):
         parent_id: str = "",
         source_refs: str | Iterable[str] = (),
     ) -> "Spec":
-        """A task that renders images with the model `name`, and is paid for in points."""
+        """Describes a task that renders images with the model `name`, paid for in points."""
         if image_count < 1:
-            raise values.invalid("image_count", f"is {image_count}; order at least one image")
+            raise invalid("image_count", f"is {image_count}; order at least one image")
         if not isinstance(parameters, Mapping | None):
-            raise values.invalid("parameters", "must be a dict")
+            raise invalid("parameters", "must be a dict")
         contract = OutputContract(mime_type=mime_type, width=width, height=height)
         sources = values.several(source_refs, "source_refs")
         lineage = Lineage(parent_id=parent_id, source_refs=sources)
@@ -97,25 +108,31 @@ class Spec(Snapshot[OperationSpec]):
             lineage=lineage if lineage.ListFields() else None,
         )
         if parameters:
-            order.parameters.CopyFrom(values.to_json(parameters, "parameters").struct_value)
-        spec = common(name, id, input, group, tags, policy)
+            order.parameters.CopyFrom(to_json(parameters, "parameters").struct_value)
+        spec = _common(name, id, input, group, tags, policy, priority, locks, account)
         spec.generation.CopyFrom(order)
         return Spec(spec)
 
 
-def common(
+def _common(
     name: str,
     id: str,
     input: Any,
     group: str,
     tags: Mapping[str, str] | None,
     policy: Policy | None,
+    priority: int,
+    locks: Several,
+    account: str,
 ) -> OperationSpec:
     return OperationSpec(
         id=id,
         name=name,
         group_id=group,
         tags=values.to_tags(tags),
-        input=values.optional_json(input, "input"),
+        input=optional_json(input, "input"),
         policy=None if policy is None else policy._message,
+        priority=priority,
+        locks=values.several(locks, "locks"),
+        account=account,
     )

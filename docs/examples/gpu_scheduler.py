@@ -1,59 +1,47 @@
-"""Finds a machine for each queued job, and hands the job's claim to that machine's agent.
+"""Boots a machine for each job whose turn has come, and hands the claim to that machine's agent.
 
 Usage: python gpu_scheduler.py
 
-A job's input is {"gpus": N, "command": [...]}. The cloud is pretend: a machine is a local
-process, which runs this file with the argument `agent`.
+A job's group names its type of machine, and its input is a command, as a list. The cloud is
+pretend: a machine is a local process, which runs this file with the argument `agent`.
 """
 
 import subprocess
 import sys
-from typing import NamedTuple
 
 import runwatch
 
-
-class Machine(NamedTuple):
-    name: str
-    gpus: int
-    cost_per_hour: str
-
-
-MACHINES = [Machine("small-1", 1, "1.20"), Machine("large-1", 8, "9.60")]
+# For each type of machine: how many may be up at once, and what one costs an hour.
+MACHINES = {"small": (2, "1.20"), "large": (1, "9.60")}
+BOOT_FEE = "0.05"
 
 
 def schedule(rw: runwatch.Client) -> None:
-    agents: dict[Machine, subprocess.Popen[str]] = {}
+    for group, (quota, _) in MACHINES.items():
+        rw.set_group(group, max_parallel=quota)
+    # A claim passes over full groups, so jobs that wait for a large machine delay no small one.
     # The lease covers the boot. If no agent has attached by then, the attempt fails by itself.
     while job := rw.claim(kinds="job", lease=600, wait=None):
-        match job.input:
-            case {"gpus": int(gpus), "command": [_, *_]}:
-                pass
-            case _:
-                job.fail("bad_input", 'the input needs "gpus" and "command"')
-                continue
-        idle = (one for one in MACHINES if one not in agents or agents[one].poll() is not None)
-        if machine := next((one for one in idle if one.gpus >= gpus), None):
-            job.machine_up(machine.name, cost_per_hour=machine.cost_per_hour)
-            agents[machine] = boot(job.detach())
+        if (group := job.operation.group_id) in MACHINES and isinstance(job.input, list):
+            job.machine_up(group, cost_per_hour=MACHINES[group][1])
+            job.add_spend(BOOT_FEE, key="boot")
+            boot(job.detach())
         else:
-            # This uses no attempt. The job's `capacity_wait` limits how long it goes on.
-            job.requeue("no_capacity", after=2)
+            job.fail("bad_input", f"give it a command, and one of the groups {list(MACHINES)}")
 
 
-def boot(claim: str) -> subprocess.Popen[str]:
+def boot(claim: str) -> None:
     agent = subprocess.Popen([sys.executable, __file__, "agent"], stdin=subprocess.PIPE, text=True)
     assert agent.stdin
     # Not as an argument, which anybody on the machine could read.
     with agent.stdin:
         agent.stdin.write(claim)
-    return agent
 
 
 def run_agent(rw: runwatch.Client, claim: str) -> None:
     with rw.attach(claim) as job:
         job.start()
-        with subprocess.Popen(job.input["command"]) as command:
+        with subprocess.Popen(job.input) as command:
             while command.poll() is None:
                 # A cancel, the budget, a time limit or a lost claim.
                 if job.wait_until_stopped(0.2):

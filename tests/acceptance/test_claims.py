@@ -1,6 +1,5 @@
 """Fenced: one claim at most holds an operation. Live: the server moves abandoned work on."""
 
-import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
@@ -9,6 +8,7 @@ import pytest
 from runwatch._errors import ClaimLost, ClaimRequired
 from runwatch.v1 import operation_pb2 as pb
 from tests.support.api import Api
+from tests.support.clock import wait_for_an_outage, wait_until
 from tests.support.servers import eventually
 
 SHORT = {"worker": "w", "duration": {"seconds": 1}}
@@ -77,10 +77,12 @@ def test_a_waiting_claim_wakes_when_requeued_work_falls_due(api):
     assert claimed.state_changed_at.ToDatetime(UTC) >= due
 
 
+@pytest.mark.slow
 def test_a_waiting_claim_comes_back_empty_before_its_deadline(api):
     assert not api.Claim(wait_seconds=120, timeout=1.5).claim_token
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("update", [{"launch": {}}, {"start": {}}], ids=["starting", "running"])
 def test_live_work_whose_worker_dies_fails_and_its_cost_stops(api, update):
     token = api.Create(spec={"id": "a", "job": {}}, lease=SHORT).claim_token
@@ -91,6 +93,7 @@ def test_live_work_whose_worker_dies_fails_and_its_cost_stops(api, update):
     assert (job.job.machines[0].down_at, job.cost_usd) == (heard, "0.000000")
 
 
+@pytest.mark.slow
 def test_live_a_cancel_that_the_worker_ignores_takes_effect_after_the_grace(api):
     policy = {"cancel_grace": {"seconds": 1}}
     token = api.Create(spec={"id": "a", "policy": policy}, lease={}).claim_token
@@ -109,10 +112,16 @@ def test_an_outage_longer_than_the_lease_fails_only_the_worker_that_is_gone(
     server = start_server(db=db)
     lease = {"duration": {"seconds": 2}}
     with Api(server.address) as api:
-        healthy, _ = (api.Create(spec={"id": id}, lease=lease) for id in ("healthy", "gone"))
-        (server.kill if outage == "restart" else server.freeze)()
-        time.sleep(3.5)
-        (server.start if outage == "restart" else server.thaw)()
-        time.sleep(1)
+        healthy, gone = (api.Create(spec={"id": id}, lease=lease) for id in ("healthy", "gone"))
+        if outage == "restart":
+            server.kill()
+            wait_until(gone.operation.holder.expires_at)
+            server.start()
+        else:
+            server.freeze()
+            wait_for_an_outage()
+            server.thaw()
+        # The timers have dealt with the overdue lease, one way or the other, before any report.
+        eventually(lambda: api.get("healthy").holder != healthy.operation.holder)
         assert api.report("healthy", {"succeed": {}}, claim_token=healthy.claim_token).done
         assert api.get("gone", wait_seconds=30).failure.code == "worker_lost"

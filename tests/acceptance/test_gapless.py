@@ -137,6 +137,7 @@ def test_a_bad_cursor_is_refused_by_name(api):
         next(api.Watch(filter={"ids": ["a", "nobody"]}))
 
 
+@pytest.mark.slow
 def test_an_idle_watch_keeps_speaking_and_its_cursor_follows_the_log(start_server):
     server = start_server("--idle-period", "0.1")
     with Api(server.address) as api, api.Watch(filter={"names": ["quiet"]}) as stream:

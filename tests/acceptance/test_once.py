@@ -53,6 +53,7 @@ def test_a_request_id_is_free_after_a_refusal_and_in_another_scope(api):
     assert here.operation.id != there.operation.id
 
 
+@pytest.mark.slow
 def test_once_holds_across_a_crash(start_server, db):
     server = start_server(db=db)
     with Api(server.address) as api:

@@ -43,12 +43,14 @@ def test_a_waiting_get_answers_with_the_ending(api, each_server):
     assert waiting.result() == ended
 
 
+@pytest.mark.slow
 def test_a_wait_that_runs_out_gives_the_current_state(api):
     made = api.create("a")
     assert api.get("a", wait_seconds=1) == made
     assert api.get("a", wait_seconds=120, timeout=1.5) == made
 
 
+@pytest.mark.slow
 def test_abandoned_waits_are_released(start_server):
     server = start_server()
     with ThreadPoolExecutor(8) as pool:

@@ -37,6 +37,7 @@ def test_a_watch_resumes_from_every_revision(api, request_fields):
         assert rest == [event for event in whole if event.revision > revision]
 
 
+@pytest.mark.slow
 def test_a_cursor_outlasts_the_server(start_server, db):
     server = start_server(db=db)
     with Api(server.address) as api:

@@ -6,7 +6,7 @@ from google.protobuf.message_factory import GetMessageClass
 from grpc_reflection.v1alpha.reflection_pb2 import ServerReflectionRequest
 from grpc_reflection.v1alpha.reflection_pb2_grpc import ServerReflectionStub
 
-import runwatch_server.rpc.services  # noqa: F401 (it puts every descriptor in the pool)
+import runwatch_server.transport.grpc_server  # noqa: F401 (it puts every descriptor in the pool)
 from runwatch._errors import CallError
 from tests.support.api import refusal
 
@@ -38,13 +38,35 @@ def requests(id, claim_token="", scope=None):
         "ListEvents": {"id": id, **scoped},
         "WaitImages": {"id": f"{id}-task", **scoped},
         "GetGroup": {"group_id": id, **scoped},
+        "ReadOutput": {"id": id, **scoped},
+        "GetMetrics": {"id": id, **scoped},
+        "Append": {"id": id, "claim_token": claim_token, "chunks": [{"text": "a"}], **scoped},
         "GetBalance": scoped,
+        "ListEntries": scoped,
+        "ListBalances": scoped,
+        "GetUsage": {"filter": {"group_id": id}, **scoped},
+        "GetOverview": scoped,
+        "Purge": {"filter": {"ids": [id]}, **scoped},
+        # The URL is refused, so that no webhook is left that would connect anywhere.
+        "CreateWebhook": {"url": "none", **scoped},
+        "ListWebhooks": scoped,
+        "DeleteWebhook": {"id": id, **scoped},
+        "ListDeliveries": {"webhook_id": id, **scoped},
+        "Redeliver": {"webhook_id": id, **scoped},
+        "Refund": {"id": f"{id}-task", "request_id": f"{id}-r", **scoped},
+        "Adjust": {"id": id, "usd": "1", "request_id": f"{id}-a", **scoped},
+        "Debit": {"points": "1", "request_id": f"{id}-d", **scoped},
         "GetReceiptKeys": {},
+        "WhoAmI": {},
+        "CreateTicket": {"ids": [id], **scoped},
         "GetOperation": name,
         "WaitOperation": {**name, "timeout": {}},
         "ListOperations": {"name": f"{parent}operations"},
         "DeleteOperation": name,
         "Claim": {"filter": {"group_id": id}, **scoped},
+        "BatchClaim": {"filter": {"group_id": id}, **scoped},
+        "BatchGet": {"ids": [id], **scoped},
+        "Rerun": {"id": id, **scoped},
         "Heartbeat": {"claim_tokens": [claim_token]},
         "Decide": {"id": id, "key": "deploy", "decision": "DECISION_APPROVED", **scoped},
         "Report": report,
@@ -52,6 +74,7 @@ def requests(id, claim_token="", scope=None):
         "Cancel": {"id": id, **scoped},
         "CancelGroup": {"group_id": id, **scoped},
         "CancelOperation": name,
+        "SetGroup": {"group_id": id, **scoped},
         "Create": {"spec": {"id": id}, "request_id": id, **scoped},
         "BatchCreate": {"specs": [{"id": f"{id}-task"}], **scoped},
         "Grant": {"points": "1", "request_id": id, **scoped},

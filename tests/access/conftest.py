@@ -3,12 +3,12 @@ import uuid
 import pytest
 
 from runwatch_server import admin
-from tests.support.servers import Server
+from tests.support.servers import Server, serving
 
 
 class Guarded(Server):
     def issue(self, workspaces=(), environments=(), permissions=(), name=None):
-        """As `runwatch token create` does, without the second that a process takes to start."""
+        """As `runwatch token create` does, without starting a process."""
         name = name or uuid.uuid4().hex
         return admin.create_token(self.db, name, workspaces, environments, permissions)
 
@@ -16,11 +16,8 @@ class Guarded(Server):
 def _guarded(db, folder):
     server = Guarded(db, folder, "--log-level", "debug")
     server.issue(name="first")
-    try:
-        yield server.start()
-    finally:
-        server.kill()
-    assert "Traceback" not in server.log, server.log
+    with serving(server):
+        yield server
 
 
 @pytest.fixture(scope="session")

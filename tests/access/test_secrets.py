@@ -3,13 +3,14 @@
 import grpc
 import pytest
 
+from runwatch._errors import SetupError
 from runwatch_server import admin
-from runwatch_server.problems import SetupError
 from tests.access.calls import call, requests, served_methods
 from tests.support.api import Api
-from tests.support.servers import free_port, run_command
+from tests.support.servers import run_command
 
 
+@pytest.mark.slow
 def test_the_debug_log_holds_no_secret_even_one_sent_in_the_wrong_field(guarded, workspace):
     token = guarded.issue([workspace])
     with Api(guarded.address, token=token) as api, grpc.insecure_channel(guarded.address) as raw:
@@ -42,17 +43,19 @@ def test_the_debug_log_holds_no_secret_even_one_sent_in_the_wrong_field(guarded,
         "host=127.0.0.1 port={port} password=hunter2",
     ],
 )
-def test_an_error_about_the_database_does_not_repeat_its_password(db, tmp_path, monkeypatch):
+def test_an_error_about_the_database_does_not_repeat_its_password(
+    db, tmp_path, monkeypatch, closed_port
+):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(SetupError) as refused:
-        admin.create_token(db.format(port=free_port()), "name", [], [], [])
+        admin.create_token(db.format(port=closed_port), "name", [], [], [])
     assert "hunter2" not in str(refused.value)
     assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.slow
-def test_a_server_without_its_database_says_so_in_one_line():
-    place = f"127.0.0.1:{free_port()}"
+def test_a_server_without_its_database_says_so_in_one_line(closed_port):
+    place = f"127.0.0.1:{closed_port}"
     db = f"postgresql://runwatch:hunter2@{place}/runwatch"
     refused = run_command("serve", "--listen", "127.0.0.1:0", check=False, RUNWATCH_DB=db)
     (line,) = (refused.stdout + refused.stderr).splitlines()

@@ -1,16 +1,21 @@
 """TLS and mutual TLS, with the certificates and the commands of docs/access.md."""
 
 import codecs
+import shutil
+import ssl
+from contextlib import suppress
 from types import SimpleNamespace
 
+import httpx
 import pytest
 
 from runwatch import AsyncClient, BadToken, Client, Unreachable
-from runwatch_server import listening
-from runwatch_server.problems import SetupError
+from runwatch._errors import SetupError
+from runwatch_server.transport.tls import Tls
 from tests.support.docs import blocks
-from tests.support.servers import Server
+from tests.support.servers import Server, eventually, serving
 from tests.support.shell import run_script
+from tests.support.web import Web, WebServer
 
 TOKENS, CERTIFICATES, SERVE, CONNECT = blocks("docs/access.md", "sh")
 
@@ -85,6 +90,47 @@ def test_tls_alone_asks_for_no_certificate_and_reads_files_saved_on_windows(
         assert rw.create_run().state == "queued"
 
 
+@pytest.mark.slow
+def test_both_ports_take_up_renewed_files_and_keep_their_connections(files, tmp_path):
+    old, new = files, files / "strangers"
+    for name in ("server.pem", "server.key", "ca.pem"):
+        shutil.copy(old / name, tmp_path)
+    flags = [word if word.startswith("--") else tmp_path / word for word in SERVE.split()[2:]]
+    server = WebServer(tmp_path / "runwatch.db", tmp_path, *flags)
+
+    def over_grpc(trusting, being):
+        pair = {"tls_cert": being / "client.pem", "tls_key": being / "client.key"}
+        return Client(server.address, retry_for=0, tls_ca=trusting / "ca.pem", **pair)
+
+    def over_http(trusting, being):
+        context = ssl.create_default_context(cafile=trusting / "ca.pem")
+        context.load_cert_chain(being / "client.pem", being / "client.key")
+        return Web(server.url.replace("http:", "https:"), verify=context)
+
+    def ports_that_take(trusting, being):
+        ports = set()
+        with over_grpc(trusting, being) as rw, suppress(Unreachable):
+            rw.balance()
+            ports.add("grpc")
+        with over_http(trusting, being) as web, suppress(httpx.TransportError):
+            web.call("WhoAmI")
+            ports.add("http")
+        return ports
+
+    with serving(server), over_http(old, old) as web, web.listen("/events") as heard:
+        shutil.copy(new / "server.pem", tmp_path)
+        eventually(lambda: "keeping the old TLS certificate" in server.log)
+        assert ports_that_take(old, old) == {"grpc", "http"}
+        for name in ("ca.pem", "server.key"):
+            shutil.copy(new / name, tmp_path)
+        eventually(lambda: "took up the renewed" in server.log)
+        assert ports_that_take(new, new) == {"grpc", "http"}
+        assert ports_that_take(old, new) == ports_that_take(new, old) == set()
+        with over_grpc(new, new) as rw:
+            id = rw.create_run().id
+        assert next(block.data for block in heard if block.data)["operation"]["id"] == id
+
+
 @pytest.mark.parametrize(
     ("cert", "key", "client_ca", "cause"),
     [
@@ -99,4 +145,4 @@ def test_tls_alone_asks_for_no_certificate_and_reads_files_saved_on_windows(
 def test_unusable_files_are_refused_with_the_cause(files, cert, key, client_ca, cause):
     cert, key, client_ca = (name and files / name for name in (cert, key, client_ca))
     with pytest.raises(SetupError, match=cause):
-        listening.credentials(SimpleNamespace(tls_cert=cert, tls_key=key, tls_client_ca=client_ca))
+        Tls.of(SimpleNamespace(tls_cert=cert, tls_key=key, tls_client_ca=client_ca))

@@ -3,18 +3,20 @@
 import json
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 from pathlib import Path
 
 import psycopg
 import pytest
 
 from runwatch import BadToken, Client, Error, NotAllowed
-from runwatch_server import admin, listening
-from runwatch_server.problems import SetupError
-from runwatch_server.store import opening
-from tests.replicas.faults import changed_server, sessions, synced_watch
+from runwatch._errors import SetupError
+from runwatch_server import admin
+from runwatch_server.store import connect
+from runwatch_server.transport import listener
+from tests.replicas.faults import sessions, synced_watch
 from tests.support.api import Api
-from tests.support.servers import eventually, run_command
+from tests.support.servers import changed_server, eventually, run_command
 
 
 def refuses(api):
@@ -47,9 +49,38 @@ def test_the_commands_make_list_and_revoke_a_token(guarded_sqlite):
         "workspaces": ["lab", "shop"],
         "environments": ["test"],
         "permissions": ["read", "submit"],
+        "expires_at": None,
     }
     with Api(guarded_sqlite.address, token=token) as api:
         eventually(lambda: refuses(api))
+
+
+@pytest.mark.slow
+def test_a_token_expires_with_its_open_calls_and_frees_its_name(guarded, workspace):
+    create = "token", "create", workspace, "--if-missing", "--db", guarded.db
+    with Api(
+        guarded.address, token=run_command(*create, "--expires", "1.5 S").stdout.strip()
+    ) as api:
+        with pytest.raises(BadToken, match="has expired"), api.Watch() as stream:
+            list(stream)
+        assert refuses(api)
+    made = admin.list_tokens(guarded.db)[-1]
+    assert made.expires_at - made.created_at == 1_500_000
+    listed = run_command("token", "list", "--db", guarded.db).stdout
+    expires_at = datetime.fromtimestamp(made.expires_at // 1_000_000, UTC)
+    assert listed.endswith(f"expires_at={expires_at:%Y-%m-%dT%H:%M:%SZ}\n")
+    with Api(guarded.address, token=run_command(*create).stdout.strip()) as api:
+        assert not api.WhoAmI().HasField("expires_at")
+
+
+@pytest.mark.slow
+def test_of_replicas_that_start_together_with_if_missing_one_makes_the_token(db):
+    create = "token", "create", "admin", "--if-missing", "--db", db
+    with ThreadPoolExecutor() as pool:
+        runs = list(pool.map(lambda _: run_command(*create), range(3)))
+    assert sorted(run.stdout[:3] for run in runs) == ["", "", "rw_"]
+    assert sum("the token admin exists" in run.stderr for run in runs) == 2
+    assert len(admin.list_tokens(db)) == 1
 
 
 def test_a_plain_token_has_the_default_workspace_and_every_environment(guarded):
@@ -63,7 +94,7 @@ def test_a_plain_token_has_the_default_workspace_and_every_environment(guarded):
 
 def test_only_a_hash_is_stored(guarded):
     token = guarded.issue()
-    with opening.connect(guarded.db, create=False) as database, database.for_operator() as reader:
+    with connect.connect(guarded.db, create=False) as database, database.for_operator() as reader:
         stored = str(reader.exec_driver_sql("SELECT * FROM tokens").all())
     assert admin.list_tokens(guarded.db)[-1].sha256 in stored
     assert token.removeprefix("rw_") not in stored
@@ -155,7 +186,9 @@ def test_the_first_token_closes_an_open_server_for_good(start_server):
 @pytest.mark.slow
 def test_without_a_token_a_server_refuses_to_listen_beyond_loopback(tmp_path):
     # Even were the guard broken, this process could open no port.
-    unbindable = changed_server("listening", "listening.bind = listening.require_free = None")
+    unbindable = changed_server(
+        "transport.listener", "listener.bind = listener.require_free = None"
+    )
     flags = ["--listen", "0.0.0.0:0", "--db", tmp_path / "runwatch.db"]
     command = [*unbindable, "serve", *flags]
     refused = subprocess.run(command, capture_output=True, text=True, timeout=60)
@@ -166,5 +199,5 @@ def test_without_a_token_a_server_refuses_to_listen_beyond_loopback(tmp_path):
 
 def test_only_loopback_addresses_count_as_loopback():
     hosts = ["127.0.0.1", "127.8.0.1", "[::1]", "0.0.0.0", "[::]", "0"]
-    found = [listening.resolve(f"{host}:1", "--listen").loopback for host in hosts]
+    found = [listener.resolve(f"{host}:1", "--listen").loopback for host in hosts]
     assert found == [True] * 3 + [False] * 3

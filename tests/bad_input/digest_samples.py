@@ -9,7 +9,7 @@ from google.protobuf.struct_pb2 import Value
 
 from runwatch.v1.operation_pb2 import Filter
 from runwatch.v1.worker_service_pb2 import OperationSpec, ReportRequest
-from runwatch_server.digests import digest
+from runwatch_server.common.digests import digest
 
 # Runtimes disagree on the empty key, on keys that begin alike, and beyond ASCII.
 TAGS = {"a": "", "ab": "1", "aa": "2", "B": "3", "é": "4", "\uffff": "5", "😀": "6"}

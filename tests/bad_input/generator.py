@@ -20,9 +20,10 @@ from tests.bad_input.situations import foreign_updates
 _NEEDED = {
     *("id", "group_id", "scope", "workspace", "updates", "reports", "specs", "spec", "key"),
     *("decision", "index", "code", "failure", "exit_code", "cost_usd", "points", "claim_token"),
-    *("claim_tokens", "request_id", "name"),
+    *("claim_tokens", "request_id", "name", "usd"),
 }
 _RARE = {"force", "attempt", "environment", "log_id", "isolate", "ended_after", "ended_before"}
+_RARE |= {"add_usd", "account"}
 
 
 class Target(NamedTuple):
@@ -136,6 +137,9 @@ class Generator:
             "request_id": chance.choice(["", "", "a", new, new, new]),
             "page_token": "",
             "log_id": "",
+            "time_zone": "Asia/Kolkata",
+            "group_by": chance.choice(["day", "tag:a", "spend_key"]),
+            "clear": "size",
         }.get(field.name, "a")
 
     def _odd(self, field):
@@ -183,6 +187,9 @@ class Generator:
         takes_up = "lease" in fields and given == ["claim_token"]
         if "scope" in fields and not takes_up and not wire.is_malformed_id(request.scope.workspace):
             request.scope.workspace = workspace
+        if "url" in fields:
+            # Without a scheme it is refused before the server looks up any name.
+            request.url = request.url.replace(":", "")
         if "wait_seconds" in fields and 0 <= request.wait_seconds <= 120:
             request.wait_seconds = 0
         if "timeout" in fields and request.timeout.seconds >= 0:

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from runwatch import _money as money
 from runwatch._errors import InsufficientCredits, InvalidField, LimitExceeded
-from runwatch_server import money
 from tests.bad_input import wire
 from tests.bad_input.situations import KINDS, image
 
@@ -60,7 +60,7 @@ def grant(api, text):
     return api.Grant(points=text, request_id="a").balance.granted_points
 
 
-MOST_DOLLARS, MOST_POINTS = "999999999.999999999", "999999999.999999"
+MOST_DOLLARS, MOST_POINTS = "999999999.999999999999999999", "999999999.999999"
 FIELDS = [
     ("updates[0].spend.cost_usd", spend, MOST_DOLLARS, "1000000000.000000"),
     ("updates[0].machine_up.cost_per_hour", rate, MOST_DOLLARS, MOST_DOLLARS),
@@ -72,6 +72,7 @@ FIELDS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("field", "send", "most", "shown"), FIELDS, ids=[f[0] for f in FIELDS])
 def test_every_amount_is_exact_up_to_its_limit_and_refused_beyond(api, field, send, most, shown):
     api.create("job", job={})
@@ -90,10 +91,10 @@ def test_other_spellings_give_the_same_amount(text):
     assert money.parse(text, 6, "points") == 1_500_000
 
 
-@given(st.integers(0, 10**18 - 1), st.integers(0, 10**15 - 1))
-def test_what_is_written_reads_back_the_same(billionths, millionths):
-    dollars, points = money.write_dollars(billionths), money.write_points(millionths)
-    assert money.parse(dollars, 9, "") == money.read_dollars(dollars) == billionths
+@given(st.integers(0, 10**27 - 1), st.integers(0, 10**15 - 1))
+def test_what_is_written_reads_back_the_same(amount, millionths):
+    dollars, points = money.write_dollars(amount), money.write_points(millionths)
+    assert money.parse(dollars, 18, "") == money.read_dollars(dollars) == amount
     assert money.parse(points, 6, "") == money.read_points(points) == millionths
 
 

@@ -7,7 +7,7 @@ from google.protobuf.json_format import ParseDict
 from google.protobuf.struct_pb2 import Value
 
 from runwatch.v1.worker_service_pb2 import OperationSpec
-from runwatch_server.digests import digest
+from runwatch_server.common.digests import digest
 from tests.bad_input import digest_samples
 from tests.support.docs import ROOT
 from tests.support.servers import clean_environment

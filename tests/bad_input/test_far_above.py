@@ -19,7 +19,7 @@ pytestmark = [
 ]
 
 # protobuf needs 230 MiB to parse the two million empty specs that fit into one request.
-HEADROOM = 320 * MIB
+HEADROOM = 400 * MIB
 FULL = 4 * MIB - 1024
 TEXT = b"a" * FULL
 

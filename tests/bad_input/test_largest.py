@@ -9,7 +9,7 @@ from runwatch.v1.operation_pb2 import Scope, State
 from runwatch.v1.update_pb2 import Update
 from runwatch.v1.worker_service_pb2 import OperationSpec
 from runwatch_server import lifecycle
-from runwatch_server.rpc.checks.specs import check_spec
+from runwatch_server.rpc.validation.specs import check_spec
 from tests.bad_input import wire
 from tests.bad_input.situations import HOUR, KINDS, image
 from tests.bad_input.sizes import MIB, value_of_size
@@ -112,7 +112,7 @@ def test_a_hundred_attempts_do_not_make_it_outgrow_a_message():
     check_spec(spec, "spec")
     record = lifecycle.create(spec, Scope(), 0, metered=False).record
     failing = lifecycle.Report([Update(fail=FAILURE | {"retryable": True})], None, "t", 0, False)
-    for command in [lifecycle.Claim("t", LABEL, 1), failing] * 100:
+    for command in [lifecycle.TakeClaim("t", LABEL, 1), failing] * 100:
         record = lifecycle.apply(record, command, 0).record
     assert (len(record.operation.attempts), record.operation.done) == (100, True)
     # google.longrunning sends it twice, beside its result.

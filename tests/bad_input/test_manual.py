@@ -4,10 +4,10 @@ import re
 from pathlib import Path
 
 import runwatch
-import runwatch_server.rpc.longrunning  # noqa: F401 (it adds a reason to the catalogue)
+from runwatch import _money as money
 from runwatch._errors import _BY_REASON
-from runwatch_server import limits, money
-from runwatch_server.times import DAY, HOUR, SECOND
+from runwatch_server.common import bounds
+from runwatch_server.common.times import DAY, HOUR, SECOND
 from tests.bad_input import manual
 from tests.support.docs import blocks
 
@@ -25,25 +25,38 @@ def test_the_reasons_are_those_of_the_catalogue_and_each_has_a_test():
 
 
 def test_the_limits_are_those_of_the_server():
-    unread = {name: value for name, value in vars(limits).items() if name.isupper()}
-    limit, mib = unread.pop, limits.MIB
+    unread = {name: value for name, value in vars(bounds).items() if name.isupper()}
+    limit, mib = unread.pop, bounds.MIB
     assert [figure for _, figure, _ in manual.table("Limits")] == [
         *[f"{limit('ID_LENGTH')} characters"] * 2,
         f"{limit('LABEL_LENGTH')} characters",
         f"{limit('TAGS')}",
+        f"{limit('LOCKS')}",
+        f"{-bounds.PRIORITY} to {limit('PRIORITY')}",
         f"{limit('PAYLOAD_BYTES') / mib:g} MiB",
         f"{limit('JSON_DEPTH')} deep",
         f"{limit('OPERATION_BYTES') / mib:g} MiB",
         f"{limit('TEXT_BYTES') / 1024:g} KiB",
         *(f"{limit(name):,}" for name in ("IMAGES", "ARTIFACTS", "ATTEMPTS", "MACHINES")),
-        *(f"{limit(name):,}" for name in ("APPROVALS", "BATCH_ITEMS", "PAGE_SIZE", "WAIT_SECONDS")),
+        *(f"{limit(name):,}" for name in ("APPROVALS", "BATCH_ITEMS", "APPENDED_ITEMS", "SERIES")),
+        *(
+            f"{limit(name):,}"
+            for name in ("KEPT_POINTS", "CHART_POINTS", "PAGE_SIZE", "WAIT_SECONDS")
+        ),
+        *(f"{limit(name):,}" for name in ("USAGE_KEYS", "USAGE_ROWS", "WEBHOOKS")),
+        f"{limit('URL_LENGTH'):,} characters",
+        f"{limit('WEBHOOK_FILTER_BYTES') / 1024:g} KiB",
+        f"{limit('TICKET_LENGTH'):,} characters",
+        f"{limit('LONGEST_TICKET') / HOUR:g} h",
+        f"{limit('REQUEST_BYTES') / mib:g} MiB",
+        f"{limit('HEADER_BYTES') / 1024:g} KiB",
         f"{limit('SHORTEST_LEASE') / SECOND:g} s to {limit('LONGEST_LEASE') / HOUR:g} h",
         f"{limit('LONGEST_DURATION') // DAY:,} days",
         f"below {money.CEILING:,}",
         f"{money.DOLLAR_PLACES}",
         f"{money.POINT_PLACES}",
     ]
-    assert set(unread) == {"MIB", "SECOND", "HOUR", "DAY", "PAGE_BYTES"}
+    assert set(unread) == {"MIB", "SECOND", "HOUR", "PAGE_BYTES"}
 
 
 def test_the_example_prints_what_it_says(server, workspace, monkeypatch, capsys):

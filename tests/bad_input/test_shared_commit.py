@@ -8,11 +8,14 @@ import pytest
 from sqlalchemy import text
 
 from runwatch._errors import StoreUnavailable
-from runwatch_server.selection import Scope
-from runwatch_server.store import ledger, opening
-from runwatch_server.store.repeats import RequestId
+from runwatch.v1.credit_service_pb2 import ENTRY_KIND_GRANT
+from runwatch_server.common.selection import AccountKey, Scope
+from runwatch_server.store import connect
+from runwatch_server.store.parts import balances
+from runwatch_server.store.parts.balances import Move
+from runwatch_server.store.parts.idempotency import RequestId
 from runwatch_server.store.writer import Write, Writer
-from runwatch_server.store.writes.granting import Grant
+from runwatch_server.store.writes.credits import Transfer
 from tests.bad_input import wire
 from tests.bad_input.holding import write_lock
 from tests.bad_input.situations import KINDS, image
@@ -66,32 +69,34 @@ class Step(Write):
     def __init__(self, step):
         self._step = step
 
-    def run(self, batch):
-        return self._step(batch)
+    def run(self, tx):
+        return self._step(tx)
 
 
 SCOPE = Scope("a", "a")
 
 
-def crash(batch):
-    batch.ledger.add(SCOPE, granted=1000)
+def crash(tx):
+    tx.balances.add(AccountKey(*SCOPE), Move(ENTRY_KIND_GRANT, 1000, 0))
+    tx.balances.flush()
     raise ZeroDivisionError
 
 
-def break_a_constraint(batch):
-    batch.ledger.add(SCOPE, granted=1000)
-    batch.connection.execute(text("INSERT INTO counter SELECT * FROM counter"))
+def break_a_constraint(tx):
+    tx.balances.add(AccountKey(*SCOPE), Move(ENTRY_KIND_GRANT, 1000, 0))
+    tx.balances.flush()
+    tx.session.connection.execute(text("INSERT INTO counter SELECT * FROM counter"))
 
 
 @pytest.mark.parametrize(
     ("fault", "error"), [(crash, ZeroDivisionError), (break_a_constraint, StoreUnavailable)]
 )
 async def test_a_command_that_breaks_its_transaction_fails_alone(db, fault, error):
-    with opening.connect(db, create=True) as database:
-        opening.migrate(database)
+    with connect.connect(db, create=True) as database:
+        connect.migrate(database)
         writer, all_queued = Writer(database, 100, lambda commit: None), threading.Event()
-        first, last = (Grant(SCOPE, 1, RequestId(key, b"")) for key in (b"a", b"b"))
-        writes = [Step(lambda batch: all_queued.wait(60)), first, Step(fault), last]
+        first, last = (Transfer(AccountKey(*SCOPE), 1, RequestId(key, b"")) for key in (b"a", b"b"))
+        writes = [Step(lambda tx: all_queued.wait(60)), first, Step(fault), last]
         futures = [writer.submit(write, 0) for write in writes]
         all_queued.set()
         _, before, failed, after = await asyncio.gather(*futures, return_exceptions=True)
@@ -100,4 +105,6 @@ async def test_a_command_that_breaks_its_transaction_fails_alone(db, fault, erro
         assert isinstance(failed, error)
         assert (before.granted, after.granted) == (1, 2)
         with database.for_operator() as connection:
-            assert ledger.read_balance(connection, SCOPE).granted == 2
+            assert (
+                balances.read_balance(database.session(connection), AccountKey(*SCOPE)).granted == 2
+            )

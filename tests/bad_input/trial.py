@@ -1,6 +1,7 @@
 """Sends generated requests at one operation, and judges each answer and what it left behind."""
 
 import copy
+from collections import Counter
 from decimal import Decimal
 from random import Random
 from typing import NamedTuple
@@ -58,6 +59,7 @@ class Trial:
     def _stage(self, situation):
         self._staged += 1
         id = f"target-{self._staged}"
+        self.api.SetGroup(group_id="a", clear=["max_parallel", "budget_usd", "size", "closed"])
         self.api.Grant(points="6", request_id=id)
         token = situation.stage(self.api, id)
         self._generator.target = Target(self.api.workspace, id, situation.kind, token)
@@ -66,8 +68,11 @@ class Trial:
         return seen
 
     def _is_in(self, situation, seen):
-        operation = seen.operations["main", self._generator.target.id]
-        return (State.Name(operation.state), operation.cancel_requested) == (
+        operation = seen.operations.get(("main", self._generator.target.id))
+        return operation is not None and (
+            State.Name(operation.state),
+            operation.cancel_requested,
+        ) == (
             f"STATE_{situation.state}",
             situation.cancelled,
         )
@@ -115,9 +120,20 @@ class Trial:
                 assert _timeless(new) == _timeless(old)
 
     def _points_are_conserved(self):
-        tasks = self.api.list(kinds=["KIND_GENERATION"])
-        charged = sum(Decimal(task.generation.settlement.net_charged_points) for task in tasks)
-        return charged == Decimal(self.api.GetBalance().balance.net_charged_points)
+        """Each balance is the sum of its entries, and those of each task are what it has kept."""
+        by_task = Counter()
+        for balance in self.api.ListBalances().balances:
+            entries = self.api.ListEntries(account=balance.account, page_size=1000).entries
+            if sum(Decimal(entry.points) for entry in entries) != Decimal(balance.remaining_points):
+                return False
+            for entry in entries:
+                by_task[entry.operation_id] -= Decimal(entry.points)
+        return all(
+            by_task[task.id]
+            == Decimal(books.net_charged_points) - Decimal(books.refunded_later_points or 0)
+            for task in self.api.list(kinds=["KIND_GENERATION"])
+            for books in [task.generation.settlement]
+        )
 
     def _assert_all_are_usable(self):
         operations = self._look().operations
@@ -127,7 +143,7 @@ class Trial:
             cancelled = self.api.Cancel(**named).operation
             assert cancelled.done or cancelled.cancel_requested
         watch = wire.request_for("Watch", scope=self._everywhere, after_revision=self._start)
-        events = events_of(wire.send(self.api, "Watch", watch))
+        events = [e for e in events_of(wire.send(self.api, "Watch", watch)) if not e.purged]
         assert {(e.operation.scope.environment, e.operation.id) for e in events} == set(operations)
         for event in events:
             wire.assert_prints_as_json(event)
@@ -143,6 +159,9 @@ def _judge(refusal, name):
 
 def _timeless(operation):
     operation = copy.deepcopy(operation)
+    # Another operation's timer may have freed a slot or a lock.
+    operation.ClearField("blocker")
+    operation.ClearField("queue_reason")
     if operation.job.machines:
         for part in (operation, *operation.attempts):
             part.ClearField("cost_usd")

@@ -38,7 +38,7 @@ def send(api, name, request):
     parse = GetMessageClass(method.output_type).FromString
     if method.server_streaming:
         with support.Stream(api.channel.unary_stream(path, None, parse)(data, 60)) as stream:
-            return stream.until(lambda response: response.synced)
+            return stream.until(lambda response: getattr(response, "synced", True))
     try:
         return [api.channel.unary_unary(path, None, parse)(data, 60)]
     except grpc.RpcError as error:

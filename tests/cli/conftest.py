@@ -4,20 +4,22 @@ import pytest
 
 from runwatch import Client
 from tests.cli.terminal import Terminal
+from tests.client.piped import Piped, runwatch_command
 from tests.support.servers import RUNWATCH, clean_environment
 
 
 class Commands:
-    """The real `runwatch`, pointed at one server and workspace."""
+    """Runs `runwatch` in processes of its own, pointed at one server and workspace.
+
+    `setup` is Python code that runs first in each, for instance to shorten a period.
+    """
 
     def __init__(self, **variables):
-        # Unbuffered output would hide a line that is not flushed.
-        self.variables = {"PYTHONUNBUFFERED": "", **variables}
-        self.started = []
+        self.variables, self.setup, self.started = variables, "", []
 
     def __call__(self, *arguments, code=0, input=None, **variables):
-        process = self.start(*arguments, stdin=subprocess.PIPE, **variables)
-        stdout, stderr = process.communicate(input, timeout=60)
+        process = self.start(*arguments, **variables)
+        stdout, stderr = process.communicate(input)
         assert process.returncode == code, stdout + stderr
         return subprocess.CompletedProcess(arguments, code, stdout, stderr)
 
@@ -29,24 +31,23 @@ class Commands:
         assert not result.stdout
         return line
 
-    def start(self, *arguments, stdin=subprocess.DEVNULL, **variables):
-        process = subprocess.Popen(
-            [RUNWATCH, *map(str, arguments)],
-            stdin=stdin,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-            env=clean_environment(**self.variables | variables),
-            start_new_session=True,
-        )
-        self.started.append(process)
-        return process
+    def start(self, *arguments, **variables):
+        # A test of Python's own variables needs the real executable, which reads them as it starts.
+        fresh = any(name.startswith("PYTHON") for name in variables)
+        program = [RUNWATCH] if fresh else self._program("os.setsid()")
+        environment = clean_environment(**self.variables | variables)
+        self.started.append(Piped([*program, *arguments], environment))
+        return self.started[-1]
 
     def on_terminal(self, *arguments):
         variables = clean_environment(**self.variables, TERM="xterm", COLUMNS="80", LINES="24")
-        terminal = Terminal([RUNWATCH, *arguments], variables)
-        self.started.append(terminal)
-        return terminal
+        self.started.append(
+            Terminal([*self._program("os.login_tty(os.dup(0))"), *arguments], variables)
+        )
+        return self.started[-1]
+
+    def _program(self, new_session):
+        return runwatch_command(f"import os; {new_session}\n{self.setup}")
 
 
 @pytest.fixture

@@ -3,15 +3,12 @@
 import os
 import pty
 import re
-import subprocess
-import sys
 import threading
 from contextlib import suppress
 
+from tests.support import processes
 from tests.support.servers import eventually
 
-# preexec_fn would run Python in a fork of a process that has gRPC's threads.
-_LOG_IN = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"
 _ERASE_LINE = "\x1b[2K"
 
 
@@ -19,19 +16,27 @@ def _plain(written):
     return re.sub(r"\x1b\[[0-9;?]*[A-Za-z]|\r", "", written)
 
 
-class Terminal(subprocess.Popen):
+class Terminal:
+    """The command itself must make the terminal its own, with `os.login_tty`."""
+
     def __init__(self, command, variables):
         self._keyboard, device = pty.openpty()
-        super().__init__(
-            [sys.executable, "-S", "-c", _LOG_IN, *command], stdin=device, env=variables
-        )
-        os.close(device)
+        with open(device, "r+b", buffering=0) as screen:
+            self._process = processes.start(
+                command, stdin=screen, stdout=screen, stderr=screen, env=variables
+            )
         self._written = b""
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
 
-    def __exit__(self, *error):
-        super().__exit__(*error)
+    def __getattr__(self, name):
+        return getattr(self._process, name)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.wait()
         os.close(self._keyboard)
 
     @property

@@ -66,3 +66,9 @@ def test_a_second_question_is_answered_only_by_its_key(cli, rw):
     assert "approval_rejected" in cli("reject", "r", "--key", "wire").stdout
     decisions = [(asked.decision, asked.comment) for asked in rw.get("r").run.approvals]
     assert decisions == [("approved", "fine"), ("rejected", "")]
+
+
+def test_create_sets_priority_locks_and_account(cli, rw):
+    flags = ("--priority", "-5", "--lock", "volume:a", "--lock", " b ", "--account", "auth0|1")
+    job = rw.get(cli("create", "job", *flags).stdout.strip())
+    assert (job.priority, set(job.locks), job.account) == (-5, {"volume:a", "b"}, "auth0|1")

@@ -1,6 +1,5 @@
 import os
 import signal
-import subprocess
 import sys
 from decimal import Decimal
 
@@ -8,6 +7,7 @@ import psutil
 import pytest
 
 from runwatch import Client, Policy
+from tests.support.idle import is_idle
 from tests.support.servers import eventually
 
 # It prints the process id of a grandchild that ignores SIGTERM.
@@ -85,6 +85,17 @@ def test_a_signal_is_passed_on(cli, rw):
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets kill name a thread")
+def test_a_signal_that_another_thread_takes_is_passed_on(cli):
+    running = cli.start("exec", "--", "sh", "-c", "echo ready; exec sleep 60")
+    running.stdout.readline()
+    eventually(lambda: is_idle(running))
+    threads = {thread.id for thread in psutil.Process(running.pid).threads()}
+    os.kill(min(threads - {running.pid}), signal.SIGTERM)
+    assert running.wait(15) == 143
+
+
+@pytest.mark.slow
 def test_the_command_can_read_the_terminal_and_ctrl_c_cancels(cli, rw):
     terminal = cli.on_terminal("exec", "--", "sh", "-c", 'read line; echo "got $line"; read line')
     terminal.type("hello\n")
@@ -115,15 +126,19 @@ def test_a_queued_job_is_taken_and_no_job_runs_twice(cli, rw):
 @pytest.mark.slow
 def test_an_exit_during_an_outage_is_recorded_when_the_server_is_back(cli, start_server, workspace):
     server = start_server()
+    # The notice comes later than any other command would have given up.
+    cli.setup = (
+        "from runwatch.cli import exec_attempt, options\n"
+        "options.connection._PATIENCE, exec_attempt._NOTICE_AFTER = 0, 0.5"
+    )
     command = ["sh", "-c", "echo $$; read line; exit 3"]
     flags = ["--id", "j", "--address", server.address]
-    running = cli.start("exec", *flags, "--", *command, stdin=subprocess.PIPE)
+    running = cli.start("exec", *flags, "--", *command)
     pid = int(running.stdout.readline())
     server.kill()
     running.stdin.close()
     eventually(lambda: is_gone(pid))
-    with pytest.raises(subprocess.TimeoutExpired):
-        running.wait(4)
+    assert "waiting for the server" in running.stderr.readline()
     server.start()
     assert running.wait(60) == 3
     with Client(server.address, workspace=workspace) as rw:

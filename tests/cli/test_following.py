@@ -52,11 +52,13 @@ def test_wait_outlasts_a_restart_on_a_restored_database(cli, start_server, works
         waiting = cli.start("wait", "a", "b", "--address", server.address)
         assert waiting.stdout.readline().startswith("a ")
         server.kill()
+        assert f"cannot reach the server at {server.address}" in waiting.stderr.readline()
         cli("db", "restored", "--db", server.db)
         server.start()
         rw.reporter("b").succeed()
     stdout, stderr = waiting.communicate(timeout=60)
-    assert (waiting.returncode, stdout.split(), stderr) == (0, ["b", "succeeded", "$0.00"], "")
+    assert (waiting.returncode, stdout.split()) == (0, ["b", "succeeded", "$0.00"])
+    assert stderr == "runwatch: the server answers again\n"
 
 
 def test_a_piped_watch_prints_each_event_at_once(cli, rw):

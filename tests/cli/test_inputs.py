@@ -5,7 +5,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import typer
 
-from runwatch.cli import durations, inputs
+from runwatch.cli import durations
+from runwatch.cli.options import parsers
 
 
 @pytest.fixture
@@ -23,19 +24,20 @@ def in_new_york(monkeypatch):
         ("FAILED", ["failed"]),
         ("canceled", ["cancelled"]),
         ("timed-out", ["timed_out"]),
+        ("awaiting,timeout", ["awaiting_approval", "timed_out"]),
         ("Timed Out", ["timed_out"]),
         ("STATE_AWAITING_APPROVAL", ["awaiting_approval"]),
         (" queued, Running,", ["queued", "running"]),
     ],
 )
 def test_a_state_is_read_however_it_is_spelt(typed, meant):
-    assert inputs.states([typed]) == meant
+    assert parsers.states([typed]) == meant
 
 
 @pytest.mark.parametrize("typed", ["finished", "", "unspecified", "job"])
 def test_an_unknown_state_is_refused_with_the_choices(typed):
     with pytest.raises(typer.BadParameter, match="queued, starting, running"):
-        inputs.states([typed])
+        parsers.states([typed])
 
 
 @pytest.mark.parametrize(
@@ -67,18 +69,18 @@ def test_an_unclear_duration_is_refused_with_examples(typed):
     ],
 )
 def test_a_time_is_read_with_its_zone_or_else_as_local(typed, in_new_york):
-    assert inputs.moment(typed) == datetime(2026, 3, 1, 14, 5, tzinfo=UTC)
+    assert parsers.moment(typed) == datetime(2026, 3, 1, 14, 5, tzinfo=UTC)
 
 
 def test_a_date_is_its_local_midnight_in_winter_and_summer(in_new_york):
-    assert inputs.moment("2026-01-10") == datetime(2026, 1, 10, 5, tzinfo=UTC)
-    assert inputs.moment("2026-07-10") == datetime(2026, 7, 10, 4, tzinfo=UTC)
+    assert parsers.moment("2026-01-10") == datetime(2026, 1, 10, 5, tzinfo=UTC)
+    assert parsers.moment("2026-07-10") == datetime(2026, 7, 10, 4, tzinfo=UTC)
 
 
 @pytest.mark.parametrize("typed", ["2h", "2 hours ago", "1H60M", "7200"])
 def test_an_age_counts_back_from_now(typed):
     before = datetime.now(UTC)
-    assert before <= inputs.moment(typed) + timedelta(hours=2) <= datetime.now(UTC)
+    assert before <= parsers.moment(typed) + timedelta(hours=2) <= datetime.now(UTC)
 
 
 @pytest.mark.parametrize(
@@ -86,11 +88,11 @@ def test_an_age_counts_back_from_now(typed):
 )
 def test_an_unclear_time_is_refused_with_examples(typed):
     with pytest.raises(typer.BadParameter, match="year first"):
-        inputs.moment(typed)
+        parsers.moment(typed)
 
 
 def test_a_tag_is_split_at_its_first_equals_sign():
-    assert inputs.tags([" team = ml ", "query=a=b,c", "bare="]) == {
+    assert parsers.tags([" team = ml ", "query=a=b,c", "bare="]) == {
         "team": "ml",
         "query": "a=b,c",
         "bare": "",
@@ -100,14 +102,14 @@ def test_a_tag_is_split_at_its_first_equals_sign():
 @pytest.mark.parametrize("typed", [["team"], ["=ml"], ["team=ml", "team=ops"]])
 def test_an_unclear_tag_is_refused(typed):
     with pytest.raises(typer.BadParameter):
-        inputs.tags(typed)
+        parsers.tags(typed)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
 def test_a_json_file_is_read_as_windows_saves_it(encoding, tmp_path):
     value, file = {"city": "Zürich", "n": [1, 2.5]}, tmp_path / "input.json"
     file.write_text(json.dumps(value, ensure_ascii=False, indent=2), encoding, newline="\r\n")
-    assert inputs.json_input(None, file) == value
+    assert parsers.json_input(None, file) == value
 
 
 @pytest.mark.parametrize(
@@ -123,15 +125,20 @@ def test_a_json_file_is_read_as_windows_saves_it(encoding, tmp_path):
 def test_a_bad_json_file_is_refused_with_its_cause(saved, cause, tmp_path):
     (file := tmp_path / "input.json").write_bytes(saved)
     with pytest.raises(typer.BadParameter, match=cause):
-        inputs.json_input(None, file)
+        parsers.json_input(None, file)
 
 
-@pytest.mark.parametrize(("typed", "meant"), [(" 2.40 ", "2.40"), ("$20", "20"), (".5", ".5")])
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [(" 2.40 ", "2.40"), ("$20", "20"), (".5", ".5"), ("0.00001876875", "0.00001876875")],
+)
 def test_an_amount_is_kept_as_its_digits(typed, meant):
-    assert inputs.money(typed) == meant
+    assert parsers.money(typed) == meant
 
 
-@pytest.mark.parametrize("typed", ["", ".", "-1", "1,5", "nan", "1000000000", "0.0000000001"])
+@pytest.mark.parametrize(
+    "typed", ["", ".", "-1", "1,5", "nan", "1000000000", "0.0000000000000000001"]
+)
 def test_an_amount_that_the_server_would_refuse_is_refused_first(typed):
-    with pytest.raises(typer.BadParameter, match="nine digits"):
-        inputs.money(typed)
+    with pytest.raises(typer.BadParameter, match="nine digits before the point and 18 after"):
+        parsers.money(typed)

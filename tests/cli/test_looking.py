@@ -114,3 +114,9 @@ def test_markup_and_escape_codes_stay_text(cli, rw, command):
 def test_text_that_the_terminal_cannot_encode_is_spelt_out(cli, rw):
     rw.create_run("猫", id="r")
     assert "\\u732b" in cli("get", "r", PYTHONIOENCODING="ascii").stdout
+
+
+def test_json_prints_whole_numbers_without_a_point(cli, rw):
+    rw.create_run(id="r", input={"n": [30, 0.5, 1e300, True]})
+    printed = json.loads(cli("get", "r", "--json").stdout, parse_float=str)
+    assert printed["input"] == {"n": [30, "0.5", "1e+300", True]}

@@ -6,9 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.servers import eventually
 from tests.support.shell import run_script
 
 pytestmark = pytest.mark.slow
+
+IMPATIENT = "from runwatch.cli.options import connection; connection._PATIENCE = 0.2"
 
 
 @pytest.mark.parametrize(
@@ -28,7 +31,25 @@ pytestmark = pytest.mark.slow
         ("create run '\x1b[2J'", 2, "\\x1b"),
         ("create run \udcff", 2, "name"),
         ("create job --images 2", 2, "create generation"),
+        ("credits grant -5", 2, "must not be negative"),
+        ("credits grant -0.50", 2, "must not be negative"),
+        ("create --budget -5", 2, "not negative"),
+        ("list --token-file nowhere", 2, "--token-file names"),
         ("credits 100", 2, "credits grant POINTS"),
+        ("credits grant 0.0000001", 2, "6 after it"),
+        ("credits refund", 2, "credits refund ID [POINTS]"),
+        ("credits refund t ''", 2, "not an amount"),
+        ("credits refund t --account a", 2, "does not take --account"),
+        ("credits debit 1 --account ''", 2, "empty"),
+        ("cost --by team", 2, "--by is 'team'; use day"),
+        ("cost --time-zone Mars", 2, "--time-zone is 'Mars'"),
+        ("cost --start now --end 2020-01-01", 2, "--end is before"),
+        ("cost --json --csv", 2, "not both"),
+        ("cost adjust x 1 --raeson typo", 2, "--raeson"),
+        ("group g --clear limit", 2, "max-parallel, budget"),
+        ("cancel x --close", 2, "--group"),
+        ("rerun --group nope", 3, "nope"),
+        ("purge --state failed --yes", 2, "--group or --account"),
         ("exec --cost-per-hour 2,40 -- true", 2, "1250.50"),
     ],
 )
@@ -45,6 +66,7 @@ def test_output_that_cannot_be_written_is_not_taken_for_failed_work(cli, rw, tmp
 
 
 def test_an_unreachable_server_is_named_and_exec_starts_nothing(cli):
+    cli.setup = IMPATIENT
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{deaf.getsockname()[1]}"
@@ -68,13 +90,15 @@ def test_tls_and_token_flags_work_and_their_lack_is_explained(
     cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
     secure = start_server("--tls-cert", cert, "--tls-key", key, "--tls-client-ca", cert)
     token = secure.token("finance", "--workspace", "*")
-    cli.variables["RUNWATCH_ADDRESS"] = secure.address
+    cli.variables["RUNWATCH_ADDRESS"], cli.setup = secure.address, IMPATIENT
     mistaken = {
         "may need --tls": cli.start("list"),
         "name its CA with --tls-ca": cli.start("list", "--tls"),
         "does not speak TLS": cli.start("list", "--tls", "--address", server.address),
     }
     tls = ("--tls-ca", cert, "--tls-cert", cert, "--tls-key", key)
+    # A running server takes a moment to notice its first token.
+    eventually(lambda: cli.start("list", *tls).wait(30))
     assert "--token" in cli.refused("list", *tls, code=3)
     cli("create", "--id", "r", *tls, RUNWATCH_TOKEN=token)
     told = cli("get", "r", *tls, "--token", token, RUNWATCH_TOKEN="stale").stdout

@@ -15,7 +15,25 @@ from tests.support.docs import ROOT, blocks
 from tests.support.shell import run_script
 
 COMMANDS = typer.main.get_command(app).commands
-OURS = "get events list group watch wait create exec cancel approve reject credits demo"
+OURS = [
+    *[
+        "get",
+        "events",
+        "list",
+        "group",
+        "watch",
+        "wait",
+        "create",
+        "exec",
+        "cancel",
+        "approve",
+        "reject",
+        "credits",
+        "demo",
+    ],
+    *("rerun", "purge", "cost", "cost adjust"),
+    *(f"webhook {action}" for action in ("add", "list", "deliveries", "redeliver", "remove")),
+]
 
 
 @pytest.mark.slow
@@ -55,6 +73,7 @@ def test_an_interrupted_demo_cleans_up(cli, tmp_path, code):
     assert terminal.raw.rindex("\x1b[?25h") > terminal.raw.rindex("\x1b[?25l")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("typed", [[], ["serve", "--help"]])
 def test_help_answers_without_the_servers_code(cli, typed):
     ran = cli(*typed, PYTHONPROFILEIMPORTTIME="1")
@@ -64,14 +83,16 @@ def test_help_answers_without_the_servers_code(cli, typed):
     assert not loaded & {"runwatch_server", "sqlalchemy", "mcp"}
 
 
-@pytest.mark.parametrize("name", OURS.split())
+@pytest.mark.parametrize("name", OURS)
 def test_the_examples_in_help_parse(name):
+    first, _, inner = name.partition(" ")
+    command = COMMANDS[first].commands[inner] if inner else COMMANDS[first]
     examples = re.findall(
-        rf"(?:^ +|Example: )runwatch {name}\b([^|&>\n]*)", COMMANDS[name].help, re.M
+        rf"(?:^ +|Example: )runwatch {name}\b((?:'.*?'|[^|&>\n])*)", command.help, re.M
     )
     assert examples
     for example in examples:
-        COMMANDS[name].make_context(name, shlex.split(example))
+        command.make_context(name, shlex.split(example))
 
 
 @pytest.mark.slow

@@ -1,24 +1,28 @@
 from concurrent.futures import Future
 from threading import Thread
 
+import grpc
+import grpc_testing
 import pytest
 
 import runwatch
+from runwatch._transport import retry
+from runwatch.v1 import credit_service_pb2
+from runwatch.v1 import status_service_pb2 as status
+from runwatch.v1 import worker_service_pb2 as worker
 from tests.client.bridge import Bridged, Loop
 from tests.client.counts import IDLE
-from tests.support.servers import Server
+from tests.client.fake_channel import Rpc
+from tests.support.api import METHODS
+from tests.support.servers import Server, serving
 
 
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
-    """Of these tests' own, because they count its watchers and calls, and kill it."""
+    """A server for these tests alone, because they count its watchers and calls, and kill it."""
     folder = tmp_path_factory.mktemp("server")
-    server = Server(folder / "runwatch.db", folder, "--idle-period", IDLE)
-    try:
-        yield server.start()
-    finally:
-        server.kill()
-    assert "Traceback" not in server.log, server.log
+    with serving(Server(folder / "runwatch.db", folder, "--idle-period", IDLE)) as server:
+        yield server
 
 
 @pytest.fixture(params=["Client", "AsyncClient"])
@@ -67,3 +71,30 @@ def meanwhile():
         return future
 
     return start
+
+
+@pytest.fixture
+def dialled():
+    return []
+
+
+@pytest.fixture
+def take(monkeypatch, dialled):
+    """Puts clients on a fake channel, and gives a function that waits for their next call."""
+    modules = (status, worker, credit_service_pb2)
+    services = [one for module in modules for one in module.DESCRIPTOR.services_by_name.values()]
+    channel = grpc_testing.channel(services, grpc_testing.strict_real_time())
+
+    def dial(address, options):
+        dialled.append(address)
+        return channel
+
+    def take(name):
+        if name == "Watch":
+            return Rpc(channel.take_unary_stream(METHODS[name]), unary=False)
+        return Rpc(channel.take_unary_unary(METHODS[name]), unary=True)
+
+    monkeypatch.setattr(grpc, "insecure_channel", dial)
+    monkeypatch.setattr(retry, "_FIRST_PAUSE", 0.001)
+    monkeypatch.setattr(retry, "_LONGEST_PAUSE", 0.002)
+    return take

@@ -8,7 +8,7 @@ import pytest
 
 import runwatch
 from runwatch import Policy, Spec
-from runwatch._calls import reading
+from runwatch._calls import pages
 from tests.client.counts import await_watchers
 
 
@@ -90,7 +90,7 @@ def test_a_large_batch_goes_in_steps_and_says_how_far_it_came(rw):
 
 @pytest.mark.parametrize("limit", [None, 0, 1, 2, 3, 9])
 def test_a_list_is_paged_up_to_its_limit(rw, monkeypatch, limit):
-    monkeypatch.setattr(reading, "_PAGE_SIZE", 2)
+    monkeypatch.setattr(pages, "_PAGE_SIZE", 2)
     made = rw.create_batch([Spec.run()] * 5)
     assert ids(rw.list(limit=limit)) == made[::-1][:limit]
 
@@ -117,6 +117,13 @@ def test_each_filter_of_a_list(rw):
         assert ids(rw.list(**filter)) == list(expected), filter
 
 
+def test_an_account_selects_for_lists_watches_and_waits(rw):
+    rw.cancel(rw.create_run(id="a", account="ada").id)
+    rw.create_run(id="b", account="bob")
+    assert ids(rw.list(account="ada")) == ids(rw.as_completed(account="ada")) == ["a"]
+    assert [event.operation.id for event in rw.watch(account="bob", timeout=0)] == ["b"]
+
+
 def test_with_options_changes_the_scope_of_the_copy_only(rw):
     staging = rw.with_options(environment="staging")
     staging.create_run(id="a")
@@ -126,13 +133,13 @@ def test_with_options_changes_the_scope_of_the_copy_only(rw):
     assert [found.scope.environment for found in rw.list(environment="*")] == ["staging"]
 
 
-@pytest.mark.slow
-def test_events_are_an_operations_history(rw):
+def test_events_are_an_operations_history(rw, monkeypatch):
+    monkeypatch.setattr(pages, "_PAGE_SIZE", 2)
     run = rw.create_run()
-    for step in range(1, 103):
+    for step in range(1, 5):
         rw.reporter(run.id).progress(step)
     history = list(rw.events(run.id))
-    assert [event.cause for event in history] == ["create"] + ["report"] * 102
+    assert [event.cause for event in history] == ["create"] + ["report"] * 4
     assert (history[0].previous_state, history[1].previous_state) == (None, "queued")
     assert list(rw.events(run.id, newest_first=True)) == history[::-1]
 

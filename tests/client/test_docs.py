@@ -6,18 +6,30 @@ import json
 import os
 import signal
 import sqlite3
-import subprocess
 import sys
 from decimal import Decimal
 
 import pytest
 
 import runwatch
-from runwatch import Policy, Spec
+from runwatch import Spec
+from tests.client.piped import Piped
 from tests.support.docs import ROOT, blocks
 from tests.support.servers import clean_environment, eventually
 
 pytestmark = pytest.mark.slow
+
+IN_A_SESSION = """
+import os, runpy, sys
+os.setsid()
+del sys.argv[0]
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
+
+
+def kill_group(program):
+    if program.returncode is None:
+        os.killpg(program.pid, signal.SIGKILL)
 
 
 @pytest.fixture
@@ -26,17 +38,11 @@ def example(workspace):
     with contextlib.ExitStack() as stack:
 
         def start(name, server, *arguments):
-            program = subprocess.Popen(
-                [sys.executable, ROOT / "docs/examples" / name, *arguments],
-                env=clean_environment(
-                    RUNWATCH_ADDRESS=server.address, RUNWATCH_WORKSPACE=workspace
-                ),
-                stdout=subprocess.PIPE,
-                text=True,
-                start_new_session=True,
-            )
+            variables = {"RUNWATCH_ADDRESS": server.address, "RUNWATCH_WORKSPACE": workspace}
+            command = [sys.executable, "-c", IN_A_SESSION, ROOT / "docs/examples" / name]
+            program = Piped([*command, *arguments], clean_environment(**variables))
             stack.enter_context(program)
-            stack.callback(lambda: program.returncode or os.killpg(program.pid, signal.SIGKILL))
+            stack.callback(kill_group, program)
             return program
 
         yield start
@@ -113,31 +119,20 @@ def test_the_image_webhook_takes_duplicates_latecomers_and_nonsense(server, othe
     )
 
 
-def test_the_gpu_scheduler_runs_requeues_and_stops_jobs(server, other, example):
-    def submit(id, gpus, code, **options):
-        order = {"gpus": gpus, "command": [sys.executable, "-c", code]}
-        other.create_job(id=id, input=order, **options)
+def test_the_gpu_scheduler_runs_and_stops_jobs_and_starves_none(server, other, example):
+    def job(id, group, code):
+        return runwatch.Spec.job(id=id, group=group, input=[sys.executable, "-c", code])
 
-    def reaches(id, condition):
-        return any(condition(event.operation) for event in other.watch(ids=id, timeout=60))
-
-    submit("endless", 8, "import time; time.sleep(100)")
-    submit("next", 8, "pass")
-    submit("failing", 1, "raise SystemExit(3)")
-    submit("too-big", 64, "pass", policy=Policy(capacity_wait=1))
+    large = [job(f"large-{n}", "large", "import time; time.sleep(100)") for n in range(200)]
+    other.create_batch([*large, job("small", "small", "raise SystemExit(3)")])
     other.create_job(id="nonsense")
     example("gpu_scheduler.py", server)
-    assert reaches("endless", lambda job: job.state == "running")
-    assert reaches("next", lambda job: job.queue_reason == "no_capacity")
-    other.cancel("endless")
-    ended = {job.id: job for job in other.as_completed(timeout=60)}
-    assert {id: job.failure.code if job.failure else job.state for id, job in ended.items()} == {
-        "endless": "cancelled",
-        "next": "succeeded",
-        "failing": "exit_code",
-        "too-big": "no_capacity",
-        "nonsense": "bad_input",
-    }
-    done = ended["next"]
-    assert (done.attempt, done.job.machines[0].name, done.cost_usd > 0) == (1, "large-1", True)
-    assert list(other.events("endless"))[-1].cause == "report"
+    small = other.wait("small", timeout=60)
+    assert (small.job.exit_code, small.spend_usd) == (3, {"boot": Decimal("0.05")})
+    assert small.cost_usd > Decimal("0.05")
+    assert other.wait("nonsense", timeout=60).failure.code == "bad_input"
+    assert any(one.operation.state == "running" for one in other.watch(ids="large-0", timeout=60))
+    assert other.get("large-1").queue_reason == "max_parallel"
+    other.cancel_group("large")
+    assert other.wait("large-0", timeout=60).state == "cancelled"
+    assert list(other.events("large-0"))[-1].cause == "report"

@@ -1,21 +1,12 @@
 """Retrying and resuming, message by message, on grpcio-testing's channel."""
 
-import copy
-
-import grpc
-import grpc_testing
 import pytest
 from grpc import StatusCode
-from grpc_status import rpc_status
 
 import runwatch
-from runwatch._errors import to_status
-from runwatch._transport import failures, following
-from runwatch.v1 import credit_service_pb2
+from runwatch._transport import retry, watch_stream
 from runwatch.v1 import status_service_pb2 as status
 from runwatch.v1 import worker_service_pb2 as worker
-from tests.support.api import METHODS
-from tests.support.servers import eventually
 
 BROKEN = [
     StatusCode.UNAVAILABLE,
@@ -30,71 +21,8 @@ BROKEN = [
 ]
 FINAL = [
     runwatch.CallError,
-    *(kind for kind in runwatch.CallError.__subclasses__() if kind not in failures.TRANSIENT),
+    *(kind for kind in runwatch.CallError.__subclasses__() if kind not in retry.TRANSIENT),
 ]
-
-
-class Rpc:
-    def __init__(self, taken, unary):
-        metadata, request, self._rpc = taken
-        self.request = copy.deepcopy(request)
-        self.metadata, self._unary = dict(metadata), unary
-        self._rpc.send_initial_metadata(())
-
-    def answer(self, response):
-        self._rpc.terminate(response, (), StatusCode.OK, "")
-
-    def send(self, *events, **fields):
-        """An event is (id, revision), or (id, revision, True) if it is an ending."""
-        response = status.WatchResponse(log_id="log", **fields)
-        for id, revision, *ended in events:
-            operation = {"id": id, "done": bool(ended), "ended_revision": revision if ended else 0}
-            response.events.add(revision=revision, operation=operation)
-        self._rpc.send_response(response)
-        # The fake drops what is unread when a call fails.
-        eventually(lambda: not self._rpc._rpc_state._responses)
-
-    def end(self, how=StatusCode.OK, details=""):
-        ending = ((), how, details)
-        if isinstance(how, runwatch.CallError):
-            refusal = rpc_status.to_status(to_status(how))
-            ending = (refusal.trailing_metadata, refusal.code, refusal.details)
-        self._rpc.terminate(*[None] * self._unary, *ending)
-
-    def await_cancel(self):
-        self._rpc.cancelled()
-
-    @property
-    def cursor(self):
-        resumed = self.request.HasField("after_revision")
-        return (self.request.log_id, self.request.after_revision) if resumed else None
-
-
-@pytest.fixture
-def dialled():
-    return []
-
-
-@pytest.fixture
-def take(monkeypatch, dialled):
-    """Waits for the client's next call of a method."""
-    modules = (status, worker, credit_service_pb2)
-    services = [one for module in modules for one in module.DESCRIPTOR.services_by_name.values()]
-    channel = grpc_testing.channel(services, grpc_testing.strict_real_time())
-
-    def dial(address, options):
-        dialled.append(address)
-        return channel
-
-    def take(name):
-        if name == "Watch":
-            return Rpc(channel.take_unary_stream(METHODS[name]), unary=False)
-        return Rpc(channel.take_unary_unary(METHODS[name]), unary=True)
-
-    monkeypatch.setattr(grpc, "insecure_channel", dial)
-    monkeypatch.setattr(failures, "_FIRST_PAUSE", 0.001)
-    monkeypatch.setattr(failures, "_LONGEST_PAUSE", 0.002)
-    return take
 
 
 @pytest.fixture
@@ -188,10 +116,12 @@ def test_a_watch_resumes_after_the_last_response_even_an_empty_one(rw, take, mea
 def test_a_snapshot_is_held_back_and_begun_again_if_it_is_cut(rw, take, meanwhile):
     watching = meanwhile(list, rw.watch(until_done=True))
     rpc = take("Watch")
-    rpc.send(("stale", 1))
-    rpc.end(StatusCode.UNAVAILABLE)
-    rpc = take("Watch")
-    assert rpc.cursor is None
+    # Neither a part of a snapshot, nor a whole one that is not yet synced, can be resumed.
+    for cut in ({}, {"revision": 1}):
+        rpc.send(("stale", 1), **cut)
+        rpc.end(StatusCode.UNAVAILABLE)
+        rpc = take("Watch")
+        assert rpc.cursor is None
     rpc.send(("a", 4))
     rpc.send(("b", 2), revision=5, synced=True)
     rpc.end()
@@ -211,7 +141,7 @@ def test_a_watch_that_a_proxy_closes_politely_is_resumed(rw, take, meanwhile):
 
 
 def test_a_silent_watch_is_cancelled_and_resumed(rw, take, meanwhile, monkeypatch):
-    monkeypatch.setattr(following, "SILENCE_SECONDS", 0.3)
+    monkeypatch.setattr(watch_stream, "SILENCE_SECONDS", 0.3)
     watching = meanwhile(list, rw.watch(after="log:3", until_done=True))
     take("Watch").await_cancel()
     rpc = take("Watch")

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import signal
-import subprocess
 import sys
 import threading
 
@@ -14,7 +13,8 @@ import pytest
 import runwatch
 from runwatch.v1.update_pb2 import Update
 from tests.client.counts import await_watchers
-from tests.support.servers import eventually
+from tests.client.piped import Piped
+from tests.support.servers import clean_environment, eventually
 
 
 @pytest.fixture(autouse=True)
@@ -68,6 +68,7 @@ def test_ctrl_c(other, server, meanwhile):
         signal.signal(signal.SIGINT, before)
 
 
+@pytest.mark.slow
 async def test_break_exception_timeout_and_cancel_in_asyncio(server, workspace):
     async def watchers(count):
         await asyncio.to_thread(await_watchers, server, count)
@@ -145,9 +146,7 @@ def test_a_stalled_reader_holds_little_and_later_gets_every_event(start_server, 
         size = rw.get("big").proto.ByteSize()
         for kind in ("Client", "AsyncClient"):
             command = [sys.executable, "-c", READER, kind, server.address, workspace]
-            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-            readers.append(stack.enter_context(subprocess.Popen(command, **pipes)))
-            stack.callback(readers[-1].kill)
+            readers.append(stack.enter_context(Piped(command, clean_environment())))
         assert [reader.stdout.readline() for reader in readers] == ["stalled\n"] * 2
         before = [psutil.Process(reader.pid).memory_info().rss for reader in readers]
         for step in range(1, steps + 1):

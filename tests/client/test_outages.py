@@ -1,16 +1,16 @@
 """Killed servers, cut streams and bad proxies, on both clients."""
 
-import time
-
 import pytest
 
 import runwatch
 from runwatch import Spec
-from runwatch._transport import caller, following
-from tests.client.counts import IDLE, await_watchers, calls
+from runwatch._transport import caller, retry, watch_stream
+from runwatch.v1.update_pb2 import Update
+from tests.client.counts import await_watchers, calls
 from tests.client.relay import Relay
+from tests.support.api import Api
 from tests.support.proxy import Proxy
-from tests.support.servers import eventually, free_port
+from tests.support.servers import eventually
 
 pytestmark = pytest.mark.slow
 
@@ -21,19 +21,23 @@ def proxy(server):
         yield proxy
 
 
-def test_a_long_wait_is_one_call(rw, other, server, meanwhile):
+def test_a_long_wait_is_one_call(rw, other, server, workspace, meanwhile):
     job = other.create_job()
     await_watchers(server, 0)
     before = calls(server)
     waiting = meanwhile(rw.wait, job.id, timeout=3600)
     await_watchers(server, 1)
-    for step in range(1, 4):
-        time.sleep(7 * IDLE)
-        other.reporter(job.id).progress(step)
+    with Api(server.address, workspace) as api, api.Watch(filter={"ids": [job.id]}) as beside:
+        for step in range(1, 4):
+            # The wait's stream gets as many idle responses meanwhile as this one does.
+            for _ in range(2):
+                beside.until(lambda response: not response.events)
+            other.reporter(job.id).progress(step)
     other.reporter(job.id).exit(0)
     assert waiting.result(30).done
-    eventually(lambda: calls(server)["Watch"] > before["Watch"])
-    assert calls(server) - before == {"Watch": 1, "Report": 4}
+    await_watchers(server, 0)
+    eventually(lambda: calls(server)["Watch"] > before["Watch"] + 1)
+    assert calls(server) - before == {"Watch": 2, "Report": 4}
 
 
 def test_waits_and_calls_outlast_a_killed_server(rw, other, server, meanwhile):
@@ -57,8 +61,8 @@ def test_waits_and_calls_outlast_a_killed_server(rw, other, server, meanwhile):
     assert [image.index for image in images.result(60)] == [1]
 
 
-def test_a_wait_moves_to_the_next_address(connect, other, server, proxy, meanwhile):
-    rw = connect([f"127.0.0.1:{free_port()}", proxy.address, server.address])
+def test_a_wait_moves_to_the_next_address(connect, other, server, proxy, meanwhile, closed_port):
+    rw = connect([f"127.0.0.1:{closed_port}", proxy.address, server.address])
     run = rw.create_run()
     await_watchers(server, 0)
     before = calls(server)
@@ -70,8 +74,8 @@ def test_a_wait_moves_to_the_next_address(connect, other, server, proxy, meanwhi
     eventually(lambda: (calls(server) - before)["Watch"] == 2)
 
 
-def test_no_server_is_unreachable_and_the_message_names_the_address(connect):
-    address = f"127.0.0.1:{free_port()}"
+def test_no_server_is_unreachable_and_the_message_names_the_address(connect, closed_port):
+    address = f"127.0.0.1:{closed_port}"
     rw = connect(address, retry_for=0.1)
     patient = rw.with_options(retry_for=3600)
     for call in (
@@ -87,7 +91,7 @@ def test_no_server_is_unreachable_and_the_message_names_the_address(connect):
 
 @pytest.mark.parametrize("fault", ["reset", "stall"])
 def test_a_watch_carries_on_through_a_bad_proxy(connect, other, proxy, monkeypatch, fault):
-    monkeypatch.setattr(following, "SILENCE_SECONDS", 1)
+    monkeypatch.setattr(watch_stream, "SILENCE_SECONDS", 0.5)
     run = other.create_run()
     events = connect(proxy.address).watch(ids=run.id, until_done=True)
     assert next(events).cause == "snapshot"
@@ -111,17 +115,22 @@ def test_a_write_whose_answer_is_lost_happens_once(connect, other, proxy, meanwh
 
 
 def test_a_call_on_a_stalled_connection_is_made_again(connect, proxy, monkeypatch):
-    monkeypatch.setattr(caller, "ANSWER_SECONDS", 1)
+    monkeypatch.setattr(caller, "ANSWER_SECONDS", 0.5)
     rw = connect(proxy.address)
     run = rw.create_run()
     proxy.stall()
     assert rw.reporter(run.id).succeed().state == "succeeded"
 
 
-def test_a_stream_cut_after_any_message_gives_the_view_that_list_gives(connect, other, server):
+def test_a_stream_cut_after_any_message_gives_the_view_that_list_gives(
+    connect, other, server, monkeypatch
+):
+    monkeypatch.setattr(retry, "_LONGEST_PAUSE", 0.01)
     # Large enough for the snapshot and the changes to take several messages each.
-    tags = {f"key{n}": "x" * 256 for n in range(60)}
-    made = other.create_batch([Spec.run(tags=tags, group="g")] * 150)
+    made = other.create_batch([Spec.run(group="g")] * 5)
+    links = [Update(artifact={"name": str(n), "url": "x" * 3000}) for n in range(100)]
+    for id in made:
+        other.reporter(id).report(*links)
 
     def watch(cuts, step):
         with Relay(server.address) as relay:

@@ -1,7 +1,6 @@
 """The clients work wherever Python services make them."""
 
 import asyncio
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,6 +9,7 @@ import pytest
 
 import runwatch
 from tests.client.counts import await_watchers
+from tests.support import processes
 from tests.support.servers import clean_environment
 
 
@@ -89,11 +89,9 @@ def test_closing_lets_a_wait_finish(rw, other, server, meanwhile):
     ],
 )
 def test_under_a_prefork_server(server, workspace, parent, said):
-    finished = subprocess.run(
+    finished = processes.run(
         [sys.executable, Path(__file__).with_name("prefork.py"), parent],
         env=clean_environment(RUNWATCH_ADDRESS=server.address, RUNWATCH_WORKSPACE=workspace),
-        capture_output=True,
-        text=True,
         timeout=90,
     )
     assert finished.returncode == 0, finished.stderr

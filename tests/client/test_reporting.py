@@ -1,7 +1,6 @@
 """Reporters, and the joining of their reports into batches."""
 
 import asyncio
-import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
@@ -10,8 +9,10 @@ import pytest
 
 import runwatch
 from runwatch import Policy, Spec
+from runwatch._worker import report_sender
 from runwatch.v1.update_pb2 import Update
 from tests.client.counts import calls
+from tests.support.servers import eventually
 
 DIGEST = "ab" * 32
 
@@ -108,11 +109,11 @@ def test_concurrent_reports_share_calls_and_each_gets_its_own_answer(rw, server)
     alone = [succeed("missing"), succeed(made[-1])]
     before = calls(server)
     with ThreadPoolExecutor(32) as threads:
-        # So that the reports are concurrent however slowly the threads start.
+        # Freezing makes the reports concurrent however slowly the threads start.
         server.freeze()
         try:
             answers = threads.map(succeed, ["missing", *made])
-            time.sleep(0.3)
+            eventually(lambda: sum(map(len, report_sender._reports._queues.values())) == 32)
         finally:
             server.thaw()
     missing, *revisions, job = answers

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import runwatch
 from runwatch import InvalidField, LimitExceeded, Policy, Spec
-from runwatch._values import from_json, to_json
+from runwatch._json import from_json, to_json
 from tests.client.counts import calls
 
 JSON = st.recursive(
@@ -86,7 +86,9 @@ def test_a_huge_token_is_refused_and_not_retried(connect, server):
 AN_OPERATION = runwatch.Operation(runwatch.v1.operation_pb2.Operation(id="a"))
 BAD = [
     (lambda rw: rw.create_run(input={"n": [12345678901234567891]}), "input.n[0]", "send a string"),
-    (lambda rw: rw.reporter("a").succeed(-(2**53) - 1), "result", "beyond 2^53"),
+    (lambda rw: rw.create_run(input=-(2**53) - 1), "input", "beyond 2^53"),
+    (lambda rw: rw.reporter("a").succeed({"m": object()}), "result.m", "of type object"),
+    (lambda rw: rw.reporter("a").progress("half"), "progress", "pass a number"),
     (lambda rw: rw.create_run(input=[math.nan]), "input[0]", "JSON cannot hold"),
     (lambda rw: rw.create_run(input={"at": date.min}), "input.at", "of type date; pass JSON"),
     (lambda rw: rw.create_run(input={1: 2}), "input", "keys are strings"),

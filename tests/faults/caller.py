@@ -75,17 +75,31 @@ class Caller:
             time.sleep(pause := min(2 * pause, 0.4))
         raise TimeoutError(f"no server answered {method} in {_GIVE_UP_SECONDS} s")
 
-    def watch(self, scope, seconds, *, token=None, **fields):
+    def pages(self, method, scope, **fields):
+        """Yields the pages of a list. One that a failover has overtaken ends early."""
+        page_token = ""
+        while page := self.call(method, scope, page_token=page_token, **fields).response:
+            yield page
+            if not (page_token := page.next_page_token):
+                return
+
+    def list_all(self, scope, **fields):
+        return [one for page in self.pages("List", scope, **fields) for one in page.operations]
+
+    def newest(self, scope, count, **filter):
+        return list(self.call("List", scope, filter=filter, page_size=count).response.operations)
+
+    def stream(self, method, scope, seconds, *, token=None, **fields):
         """Yields an Answer for each response, and a last one if the stream fails."""
-        token, body = token or scope["workspace"], _request("Watch", scope, fields)
+        token, body = token or scope["workspace"], _request(method, scope, fields)
         recorder = self._connections.recorder
-        number = recorder.sent("Watch", token, self.server, body)
-        rpc = self._connections.servers[self.server]["Watch"]
+        number = recorder.sent(method, token, self.server, body)
+        rpc = self._connections.servers[self.server][method]
         stream = rpc(body, seconds, self._connections.metadata[token])
         try:
             for response in stream:
                 recorder.received(number, response)
-                yield Answer(RESPONSES["Watch"].FromString(response))
+                yield Answer(RESPONSES[method].FromString(response))
             recorder.ended(number, "OK")
         except grpc.RpcError as error:
             yield self._failed(number, error)

@@ -3,17 +3,23 @@
 import contextlib
 import itertools
 import json
+import os
 import subprocess
 import sys
+import tempfile
 
 import grpc
 
 from runwatch._errors import CallError
-from tests.faults import archive
+from runwatch_server.common.access import Permission
+from tests.faults import archive, endpoint
 from tests.faults.actors import work
 from tests.faults.caller import Connections
+from tests.faults.history import SKIPPED
+from tests.faults.hosts import Hosts
+from tests.support import processes
 from tests.support.api import Api
-from tests.support.postgres import Postgres
+from tests.support.faketime import WallClock
 from tests.support.programs import ROOT
 from tests.support.proxy import Proxy
 from tests.support.servers import Server, run_command
@@ -23,11 +29,11 @@ _WORKER_PROCESSES = 3
 
 
 class Actors:
-    """A process of workers or of callers. Each of its lives has a name and a record of its own."""
+    """A process of actors in one role. Each of its lives has a name and a record of its own."""
 
     def __init__(self, cluster, role, name):
         self.name = name
-        self.process = None
+        self.process = self._orders = None
         self._cluster, self._role = cluster, role
         self._lives = itertools.count()
 
@@ -42,52 +48,70 @@ class Actors:
             "seed": cluster.seed,
             "keep_events": cluster.keep_events,
         }
-        with (cluster.folder / f"{self.name}.log").open("a") as log:
-            self.process = subprocess.Popen(
-                [sys.executable, "-m", "tests.faults.actors"],
-                stdin=subprocess.PIPE,
-                stdout=log,
-                stderr=log,
-                cwd=ROOT,
-                bufsize=0,
-            )
-        self.process.stdin.write(json.dumps(orders).encode() + b"\n")
+        start = processes.start if cluster.quick else subprocess.Popen
+        command = [sys.executable, "-m", "tests.faults.actors"]
+        reader, self._orders = os.pipe()
+        with open(reader) as stdin, (cluster.folder / f"{self.name}.log").open("a") as log:
+            self.process = start(command, stdin=stdin, stdout=log, stderr=log, cwd=ROOT)
+        os.write(self._orders, json.dumps(orders).encode() + b"\n")
+
+    def stop(self):
+        """Lets each actor finish the step that it is taking, as far as its patience goes."""
+        with contextlib.suppress(BrokenPipeError):
+            os.write(self._orders, b"stop\n")
+        self.process.wait()
 
     def kill(self):
-        if self.process:
+        if self._orders:
             self.process.kill()
             self.process.wait()
-            self.process.stdin.close()
+            os.close(self._orders)
+            self._orders = None
 
 
 class Cluster(contextlib.ExitStack):
-    def __init__(self, backend, folder, seed, keep_events=3, keep_operations=10):
+    def __init__(self, backend, folder, seed, quick, keep_events=3, keep_operations=10):
         """The default retentions, in seconds, keep it at work all the time."""
         super().__init__()
         self.keep_events, self.keep_operations = keep_events, keep_operations
-        self.folder, self.seed = folder, seed
-        self.postgres = self.database_proxy = None
+        self.folder, self.seed, self.quick = folder, seed, quick
+        self.hosts = self.clock = None
+        # How many seconds the database's clock is ahead of the true one.
+        self.clock_lead = 0
         self.workers = [Actors(self, "workers", f"w{n}") for n in range(_WORKER_PROCESSES)]
+        self.workers.append(Actors(self, "client worker", "cw"))
         self.callers = Actors(self, "callers", "c")
+        self.waits = Actors(self, "client waits", "waits")
+        self.actors = [*self.workers, self.callers, self.waits]
         self._backend = backend
 
-    def start(self):
-        self.db = str(self.folder / "runwatch.db")
+    @property
+    def db(self):
+        return self.hosts.url if self.hosts else str(self.folder / "runwatch.db")
+
+    def start(self, *, steps_clock=False):
+        environment = {}
+        if steps_clock:
+            # PostgreSQL may run as another user, who must be able to read it.
+            os.chmod(folder := self.enter_context(tempfile.TemporaryDirectory()), 0o755)
+            self.clock = WallClock(folder)
+            environment = self.clock.environment
         dbs = [self.db]
         if self._backend == "postgres":
-            self.postgres = Postgres()
-            self.callback(self.postgres.close)
-            self.db = self.postgres.start().create_database()
+            self.hosts = self.enter_context(Hosts(environment)).start(fsync=not self.quick)
             # The first replica's link to the database can fail too, say in mid-commit.
-            self.database_proxy = self.enter_context(Proxy(self.postgres.port))
-            proxied = self.db.replace(f":{self.postgres.port}/", f":{self.database_proxy.port}/")
-            dbs = [proxied, *[self.db] * (_REPLICAS - 1)]
+            proxied, direct = self.hosts.both_urls()
+            dbs, environment = [proxied, *[direct] * (_REPLICAS - 1)], {}
         self.tokens = {name: self._new_token(name) for name in work.WORKSPACES}
         archive.install(self.db)
         flags = ["--keep-events", self.keep_events, "--keep-operations", self.keep_operations]
-        self.servers = [Server(db, self.folder, *flags, "--idle-period", 1) for db in dbs]
+        flags += ["--idle-period", 1, *endpoint.FLAGS]
+        self.endpoint = self.enter_context(endpoint.Endpoint())
+        # A fork cannot load the library that fakes its clock.
+        fork = self.quick and not environment
+        self.servers = [Server(db, self.folder, *flags, fork=fork, **environment) for db in dbs]
         self.proxies = [self.enter_context(Proxy(server.port)) for server in self.servers]
-        for process in (*self.servers, *self.workers, self.callers):
+        for process in (*self.servers, *self.actors):
             self.callback(process.kill)
         self._apis = [
             self.enter_context(Api(server.address, token=self.tokens["acme"]))
@@ -105,13 +129,14 @@ class Cluster(contextlib.ExitStack):
         self.callback(connections.close)
         return connections
 
-    def head(self):
-        """The latest revision, or 0 if no server tells it just now."""
+    def events(self):
+        """How many events there have been, or 0 if no server tells it just now."""
         for api in self._apis:
             with contextlib.suppress(grpc.RpcError, CallError):
-                return api.List(timeout=1, wait_for_ready=False, page_size=1).revision
+                return api.List(timeout=1, wait_for_ready=False, page_size=1).revision % SKIPPED
         return 0
 
     def _new_token(self, workspace):
         command = ["token", "create", workspace, "--workspace", workspace, "--db", self.db]
+        command += [f"--allow={permission}" for permission in Permission]
         return run_command(*command).stdout.strip()

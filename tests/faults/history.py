@@ -1,12 +1,13 @@
 """What a round leaves on disk: every request, answer and event, and the faults between them.
 
 Each process appends to a file of its own, unbuffered, so `kill -9` loses nothing that it acted
-on. Times are microseconds on the machine's clock, which the servers' timestamps share.
+on. Times are microseconds on the machine's true clock, which stored time must follow.
 """
 
 import itertools
 import json
 import math
+import pickle
 import time
 from base64 import b64decode, b64encode
 from dataclasses import dataclass, field
@@ -15,12 +16,21 @@ from typing import NamedTuple
 from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
+from runwatch.v1.credit_service_pb2 import Entry
 from runwatch.v1.event_pb2 import Event
 from tests.support.api import METHODS
 
 SECOND = 1_000_000
 REQUESTS = {name: GetMessageClass(method.input_type) for name, method in METHODS.items()}
 RESPONSES = {name: GetMessageClass(method.output_type) for name, method in METHODS.items()}
+# The Python client's waits are recorded like calls, with a response for each operation returned.
+WAITS = {"wait": REQUESTS["Get"], "as_completed": REQUESTS["Watch"]}
+REQUESTS |= WAITS
+RESPONSES |= dict.fromkeys(WAITS, RESPONSES["Get"])
+# Each promotion of a standby skips this many revisions.
+SKIPPED = 10**9
+# The harness steps the clock by multiples of this.
+SMALLEST_STEP = 600 * SECOND
 # After these, a write may or may not have happened. The first is gRPC's own, with no reason.
 UNDECIDED = {"", "STORE_UNAVAILABLE", "SHUTTING_DOWN", "OVERLOADED"}
 
@@ -36,7 +46,7 @@ class Call:
     method: str
     # The token's name, which is also the one workspace that it may use.
     token: str
-    server: int
+    server: int | str
     request: Message
     sent_at: int
     # Each with the time of its arrival.
@@ -46,6 +56,8 @@ class Call:
     code: str = ""
     reason: str = ""
     message: str = ""
+    # The checker moves responses here that may tell of what a failover has lost.
+    doubtful: list[tuple[int, Message]] = field(default_factory=list)
 
     @property
     def ok(self):
@@ -67,12 +79,55 @@ class Fault(NamedTuple):
     ended_at: int
 
 
+class Item(NamedTuple):
+    """A stored chunk or point."""
+
+    position: int
+    attempt: int
+    at: int
+    # A chunk's stream and text, or a point's step and value.
+    content: tuple
+
+
+class Stored(NamedTuple):
+    """What a database holds, with what retention has removed."""
+
+    log: list[Event]
+    # By the revision that created its operation.
+    output: dict[int, list[Item]]
+    # By workspace, environment and account, the oldest first.
+    ledgers: dict[tuple[str, str, str], list[Entry]]
+    clock_offsets: list[int]
+
+
+class Post(NamedTuple):
+    """A request to the webhooks' receiver."""
+
+    at: int
+    webhook_id: str
+    # The header `webhook-id`, which names the delivery.
+    id: str
+    body: str
+    signed: bool
+    # The receiver answered with a success.
+    accepted: bool
+
+
+class Promotion(NamedTuple):
+    # The old primary took no more writes, and the new one none yet.
+    at: int
+    # If it lost commits: until when the standby had all, and what the old primary held at its end.
+    kept_until: int | None = None
+    old: Stored | None = None
+
+
 @dataclass
 class History:
     calls: list[Call]
-    # Read from the database itself at the end, with what retention had removed.
-    log: list[Event]
+    stored: Stored
+    posts: list[Post]
     faults: list[Fault]
+    promotions: list[Promotion]
     keep_events: int
     keep_operations: int
     # The faults were over and the workers dead.
@@ -81,6 +136,10 @@ class History:
     settled_at: int
     # Everything had been killed once more, so later reads show what was on disk.
     restarted_at: int
+
+    @property
+    def log(self):
+        return self.stored.log
 
 
 class Recorder:
@@ -106,19 +165,14 @@ class Recorder:
         self._file.write(json.dumps([number, now(), *entry]).encode() + b"\n")
 
 
-def save_outcome(folder, log, **facts):
-    (folder / "events").write_text("".join(f"{_text(body)}\n" for body in log))
-    (folder / "facts.json").write_text(json.dumps(facts))
+def save_outcome(folder, **facts):
+    (folder / "outcome").write_bytes(pickle.dumps(facts))
 
 
 def load(folder):
     calls = [call for path in sorted(folder.glob("*.calls")) for call in _read_calls(path)]
     calls.sort(key=lambda call: call.sent_at)
-    with (folder / "events").open() as lines:
-        log = [Event.FromString(b64decode(line)) for line in lines]
-    facts = json.loads((folder / "facts.json").read_text())
-    facts["faults"] = [Fault(*fault) for fault in facts["faults"]]
-    return History(calls, log, **facts)
+    return History(calls, **pickle.loads((folder / "outcome").read_bytes()))
 
 
 def _read_calls(path):

@@ -5,37 +5,45 @@ import time
 import traceback
 from random import Random
 
-from tests.faults import archive, history, injection, stamps
+from tests.faults import archive, history, injection, kinds, stamps
 from tests.faults.actors import work
-from tests.faults.actors.callers import list_all
 from tests.faults.caller import Caller
 from tests.faults.cluster import Cluster
 
 # Far beyond the longest lease, plus the 5 s that a server adds after an outage.
 _PATIENCE = 30
 _EVERYWHERE = [{"workspace": workspace, "environment": "*"} for workspace in work.WORKSPACES]
+_GROUPINGS = [
+    [],
+    ["name", "kind"],
+    ["group"],
+    ["workspace", "account"],
+    ["spend_key", "tag:colour"],
+    ["day", "month", "account"],
+]
 
 
-def play(backend, folder, seed, seconds):
+def play(backend, folder, seed, options):
     """Leaves the round's history in the folder."""
-    with Cluster(backend, folder, seed) as cluster:
-        cluster.start()
+    tracks = kinds.tracks(backend, options.kinds)
+    with Cluster(backend, folder, seed, options.quick) as cluster:
+        cluster.start(steps_clock=any("clock" in kind.__name__ for kind in tracks[0]))
         caller = Caller(cluster.connect("harness"), "harness", Random(seed), _PATIENCE)
-        # Before any work, so that every task in these scopes is metered.
-        for scope, points in [(work.RICH, "999999999.999999")] * 10 + [(work.POOR, "50")]:
-            caller.call("Grant", scope, points=points, request_id=caller.unique())
-        for actors in (*cluster.workers, cluster.callers):
+        _prepare(caller)
+        cluster.endpoint.subscribe(caller)
+        for actors in cluster.actors:
             actors.start()
         faults = []
         try:
-            injection.inject(cluster, backend, seconds, faults)
+            injection.inject(cluster, tracks, options.round, faults)
         except (AssertionError, subprocess.TimeoutExpired):
             # That fails the round. Its history is still worth judging, and may hold the cause.
             (folder / "harness.log").write_text(traceback.format_exc())
             for server in cluster.servers:
                 server.kill()
                 server.start()
-        for actors in (*cluster.workers, cluster.callers):
+        cluster.waits.stop()
+        for actors in cluster.actors:
             actors.kill()
         finish(cluster, caller, faults)
 
@@ -44,25 +52,30 @@ def finish(cluster, caller, faults):
     calm_at = history.now()
     # It queues behind any commit that is under way, so the reads that follow see that too.
     caller.call("Cancel", work.FREE, id="nothing")
-    _wait_for_timers(caller)
+    _wait_until_none(caller, lambda it: it.holder.worker or it.cancel_requested or it.reserved_by)
     settled_at = history.now()
     _watch_one_ending_everywhere(caller, len(cluster.servers))
 
     for server in cluster.servers:
         server.kill()
-    if cluster.postgres:
-        cluster.postgres.stop(crash=True)
-        cluster.postgres.start()
+    if cluster.hosts:
+        cluster.hosts.primary.stop(crash=True)
+        cluster.hosts.primary.start()
     restarted_at = history.now()
     cluster.servers[0].start()
+    caller.server = 0
     for scope in work.SCOPES:
-        list_all(caller, scope, page_size=1000)
-        caller.call("GetBalance", scope)
+        caller.list_all(scope, page_size=1000)
+    _end_all_work(caller)
+    cluster.endpoint.wait_for_all(caller, _PATIENCE)
+    _read_the_books(caller)
     cluster.servers[0].kill()
     history.save_outcome(
         cluster.folder,
-        archive.read_log(cluster.db),
+        stored=archive.read(cluster.db),
+        posts=list(cluster.endpoint.posts),
         faults=faults,
+        promotions=cluster.hosts.promotions if cluster.hosts else [],
         keep_events=cluster.keep_events * history.SECOND,
         keep_operations=cluster.keep_operations * history.SECOND,
         calm_at=calm_at,
@@ -71,15 +84,29 @@ def finish(cluster, caller, faults):
     )
 
 
-def _wait_for_timers(caller):
+def _prepare(caller):
+    """Before any work, so that every task in the two scopes is metered."""
+    plenty = [(work.RICH, "", f"999999999.99999{digit}") for digit in range(10)]
+    plenty += [(work.RICH, account, "1000000") for account in work.ACCOUNTS]
+    for scope, account, points in [*plenty, (work.POOR, "", "50")]:
+        caller.call("Grant", scope, account=account, points=points, request_id=caller.unique())
+    for scope in work.SCOPES:
+        caller.call("SetGroup", scope, group_id=work.CROWDED, limits={"max_parallel": 2})
+
+
+def _unfinished(caller):
+    return [
+        operation
+        for scope in _EVERYWHERE
+        for operation in caller.list_all(scope, filter={"done": False})
+    ]
+
+
+def _wait_until_none(caller, is_pending):
     """By reads alone, since a write would fire an operation's timers for it."""
     give_up_at = time.monotonic() + _PATIENCE
-    while time.monotonic() < give_up_at and any(
-        operation.HasField("holder") or operation.cancel_requested
-        for scope in _EVERYWHERE
-        for operation in list_all(caller, scope, filter={"done": False})
-    ):
-        time.sleep(0.5)
+    while time.monotonic() < give_up_at and any(is_pending(it) for it in _unfinished(caller)):
+        time.sleep(0.2)
 
 
 def _watch_one_ending_everywhere(caller, servers):
@@ -90,8 +117,49 @@ def _watch_one_ending_everywhere(caller, servers):
             "Create", work.FREE, spec=stamps.on_spec({"id": stamp}, stamp), request_id=stamp
         )
         caller.server = server
-        watch = caller.watch(work.FREE, _PATIENCE, filter={"ids": [stamp]}, until_done=True)
+        watch = caller.stream(
+            "Watch", work.FREE, _PATIENCE, filter={"ids": [stamp]}, until_done=True
+        )
         next(watch)
         caller.move()
         caller.call("Cancel", work.FREE, id=stamp)
         list(watch)
+
+
+def _end_all_work(caller):
+    """Claims all that can be claimed, which shows a slot or a lock that has leaked.
+
+    The rest is ended too, so that usage stands still.
+    """
+    for scope in _EVERYWHERE:
+        while claims := _claim_all(caller, scope):
+            tasks = [work.Task.of(caller.random, it.operation, it.claim_token) for it in claims]
+            _end(caller, scope, [task.address for task in tasks])
+    for scope in work.SCOPES:
+        left = caller.list_all(scope, filter={"done": False})
+        for group_id in {operation.group_id for operation in left} - {""}:
+            caller.call("CancelGroup", scope, group_id=group_id)
+        for id in (operation.id for operation in left if not operation.group_id):
+            caller.call("Cancel", scope, id=id)
+    _wait_until_none(caller, lambda _: True)
+
+
+def _claim_all(caller, scope):
+    stamp = caller.unique()
+    fields = {"lease": stamps.lease(stamp, _PATIENCE), "max_count": 1000, "request_id": stamp}
+    return caller.call("BatchClaim", scope, **fields).response.claims
+
+
+def _end(caller, scope, addresses):
+    reports = [address | stamps.report(caller.unique(), {"cancelled": {}}) for address in addresses]
+    caller.call("BatchReport", scope, reports=reports)
+
+
+def _read_the_books(caller):
+    for scope in work.SCOPES:
+        for balance in caller.call("ListBalances", scope).response.balances:
+            caller.call("GetBalance", scope, account=balance.account)
+            list(caller.pages("ListEntries", scope, account=balance.account, page_size=1000))
+    for scope in (work.RICH, *_EVERYWHERE):
+        for words in _GROUPINGS:
+            caller.call("GetUsage", scope, group_by=words, time_zone="Asia/Kolkata")

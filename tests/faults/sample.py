@@ -1,38 +1,67 @@
-"""A small history from a real server, with no faults, for the checker's tests to spoil."""
+"""Small histories from real servers, made by scripts, for the checker's tests to spoil."""
 
+import contextlib
 from random import Random
 
+import runwatch
 from runwatch.v1.run_pb2 import DECISION_APPROVED
 from tests.faults import rounds, stamps
-from tests.faults.actors.work import FREE, POOR, RICH
+from tests.faults.actors import client
+from tests.faults.actors.work import FREE, LIMITED, POOR, RICH
 from tests.faults.caller import Caller
 from tests.faults.cluster import Cluster
 
 
-def record(folder):
-    with Cluster("sqlite", folder, seed=0, keep_events=3600, keep_operations=3600) as cluster:
-        cluster.start()
-        caller = Caller(cluster.connect("sample"), "sample", Random(0), timeout=60)
-        script = _Script(caller)
+def plain(folder):
+    with _scripted("sqlite", folder) as (_, script):
         script.images()
         script.retried_job()
         script.approval_and_cancel()
         script.trespass()
+        script.client_waits()
+        script.account()
+        script.slots_and_locks()
+        script.budget()
         script.watches()
+        script.create("unconfirmed")
+        script.claim("unconfirmed", "claim-unconfirmed", seconds=1, confirm=True)
         script.start("abandoned", seconds=1)
+
+
+def failover(folder):
+    with _scripted("postgres", folder) as (cluster, script):
+        token = script.start("kept")
+        script.append("kept", token, "kept")
+        cluster.hosts.fail_over(lambda: script.doomed_work(token))
+        script.work_after_the_failover(token)
+
+
+@contextlib.contextmanager
+def _scripted(backend, folder):
+    retention = {"keep_events": 3600, "keep_operations": 3600}
+    with Cluster(backend, folder, seed=0, quick=True, **retention) as cluster:
+        cluster.start()
+        connections = cluster.connect("sample")
+        caller = Caller(connections, "sample", Random(0), timeout=60)
+        cluster.endpoint.subscribe(caller)
+        with runwatch.Client(
+            cluster.servers[0].address, token=cluster.tokens["acme"], **RICH
+        ) as real:
+            yield cluster, _Script(caller, real, connections.recorder)
         rounds.finish(cluster, caller, faults=[])
 
 
 class _Script:
-    def __init__(self, caller):
+    def __init__(self, caller, real_client, recorder):
         self._caller, self._call = caller, caller.call
+        self._client, self._recorder = real_client, recorder
 
     def create(self, id, scope=RICH, **spec):
         spec = stamps.on_spec({"id": id, **spec}, id)
         self._call("Create", scope, spec=spec, request_id=f"create-{id}")
 
-    def claim(self, id, stamp, seconds=600):
-        lease = stamps.lease(stamp, seconds)
+    def claim(self, id, stamp, seconds=600, confirm=False):
+        lease = stamps.lease(stamp, seconds, confirm)
         fields = {"filter": {"ids": [id]}, "wait_seconds": 30, "request_id": stamp}
         return self._call("Claim", RICH, lease=lease, **fields).response.claim_token
 
@@ -42,6 +71,18 @@ class _Script:
 
     def report(self, id, token, stamp, *updates):
         self._call("Report", RICH, id=id, claim_token=token, **stamps.report(stamp, *updates))
+
+    def append(self, id, token, stamp):
+        output = stamps.append(stamp, [{"stream": "stdout", "text": "text"}], [{"name": "loss"}])
+        return self._call("Append", RICH, id=id, claim_token=token, **output).response
+
+    def read_output(self, id, **fields):
+        list(self._caller.stream("ReadOutput", RICH, 60, id=id, with_points=True, **fields))
+
+    def watch(self, **start):
+        for response, _ in self._caller.stream("Watch", RICH, 60, **start):
+            if response and response.synced:
+                break
 
     def images(self):
         self._call("Grant", RICH, points="100.000001", request_id="grant")
@@ -60,15 +101,22 @@ class _Script:
         old = self.start("job", job={}, policy=policy)
         machine = {"machine_up": {"cost_per_hour": "99.5"}}
         self.report("job", old, "up", machine, {"spend": {"cost_usd": "0.0000015"}})
+        position = self.append("job", old, "early").position
         self._call("Heartbeat", RICH, claim_tokens=[old])
         self._call("Heartbeat", None, token="globex", claim_tokens=[old])
         self.report("job", old, "flaky", {"fail": {"code": "flaky", "retryable": True}})
         new = self.claim("job", "claim-job-again")
         self.report("job", old, "stale", {"start": {}})
         self._call("Heartbeat", RICH, claim_tokens=[old, new])
+        self.append("job", old, "too late")
+        self.append("job", new, "later")
+        self.read_output("job")
         for _ in range(2):
             self.report("job", new, "exit", {"exit": {"exit_code": 0}})
         self._call("Get", RICH, id="job")
+        self._call("BatchGet", RICH, ids=["job", "nothing"])
+        self.append("job", new, "later")
+        self.read_output("job", after_position=position, follow=True)
 
     def approval_and_cancel(self):
         self.create("asking", group_id="group", run={"approval": {"key": "k"}})
@@ -85,9 +133,77 @@ class _Script:
             self._call("Get", FREE, id=id)
             self._call("Get", POOR, token="acme", id=id)
 
+    def client_waits(self):
+        wait, as_completed = self._client.wait, self._client.as_completed
+        client.record(self._recorder, "wait", {"id": "job"}, lambda: [wait("job")])
+        group = {"filter": {"group_id": "group"}}
+        client.record(self._recorder, "as_completed", group, lambda: as_completed(group="group"))
+
+    def account(self):
+        self._call("Grant", RICH, account="ann", points="10", request_id="ann's")
+        token = self.start("paid", account="ann", generation={"points_per_image": "2"})
+        for stamp in ("one token", "another token"):
+            self.report("paid", token, stamp, {"spend": {"key": "llm", "add_usd": "0.0000004"}})
+        self.report("paid", token, "made", {"image": {"index": 0}})
+        for _ in range(2):
+            self._call("Refund", RICH, id="paid", points="0.5", **stamps.payment("refund"))
+        for _ in range(2):
+            self._call("Adjust", RICH, id="paid", usd="-0.25", **stamps.payment("adjustment"))
+            self._call("Debit", RICH, account="ann", points="3", **stamps.payment("debit"))
+
+    def slots_and_locks(self):
+        self._call("SetGroup", RICH, group_id="slots", limits={"max_parallel": 2})
+        for id in ("first", "second", "third"):
+            self.create(id, group_id="slots", locks=[f"lock of {id}"])
+        first, second = self._claim_batch("batch", group_id="slots")
+        self._claim_batch("full", group_id="slots")
+        self._call("Get", RICH, id="third")
+        self._call("GetGroup", RICH, group_id="slots")
+        spec = stamps.on_spec({"id": "reserved", "locks": ["lock of first"]}, "reserved")
+        self._call(
+            "Create", RICH, spec=spec, lease=stamps.lease("unused", 600), request_id="reserved"
+        )
+        self.report("first", first.claim_token, "first ends", {"succeed": {}})
+        self._call("Rerun", RICH, id="first", request_id="rerun")
+        self.report("reserved", self.claim("reserved", "turn"), "reserved ends", {"succeed": {}})
+        self.report("third", self.claim("third", "slot"), "third ends", {"succeed": {}})
+        self.report("second", second.claim_token, "second ends", {"succeed": {}})
+
+    def _claim_batch(self, stamp, **filter):
+        fields = {"lease": stamps.lease(stamp, 600), "max_count": 3, "request_id": stamp}
+        return self._call("BatchClaim", RICH, filter=filter, **fields).response.claims
+
+    def budget(self):
+        self._call("SetGroup", FREE, group_id="budget", limits={"budget_usd": "0.0005"})
+        spec = stamps.on_spec(
+            {"id": "costly", "name": LIMITED, "group_id": "budget", "job": {}}, "costly"
+        )
+        created = self._call("Create", FREE, spec=spec, lease=stamps.lease("costly", 600)).response
+        report = stamps.report("gpu", {"machine_up": {"cost_per_hour": "37"}})
+        self._call("Report", FREE, id="costly", claim_token=created.claim_token, **report)
+        self._call("Get", FREE, id="costly", wait_seconds=30)
+        self.create("starved", FREE, group_id="budget")
+
     def watches(self):
         self.create("waiting")
-        for start in ({}, {"after_revision": 2}):
-            for response, _ in self._caller.watch(RICH, 60, **start):
-                if response.synced:
-                    break
+        self.watch()
+        self.watch(endings_only=True)
+        self.watch(after_revision=2)
+
+    def doomed_work(self, token):
+        self.report("kept", token, "undone", {"progress": {"current": 1}})
+        self.watch(filter={"ids": ["kept"]})
+        self._lost_token = self.start("lost")
+        self._lost_position = self.append("kept", token, "lost").position
+        self._lost_page = self._call("List", RICH, page_size=1).response
+        self.watch(after_revision=0)
+
+    def work_after_the_failover(self, token):
+        self.create("new")
+        self.append("kept", token, "new")
+        self.read_output("kept", after_position=self._lost_position)
+        self._call("Heartbeat", RICH, claim_tokens=[token, self._lost_token])
+        self._call("List", RICH, page_size=1, page_token=self._lost_page.next_page_token)
+        self.watch(after_revision=self._lost_page.revision)
+        self.watch(after_revision=2)
+        self.report("kept", token, "kept ends", {"succeed": {}})

@@ -14,11 +14,12 @@ from collections import Counter
 from concurrent.futures import FIRST_COMPLETED, ProcessPoolExecutor, wait
 from pathlib import Path
 
-from tests.faults import rounds
+from tests.faults import figures, kinds, rounds
 from tests.faults.verdict import Verdict, judge
 from tests.support import programs
 
 _BACKENDS = ["sqlite", "postgres"]
+_KINDS = [kind.__name__ for track in kinds.tracks("postgres") for kind in track]
 _PROBLEMS_SHOWN = 20
 
 
@@ -27,21 +28,27 @@ def parse(arguments):
     add = parser.add_argument
     add("--faults", type=int, default=500, help="at least this many (default: %(default)s)")
     add("--writes", type=int, default=200_000, help="at least this many (default: %(default)s)")
+    add("--minutes", type=float, help="begin rounds for this long, whatever the two counts")
     add("--db", choices=_BACKENDS, type=str.lower, help="only this database")
     add("--seed", type=int, default=random.randrange(10**6), help="the first round's")
     add("--round", type=int, default=60, metavar="SECONDS", help="(default: %(default)s)")
+    add("--quick", action="store_true", help="forks, no fsync, and short pauses between faults")
+    add("--kinds", nargs="+", choices=_KINDS, metavar="KIND", help="only these kinds of fault")
     add("--keep", type=Path, default=Path("build/soak"), metavar="FOLDER", help="for failed rounds")
     options = parser.parse_args(arguments)
     options.backends = [options.db] if options.db else _BACKENDS
-    for program in ["prlimit", *{"postgres"}.intersection(options.backends)]:
+    for backend in options.backends:
+        if not any(kinds.tracks(backend, options.kinds)):
+            parser.error(f"{backend} has none of those faults; add --db postgres")
+    for program in ["prlimit", "faketime", *{"postgres"}.intersection(options.backends)]:
         if not programs.find(program):
             parser.error(f"{program} is not installed; see docs/guarantees.md")
     return options
 
 
-def play_and_judge(backend, folder, seed, seconds):
+def play_and_judge(backend, folder, seed, options):
     try:
-        rounds.play(backend, folder, seed, seconds)
+        rounds.play(backend, folder, seed, options)
         return judge(folder)
     except Exception:
         problem = f"the round broke off:\n{traceback.format_exc()}"
@@ -53,7 +60,7 @@ def soak(options, play=play_and_judge):
     verdicts = {backend: [] for backend in options.backends}
     seeds = {backend: itertools.count(options.seed) for backend in options.backends}
     options.keep.mkdir(parents=True, exist_ok=True)
-    running = {}
+    running, started = {}, time.monotonic()
     # A process for each round, which gives its history's memory back.
     spawn = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(len(verdicts), spawn, max_tasks_per_child=1) as pool:
@@ -61,7 +68,8 @@ def soak(options, play=play_and_judge):
         def begin(backend):
             seed = next(seeds[backend])
             folder = Path(tempfile.mkdtemp(prefix=f"{backend}-{seed}-", dir=options.keep)).resolve()
-            running[pool.submit(play, backend, folder, seed, options.round)] = backend, seed, folder
+            played = pool.submit(play, backend, folder, seed, options)
+            running[played] = backend, seed, folder
 
         for backend in verdicts:
             begin(backend)
@@ -72,48 +80,36 @@ def soak(options, play=play_and_judge):
                 _report_round(backend, seed, folder, verdict)
                 if not verdict.problems:
                     shutil.rmtree(folder)
-                if not _is_over(list(itertools.chain(*verdicts.values())), options):
+                if not _is_over(list(itertools.chain(*verdicts.values())), options, started):
                     begin(backend)
     return verdicts
 
 
-def _is_over(verdicts, options):
-    return any(verdict.problems for verdict in verdicts) or (
+def _is_over(verdicts, options, started):
+    if any(verdict.problems for verdict in verdicts):
+        return True
+    if options.minutes is not None:
+        return time.monotonic() - started >= 60 * options.minutes
+    return (
         sum(verdict.faults.total() for verdict in verdicts) >= options.faults
-        and sum(verdict.figures["writes"] for verdict in verdicts) >= options.writes
+        and sum(verdict.figures["Writes"] for verdict in verdicts) >= options.writes
     )
 
 
 def _report_round(backend, seed, folder, verdict):
-    figures = f"{verdict.faults.total()} faults, {verdict.figures['writes']:,} writes"
-    print(f"{backend}, seed {seed}: {figures}, {len(verdict.problems)} violations", flush=True)
+    done = f"{verdict.faults.total()} faults, {verdict.figures['Writes']:,} writes"
+    print(f"{backend}, seed {seed}: {done}, {len(verdict.problems)} violations", flush=True)
     if verdict.problems:
         print(*verdict.problems[:_PROBLEMS_SHOWN], f"Its history is in {folder}", sep="\n")
 
 
-def table(verdicts):
-    """In Markdown, as docs/guarantees.md has it."""
-    columns = {backend: _totals(played) for backend, played in verdicts.items()}
-    columns["total"] = both = _totals(list(itertools.chain(*verdicts.values())))
-    lines = [["", *columns], ["---", *["---:"] * len(columns)]]
-    lines += [[name, *(f"{column[name]:,}" for column in columns.values())] for name in both]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
-
-
-def _totals(verdicts):
-    totals, faults = Counter(rounds=len(verdicts), violations=0, faults=0), Counter()
-    for verdict in verdicts:
-        totals.update(verdict.figures, violations=len(verdict.problems))
-        totals.update(faults=verdict.faults.total())
-        faults.update(verdict.faults)
-    totals.update({f"fault: {kind.replace('_', ' ')}": faults[kind] for kind in sorted(faults)})
-    return totals
-
-
 def main(arguments=None, play=play_and_judge):
-    started = time.monotonic()
-    verdicts = soak(parse(arguments), play)
-    print(f"\n{table(verdicts)}\n\n{time.monotonic() - started:.0f} s")
+    started, options = time.monotonic(), parse(arguments)
+    verdicts = soak(options, play)
+    seeds = f"{options.seed} to {options.seed + max(map(len, verdicts.values())) - 1}"
+    print(f"\n{figures.details(verdicts)}\n")
+    print(f"With seeds {seeds}, it took {time.monotonic() - started:.0f} s:\n")
+    print(figures.table(verdicts))
     return int(any(verdict.problems for verdict in itertools.chain(*verdicts.values())))
 
 

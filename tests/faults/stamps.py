@@ -6,19 +6,24 @@ So the checker can tell which request made each event, without a model of the li
 from runwatch.v1 import event_pb2 as events
 
 _FORCED = "preempted"
+_IN_PROGRESS = "stamp "
 
 
 def on_spec(spec, request_id, position=0):
     return spec | {"tags": spec.get("tags", {}) | {"stamp": f"{request_id}#{position}"}}
 
 
-def lease(request_id, seconds):
-    return {"worker": request_id, "duration": {"seconds": seconds}}
+def lease(request_id, seconds, confirm=False):
+    return {"worker": request_id, "duration": {"seconds": seconds}, "confirm": confirm}
 
 
 def report(request_id, *updates):
-    # An artifact, since it outlives a retry and suits every kind and state.
-    stamp = {"artifact": {"name": "stamp", "url": request_id}}
+    if updates and all("spend" in update for update in updates):
+        # The server stores this kind of report as a delta, which an artifact would prevent.
+        stamp = {"progress": {"message": _IN_PROGRESS + request_id}}
+    else:
+        # An artifact, since it outlives a retry and suits every kind and state.
+        stamp = {"artifact": {"name": "stamp", "url": request_id}}
     return {"request_id": request_id, "updates": [stamp, *updates]}
 
 
@@ -33,10 +38,29 @@ def renewal(request_id, index):
     return {"request_id": request_id, "updates": [renew]}
 
 
+def append(request_id, chunks=(), points=()):
+    stamp = {"stream": "stamp", "text": request_id}
+    return {"request_id": request_id, "chunks": [stamp, *chunks], "points": points}
+
+
+def payment(request_id):
+    """For a refund, a debit or an adjustment. A grant has no reason, and is known by its amount."""
+    return {"request_id": request_id, "reason": request_id}
+
+
+def of_rerun(scope, id):
+    """An operation is rerun once, whichever request asks for it."""
+    return f"the rerun of {scope.workspace}/{scope.environment}/{id}"
+
+
 def read(event, before):
     """The stamp of the request that made an event. `before` is the operation as it found it."""
     operation = event.operation
     match event.cause:
+        case events.CAUSE_CREATE if operation.rerun_of:
+            return of_rerun(operation.scope, operation.rerun_of)
+        case events.CAUSE_REFUND | events.CAUSE_ADJUST:
+            return event.reason
         case events.CAUSE_CREATE:
             return operation.tags.get("stamp", "")
         case events.CAUSE_CLAIM:
@@ -45,6 +69,9 @@ def read(event, before):
             pairs = zip(before.generation.images, operation.generation.images, strict=False)
             return next((new.url for old, new in pairs if new.url != old.url), "")
         case events.CAUSE_REPORT:
+            message = operation.progress.message
+            if message.startswith(_IN_PROGRESS) and message != before.progress.message:
+                return message.removeprefix(_IN_PROGRESS)
             if operation.attempts and operation.attempts[-1].failure.code == _FORCED:
                 return operation.attempts[-1].failure.message
             return operation.artifacts[0].url if operation.artifacts else ""

@@ -4,26 +4,45 @@ import sys
 
 import pytest
 
-from tests.faults import injection
+from tests.faults import kinds
 from tests.support.programs import ROOT
 
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
-@pytest.mark.slow
-@pytest.mark.timeout(600)
-def test_the_guarantees_hold_through_every_kind_of_fault(backend, tmp_path, program):
-    program("prlimit")
-    if backend == "postgres":
-        program("postgres")
-    flags = f"--db {backend} --seed 1 --round 20 --faults 1 --writes 1".split()
-    command = [sys.executable, "-m", "tests.faults.soak", *flags, "--keep", tmp_path]
-    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
+# On PostgreSQL these have a round of their own, since one round with every kind would be long.
+_APART = {"fail_over_database", "switch_over_database", "step_clock_forward", "step_clock_back"}
+_EXERCISED = [
+    *("Writes", "leases lost", "Calls with an unknown outcome", "Watches resumed"),
+    *("Appends", "Ledger entries", "Webhook deliveries", "Waits of the Python client"),
+]
 
-    rows = re.findall(r"^\| (.+?) \| ([\d,]+) \|", result.stdout, re.M)
-    figures = {name: int(count.replace(",", "")) for name, count in rows}
-    for track in injection.tracks(backend):
-        for fault in track:
-            assert figures[f"fault: {fault.__name__.replace('_', ' ')}"]
-    assert figures["writes"] > 300
-    for exercised in ("leases lost", "calls with an unknown outcome", "watches resumed"):
-        assert figures[exercised], result.stdout
+
+@pytest.fixture
+def play(tmp_path, program):
+    def play(backend, names, seconds):
+        for name in ["prlimit", "faketime", *{"postgres"} & {backend}]:
+            program(name)
+        flags = f"--db {backend} --quick --seed 1 --round {seconds} --faults 1 --writes 1".split()
+        command = [sys.executable, "-m", "tests.faults.soak", *flags, "--keep", tmp_path]
+        command += ["--kinds", *names]
+        result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+        assert result.returncode == 0, result.stdout + result.stderr
+
+        rows = re.findall(r"^\| (.+?) \| ([\d,]+) \|", result.stdout, re.M)
+        figures = {name: int(count.replace(",", "")) for name, count in rows}
+        assert all(figures.get(name) for name in [*names, *_EXERCISED]), result.stdout
+        assert figures["Writes"] > 300
+        return figures
+
+    return play
+
+
+def test_the_guarantees_hold_through_every_kind_of_fault(backend, play):
+    names = {kind.__name__ for track in kinds.tracks(backend) for kind in track}
+    # The round outlasts the 10 s for which finished operations are kept, so that some are deleted.
+    play(backend, names - _APART if backend == "postgres" else names, 14)
+
+
+def test_they_hold_through_failovers_and_steps_of_the_databases_clock(play):
+    figures = play("postgres", [*_APART, "kill_worker", "reset_connections"], 1)
+    assert figures["Events lost in failovers"]

@@ -8,8 +8,7 @@ from pathlib import Path
 
 from google.protobuf.text_format import MessageToString
 
-from runwatch.v1.event_pb2 import CAUSE_TIMER
-from tests.faults import checker, history
+from tests.faults import checker, figures, history
 
 
 @dataclass
@@ -28,47 +27,25 @@ def judge(folder):
         for path in sorted(folder.glob("*.log"))
         if b"Traceback" in path.read_bytes()
     ]
-    calls = recorded.calls
     problems += {
         f"the harness sent a bad {call.method}: {call.message}"
-        for call in calls
-        if call.reason in ("INVALID_FIELD", "LIMIT_EXCEEDED")
+        for call in recorded.calls
+        # Some refunds ask for more than is left, on purpose or because they lose a race.
+        if call.reason in ("INVALID_FIELD", "LIMIT_EXCEEDED") and call.method != "Refund"
     }
-    watches = [call for call in calls if call.method == "Watch" and call.responses]
-    by_timers = [event for event in recorded.log if event.cause == CAUSE_TIMER]
-    figures = {
-        "writes": len(recorded.log) - len(by_timers),
-        "operations": sum(not event.previous_state for event in recorded.log),
-        "timers fired": len(by_timers),
-        "leases lost": sum(
-            attempt.failure.code == "worker_lost"
-            for event in by_timers
-            for attempt in event.operation.attempts[-1:]
-        ),
-        "calls": len(calls),
-        "calls with an unknown outcome": sum(
-            call.method != "Watch" and not (call.ok or call.refused) for call in calls
-        ),
-        "reports from lost claims": sum(
-            call.method == "Report" and call.reason == "CLAIM_LOST" for call in calls
-        ),
-        "watches resumed": sum(call.request.HasField("after_revision") for call in watches),
-        "cursors past retention": sum(call.reason == "REVISION_COMPACTED" for call in calls),
-        "events watched": sum(len(r.events) for call in watches for _, r in call.responses),
-    }
-    return Verdict(
-        problems,
-        Counter(fault.kind for fault in recorded.faults),
-        Counter(figures),
-    )
+    return Verdict(problems, Counter(it.kind for it in recorded.faults), figures.count(recorded))
 
 
 def story(recorded, id):
     """The faults, and every event and call that mentions an operation, in the order of time."""
     lines = [(fault.began_at, str(fault)) for fault in recorded.faults]
-    for event in recorded.log:
+    old_logs = [promotion.old.log for promotion in recorded.promotions if promotion.old]
+    kept = {event.revision for event in recorded.log}
+    lost = [event for log in old_logs for event in log if event.revision not in kept]
+    for event in recorded.log + lost:
         if event.operation.id == id:
-            lines.append((event.operation.updated_at.ToMicroseconds(), f"log: {_line(event)}"))
+            label = "log" if event.revision in kept else "lost in a failover"
+            lines.append((event.operation.updated_at.ToMicroseconds(), f"{label}: {_line(event)}"))
     for call in recorded.calls:
         where = f"{call.method} on server {call.server}"
         if asked := id.encode() in call.request.SerializeToString():
@@ -90,7 +67,7 @@ def main():
     parser.add_argument("folder", type=Path, help="the history that a failed round left")
     parser.add_argument("id", nargs="?", help="print what happened to this operation instead")
     options = parser.parse_args()
-    if not (options.folder / "facts.json").exists():
+    if not (options.folder / "outcome").exists():
         parser.error(f"{options.folder} holds no history of a round that reached its end")
     if options.id:
         print("\n".join(story(history.load(options.folder), options.id.rpartition("/")[2])))

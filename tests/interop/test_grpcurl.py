@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -142,3 +143,12 @@ def test_a_longrunning_operation_is_printed_with_what_it_packs(grpcurl, work, wo
     assert found["error"]["details"] == [
         {"@type": "type.googleapis.com/runwatch.v1.Failure", "code": "disk_full"}
     ]
+
+
+@pytest.mark.slow
+def test_reflection_answers_as_v1_too(server):
+    buf = Path(sys.executable).with_name("buf")
+    command = [buf, "curl", "--protocol", "grpc", "--http2-prior-knowledge"]
+    command += ["--reflect-protocol", "grpc-v1", "--data", "{}"]
+    url = f"http://{server.address}/runwatch.v1.CreditService/GetReceiptKeys"
+    assert "jwks" in subprocess.check_output([*command, url], text=True, timeout=60)

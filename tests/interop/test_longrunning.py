@@ -283,3 +283,13 @@ class TestWithTokens:
         assert full_name not in names(everywhere, tokens.globex)
         with pytest.raises(exceptions.Unauthenticated):
             names("operations", "")
+
+
+def test_a_page_size_over_the_limit_is_cut_to_it(api):
+    api.BatchCreate(specs=[{}] * 1000)
+    api.create()
+    name = f"workspaces/{api.workspace}/environments/main"
+    request = operations_pb2.ListOperationsRequest(name=name, page_size=5000)
+    page = operations_pb2.OperationsStub(api.channel).ListOperations(request, timeout=60)
+    assert 500 < len(page.operations) <= 1000
+    assert page.next_page_token

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.servers import Server, eventually
+from tests.support.servers import Server, eventually, serving
 
 
 class GatedServer(Server):
@@ -33,9 +33,5 @@ def gated(request, tmp_path_factory):
     db = folder / "runwatch.db"
     if request.param == "postgres":
         db = request.getfixturevalue("postgres").create_database()
-    server = GatedServer(db, folder)
-    try:
-        yield server.start()
-    finally:
-        server.kill()
-    assert "Traceback" not in server.log, server.log
+    with serving(GatedServer(db, folder)) as server:
+        yield server

@@ -7,10 +7,10 @@ import os
 import time
 from pathlib import Path
 
-from sqlalchemy import Engine, event
-
 from runwatch.cli import main
 from runwatch_server import lifecycle
+from runwatch_server.store.parts.leases import Leases
+from runwatch_server.store.reads import queries
 
 
 def gate(name):
@@ -19,18 +19,19 @@ def gate(name):
         time.sleep(0.01)
 
 
-def after_query(connection, cursor, statement, *_):
-    if statement.startswith("SELECT") and "net_points" in statement:
-        gate("count")
+def gating(name, real, applies=lambda *_: True):
+    def gated(*arguments):
+        if applies(*arguments):
+            gate(name)
+        return real(*arguments)
 
-
-def apply(record, command, now, real=lifecycle.apply):
-    if isinstance(command, lifecycle.Report | lifecycle.Heartbeat):
-        gate("worker")
-    return real(record, command, now)
+    return gated
 
 
 if __name__ == "__main__":
-    event.listen(Engine, "after_cursor_execute", after_query)
-    lifecycle.apply = apply
+    queries.read_group = gating("count", queries.read_group)
+    Leases.renew = gating("worker", Leases.renew)
+    lifecycle.apply = gating(
+        "worker", lifecycle.apply, lambda _, command, now: isinstance(command, lifecycle.Report)
+    )
     main()

@@ -9,6 +9,7 @@ from runwatch_server import admin
 from tests.kinds.calls import claim, decide, ended, history, seconds
 from tests.lifecycle import work as w
 from tests.support.api import METHODS, Api, Stream
+from tests.support.receivers import FLAGS, Receiver
 from tests.support.servers import eventually
 
 PAST = datetime(2020, 1, 1, tzinfo=UTC)
@@ -32,7 +33,8 @@ def filled(message):
     for field, content in message.ListFields():
         yield field.full_name
         if _ours(field.enum_type):
-            yield field.enum_type.values_by_number[content].name
+            for number in [content] if isinstance(content, int) else content:
+                yield field.enum_type.values_by_number[number].name
         elif _ours(field.message_type) and not field.message_type.GetOptions().map_entry:
             for part in [content] if isinstance(content, Message) else content:
                 yield from filled(part)
@@ -51,7 +53,7 @@ class Recording(Api):
             responses = [answer]
             if isinstance(answer, Stream):
                 with answer:
-                    responses = answer.until(lambda response: response.synced)
+                    responses = answer.until(lambda response: getattr(response, "synced", True))
             self.filled.update(name for response in responses for name in filled(response))
             return answer
 
@@ -79,6 +81,7 @@ def run(api):
     api.get("run")
     api.create("rejected", run={"approval": {"key": "pay"}})
     decide(api, "rejected", "REJECTED")
+    api.create("optional", run={"approval": {"key": "pay", "optional": True}})
 
 
 def job(api):
@@ -109,7 +112,83 @@ def generation(api):
     api.GetReceiptKeys()
 
 
+def output(api):
+    api.create("chatty")
+    api.Append(
+        id="chatty", chunks=[{"text": "a" * 2000}], points=[{"name": "n", "step": 1, "value": 1}]
+    )
+    api.report("chatty", w.SUCCEED)
+    api.ReadOutput(id="chatty", with_points=True)
+    api.GetMetrics(id="chatty")
+
+
+def limits(api):
+    api.SetGroup(group_id="capped", limits={"max_parallel": 1, "budget_usd": "1", "size": 9})
+    member = {"group_id": "capped", "priority": 1}
+    api.BatchCreate(specs=[{"id": id, "locks": ["disk"], **member} for id in ("first", "second")])
+    (held,) = api.BatchClaim(filter={"group_id": "capped"}).claims
+    api.Create(spec=member, lease={"worker": "w"})
+    api.BatchGet(ids=["second", "missing"])
+    api.GetGroup(group_id="capped")
+    api.report("first", w.spend("2"), w.SUCCEED, claim_token=held.claim_token)
+    api.Rerun(id="first")
+    history(api, "first")
+    api.CancelGroup(group_id="capped", close=True)
+    large = [{"input": {"string_value": "x" * 900_000}}] * 2
+    api.BatchGet(ids=api.BatchCreate(specs=large).ids)
+
+
+def money(api):
+    for account in ("a", "b"):
+        api.Grant(points="3", account=account, request_id=account)
+    api.create("paid", account="a", generation={"points_per_image": "2"})
+    api.report("paid", w.spend("1"), w.image(0))
+    api.report("paid", w.image(0))
+    api.BatchReport(reports=[{"id": "paid", "updates": [w.image(0)]}])
+    api.Refund(id="paid", reason="blurry", request_id="refund")
+    api.Adjust(id="paid", usd="1", reason="forgotten", request_id="adjust")
+    api.Debit(account="a", points="3", request_id="debit")
+    history(api, "paid")
+    api.ListEntries(account="a", page_size=3)
+    api.ListEntries(account="b")
+    api.ListBalances(page_size=1)
+    api.GetOverview()
+    api.GetUsage(group_by=["day"])
+    api.create("ancient", job={}, name="n" * 256)
+    api.report("ancient", w.up("1", at=datetime(1990, 1, 1, tzinfo=UTC)), w.exit_with(0))
+    api.GetUsage(group_by=["day", "name"])
+    api.Purge(filter={"account": "a"})
+    api.Purge(filter={"ids": ["optional"]})
+
+
+def webhooks(api):
+    filter = {"ids": ["hooked"], "kinds": ["KIND_RUN"], "names": ["n"], "group_id": "h"}
+    filter |= {"states": ["STATE_FAILED"], "tags": {"a": "b"}, "done": True, "account": "c"}
+    with Receiver() as receiver:
+        ids = [api.CreateWebhook(url=receiver.url, filter=filter).webhook.id for _ in range(2)]
+        receiver.answer = lambda request: (410, {})
+        api.create("hooked", name="n", group_id="h", tags={"a": "b"}, account="c")
+        api.report("hooked", w.FAIL)
+        eventually(lambda: all(webhook.disabled for webhook in api.ListWebhooks().webhooks))
+        api.ListDeliveries(webhook_id=ids[0])
+        receiver.answer = receiver.hang
+        api.Redeliver(webhook_id=ids[0])
+        api.ListDeliveries(webhook_id=ids[0])
+        receiver.released.set()
+        api.ListWebhooks(page_size=1)
+        ids.append(
+            api.CreateWebhook(url=receiver.url, types=["operation.state_changed"]).webhook.id
+        )
+        api.BatchCreate(specs=[{}, {}])
+        delivered = {"webhook_id": ids[-1], "state": "DELIVERY_STATE_DELIVERED", "page_size": 1}
+        eventually(lambda: api.ListDeliveries(**delivered).next_page_token)
+        for id in ids:
+            api.DeleteWebhook(id=id)
+
+
 def reads(api):
+    api.WhoAmI()
+    api.CreateTicket(group_id="g")
     api.GetGroup(group_id="g")
     api.CancelGroup(group_id="g")
     api.List(page_size=1)
@@ -120,10 +199,10 @@ def reads(api):
 
 @pytest.mark.slow
 def test_no_field_of_a_response_stays_unfilled(start_server, db):
-    token = admin.create_token(db, "tester", [], [], [])
-    server = start_server(db=db)
+    token = admin.create_token(db, "tester", [], [], ["*", "admin"], seconds=3600)
+    server = start_server("--max-output", "1kB", *FLAGS, db=db)
     with Recording(server.address, token=token) as api:
-        for scene in (run, job, generation, reads):
+        for scene in (run, job, generation, output, limits, money, webhooks, reads):
             scene(api)
         server.kill()
         start_server("--keep-events", "0.01s", "--listen", server.address, db=db)
@@ -131,4 +210,9 @@ def test_no_field_of_a_response_stays_unfilled(start_server, db):
 
     expected = {name for method in METHODS.values() for name in promised(method.output_type)}
     assert "runwatch.v1.Lineage.source_refs" in expected
-    assert expected - api.filled == set()
+    # Only an upgrade makes an opening entry, and a webhook's filter has no times.
+    unfilled = {
+        "ENTRY_KIND_OPENING",
+        *(f"runwatch.v1.Filter.ended_{s}" for s in ("after", "before")),
+    }
+    assert expected - api.filled == unfilled

@@ -22,7 +22,7 @@ def test_images_arrive_by_index_with_progress_and_a_notice_of_what_is_missing(ap
     task = api.report("t", image(2, url="https://cdn.test/2")).generation
     assert task.image_progress == pb.ImageProgress(total=3, ready=1, pending=2)
     assert task.delivery_status == pb.DELIVERY_STATUS_PENDING
-    api.report("t", failed_image(0), image(1))
+    api.report("t", failed_image(0), image(1, url="https://cdn.test/1"))
 
     operation = api.get("t")
     task = operation.generation

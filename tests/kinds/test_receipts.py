@@ -1,18 +1,21 @@
 """A third party needs PyJWT and the published key set, and nothing of Runwatch's."""
 
 import json
+from datetime import datetime, timedelta
 
 import jwt
 import pytest
 
+from runwatch import Client
 from tests.lifecycle.work import image
 from tests.support.api import Api
+from tests.support.docs import blocks
 from tests.support.servers import run_command
 
 
 def verify(receipt, jwks):
     key = jwt.PyJWKSet.from_json(jwks)[jwt.get_unverified_header(receipt)["kid"]]
-    return jwt.decode(receipt, key, algorithms=["EdDSA"])
+    return jwt.decode(receipt, key, algorithms=["EdDSA"], options={"verify_iat": False})
 
 
 def deliver(api, id, **fields):
@@ -32,6 +35,29 @@ def test_a_receipt_verifies_and_says_what_was_delivered(api, workspace):
         "points": "1.5",
         "sha256": "ab12",
     }
+
+
+def test_the_manuals_check_accepts_a_new_receipt_on_a_clock_that_is_behind(
+    server, workspace, monkeypatch
+):
+    [example] = [block for block in blocks("docs/money.md", "python") if "jwt.decode" in block]
+    with Client(server.address, workspace=workspace) as rw:
+        task = rw.create_generation("flux", image_count=2, points_per_image="2")
+        for index in range(2):
+            rw.reporter(task.id).image(index, f"https://cdn.example/{index}.png")
+        task = rw.get(task.id)
+
+        class SlowClock(datetime):
+            @classmethod
+            def now(cls, tz=None):
+                return task.ended_at - timedelta(seconds=1)
+
+        monkeypatch.setattr(jwt.api_jwt, "datetime", SlowClock)
+        names = {"rw": rw, "task": task}
+        exec(example, names)
+    assert names["claims"]["iat"] > SlowClock.now().timestamp()
+    with pytest.raises(jwt.ImmatureSignatureError):
+        jwt.decode(names["receipt"], names["key"], algorithms=["EdDSA"])
 
 
 def test_a_receipt_with_anothers_claims_does_not_verify(api):

@@ -10,7 +10,7 @@ BAD_AMOUNTS = {
     "-1": InvalidField,
     "NaN": InvalidField,
     "Infinity": InvalidField,
-    "0.0000000001": InvalidField,
+    "0.0000000000000000001": InvalidField,
     "1000000000": LimitExceeded,
 }
 AMOUNTS = {

@@ -1,6 +1,5 @@
 """A report or a heartbeat that commits before the timer's command wins."""
 
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -10,6 +9,7 @@ from runwatch.v1.event_pb2 import CAUSE_CLAIM, CAUSE_CREATE, CAUSE_REPORT, CAUSE
 from tests.kinds.calls import between, ended, history, seconds, state
 from tests.lifecycle import work as w
 from tests.support.api import Api
+from tests.support.clock import wait_until
 from tests.support.servers import eventually
 
 pytestmark = pytest.mark.slow
@@ -19,10 +19,6 @@ LEASE = seconds(2)
 
 def start_job(api, id, **policy):
     return api.Create(spec={"id": id, "job": {}, "policy": policy}, lease={"duration": LEASE})
-
-
-def sleep_until(moment, offset=0):
-    time.sleep(max(0, moment.ToNanoseconds() / 1e9 + offset - time.time()))
 
 
 def test_a_transaction_that_began_in_time_wins_over_the_timer_that_waits_behind_it(
@@ -35,7 +31,7 @@ def test_a_transaction_that_began_in_time_wins_over_the_timer_that_waits_behind_
             with gated.holding("worker") as arrival:
                 answer = pool.submit(call, **fields)
                 arrival()
-                sleep_until(job.operation.holder.expires_at, 0.1)
+                wait_until(job.operation.holder.expires_at, 0.1)
                 eventually(lambda: gated.metric("runwatch_queue_depth"))
             return answer.result()
 
@@ -45,7 +41,7 @@ def test_a_transaction_that_began_in_time_wins_over_the_timer_that_waits_behind_
         answer = commit_late(job, api.Report, **exit)
 
         job = start_job(api, "alive")
-        time.sleep(0.2)
+        wait_until(job.operation.holder.last_heard_at, 0.2)
         assert not commit_late(job, api.Heartbeat, claim_tokens=[job.claim_token]).lost_tokens
         lost = ended(api, "alive")
         assert between(job.operation.holder.expires_at, lost.ended_at) >= seconds(0.2)
@@ -63,17 +59,21 @@ def test_of_exits_around_the_end_of_the_lease_each_answered_one_stands(api):
         id = f"j{number}"
         job = start_job(api, id)
         expiry = job.operation.holder.expires_at
-        sleep_until(expiry, offsets[number])
+        wait_until(expiry, offsets[number])
         try:
             api.report(id, w.exit_with(0), claim_token=job.claim_token)
-            expected = "succeeded", CAUSE_REPORT
         except AlreadyDone:
-            expected = "failed", CAUSE_TIMER
-        sleep_until(expiry, 0.6)
+            return "failed", CAUSE_TIMER
+        return "succeeded", CAUSE_REPORT
+
+    with ThreadPoolExecutor(len(offsets)) as pool:
+        outcomes = list(pool.map(race, range(len(offsets))))
+    # Timers fire in order, so once this one has, the timer of each lease has had its chance.
+    api.create("witness", policy={"timeout": seconds(0.5)})
+    ended(api, "witness")
+    for number, expected in enumerate(outcomes):
+        id = f"j{number}"
         endings = [event for event in history(api, id) if event.operation.done]
         assert [(state(event.operation), event.cause) for event in endings] == [expected]
         assert api.get(id) == endings[0].operation
-        return expected[0]
-
-    with ThreadPoolExecutor(len(offsets)) as pool:
-        assert set(pool.map(race, range(len(offsets)))) == {"succeeded", "failed"}
+    assert {ending for ending, _ in outcomes} == {"succeeded", "failed"}

@@ -8,6 +8,7 @@ from runwatch.v1.event_pb2 import CAUSE_TIMER
 from tests.kinds.calls import balance, between, ended, history, seconds, state
 from tests.lifecycle import work as w
 from tests.support.api import Api
+from tests.support.clock import wait_until
 
 ENDINGS = {
     "max_runtime": ("timed_out", "max_runtime"),
@@ -54,8 +55,9 @@ def test_timers_survive_kill_9_and_end_the_work_as_of_a_moment_when_no_server_ra
         api.report("task", w.image(0))
         api.create("run", run={"approval": {"key": "pay", "timeout": seconds(length)}})
         start_jobs(api, length)
+        started_at = api.get("budget_usd").started_at
         server.kill()
-        time.sleep(length)
+        wait_until(started_at, length)
         restarted_at = time.time_ns()
         server.start()
 

@@ -3,14 +3,17 @@
 from runwatch._errors import CallError
 from runwatch.v1.worker_service_pb2 import OperationSpec, ReportRequest
 from runwatch_server import lifecycle
-from runwatch_server.digests import digest
-from runwatch_server.rpc.checks.reports import check_report
-from runwatch_server.rpc.checks.specs import check_spec
-from runwatch_server.selection import Key, Scope
-from runwatch_server.store import ledger, queries
-from runwatch_server.store.batch import Batch
-from runwatch_server.store.writes import claiming, creating, reporting
+from runwatch_server.common.digests import digest
+from runwatch_server.common.selection import AccountKey, Key, Scope
+from runwatch_server.rpc.validation.reports import check_report
+from runwatch_server.rpc.validation.specs import check_spec
+from runwatch_server.store.parts import balances
+from runwatch_server.store.reads import queries
+from runwatch_server.store.writes.claim import LeaseTerms
+from runwatch_server.store.writes.create import CreateOne, ValidatedSpec
+from runwatch_server.store.writes.report import ApplyReport, ValidatedReport
 from tests.lifecycle.work import BEGINNING
+from tests.store.transactions import follow
 
 SCOPE = Scope("w", "e")
 
@@ -22,14 +25,14 @@ def key(id):
 def creating_write(fields, lease=None):
     spec = OperationSpec(**fields)
     check_spec(spec, "spec")
-    order = creating.Order(spec, digest(spec), "spec")
-    return creating.Create(SCOPE, order, lease and claiming.Lease("worker", lease), "", None)
+    order = ValidatedSpec(spec, digest(spec), "spec")
+    return CreateOne(SCOPE, order, lease and LeaseTerms("worker", lease), "", None)
 
 
 def reporting_write(id, **fields):
     request = ReportRequest(**fields)
     check_report(request)
-    return reporting.Report(reporting.Checked(key(id), request, None), "")
+    return ApplyReport(ValidatedReport(key(id), request, None), "")
 
 
 class ClockedStore:
@@ -37,30 +40,42 @@ class ClockedStore:
 
     def __init__(self, database):
         self.now = BEGINNING
-        self._connection = database.engine.connect()
-        self._counter, _ = database.lock_counter(self._connection)
+        self.log = []
+        self._session = database.session(database.engine.connect())
+        self._counter = self._session.lock_counter().counter
 
     def run(self, write, *, after_outage=False):
         """Gives the answer or the refusal, and the events."""
-        counter = self._counter._replace(alive_at=0 if after_outage else self.now)
-        batch = Batch(self._connection, counter, self.now, write.request_ids)
+        if after_outage:
+            self._counter = self._counter._replace(outage_ended_at=self.now)
+        tx = follow(self._session, self._counter._replace(alive_at=self.now), write)
         try:
-            answer = write.run(batch)
+            answer = write.run(tx)
         except CallError as refusal:
             answer = refusal
-        commit = batch.flush()
-        self._counter = counter._replace(
-            revision=commit.head, outage_ended_at=batch.outage_ended_at
+        commit = tx.flush()
+        self._counter = self._counter._replace(
+            revision=commit.head.revision,
+            compacted=commit.head.floor,
+            webhooks=tx.outbox.version,
+            outbox=tx.outbox.number,
         )
+        self.log += commit.events
         return answer, [logged.event for logged in commit.events]
 
+    @property
+    def floor(self):
+        return self._counter.compacted
+
+    def read(self, query, *arguments):
+        return query(self._session, *arguments)
+
     def get(self, id):
-        _, record, _ = queries.read_operation(self._connection, key(id))
+        record, _ = queries.read_operation(self._session, key(id))
         return lifecycle.view(record, self.now)
 
-    def balance(self):
-        return ledger.read_balance(self._connection, SCOPE).to_message()
+    def balance(self, account=""):
+        return balances.read_balance(self._session, AccountKey(*SCOPE, account)).to_message()
 
     def close(self):
-        self._connection.rollback()
-        self._connection.close()
+        self._session.close()

@@ -48,7 +48,8 @@ class Model:
         order = spec.get("generation", {})
         self.price = Fraction(order.get("points_per_image", 0))
         self.image_count = order.get("image_count", 0)
-        self.metered = metered
+        self.metered, self.account = metered, spec.get("account", "")
+        self.refunded_later = self.adjustment = 0
         self.points_by_index = {}
         self.machines = []
         self.spend = {}
@@ -70,12 +71,16 @@ class Model:
         pending = 0 if self.ending else self.image_count - len(self.points_by_index)
         return sum(self.points_by_index.values()) + pending * self.price
 
+    def kept_points(self):
+        return self.net_points() - self.refunded_later
+
     def accept(self, update, now):
         ((name, content),) = update.items()
         at = min(now, content["at"].ToMicroseconds()) if "at" in content else now
         if name == "spend":
             key = self.attempt, content["key"]
-            self.spend[key] = max(self.spend.get(key, 0), Fraction(content["cost_usd"]))
+            so_far = self.spend.get(key, 0) + Fraction(content.get("add_usd", 0))
+            self.spend[key] = max(so_far, Fraction(content.get("cost_usd", 0)))
         elif name == "machine_up":
             self.stop_machine(at)
             at = max([at, *(machine.down for machine in self.machines)])

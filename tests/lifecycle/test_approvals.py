@@ -88,3 +88,16 @@ def test_only_a_run_that_asked_can_be_decided():
         Work("job").approve()
     with pytest.raises(WrongState, match="awaits none"):
         Work().approve()
+
+
+def test_a_rejected_optional_approval_resumes_the_run_with_the_decision():
+    work = Work().claim().report(w.ask(optional=True)).reject()
+    (approval,) = work.op.run.approvals
+    assert (work.state, approval.optional, approval.decision) == ("running", True, 2)
+    assert changes_nothing(work, lambda: work.report(w.ask(optional=True)))
+    assert work.report(w.SUCCEED).state == "succeeded"
+
+
+def test_a_rejected_optional_approval_queues_a_run_whose_worker_has_gone():
+    work = Work().claim(lease=5).report(w.ask(optional=True)).wait(5).reject()
+    assert (work.state, work.op.attempt) == ("queued", 1)

@@ -1,7 +1,7 @@
 import pytest
 
-from runwatch_server import money
-from runwatch_server.times import SECOND
+from runwatch import _money as money
+from runwatch_server.common.times import SECOND
 from tests.lifecycle import work as w
 from tests.lifecycle.work import Work, changes_nothing, moment, second_of
 

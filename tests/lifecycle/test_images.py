@@ -137,7 +137,7 @@ def test_an_isolate_task_has_a_reference_that_follows_its_link():
 )
 def test_an_image_that_differs_from_the_contract_is_accepted_with_a_notice(made, differs):
     contract = {"mime_type": "image/png", "width": 64, "height": 32}
-    work = Work("generation", {"output_contract": contract}).report(image(0, **made))
+    work = Work("generation", {"output_contract": contract}).report(image(0, url="u", **made))
     assert (work.state, bool(work.op.generation.notice)) == ("succeeded", differs)
 
 

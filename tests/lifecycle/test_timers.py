@@ -99,3 +99,20 @@ def test_an_outage_extends_nothing_that_began_after_it_and_no_limit_of_the_polic
     assert cancelled.wait(9).op.ended_at == moment(101)
     limited = Work(max_runtime=50).claim(lease=10).outage(100).op
     assert (limited.failure.code, limited.ended_at) == ("max_runtime", moment(50))
+
+
+def test_a_claim_that_was_never_confirmed_uses_no_attempt():
+    work = Work().claim(lease=5, confirm=True).wait(5)
+    assert (work.state, work.op.attempt) == ("queued", 1)
+
+
+def test_a_confirmed_claim_that_runs_out_uses_its_attempt():
+    work = Work().claim(lease=5, confirm=True).heartbeat().wait(5)
+    assert (work.state, work.op.failure.code) == ("failed", "worker_lost")
+
+
+def test_work_whose_claims_are_never_confirmed_still_runs_out_of_attempts():
+    work = Work(max_attempts=2, retry_delay=0)
+    while work.state == "queued":
+        work.claim(lease=5, confirm=True).wait(5)
+    assert (work.op.failure.code, len(work.tokens)) == ("worker_lost", 8)

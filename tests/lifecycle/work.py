@@ -9,10 +9,10 @@ from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.run_pb2 import DECISION_APPROVED, DECISION_REJECTED
 from runwatch.v1.worker_service_pb2 import OperationSpec, ReportRequest
 from runwatch_server import lifecycle
-from runwatch_server.rpc.checks.reports import check_report
-from runwatch_server.rpc.checks.specs import check_spec
-from runwatch_server.times import SECOND, micros
-from runwatch_server.words import state_name
+from runwatch_server.common.formatting import state_name
+from runwatch_server.common.times import SECOND, micros
+from runwatch_server.rpc.validation.reports import check_report
+from runwatch_server.rpc.validation.specs import check_spec
 
 BEGINNING = 1_800_000_000 * SECOND
 
@@ -78,7 +78,7 @@ class Work:
         spec = OperationSpec(id="op", policy=policy, **{kind: detail or {}})
         check_spec(spec, "spec")
         self.now = BEGINNING
-        self.outage_ended_at = 0
+        self.outage_ended_at, self.stall = 0, (0, 0)
         self.token = ""
         self.tokens = []
         scope = pb.Scope(workspace="w", environment="e")
@@ -100,16 +100,16 @@ class Work:
     def wait(self, seconds):
         self.now += round(seconds * SECOND)
         while (due := lifecycle.next_deadline(self.record)) is not None and due <= self.now:
-            self._apply(lifecycle.Timer(self.outage_ended_at))
+            self._apply(lifecycle.Timer(self.outage_ended_at, self.stall))
         return self
 
     def outage(self, seconds):
         self.outage_ended_at = self.now + round(seconds * SECOND)
         return self.wait(seconds)
 
-    def claim(self, lease=3600, worker="worker"):
+    def claim(self, lease=3600, worker="worker", confirm=False):
         token = f"claim-{len(self.tokens)}"
-        self.apply(lifecycle.Claim(token, worker, round(lease * SECOND)))
+        self.apply(lifecycle.TakeClaim(token, worker, round(lease * SECOND), confirm))
         self.token = token
         self.tokens.append(token)
         return self

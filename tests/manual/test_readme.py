@@ -1,10 +1,10 @@
 import os
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from tests.support import processes
 from tests.support.docs import blocks
 from tests.support.servers import clean_environment
 
@@ -18,7 +18,9 @@ def test_the_examples_do_what_they_say(start_server, program):
     )
 
     def output_of(*command):
-        return subprocess.check_output(command, env=environment, text=True, timeout=60)
+        finished = processes.run(command, env=environment)
+        assert finished.returncode == 0, finished.stderr
+        return finished.stdout
 
     (python,), (_make, shell) = blocks("README.md", "python"), blocks("README.md", "sh")
     assert python.endswith(f"# {output_of(sys.executable, '-c', python)}")

@@ -4,17 +4,13 @@ import pytest
 
 from tests.support.api import Api
 from tests.support.postgres import PgBouncer, Postgres
-from tests.support.servers import Server
+from tests.support.servers import Server, serving
 
 
 @pytest.fixture(scope="session")
 def second_server(postgres_server, tmp_path_factory):
-    server = Server(postgres_server.db, tmp_path_factory.mktemp("replica"))
-    try:
-        yield server.start()
-    finally:
-        server.kill()
-    assert "Traceback" not in server.log, server.log
+    with serving(Server(postgres_server.db, tmp_path_factory.mktemp("replica"))) as server:
+        yield server
 
 
 @pytest.fixture

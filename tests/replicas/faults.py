@@ -1,7 +1,7 @@
 """Ways to catch a server inside a transaction, and to see what came of it."""
 
 import contextlib
-import sys
+from functools import partial
 
 import psycopg
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
@@ -37,6 +37,14 @@ def listeners(db):
     return sessions(db, "query = 'LISTEN runwatch'")
 
 
+def wait_for_polls(db):
+    """Returns once the servers have read the head of the log twice more."""
+    head_read = "state = 'idle' AND query LIKE 'SELECT%FROM counter%'"
+    for _ in range(2):
+        [(now,)] = sql(db, "SELECT now()")
+        eventually(partial(sessions, db, f"{head_read} AND query_start > '{now}'"))
+
+
 def end_session(db, pid):
     sql(db, "SELECT pg_terminate_backend(%s)", pid)
 
@@ -63,10 +71,3 @@ def take(stream, count):
     while len(events) < count:
         events += next(stream).events
     return [(event.revision, event.operation.id) for event in events]
-
-
-def changed_server(module, statement):
-    """A command for `start_server` that first changes something in a module of the server."""
-    package, _, name = f"runwatch_server.{module}".rpartition(".")
-    script = f"from {package} import {name}; {statement}; from runwatch.cli import main; main()"
-    return (sys.executable, "-c", script)

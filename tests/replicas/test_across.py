@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
+from itertools import accumulate
 
 import pytest
 
@@ -174,3 +175,32 @@ def test_final_cancel_success_failure_and_a_timer_race_to_one_ending_and_one_set
     balance = b.GetBalance().balance
     assert charged == Decimal(balance.net_charged_points) == 2 * states[pb.STATE_SUCCEEDED]
     assert Decimal(balance.remaining_points) == 2 * count - charged
+
+
+def test_output_appended_on_one_replica_reaches_a_follower_on_another(a, b):
+    a.create("chatty")
+    with b.ReadOutput(id="chatty", follow=True) as stream:
+        assert next(stream).position == 0
+        a.Append(id="chatty", chunks=[{"text": "hello"}])
+        assert next(stream).chunks[0].text == "hello"
+        a.Cancel(id="chatty")
+        assert [response.done for response in stream] == [True]
+
+
+def test_two_replicas_never_pass_a_groups_limit_and_wake_each_others_claims(a, b):
+    a.SetGroup(group_id="g", limits={"max_parallel": 3})
+    a.BatchCreate(specs=[{"group_id": "g"}] * 40)
+    start = a.List().revision
+
+    def work(api):
+        for _ in range(5):
+            claim = api.Claim(wait_seconds=50)
+            (b if api is a else a).report(
+                claim.operation.id, {"succeed": {}}, claim_token=claim.claim_token
+            )
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, [a, b] * 4))
+    with b.Watch(after_revision=start, until_done=True) as stream:
+        steps = [-1 if event.operation.done else 1 for page in stream for event in page.events]
+    assert (len(steps), max(accumulate(steps))) == (80, 3)

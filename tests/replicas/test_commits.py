@@ -1,19 +1,41 @@
 """A commit that is held back, rolled back or frozen skips nothing and stalls no one for long."""
 
-import time
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 
-from runwatch._errors import StoreUnavailable
+from runwatch._errors import SetupError, StoreUnavailable
 from runwatch_server import admin
-from runwatch_server.problems import SetupError
 from runwatch_server.store import postgres as postgres_store
-from tests.replicas.faults import end_session, health, pausing, sessions, synced_watch, take
+from runwatch_server.store import postgres_session
+from runwatch_server.store.connect import connect as open_database
+from tests.replicas.faults import (
+    end_session,
+    health,
+    pausing,
+    sessions,
+    synced_watch,
+    take,
+    wait_for_polls,
+)
 from tests.support.postgres import sql
-from tests.support.servers import eventually
+from tests.support.servers import changed_server, eventually
 
 pytestmark = pytest.mark.slow
+
+# It stops itself, inside the transaction, the first time that it creates "held".
+FREEZING = changed_server(
+    "lifecycle",
+    "import os, signal; real, ids = lifecycle.create, {'held'}; "
+    "lifecycle.create = lambda spec, *rest, **options: ("
+    "spec.id in ids and (ids.clear(), os.kill(os.getpid(), signal.SIGSTOP)), "
+    "real(spec, *rest, **options))[1]",
+)
+
+
+def is_frozen(server):
+    return psutil.Process(server.process.pid).status() == psutil.STATUS_STOPPED
 
 
 @pytest.mark.parametrize("fate", ["committed", "rolled back"])
@@ -29,7 +51,7 @@ def test_a_later_write_waits_for_one_that_is_held_back(postgres, start_replicas,
             session = paused()
             later = pool.submit(b.create, "later")
             eventually(lambda: sessions(db, "wait_event = 'transactionid'"))
-            time.sleep(0.7)
+            wait_for_polls(db)
             assert (a.list(), b.list(), later.done()) == ([], [], False)
             if fate == "rolled back":
                 end_session(db, session)
@@ -41,17 +63,15 @@ def test_a_later_write_waits_for_one_that_is_held_back(postgres, start_replicas,
 
 
 def test_a_replica_frozen_in_mid_transaction_is_cut_off_and_recovers(
-    postgres, start_replicas, connect
+    postgres, start_server, connect
 ):
     db = postgres.create_database()
-    frozen, other = start_replicas(db)
+    frozen, other = start_server(db=db, command=FREEZING), start_server(db=db)
     a, b = connect(frozen), connect(other)
     claim = b.Create(spec={"id": "work"}, lease={"duration": {"seconds": 4}})
     with ThreadPoolExecutor() as pool, synced_watch(b) as on_b:
-        with pausing(db, "held") as paused:
-            held = pool.submit(a.Create, spec={"id": "held"}, request_id="r")
-            paused()
-            frozen.freeze()
+        held = pool.submit(a.Create, spec={"id": "held"}, request_id="r")
+        eventually(lambda: is_frozen(frozen))
         try:
             b.create("later")
             # No one could take its heartbeats, so the lease has not run out.
@@ -71,13 +91,11 @@ def test_a_replica_frozen_in_mid_transaction_is_cut_off_and_recovers(
 def test_the_only_server_frozen_in_mid_transaction_blocks_no_successor_and_no_command(
     postgres, start_server, connect, monkeypatch
 ):
-    monkeypatch.setattr(postgres_store, "_FROZEN_SECONDS", 1)
-    frozen = start_server(db=postgres.create_database())
+    monkeypatch.setattr(postgres_session, "_FROZEN_SECONDS", 1)
+    frozen = start_server(db=postgres.create_database(), command=FREEZING)
     with ThreadPoolExecutor() as pool:
-        with pausing(frozen.db, "held") as paused:
-            pool.submit(connect(frozen).create, "held")
-            paused()
-            frozen.freeze()
+        pool.submit(connect(frozen).create, "held")
+        eventually(lambda: is_frozen(frozen))
         try:
             command = pool.submit(admin.rotate_receipt_key, frozen.db)
             api = connect(start_server(db=frozen.db))
@@ -88,7 +106,7 @@ def test_the_only_server_frozen_in_mid_transaction_blocks_no_successor_and_no_co
 
 
 def test_a_commit_that_waits_for_a_standby_is_not_taken_for_frozen(spare_postgres, monkeypatch):
-    monkeypatch.setattr(postgres_store, "_FROZEN_SECONDS", 0)
+    monkeypatch.setattr(postgres_session, "_FROZEN_SECONDS", 0)
     monkeypatch.setattr(postgres_store, "_SILENT_SECONDS", 2)
     db = spare_postgres.create_database()
     admin.create_token(db, "first", [], [], [])
@@ -113,3 +131,21 @@ def test_a_commit_that_waits_for_a_standby_is_not_taken_for_frozen(spare_postgre
         finally:
             wait_for_standby("")
     assert sql(db, "SELECT log_id FROM counter") == [(commits[-1].result(),)]
+
+
+def test_a_replica_that_is_only_busy_is_not_taken_for_frozen(postgres, monkeypatch):
+    monkeypatch.setattr(postgres_session, "_FROZEN_SECONDS", 0.6)
+    db = postgres.create_database()
+    admin.create_token(db, "first", [], [], [])
+    with (
+        open_database(db, create=False) as database,
+        database.for_operator() as connection,
+        ThreadPoolExecutor() as pool,
+    ):
+        busy = database.session(connection)
+        busy.lock_counter()
+        waiting = pool.submit(admin.mark_restored, db)
+        for statement in ["SELECT pg_sleep(1.7)", *["SELECT pg_sleep(0.01)"] * 100]:
+            assert busy.send(statement).rows
+        busy.commit()
+        assert waiting.result()

@@ -1,6 +1,5 @@
 """The database, or the way to it, fails under running servers."""
 
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -9,7 +8,6 @@ from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from runwatch._errors import StoreUnavailable
 from tests.replicas.faults import (
-    changed_server,
     end_session,
     health,
     listeners,
@@ -17,8 +15,9 @@ from tests.replicas.faults import (
     synced_watch,
     take,
 )
+from tests.support.clock import wait_for_an_outage
 from tests.support.proxy import Proxy
-from tests.support.servers import eventually
+from tests.support.servers import changed_server, eventually
 
 pytestmark = pytest.mark.slow
 
@@ -44,7 +43,7 @@ def test_while_the_database_is_away_calls_are_refused_and_health_says_so(
                 assert "127.0.0.1" not in refused.value.message
             eventually(lambda: health(b) == "NOT_SERVING")
             assert servers[1].stop() == 0
-            time.sleep(3)
+            wait_for_an_outage()
         finally:
             spare_postgres.start()
     assert next(statuses).status == HealthCheckResponse.SERVING
@@ -94,7 +93,7 @@ def test_events_arrive_while_the_listener_is_cut_and_it_comes_back(a, b, postgre
 
 
 def test_notifications_alone_carry_events_between_replicas(postgres, start_server, connect):
-    unpolled = changed_server("monitor", "monitor._PERIOD_SECONDS = 3600")
+    unpolled = changed_server("background.monitor", "monitor._PERIOD_SECONDS = 3600")
     db = postgres.create_database()
     writer = start_server(db=db, wait=False)
     reader = start_server(db=db, command=unpolled)

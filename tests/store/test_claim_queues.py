@@ -2,12 +2,14 @@
 
 import pytest
 
-from runwatch.v1.operation_pb2 import KIND_GENERATION, KIND_JOB, STATE_QUEUED
-from runwatch.v1.worker_service_pb2 import OperationSpec, ReportRequest
-from runwatch_server.selection import Key, Scope, Selection
-from runwatch_server.store.batch import Batch
-from runwatch_server.store.writes import claiming, creating, reporting
-from runwatch_server.times import SECOND
+from runwatch.v1.operation_pb2 import KIND_GENERATION, KIND_JOB, STATE_QUEUED, GroupLimits
+from runwatch_server.common.selection import Scope, Selection, TallyKey
+from runwatch_server.common.times import SECOND
+from runwatch_server.store.reads.queue_search import QueueSearch
+from runwatch_server.store.writes.claim import ClaimNext, ClaimTerms, LeaseTerms
+from runwatch_server.store.writes.groups import SetLimits
+from runwatch_server.store.writes.maintenance import FireTimers
+from tests.store.transactions import begin, create_many, report, report_many, run, steps
 
 HOME = Scope("w", "e")
 BACKLOG = 500
@@ -15,67 +17,96 @@ LATER = 10**10
 NOT_RUNS = frozenset({KIND_JOB, KIND_GENERATION})
 
 
-@pytest.fixture
-def batch(database):
-    with database.engine.connect() as connection:
-        yield Batch(connection, *database.lock_counter(connection), [])
-        connection.rollback()
-
-
-def create(batch, id, name, due=0, scope=HOME, **spec):
-    order = creating.Order(OperationSpec(id=id, name=name, **spec), b"", "")
-    creating.Create(scope, order, None, "", None).run(batch)
+def create(session, id, name, due=0, scope=HOME, **spec):
+    create_many(session, scope, [{"id": id, "name": name, **spec}])
     if due:
-        request = ReportRequest(updates=[{"requeue": {"next_attempt_at": {"seconds": due}}}])
-        reporting.Report(reporting.Checked(Key(*scope, id), request, None), "").run(batch)
+        report_many(
+            session, [report(scope, id, {"requeue": {"next_attempt_at": {"seconds": due}}})]
+        )
 
 
-def claim(batch, *names, **filter):
-    selection = Selection(
-        *map(frozenset, HOME),
-        names=frozenset(names) or None,
-        states=frozenset({STATE_QUEUED}),
-        **filter,
-    )
-    response, due = claiming.Claim(selection, claiming.Lease("", SECOND), "", None).run(batch)
-    return response.operation.id or due
+def selecting(*names, **filter):
+    queued = frozenset({STATE_QUEUED})
+    return Selection(*map(frozenset, HOME), names=frozenset(names) or None, states=queued, **filter)
 
 
-def test_the_earliest_of_any_name_is_taken_and_then_the_next_due_time_is_told(batch):
-    create(batch, "elsewhere", "a", scope=Scope("x", "e"))
-    create(batch, "last", "a", due=LATER + 1)
-    create(batch, "next", "b", due=LATER)
+def claiming(selection, candidates=()):
+    return ClaimNext(ClaimTerms(selection, LeaseTerms("", 2 * LATER * SECOND)), candidates)
+
+
+def claim(session, *names, **filter):
+    claimed = run(session, claiming(selecting(*names, **filter)))
+    assert claimed.claims or claimed.conclusive
+    return next((one.operation.id for one in claimed.claims), None)
+
+
+def test_the_earliest_of_any_name_is_taken_and_then_the_next_due_time_is_told(session):
+    create(session, "elsewhere", "a", scope=Scope("x", "e"))
+    create(session, "last", "a", due=LATER + 1)
+    create(session, "next", "b", due=LATER)
     for id in ("c1", "b1", "a1", "a2", "b2"):
-        create(batch, id, id[0])
-    taken = [claim(batch, "a", "b", "none") for _ in range(5)]
-    assert taken == ["b1", "a1", "a2", "b2", LATER * SECOND]
-    assert claim(batch, "none", "neither") is None
+        create(session, id, id[0])
+    taken = [claim(session, "a", "b", "none") for _ in range(5)]
+    assert taken == ["b1", "a1", "a2", "b2", None]
+    assert run(session, FireTimers()) == LATER * SECOND
+    assert claim(session, "none", "neither") is None
 
 
-def test_the_earliest_of_any_kind_is_taken(batch):
+def test_the_earliest_of_any_kind_is_taken(session):
     for id, kind in (("r", "run"), ("g", "generation"), ("j", "job"), ("h", "generation")):
-        create(batch, id, "", **{kind: {}})
-    assert [claim(batch, kinds=NOT_RUNS) for _ in range(4)] == ["g", "j", "h", None]
+        create(session, id, "", **{kind: {}})
+    assert [claim(session, kinds=NOT_RUNS) for _ in range(4)] == ["g", "j", "h", None]
 
 
-def test_the_rest_of_the_filter_holds_in_each_queue(batch):
-    create(batch, "a1", "a")
-    create(batch, "b1", "b", tags={"gpu": "no"}, due=LATER)
-    create(batch, "a2", "a", tags={"gpu": "yes"})
+def test_the_rest_of_the_filter_holds_in_each_queue(session):
+    create(session, "a1", "a")
+    create(session, "b1", "b", tags={"gpu": "no"}, due=LATER)
+    create(session, "a2", "a", tags={"gpu": "yes"})
     tags = frozenset({("gpu", "yes")})
-    assert [claim(batch, "a", "b", tags=tags) for _ in range(2)] == ["a2", None]
+    assert [claim(session, "a", "b", tags=tags) for _ in range(2)] == ["a2", None]
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("names", "kinds"),
     [(("a", "b"), None), (("a", "busy"), None), ((), frozenset({KIND_JOB})), ((), NOT_RUNS)],
 )
-def test_a_backlog_costs_a_claim_no_steps(batch, names, kinds):
-    for number in range(BACKLOG):
-        create(batch, f"op{number}", "busy")
-    batch.flush()
-    steps = []
-    batch.connection.connection.set_progress_handler(lambda: steps.append(1), 1)
-    claim(batch, *names, kinds=kinds)
-    assert len(steps) < BACKLOG
+def test_a_backlog_costs_a_claim_no_steps(session, names, kinds):
+    create_many(session, HOME, [{"id": f"op{n}", "name": "busy"} for n in range(BACKLOG)])
+    assert steps(session, claiming(selecting(*names, kinds=kinds)).run) < BACKLOG
+
+
+def test_what_the_writer_does_not_see_at_a_glance_is_found_by_a_search(session):
+    create_many(session, HOME, [{"id": f"op{n}"} for n in range(40)])
+    for id in ("first", "second"):
+        create(session, id, "", tags={"gpu": "yes"})
+    selection = selecting(tags=frozenset({("gpu", "yes")}))
+    assert not run(session, claiming(selection)).conclusive
+    search = QueueSearch(selection, 0)
+    assert search.step(session)
+    taken = [run(session, claiming(selection, search.seqs)) for _ in range(3)]
+    assert [[c.operation.id for c in one.claims] for one in taken] == [["first"], ["second"], []]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("names", [(), ("busy",), ("free",)])
+@pytest.mark.parametrize("blocked_by", ["a group", "a lock", "a group each"])
+def test_blocked_work_costs_a_claim_no_steps(session, names, blocked_by):
+    count = 3 * BACKLOG
+    groups = {"a group": ["g"], "a lock": [], "a group each": [f"g{n}" for n in range(count)]}
+    tx = begin(session)
+    for group in groups[blocked_by]:
+        assert SetLimits(TallyKey(group, *HOME), GroupLimits(max_parallel=0), ()).run(tx)
+    tx.flush()
+    session.commit()
+    create(session, "holder", "", locks=["disk"])
+    assert claim(session) == "holder"
+    specs = [{"group_id": group} for group in groups[blocked_by]] or [{"locks": ["disk"]}]
+    create_many(
+        session,
+        HOME,
+        [{"id": f"op{n}", "name": "busy", **specs[n % len(specs)]} for n in range(count)],
+    )
+    create(session, "behind", "free", locks=["other"])
+    assert steps(session, claiming(selecting(*names)).run) < count
+    assert claim(session, *names) == (None if names == ("busy",) else "behind")

@@ -1,24 +1,36 @@
 """What a commit takes on is bounded, however small the requests that ask for it."""
 
 import asyncio
+import gc
 import threading
+import weakref
+from dataclasses import replace
 
 import pytest
 
 from runwatch._errors import NotFound, Overloaded
 from runwatch.v1.event_pb2 import CAUSE_CANCEL, CAUSE_TIMER
+from runwatch.v1.operation_pb2 import STATE_QUEUED
 from runwatch.v1.worker_service_pb2 import OperationSpec, ReportRequest
 from runwatch_server import lifecycle
-from runwatch_server.limits import MIB
-from runwatch_server.selection import Key, Scope, Selection
-from runwatch_server.store.repeats import RequestId
+from runwatch_server.common.bounds import MIB
+from runwatch_server.common.selection import Key, Scope, Selection, TallyKey
+from runwatch_server.store.parts import operations
+from runwatch_server.store.parts.idempotency import RequestId
+from runwatch_server.store.turns import current_workspace
 from runwatch_server.store.writer import Write, Writer
-from runwatch_server.store.writes import creating, reporting, steering, upkeep
+from runwatch_server.store.writes.claim import ClaimNext, ClaimTerms, LeaseTerms
+from runwatch_server.store.writes.control import ApplyCommand
+from runwatch_server.store.writes.create import CreateMany, CreateOne, ValidatedSpec
+from runwatch_server.store.writes.groups import CancelChunk
+from runwatch_server.store.writes.heartbeat import RenewLeases
+from runwatch_server.store.writes.maintenance import FireTimers, ForgetOperations
+from runwatch_server.store.writes.report import ApplyReport, ApplyReports, ValidatedReport
 
 pytestmark = pytest.mark.slow
 
 HOME = Scope("w", "e")
-GROUP = Selection.of_group(HOME, "g")
+GROUP = TallyKey("g", *HOME)
 LARGE = {"run": {"approval": {"key": "k", "prompt": "x" * 900_000}}}
 COUNT = 16
 
@@ -27,8 +39,8 @@ class Step(Write):
     def __init__(self, step):
         self._step = step
 
-    def run(self, batch):
-        return self._step(batch)
+    def run(self, tx):
+        return self._step(tx)
 
 
 class Bench:
@@ -41,14 +53,14 @@ class Bench:
 
     async def create(self, count, **spec):
         specs = [OperationSpec(id=f"op{n}", group_id="g", **spec) for n in range(count)]
-        orders = [creating.Order(spec, b"", "") for spec in specs]
-        await self.submit(creating.BatchCreate(HOME, orders, "", None))
+        orders = [ValidatedSpec(spec, b"", "") for spec in specs]
+        await self.submit(CreateMany(HOME, orders, "", None))
         self.commits.clear()
 
     async def together(self, writes):
         """Submits them while the writer is held up."""
         held, queued = threading.Event(), threading.Event()
-        holding = self.submit(Step(lambda batch: (held.set(), queued.wait(60))))
+        holding = self.submit(Step(lambda tx: (held.set(), queued.wait(60))))
         await asyncio.to_thread(held.wait, 60)
         futures = []
         for write in writes:
@@ -75,16 +87,16 @@ async def bench(database, request):
 
 def progress(id, current, request_id=None):
     request = ReportRequest(updates=[{"progress": {"current": current}}])
-    return reporting.Checked(Key(*HOME, id), request, request_id)
+    return ValidatedReport(Key(*HOME, id), request, request_id)
 
 
 @pytest.mark.parametrize("operations", [1, COUNT])
 async def test_reports_on_large_operations_keep_their_order_over_several_commits(bench, operations):
     await bench.create(operations, **LARGE)
     answers = await bench.together(
-        reporting.Report(progress(f"op{n % operations}", n + 1), "") for n in range(COUNT)
+        ApplyReport(progress(f"op{n % operations}", n + 1), "") for n in range(COUNT)
     )
-    assert [(answer.progress.current, answer.revision) for answer in answers] == [
+    assert [(one.operation.progress.current, one.operation.revision) for one in answers] == [
         (n + 1, operations + n + 1) for n in range(COUNT)
     ]
     assert len(bench.causes()) == COUNT
@@ -94,23 +106,23 @@ async def test_a_group_of_large_operations_is_cancelled_over_several_commits(ben
     await bench.create(COUNT, **LARGE)
     position = 0
     while position is not None:
-        chunk = steering.CancelChunk(GROUP, position, COUNT, lifecycle.Cancel())
+        chunk = CancelChunk(GROUP, position, COUNT, lifecycle.Cancel())
         position = await bench.submit(chunk)
     assert bench.causes() == [CAUSE_CANCEL] * COUNT
 
 
 async def test_the_timers_of_large_operations_fire_over_several_commits(bench):
     await bench.create(COUNT, policy={"timeout": {"nanos": 1000}}, **LARGE)
-    while await bench.submit(upkeep.FireTimers()):
+    while await bench.submit(FireTimers()) == 0:
         pass
     assert bench.causes() == [CAUSE_TIMER] * COUNT
 
 
 async def test_a_large_operation_that_is_forgotten_is_gone_for_the_rest_of_the_commit(bench):
     await bench.create(1, **LARGE)
-    cancel = steering.Steer(Key(*HOME, "op0"), lifecycle.Cancel())
+    cancel = ApplyCommand(Key(*HOME, "op0"), lifecycle.Cancel())
     await bench.submit(cancel)
-    forgot, answer = await bench.together([upkeep.ForgetOperations(0), cancel])
+    forgot, answer = await bench.together([ForgetOperations(0), cancel])
     assert forgot is True
     assert isinstance(answer, NotFound)
 
@@ -120,10 +132,10 @@ async def test_a_call_that_has_changed_something_is_not_shed(bench):
     await bench.create(2)
     _, new, group, reports = await bench.together(
         [
-            Step(lambda batch: None),
-            steering.CancelChunk(GROUP, 0, 2, lifecycle.Cancel()),
-            steering.CancelChunk(GROUP, 1, 2, lifecycle.Cancel()),
-            reporting.BatchReport([progress("op0", 1)], "", begun=True),
+            Step(lambda tx: None),
+            CancelChunk(GROUP, 0, 2, lifecycle.Cancel()),
+            CancelChunk(GROUP, 1, 2, lifecycle.Cancel()),
+            ApplyReports([progress("op0", 1)], "", begun=True),
         ]
     )
     assert isinstance(new, Overloaded)
@@ -135,7 +147,69 @@ async def test_the_rests_of_many_batches_do_not_outgrow_a_statements_parameters(
     """PostgreSQL takes 65,535, and a commit looks all its request ids up at once."""
     await bench.create(1)
     reports = [progress("op0", 1, RequestId(b"%d" % n, b"")) for n in range(999)]
-    await bench.submit(reporting.BatchReport(reports, "", begun=False))
+    await bench.submit(ApplyReports(reports, "", begun=False))
     rest = [report._replace(request_id=reports[0].request_id) for report in reports]
-    answers = await bench.together([reporting.BatchReport(rest, "", begun=True)] * 66)
+    answers = await bench.together([ApplyReports(rest, "", begun=True)] * 66)
     assert [len(answer.outcomes) for answer in answers] == [999] * 66
+
+
+async def test_a_heartbeat_neither_reads_nor_rewrites_the_records(bench, monkeypatch):
+    tokens = []
+    for number in range(COUNT):
+        spec = OperationSpec(
+            id=f"op{number}",
+            generation={"lineage": {"parent_id": "x" * 900_000}, "points_per_image": "0"},
+        )
+        lease = LeaseTerms("", 3600 * 10**6)
+        created = await bench.submit(
+            CreateOne(HOME, ValidatedSpec(spec, b"d", ""), lease, "", None)
+        )
+        assert created.claim_token
+        tokens.append((created.claim_token, Key(*HOME, spec.id)))
+    monkeypatch.setattr(operations, "parse_record", None)
+    assert not (await bench.submit(RenewLeases(tokens))).lost_tokens
+    monkeypatch.undo()
+    shown = await bench.submit(Step(lambda tx: tx.view(tx.get(tokens[-1][1]))))
+    assert shown.holder.last_heard_at.ToNanoseconds() > created.operation.created_at.ToNanoseconds()
+
+
+async def test_a_claim_does_not_end_all_the_queued_work_whose_time_ran_out(bench):
+    await bench.create(1000, policy={"timeout": {"nanos": 1000}})
+    queued = replace(Selection.of_group(HOME, "g"), states=frozenset({STATE_QUEUED}))
+    claimed = await bench.submit(ClaimNext(ClaimTerms(queued, LeaseTerms("", 1))))
+    assert not claimed.conclusive
+    assert len(bench.causes()) < 100
+
+
+async def test_a_transaction_is_freed_without_the_garbage_collector(bench):
+    await bench.create(1)
+    seen = []
+
+    def crash(tx):
+        seen.append(weakref.ref(tx))
+        tx.get(Key(*HOME, "op0"))
+        tx.session.send("SELECT * FROM missing").rows  # noqa: B018
+
+    gc.disable()
+    try:
+        await bench.together([Step(lambda tx: seen.append(weakref.ref(tx))), Step(crash)])
+        await bench.submit(Step(lambda tx: None))
+        assert [alive() for alive in seen] == [None] * len(seen)
+    finally:
+        gc.enable()
+
+
+@pytest.mark.parametrize("bench", [(4000,)], indirect=True)
+async def test_a_quiet_workspace_is_neither_shed_nor_kept_behind_a_busy_one(bench):
+    order = []
+
+    def writes():
+        for workspace in ["busy"] * 6 + ["quiet"]:
+            current_workspace.set(workspace)
+            step = Step(lambda tx, workspace=workspace: order.append(workspace))
+            step.keys = [Key(*HOME, "none")] * 1000
+            yield step
+
+    answers = await bench.together(writes())
+    assert [isinstance(answer, Overloaded) for answer in answers[3:]] == [False, True, True, False]
+    assert order == ["busy", "quiet", "busy", "busy", "busy"]

@@ -2,12 +2,12 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import inspect
 
-from runwatch_server.store import log, opening
+from runwatch_server.store import connect
 from runwatch_server.store.tables import metadata
 
 
 def test_the_migrations_make_the_declared_schema(database):
-    options = {"version_table": opening.VERSION_TABLE}
+    options = {"version_table": connect.VERSION_TABLE}
     with database.engine.connect() as connection:
         context = MigrationContext.configure(connection, opts=options)
         assert compare_metadata(context, metadata) == []
@@ -30,16 +30,15 @@ def test_the_migrations_make_the_declared_partial_indexes(database):
 
 def test_migrating_again_changes_nothing(database):
     with database.engine.connect() as connection:
-        before = log.read_head(connection)
-        opening.migrate(database)
-        assert log.read_head(connection) == before
+        before = database.session(connection).read_head()
+        connect.migrate(database)
+        assert database.session(connection).read_head() == before
 
 
 def test_every_connection_syncs_its_commits_to_disk(database):
     with database.engine.connect() as connection:
         if database.shared:
             connection.exec_driver_sql("SET synchronous_commit = off")
-        database.lock_counter(connection)
+        database.session(connection).lock_counter()
         asked = "SHOW synchronous_commit" if database.shared else "PRAGMA synchronous"
         assert connection.exec_driver_sql(asked).scalar() == ("on" if database.shared else 2)
-        database.commit(connection)

@@ -1,24 +1,38 @@
-"""Everyday queries do no more work as history grows. Counted in SQLite's steps, not timed."""
+"""Queries do no more work as history and backlog grow. Work is counted, not timed."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
+from runwatch._states import UNFINISHED
 from runwatch.v1 import operation_pb2 as pb
-from runwatch.v1.worker_service_pb2 import OperationSpec
-from runwatch_server import lifecycle
-from runwatch_server.selection import UNFINISHED, Key, Scope, Selection
-from runwatch_server.store import opening, queries
-from runwatch_server.store.batch import Batch
-from runwatch_server.store.writes import claiming, creating, upkeep
+from runwatch_server.common.selection import Key, Scope, Selection
+from runwatch_server.common.times import micros
+from runwatch_server.store.reads import event_log, lanes, queries
+from runwatch_server.store.reads.queue_search import QueueSearch
+from runwatch_server.store.reads.search import AnyUnfinished, PageOfOperations, Search
+from runwatch_server.store.writes.claim import ClaimNext, ClaimTerms, LeaseTerms
+from runwatch_server.store.writes.heartbeat import RenewLeases
+from runwatch_server.store.writes.maintenance import (
+    FireTimers,
+    ForgetEvents,
+    ForgetOperations,
+    ForgetRequests,
+)
+from tests.store.transactions import create_many, report, report_many, steps
+
+pytestmark = pytest.mark.slow
 
 HISTORY = 3000
-HOME = Scope("w", "e")
+HOME, SMALL, BUSY = Scope("w", "e"), Scope("small", "e"), Scope("busy", "b")
+RED = frozenset({("team", "red")})
+QUEUED = frozenset({pb.STATE_QUEUED})
 SCOPES = {
     "one scope": Selection(frozenset("w"), frozenset("e")),
     "two scopes": Selection(frozenset("wx"), frozenset("e")),
     "any environment": Selection(frozenset("w")),
-    "every scope": Selection(),
+    "every workspace": Selection(environments=frozenset("e")),
 }
 ANY_STATE = {
     "anything": {},
@@ -26,16 +40,27 @@ ANY_STATE = {
     "name": {"names": frozenset({"old"})},
     "names": {"names": frozenset({"old", "other"})},
     "kind": {"kinds": frozenset({pb.KIND_RUN})},
-    "tag": {"tags": frozenset({("team", "red")})},
+    "tag": {"tags": RED},
     "group": {"group_id": "big"},
 }
 RARE = {
     "ids": ANY_STATE["ids"],
     "rare tag": {"tags": frozenset({("number", "7")})},
+    "a common and a rare tag": {"tags": RED | {("unit", "7")}},
     "rare group": {"group_id": "none"},
     "running": {"states": frozenset({pb.STATE_RUNNING})},
     "under way": {"states": frozenset({pb.STATE_RUNNING, pb.STATE_STARTING})},
+    "two final states": {"states": frozenset({pb.STATE_FAILED, pb.STATE_TIMED_OUT})},
     "unfinished": {"states": UNFINISHED},
+    "ended long ago": {"ended_before": 1},
+    "ended lately": {"ended_after": 2**61},
+}
+BEHIND_A_BACKLOG = {
+    "delayed": {"names": frozenset({"later"})},
+    "tag": {"tags": RED},
+    "name and tag": {"names": frozenset({"busy"}), "tags": RED},
+    "33 names": {"names": frozenset(map(str, range(33)))},
+    "across scopes": {"workspaces": None, "names": frozenset({"rare"})},
 }
 
 
@@ -44,62 +69,130 @@ def cases(**groups):
 
 
 @pytest.fixture(scope="module")
-def steps(tmp_path_factory):
-    """Counts the steps of `work(batch)` in a database that holds finished work alone."""
-    with opening.connect(str(tmp_path_factory.mktemp("cost") / "db"), create=True) as database:
-        opening.migrate(database)
-        with database.engine.connect() as connection:
-            batch = Batch(connection, *database.lock_counter(connection), [])
-            for number in range(HISTORY):
-                tags = {"team": "red", "number": str(number)}
-                spec = OperationSpec(id=f"op{number}", name="old", group_id="big", tags=tags)
-                creating.Create(HOME, creating.Order(spec, b"", ""), None, "", None).run(batch)
-                batch.apply(batch.get(Key(*HOME, spec.id)), lifecycle.Cancel("", "", ""))
-            batch.flush()
-            database.commit(connection)
+def session(lasting_session):
+    """Finished work at HOME, a backlog in BUSY, and in SMALL one operation that is older."""
+    session, numbers = lasting_session, range(HISTORY)
+    if session.dialect.name == "postgresql":
+        # The planner is left with statistics that say the tables are empty.
+        session.send("ANALYZE")
+        session.sync()
+    create_many(session, SMALL, [{"id": "mine", "tags": dict(RED)}])
+    tags = [{"team": "red", "number": str(n), "unit": str(n)} for n in numbers]
+    old = [{"id": f"op{n}", "name": "old", "group_id": "big", "tags": tags[n]} for n in numbers]
+    create_many(session, HOME, old)
+    report_many(session, [report(HOME, f"op{n}", {"cancelled": {}}) for n in numbers])
+    for name in ("later", "busy"):
+        create_many(session, BUSY, [{"id": f"{name}{n}", "name": name} for n in numbers])
+    delay = {"requeue": {"next_attempt_at": {"seconds": 10**10}}}
+    report_many(session, [report(BUSY, f"later{n}", delay) for n in numbers])
+    report_many(session, [report(SMALL, "mine", {"cancelled": {}})])
+    return session
 
-            def count(work):
-                taken = []
-                batch = Batch(connection, *database.lock_counter(connection), [])
-                connection.connection.set_progress_handler(lambda: taken.append(1), 1)
-                work(batch)
-                connection.connection.set_progress_handler(None, 1)
-                connection.rollback()
-                return len(taken)
 
-            yield count
+def finish(make):
+    """Runs a sliced read to its end."""
+
+    def work(tx):
+        sliced = make()
+        while not sliced.step(tx.session):
+            pass
+        return sliced
+
+    return work
+
+
+def listing(selection):
+    return finish(lambda: PageOfOperations(Search(selection, 2**60, descending=True), 10, int))
+
+
+def claiming(selection):
+    return ClaimNext(ClaimTerms(replace(selection, states=QUEUED), LeaseTerms("", 1))).run
 
 
 @pytest.mark.parametrize("scopes", cases(**SCOPES))
 @pytest.mark.parametrize("filter", cases(**ANY_STATE))
-def test_a_claim_and_a_wait_pass_over_no_finished_work(steps, scopes, filter):
+def test_a_claim_and_a_wait_pass_over_no_finished_work(session, scopes, filter):
     selection = replace(scopes, **filter)
-    queued = replace(selection, states=frozenset({pb.STATE_QUEUED}))
-    assert steps(claiming.Claim(queued, claiming.Lease("", 1), "", None).run) < HISTORY
-    assert steps(lambda batch: queries.read_unfinished(batch.connection, selection)) < HISTORY
+    assert steps(session, claiming(selection)) < HISTORY
+    assert steps(session, finish(lambda: AnyUnfinished(selection))) < HISTORY
+
+
+@pytest.mark.parametrize("filter", cases(**BEHIND_A_BACKLOG))
+def test_a_backlog_costs_the_writer_no_steps(session, filter):
+    selection = replace(Selection(frozenset({"busy"}), frozenset("b")), **filter)
+    assert steps(session, claiming(selection)) < HISTORY
+
+
+def test_a_search_of_the_queue_goes_in_slices(session):
+    search = QueueSearch(Selection(frozenset({"busy"}), frozenset("b"), tags=RED), 0)
+    assert [search.step(session) for _ in range(2)] == [False, True]
+    assert lanes.WIDEST < HISTORY
 
 
 @pytest.mark.parametrize("scopes", cases(**SCOPES))
 @pytest.mark.parametrize("filter", cases(**RARE))
-def test_a_list_finds_rare_work_by_an_index(steps, scopes, filter):
-    selection = replace(scopes, **filter)
-    assert steps(lambda batch: queries.read_list(batch.connection, selection, 10**9, 10)) < HISTORY
+def test_a_list_finds_rare_work_by_an_index(session, scopes, filter):
+    assert steps(session, listing(replace(scopes, **filter))) < HISTORY
 
 
 @pytest.mark.parametrize("filter", cases(**ANY_STATE))
-def test_a_list_of_common_work_stops_when_its_page_is_full(steps, filter):
-    selection = replace(SCOPES["one scope"], **filter)
-    assert steps(lambda batch: queries.read_list(batch.connection, selection, 10**9, 10)) < HISTORY
+def test_a_list_of_common_work_stops_when_its_page_is_full(session, filter):
+    assert steps(session, listing(replace(SCOPES["one scope"], **filter))) < HISTORY
 
 
-def test_rows_are_loaded_by_their_keys(steps):
-    assert steps(lambda batch: batch.load(Key(*HOME, f"op{n}") for n in range(3))) < HISTORY
+def test_a_small_workspace_does_not_pass_over_a_large_ones_tags(session):
+    selection = Selection(frozenset({"small"}), frozenset("e"), tags=RED)
+    assert steps(session, listing(selection)) < HISTORY
+    assert [
+        record.id for record in listing(selection)(SimpleNamespace(session=session)).operations
+    ] == ["mine"]
 
 
-def test_upkeep_with_nothing_to_do_passes_over_nothing(steps):
-    for chore in (upkeep.FireTimers(), upkeep.ForgetOperations(10**15), upkeep.ForgetRequests()):
-        assert steps(chore.run) < HISTORY
+def test_a_list_by_ending_time_finds_old_work_that_ended_late(session):
+    ending = micros(queries.find_record(session, Key(*SMALL, "mine")).operation.ended_at)
+    for bounds in ({"ended_after": ending - 1}, {"ended_after": ending - 1, "ended_before": 2**61}):
+        assert [
+            r.id for r in listing(Selection(**bounds))(SimpleNamespace(session=session)).operations
+        ] == ["mine"]
+    page = listing(Selection(ended_before=ending))(SimpleNamespace(session=session))
+    assert page.operations[0].id == f"op{HISTORY - 1}"
 
 
-def test_the_count_of_steps_shows_a_scan(steps):
-    assert steps(lambda batch: queries.read_group(batch.connection, HOME, "big", 0)) > HISTORY
+def test_rows_and_leases_are_loaded_by_their_keys(session):
+    keys = [Key(*HOME, id) for id in ("op0", f"op{HISTORY - 1}", "missing", "nor this")]
+    assert steps(session, lambda tx: queries.read_operation(tx.session, keys[1])) < 100
+    assert steps(session, lambda tx: [tx.operations.expect(keys), tx.get(keys[0])]) < HISTORY
+    assert steps(session, RenewLeases([("token", key) for key in keys]).run) < HISTORY
+
+
+def test_a_group_is_read_at_once(session):
+    assert steps(session, lambda tx: queries.read_group(tx.session, HOME, "big", 0)) < 100
+    assert queries.read_group(session, HOME, "big", 0).counts == {"cancelled": HISTORY}
+
+
+def test_one_operations_events_are_found_by_an_index(session):
+    mine, head = Selection.of_operation(Key(*SMALL, "mine")), session.read_head().revision
+
+    def read(tx):
+        return event_log.CatchUp(mine, "").read(tx.session, 0, head)
+
+    assert steps(session, read) < HISTORY
+    bodies, reached = read(SimpleNamespace(session=session))
+    assert (len(bodies), reached) == (2, head)
+
+
+def test_the_log_is_searched_in_slices(session):
+    head = session.read_head().revision
+    bodies, reached = event_log.CatchUp(Selection(group_id="none"), "").read(session, 0, head)
+    assert not bodies
+    assert 0 < reached < head / 2
+
+
+def test_upkeep_with_nothing_to_do_passes_over_nothing(session):
+    for chore in (FireTimers(), ForgetOperations(10**15), ForgetRequests(), ForgetEvents(10**15)):
+        assert steps(session, chore.run) < HISTORY
+
+
+def test_the_count_of_steps_shows_a_scan(session):
+    scan = "SELECT count(*) FROM operations WHERE kind = 9"
+    assert steps(session, lambda tx: tx.session.send(scan).scalar) > HISTORY

@@ -1,16 +1,20 @@
 """Every RPC by its name, with none of the Python client's retries or checks between."""
 
+from importlib import import_module
+from pkgutil import iter_modules
+
 import grpc
 from google.protobuf.message_factory import GetMessageClass
 from grpc_status import rpc_status
 
+from runwatch import v1
 from runwatch._errors import from_status
-from runwatch.v1 import credit_service_pb2, status_service_pb2, worker_service_pb2
 
 METHODS = {
     method.name: method
-    for module in (status_service_pb2, worker_service_pb2, credit_service_pb2)
-    for service in module.DESCRIPTOR.services_by_name.values()
+    for module in iter_modules(v1.__path__)
+    if module.name.endswith("_service_pb2")
+    for service in import_module(f"runwatch.v1.{module.name}").DESCRIPTOR.services_by_name.values()
     for method in service.methods
 }
 

@@ -29,6 +29,7 @@ class _Daemon:
         self.port = free_port()
         self.folder = Path(tempfile.mkdtemp(prefix="runwatch-pg-"))
         self.process = None
+        self.environment = {}
         if _OWNER:
             os.chown(self.folder, _OWNER.pw_uid, _OWNER.pw_gid)
 
@@ -42,9 +43,13 @@ class _Daemon:
 
     def _launch(self, *command):
         log = self.folder / "log"
+        variables = map("=".join, self.environment.items())
         with log.open("a") as output:
             self.process = subprocess.Popen(
-                [*_AS_OWNER, *command], stdout=output, stderr=output, cwd=self.folder
+                [*_AS_OWNER, "env", *variables, *command],
+                stdout=output,
+                stderr=output,
+                cwd=self.folder,
             )
 
         def answers():
@@ -60,7 +65,8 @@ class _Daemon:
 
 
 class Postgres(_Daemon):
-    def __init__(self):
+    def __init__(self, *, fsync=False):
+        """No test needs `fsync`, since a killed process leaves the kernel's cache whole."""
         self.bin = Path(require("postgres")).resolve().parent
         super().__init__()
         self.data = self.folder / "data"
@@ -71,6 +77,9 @@ class Postgres(_Daemon):
             capture_output=True,
             cwd=self.folder,
         )
+        if not fsync:
+            with (self.data / "postgresql.conf").open("a") as settings:
+                settings.write("fsync = off\n")
 
     def start(self):
         listen = ["-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
@@ -85,6 +94,30 @@ class Postgres(_Daemon):
         name = f"db_{uuid.uuid4().hex}"
         sql(self.url(), f"CREATE DATABASE {name}")
         return self.url(name)
+
+
+class Standby(Postgres):
+    """A copy of a running cluster that follows it, until it is promoted."""
+
+    def __init__(self, primary):
+        _Daemon.__init__(self)
+        self.bin, self.data = primary.bin, self.folder / "data"
+        source = ["-d", primary.url(), "-R", "--checkpoint=fast", "--no-sync"]
+        command = [*_AS_OWNER, self.bin / "pg_basebackup", "-D", self.data, *source]
+        subprocess.run(command, check=True, capture_output=True, cwd=self.folder)
+
+    def catch_up(self, primary):
+        ((written,),) = sql(primary.url(), "SELECT pg_current_wal_lsn()::text")
+        replayed = "SELECT pg_last_wal_replay_lsn() >= %s::pg_lsn"
+        eventually(lambda: sql(self.url(), replayed, written)[0][0])
+
+    def stop_following(self):
+        sql(self.url(), "ALTER SYSTEM SET primary_conninfo = ''")
+        sql(self.url(), "SELECT pg_reload_conf()")
+        eventually(lambda: not sql(self.url(), "SELECT pid FROM pg_stat_wal_receiver"))
+
+    def promote(self):
+        assert sql(self.url(), "SELECT pg_promote()") == [(True,)]
 
 
 class PgBouncer(_Daemon):

@@ -1,5 +1,6 @@
 """Real `runwatch` processes."""
 
+import contextlib
 import os
 import random
 import re
@@ -13,18 +14,30 @@ from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
-RUNWATCH = str(Path(sys.executable).with_name("runwatch"))
+from tests.support import processes
+from tests.support.processes import RUNWATCH
+
+_MARKED_PORTS = 64
+_port_marks = []
 
 
 def free_port():
-    """Below the ephemeral range, so no outgoing connection takes it during a restart."""
+    """Below the ephemeral range, so no outgoing connection takes it during a restart.
+
+    A port is idle until its server starts. Meanwhile the UDP port of the same number is held,
+    which keeps it from other callers, in other processes too.
+    """
     while True:
         port = random.SystemRandom().randrange(12000, 32000)
-        with socket.socket() as probe:
+        with socket.socket() as probe, socket.socket(type=socket.SOCK_DGRAM) as mark:
             try:
                 probe.bind(("127.0.0.1", port))
+                mark.bind(("127.0.0.1", port))
             except OSError:
                 continue
+            _port_marks.append(mark.detach())
+        if len(_port_marks) > _MARKED_PORTS:
+            os.close(_port_marks.pop(0))
         return port
 
 
@@ -34,13 +47,7 @@ def clean_environment(**variables):
 
 
 def run_command(*arguments, check=True, **variables):
-    result = subprocess.run(
-        [RUNWATCH, *map(str, arguments)],
-        capture_output=True,
-        text=True,
-        timeout=60,
-        env=clean_environment(**variables),
-    )
+    result = processes.run([RUNWATCH, *arguments], env=clean_environment(**variables))
     assert not check or result.returncode == 0, result.stderr
     return result
 
@@ -53,14 +60,28 @@ def eventually(condition, seconds=20):
     return value
 
 
-class Server:
-    """`runwatch serve`, which can be stopped and started again on its port and database."""
+def changed_server(module, statement):
+    """A `command` for a server that first changes something in one of the server's modules.
 
-    def __init__(self, db, folder, *flags, command=(RUNWATCH,), **variables):
+    The other modules are already imported by then, so change a name in the module that uses it.
+    """
+    package, _, name = f"runwatch_server.{module}".rpartition(".")
+    script = f"from {package} import {name}; {statement}; from runwatch.cli import main; main()"
+    return (sys.executable, "-c", script)
+
+
+class Server:
+    """`runwatch serve`, which can be stopped and started again on its port and database.
+
+    It is a fork (see `processes`) unless `fork` is false, which starts a new interpreter.
+    """
+
+    def __init__(self, db, folder, *flags, command=(RUNWATCH,), fork=True, **variables):
         self.db = str(db)
         self.port = free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.process = None
+        self._start = processes.start if fork else subprocess.Popen
         self._metrics = f"127.0.0.1:{free_port()}"
         self._log = Path(folder) / f"server-{self.port}.log"
         self._environment = clean_environment(**variables)
@@ -78,9 +99,7 @@ class Server:
     def start(self, wait=True):
         with self._log.open("a") as log:
             self._log_start = log.tell()
-            self.process = subprocess.Popen(
-                self._command, stdout=log, stderr=log, env=self._environment
-            )
+            self.process = self._start(self._command, stdout=log, stderr=log, env=self._environment)
         return self.wait_until_serving() if wait else self
 
     def wait_until_serving(self):
@@ -123,3 +142,13 @@ class Server:
             for sample in self.samples()
             if sample.name == name and labels.items() <= sample.labels.items()
         )
+
+
+@contextlib.contextmanager
+def serving(server):
+    """Runs a server that several tests share, and fails afterwards if it logged a traceback."""
+    try:
+        yield server.start()
+    finally:
+        server.kill()
+    assert "Traceback" not in server.log, server.log

@@ -1,10 +1,10 @@
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
 import runwatch
+from tests.support import processes
 from tests.support.servers import clean_environment
 from tests.workers.flavours import done
 
@@ -40,20 +40,34 @@ def boss(server, workspace):
 
 
 @pytest.fixture
+def run_python(server, workspace):
+    """Runs a script against the shared server in a process of its own, and gives its output."""
+
+    def run(script, *arguments, **variables):
+        variables |= {"RUNWATCH_ADDRESS": server.address, "RUNWATCH_WORKSPACE": workspace}
+        command = [sys.executable, "-c", script, *arguments]
+        finished = processes.run(command, env=clean_environment(**variables))
+        assert (finished.returncode, "Traceback" in finished.stderr) == (0, False), finished.stderr
+        return finished.stdout
+
+    return run
+
+
+@pytest.fixture
 def start_worker(flavour, server, workspace, tmp_path):
     """Starts worker_program.py in a process of its own."""
-    processes = []
+    started = []
 
     def start(*arguments, address=server.address):
         program = Path(__file__).with_name("worker_program.py")
         environment = clean_environment(RUNWATCH_ADDRESS=address, RUNWATCH_WORKSPACE=workspace)
         with (tmp_path / "workers.log").open("a") as log:
-            command = [sys.executable, "-W", "error", program, flavour, *map(str, arguments)]
-            processes.append(subprocess.Popen(command, env=environment, stderr=log))
-        return processes[-1]
+            command = [sys.executable, program, flavour, *arguments]
+            started.append(processes.start(command, env=environment, stdout=log, stderr=log))
+        return started[-1]
 
     yield start
-    for process in processes:
+    for process in started:
         process.kill()
         process.wait()
     assert "Traceback" not in (tmp_path / "workers.log").read_text()

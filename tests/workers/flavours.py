@@ -5,6 +5,8 @@ import inspect
 import time
 from contextlib import asynccontextmanager
 
+import runwatch
+
 
 async def done(value):
     return await value if inspect.isawaitable(value) else value
@@ -27,3 +29,23 @@ async def soon(condition, seconds=20):
         assert time.monotonic() < deadline, "the condition never held"
         await asyncio.sleep(0.02)
     return value
+
+
+@asynccontextmanager
+async def serving(rw, function, *names, **options):
+    """Serves a plain function on either client."""
+    if isinstance(rw, runwatch.Client):
+        worker = rw.worker(*names, **options)(function)
+        served = asyncio.create_task(asyncio.to_thread(worker.serve))
+    else:
+
+        @rw.worker(*names, **options)
+        async def worker(claim):
+            return await asyncio.to_thread(function, claim)
+
+        served = asyncio.create_task(worker.serve())
+    try:
+        yield served
+    finally:
+        worker.stop()
+        await served

@@ -12,10 +12,12 @@ if os.environ.get("USE_BEFORE_FORK"):
     rw.create_run("from the parent")
 
 
-def resize(task_id, seconds):
+def resize(task_id, outlast_lease):
     with rw.track("resize", id=task_id, lease=2) as op:
         op.progress(3, 10, "thumbnails")
-        time.sleep(seconds)
+        first_expiry = op.operation.holder.expires_at
+        while outlast_lease and rw.get(task_id).holder.last_heard_at <= first_expiry:
+            time.sleep(0.05)
         op.result = {"pid": os.getpid()}
 
 

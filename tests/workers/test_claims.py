@@ -7,7 +7,9 @@ import threading
 import pytest
 
 import runwatch
+from tests.support.clock import wait_for_an_outage
 from tests.support.proxy import Proxy
+from tests.support.servers import eventually
 from tests.workers.flavours import done, soon, within
 
 slow = pytest.mark.slow
@@ -17,12 +19,23 @@ def calls(server, method):
     return server.metric("runwatch_calls_total", method=method)
 
 
+async def renewed(boss, claim):
+    """Waits until the server hears of the claim again."""
+    heard = boss.get(claim.id).holder.last_heard_at
+    await soon(lambda: boss.get(claim.id).holder.last_heard_at > heard)
+
+
 async def test_an_empty_queue_gives_none(rw):
     assert await done(rw.claim()) is None
 
 
-async def test_a_claim_waits_for_work(rw, boss):
-    threading.Timer(0.1, boss.create_run, ["late"], {"input": [1]}).start()
+async def test_a_claim_waits_for_work(rw, boss, server):
+    def create_once_it_waits():
+        eventually(lambda: server.metric("runwatch_watchers"))
+        boss.create_run("late", input=[1])
+
+    await soon(lambda: not server.metric("runwatch_watchers"))
+    threading.Thread(target=create_once_it_waits).start()
     async with within(await done(rw.claim(names="late", wait=30))) as run:
         run.result = run.input
     assert boss.result(run.id) == [1]
@@ -74,6 +87,7 @@ async def test_images_left_unreported_are_refunded(rw, boss):
     async with within(await done(rw.claim())) as task:
         await done(task.image(0, "https://example.com/0.png"))
     assert boss.get("g").failure.code == "images_missing"
+    assert [image.failure.code for image in boss.get("g").generation.failed_images] == ["not_made"]
     assert boss.balance().remaining_points == 7
 
 
@@ -120,15 +134,19 @@ async def test_progress_is_coalesced_and_never_waits_for_the_server(connect, sta
 
 
 @slow
-async def test_one_heartbeat_renews_every_claim(connect, start_server):
+async def test_one_heartbeat_renews_every_claim(connect, start_server, workspace):
     server = start_server()
+    boss = runwatch.Client(server.address, workspace=workspace)
     clients = [connect(server.address), connect(server.address)]
     await done(clients[0].create_batch([runwatch.Spec.run()] * 30))
     claims = [await done(clients[number % 2].claim(lease=2)) for number in range(30)]
     before, began = calls(server, "Heartbeat"), asyncio.get_running_loop().time()
-    await asyncio.sleep(4)
+    heard = {run.id: run.holder.last_heard_at for run in boss.list()}
+    await soon(lambda: calls(server, "Heartbeat") >= before + 3)
     beats, seconds = calls(server, "Heartbeat") - before, asyncio.get_running_loop().time() - began
-    assert 2 <= beats <= 2 * seconds + 2
+    assert beats <= 2 * seconds + 2
+    assert all(run.holder.last_heard_at > heard[run.id] for run in boss.list())
+    boss.close()
     for claim in claims:
         assert (await done(claim.succeed())).state == "succeeded"
     await soon(lambda: server.metric("runwatch_watchers") == 0)
@@ -162,19 +180,26 @@ async def test_a_claim_that_is_dropped_runs_out(rw, boss):
 
 @slow
 @pytest.mark.parametrize("signal", ["kill", "stop"])
-async def test_a_server_restart_fails_no_healthy_worker(connect, start_server, signal):
+async def test_a_server_restart_fails_no_healthy_worker(start_server, signal):
+    """Both clients go through the same outage, which outlasts their leases."""
     server = start_server()
-    rw = connect(server.address)
-    async with within(rw.track(id="t", lease=2)) as op:
-        await asyncio.to_thread(getattr(server, signal))
-        op.progress(1)
-        await asyncio.sleep(3)
-        await asyncio.to_thread(server.start)
-        await asyncio.sleep(6)
-        assert (op.stop_reason, op.operation.progress.current) == (None, 1)
-        await done(rw.cancel("t"))
-        assert await done(op.wait_until_stopped(10))
-    assert (await done(rw.get("t"))).state == "succeeded"
+    with runwatch.Client(server.address) as rw, rw.track(lease=3) as first:
+        async with runwatch.AsyncClient(server.address) as aio, aio.track(lease=3) as second:
+            claims = (first, second)
+            await asyncio.to_thread(getattr(server, signal))
+            for claim in claims:
+                claim.progress(1)
+            await asyncio.to_thread(wait_for_an_outage)
+            await asyncio.to_thread(server.start)
+            await soon(lambda: all(claim.operation.progress for claim in claims))
+            for claim in claims:
+                await renewed(rw, claim)
+                assert (claim.stop_reason, claim.operation.progress.current) == (None, 1)
+            for claim in claims:
+                await aio.cancel(claim.id)
+            await soon(lambda: all(claim.stop_reason == "cancelled" for claim in claims))
+    with rw:
+        assert [run.state for run in rw.list()] == ["succeeded"] * 2
 
 
 @slow
@@ -183,10 +208,30 @@ async def test_a_claim_outlasts_resets_and_a_stalled_connection(connect, server,
         async with within(connect(proxy.address).track(id="t", lease=4)) as op:
             for _ in range(3):
                 proxy.reset()
-                await asyncio.sleep(0.3)
+                op.progress(seen := op.operation.revision)
+                await soon(lambda seen=seen: op.operation.revision > seen)
             proxy.stall()
-            await asyncio.sleep(5)
+            await renewed(boss, op)
             boss.cancel("t")
             assert await done(op.wait_until_stopped(10))
             assert op.stop_reason == "cancelled"
     assert boss.get("t").state == "succeeded"
+
+
+@slow
+async def test_a_claim_whose_answer_never_arrives_uses_no_attempt(connect, server, boss):
+    boss.create_job(id="j")
+    with Proxy(server.port) as proxy:
+        rw = connect(proxy.address, retry_for=0)
+        await done(rw.balance())
+        proxy.lose_answers()
+
+        def cut_once_claimed():
+            eventually(lambda: boss.get("j").holder)
+            proxy.close()
+
+        threading.Thread(target=cut_once_claimed).start()
+        with pytest.raises(runwatch.Unreachable):
+            await done(rw.claim(lease=1))
+    await soon(lambda: not boss.get("j").holder)
+    assert (boss.get("j").state, boss.get("j").attempt) == ("queued", 1)

@@ -1,15 +1,10 @@
-import subprocess
-import sys
+import pytest
 
 from tests.support.docs import blocks
-from tests.support.servers import clean_environment
 
 
-def test_the_examples_run_in_order(server, workspace, boss):
-    subprocess.run(
-        [sys.executable, "-W", "error", "-c", "\n".join(blocks("docs/workers.md", "python"))],
-        env=clean_environment(RUNWATCH_ADDRESS=server.address, RUNWATCH_WORKSPACE=workspace),
-        check=True,
-        timeout=60,
-    )
-    assert [op.state for op in boss.list()] == ["succeeded"] * 5
+@pytest.mark.slow
+def test_the_examples_run_in_order(run_python, boss):
+    strict = "import warnings; warnings.simplefilter('error')"
+    run_python("\n".join([strict, *blocks("docs/workers.md", "python")]))
+    assert [op.state for op in boss.list()] == ["succeeded"] * 7

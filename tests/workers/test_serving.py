@@ -4,35 +4,18 @@ import asyncio
 import signal
 import socket
 import threading
-from contextlib import asynccontextmanager
 
 import pytest
 
 import runwatch
+from runwatch._transport import target
+from runwatch._worker import loop
+from tests.support.clock import wait_for_an_outage
+from tests.support.idle import is_idle
 from tests.support.servers import eventually
-from tests.workers.flavours import soon
+from tests.workers.flavours import serving, soon
 
 slow = pytest.mark.slow
-
-
-@asynccontextmanager
-async def serving(rw, function, *names, **options):
-    """Serves a plain function on either client."""
-    if isinstance(rw, runwatch.Client):
-        worker = rw.worker(*names, **options)(function)
-        served = asyncio.create_task(asyncio.to_thread(worker.serve))
-    else:
-
-        @rw.worker(*names, **options)
-        async def worker(claim):
-            return await asyncio.to_thread(function, claim)
-
-        served = asyncio.create_task(worker.serve())
-    try:
-        yield served
-    finally:
-        worker.stop()
-        await served
 
 
 async def test_it_runs_as_many_at_once_as_it_may(rw, boss):
@@ -41,12 +24,14 @@ async def test_it_runs_as_many_at_once_as_it_may(rw, boss):
     other = boss.create_run("other")
 
     def double(run):
+        run.progress(1)
         gate.wait(30)
         return run.input * 2
 
     async with serving(rw, double, "double", concurrency=3):
         await soon(lambda: boss.group("g").counts.get("running") == 3)
-        await asyncio.sleep(0.1)
+        # A worker that wanted a fourth would have asked before this report is sent and seen.
+        await soon(lambda: sum(bool(run.progress) for run in boss.list(group="g")) == 3)
         assert boss.group("g").counts == {"running": 3, "queued": 4}
         gate.set()
         await soon(lambda: boss.group("g").done)
@@ -136,7 +121,9 @@ async def test_a_worker_serves_once_at_a_time(server, workspace):
 
 
 @slow
-async def test_an_address_that_never_answers_is_named(connect, caplog):
+async def test_an_address_that_never_answers_is_named(connect, caplog, monkeypatch):
+    monkeypatch.setitem(target._OPTIONS, "grpc.min_reconnect_backoff_ms", 300)
+    monkeypatch.setattr(loop, "SHORTEST_TRY", 0.3)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         address = f"127.0.0.1:{silent.getsockname()[1]}"
         async with serving(connect(address), print):
@@ -148,6 +135,15 @@ async def test_an_address_that_never_answers_is_named(connect, caplog):
 def test_a_child_that_the_work_forks_can_be_terminated(start_worker, boss):
     start_worker()
     assert boss.result(boss.create_run("fork").id, timeout=60) == -signal.SIGTERM
+
+
+@slow
+def test_work_that_kills_its_worker_at_once_runs_out_of_attempts(start_worker, boss):
+    boss.create_job("die", id="j", policy=runwatch.Policy(max_attempts=2, retry_delay=0.01))
+    for _ in range(2):
+        assert start_worker(0, 1).wait(30) == 1
+    job = boss.wait("j", timeout=30)
+    assert [attempt.failure.code for attempt in job.attempts] == ["worker_lost"] * 2
 
 
 async def test_a_refused_claim_ends_serve_with_the_cause(rw):
@@ -175,15 +171,17 @@ def test_a_misused_decorator_says_so(boss, server):
 
 
 @slow
-def test_sigterm_drains_then_requeues_without_using_an_attempt(start_worker, boss):
-    worker = start_worker(4)
+def test_sigterm_drains_then_requeues_without_using_an_attempt(start_worker, boss, tmp_path):
+    worker, gate = start_worker(2.5), tmp_path / "gate"
     boss.create_run("sleep", id="deaf", input=100)
     boss.create_run("listen", id="listening")
     boss.create_run("pay", id="asking")
     boss.wait("asking", stop_at_approval=True, timeout=30)
-    boss.create_run("sleep", id="short", input=2)
+    boss.create_run("gated", id="short", input=str(gate))
     eventually(lambda: boss.get("short").progress)
     worker.terminate()
+    eventually(lambda: not boss.get("asking").holder)
+    gate.touch()
     boss.create_run("sleep", id="later", input=0)
     assert worker.wait(30) == 0
     found = {run.id: (run.state, run.attempt, run.holder) for run in boss.list()}
@@ -207,6 +205,15 @@ def test_a_second_signal_cuts_the_drain_short(start_worker, boss):
     worker.send_signal(signal.SIGINT)
     assert worker.wait(30) == 0
     assert boss.get("deaf").state == "queued"
+
+
+@slow
+def test_a_signal_that_another_thread_takes_stops_an_idle_worker(start_worker, boss, tmp_path):
+    worker, gate = start_worker(), tmp_path / "gate"
+    boss.result(boss.create_run("signal", input=str(gate)).id, timeout=30)
+    eventually(lambda: is_idle(worker))
+    gate.touch()
+    assert worker.wait(15) == 0
 
 
 @slow
@@ -249,14 +256,16 @@ def test_a_killed_workers_jobs_move_on_and_their_cost_stops(start_worker, boss):
 
 
 @slow
-def test_a_worker_outlasts_its_server(start_worker, start_server, workspace):
-    server = start_server()
-    worker = start_worker(address=server.address)
+def test_a_worker_outlasts_its_server(start_worker, start_server, workspace, tmp_path):
+    server, gate = start_server(), tmp_path / "gate"
+    # The last kill may swallow the answer to a result, which would then be resent all drain long.
+    worker = start_worker(0, address=server.address)
     with runwatch.Client(server.address, workspace=workspace) as boss:
-        boss.create_run("sleep", id="before", input=2)
+        boss.create_run("gated", id="before", input=str(gate))
         eventually(lambda: boss.get("before").progress)
         server.kill()
-        threading.Event().wait(3)
+        gate.touch()
+        wait_for_an_outage()
         server.start()
         boss.create_run(id="after")
         assert [boss.result(id, timeout=60) for id in ("before", "after")] == ["finished"] * 2

@@ -14,6 +14,8 @@ pytestmark = pytest.mark.slow
 
 WORKER = """
 import sys, redis, rq, queue_tasks
+# RQ's listener for commands is not needed, and it can take a minute to stop.
+rq.Worker.subscribe = rq.Worker.unsubscribe = lambda _: None
 rq.Worker(["default"], connection=redis.Redis(unix_socket_path=sys.argv[1])).work(burst=True)
 """
 
@@ -35,9 +37,9 @@ def test_forked_tasks_publish_their_status(broker, server, workspace, boss, used
     with redis.Redis(unix_socket_path=broker) as connection:
         queue = rq.Queue(connection=connection)
         tasks = [
-            queue.enqueue("queue_tasks.resize", "longer-than-its-lease", 3),
+            queue.enqueue("queue_tasks.resize", "longer-than-its-lease", True),
             queue.enqueue("queue_tasks.crash", "crash"),
-            queue.enqueue("queue_tasks.resize", "quick", 0),
+            queue.enqueue("queue_tasks.resize", "quick", False),
             queue.enqueue("queue_tasks.resize_with_asyncio", "asyncio"),
         ]
         subprocess.run(

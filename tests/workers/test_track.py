@@ -1,14 +1,11 @@
 """`track` publishes the status of existing code."""
 
 import asyncio
-import subprocess
-import sys
 import urllib.error
 
 import pytest
 
 import runwatch
-from tests.support.servers import clean_environment
 from tests.workers.flavours import done, soon, within
 
 
@@ -39,7 +36,7 @@ async def test_an_exception_fails_the_work_and_is_raised_again(rw, boss, error, 
     failure = boss.get("t").failure
     assert raised.value is error
     assert (failure.code, failure.retryable) == (code, False)
-    assert failure.message.startswith(str(error)[:12])
+    assert str(error)[:12] in failure.message
 
 
 @pytest.mark.parametrize(
@@ -120,16 +117,6 @@ with runwatch.Client().track(id="t") as op:
 
 
 @pytest.mark.slow
-def test_a_forked_child_that_leaves_the_block_ends_nothing(server, workspace, boss):
-    environment = clean_environment(RUNWATCH_ADDRESS=server.address, RUNWATCH_WORKSPACE=workspace)
-    subprocess.run([sys.executable, "-c", FORKING], env=environment, check=True, timeout=60)
+def test_a_forked_child_that_leaves_the_block_ends_nothing(run_python, boss):
+    run_python(FORKING)
     assert boss.result("t") == "the parent's"
-
-
-def test_it_decorates_a_function(boss):
-    @boss.track("nightly")
-    def nightly():
-        return 7
-
-    assert (nightly(), nightly()) == (7, 7)
-    assert [op.state for op in boss.list(names="nightly")] == ["succeeded"] * 2

@@ -1,1 +1,1 @@
-"""The clients' methods, each written once, as a coroutine that takes a Caller."""
+"""The reads that take several calls, shared by both clients as coroutines over a Caller."""

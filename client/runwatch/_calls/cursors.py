@@ -9,9 +9,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from runwatch._errors import LogReplaced
-from runwatch._snapshots.operation import Event
-from runwatch._values import invalid
+from runwatch._errors import LogReplaced, invalid
+from runwatch._models.operation import Event
 from runwatch.v1 import event_pb2
 from runwatch.v1.status_service_pb2 import WatchResponse
 
@@ -33,7 +32,7 @@ def read(after: str | int | None) -> Cursor | None:
 
 
 def events_of(response: WatchResponse, endings_only: bool, start: Cursor | None) -> Iterator[Event]:
-    """A snapshot is put in the log's order, so that a watch can go on after any of its events."""
+    """Yields a response's events in the log's order, so that a watch can resume after any one."""
 
     def place(event: event_pb2.Event) -> int:
         return event.operation.ended_revision if endings_only else event.revision

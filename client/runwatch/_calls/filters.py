@@ -1,9 +1,9 @@
-"""From keyword arguments to a Filter."""
+"""Builds a Filter from the clients' keyword arguments."""
 
 from collections.abc import Mapping
 from datetime import datetime
 
-from runwatch._snapshots.operation import KINDS, STATES
+from runwatch._enums import KINDS, STATES
 from runwatch._values import Several, several, to_tags, to_timestamp
 from runwatch.v1.operation_pb2 import Filter
 
@@ -18,8 +18,10 @@ def select(
     done: bool | None = None,
     ended_after: datetime | None = None,
     ended_before: datetime | None = None,
+    *,
+    account: str | None = None,
 ) -> Filter | None:
-    """None for an empty list of ids: that selects nothing, but on the wire, everything."""
+    """Returns None for an empty list of ids, which on the wire would select everything."""
     filter = Filter(
         ids=several(ids, "ids"),
         kinds=[KINDS.number(kind, "kinds") for kind in several(kinds, "kinds")],
@@ -30,5 +32,6 @@ def select(
         done=done,
         ended_after=to_timestamp(ended_after, "ended_after"),
         ended_before=to_timestamp(ended_before, "ended_before"),
+        account="" if account is None else account,
     )
     return filter if ids is None or filter.ids else None

@@ -1,1 +1,1 @@
-"""Getting a request to a server and an answer back, with or without asyncio."""
+"""Connections, retries and resumed watches, on threads or on asyncio."""

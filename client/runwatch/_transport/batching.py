@@ -1,31 +1,33 @@
-"""Joins the reports that are made while one call is under way into the next call."""
+"""Joins the requests that are made while one call is under way into the next call."""
 
 import copy
+import functools
 import os
 import threading
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import TypeVar
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Iterator, Sequence
+from typing import Generic, TypeVar
 
-from runwatch._errors import error_class
+from runwatch._limits import BATCH_ITEMS, MESSAGE_BYTES
 from runwatch._transport.caller import Caller
 from runwatch._transport.runtime import Promise
-from runwatch.v1.worker_service_pb2 import BatchReportRequest, ReportOutcome, ReportRequest
 
 T = TypeVar("T")
-_Waiting = tuple[ReportRequest, Promise]
+R = TypeVar("R")
 
-_BATCH_ITEMS = 1000
-# Well under gRPC's 4 MiB. An item that is larger goes alone.
-_BATCH_BYTES = 2 << 20
+# An item that is larger than this is sent alone.
+_BATCH_BYTES = MESSAGE_BYTES // 2
+# Up to this many items are not worth the cost of a second call.
+_CROWD = 128
+_NOT_SENT = object()
 
 
 def cut(items: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:
-    """Into batches that a server accepts."""
+    """Cuts items into batches that a server accepts."""
     batch: list[T] = []
     room = _BATCH_BYTES
     for item in items:
         size = size_of(item)
-        if batch and (size > room or len(batch) == _BATCH_ITEMS):
+        if batch and (size > room or len(batch) == BATCH_ITEMS):
             yield batch
             batch, room = [], _BATCH_BYTES
         batch.append(item)
@@ -34,82 +36,89 @@ def cut(items: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:
         yield batch
 
 
-# A line exists for as long as its sender runs. Its key is what one call must have in common.
-_lines: dict[Hashable, list[_Waiting]] = {}
-_lock = threading.Lock()
+class Batcher(Generic[T, R]):
+    """Sends items through `send`, which takes a batch and returns one answer for each item."""
+
+    def __init__(
+        self,
+        send: Callable[[Caller, list[T]], Awaitable[Sequence[R]]],
+        size_of: Callable[[T], int],
+    ) -> None:
+        self._send, self._size_of = send, size_of
+        self._reset()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._reset)
+
+    def _reset(self) -> None:
+        # A queue exists while its sender runs. Its key is what the items of one call must share.
+        self._queues: dict[Hashable, list[tuple[T, Promise]]] = {}
+        self._lock = threading.Lock()
+
+    async def submit(self, caller: Caller, item: T, lane: Hashable = None) -> R:
+        """Returns the item's own answer, or raises the error of the call that carried it.
+
+        Only the items of one lane share calls, and they are sent in order.
+        """
+        answer: R | Exception
+        result = caller.runtime.result
+        while (answer := await result(self._enqueue(caller, item, lane))) is _NOT_SENT:
+            pass
+        if isinstance(answer, Exception):
+            # A copy gives each waiter a traceback of its own.
+            raise copy.copy(answer)
+        return answer
+
+    def _enqueue(self, caller: Caller, item: T, lane: Hashable) -> Promise:
+        runtime = caller.runtime
+        patience = (caller.retry_for, caller.token_patience)
+        key = (caller.connection, caller.credentials.key, patience, runtime.loop(), lane)
+        promise = runtime.promise()
+        with self._lock:
+            is_first = key not in self._queues
+            queue = self._queues.setdefault(key, [])
+            queue.append((item, promise))
+        # Under gevent, starting a thread switches greenlets, which must not happen inside a lock
+        # that was made before the monkey patching.
+        if is_first:
+            try:
+                runtime.spawn(self._drain(caller, key, queue), lambda: self._remove(key, queue))
+            except BaseException:
+                self._remove(key, queue)
+                raise
+        return promise
+
+    async def _drain(self, caller: Caller, key: Hashable, queue: list[tuple[T, Promise]]) -> None:
+        answered = 0
+        while True:
+            with self._lock:
+                if not queue:
+                    if self._queues.get(key) is queue:
+                        del self._queues[key]
+                    return
+                # A crowd goes in halves, so that the server works on one while the other is
+                # reading its answers and asking again.
+                head = queue[: min(max((len(queue) + answered) // 2, _CROWD), BATCH_ITEMS)]
+                queue[: len(head)] = head = [entry for entry in head if not entry[1].done()]
+            if batch := next(cut(head, lambda entry: self._size_of(entry[0])), None):
+                answers: Sequence[R | Exception]
+                try:
+                    answers = await self._send(caller, [item for item, _ in batch])
+                except Exception as error:
+                    answers = [error] * len(batch)
+                settled = list(zip((promise for _, promise in batch), answers, strict=True))
+                with self._lock:
+                    del queue[: (answered := len(batch))]
+                caller.runtime.soon(functools.partial(_resolve, settled))
+
+    def _remove(self, key: Hashable, queue: list[tuple[T, Promise]]) -> None:
+        """Sends whoever still waits to a new queue, as when a shutdown has cancelled the sender."""
+        with self._lock:
+            if self._queues.get(key) is queue:
+                del self._queues[key]
+        _resolve((promise, _NOT_SENT) for _, promise in queue)
 
 
-async def report(caller: Caller, request: ReportRequest) -> ReportOutcome:
-    outcome: ReportOutcome | Exception | None = None
-    while outcome is None:
-        outcome = await caller.runtime.result(_get_in_line(caller, request))
-    if isinstance(outcome, Exception):
-        # Each waiter gets a traceback of its own.
-        raise copy.copy(outcome)
-    if outcome.code:
-        raise error_class(outcome.reason)(outcome.message, field=outcome.field)
-    return outcome
-
-
-def _get_in_line(caller: Caller, request: ReportRequest) -> Promise:
-    runtime = caller.runtime
-    key = (caller.connection, caller.token, caller.retry_for, runtime.place())
-    promise = runtime.promise()
-    with _lock:
-        if key not in _lines:
-            line: list[_Waiting] = []
-            runtime.spawn(_send_reports(caller, key, line), then=lambda: _disband(key, line))
-            _lines[key] = line
-        _lines[key].append((request, promise))
-    return promise
-
-
-async def _send_reports(caller: Caller, key: Hashable, line: list[_Waiting]) -> None:
-    while True:
-        with _lock:
-            line[:] = waiting = [entry for entry in line if not entry[1].done()]
-            if not waiting:
-                _lines.pop(key, None)
-                return
-        for batch in cut(waiting, lambda entry: entry[0].ByteSize()):
-            outcomes = await _send(caller, [request for request, _ in batch])
-            for (_, promise), outcome in zip(batch, outcomes, strict=True):
-                if not promise.done():
-                    promise.set_result(outcome)
-
-
-def _disband(key: Hashable, line: list[_Waiting]) -> None:
-    """A shutdown cancels every task, the sender too. Whoever still waits gets in a new line."""
-    with _lock:
-        if _lines.get(key) is line:
-            del _lines[key]
-    for _, promise in line:
+def _resolve(answers: Iterable[tuple[Promise, object]]) -> None:
+    for promise, answer in answers:
         if not promise.done():
-            promise.set_result(None)
-
-
-async def _send(
-    caller: Caller, requests: list[ReportRequest]
-) -> Iterable[ReportOutcome | Exception]:
-    try:
-        if len(requests) > 1:
-            response = await caller.call("BatchReport", BatchReportRequest(reports=requests))
-            return list(response.outcomes)
-        operation = (await caller.call("Report", requests[0])).operation
-    except Exception as error:
-        return [error] * len(requests)
-    outcome = ReportOutcome(
-        revision=operation.revision,
-        state=operation.state,
-        cancel_requested=operation.cancel_requested,
-    )
-    return [outcome]
-
-
-def _after_fork() -> None:
-    global _lines, _lock
-    _lines, _lock = {}, threading.Lock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+            promise.set_result(answer)

@@ -1,25 +1,28 @@
-"""Makes calls as one token in one scope, and repeats those that fail on the way."""
+"""Makes calls with one token in one scope, and repeats those that fail on the way."""
 
+import itertools
 import math
 import secrets
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import grpc
 
-from runwatch._errors import InvalidField
-from runwatch._transport import failures
+from runwatch._errors import BadToken, CallError
+from runwatch._limits import WAIT_SECONDS
+from runwatch._transport import forks, retry
 from runwatch._transport.connection import Connection
+from runwatch._transport.credentials import Credentials
 from runwatch._transport.runtime import Metadata, Runtime
 from runwatch.v1.operation_pb2 import Scope
 
-# A call that has no answer this long after its own wait is on a dead connection.
+# A call that has no answer this long after its own wait is taken to be on a dead connection.
 ANSWER_SECONDS = 20.0
 # However little patience the caller has, one try gets this long.
 SHORTEST_TRY = 5.0
-_LONGEST_WAIT = 120
-# An address that never answers fails a try after five seconds, which were not spent waiting.
+# A try that fails sooner than this may have spent all its time connecting, and none waiting.
 _LONGER_THAN_CONNECTING = 7.0
 
 
@@ -32,38 +35,56 @@ def deadline_after(seconds: float | None) -> float:
 
 
 def wait_seconds(deadline: float) -> int:
-    """As much of the time until `deadline` as one call can wait."""
-    return math.ceil(max(0, min(deadline - time.monotonic(), _LONGEST_WAIT)))
+    """Returns as much of the time until `deadline` as one long poll can wait."""
+    return math.ceil(max(0, min(deadline - time.monotonic(), WAIT_SECONDS)))
+
+
+def metadata_of(token: str) -> Metadata:
+    return (("authorization", f"Bearer {token}"),) if token else ()
 
 
 @dataclass(frozen=True, eq=False)
 class Caller:
+    """A connection, and the token, scope and patience with which calls are made on it."""
+
     connection: Connection
-    token: str = field(repr=False)
+    credentials: Credentials = field(repr=False)
     workspace: str
     environment: str
     retry_for: float
-
-    def __post_init__(self) -> None:
-        if not (self.token.isascii() and self.token.isprintable()):
-            raise InvalidField("token holds a character that no token has", field="token")
+    # How long after a refusal of the token its file is given to receive a new one.
+    token_patience: float = 0
+    # A watch calls this with the cause when it cannot reconnect, and with None when it has.
+    on_outage: Callable[[CallError | None], object] | None = None
 
     @property
     def runtime(self) -> Runtime:
         return self.connection.runtime
-
-    @property
-    def metadata(self) -> Metadata:
-        return (("authorization", f"Bearer {self.token}"),) if self.token else ()
 
     def scope(self, workspace: str | None = None, environment: str | None = None) -> Scope:
         return Scope(
             workspace=workspace or self.workspace, environment=environment or self.environment
         )
 
-    async def call(self, method: str, request: Any) -> Any:
-        """Every try sends the same request, and so the same `request_id`."""
-        backoff = failures.Backoff()
+    def is_transient(self, error: CallError) -> bool:
+        """Whether the same call might succeed later."""
+        if isinstance(error, BadToken):
+            return self.credentials.may_be_replaced(self.token_patience)
+        return isinstance(error, retry.TRANSIENT)
+
+    def has_untried_address(self, error: CallError, tries: int) -> bool:
+        """Whether a call deserves another try even though its time is up.
+
+        A frozen replica can use up all of a short patience, while the next one would answer.
+        """
+        return retry.blames_connection(error) and tries < len(self.connection.target.addresses)
+
+    async def call(self, method: str, request: Any, *, takes: float = 0) -> Any:
+        """Calls a method, with retries. Every try carries the same `request_id`.
+
+        `takes` is how long the server may rightly work on it, beyond the usual time for an answer.
+        """
+        backoff, tries = retry.Backoff(), itertools.count(1)
         wait_until = deadline_after(getattr(request, "wait_seconds", 0))
         give_up_at = deadline_after(self.retry_for)
         while True:
@@ -71,29 +92,54 @@ class Caller:
             wait = getattr(request, "wait_seconds", 0)
             patience = min(ANSWER_SECONDS, max(SHORTEST_TRY, give_up_at - began))
             try:
-                return await self.call_once(method, request, wait + patience)
-            except failures.TRANSIENT:
-                # The time that a call spent waiting, as it was asked to, was no outage.
+                return await self.call_once(method, request, wait + takes + patience)
+            except CallError as error:
+                # The time that a long poll spent waiting, as it was asked to, was no outage.
                 if (waited := min(wait, time.monotonic() - began)) > _LONGER_THAN_CONNECTING:
                     give_up_at = began + waited + self.retry_for
-                if time.monotonic() >= give_up_at:
+                untried = self.has_untried_address(error, next(tries))
+                if not self.is_transient(error) or (time.monotonic() >= give_up_at and not untried):
                     raise
             await self.runtime.sleep(backoff.pause(give_up_at))
             if wait:
                 request.wait_seconds = wait_seconds(wait_until)
 
-    async def call_waiting(self, method: str, request: Any, deadline: float) -> Any:
-        """One of the calls that a wait until `deadline` takes."""
+    async def call_if_known(self, method: str, request: Any) -> Any:
+        """Calls a method that older servers lack, and returns None if this server does."""
+        if method in self.connection.unknown_methods:
+            return None
+        try:
+            return await self.call(method, request)
+        except CallError as error:
+            if not retry.is_unknown_method(error):
+                raise
+        self.connection.unknown_methods.add(method)
+        return None
+
+    async def long_poll(self, method: str, request: Any, deadline: float) -> Any:
+        """Makes one of the long polls that a wait until `deadline` consists of."""
         request.wait_seconds = wait_seconds(deadline)
         return await self.call(method, request)
 
     async def call_once(self, method: str, request: Any, timeout: float) -> Any:
-        link, failure = await self.connection.acquire(), None
-        try:
-            return await link.channel.call(method, request, timeout, self.metadata)
-        except grpc.RpcError as error:
-            failure = failures.translate(error, self.connection.target)
-        finally:
-            await self.connection.release(link, failed=failures.blames_connection(failure))
-        # Out here it has no context, which would keep gRPC's call alive.
-        raise failure
+        """Calls a method, and tries again only after a fork, or with a new token from its file."""
+        wait_until = deadline_after(getattr(request, "wait_seconds", 0))
+        while True:
+            token, failure = self.credentials.token, None
+            link, flight = await self.connection.acquire(), None
+            try:
+                flight = await forks.begin(self.runtime.sleep)
+                return await link.channel.call(method, request, timeout, metadata_of(token), flight)
+            except forks.InterruptedByFork:
+                if getattr(request, "wait_seconds", 0):
+                    request.wait_seconds = wait_seconds(wait_until)
+                continue
+            except grpc.RpcError as error:
+                failure = retry.translate(error, self.connection.target)
+            finally:
+                if flight:
+                    flight.end()
+                await self.connection.release(link, failed=retry.blames_connection(failure))
+            # Raised inside `except`, the error would keep gRPC's call alive as its context.
+            if not (isinstance(failure, BadToken) and self.credentials.replace_refused(token)):
+                raise failure

@@ -20,42 +20,50 @@ _inherited: list[object] = []
 
 
 class Link:
-    def __init__(self, channel: Channel, address: str, place: Hashable) -> None:
-        self.channel, self.address, self.place = channel, address, place
+    """An open channel to one address, and the number of calls that are using it."""
+
+    def __init__(self, channel: Channel, address: str, loop: Hashable) -> None:
+        self.channel, self.address, self.loop = channel, address, loop
         self.made_at = time.monotonic()
         self.users = 0
 
 
 class Connection:
+    """Keeps one Link for each event loop, and moves to the next address when a Link fails."""
+
     def __init__(self, target: Target, runtime: Runtime) -> None:
         self.target, self.runtime = target, runtime
         self._addresses = itertools.cycle(target.addresses)
         self._address = next(self._addresses)
-        # One that has been taken out gets no new calls, and its last user closes it.
+        # A link that has been removed from here gets no new calls, and its last user closes it.
         self._links: dict[Hashable, Link] = {}
-        # Reentrant, because the garbage collector may close a stream at any point.
+        # The server has said that it lacks these. A new link may lead to a newer server.
+        self.unknown_methods: set[str] = set()
+        self.gets_under_way: set[int] = set()
+        # The lock is reentrant, because the garbage collector may close a stream at any point.
         self._lock = threading.RLock()
         _connections.add(self)
 
     async def acquire(self) -> Link:
-        place = self.runtime.place()
-        if place not in self._links:
-            await self.runtime.close_with_place(self)
-            for gone in filter(self.runtime.is_gone, self._links.copy()):
+        loop = self.runtime.loop()
+        if loop not in self._links:
+            await self.runtime.close_with_loop(self)
+            for gone in filter(self.runtime.is_closed, self._links.copy()):
                 await self._close(gone)
         with self._lock:
-            if (link := self._links.get(place)) is None:
+            if (link := self._links.get(loop)) is None:
                 channel = self.runtime.connect(self.target, self._address, next(_numbers))
-                link = self._links[place] = Link(channel, self._address, place)
+                link = self._links[loop] = Link(channel, self._address, loop)
+                self.unknown_methods.clear()
             link.users += 1
         return link
 
     async def release(self, link: Link, *, failed: bool = False) -> None:
-        """After a failure, the next call gets a new connection, to the next address."""
+        """Ends a use of the link. If it `failed`, later calls get a new one to the next address."""
         with self._lock:
             link.users -= 1
             if failed and self._is_current(link) and self._worth_replacing(link):
-                del self._links[link.place]
+                del self._links[link.loop]
                 if link.address == self._address:
                     self._address = next(self._addresses)
             unused = not link.users and not self._is_current(link)
@@ -63,18 +71,18 @@ class Connection:
             await link.channel.close()
 
     async def close(self) -> None:
-        """Calls under way finish first. A later call connects again."""
-        await self._close(self.runtime.place())
+        """Closes this loop's link once its calls have ended. A later call connects again."""
+        await self._close(self.runtime.loop())
 
-    async def _close(self, place: Hashable) -> None:
+    async def _close(self, loop: Hashable) -> None:
         with self._lock:
-            if (link := self._links.pop(place, None)) is None:
+            if (link := self._links.pop(loop, None)) is None:
                 return
             link.users += 1
         await self.release(link)
 
     def _is_current(self, link: Link) -> bool:
-        return self._links.get(link.place) is link
+        return self._links.get(link.loop) is link
 
     def _worth_replacing(self, link: Link) -> bool:
         return len(self.target.addresses) > 1 or time.monotonic() - link.made_at > _SHORTEST_LIFE
@@ -84,6 +92,7 @@ class Connection:
             link.users += 1
             _inherited.append(link)
         self._links, self._lock = {}, threading.RLock()
+        self.gets_under_way.clear()
 
 
 def _after_fork() -> None:

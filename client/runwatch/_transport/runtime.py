@@ -1,34 +1,62 @@
-"""What the shared coroutines need from threads or from asyncio.
+"""The interface through which the shared coroutines use threads or asyncio.
 
-On threads, nothing that is awaited ever suspends: it blocks, and `blocking.drive` runs the
+On threads, nothing that is awaited ever suspends: it blocks, and `threads.drive` runs the
 coroutine to its end in one step.
 """
 
+import threading
 from collections.abc import Callable, Coroutine, Hashable
 from typing import Any, Protocol
 
 import grpc
 
+from runwatch._transport.forks import Flight
 from runwatch._transport.target import Target
-from runwatch.v1 import credit_service_pb2_grpc, status_service_pb2_grpc, worker_service_pb2_grpc
+from runwatch.v1 import (
+    access_service_pb2_grpc,
+    credit_service_pb2_grpc,
+    output_service_pb2_grpc,
+    status_service_pb2_grpc,
+    usage_service_pb2_grpc,
+    webhook_service_pb2_grpc,
+    worker_service_pb2_grpc,
+)
 
 Metadata = tuple[tuple[str, str], ...]
 
+# The services are named, not discovered, so that tools that freeze a program find their modules.
 _STUBS: tuple[Callable[[Any], object], ...] = (
     status_service_pb2_grpc.StatusServiceStub,
     worker_service_pb2_grpc.WorkerServiceStub,
     credit_service_pb2_grpc.CreditServiceStub,
+    output_service_pb2_grpc.OutputServiceStub,
+    usage_service_pb2_grpc.UsageServiceStub,
+    webhook_service_pb2_grpc.WebhookServiceStub,
+    access_service_pb2_grpc.AccessServiceStub,
 )
+_SIGNAL_CHECK_SECONDS, _HOUR = 0.2, 3600.0
 
 
-class Changes:
+def longest_sleep() -> float:
+    """Returns how long the current thread may sleep without holding up a signal's handler.
+
+    Python runs handlers in the main thread, when that is awake. A signal does not wake it if it
+    comes just before the sleep, or if another thread takes it, as one does that is just starting.
+    """
+    is_main = threading.current_thread() is threading.main_thread()
+    return _SIGNAL_CHECK_SECONDS if is_main else _HOUR
+
+
+class Notifier:
     """Wakes those who wait for a condition. It takes no lock, so a signal handler may notify."""
 
     def __init__(self) -> None:
         self.wakers: set[Callable[[], object]] = set()
 
     def notify(self) -> None:
+        """Calls each waker once. A waiter adds its own again before it checks its condition."""
         for wake in self.wakers.copy():
+            self.wakers.discard(wake)
             wake()
 
 
@@ -44,7 +72,7 @@ class Promise(Protocol):
 
 class Stream(Protocol):
     async def read(self, timeout: float) -> Any:
-        """None at the end. After a TimeoutError, the stream is of no more use."""
+        """Returns the next response, or None at the end. A TimeoutError ruins the stream."""
 
     def close(self) -> None: ...
 
@@ -54,30 +82,40 @@ class Closable(Protocol):
 
 
 class Channel(Closable, Protocol):
-    async def call(self, method: str, request: Any, timeout: float, metadata: Metadata) -> Any: ...
-    def watch(self, request: Any, metadata: Metadata) -> Stream: ...
+    """Makes calls. One whose `flight` a fork interrupts raises InterruptedByFork."""
+
+    async def call(
+        self, method: str, request: Any, timeout: float, metadata: Metadata, flight: Flight
+    ) -> Any: ...
+    def stream(self, method: str, request: Any, metadata: Metadata, flight: Flight) -> Stream: ...
 
 
 class Runtime(Protocol):
-    def place(self) -> Hashable:
-        """Channels and promises work only in the place where they were made."""
+    def loop(self) -> Hashable:
+        """Returns the running event loop, if any. Channels and promises work only in theirs."""
 
-    def is_gone(self, place: Any) -> bool: ...
-    async def close_with_place(self, connection: Closable) -> None: ...
+    def is_closed(self, loop: Any) -> bool: ...
+    async def close_with_loop(self, connection: Closable) -> None: ...
     def connect(self, target: Target, address: str, number: int) -> Channel: ...
     def spawn(
         self, work: Coroutine[Any, Any, None], then: Callable[[], object] | None = None
     ) -> Task:
-        """`then` is called when the work is over, even if it was cancelled before it began."""
+        """Starts background work, and calls `then` when it is over or was cancelled unstarted."""
+
+    def soon(self, callback: Callable[[], object]) -> None:
+        """Calls back so that the tasks which this wakes do not hold up the caller's next call."""
+
+    async def shielded(self, work: Coroutine[Any, Any, None]) -> None:
+        """Runs work that goes on even if the caller is cancelled."""
 
     def promise(self) -> Promise: ...
     async def result(self, promise: Any) -> Any: ...
     async def sleep(self, seconds: float) -> None: ...
     async def until(
-        self, changes: Changes, condition: Callable[[], object], timeout: float | None = None
+        self, changes: Notifier, condition: Callable[[], object], timeout: float | None = None
     ) -> bool: ...
 
 
 def methods_of(channel: grpc.Channel | grpc.aio.Channel) -> dict[str, Any]:
-    """By their bare names, which no two services share."""
+    """Returns the channel's methods by their bare names, which no two services share."""
     return {name: call for stub in _STUBS for name, call in vars(stub(channel)).items()}

@@ -10,6 +10,8 @@ from typing import Any
 import grpc
 
 from runwatch._errors import InvalidField
+from runwatch._limits import MESSAGE_BYTES
+from runwatch._transport import proxies
 from runwatch._values import require_unicode, several, wrong_type
 
 PathLike = str | os.PathLike[str]
@@ -18,20 +20,27 @@ _DEFAULT_ADDRESS = "127.0.0.1:50051"
 _SWITCH = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
     ("0", "false", "no", "off"), False
 )
-_OPTIONS = (
-    # The server's limit. A larger request is refused here, without being sent.
-    ("grpc.max_send_message_length", 4 << 20),
-    # The default reaches 120 s, which is four leases.
-    ("grpc.initial_reconnect_backoff_ms", 100),
-    ("grpc.max_reconnect_backoff_ms", 2000),
-    # Despite its name, how long one attempt to connect may take.
-    ("grpc.min_reconnect_backoff_ms", 5000),
-    # Pings find a dead connection under a long Get or Claim.
-    ("grpc.keepalive_time_ms", 20_000),
-    ("grpc.keepalive_timeout_ms", 10_000),
-    ("grpc.http2.ping_timeout_ms", 10_000),
-    ("grpc.http2.max_pings_without_data", 0),
-)
+_OPTIONS = {
+    # A request over the server's limit is refused here, without being sent.
+    "grpc.max_send_message_length": MESSAGE_BYTES,
+    # By default the pause between attempts to connect reaches 120 s, which is four leases.
+    "grpc.initial_reconnect_backoff_ms": 100,
+    "grpc.max_reconnect_backoff_ms": 2000,
+    # Despite its name, this is how long one attempt to connect may take.
+    "grpc.min_reconnect_backoff_ms": 5000,
+    # Pings find a dead connection under a long poll.
+    "grpc.keepalive_time_ms": 20_000,
+    "grpc.keepalive_timeout_ms": 10_000,
+    "grpc.http2.ping_timeout_ms": 10_000,
+    "grpc.http2.max_pings_without_data": 0,
+}
+# With another replica to turn to, a frozen one is left within seven seconds. A server that is
+# merely busy keeps its calls, because gRPC's own threads answer pings without waiting for Python.
+_FAILOVER_OPTIONS = {
+    "grpc.keepalive_time_ms": 2000,
+    "grpc.keepalive_timeout_ms": 5000,
+    "grpc.http2.ping_timeout_ms": 5000,
+}
 
 
 @dataclass(frozen=True)
@@ -50,8 +59,13 @@ class Target:
         return ", ".join(self.addresses)
 
     def open(self, library: Any, address: str, connection_number: int) -> Any:
-        """`library` is grpc or grpc.aio. Channels with one number share a TCP connection."""
-        options = (*_OPTIONS, ("runwatch.connection", connection_number))
+        """Opens a channel of grpc or grpc.aio. Channels with one number share a TCP connection."""
+        settings = _OPTIONS | {"runwatch.connection": connection_number}
+        if len(self.addresses) > 1:
+            settings |= _FAILOVER_OPTIONS
+        if proxies.is_local(address):
+            settings["grpc.enable_http_proxy"] = 0
+        options = tuple(settings.items())
         if self.tls is None:
             return library.insecure_channel(address, options=options)
         credentials = grpc.ssl_channel_credentials(self.tls.ca, self.tls.key, self.tls.cert)
@@ -59,6 +73,7 @@ class Target:
 
 
 def setting(given: str | None, name: str) -> str:
+    """Returns an argument, or else its RUNWATCH_ variable, without surrounding space."""
     if given is not None:
         text = require_unicode(given, name)
     else:
@@ -79,7 +94,7 @@ def read_addresses(given: str | Sequence[str] | None) -> tuple[str, ...]:
                 "RUNWATCH_TLS=1",
                 field="address",
             )
-        # gRPC would try port 443.
+        # Without a port, gRPC would try 443.
         if ":" not in address.rpartition("]")[2]:
             raise InvalidField(f"address is {address!r}; write HOST:PORT", field="address")
     return addresses or (_DEFAULT_ADDRESS,)

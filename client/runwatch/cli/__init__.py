@@ -3,42 +3,71 @@
 import io
 import os
 import sys
-from collections.abc import Container
+from importlib.metadata import entry_points
 from typing import Annotated, Any
 
 import typer
 
 from runwatch._errors import CallError, Error, InvalidField, LimitExceeded
-from runwatch.cli import (
-    complaints,
-    executing,
-    exits,
-    following,
-    mcp_command,
-    operating,
-    reading,
-    steering,
+from runwatch._installation import has_server
+from runwatch._version import VERSION
+from runwatch.cli import errors, exit_codes
+from runwatch.cli.commands import (
+    control,
+    cost,
+    create,
+    credits,
+    demo,
+    exec,
+    group,
+    mcp,
+    missing_server,
+    output,
+    purge,
+    read,
+    report,
+    rerun,
+    wait,
+    watch,
+    webhook,
 )
-from runwatch.cli.output import remark
+from runwatch.cli.views.output import remark
 
 # Typer has this class from Click or from its own copy of Click, and exports it from neither.
 _UsageError: Any = typer.BadParameter.__base__
-_SWITCHES = ("--json", "--tls", "--help", "-h")
+_SWITCHES = ("--json", "--csv", "--tls", "--help", "-h", "--")
+_CONTEXT = {"help_option_names": ["--help", "-h"]}
 
-app = typer.Typer(
-    add_completion=False,
-    rich_markup_mode="rich",
-    context_settings={"help_option_names": ["--help", "-h"]},
-)
-for _module in (reading, following, steering, executing, operating, mcp_command):
+app = typer.Typer(add_completion=False, rich_markup_mode="rich", context_settings=_CONTEXT)
+for _module in (
+    demo,
+    read,
+    output,
+    group,
+    watch,
+    wait,
+    create,
+    rerun,
+    control,
+    purge,
+    credits,
+    cost,
+    exec,
+    report,
+    mcp,
+    webhook,
+):
     app.add_typer(_module.commands)
+# The server's package adds the operator's commands.
+for _entry in entry_points(group="runwatch.commands"):
+    app.add_typer(_entry.load())
+if not has_server():
+    app.add_typer(missing_server.commands)
 
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
-        print(f"runwatch {version('runwatch')}")
+        print(f"runwatch {VERSION}")
         raise typer.Exit
 
 
@@ -51,69 +80,79 @@ def runwatch(
     """Watch long-running work, wait for it, and know what it cost.
 
     Examples:
-      runwatch demo                           see it work, with nothing to set up
-      runwatch serve                          start a server
-      runwatch exec --id nightly -- make all  run a command as a job
-      runwatch watch                          a live table
-      runwatch wait nightly --timeout 1h      exit 0 once it has succeeded
+      runwatch demo                  see it work, with nothing to set up
+      runwatch serve                 start a server
+      runwatch exec -- make all      run a command as a job
+      runwatch watch                 a live table
+      runwatch wait ID --timeout 1h  exit 0 once it has succeeded
     """
-
-
-@app.command(rich_help_panel="Trying it")
-def demo() -> None:
-    """Show work moving through a temporary server.
-
-    It takes a few seconds, uses none of your settings and leaves nothing behind.
-
-    Example: runwatch demo
-    """
-    from runwatch.cli.demo import show
-
-    show()
 
 
 def main() -> None:
+    _open_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         sys.exit(_run(sys.argv[1:] or ["--help"]))
     except KeyboardInterrupt:
-        sys.exit(exits.INTERRUPTED)
+        sys.exit(exit_codes.INTERRUPTED)
     except OSError as error:
-        # Or Python would complain as it flushes the rest.
+        # Python would otherwise complain when it flushes the rest of the output.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if isinstance(error, BrokenPipeError):
-            sys.exit(exits.BROKEN_PIPE)
+            sys.exit(exit_codes.BROKEN_PIPE)
         remark(str(error))
-        sys.exit(exits.CALL_FAILED)
+        sys.exit(exit_codes.CALL_FAILED)
+
+
+def _open_closed_streams() -> None:
+    """Gives the null device to any standard stream that a daemon has started us without."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+
+
+def _hide_types_of_switches(command: Any) -> None:
+    """Keeps Typer from printing `<bool>` beside options that take no value."""
+    context = command.context_class(command, **_CONTEXT)
+    for parameter in command.get_params(context):
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    for inner in getattr(command, "commands", {}).values():
+        _hide_types_of_switches(inner)
 
 
 def _run(words: list[str]) -> int:
     root: Any = typer.main.get_command(app)
+    _hide_types_of_switches(root)
     try:
-        with root.make_context("runwatch", _command_first(words, root.commands)) as context:
+        with root.make_context("runwatch", _command_first(words, root)) as context:
             root.invoke(context)
     except typer.Exit as end:
         return end.exit_code
     except _UsageError as error:
         # A group that was given no command has printed its help, and has nothing to add.
         if error.format_message():
-            remark(complaints.about_usage(error))
-        return exits.USAGE
+            remark(errors.about_usage(error))
+        return exit_codes.USAGE
     except CallError as error:
-        remark(complaints.about_call(error))
-        return exits.USAGE if isinstance(error, InvalidField | LimitExceeded) else exits.CALL_FAILED
+        remark(errors.about_call(error))
+        return (
+            exit_codes.USAGE
+            if isinstance(error, InvalidField | LimitExceeded)
+            else exit_codes.CALL_FAILED
+        )
     except Error as error:
         remark(str(error))
-        return exits.UNSUCCESSFUL
+        return exit_codes.UNSUCCESSFUL
     return 0
 
 
-def _command_first(words: list[str], commands: Container[str]) -> list[str]:
-    """`runwatch --address A get ID` means `runwatch get --address A ID`."""
-    at = 0
+def _command_first(words: list[str], group: Any) -> list[str]:
+    """Moves the command and its subcommand to the front, so that options may come before them."""
+    commands, at = getattr(group, "commands", {}), 0
     while at < len(words) and words[at].startswith("-"):
         at += 1 if "=" in words[at] or words[at] in _SWITCHES else 2
     if at < len(words) and words[at] in commands:
-        return [words[at], *words[:at], *words[at + 1 :]]
+        return [words[at], *_command_first([*words[:at], *words[at + 1 :]], commands[words[at]])]
     return words

@@ -17,7 +17,7 @@ _PART = re.compile(rf"{_NUMBER}\s*([a-z]+)\s*", re.ASCII)
 
 
 def seconds(text: str) -> float:
-    """`90`, `90s`, `1h30m`, `7 days`."""
+    """Parses a duration such as `90`, `90s`, `1h30m` or `7 days`."""
     cleaned = str(text).strip().lower()
     if re.fullmatch(_NUMBER, cleaned, re.ASCII):
         return float(cleaned)

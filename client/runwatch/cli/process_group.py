@@ -5,7 +5,12 @@ import signal
 import subprocess
 import threading
 import time
+from collections.abc import Mapping
 from contextlib import suppress
+
+from runwatch._transport.threads import THREADS, drive
+from runwatch._worker.turns import in_thread
+from runwatch.cli.capture import Capture
 
 _PASSED_ON = (
     *(signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM),
@@ -14,9 +19,14 @@ _PASSED_ON = (
 
 
 class ProcessGroup:
-    """Make it and wait for it in the main thread. Any thread may end it."""
+    """A running command. The main thread must start it and wait for it; any thread may end it."""
 
-    def __init__(self, arguments: list[str]) -> None:
+    def __init__(
+        self, arguments: list[str], environment: Mapping[str, str], capture: Capture | None
+    ) -> None:
+        # These are the signals that we were sent, and have passed on.
+        self.received: set[int] = set()
+        self._capture = capture
         self.interrupted = False
         self.ended_by_us = False
         self._exited = False
@@ -31,7 +41,12 @@ class ProcessGroup:
         }
         try:
             self._leader = subprocess.Popen(
-                arguments, process_group=0, close_fds=False, env=os.environ
+                arguments,
+                process_group=0,
+                close_fds=False,
+                env=environment,
+                stdout=capture.stdout if capture else None,
+                stderr=capture.stderr if capture else None,
             )
         except OSError:
             self._restore_handlers()
@@ -42,8 +57,8 @@ class ProcessGroup:
             self._pass_on(caught, None)
 
     def wait(self) -> int:
-        """The exit code as a shell gives it: 128 + N after signal N."""
-        while os.WIFSTOPPED(status := os.waitpid(self._leader.pid, os.WUNTRACED)[1]):
+        """Waits for the command's exit code, which is 128 + N after signal N, as in a shell."""
+        while os.WIFSTOPPED(status := self._next_status()):
             self._attend_to_stop(os.WSTOPSIG(status))
         code = self._leader.returncode = os.waitstatus_to_exitcode(status)
         _move_terminal(self._leader.pid, os.getpgrp())
@@ -54,7 +69,7 @@ class ProcessGroup:
         return code if code >= 0 else 128 - code
 
     def end(self, kill_after: float) -> None:
-        """SIGTERM to every process in the group, and SIGKILL to those that outstay their time."""
+        """Sends SIGTERM to the whole group, and SIGKILL to what is left after `kill_after`."""
         with self._ending:
             if self._exited:
                 return
@@ -66,6 +81,13 @@ class ProcessGroup:
             while self._send(0) and time.monotonic() < kill_at:
                 time.sleep(0.02)
             self._send(signal.SIGKILL)
+
+    def _next_status(self) -> int:
+        async def wait() -> int:
+            return os.waitpid(self._leader.pid, os.WUNTRACED)[1]
+
+        # Inside waitpid, the main thread would sleep through a signal that another thread takes.
+        return drive(THREADS.result(in_thread(wait())))
 
     def _restore_handlers(self) -> None:
         for number, handler in self._handlers.items():
@@ -79,10 +101,16 @@ class ProcessGroup:
 
     def _pass_on(self, number: int, _frame: object) -> None:
         self.interrupted |= number == signal.SIGINT
+        self.received.add(number)
+        if number == signal.SIGWINCH and self._capture:
+            self._capture.resize()
         self._send(number)
 
     def _attend_to_stop(self, number: int) -> None:
-        """The command gets the terminal only once it asks, so a pager after us can keep it."""
+        """Hands the terminal to a command that has stopped to ask for it, or stops along with it.
+
+        The command does not get the terminal unasked, so that a pager after us can keep it.
+        """
         if number == signal.SIGSTOP:
             return
         ours, theirs = os.getpgrp(), self._leader.pid
@@ -94,7 +122,7 @@ class ProcessGroup:
 
 
 def _move_terminal(holder: int, to: int) -> bool:
-    """False if there is no terminal, or `holder` is not in its foreground."""
+    """Gives the terminal to another group. Returns False unless `holder` had it."""
     # A background group that takes the terminal is stopped, unless it blocks SIGTTOU.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTTOU})
     try:

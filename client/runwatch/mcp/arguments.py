@@ -1,67 +1,109 @@
-"""Each tool's arguments. A model both checks them and gives the input schema."""
+"""What the tools' arguments share. A model both checks them and gives the input schema."""
 
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Callable
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+import typer
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    WithJsonSchema,
+    model_validator,
+)
 
 from runwatch._errors import InvalidField
+from runwatch._limits import WAIT_SECONDS
+from runwatch.cli.options import parsers
+from runwatch.mcp.schemas import Schema
 
-_DEFAULT_WAIT = 50
-_LONGEST_WAIT = 120
-_LONGEST_PAGE = 1000
+DEFAULT_WAIT = 50
 
 
 class Arguments(BaseModel):
     # A misspelt argument that was ignored could turn a cancel into a read.
-    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
+    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, given: Any) -> Any:
+        """Takes null as left out, which is how some agents mean it."""
+        if not isinstance(given, dict):
+            return given
+        return {name: value for name, value in given.items() if value is not None}
 
     @classmethod
     def read(cls, given: dict[str, Any]) -> Self:
-        """Some agents send null for what they leave out."""
         try:
-            return cls.model_validate({k: v for k, v in given.items() if v is not None})
+            return cls.model_validate(given)
         except ValidationError as error:
-            problems = (f"{each['loc'][0]!s:.100}: {each['msg']}" for each in error.errors()[:5])
+            problems = (
+                f"{_path(each['loc']):.100}: {each['msg'].removeprefix('Value error, '):.300}"
+                for each in error.errors()[:5]
+            )
             raise InvalidField(
                 f"{'; '.join(problems)}. This tool takes {', '.join(cls.model_fields)}"
             ) from None
 
+    @classmethod
+    def input_schema(cls) -> Schema:
+        """Lists the required arguments first, which a subclass declares after its base's."""
+        schema = cls.model_json_schema()
+        fields = schema["properties"]
+        schema["properties"] = {name: fields[name] for name in schema.get("required", ())} | fields
+        return schema
 
-def _wait(until: str) -> Any:
-    description = f"The most seconds to wait {until}, 0 to {_LONGEST_WAIT}. 0 answers at once."
-    return Field(_DEFAULT_WAIT, ge=0, le=_LONGEST_WAIT, description=description)
-
-
-_TaskId = Annotated[str, Field(description="The id that was returned when the task was started.")]
-_AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
-
-
-class GetRun(Arguments):
-    run_id: str = Field(description="The id that was returned when the run was started.")
-    wait_seconds: int = _wait("for the run to end or to need an approval")
+    def scope(self) -> dict[str, Any]:
+        """Returns the client's options for the scope that the call names."""
+        return {name: getattr(self, name, "") or None for name in ("workspace", "environment")}
 
 
-class GetJob(Arguments):
-    id: str = Field(description="The job's id.")
-    workspace: str = Field("", description="The job's workspace. Left out: the caller's own.")
-    environment: str = Field("", description="The job's environment. Left out: the caller's own.")
+def _path(location: tuple[int | str, ...]) -> str:
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in location)
+    return "".join(steps).removeprefix(".")
 
 
-class GetGenerationStatus(Arguments):
-    task_id: _TaskId
+def wait(until: str, default: int = DEFAULT_WAIT) -> Any:
+    description = f"The most seconds to wait {until}, 0 to {WAIT_SECONDS}. 0 answers at once."
+    return Field(default, ge=0, le=WAIT_SECONDS, description=description)
 
 
-class GenerationStatus(Arguments):
-    taskId: _TaskId
-    action: Annotated[Literal["get", "cancel"], _AnyCase] = Field(
-        "get", description="get only reads the task; cancel asks it to stop, and then reads it."
-    )
+def _amount(parse: Callable[[str], str]) -> BeforeValidator:
+    def read(given: object) -> str:
+        # The shortest form of a JSON number has the digits that the agent wrote.
+        try:
+            return parse(str(given))
+        except typer.BadParameter as error:
+            raise ValueError(error.message) from None
+
+    return BeforeValidator(read)
 
 
-class WaitImages(Arguments):
-    taskId: _TaskId
-    waitSeconds: int = _wait("for an image that has not been returned yet")
-    limit: int = Field(
-        100, ge=1, le=_LONGEST_PAGE, description="The most images, ready or failed, to return."
-    )
-    cursor: str = Field("", description="The previous answer's nextCursor. Leave it out at first.")
+AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
+Dollars = Annotated[str, _amount(parsers.money)]
+Points = Annotated[str, _amount(parsers.points), WithJsonSchema({"type": "number", "minimum": 0})]
+Names = Annotated[list[str], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)]
+Words = Annotated[
+    list[str], BeforeValidator(lambda one: parsers.split([one]) if isinstance(one, str) else one)
+]
+# With `str` for its keys, pydantic would strip them.
+JsonObject = dict[Any, Any]
+
+Id = Annotated[str, Field(description="The id of a job, a run or an image task.")]
+Workspace = Annotated[str, Field(description="The work's workspace. Left out: the caller's own.")]
+Environment = Annotated[
+    str, Field(description="The work's environment. Left out: the caller's own.")
+]
+Cursor = Annotated[
+    str,
+    Field(
+        description="The previous answer's next_cursor, with the other arguments unchanged. "
+        "Leave it out at first."
+    ),
+]
+Limit = Annotated[
+    int,
+    Field(ge=1, le=100, description="The most to return, 1 to 100. Fewer come if they are long."),
+]

@@ -6,35 +6,32 @@ import socket
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import NamedTuple
 
 import uvicorn
+from mcp.server.transport_security import TransportSecuritySettings
 
+from runwatch._address import listen_on, parse_address
 from runwatch._client import AsyncClient
 from runwatch._errors import BadToken, Error, InvalidField, ShuttingDown
 from runwatch.mcp.server import Context, build
 
-# For these the SDK refuses another Host or Origin, so a web page cannot call in.
+# On these hosts the SDK itself refuses any other Host or Origin, so a web page cannot call in.
 _LOCAL = ("127.0.0.1", "localhost", "::1")
 _GRACE_SECONDS = 3
 
 
-class Address(NamedTuple):
-    host: str
-    port: int
-
-    def __str__(self) -> str:
-        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
-
-
 class _Gateway(uvicorn.Server):
-    def __init__(self, nobody: AsyncClient, host: str) -> None:
-        # With sessions, since older clients cancel in a second request that must find the first.
-        app = build(self._client_for).streamable_http_app(host=host, stateless_http=False)
+    def __init__(self, anonymous: AsyncClient, host: str, allowed: frozenset[str]) -> None:
+        # Elsewhere we cannot know our own names, but we serve no page that could be an Origin.
+        security = None if host in _LOCAL else TransportSecuritySettings(validate_host=False)
+        # Older clients cancel in a second request, which needs a session to find the first.
+        app = build(self._client_for, allowed).streamable_http_app(
+            host=host, stateless_http=False, transport_security=security
+        )
         super().__init__(
             uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=_GRACE_SECONDS)
         )
-        self._nobody = nobody
+        self._anonymous = anonymous
         self._open_calls: set[asyncio.Timeout] = set()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
@@ -48,20 +45,22 @@ class _Gateway(uvicorn.Server):
         try:
             async with call:
                 self._open_calls.add(call)
-                yield _as_caller(self._nobody, context)
+                yield _as_caller(self._anonymous, context)
         except TimeoutError:
             raise ShuttingDown("this MCP server is stopping") from None
         finally:
             self._open_calls.discard(call)
 
 
-async def serve_http(client: AsyncClient, listen: str) -> None:
-    address = _read_address(listen)
-    async with client.with_options(token="", workspace="", environment="") as nobody:
+async def serve_http(
+    client: AsyncClient, listen: str, allowed: frozenset[str] = frozenset()
+) -> None:
+    address = parse_address(listen, "--http", 8000)
+    async with client.with_options(token="", workspace="", environment="") as anonymous:
         if address.host not in _LOCAL:
-            await require_tokens(nobody)
-        gateway = _Gateway(nobody, address.host)
-        with _bind(address) as listener:
+            await require_tokens(anonymous)
+        gateway = _Gateway(anonymous, address.host, allowed)
+        with listen_on(address) as listener:
             # Once it has stopped, uvicorn raises the signal again.
             for stop in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(stop, gateway.handle_exit)
@@ -70,10 +69,10 @@ async def serve_http(client: AsyncClient, listen: str) -> None:
             await gateway.serve([listener])
 
 
-async def require_tokens(nobody: AsyncClient) -> None:
-    """A server without tokens trusts loopback, and we would lend that trust to the network."""
+async def require_tokens(anonymous: AsyncClient) -> None:
+    """Refuses a server without tokens, whose trust in loopback we would lend to the network."""
     try:
-        await nobody.balance()
+        await anonymous.balance()
     except BadToken:
         return
     raise Error(
@@ -82,26 +81,10 @@ async def require_tokens(nobody: AsyncClient) -> None:
     )
 
 
-def _as_caller(nobody: AsyncClient, context: Context) -> AsyncClient:
+def _as_caller(anonymous: AsyncClient, context: Context) -> AsyncClient:
     assert context.request is not None
     scheme, _, token = context.request.headers.get("authorization", "").strip().partition(" ")
     try:
-        return nobody.with_options(token=token if scheme.lower() == "bearer" else "")
+        return anonymous.with_options(token=token if scheme.lower() == "bearer" else "")
     except InvalidField as error:
         raise BadToken(error.message) from None
-
-
-def _read_address(text: str) -> Address:
-    host, _, port = text.strip().lower().rpartition(":")
-    if "/" in host or not (host and port.isascii() and port.isdigit() and int(port) < 1 << 16):
-        raise Error(f"--http is {text!r}; write HOST:PORT, such as 127.0.0.1:8000")
-    return Address(host.strip("[]"), int(port))
-
-
-def _bind(address: Address) -> socket.socket:
-    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
-    try:
-        return socket.create_server(address, family=family)
-    except OSError as error:
-        cause = (error.strerror or str(error)).partition(" (")[0]
-        raise Error(f"cannot listen on {address}: {cause}") from None

@@ -4,20 +4,20 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 
-from runwatch._snapshots.operation import Operation
+from runwatch._models.operation import Operation
 
 _PERIOD = 2
 
 
-class Progress:
-    """Counts seconds waited: MCP's number must rise, and the work's own falls on a retry."""
+class ProgressNotifier:
+    """Reports the seconds waited, since MCP's number must rise and the work's own may fall."""
 
     def __init__(self, send: Callable[[float, float, str], Awaitable[None]]) -> None:
         self._send = send
-        self._message = ""
+        self._message = "waiting"
 
     def show(self, operation: Operation) -> None:
-        """Goes out with the next notification, so a chatty worker cannot flood the agent."""
+        """Sets the next notification's message. Sending it at once could flood the agent."""
         parts: list[str] = [operation.state]
         if operation.generation:
             images = operation.generation.image_progress
@@ -29,8 +29,7 @@ class Progress:
         self._message = ", ".join(filter(None, parts))
 
     @contextmanager
-    def waiting(self, operation: Operation, seconds: int) -> Iterator[None]:
-        self.show(operation)
+    def waiting(self, seconds: int) -> Iterator[None]:
         ticking = asyncio.create_task(self._tick(seconds))
         try:
             yield

@@ -22,10 +22,11 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 from runwatch.v1 import operation_pb2 as runwatch_dot_v1_dot_operation__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n runwatch/v1/credit_service.proto\x12\x0brunwatch.v1\x1a\x1brunwatch/v1/operation.proto\"h\n\x07\x42\x61lance\x12\x0f\n\x07metered\x18\x01 \x01(\x08\x12\x16\n\x0egranted_points\x18\x02 \x01(\t\x12\x1a\n\x12net_charged_points\x18\x03 \x01(\t\x12\x18\n\x10remaining_points\x18\x04 \x01(\t\"U\n\x0cGrantRequest\x12\x0e\n\x06points\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"6\n\rGrantResponse\x12%\n\x07\x62\x61lance\x18\x01 \x01(\x0b\x32\x14.runwatch.v1.Balance\"6\n\x11GetBalanceRequest\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\";\n\x12GetBalanceResponse\x12%\n\x07\x62\x61lance\x18\x01 \x01(\x0b\x32\x14.runwatch.v1.Balance\"\x17\n\x15GetReceiptKeysRequest\"&\n\x16GetReceiptKeysResponse\x12\x0c\n\x04jwks\x18\x01 \x01(\t2\x83\x02\n\rCreditService\x12>\n\x05Grant\x12\x19.runwatch.v1.GrantRequest\x1a\x1a.runwatch.v1.GrantResponse\x12R\n\nGetBalance\x12\x1e.runwatch.v1.GetBalanceRequest\x1a\x1f.runwatch.v1.GetBalanceResponse\"\x03\x90\x02\x01\x12^\n\x0eGetReceiptKeys\x12\".runwatch.v1.GetReceiptKeysRequest\x1a#.runwatch.v1.GetReceiptKeysResponse\"\x03\x90\x02\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n runwatch/v1/credit_service.proto\x12\x0brunwatch.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1brunwatch/v1/operation.proto\"y\n\x07\x42\x61lance\x12\x0f\n\x07metered\x18\x01 \x01(\x08\x12\x16\n\x0egranted_points\x18\x02 \x01(\t\x12\x1a\n\x12net_charged_points\x18\x03 \x01(\t\x12\x18\n\x10remaining_points\x18\x04 \x01(\t\x12\x0f\n\x07\x61\x63\x63ount\x18\x05 \x01(\t\"f\n\x0cGrantRequest\x12\x0e\n\x06points\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x63\x63ount\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"6\n\rGrantResponse\x12%\n\x07\x62\x61lance\x18\x01 \x01(\x0b\x32\x14.runwatch.v1.Balance\"G\n\x11GetBalanceRequest\x12\x0f\n\x07\x61\x63\x63ount\x18\x01 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\";\n\x12GetBalanceResponse\x12%\n\x07\x62\x61lance\x18\x01 \x01(\x0b\x32\x14.runwatch.v1.Balance\"r\n\rRefundRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06points\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"b\n\x0eRefundResponse\x12)\n\toperation\x18\x01 \x01(\x0b\x32\x16.runwatch.v1.Operation\x12%\n\x07\x62\x61lance\x18\x02 \x01(\x0b\x32\x14.runwatch.v1.Balance\"v\n\x0c\x44\x65\x62itRequest\x12\x0f\n\x07\x61\x63\x63ount\x18\x01 \x01(\t\x12\x0e\n\x06points\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"6\n\rDebitResponse\x12%\n\x07\x62\x61lance\x18\x01 \x01(\x0b\x32\x14.runwatch.v1.Balance\"o\n\x12ListEntriesRequest\x12\x0f\n\x07\x61\x63\x63ount\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"S\n\x13ListEntriesResponse\x12#\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x12.runwatch.v1.Entry\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\xb4\x01\n\x05\x45ntry\x12$\n\x04kind\x18\x01 \x01(\x0e\x32\x16.runwatch.v1.EntryKind\x12\x0e\n\x06points\x18\x02 \x01(\t\x12\x18\n\x10remaining_points\x18\x03 \x01(\t\x12\x14\n\x0coperation_id\x18\x04 \x01(\t\x12\x0e\n\x06reason\x18\x05 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x06 \x01(\t\x12&\n\x02\x61t\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"_\n\x13ListBalancesRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"W\n\x14ListBalancesResponse\x12&\n\x08\x62\x61lances\x18\x01 \x03(\x0b\x32\x14.runwatch.v1.Balance\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x17\n\x15GetReceiptKeysRequest\"&\n\x16GetReceiptKeysResponse\x12\x0c\n\x04jwks\x18\x01 \x01(\t*\x99\x01\n\tEntryKind\x12\x1a\n\x16\x45NTRY_KIND_UNSPECIFIED\x10\x00\x12\x16\n\x12\x45NTRY_KIND_OPENING\x10\x01\x12\x14\n\x10\x45NTRY_KIND_GRANT\x10\x02\x12\x15\n\x11\x45NTRY_KIND_CHARGE\x10\x03\x12\x15\n\x11\x45NTRY_KIND_REFUND\x10\x04\x12\x14\n\x10\x45NTRY_KIND_DEBIT\x10\x05\x32\xb7\x04\n\rCreditService\x12>\n\x05Grant\x12\x19.runwatch.v1.GrantRequest\x1a\x1a.runwatch.v1.GrantResponse\x12R\n\nGetBalance\x12\x1e.runwatch.v1.GetBalanceRequest\x1a\x1f.runwatch.v1.GetBalanceResponse\"\x03\x90\x02\x01\x12\x41\n\x06Refund\x12\x1a.runwatch.v1.RefundRequest\x1a\x1b.runwatch.v1.RefundResponse\x12>\n\x05\x44\x65\x62it\x12\x19.runwatch.v1.DebitRequest\x1a\x1a.runwatch.v1.DebitResponse\x12U\n\x0bListEntries\x12\x1f.runwatch.v1.ListEntriesRequest\x1a .runwatch.v1.ListEntriesResponse\"\x03\x90\x02\x01\x12X\n\x0cListBalances\x12 .runwatch.v1.ListBalancesRequest\x1a!.runwatch.v1.ListBalancesResponse\"\x03\x90\x02\x01\x12^\n\x0eGetReceiptKeys\x12\".runwatch.v1.GetReceiptKeysRequest\x1a#.runwatch.v1.GetReceiptKeysResponse\"\x03\x90\x02\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,22 +35,46 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_CREDITSERVICE'].methods_by_name['GetBalance']._loaded_options = None
   _globals['_CREDITSERVICE'].methods_by_name['GetBalance']._serialized_options = b'\220\002\001'
+  _globals['_CREDITSERVICE'].methods_by_name['ListEntries']._loaded_options = None
+  _globals['_CREDITSERVICE'].methods_by_name['ListEntries']._serialized_options = b'\220\002\001'
+  _globals['_CREDITSERVICE'].methods_by_name['ListBalances']._loaded_options = None
+  _globals['_CREDITSERVICE'].methods_by_name['ListBalances']._serialized_options = b'\220\002\001'
   _globals['_CREDITSERVICE'].methods_by_name['GetReceiptKeys']._loaded_options = None
   _globals['_CREDITSERVICE'].methods_by_name['GetReceiptKeys']._serialized_options = b'\220\002\001'
-  _globals['_BALANCE']._serialized_start=78
-  _globals['_BALANCE']._serialized_end=182
-  _globals['_GRANTREQUEST']._serialized_start=184
-  _globals['_GRANTREQUEST']._serialized_end=269
-  _globals['_GRANTRESPONSE']._serialized_start=271
-  _globals['_GRANTRESPONSE']._serialized_end=325
-  _globals['_GETBALANCEREQUEST']._serialized_start=327
-  _globals['_GETBALANCEREQUEST']._serialized_end=381
-  _globals['_GETBALANCERESPONSE']._serialized_start=383
-  _globals['_GETBALANCERESPONSE']._serialized_end=442
-  _globals['_GETRECEIPTKEYSREQUEST']._serialized_start=444
-  _globals['_GETRECEIPTKEYSREQUEST']._serialized_end=467
-  _globals['_GETRECEIPTKEYSRESPONSE']._serialized_start=469
-  _globals['_GETRECEIPTKEYSRESPONSE']._serialized_end=507
-  _globals['_CREDITSERVICE']._serialized_start=510
-  _globals['_CREDITSERVICE']._serialized_end=769
+  _globals['_ENTRYKIND']._serialized_start=1553
+  _globals['_ENTRYKIND']._serialized_end=1706
+  _globals['_BALANCE']._serialized_start=111
+  _globals['_BALANCE']._serialized_end=232
+  _globals['_GRANTREQUEST']._serialized_start=234
+  _globals['_GRANTREQUEST']._serialized_end=336
+  _globals['_GRANTRESPONSE']._serialized_start=338
+  _globals['_GRANTRESPONSE']._serialized_end=392
+  _globals['_GETBALANCEREQUEST']._serialized_start=394
+  _globals['_GETBALANCEREQUEST']._serialized_end=465
+  _globals['_GETBALANCERESPONSE']._serialized_start=467
+  _globals['_GETBALANCERESPONSE']._serialized_end=526
+  _globals['_REFUNDREQUEST']._serialized_start=528
+  _globals['_REFUNDREQUEST']._serialized_end=642
+  _globals['_REFUNDRESPONSE']._serialized_start=644
+  _globals['_REFUNDRESPONSE']._serialized_end=742
+  _globals['_DEBITREQUEST']._serialized_start=744
+  _globals['_DEBITREQUEST']._serialized_end=862
+  _globals['_DEBITRESPONSE']._serialized_start=864
+  _globals['_DEBITRESPONSE']._serialized_end=918
+  _globals['_LISTENTRIESREQUEST']._serialized_start=920
+  _globals['_LISTENTRIESREQUEST']._serialized_end=1031
+  _globals['_LISTENTRIESRESPONSE']._serialized_start=1033
+  _globals['_LISTENTRIESRESPONSE']._serialized_end=1116
+  _globals['_ENTRY']._serialized_start=1119
+  _globals['_ENTRY']._serialized_end=1299
+  _globals['_LISTBALANCESREQUEST']._serialized_start=1301
+  _globals['_LISTBALANCESREQUEST']._serialized_end=1396
+  _globals['_LISTBALANCESRESPONSE']._serialized_start=1398
+  _globals['_LISTBALANCESRESPONSE']._serialized_end=1485
+  _globals['_GETRECEIPTKEYSREQUEST']._serialized_start=1487
+  _globals['_GETRECEIPTKEYSREQUEST']._serialized_end=1510
+  _globals['_GETRECEIPTKEYSRESPONSE']._serialized_start=1512
+  _globals['_GETRECEIPTKEYSRESPONSE']._serialized_end=1550
+  _globals['_CREDITSERVICE']._serialized_start=1709
+  _globals['_CREDITSERVICE']._serialized_end=2276
 # @@protoc_insertion_point(module_scope)

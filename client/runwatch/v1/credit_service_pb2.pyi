@@ -4,12 +4,49 @@ isort:skip_file
 """
 
 import builtins
+import collections.abc
 import google.protobuf.descriptor
+import google.protobuf.internal.containers
+import google.protobuf.internal.enum_type_wrapper
 import google.protobuf.message
+import google.protobuf.timestamp_pb2
 import runwatch.v1.operation_pb2
+import sys
 import typing
 
+if sys.version_info >= (3, 10):
+    import typing as typing_extensions
+else:
+    import typing_extensions
+
 DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
+
+class _EntryKind:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _EntryKindEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_EntryKind.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    ENTRY_KIND_UNSPECIFIED: _EntryKind.ValueType  # 0
+    ENTRY_KIND_OPENING: _EntryKind.ValueType  # 1
+    """What remained when a database from before there were entries was upgraded."""
+    ENTRY_KIND_GRANT: _EntryKind.ValueType  # 2
+    ENTRY_KIND_CHARGE: _EntryKind.ValueType  # 3
+    ENTRY_KIND_REFUND: _EntryKind.ValueType  # 4
+    """A task's own, for what it did not deliver, or one made by Refund."""
+    ENTRY_KIND_DEBIT: _EntryKind.ValueType  # 5
+
+class EntryKind(_EntryKind, metaclass=_EntryKindEnumTypeWrapper): ...
+
+ENTRY_KIND_UNSPECIFIED: EntryKind.ValueType  # 0
+ENTRY_KIND_OPENING: EntryKind.ValueType  # 1
+"""What remained when a database from before there were entries was upgraded."""
+ENTRY_KIND_GRANT: EntryKind.ValueType  # 2
+ENTRY_KIND_CHARGE: EntryKind.ValueType  # 3
+ENTRY_KIND_REFUND: EntryKind.ValueType  # 4
+"""A task's own, for what it did not deliver, or one made by Refund."""
+ENTRY_KIND_DEBIT: EntryKind.ValueType  # 5
+global___EntryKind = EntryKind
 
 @typing.final
 class Balance(google.protobuf.message.Message):
@@ -21,10 +58,13 @@ class Balance(google.protobuf.message.Message):
     GRANTED_POINTS_FIELD_NUMBER: builtins.int
     NET_CHARGED_POINTS_FIELD_NUMBER: builtins.int
     REMAINING_POINTS_FIELD_NUMBER: builtins.int
+    ACCOUNT_FIELD_NUMBER: builtins.int
     metered: builtins.bool
     granted_points: builtins.str
     net_charged_points: builtins.str
     remaining_points: builtins.str
+    account: builtins.str
+    """Empty for the scope's own balance."""
     def __init__(
         self,
         *,
@@ -32,8 +72,9 @@ class Balance(google.protobuf.message.Message):
         granted_points: builtins.str = ...,
         net_charged_points: builtins.str = ...,
         remaining_points: builtins.str = ...,
+        account: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["granted_points", b"granted_points", "metered", b"metered", "net_charged_points", b"net_charged_points", "remaining_points", b"remaining_points"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["account", b"account", "granted_points", b"granted_points", "metered", b"metered", "net_charged_points", b"net_charged_points", "remaining_points", b"remaining_points"]) -> None: ...
 
 global___Balance = Balance
 
@@ -42,9 +83,12 @@ class GrantRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     POINTS_FIELD_NUMBER: builtins.int
+    ACCOUNT_FIELD_NUMBER: builtins.int
     REQUEST_ID_FIELD_NUMBER: builtins.int
     SCOPE_FIELD_NUMBER: builtins.int
     points: builtins.str
+    account: builtins.str
+    """Default: the scope's own balance."""
     request_id: builtins.str
     """Required, and remembered for good: a payment is credited once."""
     @property
@@ -53,11 +97,12 @@ class GrantRequest(google.protobuf.message.Message):
         self,
         *,
         points: builtins.str = ...,
+        account: builtins.str = ...,
         request_id: builtins.str = ...,
         scope: runwatch.v1.operation_pb2.Scope | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["scope", b"scope"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["points", b"points", "request_id", b"request_id", "scope", b"scope"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["account", b"account", "points", b"points", "request_id", b"request_id", "scope", b"scope"]) -> None: ...
 
 global___GrantRequest = GrantRequest
 
@@ -82,16 +127,19 @@ global___GrantResponse = GrantResponse
 class GetBalanceRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    ACCOUNT_FIELD_NUMBER: builtins.int
     SCOPE_FIELD_NUMBER: builtins.int
+    account: builtins.str
     @property
     def scope(self) -> runwatch.v1.operation_pb2.Scope: ...
     def __init__(
         self,
         *,
+        account: builtins.str = ...,
         scope: runwatch.v1.operation_pb2.Scope | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["scope", b"scope"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["scope", b"scope"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["account", b"account", "scope", b"scope"]) -> None: ...
 
 global___GetBalanceRequest = GetBalanceRequest
 
@@ -111,6 +159,234 @@ class GetBalanceResponse(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["balance", b"balance"]) -> None: ...
 
 global___GetBalanceResponse = GetBalanceResponse
+
+@typing.final
+class RefundRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ID_FIELD_NUMBER: builtins.int
+    POINTS_FIELD_NUMBER: builtins.int
+    REASON_FIELD_NUMBER: builtins.int
+    REQUEST_ID_FIELD_NUMBER: builtins.int
+    SCOPE_FIELD_NUMBER: builtins.int
+    id: builtins.str
+    points: builtins.str
+    """Default: all that has not been refunded yet. More than that is INVALID_FIELD."""
+    reason: builtins.str
+    request_id: builtins.str
+    """Required, and remembered for good."""
+    @property
+    def scope(self) -> runwatch.v1.operation_pb2.Scope: ...
+    def __init__(
+        self,
+        *,
+        id: builtins.str = ...,
+        points: builtins.str = ...,
+        reason: builtins.str = ...,
+        request_id: builtins.str = ...,
+        scope: runwatch.v1.operation_pb2.Scope | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["scope", b"scope"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["id", b"id", "points", b"points", "reason", b"reason", "request_id", b"request_id", "scope", b"scope"]) -> None: ...
+
+global___RefundRequest = RefundRequest
+
+@typing.final
+class RefundResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    OPERATION_FIELD_NUMBER: builtins.int
+    BALANCE_FIELD_NUMBER: builtins.int
+    @property
+    def operation(self) -> runwatch.v1.operation_pb2.Operation: ...
+    @property
+    def balance(self) -> global___Balance: ...
+    def __init__(
+        self,
+        *,
+        operation: runwatch.v1.operation_pb2.Operation | None = ...,
+        balance: global___Balance | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["balance", b"balance", "operation", b"operation"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["balance", b"balance", "operation", b"operation"]) -> None: ...
+
+global___RefundResponse = RefundResponse
+
+@typing.final
+class DebitRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ACCOUNT_FIELD_NUMBER: builtins.int
+    POINTS_FIELD_NUMBER: builtins.int
+    REASON_FIELD_NUMBER: builtins.int
+    REQUEST_ID_FIELD_NUMBER: builtins.int
+    SCOPE_FIELD_NUMBER: builtins.int
+    account: builtins.str
+    points: builtins.str
+    """More than remain is INSUFFICIENT_CREDITS."""
+    reason: builtins.str
+    request_id: builtins.str
+    """Required, and remembered for good."""
+    @property
+    def scope(self) -> runwatch.v1.operation_pb2.Scope: ...
+    def __init__(
+        self,
+        *,
+        account: builtins.str = ...,
+        points: builtins.str = ...,
+        reason: builtins.str = ...,
+        request_id: builtins.str = ...,
+        scope: runwatch.v1.operation_pb2.Scope | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["scope", b"scope"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["account", b"account", "points", b"points", "reason", b"reason", "request_id", b"request_id", "scope", b"scope"]) -> None: ...
+
+global___DebitRequest = DebitRequest
+
+@typing.final
+class DebitResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    BALANCE_FIELD_NUMBER: builtins.int
+    @property
+    def balance(self) -> global___Balance: ...
+    def __init__(
+        self,
+        *,
+        balance: global___Balance | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["balance", b"balance"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["balance", b"balance"]) -> None: ...
+
+global___DebitResponse = DebitResponse
+
+@typing.final
+class ListEntriesRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ACCOUNT_FIELD_NUMBER: builtins.int
+    PAGE_SIZE_FIELD_NUMBER: builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    SCOPE_FIELD_NUMBER: builtins.int
+    account: builtins.str
+    page_size: builtins.int
+    page_token: builtins.str
+    @property
+    def scope(self) -> runwatch.v1.operation_pb2.Scope: ...
+    def __init__(
+        self,
+        *,
+        account: builtins.str = ...,
+        page_size: builtins.int = ...,
+        page_token: builtins.str = ...,
+        scope: runwatch.v1.operation_pb2.Scope | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["scope", b"scope"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["account", b"account", "page_size", b"page_size", "page_token", b"page_token", "scope", b"scope"]) -> None: ...
+
+global___ListEntriesRequest = ListEntriesRequest
+
+@typing.final
+class ListEntriesResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ENTRIES_FIELD_NUMBER: builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    next_page_token: builtins.str
+    @property
+    def entries(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Entry]: ...
+    def __init__(
+        self,
+        *,
+        entries: collections.abc.Iterable[global___Entry] | None = ...,
+        next_page_token: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["entries", b"entries", "next_page_token", b"next_page_token"]) -> None: ...
+
+global___ListEntriesResponse = ListEntriesResponse
+
+@typing.final
+class Entry(google.protobuf.message.Message):
+    """One move of a balance. It commits with its cause and outlives its operation, and a
+    balance's entries add up to what remains.
+    """
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: builtins.int
+    POINTS_FIELD_NUMBER: builtins.int
+    REMAINING_POINTS_FIELD_NUMBER: builtins.int
+    OPERATION_ID_FIELD_NUMBER: builtins.int
+    REASON_FIELD_NUMBER: builtins.int
+    ACTOR_FIELD_NUMBER: builtins.int
+    AT_FIELD_NUMBER: builtins.int
+    kind: global___EntryKind.ValueType
+    points: builtins.str
+    """Signed: what it did to the balance."""
+    remaining_points: builtins.str
+    operation_id: builtins.str
+    reason: builtins.str
+    actor: builtins.str
+    """The token's name; empty for the server's own."""
+    @property
+    def at(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
+    def __init__(
+        self,
+        *,
+        kind: global___EntryKind.ValueType = ...,
+        points: builtins.str = ...,
+        remaining_points: builtins.str = ...,
+        operation_id: builtins.str = ...,
+        reason: builtins.str = ...,
+        actor: builtins.str = ...,
+        at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["at", b"at"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["actor", b"actor", "at", b"at", "kind", b"kind", "operation_id", b"operation_id", "points", b"points", "reason", b"reason", "remaining_points", b"remaining_points"]) -> None: ...
+
+global___Entry = Entry
+
+@typing.final
+class ListBalancesRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    PAGE_SIZE_FIELD_NUMBER: builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    SCOPE_FIELD_NUMBER: builtins.int
+    page_size: builtins.int
+    page_token: builtins.str
+    @property
+    def scope(self) -> runwatch.v1.operation_pb2.Scope: ...
+    def __init__(
+        self,
+        *,
+        page_size: builtins.int = ...,
+        page_token: builtins.str = ...,
+        scope: runwatch.v1.operation_pb2.Scope | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["scope", b"scope"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["page_size", b"page_size", "page_token", b"page_token", "scope", b"scope"]) -> None: ...
+
+global___ListBalancesRequest = ListBalancesRequest
+
+@typing.final
+class ListBalancesResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    BALANCES_FIELD_NUMBER: builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    next_page_token: builtins.str
+    @property
+    def balances(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Balance]: ...
+    def __init__(
+        self,
+        *,
+        balances: collections.abc.Iterable[global___Balance] | None = ...,
+        next_page_token: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["balances", b"balances", "next_page_token", b"next_page_token"]) -> None: ...
+
+global___ListBalancesResponse = ListBalancesResponse
 
 @typing.final
 class GetReceiptKeysRequest(google.protobuf.message.Message):

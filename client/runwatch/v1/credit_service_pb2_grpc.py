@@ -28,6 +28,7 @@ if _version_not_supported:
 class CreditServiceStub(object):
     """Credit points for generation tasks. Each environment of a workspace has its own
     balance, and is metered from its first grant on. Earlier tasks never move it.
+    Each named account has a balance too, which is always metered.
     """
 
     def __init__(self, channel):
@@ -46,6 +47,26 @@ class CreditServiceStub(object):
                 request_serializer=runwatch_dot_v1_dot_credit__service__pb2.GetBalanceRequest.SerializeToString,
                 response_deserializer=runwatch_dot_v1_dot_credit__service__pb2.GetBalanceResponse.FromString,
                 _registered_method=True)
+        self.Refund = channel.unary_unary(
+                '/runwatch.v1.CreditService/Refund',
+                request_serializer=runwatch_dot_v1_dot_credit__service__pb2.RefundRequest.SerializeToString,
+                response_deserializer=runwatch_dot_v1_dot_credit__service__pb2.RefundResponse.FromString,
+                _registered_method=True)
+        self.Debit = channel.unary_unary(
+                '/runwatch.v1.CreditService/Debit',
+                request_serializer=runwatch_dot_v1_dot_credit__service__pb2.DebitRequest.SerializeToString,
+                response_deserializer=runwatch_dot_v1_dot_credit__service__pb2.DebitResponse.FromString,
+                _registered_method=True)
+        self.ListEntries = channel.unary_unary(
+                '/runwatch.v1.CreditService/ListEntries',
+                request_serializer=runwatch_dot_v1_dot_credit__service__pb2.ListEntriesRequest.SerializeToString,
+                response_deserializer=runwatch_dot_v1_dot_credit__service__pb2.ListEntriesResponse.FromString,
+                _registered_method=True)
+        self.ListBalances = channel.unary_unary(
+                '/runwatch.v1.CreditService/ListBalances',
+                request_serializer=runwatch_dot_v1_dot_credit__service__pb2.ListBalancesRequest.SerializeToString,
+                response_deserializer=runwatch_dot_v1_dot_credit__service__pb2.ListBalancesResponse.FromString,
+                _registered_method=True)
         self.GetReceiptKeys = channel.unary_unary(
                 '/runwatch.v1.CreditService/GetReceiptKeys',
                 request_serializer=runwatch_dot_v1_dot_credit__service__pb2.GetReceiptKeysRequest.SerializeToString,
@@ -56,6 +77,7 @@ class CreditServiceStub(object):
 class CreditServiceServicer(object):
     """Credit points for generation tasks. Each environment of a workspace has its own
     balance, and is metered from its first grant on. Earlier tasks never move it.
+    Each named account has a balance too, which is always metered.
     """
 
     def Grant(self, request, context):
@@ -67,6 +89,34 @@ class CreditServiceServicer(object):
 
     def GetBalance(self, request, context):
         """Returns what was granted, what was charged and what remains.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Refund(self, request, context):
+        """Gives back points of a finished task that was charged to a balance.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Debit(self, request, context):
+        """Takes points from a balance. They count as charged.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListEntries(self, request, context):
+        """Lists what has moved a balance, the newest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListBalances(self, request, context):
+        """Lists a scope's balances that have entries, by account.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -92,6 +142,26 @@ def add_CreditServiceServicer_to_server(servicer, server):
                     request_deserializer=runwatch_dot_v1_dot_credit__service__pb2.GetBalanceRequest.FromString,
                     response_serializer=runwatch_dot_v1_dot_credit__service__pb2.GetBalanceResponse.SerializeToString,
             ),
+            'Refund': grpc.unary_unary_rpc_method_handler(
+                    servicer.Refund,
+                    request_deserializer=runwatch_dot_v1_dot_credit__service__pb2.RefundRequest.FromString,
+                    response_serializer=runwatch_dot_v1_dot_credit__service__pb2.RefundResponse.SerializeToString,
+            ),
+            'Debit': grpc.unary_unary_rpc_method_handler(
+                    servicer.Debit,
+                    request_deserializer=runwatch_dot_v1_dot_credit__service__pb2.DebitRequest.FromString,
+                    response_serializer=runwatch_dot_v1_dot_credit__service__pb2.DebitResponse.SerializeToString,
+            ),
+            'ListEntries': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListEntries,
+                    request_deserializer=runwatch_dot_v1_dot_credit__service__pb2.ListEntriesRequest.FromString,
+                    response_serializer=runwatch_dot_v1_dot_credit__service__pb2.ListEntriesResponse.SerializeToString,
+            ),
+            'ListBalances': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListBalances,
+                    request_deserializer=runwatch_dot_v1_dot_credit__service__pb2.ListBalancesRequest.FromString,
+                    response_serializer=runwatch_dot_v1_dot_credit__service__pb2.ListBalancesResponse.SerializeToString,
+            ),
             'GetReceiptKeys': grpc.unary_unary_rpc_method_handler(
                     servicer.GetReceiptKeys,
                     request_deserializer=runwatch_dot_v1_dot_credit__service__pb2.GetReceiptKeysRequest.FromString,
@@ -108,6 +178,7 @@ def add_CreditServiceServicer_to_server(servicer, server):
 class CreditService(object):
     """Credit points for generation tasks. Each environment of a workspace has its own
     balance, and is metered from its first grant on. Earlier tasks never move it.
+    Each named account has a balance too, which is always metered.
     """
 
     @staticmethod
@@ -154,6 +225,114 @@ class CreditService(object):
             '/runwatch.v1.CreditService/GetBalance',
             runwatch_dot_v1_dot_credit__service__pb2.GetBalanceRequest.SerializeToString,
             runwatch_dot_v1_dot_credit__service__pb2.GetBalanceResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Refund(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/runwatch.v1.CreditService/Refund',
+            runwatch_dot_v1_dot_credit__service__pb2.RefundRequest.SerializeToString,
+            runwatch_dot_v1_dot_credit__service__pb2.RefundResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Debit(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/runwatch.v1.CreditService/Debit',
+            runwatch_dot_v1_dot_credit__service__pb2.DebitRequest.SerializeToString,
+            runwatch_dot_v1_dot_credit__service__pb2.DebitResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListEntries(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/runwatch.v1.CreditService/ListEntries',
+            runwatch_dot_v1_dot_credit__service__pb2.ListEntriesRequest.SerializeToString,
+            runwatch_dot_v1_dot_credit__service__pb2.ListEntriesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListBalances(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/runwatch.v1.CreditService/ListBalances',
+            runwatch_dot_v1_dot_credit__service__pb2.ListBalancesRequest.SerializeToString,
+            runwatch_dot_v1_dot_credit__service__pb2.ListBalancesResponse.FromString,
             options,
             channel_credentials,
             insecure,

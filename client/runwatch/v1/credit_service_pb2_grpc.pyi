@@ -20,6 +20,7 @@ class _ServicerContext(grpc.ServicerContext, grpc.aio.ServicerContext):  # type:
 class CreditServiceStub:
     """Credit points for generation tasks. Each environment of a workspace has its own
     balance, and is metered from its first grant on. Earlier tasks never move it.
+    Each named account has a balance too, which is always metered.
     """
 
     def __init__(self, channel: typing.Union[grpc.Channel, grpc.aio.Channel]) -> None: ...
@@ -35,6 +36,30 @@ class CreditServiceStub:
     ]
     """Returns what was granted, what was charged and what remains."""
 
+    Refund: grpc.UnaryUnaryMultiCallable[
+        runwatch.v1.credit_service_pb2.RefundRequest,
+        runwatch.v1.credit_service_pb2.RefundResponse,
+    ]
+    """Gives back points of a finished task that was charged to a balance."""
+
+    Debit: grpc.UnaryUnaryMultiCallable[
+        runwatch.v1.credit_service_pb2.DebitRequest,
+        runwatch.v1.credit_service_pb2.DebitResponse,
+    ]
+    """Takes points from a balance. They count as charged."""
+
+    ListEntries: grpc.UnaryUnaryMultiCallable[
+        runwatch.v1.credit_service_pb2.ListEntriesRequest,
+        runwatch.v1.credit_service_pb2.ListEntriesResponse,
+    ]
+    """Lists what has moved a balance, the newest first."""
+
+    ListBalances: grpc.UnaryUnaryMultiCallable[
+        runwatch.v1.credit_service_pb2.ListBalancesRequest,
+        runwatch.v1.credit_service_pb2.ListBalancesResponse,
+    ]
+    """Lists a scope's balances that have entries, by account."""
+
     GetReceiptKeys: grpc.UnaryUnaryMultiCallable[
         runwatch.v1.credit_service_pb2.GetReceiptKeysRequest,
         runwatch.v1.credit_service_pb2.GetReceiptKeysResponse,
@@ -44,6 +69,7 @@ class CreditServiceStub:
 class CreditServiceAsyncStub:
     """Credit points for generation tasks. Each environment of a workspace has its own
     balance, and is metered from its first grant on. Earlier tasks never move it.
+    Each named account has a balance too, which is always metered.
     """
 
     Grant: grpc.aio.UnaryUnaryMultiCallable[
@@ -58,6 +84,30 @@ class CreditServiceAsyncStub:
     ]
     """Returns what was granted, what was charged and what remains."""
 
+    Refund: grpc.aio.UnaryUnaryMultiCallable[
+        runwatch.v1.credit_service_pb2.RefundRequest,
+        runwatch.v1.credit_service_pb2.RefundResponse,
+    ]
+    """Gives back points of a finished task that was charged to a balance."""
+
+    Debit: grpc.aio.UnaryUnaryMultiCallable[
+        runwatch.v1.credit_service_pb2.DebitRequest,
+        runwatch.v1.credit_service_pb2.DebitResponse,
+    ]
+    """Takes points from a balance. They count as charged."""
+
+    ListEntries: grpc.aio.UnaryUnaryMultiCallable[
+        runwatch.v1.credit_service_pb2.ListEntriesRequest,
+        runwatch.v1.credit_service_pb2.ListEntriesResponse,
+    ]
+    """Lists what has moved a balance, the newest first."""
+
+    ListBalances: grpc.aio.UnaryUnaryMultiCallable[
+        runwatch.v1.credit_service_pb2.ListBalancesRequest,
+        runwatch.v1.credit_service_pb2.ListBalancesResponse,
+    ]
+    """Lists a scope's balances that have entries, by account."""
+
     GetReceiptKeys: grpc.aio.UnaryUnaryMultiCallable[
         runwatch.v1.credit_service_pb2.GetReceiptKeysRequest,
         runwatch.v1.credit_service_pb2.GetReceiptKeysResponse,
@@ -67,6 +117,7 @@ class CreditServiceAsyncStub:
 class CreditServiceServicer(metaclass=abc.ABCMeta):
     """Credit points for generation tasks. Each environment of a workspace has its own
     balance, and is metered from its first grant on. Earlier tasks never move it.
+    Each named account has a balance too, which is always metered.
     """
 
     @abc.abstractmethod
@@ -84,6 +135,38 @@ class CreditServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[runwatch.v1.credit_service_pb2.GetBalanceResponse, collections.abc.Awaitable[runwatch.v1.credit_service_pb2.GetBalanceResponse]]:
         """Returns what was granted, what was charged and what remains."""
+
+    @abc.abstractmethod
+    def Refund(
+        self,
+        request: runwatch.v1.credit_service_pb2.RefundRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[runwatch.v1.credit_service_pb2.RefundResponse, collections.abc.Awaitable[runwatch.v1.credit_service_pb2.RefundResponse]]:
+        """Gives back points of a finished task that was charged to a balance."""
+
+    @abc.abstractmethod
+    def Debit(
+        self,
+        request: runwatch.v1.credit_service_pb2.DebitRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[runwatch.v1.credit_service_pb2.DebitResponse, collections.abc.Awaitable[runwatch.v1.credit_service_pb2.DebitResponse]]:
+        """Takes points from a balance. They count as charged."""
+
+    @abc.abstractmethod
+    def ListEntries(
+        self,
+        request: runwatch.v1.credit_service_pb2.ListEntriesRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[runwatch.v1.credit_service_pb2.ListEntriesResponse, collections.abc.Awaitable[runwatch.v1.credit_service_pb2.ListEntriesResponse]]:
+        """Lists what has moved a balance, the newest first."""
+
+    @abc.abstractmethod
+    def ListBalances(
+        self,
+        request: runwatch.v1.credit_service_pb2.ListBalancesRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[runwatch.v1.credit_service_pb2.ListBalancesResponse, collections.abc.Awaitable[runwatch.v1.credit_service_pb2.ListBalancesResponse]]:
+        """Lists a scope's balances that have entries, by account."""
 
     @abc.abstractmethod
     def GetReceiptKeys(

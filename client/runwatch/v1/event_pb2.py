@@ -25,15 +25,15 @@ _sym_db = _symbol_database.Default()
 from runwatch.v1 import operation_pb2 as runwatch_dot_v1_dot_operation__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17runwatch/v1/event.proto\x12\x0brunwatch.v1\x1a\x1brunwatch/v1/operation.proto\"\xa2\x01\n\x05\x45vent\x12\x10\n\x08revision\x18\x01 \x01(\x03\x12!\n\x05\x63\x61use\x18\x02 \x01(\x0e\x32\x12.runwatch.v1.Cause\x12)\n\toperation\x18\x03 \x01(\x0b\x32\x16.runwatch.v1.Operation\x12*\n\x0eprevious_state\x18\x04 \x01(\x0e\x32\x12.runwatch.v1.State\x12\r\n\x05\x61\x63tor\x18\x05 \x01(\t*\x9c\x01\n\x05\x43\x61use\x12\x15\n\x11\x43\x41USE_UNSPECIFIED\x10\x00\x12\x12\n\x0e\x43\x41USE_SNAPSHOT\x10\x01\x12\x10\n\x0c\x43\x41USE_CREATE\x10\x02\x12\x0f\n\x0b\x43\x41USE_CLAIM\x10\x03\x12\x10\n\x0c\x43\x41USE_REPORT\x10\x04\x12\x10\n\x0c\x43\x41USE_CANCEL\x10\x05\x12\x10\n\x0c\x43\x41USE_DECIDE\x10\x06\x12\x0f\n\x0b\x43\x41USE_TIMER\x10\x07\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17runwatch/v1/event.proto\x12\x0brunwatch.v1\x1a\x1brunwatch/v1/operation.proto\"\xc2\x01\n\x05\x45vent\x12\x10\n\x08revision\x18\x01 \x01(\x03\x12!\n\x05\x63\x61use\x18\x02 \x01(\x0e\x32\x12.runwatch.v1.Cause\x12)\n\toperation\x18\x03 \x01(\x0b\x32\x16.runwatch.v1.Operation\x12*\n\x0eprevious_state\x18\x04 \x01(\x0e\x32\x12.runwatch.v1.State\x12\r\n\x05\x61\x63tor\x18\x05 \x01(\t\x12\x0e\n\x06reason\x18\x06 \x01(\t\x12\x0e\n\x06purged\x18\x07 \x01(\x08*\xd1\x01\n\x05\x43\x61use\x12\x15\n\x11\x43\x41USE_UNSPECIFIED\x10\x00\x12\x12\n\x0e\x43\x41USE_SNAPSHOT\x10\x01\x12\x10\n\x0c\x43\x41USE_CREATE\x10\x02\x12\x0f\n\x0b\x43\x41USE_CLAIM\x10\x03\x12\x10\n\x0c\x43\x41USE_REPORT\x10\x04\x12\x10\n\x0c\x43\x41USE_CANCEL\x10\x05\x12\x10\n\x0c\x43\x41USE_DECIDE\x10\x06\x12\x0f\n\x0b\x43\x41USE_TIMER\x10\x07\x12\x0f\n\x0b\x43\x41USE_RERUN\x10\x08\x12\x10\n\x0c\x43\x41USE_REFUND\x10\t\x12\x10\n\x0c\x43\x41USE_ADJUST\x10\nb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'runwatch.v1.event_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_CAUSE']._serialized_start=235
-  _globals['_CAUSE']._serialized_end=391
+  _globals['_CAUSE']._serialized_start=267
+  _globals['_CAUSE']._serialized_end=476
   _globals['_EVENT']._serialized_start=70
-  _globals['_EVENT']._serialized_end=232
+  _globals['_EVENT']._serialized_end=264
 # @@protoc_insertion_point(module_scope)

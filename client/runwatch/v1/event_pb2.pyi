@@ -33,7 +33,11 @@ class _CauseEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumType
     CAUSE_CANCEL: _Cause.ValueType  # 5
     CAUSE_DECIDE: _Cause.ValueType  # 6
     CAUSE_TIMER: _Cause.ValueType  # 7
-    """A lease, a grace period or a limit of the policy ran out."""
+    """A lease, a grace period, a limit of the policy or a group's budget ran out."""
+    CAUSE_RERUN: _Cause.ValueType  # 8
+    """Finished work was given its `rerun_as`."""
+    CAUSE_REFUND: _Cause.ValueType  # 9
+    CAUSE_ADJUST: _Cause.ValueType  # 10
 
 class Cause(_Cause, metaclass=_CauseEnumTypeWrapper): ...
 
@@ -46,7 +50,11 @@ CAUSE_REPORT: Cause.ValueType  # 4
 CAUSE_CANCEL: Cause.ValueType  # 5
 CAUSE_DECIDE: Cause.ValueType  # 6
 CAUSE_TIMER: Cause.ValueType  # 7
-"""A lease, a grace period or a limit of the policy ran out."""
+"""A lease, a grace period, a limit of the policy or a group's budget ran out."""
+CAUSE_RERUN: Cause.ValueType  # 8
+"""Finished work was given its `rerun_as`."""
+CAUSE_REFUND: Cause.ValueType  # 9
+CAUSE_ADJUST: Cause.ValueType  # 10
 global___Cause = Cause
 
 @typing.final
@@ -60,12 +68,20 @@ class Event(google.protobuf.message.Message):
     OPERATION_FIELD_NUMBER: builtins.int
     PREVIOUS_STATE_FIELD_NUMBER: builtins.int
     ACTOR_FIELD_NUMBER: builtins.int
+    REASON_FIELD_NUMBER: builtins.int
+    PURGED_FIELD_NUMBER: builtins.int
     revision: builtins.int
     """Revisions rise in commit order, across all operations and all replicas."""
     cause: global___Cause.ValueType
     previous_state: runwatch.v1.operation_pb2.State.ValueType
     actor: builtins.str
     """The name of the token that made the change; empty for the server's own."""
+    reason: builtins.str
+    """The reason that was given for a refund or an adjustment."""
+    purged: builtins.bool
+    """The operation has been purged, and only its id, scope, state, revisions and amounts
+    are left here. Every watch that might have matched it gets this event.
+    """
     @property
     def operation(self) -> runwatch.v1.operation_pb2.Operation: ...
     def __init__(
@@ -76,8 +92,10 @@ class Event(google.protobuf.message.Message):
         operation: runwatch.v1.operation_pb2.Operation | None = ...,
         previous_state: runwatch.v1.operation_pb2.State.ValueType = ...,
         actor: builtins.str = ...,
+        reason: builtins.str = ...,
+        purged: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["operation", b"operation"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["actor", b"actor", "cause", b"cause", "operation", b"operation", "previous_state", b"previous_state", "revision", b"revision"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["actor", b"actor", "cause", b"cause", "operation", b"operation", "previous_state", b"previous_state", "purged", b"purged", "reason", b"reason", "revision", b"revision"]) -> None: ...
 
 global___Event = Event

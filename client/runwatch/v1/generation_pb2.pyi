@@ -96,7 +96,7 @@ class Generation(google.protobuf.message.Message):
     """That of the ready image with the lowest index."""
     delivery_status: global___DeliveryStatus.ValueType
     credits_remaining: builtins.str
-    """The present balance. Only Get fills it, and only in a metered scope."""
+    """The present balance. Only Get fills it, and only if the task's balance is metered."""
     notice: builtins.str
     """A remark for the caller, such as that only some images were delivered."""
     @property
@@ -370,12 +370,15 @@ class Settlement(google.protobuf.message.Message):
     CHARGED_POINTS_FIELD_NUMBER: builtins.int
     REFUNDED_POINTS_FIELD_NUMBER: builtins.int
     NET_CHARGED_POINTS_FIELD_NUMBER: builtins.int
+    REFUNDED_LATER_POINTS_FIELD_NUMBER: builtins.int
     status: global___SettlementStatus.ValueType
     quoted_max_points: builtins.str
     estimated_max_points: builtins.str
     charged_points: builtins.str
     refunded_points: builtins.str
     net_charged_points: builtins.str
+    refunded_later_points: builtins.str
+    """Given back by Refund after the task had ended. The other amounts stay final."""
     def __init__(
         self,
         *,
@@ -385,8 +388,9 @@ class Settlement(google.protobuf.message.Message):
         charged_points: builtins.str = ...,
         refunded_points: builtins.str = ...,
         net_charged_points: builtins.str = ...,
+        refunded_later_points: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["charged_points", b"charged_points", "estimated_max_points", b"estimated_max_points", "net_charged_points", b"net_charged_points", "quoted_max_points", b"quoted_max_points", "refunded_points", b"refunded_points", "status", b"status"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["charged_points", b"charged_points", "estimated_max_points", b"estimated_max_points", "net_charged_points", b"net_charged_points", "quoted_max_points", b"quoted_max_points", "refunded_later_points", b"refunded_later_points", "refunded_points", b"refunded_points", "status", b"status"]) -> None: ...
 
 global___Settlement = Settlement
 

@@ -31,7 +31,7 @@ from runwatch.v1 import job_pb2 as runwatch_dot_v1_dot_job__pb2
 from runwatch.v1 import run_pb2 as runwatch_dot_v1_dot_run__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1brunwatch/v1/operation.proto\x12\x0brunwatch.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19runwatch/v1/failure.proto\x1a\x1crunwatch/v1/generation.proto\x1a\x15runwatch/v1/job.proto\x1a\x15runwatch/v1/run.proto\"\xb1\t\n\tOperation\x12\n\n\x02id\x18\x01 \x01(\t\x12\x1f\n\x04kind\x18\x02 \x01(\x0e\x32\x11.runwatch.v1.Kind\x12!\n\x05state\x18\x03 \x01(\x0e\x32\x12.runwatch.v1.State\x12\x0c\n\x04\x64one\x18\x04 \x01(\x08\x12\x10\n\x08revision\x18\x05 \x01(\x03\x12!\n\x05scope\x18\x06 \x01(\x0b\x32\x12.runwatch.v1.Scope\x12\x0c\n\x04name\x18\x07 \x01(\t\x12\x10\n\x08group_id\x18\x08 \x01(\t\x12.\n\x04tags\x18\t \x03(\x0b\x32 .runwatch.v1.Operation.TagsEntry\x12%\n\x05input\x18\n \x01(\x0b\x32\x16.google.protobuf.Value\x12#\n\x06policy\x18\x0b \x01(\x0b\x32\x13.runwatch.v1.Policy\x12.\n\ncreated_at\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nstarted_at\x18\r \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nded_at\x18\x0e \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nupdated_at\x18\x0f \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07\x61ttempt\x18\x10 \x01(\x05\x12&\n\x08\x61ttempts\x18\x11 \x03(\x0b\x32\x14.runwatch.v1.Attempt\x12.\n\x0cqueue_reason\x18\x12 \x01(\x0e\x32\x18.runwatch.v1.QueueReason\x12\x33\n\x0fnext_attempt_at\x18\x13 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\'\n\x08progress\x18\x14 \x01(\x0b\x32\x15.runwatch.v1.Progress\x12&\n\x06result\x18\x15 \x01(\x0b\x32\x16.google.protobuf.Value\x12(\n\tartifacts\x18\x16 \x03(\x0b\x32\x15.runwatch.v1.Artifact\x12\x10\n\x08\x63ost_usd\x18\x17 \x01(\t\x12%\n\x07\x66\x61ilure\x18\x18 \x01(\x0b\x32\x14.runwatch.v1.Failure\x12\x18\n\x10\x63\x61ncel_requested\x18\x19 \x01(\x08\x12\x30\n\rcancel_detail\x18\x1a \x01(\x0b\x32\x19.runwatch.v1.CancelDetail\x12#\n\x06holder\x18\x1b \x01(\x0b\x32\x13.runwatch.v1.Holder\x12\x34\n\x10state_changed_at\x18\x1c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x16\n\x0e\x65nded_revision\x18\x1d \x01(\x03\x12\x1f\n\x03run\x18( \x01(\x0b\x32\x10.runwatch.v1.RunH\x00\x12\x1f\n\x03job\x18) \x01(\x0b\x32\x10.runwatch.v1.JobH\x00\x12-\n\ngeneration\x18* \x01(\x0b\x32\x17.runwatch.v1.GenerationH\x00\x1a+\n\tTagsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x08\n\x06\x64\x65tail\"u\n\x0c\x43\x61ncelDetail\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x02 \x01(\t\x12\x14\n\x0con_behalf_of\x18\x03 \x01(\t\x12\x30\n\x0crequested_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"{\n\x06Holder\x12\x0e\n\x06worker\x18\x01 \x01(\t\x12\x31\n\rlast_heard_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nexpires_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"/\n\x05Scope\x12\x11\n\tworkspace\x18\x01 \x01(\t\x12\x13\n\x0b\x65nvironment\x18\x02 \x01(\t\"\xa1\x02\n\x06Policy\x12\x14\n\x0cmax_attempts\x18\x01 \x01(\x05\x12.\n\x0bretry_delay\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\x12.\n\x0bmax_runtime\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x30\n\rcapacity_wait\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x12\n\nbudget_usd\x18\x05 \x01(\t\x12/\n\x0c\x63\x61ncel_grace\x18\x06 \x01(\x0b\x32\x19.google.protobuf.Duration\x12*\n\x07timeout\x18\x07 \x01(\x0b\x32\x19.google.protobuf.Duration\"\xc0\x01\n\x07\x41ttempt\x12\x0e\n\x06number\x18\x01 \x01(\x05\x12\x0e\n\x06worker\x18\x02 \x01(\t\x12.\n\nstarted_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nded_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12%\n\x07\x66\x61ilure\x18\x05 \x01(\x0b\x32\x14.runwatch.v1.Failure\x12\x10\n\x08\x63ost_usd\x18\x06 \x01(\t\";\n\x08Progress\x12\x0f\n\x07\x63urrent\x18\x01 \x01(\x03\x12\r\n\x05total\x18\x02 \x01(\x03\x12\x0f\n\x07message\x18\x03 \x01(\t\"\\\n\x08\x41rtifact\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03url\x18\x02 \x01(\t\x12\x11\n\tmime_type\x18\x03 \x01(\t\x12\x12\n\nsize_bytes\x18\x04 \x01(\x03\x12\x0e\n\x06sha256\x18\x05 \x01(\t\"\xd5\x02\n\x06\x46ilter\x12\x0b\n\x03ids\x18\x01 \x03(\t\x12 \n\x05kinds\x18\x02 \x03(\x0e\x32\x11.runwatch.v1.Kind\x12\"\n\x06states\x18\x03 \x03(\x0e\x32\x12.runwatch.v1.State\x12\r\n\x05names\x18\x04 \x03(\t\x12\x10\n\x08group_id\x18\x05 \x01(\t\x12+\n\x04tags\x18\x06 \x03(\x0b\x32\x1d.runwatch.v1.Filter.TagsEntry\x12\x11\n\x04\x64one\x18\x07 \x01(\x08H\x00\x88\x01\x01\x12/\n\x0b\x65nded_after\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x30\n\x0c\x65nded_before\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x1a+\n\tTagsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x07\n\x05_done*M\n\x04Kind\x12\x14\n\x10KIND_UNSPECIFIED\x10\x00\x12\x0c\n\x08KIND_RUN\x10\x01\x12\x0c\n\x08KIND_JOB\x10\x02\x12\x13\n\x0fKIND_GENERATION\x10\x03*\xc5\x01\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x10\n\x0cSTATE_QUEUED\x10\x01\x12\x12\n\x0eSTATE_STARTING\x10\x02\x12\x11\n\rSTATE_RUNNING\x10\x03\x12\x1b\n\x17STATE_AWAITING_APPROVAL\x10\x04\x12\x13\n\x0fSTATE_SUCCEEDED\x10\x05\x12\x10\n\x0cSTATE_FAILED\x10\x06\x12\x13\n\x0fSTATE_CANCELLED\x10\x07\x12\x13\n\x0fSTATE_TIMED_OUT\x10\x08*\xb7\x01\n\x0bQueueReason\x12\x1c\n\x18QUEUE_REASON_UNSPECIFIED\x10\x00\x12\x1c\n\x18QUEUE_REASON_NO_CAPACITY\x10\x01\x12\x17\n\x13QUEUE_REASON_BUDGET\x10\x02\x12\x1d\n\x19QUEUE_REASON_MAX_PARALLEL\x10\x03\x12\x1c\n\x18QUEUE_REASON_VOLUME_BUSY\x10\x04\x12\x16\n\x12QUEUE_REASON_RETRY\x10\x05\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1brunwatch/v1/operation.proto\x12\x0brunwatch.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19runwatch/v1/failure.proto\x1a\x1crunwatch/v1/generation.proto\x1a\x15runwatch/v1/job.proto\x1a\x15runwatch/v1/run.proto\"\xc5\x0b\n\tOperation\x12\n\n\x02id\x18\x01 \x01(\t\x12\x1f\n\x04kind\x18\x02 \x01(\x0e\x32\x11.runwatch.v1.Kind\x12!\n\x05state\x18\x03 \x01(\x0e\x32\x12.runwatch.v1.State\x12\x0c\n\x04\x64one\x18\x04 \x01(\x08\x12\x10\n\x08revision\x18\x05 \x01(\x03\x12!\n\x05scope\x18\x06 \x01(\x0b\x32\x12.runwatch.v1.Scope\x12\x0c\n\x04name\x18\x07 \x01(\t\x12\x10\n\x08group_id\x18\x08 \x01(\t\x12.\n\x04tags\x18\t \x03(\x0b\x32 .runwatch.v1.Operation.TagsEntry\x12%\n\x05input\x18\n \x01(\x0b\x32\x16.google.protobuf.Value\x12#\n\x06policy\x18\x0b \x01(\x0b\x32\x13.runwatch.v1.Policy\x12.\n\ncreated_at\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nstarted_at\x18\r \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nded_at\x18\x0e \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nupdated_at\x18\x0f \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07\x61ttempt\x18\x10 \x01(\x05\x12&\n\x08\x61ttempts\x18\x11 \x03(\x0b\x32\x14.runwatch.v1.Attempt\x12.\n\x0cqueue_reason\x18\x12 \x01(\x0e\x32\x18.runwatch.v1.QueueReason\x12\x33\n\x0fnext_attempt_at\x18\x13 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\'\n\x08progress\x18\x14 \x01(\x0b\x32\x15.runwatch.v1.Progress\x12&\n\x06result\x18\x15 \x01(\x0b\x32\x16.google.protobuf.Value\x12(\n\tartifacts\x18\x16 \x03(\x0b\x32\x15.runwatch.v1.Artifact\x12\x10\n\x08\x63ost_usd\x18\x17 \x01(\t\x12%\n\x07\x66\x61ilure\x18\x18 \x01(\x0b\x32\x14.runwatch.v1.Failure\x12\x18\n\x10\x63\x61ncel_requested\x18\x19 \x01(\x08\x12\x30\n\rcancel_detail\x18\x1a \x01(\x0b\x32\x19.runwatch.v1.CancelDetail\x12#\n\x06holder\x18\x1b \x01(\x0b\x32\x13.runwatch.v1.Holder\x12\x34\n\x10state_changed_at\x18\x1c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x16\n\x0e\x65nded_revision\x18\x1d \x01(\x03\x12\x10\n\x08priority\x18\x1e \x01(\x05\x12\r\n\x05locks\x18\x1f \x03(\t\x12%\n\x07\x62locker\x18  \x01(\x0b\x32\x14.runwatch.v1.Blocker\x12\x13\n\x0breserved_by\x18! \x01(\t\x12\x10\n\x08rerun_of\x18\" \x01(\t\x12\x10\n\x08rerun_as\x18# \x01(\t\x12\x0f\n\x07\x61\x63\x63ount\x18$ \x01(\t\x12\x37\n\tspend_usd\x18% \x03(\x0b\x32$.runwatch.v1.Operation.SpendUsdEntry\x12\x16\n\x0e\x61\x64justment_usd\x18& \x01(\t\x12\x1f\n\x03run\x18( \x01(\x0b\x32\x10.runwatch.v1.RunH\x00\x12\x1f\n\x03job\x18) \x01(\x0b\x32\x10.runwatch.v1.JobH\x00\x12-\n\ngeneration\x18* \x01(\x0b\x32\x17.runwatch.v1.GenerationH\x00\x1a+\n\tTagsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a/\n\rSpendUsdEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x08\n\x06\x64\x65tail\"d\n\x07\x42locker\x12\x12\n\nbudget_usd\x18\x01 \x01(\t\x12\x0c\n\x04lock\x18\x02 \x01(\t\x12\x11\n\tholder_id\x18\x03 \x01(\t\x12\x0e\n\x06\x61\x63tive\x18\x04 \x01(\x05\x12\x14\n\x0cmax_parallel\x18\x05 \x01(\x05\"[\n\x0bGroupLimits\x12\x19\n\x0cmax_parallel\x18\x01 \x01(\x05H\x00\x88\x01\x01\x12\x12\n\nbudget_usd\x18\x02 \x01(\t\x12\x0c\n\x04size\x18\x03 \x01(\x05\x42\x0f\n\r_max_parallel\"u\n\x0c\x43\x61ncelDetail\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x02 \x01(\t\x12\x14\n\x0con_behalf_of\x18\x03 \x01(\t\x12\x30\n\x0crequested_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"{\n\x06Holder\x12\x0e\n\x06worker\x18\x01 \x01(\t\x12\x31\n\rlast_heard_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nexpires_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"/\n\x05Scope\x12\x11\n\tworkspace\x18\x01 \x01(\t\x12\x13\n\x0b\x65nvironment\x18\x02 \x01(\t\"\xa1\x02\n\x06Policy\x12\x14\n\x0cmax_attempts\x18\x01 \x01(\x05\x12.\n\x0bretry_delay\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\x12.\n\x0bmax_runtime\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x30\n\rcapacity_wait\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x12\n\nbudget_usd\x18\x05 \x01(\t\x12/\n\x0c\x63\x61ncel_grace\x18\x06 \x01(\x0b\x32\x19.google.protobuf.Duration\x12*\n\x07timeout\x18\x07 \x01(\x0b\x32\x19.google.protobuf.Duration\"\xc0\x01\n\x07\x41ttempt\x12\x0e\n\x06number\x18\x01 \x01(\x05\x12\x0e\n\x06worker\x18\x02 \x01(\t\x12.\n\nstarted_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nded_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12%\n\x07\x66\x61ilure\x18\x05 \x01(\x0b\x32\x14.runwatch.v1.Failure\x12\x10\n\x08\x63ost_usd\x18\x06 \x01(\t\";\n\x08Progress\x12\x0f\n\x07\x63urrent\x18\x01 \x01(\x03\x12\r\n\x05total\x18\x02 \x01(\x03\x12\x0f\n\x07message\x18\x03 \x01(\t\"\\\n\x08\x41rtifact\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03url\x18\x02 \x01(\t\x12\x11\n\tmime_type\x18\x03 \x01(\t\x12\x12\n\nsize_bytes\x18\x04 \x01(\x03\x12\x0e\n\x06sha256\x18\x05 \x01(\t\"\xe6\x02\n\x06\x46ilter\x12\x0b\n\x03ids\x18\x01 \x03(\t\x12 \n\x05kinds\x18\x02 \x03(\x0e\x32\x11.runwatch.v1.Kind\x12\"\n\x06states\x18\x03 \x03(\x0e\x32\x12.runwatch.v1.State\x12\r\n\x05names\x18\x04 \x03(\t\x12\x10\n\x08group_id\x18\x05 \x01(\t\x12+\n\x04tags\x18\x06 \x03(\x0b\x32\x1d.runwatch.v1.Filter.TagsEntry\x12\x11\n\x04\x64one\x18\x07 \x01(\x08H\x00\x88\x01\x01\x12/\n\x0b\x65nded_after\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x30\n\x0c\x65nded_before\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07\x61\x63\x63ount\x18\n \x01(\t\x1a+\n\tTagsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x07\n\x05_done*M\n\x04Kind\x12\x14\n\x10KIND_UNSPECIFIED\x10\x00\x12\x0c\n\x08KIND_RUN\x10\x01\x12\x0c\n\x08KIND_JOB\x10\x02\x12\x13\n\x0fKIND_GENERATION\x10\x03*\xc5\x01\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x10\n\x0cSTATE_QUEUED\x10\x01\x12\x12\n\x0eSTATE_STARTING\x10\x02\x12\x11\n\rSTATE_RUNNING\x10\x03\x12\x1b\n\x17STATE_AWAITING_APPROVAL\x10\x04\x12\x13\n\x0fSTATE_SUCCEEDED\x10\x05\x12\x10\n\x0cSTATE_FAILED\x10\x06\x12\x13\n\x0fSTATE_CANCELLED\x10\x07\x12\x13\n\x0fSTATE_TIMED_OUT\x10\x08*\xb7\x01\n\x0bQueueReason\x12\x1c\n\x18QUEUE_REASON_UNSPECIFIED\x10\x00\x12\x1c\n\x18QUEUE_REASON_NO_CAPACITY\x10\x01\x12\x17\n\x13QUEUE_REASON_BUDGET\x10\x02\x12\x1d\n\x19QUEUE_REASON_MAX_PARALLEL\x10\x03\x12\x1c\n\x18QUEUE_REASON_VOLUME_BUSY\x10\x04\x12\x16\n\x12QUEUE_REASON_RETRY\x10\x05\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,34 +40,42 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_OPERATION_TAGSENTRY']._loaded_options = None
   _globals['_OPERATION_TAGSENTRY']._serialized_options = b'8\001'
+  _globals['_OPERATION_SPENDUSDENTRY']._loaded_options = None
+  _globals['_OPERATION_SPENDUSDENTRY']._serialized_options = b'8\001'
   _globals['_FILTER_TAGSENTRY']._loaded_options = None
   _globals['_FILTER_TAGSENTRY']._serialized_options = b'8\001'
-  _globals['_KIND']._serialized_start=2725
-  _globals['_KIND']._serialized_end=2802
-  _globals['_STATE']._serialized_start=2805
-  _globals['_STATE']._serialized_end=3002
-  _globals['_QUEUEREASON']._serialized_start=3005
-  _globals['_QUEUEREASON']._serialized_end=3188
+  _globals['_KIND']._serialized_start=3213
+  _globals['_KIND']._serialized_end=3290
+  _globals['_STATE']._serialized_start=3293
+  _globals['_STATE']._serialized_end=3490
+  _globals['_QUEUEREASON']._serialized_start=3493
+  _globals['_QUEUEREASON']._serialized_end=3676
   _globals['_OPERATION']._serialized_start=243
-  _globals['_OPERATION']._serialized_end=1444
-  _globals['_OPERATION_TAGSENTRY']._serialized_start=1391
-  _globals['_OPERATION_TAGSENTRY']._serialized_end=1434
-  _globals['_CANCELDETAIL']._serialized_start=1446
-  _globals['_CANCELDETAIL']._serialized_end=1563
-  _globals['_HOLDER']._serialized_start=1565
-  _globals['_HOLDER']._serialized_end=1688
-  _globals['_SCOPE']._serialized_start=1690
-  _globals['_SCOPE']._serialized_end=1737
-  _globals['_POLICY']._serialized_start=1740
-  _globals['_POLICY']._serialized_end=2029
-  _globals['_ATTEMPT']._serialized_start=2032
-  _globals['_ATTEMPT']._serialized_end=2224
-  _globals['_PROGRESS']._serialized_start=2226
-  _globals['_PROGRESS']._serialized_end=2285
-  _globals['_ARTIFACT']._serialized_start=2287
-  _globals['_ARTIFACT']._serialized_end=2379
-  _globals['_FILTER']._serialized_start=2382
-  _globals['_FILTER']._serialized_end=2723
-  _globals['_FILTER_TAGSENTRY']._serialized_start=1391
-  _globals['_FILTER_TAGSENTRY']._serialized_end=1434
+  _globals['_OPERATION']._serialized_end=1720
+  _globals['_OPERATION_TAGSENTRY']._serialized_start=1618
+  _globals['_OPERATION_TAGSENTRY']._serialized_end=1661
+  _globals['_OPERATION_SPENDUSDENTRY']._serialized_start=1663
+  _globals['_OPERATION_SPENDUSDENTRY']._serialized_end=1710
+  _globals['_BLOCKER']._serialized_start=1722
+  _globals['_BLOCKER']._serialized_end=1822
+  _globals['_GROUPLIMITS']._serialized_start=1824
+  _globals['_GROUPLIMITS']._serialized_end=1915
+  _globals['_CANCELDETAIL']._serialized_start=1917
+  _globals['_CANCELDETAIL']._serialized_end=2034
+  _globals['_HOLDER']._serialized_start=2036
+  _globals['_HOLDER']._serialized_end=2159
+  _globals['_SCOPE']._serialized_start=2161
+  _globals['_SCOPE']._serialized_end=2208
+  _globals['_POLICY']._serialized_start=2211
+  _globals['_POLICY']._serialized_end=2500
+  _globals['_ATTEMPT']._serialized_start=2503
+  _globals['_ATTEMPT']._serialized_end=2695
+  _globals['_PROGRESS']._serialized_start=2697
+  _globals['_PROGRESS']._serialized_end=2756
+  _globals['_ARTIFACT']._serialized_start=2758
+  _globals['_ARTIFACT']._serialized_end=2850
+  _globals['_FILTER']._serialized_start=2853
+  _globals['_FILTER']._serialized_end=3211
+  _globals['_FILTER_TAGSENTRY']._serialized_start=1618
+  _globals['_FILTER_TAGSENTRY']._serialized_end=1661
 # @@protoc_insertion_point(module_scope)

@@ -129,6 +129,22 @@ class Operation(google.protobuf.message.Message):
         ) -> None: ...
         def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
 
+    @typing.final
+    class SpendUsdEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.str
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     ID_FIELD_NUMBER: builtins.int
     KIND_FIELD_NUMBER: builtins.int
     STATE_FIELD_NUMBER: builtins.int
@@ -158,6 +174,15 @@ class Operation(google.protobuf.message.Message):
     HOLDER_FIELD_NUMBER: builtins.int
     STATE_CHANGED_AT_FIELD_NUMBER: builtins.int
     ENDED_REVISION_FIELD_NUMBER: builtins.int
+    PRIORITY_FIELD_NUMBER: builtins.int
+    LOCKS_FIELD_NUMBER: builtins.int
+    BLOCKER_FIELD_NUMBER: builtins.int
+    RESERVED_BY_FIELD_NUMBER: builtins.int
+    RERUN_OF_FIELD_NUMBER: builtins.int
+    RERUN_AS_FIELD_NUMBER: builtins.int
+    ACCOUNT_FIELD_NUMBER: builtins.int
+    SPEND_USD_FIELD_NUMBER: builtins.int
+    ADJUSTMENT_USD_FIELD_NUMBER: builtins.int
     RUN_FIELD_NUMBER: builtins.int
     JOB_FIELD_NUMBER: builtins.int
     GENERATION_FIELD_NUMBER: builtins.int
@@ -175,7 +200,7 @@ class Operation(google.protobuf.message.Message):
     attempt: builtins.int
     """Starts at 1; a retry makes it one higher."""
     queue_reason: global___QueueReason.ValueType
-    """Why it waits. Set only while QUEUED."""
+    """Why it waits. Set only while QUEUED. A limit comes before a scheduler's reason."""
     cost_usd: builtins.str
     """US dollars with six decimals, such as "0.004167": all attempts' machine time
     and reported spend. The cost so far while it runs, final once it is done.
@@ -184,6 +209,16 @@ class Operation(google.protobuf.message.Message):
     cancel_requested: builtins.bool
     ended_revision: builtins.int
     """The revision of the event that ended it: the key for handling each ending once."""
+    priority: builtins.int
+    reserved_by: builtins.str
+    """Set while it is QUEUED for this worker: only a claim that names its id takes it."""
+    rerun_of: builtins.str
+    """The operation that this one repeats, and the one that repeats this."""
+    rerun_as: builtins.str
+    account: builtins.str
+    """The caller's own name for the customer whose work this is."""
+    adjustment_usd: builtins.str
+    """The signed sum of adjustments, if there are any. It stands beside `cost_usd`."""
     @property
     def scope(self) -> global___Scope: ...
     @property
@@ -233,6 +268,18 @@ class Operation(google.protobuf.message.Message):
     @property
     def state_changed_at(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
     @property
+    def locks(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def blocker(self) -> global___Blocker:
+        """Set while a limit keeps it QUEUED. Like the `queue_reason` that goes with it, it is
+        as of this read or event, and a change of it makes no event.
+        """
+
+    @property
+    def spend_usd(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
+        """The reported spend by key, over all attempts, unrounded."""
+
+    @property
     def run(self) -> runwatch.v1.run_pb2.Run: ...
     @property
     def job(self) -> runwatch.v1.job_pb2.Job: ...
@@ -270,15 +317,90 @@ class Operation(google.protobuf.message.Message):
         holder: global___Holder | None = ...,
         state_changed_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
         ended_revision: builtins.int = ...,
+        priority: builtins.int = ...,
+        locks: collections.abc.Iterable[builtins.str] | None = ...,
+        blocker: global___Blocker | None = ...,
+        reserved_by: builtins.str = ...,
+        rerun_of: builtins.str = ...,
+        rerun_as: builtins.str = ...,
+        account: builtins.str = ...,
+        spend_usd: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
+        adjustment_usd: builtins.str = ...,
         run: runwatch.v1.run_pb2.Run | None = ...,
         job: runwatch.v1.job_pb2.Job | None = ...,
         generation: runwatch.v1.generation_pb2.Generation | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["cancel_detail", b"cancel_detail", "created_at", b"created_at", "detail", b"detail", "ended_at", b"ended_at", "failure", b"failure", "generation", b"generation", "holder", b"holder", "input", b"input", "job", b"job", "next_attempt_at", b"next_attempt_at", "policy", b"policy", "progress", b"progress", "result", b"result", "run", b"run", "scope", b"scope", "started_at", b"started_at", "state_changed_at", b"state_changed_at", "updated_at", b"updated_at"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["artifacts", b"artifacts", "attempt", b"attempt", "attempts", b"attempts", "cancel_detail", b"cancel_detail", "cancel_requested", b"cancel_requested", "cost_usd", b"cost_usd", "created_at", b"created_at", "detail", b"detail", "done", b"done", "ended_at", b"ended_at", "ended_revision", b"ended_revision", "failure", b"failure", "generation", b"generation", "group_id", b"group_id", "holder", b"holder", "id", b"id", "input", b"input", "job", b"job", "kind", b"kind", "name", b"name", "next_attempt_at", b"next_attempt_at", "policy", b"policy", "progress", b"progress", "queue_reason", b"queue_reason", "result", b"result", "revision", b"revision", "run", b"run", "scope", b"scope", "started_at", b"started_at", "state", b"state", "state_changed_at", b"state_changed_at", "tags", b"tags", "updated_at", b"updated_at"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["blocker", b"blocker", "cancel_detail", b"cancel_detail", "created_at", b"created_at", "detail", b"detail", "ended_at", b"ended_at", "failure", b"failure", "generation", b"generation", "holder", b"holder", "input", b"input", "job", b"job", "next_attempt_at", b"next_attempt_at", "policy", b"policy", "progress", b"progress", "result", b"result", "run", b"run", "scope", b"scope", "started_at", b"started_at", "state_changed_at", b"state_changed_at", "updated_at", b"updated_at"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["account", b"account", "adjustment_usd", b"adjustment_usd", "artifacts", b"artifacts", "attempt", b"attempt", "attempts", b"attempts", "blocker", b"blocker", "cancel_detail", b"cancel_detail", "cancel_requested", b"cancel_requested", "cost_usd", b"cost_usd", "created_at", b"created_at", "detail", b"detail", "done", b"done", "ended_at", b"ended_at", "ended_revision", b"ended_revision", "failure", b"failure", "generation", b"generation", "group_id", b"group_id", "holder", b"holder", "id", b"id", "input", b"input", "job", b"job", "kind", b"kind", "locks", b"locks", "name", b"name", "next_attempt_at", b"next_attempt_at", "policy", b"policy", "priority", b"priority", "progress", b"progress", "queue_reason", b"queue_reason", "rerun_as", b"rerun_as", "rerun_of", b"rerun_of", "reserved_by", b"reserved_by", "result", b"result", "revision", b"revision", "run", b"run", "scope", b"scope", "spend_usd", b"spend_usd", "started_at", b"started_at", "state", b"state", "state_changed_at", b"state_changed_at", "tags", b"tags", "updated_at", b"updated_at"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["detail", b"detail"]) -> typing.Literal["run", "job", "generation"] | None: ...
 
 global___Operation = Operation
+
+@typing.final
+class Blocker(google.protobuf.message.Message):
+    """What keeps queued work from being claimed. `queue_reason` says which fields are set."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    BUDGET_USD_FIELD_NUMBER: builtins.int
+    LOCK_FIELD_NUMBER: builtins.int
+    HOLDER_ID_FIELD_NUMBER: builtins.int
+    ACTIVE_FIELD_NUMBER: builtins.int
+    MAX_PARALLEL_FIELD_NUMBER: builtins.int
+    budget_usd: builtins.str
+    """BUDGET: the group's budget."""
+    lock: builtins.str
+    """VOLUME_BUSY: the lock, and the id of the work that holds it. The id may be empty
+    when reports without a claim have made several hold it at once.
+    """
+    holder_id: builtins.str
+    active: builtins.int
+    """MAX_PARALLEL: the group's active members, and its limit."""
+    max_parallel: builtins.int
+    def __init__(
+        self,
+        *,
+        budget_usd: builtins.str = ...,
+        lock: builtins.str = ...,
+        holder_id: builtins.str = ...,
+        active: builtins.int = ...,
+        max_parallel: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["active", b"active", "budget_usd", b"budget_usd", "holder_id", b"holder_id", "lock", b"lock", "max_parallel", b"max_parallel"]) -> None: ...
+
+global___Blocker = Blocker
+
+@typing.final
+class GroupLimits(google.protobuf.message.Message):
+    """Limits that the server enforces on a group. An unset limit does not apply."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    MAX_PARALLEL_FIELD_NUMBER: builtins.int
+    BUDGET_USD_FIELD_NUMBER: builtins.int
+    SIZE_FIELD_NUMBER: builtins.int
+    max_parallel: builtins.int
+    """No member is claimed while so many are active: STARTING, RUNNING, or awaiting
+    approval under a claim. 0 pauses the group.
+    """
+    budget_usd: builtins.str
+    """Once the members have cost this much, the active ones fail with the code
+    "group_budget_reached", and the queued ones wait until it is raised.
+    """
+    size: builtins.int
+    """The group is not done until it has so many members, apart from superseded ones."""
+    def __init__(
+        self,
+        *,
+        max_parallel: builtins.int | None = ...,
+        budget_usd: builtins.str = ...,
+        size: builtins.int = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_max_parallel", b"_max_parallel", "max_parallel", b"max_parallel"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_max_parallel", b"_max_parallel", "budget_usd", b"budget_usd", "max_parallel", b"max_parallel", "size", b"size"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_max_parallel", b"_max_parallel"]) -> typing.Literal["max_parallel"] | None: ...
+
+global___GroupLimits = GroupLimits
 
 @typing.final
 class CancelDetail(google.protobuf.message.Message):
@@ -334,7 +456,7 @@ global___Holder = Holder
 @typing.final
 class Scope(google.protobuf.message.Message):
     """Where an operation lives. In a request, an empty field means the token's default.
-    Watch, List and Claim also take "*": all that the token may use.
+    Watch, List, Claim and GetUsage also take "*": all that the token may use.
     """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
@@ -530,8 +652,10 @@ class Filter(google.protobuf.message.Message):
     DONE_FIELD_NUMBER: builtins.int
     ENDED_AFTER_FIELD_NUMBER: builtins.int
     ENDED_BEFORE_FIELD_NUMBER: builtins.int
+    ACCOUNT_FIELD_NUMBER: builtins.int
     group_id: builtins.str
     done: builtins.bool
+    account: builtins.str
     @property
     def ids(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
@@ -562,9 +686,10 @@ class Filter(google.protobuf.message.Message):
         done: builtins.bool | None = ...,
         ended_after: google.protobuf.timestamp_pb2.Timestamp | None = ...,
         ended_before: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        account: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_done", b"_done", "done", b"done", "ended_after", b"ended_after", "ended_before", b"ended_before"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_done", b"_done", "done", b"done", "ended_after", b"ended_after", "ended_before", b"ended_before", "group_id", b"group_id", "ids", b"ids", "kinds", b"kinds", "names", b"names", "states", b"states", "tags", b"tags"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_done", b"_done", "account", b"account", "done", b"done", "ended_after", b"ended_after", "ended_before", b"ended_before", "group_id", b"group_id", "ids", b"ids", "kinds", b"kinds", "names", b"names", "states", b"states", "tags", b"tags"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_done", b"_done"]) -> typing.Literal["done"] | None: ...
 
 global___Filter = Filter

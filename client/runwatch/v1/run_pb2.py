@@ -26,21 +26,21 @@ from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15runwatch/v1/run.proto\x12\x0brunwatch.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"/\n\x03Run\x12(\n\tapprovals\x18\x01 \x03(\x0b\x32\x15.runwatch.v1.Approval\"9\n\x07RunSpec\x12.\n\x08\x61pproval\x18\x01 \x01(\x0b\x32\x1c.runwatch.v1.ApprovalRequest\"Z\n\x0f\x41pprovalRequest\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x0e\n\x06prompt\x18\x02 \x01(\t\x12*\n\x07timeout\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\"\x9d\x02\n\x08\x41pproval\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x0e\n\x06prompt\x18\x02 \x01(\t\x12\'\n\x08\x64\x65\x63ision\x18\x03 \x01(\x0e\x32\x15.runwatch.v1.Decision\x12\x12\n\ndecided_by\x18\x04 \x01(\t\x12\x0f\n\x07\x63omment\x18\x05 \x01(\t\x12\x30\n\x0crequested_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nexpires_at\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\ndecided_at\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x0con_behalf_of\x18\t \x01(\t*R\n\x08\x44\x65\x63ision\x12\x18\n\x14\x44\x45\x43ISION_UNSPECIFIED\x10\x00\x12\x15\n\x11\x44\x45\x43ISION_APPROVED\x10\x01\x12\x15\n\x11\x44\x45\x43ISION_REJECTED\x10\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15runwatch/v1/run.proto\x12\x0brunwatch.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"/\n\x03Run\x12(\n\tapprovals\x18\x01 \x03(\x0b\x32\x15.runwatch.v1.Approval\"9\n\x07RunSpec\x12.\n\x08\x61pproval\x18\x01 \x01(\x0b\x32\x1c.runwatch.v1.ApprovalRequest\"l\n\x0f\x41pprovalRequest\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x0e\n\x06prompt\x18\x02 \x01(\t\x12*\n\x07timeout\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x10\n\x08optional\x18\x04 \x01(\x08\"\xaf\x02\n\x08\x41pproval\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x0e\n\x06prompt\x18\x02 \x01(\t\x12\'\n\x08\x64\x65\x63ision\x18\x03 \x01(\x0e\x32\x15.runwatch.v1.Decision\x12\x12\n\ndecided_by\x18\x04 \x01(\t\x12\x0f\n\x07\x63omment\x18\x05 \x01(\t\x12\x30\n\x0crequested_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nexpires_at\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\ndecided_at\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x0con_behalf_of\x18\t \x01(\t\x12\x10\n\x08optional\x18\n \x01(\x08*R\n\x08\x44\x65\x63ision\x12\x18\n\x14\x44\x45\x43ISION_UNSPECIFIED\x10\x00\x12\x15\n\x11\x44\x45\x43ISION_APPROVED\x10\x01\x12\x15\n\x11\x44\x45\x43ISION_REJECTED\x10\x02\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'runwatch.v1.run_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_DECISION']._serialized_start=591
-  _globals['_DECISION']._serialized_end=673
+  _globals['_DECISION']._serialized_start=627
+  _globals['_DECISION']._serialized_end=709
   _globals['_RUN']._serialized_start=103
   _globals['_RUN']._serialized_end=150
   _globals['_RUNSPEC']._serialized_start=152
   _globals['_RUNSPEC']._serialized_end=209
   _globals['_APPROVALREQUEST']._serialized_start=211
-  _globals['_APPROVALREQUEST']._serialized_end=301
-  _globals['_APPROVAL']._serialized_start=304
-  _globals['_APPROVAL']._serialized_end=589
+  _globals['_APPROVALREQUEST']._serialized_end=319
+  _globals['_APPROVAL']._serialized_start=322
+  _globals['_APPROVAL']._serialized_end=625
 # @@protoc_insertion_point(module_scope)

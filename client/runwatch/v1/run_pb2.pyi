@@ -84,11 +84,14 @@ class ApprovalRequest(google.protobuf.message.Message):
     KEY_FIELD_NUMBER: builtins.int
     PROMPT_FIELD_NUMBER: builtins.int
     TIMEOUT_FIELD_NUMBER: builtins.int
+    OPTIONAL_FIELD_NUMBER: builtins.int
     key: builtins.str
     """Names this question within the run. Asking again under an approved key, with
     the same prompt, changes nothing, so a retried worker does not ask twice.
     """
     prompt: builtins.str
+    optional: builtins.bool
+    """A rejection resumes the run, as an approval does, instead of failing it."""
     @property
     def timeout(self) -> google.protobuf.duration_pb2.Duration:
         """Undecided for this long, the run fails with code "approval_expired"."""
@@ -99,9 +102,10 @@ class ApprovalRequest(google.protobuf.message.Message):
         key: builtins.str = ...,
         prompt: builtins.str = ...,
         timeout: google.protobuf.duration_pb2.Duration | None = ...,
+        optional: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["timeout", b"timeout"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["key", b"key", "prompt", b"prompt", "timeout", b"timeout"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["key", b"key", "optional", b"optional", "prompt", b"prompt", "timeout", b"timeout"]) -> None: ...
 
 global___ApprovalRequest = ApprovalRequest
 
@@ -118,6 +122,7 @@ class Approval(google.protobuf.message.Message):
     EXPIRES_AT_FIELD_NUMBER: builtins.int
     DECIDED_AT_FIELD_NUMBER: builtins.int
     ON_BEHALF_OF_FIELD_NUMBER: builtins.int
+    OPTIONAL_FIELD_NUMBER: builtins.int
     key: builtins.str
     prompt: builtins.str
     decision: global___Decision.ValueType
@@ -126,6 +131,8 @@ class Approval(google.protobuf.message.Message):
     """The token's name."""
     comment: builtins.str
     on_behalf_of: builtins.str
+    optional: builtins.bool
+    """The run goes on after a rejection too."""
     @property
     def requested_at(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
     @property
@@ -144,8 +151,9 @@ class Approval(google.protobuf.message.Message):
         expires_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
         decided_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
         on_behalf_of: builtins.str = ...,
+        optional: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["decided_at", b"decided_at", "expires_at", b"expires_at", "requested_at", b"requested_at"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["comment", b"comment", "decided_at", b"decided_at", "decided_by", b"decided_by", "decision", b"decision", "expires_at", b"expires_at", "key", b"key", "on_behalf_of", b"on_behalf_of", "prompt", b"prompt", "requested_at", b"requested_at"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["comment", b"comment", "decided_at", b"decided_at", "decided_by", b"decided_by", "decision", b"decision", "expires_at", b"expires_at", "key", b"key", "on_behalf_of", b"on_behalf_of", "optional", b"optional", "prompt", b"prompt", "requested_at", b"requested_at"]) -> None: ...
 
 global___Approval = Approval

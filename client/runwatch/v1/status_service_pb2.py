@@ -22,13 +22,14 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 from runwatch.v1 import event_pb2 as runwatch_dot_v1_dot_event__pb2
 from runwatch.v1 import generation_pb2 as runwatch_dot_v1_dot_generation__pb2
 from runwatch.v1 import operation_pb2 as runwatch_dot_v1_dot_operation__pb2
 from runwatch.v1 import run_pb2 as runwatch_dot_v1_dot_run__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n runwatch/v1/status_service.proto\x12\x0brunwatch.v1\x1a\x17runwatch/v1/event.proto\x1a\x1crunwatch/v1/generation.proto\x1a\x1brunwatch/v1/operation.proto\x1a\x15runwatch/v1/run.proto\"k\n\nGetRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x14\n\x0cwait_seconds\x18\x02 \x01(\x05\x12\x18\n\x10stop_at_approval\x18\x03 \x01(\x08\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"8\n\x0bGetResponse\x12)\n\toperation\x18\x01 \x01(\x0b\x32\x16.runwatch.v1.Operation\"d\n\rCancelRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x14\n\x0con_behalf_of\x18\x03 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\";\n\x0e\x43\x61ncelResponse\x12)\n\toperation\x18\x01 \x01(\x0b\x32\x16.runwatch.v1.Operation\"\xc0\x01\n\x0cWatchRequest\x12#\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x13.runwatch.v1.Filter\x12\x1b\n\x0e\x61\x66ter_revision\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x12\n\nuntil_done\x18\x03 \x01(\x08\x12\x14\n\x0c\x65ndings_only\x18\x04 \x01(\x08\x12\x0e\n\x06log_id\x18\x05 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.ScopeB\x11\n\x0f_after_revision\"w\n\rWatchResponse\x12\"\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x12.runwatch.v1.Event\x12\x15\n\x08revision\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x0e\n\x06synced\x18\x03 \x01(\x08\x12\x0e\n\x06log_id\x18\x04 \x01(\tB\x0b\n\t_revision\"|\n\x0bListRequest\x12#\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x13.runwatch.v1.Filter\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"u\n\x0cListResponse\x12*\n\noperations\x18\x01 \x03(\x0b\x32\x16.runwatch.v1.Operation\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x10\n\x08revision\x18\x03 \x01(\x03\x12\x0e\n\x06log_id\x18\x04 \x01(\t\"\x7f\n\x11ListEventsRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\x12\x14\n\x0cnewest_first\x18\x04 \x01(\x08\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"d\n\x12ListEventsResponse\x12\"\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x12.runwatch.v1.Event\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x11\n\ttruncated\x18\x03 \x01(\x08\"\x7f\n\x11WaitImagesRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x14\n\x0cwait_seconds\x18\x02 \x01(\x05\x12\x11\n\tpage_size\x18\x03 \x01(\x05\x12\x12\n\npage_token\x18\x04 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"\x86\x02\n\x12WaitImagesResponse\x12\"\n\x06images\x18\x01 \x03(\x0b\x32\x12.runwatch.v1.Image\x12/\n\rfailed_images\x18\x02 \x03(\x0b\x32\x18.runwatch.v1.FailedImage\x12\x17\n\x0fnext_page_token\x18\x03 \x01(\t\x12!\n\x05state\x18\x04 \x01(\x0e\x32\x12.runwatch.v1.State\x12\x32\n\x0eimage_progress\x18\x05 \x01(\x0b\x32\x1a.runwatch.v1.ImageProgress\x12+\n\nsettlement\x18\x06 \x01(\x0b\x32\x17.runwatch.v1.Settlement\"\\\n\x0fGetGroupRequest\x12\x10\n\x08group_id\x18\x01 \x01(\t\x12\x14\n\x0cwait_seconds\x18\x02 \x01(\x05\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"5\n\x10GetGroupResponse\x12!\n\x05group\x18\x01 \x01(\x0b\x32\x12.runwatch.v1.Group\"o\n\x12\x43\x61ncelGroupRequest\x12\x10\n\x08group_id\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x14\n\x0con_behalf_of\x18\x03 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"8\n\x13\x43\x61ncelGroupResponse\x12!\n\x05group\x18\x01 \x01(\x0b\x32\x12.runwatch.v1.Group\"\xc3\x01\n\x05Group\x12\x10\n\x08group_id\x18\x01 \x01(\t\x12\x0c\n\x04\x64one\x18\x02 \x01(\x08\x12\r\n\x05total\x18\x03 \x01(\x05\x12.\n\x06\x63ounts\x18\x04 \x03(\x0b\x32\x1e.runwatch.v1.Group.CountsEntry\x12\x10\n\x08\x63ost_usd\x18\x05 \x01(\t\x12\x1a\n\x12net_charged_points\x18\x06 \x01(\t\x1a-\n\x0b\x43ountsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\"\x9b\x01\n\rDecideRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\'\n\x08\x64\x65\x63ision\x18\x03 \x01(\x0e\x32\x15.runwatch.v1.Decision\x12\x0f\n\x07\x63omment\x18\x04 \x01(\t\x12\x14\n\x0con_behalf_of\x18\x05 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\";\n\x0e\x44\x65\x63ideResponse\x12)\n\toperation\x18\x01 \x01(\x0b\x32\x16.runwatch.v1.Operation2\xb4\x05\n\rStatusService\x12=\n\x03Get\x12\x17.runwatch.v1.GetRequest\x1a\x18.runwatch.v1.GetResponse\"\x03\x90\x02\x01\x12\x46\n\x06\x43\x61ncel\x12\x1a.runwatch.v1.CancelRequest\x1a\x1b.runwatch.v1.CancelResponse\"\x03\x90\x02\x02\x12\x45\n\x05Watch\x12\x19.runwatch.v1.WatchRequest\x1a\x1a.runwatch.v1.WatchResponse\"\x03\x90\x02\x01\x30\x01\x12@\n\x04List\x12\x18.runwatch.v1.ListRequest\x1a\x19.runwatch.v1.ListResponse\"\x03\x90\x02\x01\x12R\n\nListEvents\x12\x1e.runwatch.v1.ListEventsRequest\x1a\x1f.runwatch.v1.ListEventsResponse\"\x03\x90\x02\x01\x12R\n\nWaitImages\x12\x1e.runwatch.v1.WaitImagesRequest\x1a\x1f.runwatch.v1.WaitImagesResponse\"\x03\x90\x02\x01\x12L\n\x08GetGroup\x12\x1c.runwatch.v1.GetGroupRequest\x1a\x1d.runwatch.v1.GetGroupResponse\"\x03\x90\x02\x01\x12U\n\x0b\x43\x61ncelGroup\x12\x1f.runwatch.v1.CancelGroupRequest\x1a .runwatch.v1.CancelGroupResponse\"\x03\x90\x02\x02\x12\x46\n\x06\x44\x65\x63ide\x12\x1a.runwatch.v1.DecideRequest\x1a\x1b.runwatch.v1.DecideResponse\"\x03\x90\x02\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n runwatch/v1/status_service.proto\x12\x0brunwatch.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17runwatch/v1/event.proto\x1a\x1crunwatch/v1/generation.proto\x1a\x1brunwatch/v1/operation.proto\x1a\x15runwatch/v1/run.proto\"k\n\nGetRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x14\n\x0cwait_seconds\x18\x02 \x01(\x05\x12\x18\n\x10stop_at_approval\x18\x03 \x01(\x08\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"8\n\x0bGetResponse\x12)\n\toperation\x18\x01 \x01(\x0b\x32\x16.runwatch.v1.Operation\"A\n\x0f\x42\x61tchGetRequest\x12\x0b\n\x03ids\x18\x01 \x03(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"g\n\x10\x42\x61tchGetResponse\x12*\n\noperations\x18\x01 \x03(\x0b\x32\x16.runwatch.v1.Operation\x12\x13\n\x0bmissing_ids\x18\x02 \x03(\t\x12\x12\n\nunread_ids\x18\x03 \x03(\t\"d\n\rCancelRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x14\n\x0con_behalf_of\x18\x03 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\";\n\x0e\x43\x61ncelResponse\x12)\n\toperation\x18\x01 \x01(\x0b\x32\x16.runwatch.v1.Operation\"\xc0\x01\n\x0cWatchRequest\x12#\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x13.runwatch.v1.Filter\x12\x1b\n\x0e\x61\x66ter_revision\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x12\n\nuntil_done\x18\x03 \x01(\x08\x12\x14\n\x0c\x65ndings_only\x18\x04 \x01(\x08\x12\x0e\n\x06log_id\x18\x05 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.ScopeB\x11\n\x0f_after_revision\"w\n\rWatchResponse\x12\"\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x12.runwatch.v1.Event\x12\x15\n\x08revision\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x0e\n\x06synced\x18\x03 \x01(\x08\x12\x0e\n\x06log_id\x18\x04 \x01(\tB\x0b\n\t_revision\"|\n\x0bListRequest\x12#\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x13.runwatch.v1.Filter\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"u\n\x0cListResponse\x12*\n\noperations\x18\x01 \x03(\x0b\x32\x16.runwatch.v1.Operation\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x10\n\x08revision\x18\x03 \x01(\x03\x12\x0e\n\x06log_id\x18\x04 \x01(\t\"\x7f\n\x11ListEventsRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\x12\x14\n\x0cnewest_first\x18\x04 \x01(\x08\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"d\n\x12ListEventsResponse\x12\"\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x12.runwatch.v1.Event\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x11\n\ttruncated\x18\x03 \x01(\x08\"\x7f\n\x11WaitImagesRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x14\n\x0cwait_seconds\x18\x02 \x01(\x05\x12\x11\n\tpage_size\x18\x03 \x01(\x05\x12\x12\n\npage_token\x18\x04 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"\x86\x02\n\x12WaitImagesResponse\x12\"\n\x06images\x18\x01 \x03(\x0b\x32\x12.runwatch.v1.Image\x12/\n\rfailed_images\x18\x02 \x03(\x0b\x32\x18.runwatch.v1.FailedImage\x12\x17\n\x0fnext_page_token\x18\x03 \x01(\t\x12!\n\x05state\x18\x04 \x01(\x0e\x32\x12.runwatch.v1.State\x12\x32\n\x0eimage_progress\x18\x05 \x01(\x0b\x32\x1a.runwatch.v1.ImageProgress\x12+\n\nsettlement\x18\x06 \x01(\x0b\x32\x17.runwatch.v1.Settlement\"\\\n\x0fGetGroupRequest\x12\x10\n\x08group_id\x18\x01 \x01(\t\x12\x14\n\x0cwait_seconds\x18\x02 \x01(\x05\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"5\n\x10GetGroupResponse\x12!\n\x05group\x18\x01 \x01(\x0b\x32\x12.runwatch.v1.Group\"~\n\x12\x43\x61ncelGroupRequest\x12\x10\n\x08group_id\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x14\n\x0con_behalf_of\x18\x03 \x01(\t\x12\r\n\x05\x63lose\x18\x04 \x01(\x08\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"8\n\x13\x43\x61ncelGroupResponse\x12!\n\x05group\x18\x01 \x01(\x0b\x32\x12.runwatch.v1.Group\"\xf1\x02\n\x05Group\x12\x10\n\x08group_id\x18\x01 \x01(\t\x12\x0c\n\x04\x64one\x18\x02 \x01(\x08\x12\r\n\x05total\x18\x03 \x01(\x05\x12.\n\x06\x63ounts\x18\x04 \x03(\x0b\x32\x1e.runwatch.v1.Group.CountsEntry\x12\x10\n\x08\x63ost_usd\x18\x05 \x01(\t\x12\x1a\n\x12net_charged_points\x18\x06 \x01(\t\x12(\n\x06limits\x18\x07 \x01(\x0b\x32\x18.runwatch.v1.GroupLimits\x12\x0e\n\x06\x63losed\x18\x08 \x01(\x08\x12\x12\n\nsuperseded\x18\t \x01(\x05\x12\x0e\n\x06\x61\x63tive\x18\n \x01(\x05\x12\x17\n\x0f\x62udget_used_usd\x18\x0b \x01(\t\x12\x35\n\x11\x62udget_reached_at\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x1a-\n\x0b\x43ountsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\"\x9b\x01\n\rDecideRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\'\n\x08\x64\x65\x63ision\x18\x03 \x01(\x0e\x32\x15.runwatch.v1.Decision\x12\x0f\n\x07\x63omment\x18\x04 \x01(\t\x12\x14\n\x0con_behalf_of\x18\x05 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\";\n\x0e\x44\x65\x63ideResponse\x12)\n\toperation\x18\x01 \x01(\x0b\x32\x16.runwatch.v1.Operation2\x82\x06\n\rStatusService\x12=\n\x03Get\x12\x17.runwatch.v1.GetRequest\x1a\x18.runwatch.v1.GetResponse\"\x03\x90\x02\x01\x12L\n\x08\x42\x61tchGet\x12\x1c.runwatch.v1.BatchGetRequest\x1a\x1d.runwatch.v1.BatchGetResponse\"\x03\x90\x02\x01\x12\x46\n\x06\x43\x61ncel\x12\x1a.runwatch.v1.CancelRequest\x1a\x1b.runwatch.v1.CancelResponse\"\x03\x90\x02\x02\x12\x45\n\x05Watch\x12\x19.runwatch.v1.WatchRequest\x1a\x1a.runwatch.v1.WatchResponse\"\x03\x90\x02\x01\x30\x01\x12@\n\x04List\x12\x18.runwatch.v1.ListRequest\x1a\x19.runwatch.v1.ListResponse\"\x03\x90\x02\x01\x12R\n\nListEvents\x12\x1e.runwatch.v1.ListEventsRequest\x1a\x1f.runwatch.v1.ListEventsResponse\"\x03\x90\x02\x01\x12R\n\nWaitImages\x12\x1e.runwatch.v1.WaitImagesRequest\x1a\x1f.runwatch.v1.WaitImagesResponse\"\x03\x90\x02\x01\x12L\n\x08GetGroup\x12\x1c.runwatch.v1.GetGroupRequest\x1a\x1d.runwatch.v1.GetGroupResponse\"\x03\x90\x02\x01\x12U\n\x0b\x43\x61ncelGroup\x12\x1f.runwatch.v1.CancelGroupRequest\x1a .runwatch.v1.CancelGroupResponse\"\x03\x90\x02\x02\x12\x46\n\x06\x44\x65\x63ide\x12\x1a.runwatch.v1.DecideRequest\x1a\x1b.runwatch.v1.DecideResponse\"\x03\x90\x02\x02\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,6 +40,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GROUP_COUNTSENTRY']._serialized_options = b'8\001'
   _globals['_STATUSSERVICE'].methods_by_name['Get']._loaded_options = None
   _globals['_STATUSSERVICE'].methods_by_name['Get']._serialized_options = b'\220\002\001'
+  _globals['_STATUSSERVICE'].methods_by_name['BatchGet']._loaded_options = None
+  _globals['_STATUSSERVICE'].methods_by_name['BatchGet']._serialized_options = b'\220\002\001'
   _globals['_STATUSSERVICE'].methods_by_name['Cancel']._loaded_options = None
   _globals['_STATUSSERVICE'].methods_by_name['Cancel']._serialized_options = b'\220\002\002'
   _globals['_STATUSSERVICE'].methods_by_name['Watch']._loaded_options = None
@@ -55,46 +58,50 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_STATUSSERVICE'].methods_by_name['CancelGroup']._serialized_options = b'\220\002\002'
   _globals['_STATUSSERVICE'].methods_by_name['Decide']._loaded_options = None
   _globals['_STATUSSERVICE'].methods_by_name['Decide']._serialized_options = b'\220\002\002'
-  _globals['_GETREQUEST']._serialized_start=156
-  _globals['_GETREQUEST']._serialized_end=263
-  _globals['_GETRESPONSE']._serialized_start=265
-  _globals['_GETRESPONSE']._serialized_end=321
-  _globals['_CANCELREQUEST']._serialized_start=323
-  _globals['_CANCELREQUEST']._serialized_end=423
-  _globals['_CANCELRESPONSE']._serialized_start=425
-  _globals['_CANCELRESPONSE']._serialized_end=484
-  _globals['_WATCHREQUEST']._serialized_start=487
-  _globals['_WATCHREQUEST']._serialized_end=679
-  _globals['_WATCHRESPONSE']._serialized_start=681
-  _globals['_WATCHRESPONSE']._serialized_end=800
-  _globals['_LISTREQUEST']._serialized_start=802
-  _globals['_LISTREQUEST']._serialized_end=926
-  _globals['_LISTRESPONSE']._serialized_start=928
-  _globals['_LISTRESPONSE']._serialized_end=1045
-  _globals['_LISTEVENTSREQUEST']._serialized_start=1047
-  _globals['_LISTEVENTSREQUEST']._serialized_end=1174
-  _globals['_LISTEVENTSRESPONSE']._serialized_start=1176
-  _globals['_LISTEVENTSRESPONSE']._serialized_end=1276
-  _globals['_WAITIMAGESREQUEST']._serialized_start=1278
-  _globals['_WAITIMAGESREQUEST']._serialized_end=1405
-  _globals['_WAITIMAGESRESPONSE']._serialized_start=1408
-  _globals['_WAITIMAGESRESPONSE']._serialized_end=1670
-  _globals['_GETGROUPREQUEST']._serialized_start=1672
-  _globals['_GETGROUPREQUEST']._serialized_end=1764
-  _globals['_GETGROUPRESPONSE']._serialized_start=1766
-  _globals['_GETGROUPRESPONSE']._serialized_end=1819
-  _globals['_CANCELGROUPREQUEST']._serialized_start=1821
-  _globals['_CANCELGROUPREQUEST']._serialized_end=1932
-  _globals['_CANCELGROUPRESPONSE']._serialized_start=1934
-  _globals['_CANCELGROUPRESPONSE']._serialized_end=1990
-  _globals['_GROUP']._serialized_start=1993
-  _globals['_GROUP']._serialized_end=2188
-  _globals['_GROUP_COUNTSENTRY']._serialized_start=2143
-  _globals['_GROUP_COUNTSENTRY']._serialized_end=2188
-  _globals['_DECIDEREQUEST']._serialized_start=2191
-  _globals['_DECIDEREQUEST']._serialized_end=2346
-  _globals['_DECIDERESPONSE']._serialized_start=2348
-  _globals['_DECIDERESPONSE']._serialized_end=2407
-  _globals['_STATUSSERVICE']._serialized_start=2410
-  _globals['_STATUSSERVICE']._serialized_end=3102
+  _globals['_GETREQUEST']._serialized_start=189
+  _globals['_GETREQUEST']._serialized_end=296
+  _globals['_GETRESPONSE']._serialized_start=298
+  _globals['_GETRESPONSE']._serialized_end=354
+  _globals['_BATCHGETREQUEST']._serialized_start=356
+  _globals['_BATCHGETREQUEST']._serialized_end=421
+  _globals['_BATCHGETRESPONSE']._serialized_start=423
+  _globals['_BATCHGETRESPONSE']._serialized_end=526
+  _globals['_CANCELREQUEST']._serialized_start=528
+  _globals['_CANCELREQUEST']._serialized_end=628
+  _globals['_CANCELRESPONSE']._serialized_start=630
+  _globals['_CANCELRESPONSE']._serialized_end=689
+  _globals['_WATCHREQUEST']._serialized_start=692
+  _globals['_WATCHREQUEST']._serialized_end=884
+  _globals['_WATCHRESPONSE']._serialized_start=886
+  _globals['_WATCHRESPONSE']._serialized_end=1005
+  _globals['_LISTREQUEST']._serialized_start=1007
+  _globals['_LISTREQUEST']._serialized_end=1131
+  _globals['_LISTRESPONSE']._serialized_start=1133
+  _globals['_LISTRESPONSE']._serialized_end=1250
+  _globals['_LISTEVENTSREQUEST']._serialized_start=1252
+  _globals['_LISTEVENTSREQUEST']._serialized_end=1379
+  _globals['_LISTEVENTSRESPONSE']._serialized_start=1381
+  _globals['_LISTEVENTSRESPONSE']._serialized_end=1481
+  _globals['_WAITIMAGESREQUEST']._serialized_start=1483
+  _globals['_WAITIMAGESREQUEST']._serialized_end=1610
+  _globals['_WAITIMAGESRESPONSE']._serialized_start=1613
+  _globals['_WAITIMAGESRESPONSE']._serialized_end=1875
+  _globals['_GETGROUPREQUEST']._serialized_start=1877
+  _globals['_GETGROUPREQUEST']._serialized_end=1969
+  _globals['_GETGROUPRESPONSE']._serialized_start=1971
+  _globals['_GETGROUPRESPONSE']._serialized_end=2024
+  _globals['_CANCELGROUPREQUEST']._serialized_start=2026
+  _globals['_CANCELGROUPREQUEST']._serialized_end=2152
+  _globals['_CANCELGROUPRESPONSE']._serialized_start=2154
+  _globals['_CANCELGROUPRESPONSE']._serialized_end=2210
+  _globals['_GROUP']._serialized_start=2213
+  _globals['_GROUP']._serialized_end=2582
+  _globals['_GROUP_COUNTSENTRY']._serialized_start=2537
+  _globals['_GROUP_COUNTSENTRY']._serialized_end=2582
+  _globals['_DECIDEREQUEST']._serialized_start=2585
+  _globals['_DECIDEREQUEST']._serialized_end=2740
+  _globals['_DECIDERESPONSE']._serialized_start=2742
+  _globals['_DECIDERESPONSE']._serialized_end=2801
+  _globals['_STATUSSERVICE']._serialized_start=2804
+  _globals['_STATUSSERVICE']._serialized_end=3574
 # @@protoc_insertion_point(module_scope)

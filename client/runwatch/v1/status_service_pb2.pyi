@@ -8,6 +8,7 @@ import collections.abc
 import google.protobuf.descriptor
 import google.protobuf.internal.containers
 import google.protobuf.message
+import google.protobuf.timestamp_pb2
 import runwatch.v1.event_pb2
 import runwatch.v1.generation_pb2
 import runwatch.v1.operation_pb2
@@ -62,6 +63,55 @@ class GetResponse(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["operation", b"operation"]) -> None: ...
 
 global___GetResponse = GetResponse
+
+@typing.final
+class BatchGetRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    IDS_FIELD_NUMBER: builtins.int
+    SCOPE_FIELD_NUMBER: builtins.int
+    @property
+    def ids(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def scope(self) -> runwatch.v1.operation_pb2.Scope: ...
+    def __init__(
+        self,
+        *,
+        ids: collections.abc.Iterable[builtins.str] | None = ...,
+        scope: runwatch.v1.operation_pb2.Scope | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["scope", b"scope"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["ids", b"ids", "scope", b"scope"]) -> None: ...
+
+global___BatchGetRequest = BatchGetRequest
+
+@typing.final
+class BatchGetResponse(google.protobuf.message.Message):
+    """Each distinct id is in one of the three lists, in the order of the request."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    OPERATIONS_FIELD_NUMBER: builtins.int
+    MISSING_IDS_FIELD_NUMBER: builtins.int
+    UNREAD_IDS_FIELD_NUMBER: builtins.int
+    @property
+    def operations(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[runwatch.v1.operation_pb2.Operation]: ...
+    @property
+    def missing_ids(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def unread_ids(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """These did not fit into the response; ask for them again."""
+
+    def __init__(
+        self,
+        *,
+        operations: collections.abc.Iterable[runwatch.v1.operation_pb2.Operation] | None = ...,
+        missing_ids: collections.abc.Iterable[builtins.str] | None = ...,
+        unread_ids: collections.abc.Iterable[builtins.str] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["missing_ids", b"missing_ids", "operations", b"operations", "unread_ids", b"unread_ids"]) -> None: ...
+
+global___BatchGetResponse = BatchGetResponse
 
 @typing.final
 class CancelRequest(google.protobuf.message.Message):
@@ -124,7 +174,7 @@ class WatchRequest(google.protobuf.message.Message):
     """
     until_done: builtins.bool
     """End the stream once it is caught up and no operation that matches, whatever its
-    state, is unfinished.
+    state, is unfinished. With a `group_id`, the group must also have reached its `size`.
     """
     endings_only: builtins.bool
     """Send only the one event that ends each operation. A snapshot then holds only finished
@@ -410,10 +460,13 @@ class CancelGroupRequest(google.protobuf.message.Message):
     GROUP_ID_FIELD_NUMBER: builtins.int
     REASON_FIELD_NUMBER: builtins.int
     ON_BEHALF_OF_FIELD_NUMBER: builtins.int
+    CLOSE_FIELD_NUMBER: builtins.int
     SCOPE_FIELD_NUMBER: builtins.int
     group_id: builtins.str
     reason: builtins.str
     on_behalf_of: builtins.str
+    close: builtins.bool
+    """Refuse later members, as WRONG_STATE."""
     @property
     def scope(self) -> runwatch.v1.operation_pb2.Scope: ...
     def __init__(
@@ -422,10 +475,11 @@ class CancelGroupRequest(google.protobuf.message.Message):
         group_id: builtins.str = ...,
         reason: builtins.str = ...,
         on_behalf_of: builtins.str = ...,
+        close: builtins.bool = ...,
         scope: runwatch.v1.operation_pb2.Scope | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["scope", b"scope"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["group_id", b"group_id", "on_behalf_of", b"on_behalf_of", "reason", b"reason", "scope", b"scope"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["close", b"close", "group_id", b"group_id", "on_behalf_of", b"on_behalf_of", "reason", b"reason", "scope", b"scope"]) -> None: ...
 
 global___CancelGroupRequest = CancelGroupRequest
 
@@ -448,7 +502,7 @@ global___CancelGroupResponse = CancelGroupResponse
 
 @typing.final
 class Group(google.protobuf.message.Message):
-    """The operations that share a group_id so far. A group with none is NOT_FOUND."""
+    """The operations that share a group_id so far. A group with none, and no limits, is NOT_FOUND."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -474,15 +528,32 @@ class Group(google.protobuf.message.Message):
     COUNTS_FIELD_NUMBER: builtins.int
     COST_USD_FIELD_NUMBER: builtins.int
     NET_CHARGED_POINTS_FIELD_NUMBER: builtins.int
+    LIMITS_FIELD_NUMBER: builtins.int
+    CLOSED_FIELD_NUMBER: builtins.int
+    SUPERSEDED_FIELD_NUMBER: builtins.int
+    ACTIVE_FIELD_NUMBER: builtins.int
+    BUDGET_USED_USD_FIELD_NUMBER: builtins.int
+    BUDGET_REACHED_AT_FIELD_NUMBER: builtins.int
     group_id: builtins.str
     done: builtins.bool
     total: builtins.int
     cost_usd: builtins.str
     net_charged_points: builtins.str
+    closed: builtins.bool
+    superseded: builtins.int
+    """The members that have been rerun. They count in `total` and `counts` too."""
+    active: builtins.int
+    """The members that count against `max_parallel`."""
+    budget_used_usd: builtins.str
+    """With a budget: `cost_usd`, plus what members that have been deleted cost."""
     @property
     def counts(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.int]:
         """By state, in lower case: "queued", "timed_out"."""
 
+    @property
+    def limits(self) -> runwatch.v1.operation_pb2.GroupLimits: ...
+    @property
+    def budget_reached_at(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
     def __init__(
         self,
         *,
@@ -492,8 +563,15 @@ class Group(google.protobuf.message.Message):
         counts: collections.abc.Mapping[builtins.str, builtins.int] | None = ...,
         cost_usd: builtins.str = ...,
         net_charged_points: builtins.str = ...,
+        limits: runwatch.v1.operation_pb2.GroupLimits | None = ...,
+        closed: builtins.bool = ...,
+        superseded: builtins.int = ...,
+        active: builtins.int = ...,
+        budget_used_usd: builtins.str = ...,
+        budget_reached_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["cost_usd", b"cost_usd", "counts", b"counts", "done", b"done", "group_id", b"group_id", "net_charged_points", b"net_charged_points", "total", b"total"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["budget_reached_at", b"budget_reached_at", "limits", b"limits"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["active", b"active", "budget_reached_at", b"budget_reached_at", "budget_used_usd", b"budget_used_usd", "closed", b"closed", "cost_usd", b"cost_usd", "counts", b"counts", "done", b"done", "group_id", b"group_id", "limits", b"limits", "net_charged_points", b"net_charged_points", "superseded", b"superseded", "total", b"total"]) -> None: ...
 
 global___Group = Group
 

@@ -40,6 +40,11 @@ class StatusServiceStub(object):
                 request_serializer=runwatch_dot_v1_dot_status__service__pb2.GetRequest.SerializeToString,
                 response_deserializer=runwatch_dot_v1_dot_status__service__pb2.GetResponse.FromString,
                 _registered_method=True)
+        self.BatchGet = channel.unary_unary(
+                '/runwatch.v1.StatusService/BatchGet',
+                request_serializer=runwatch_dot_v1_dot_status__service__pb2.BatchGetRequest.SerializeToString,
+                response_deserializer=runwatch_dot_v1_dot_status__service__pb2.BatchGetResponse.FromString,
+                _registered_method=True)
         self.Cancel = channel.unary_unary(
                 '/runwatch.v1.StatusService/Cancel',
                 request_serializer=runwatch_dot_v1_dot_status__service__pb2.CancelRequest.SerializeToString,
@@ -88,6 +93,13 @@ class StatusServiceServicer(object):
 
     def Get(self, request, context):
         """Returns one operation, optionally waiting for it to finish.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def BatchGet(self, request, context):
+        """Returns many operations as Get would, without waiting.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -158,6 +170,11 @@ def add_StatusServiceServicer_to_server(servicer, server):
                     request_deserializer=runwatch_dot_v1_dot_status__service__pb2.GetRequest.FromString,
                     response_serializer=runwatch_dot_v1_dot_status__service__pb2.GetResponse.SerializeToString,
             ),
+            'BatchGet': grpc.unary_unary_rpc_method_handler(
+                    servicer.BatchGet,
+                    request_deserializer=runwatch_dot_v1_dot_status__service__pb2.BatchGetRequest.FromString,
+                    response_serializer=runwatch_dot_v1_dot_status__service__pb2.BatchGetResponse.SerializeToString,
+            ),
             'Cancel': grpc.unary_unary_rpc_method_handler(
                     servicer.Cancel,
                     request_deserializer=runwatch_dot_v1_dot_status__service__pb2.CancelRequest.FromString,
@@ -227,6 +244,33 @@ class StatusService(object):
             '/runwatch.v1.StatusService/Get',
             runwatch_dot_v1_dot_status__service__pb2.GetRequest.SerializeToString,
             runwatch_dot_v1_dot_status__service__pb2.GetResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def BatchGet(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/runwatch.v1.StatusService/BatchGet',
+            runwatch_dot_v1_dot_status__service__pb2.BatchGetRequest.SerializeToString,
+            runwatch_dot_v1_dot_status__service__pb2.BatchGetResponse.FromString,
             options,
             channel_credentials,
             insecure,

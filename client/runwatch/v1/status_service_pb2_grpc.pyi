@@ -27,6 +27,12 @@ class StatusServiceStub:
     ]
     """Returns one operation, optionally waiting for it to finish."""
 
+    BatchGet: grpc.UnaryUnaryMultiCallable[
+        runwatch.v1.status_service_pb2.BatchGetRequest,
+        runwatch.v1.status_service_pb2.BatchGetResponse,
+    ]
+    """Returns many operations as Get would, without waiting."""
+
     Cancel: grpc.UnaryUnaryMultiCallable[
         runwatch.v1.status_service_pb2.CancelRequest,
         runwatch.v1.status_service_pb2.CancelResponse,
@@ -85,6 +91,12 @@ class StatusServiceAsyncStub:
         runwatch.v1.status_service_pb2.GetResponse,
     ]
     """Returns one operation, optionally waiting for it to finish."""
+
+    BatchGet: grpc.aio.UnaryUnaryMultiCallable[
+        runwatch.v1.status_service_pb2.BatchGetRequest,
+        runwatch.v1.status_service_pb2.BatchGetResponse,
+    ]
+    """Returns many operations as Get would, without waiting."""
 
     Cancel: grpc.aio.UnaryUnaryMultiCallable[
         runwatch.v1.status_service_pb2.CancelRequest,
@@ -146,6 +158,14 @@ class StatusServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[runwatch.v1.status_service_pb2.GetResponse, collections.abc.Awaitable[runwatch.v1.status_service_pb2.GetResponse]]:
         """Returns one operation, optionally waiting for it to finish."""
+
+    @abc.abstractmethod
+    def BatchGet(
+        self,
+        request: runwatch.v1.status_service_pb2.BatchGetRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[runwatch.v1.status_service_pb2.BatchGetResponse, collections.abc.Awaitable[runwatch.v1.status_service_pb2.BatchGetResponse]]:
+        """Returns many operations as Get would, without waiting."""
 
     @abc.abstractmethod
     def Cancel(

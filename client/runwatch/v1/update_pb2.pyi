@@ -139,18 +139,24 @@ class Spend(google.protobuf.message.Message):
 
     COST_USD_FIELD_NUMBER: builtins.int
     KEY_FIELD_NUMBER: builtins.int
+    ADD_USD_FIELD_NUMBER: builtins.int
     cost_usd: builtins.str
     """What this attempt has spent under `key` so far: a total, which never falls.
     The totals of all keys and attempts are added to the machine time.
     """
     key: builtins.str
+    add_usd: builtins.str
+    """In place of `cost_usd`: an amount to add to the key's total. Give the report a
+    `request_id`, so that a repeat adds nothing.
+    """
     def __init__(
         self,
         *,
         cost_usd: builtins.str = ...,
         key: builtins.str = ...,
+        add_usd: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["cost_usd", b"cost_usd", "key", b"key"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["add_usd", b"add_usd", "cost_usd", b"cost_usd", "key", b"key"]) -> None: ...
 
 global___Spend = Spend
 
@@ -162,7 +168,9 @@ class Requeue(google.protobuf.message.Message):
     NEXT_ATTEMPT_AT_FIELD_NUMBER: builtins.int
     reason: runwatch.v1.operation_pb2.QueueReason.ValueType
     @property
-    def next_attempt_at(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
+    def next_attempt_at(self) -> google.protobuf.timestamp_pb2.Timestamp:
+        """Left out, work that waits for a retry and is given a reason keeps its delay."""
+
     def __init__(
         self,
         *,

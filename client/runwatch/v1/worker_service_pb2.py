@@ -28,10 +28,11 @@ from runwatch.v1 import generation_pb2 as runwatch_dot_v1_dot_generation__pb2
 from runwatch.v1 import job_pb2 as runwatch_dot_v1_dot_job__pb2
 from runwatch.v1 import operation_pb2 as runwatch_dot_v1_dot_operation__pb2
 from runwatch.v1 import run_pb2 as runwatch_dot_v1_dot_run__pb2
+from runwatch.v1 import status_service_pb2 as runwatch_dot_v1_dot_status__service__pb2
 from runwatch.v1 import update_pb2 as runwatch_dot_v1_dot_update__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n runwatch/v1/worker_service.proto\x12\x0brunwatch.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1crunwatch/v1/generation.proto\x1a\x15runwatch/v1/job.proto\x1a\x1brunwatch/v1/operation.proto\x1a\x15runwatch/v1/run.proto\x1a\x18runwatch/v1/update.proto\"\xed\x02\n\rOperationSpec\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x10\n\x08group_id\x18\x03 \x01(\t\x12\x32\n\x04tags\x18\x04 \x03(\x0b\x32$.runwatch.v1.OperationSpec.TagsEntry\x12%\n\x05input\x18\x05 \x01(\x0b\x32\x16.google.protobuf.Value\x12#\n\x06policy\x18\x06 \x01(\x0b\x32\x13.runwatch.v1.Policy\x12#\n\x03run\x18\x07 \x01(\x0b\x32\x14.runwatch.v1.RunSpecH\x00\x12#\n\x03job\x18\x08 \x01(\x0b\x32\x14.runwatch.v1.JobSpecH\x00\x12\x31\n\ngeneration\x18\t \x01(\x0b\x32\x1b.runwatch.v1.GenerationSpecH\x00\x1a+\n\tTagsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x06\n\x04kind\"D\n\x05Lease\x12\x0e\n\x06worker\x18\x01 \x01(\t\x12+\n\x08\x64uration\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\"\x93\x01\n\rCreateRequest\x12(\n\x04spec\x18\x01 \x01(\x0b\x32\x1a.runwatch.v1.OperationSpec\x12!\n\x05lease\x18\x02 \x01(\x0b\x32\x12.runwatch.v1.Lease\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"|\n\x0e\x43reateResponse\x12)\n\toperation\x18\x01 \x01(\x0b\x32\x16.runwatch.v1.Operation\x12\x13\n\x0b\x63laim_token\x18\x02 \x01(\t\x12*\n\ncheckpoint\x18\x03 \x01(\x0b\x32\x16.google.protobuf.Value\"v\n\x12\x42\x61tchCreateRequest\x12)\n\x05specs\x18\x01 \x03(\x0b\x32\x1a.runwatch.v1.OperationSpec\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"4\n\x13\x42\x61tchCreateResponse\x12\x0b\n\x03ids\x18\x01 \x03(\t\x12\x10\n\x08revision\x18\x02 \x01(\x03\"\xb8\x01\n\x0c\x43laimRequest\x12#\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x13.runwatch.v1.Filter\x12!\n\x05lease\x18\x02 \x01(\x0b\x32\x12.runwatch.v1.Lease\x12\x14\n\x0cwait_seconds\x18\x03 \x01(\x05\x12\x13\n\x0b\x63laim_token\x18\x04 \x01(\t\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"{\n\rClaimResponse\x12)\n\toperation\x18\x01 \x01(\x0b\x32\x16.runwatch.v1.Operation\x12\x13\n\x0b\x63laim_token\x18\x02 \x01(\t\x12*\n\ncheckpoint\x18\x03 \x01(\x0b\x32\x16.google.protobuf.Value\"(\n\x10HeartbeatRequest\x12\x14\n\x0c\x63laim_tokens\x18\x01 \x03(\t\"I\n\x11HeartbeatResponse\x12\x13\n\x0blost_tokens\x18\x01 \x03(\t\x12\x1f\n\x17\x63\x61ncel_requested_tokens\x18\x02 \x03(\t\"\xad\x01\n\rReportRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x13\n\x0b\x63laim_token\x18\x02 \x01(\t\x12$\n\x07updates\x18\x03 \x03(\x0b\x32\x13.runwatch.v1.Update\x12\x0f\n\x07\x61ttempt\x18\x04 \x01(\x05\x12\r\n\x05\x66orce\x18\x05 \x01(\x08\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\";\n\x0eReportResponse\x12)\n\toperation\x18\x01 \x01(\x0b\x32\x16.runwatch.v1.Operation\"A\n\x12\x42\x61tchReportRequest\x12+\n\x07reports\x18\x01 \x03(\x0b\x32\x1a.runwatch.v1.ReportRequest\"C\n\x13\x42\x61tchReportResponse\x12,\n\x08outcomes\x18\x01 \x03(\x0b\x32\x1a.runwatch.v1.ReportOutcome\"\x9c\x01\n\rReportOutcome\x12\x0c\n\x04\x63ode\x18\x01 \x01(\x05\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x0f\n\x07message\x18\x03 \x01(\t\x12\x10\n\x08revision\x18\x04 \x01(\x03\x12!\n\x05state\x18\x05 \x01(\x0e\x32\x12.runwatch.v1.State\x12\x18\n\x10\x63\x61ncel_requested\x18\x06 \x01(\x08\x12\r\n\x05\x66ield\x18\x07 \x01(\t2\xc5\x03\n\rWorkerService\x12\x41\n\x06\x43reate\x12\x1a.runwatch.v1.CreateRequest\x1a\x1b.runwatch.v1.CreateResponse\x12P\n\x0b\x42\x61tchCreate\x12\x1f.runwatch.v1.BatchCreateRequest\x1a .runwatch.v1.BatchCreateResponse\x12>\n\x05\x43laim\x12\x19.runwatch.v1.ClaimRequest\x1a\x1a.runwatch.v1.ClaimResponse\x12J\n\tHeartbeat\x12\x1d.runwatch.v1.HeartbeatRequest\x1a\x1e.runwatch.v1.HeartbeatResponse\x12\x41\n\x06Report\x12\x1a.runwatch.v1.ReportRequest\x1a\x1b.runwatch.v1.ReportResponse\x12P\n\x0b\x42\x61tchReport\x12\x1f.runwatch.v1.BatchReportRequest\x1a .runwatch.v1.BatchReportResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n runwatch/v1/worker_service.proto\x12\x0brunwatch.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1crunwatch/v1/generation.proto\x1a\x15runwatch/v1/job.proto\x1a\x1brunwatch/v1/operation.proto\x1a\x15runwatch/v1/run.proto\x1a runwatch/v1/status_service.proto\x1a\x18runwatch/v1/update.proto\"\x9f\x03\n\rOperationSpec\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x10\n\x08group_id\x18\x03 \x01(\t\x12\x32\n\x04tags\x18\x04 \x03(\x0b\x32$.runwatch.v1.OperationSpec.TagsEntry\x12%\n\x05input\x18\x05 \x01(\x0b\x32\x16.google.protobuf.Value\x12#\n\x06policy\x18\x06 \x01(\x0b\x32\x13.runwatch.v1.Policy\x12#\n\x03run\x18\x07 \x01(\x0b\x32\x14.runwatch.v1.RunSpecH\x00\x12#\n\x03job\x18\x08 \x01(\x0b\x32\x14.runwatch.v1.JobSpecH\x00\x12\x31\n\ngeneration\x18\t \x01(\x0b\x32\x1b.runwatch.v1.GenerationSpecH\x00\x12\x10\n\x08priority\x18\n \x01(\x05\x12\r\n\x05locks\x18\x0b \x03(\t\x12\x0f\n\x07\x61\x63\x63ount\x18\x0c \x01(\t\x1a+\n\tTagsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x06\n\x04kind\"U\n\x05Lease\x12\x0e\n\x06worker\x18\x01 \x01(\t\x12+\n\x08\x64uration\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x0f\n\x07\x63onfirm\x18\x03 \x01(\x08\"\x93\x01\n\rCreateRequest\x12(\n\x04spec\x18\x01 \x01(\x0b\x32\x1a.runwatch.v1.OperationSpec\x12!\n\x05lease\x18\x02 \x01(\x0b\x32\x12.runwatch.v1.Lease\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"|\n\x0e\x43reateResponse\x12)\n\toperation\x18\x01 \x01(\x0b\x32\x16.runwatch.v1.Operation\x12\x13\n\x0b\x63laim_token\x18\x02 \x01(\t\x12*\n\ncheckpoint\x18\x03 \x01(\x0b\x32\x16.google.protobuf.Value\"v\n\x12\x42\x61tchCreateRequest\x12)\n\x05specs\x18\x01 \x03(\x0b\x32\x1a.runwatch.v1.OperationSpec\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"4\n\x13\x42\x61tchCreateResponse\x12\x0b\n\x03ids\x18\x01 \x03(\t\x12\x10\n\x08revision\x18\x02 \x01(\x03\"\xb8\x01\n\x0c\x43laimRequest\x12#\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x13.runwatch.v1.Filter\x12!\n\x05lease\x18\x02 \x01(\x0b\x32\x12.runwatch.v1.Lease\x12\x14\n\x0cwait_seconds\x18\x03 \x01(\x05\x12\x13\n\x0b\x63laim_token\x18\x04 \x01(\t\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"{\n\rClaimResponse\x12)\n\toperation\x18\x01 \x01(\x0b\x32\x16.runwatch.v1.Operation\x12\x13\n\x0b\x63laim_token\x18\x02 \x01(\t\x12*\n\ncheckpoint\x18\x03 \x01(\x0b\x32\x16.google.protobuf.Value\"\xbb\x01\n\x11\x42\x61tchClaimRequest\x12#\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x13.runwatch.v1.Filter\x12!\n\x05lease\x18\x02 \x01(\x0b\x32\x12.runwatch.v1.Lease\x12\x14\n\x0cwait_seconds\x18\x03 \x01(\x05\x12\x11\n\tmax_count\x18\x04 \x01(\x05\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"@\n\x12\x42\x61tchClaimResponse\x12*\n\x06\x63laims\x18\x01 \x03(\x0b\x32\x1a.runwatch.v1.ClaimResponse\"(\n\x10HeartbeatRequest\x12\x14\n\x0c\x63laim_tokens\x18\x01 \x03(\t\"I\n\x11HeartbeatResponse\x12\x13\n\x0blost_tokens\x18\x01 \x03(\t\x12\x1f\n\x17\x63\x61ncel_requested_tokens\x18\x02 \x03(\t\"\xbe\x01\n\rReportRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x13\n\x0b\x63laim_token\x18\x02 \x01(\t\x12$\n\x07updates\x18\x03 \x03(\x0b\x32\x13.runwatch.v1.Update\x12\x0f\n\x07\x61ttempt\x18\x04 \x01(\x05\x12\r\n\x05\x66orce\x18\x05 \x01(\x08\x12\x0f\n\x07reserve\x18\x06 \x01(\x08\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"K\n\x0eReportResponse\x12)\n\toperation\x18\x01 \x01(\x0b\x32\x16.runwatch.v1.Operation\x12\x0e\n\x06notice\x18\x02 \x01(\t\"A\n\x12\x42\x61tchReportRequest\x12+\n\x07reports\x18\x01 \x03(\x0b\x32\x1a.runwatch.v1.ReportRequest\"C\n\x13\x42\x61tchReportResponse\x12,\n\x08outcomes\x18\x01 \x03(\x0b\x32\x1a.runwatch.v1.ReportOutcome\"\xac\x01\n\rReportOutcome\x12\x0c\n\x04\x63ode\x18\x01 \x01(\x05\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x0f\n\x07message\x18\x03 \x01(\t\x12\x10\n\x08revision\x18\x04 \x01(\x03\x12!\n\x05state\x18\x05 \x01(\x0e\x32\x12.runwatch.v1.State\x12\x18\n\x10\x63\x61ncel_requested\x18\x06 \x01(\x08\x12\r\n\x05\x66ield\x18\x07 \x01(\t\x12\x0e\n\x06notice\x18\x08 \x01(\t\"\x7f\n\x0fSetGroupRequest\x12\x10\n\x08group_id\x18\x01 \x01(\t\x12(\n\x06limits\x18\x02 \x01(\x0b\x32\x18.runwatch.v1.GroupLimits\x12\r\n\x05\x63lear\x18\x03 \x03(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"5\n\x10SetGroupResponse\x12!\n\x05group\x18\x01 \x01(\x0b\x32\x12.runwatch.v1.Group\"j\n\x0cRerunRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x17\n\x0f\x66rom_checkpoint\x18\x02 \x01(\x08\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\":\n\rRerunResponse\x12)\n\toperation\x18\x01 \x01(\x0b\x32\x16.runwatch.v1.Operation\"V\n\x0cPurgeRequest\x12#\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x13.runwatch.v1.Filter\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"O\n\rPurgeResponse\x12\x0e\n\x06purged\x18\x01 \x01(\x03\x12\x12\n\nunfinished\x18\x02 \x01(\x03\x12\x1a\n\x12\x61\x63\x63ount_renamed_to\x18\x03 \x01(\t2\xe7\x05\n\rWorkerService\x12\x41\n\x06\x43reate\x12\x1a.runwatch.v1.CreateRequest\x1a\x1b.runwatch.v1.CreateResponse\x12P\n\x0b\x42\x61tchCreate\x12\x1f.runwatch.v1.BatchCreateRequest\x1a .runwatch.v1.BatchCreateResponse\x12>\n\x05\x43laim\x12\x19.runwatch.v1.ClaimRequest\x1a\x1a.runwatch.v1.ClaimResponse\x12M\n\nBatchClaim\x12\x1e.runwatch.v1.BatchClaimRequest\x1a\x1f.runwatch.v1.BatchClaimResponse\x12J\n\tHeartbeat\x12\x1d.runwatch.v1.HeartbeatRequest\x1a\x1e.runwatch.v1.HeartbeatResponse\x12\x41\n\x06Report\x12\x1a.runwatch.v1.ReportRequest\x1a\x1b.runwatch.v1.ReportResponse\x12P\n\x0b\x42\x61tchReport\x12\x1f.runwatch.v1.BatchReportRequest\x1a .runwatch.v1.BatchReportResponse\x12L\n\x08SetGroup\x12\x1c.runwatch.v1.SetGroupRequest\x1a\x1d.runwatch.v1.SetGroupResponse\"\x03\x90\x02\x02\x12>\n\x05Rerun\x12\x19.runwatch.v1.RerunRequest\x1a\x1a.runwatch.v1.RerunResponse\x12\x43\n\x05Purge\x12\x19.runwatch.v1.PurgeRequest\x1a\x1a.runwatch.v1.PurgeResponse\"\x03\x90\x02\x02\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,38 +41,58 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_OPERATIONSPEC_TAGSENTRY']._loaded_options = None
   _globals['_OPERATIONSPEC_TAGSENTRY']._serialized_options = b'8\001'
-  _globals['_OPERATIONSPEC']._serialized_start=243
-  _globals['_OPERATIONSPEC']._serialized_end=608
-  _globals['_OPERATIONSPEC_TAGSENTRY']._serialized_start=557
-  _globals['_OPERATIONSPEC_TAGSENTRY']._serialized_end=600
-  _globals['_LEASE']._serialized_start=610
-  _globals['_LEASE']._serialized_end=678
-  _globals['_CREATEREQUEST']._serialized_start=681
-  _globals['_CREATEREQUEST']._serialized_end=828
-  _globals['_CREATERESPONSE']._serialized_start=830
-  _globals['_CREATERESPONSE']._serialized_end=954
-  _globals['_BATCHCREATEREQUEST']._serialized_start=956
-  _globals['_BATCHCREATEREQUEST']._serialized_end=1074
-  _globals['_BATCHCREATERESPONSE']._serialized_start=1076
-  _globals['_BATCHCREATERESPONSE']._serialized_end=1128
-  _globals['_CLAIMREQUEST']._serialized_start=1131
-  _globals['_CLAIMREQUEST']._serialized_end=1315
-  _globals['_CLAIMRESPONSE']._serialized_start=1317
-  _globals['_CLAIMRESPONSE']._serialized_end=1440
-  _globals['_HEARTBEATREQUEST']._serialized_start=1442
-  _globals['_HEARTBEATREQUEST']._serialized_end=1482
-  _globals['_HEARTBEATRESPONSE']._serialized_start=1484
-  _globals['_HEARTBEATRESPONSE']._serialized_end=1557
-  _globals['_REPORTREQUEST']._serialized_start=1560
-  _globals['_REPORTREQUEST']._serialized_end=1733
-  _globals['_REPORTRESPONSE']._serialized_start=1735
-  _globals['_REPORTRESPONSE']._serialized_end=1794
-  _globals['_BATCHREPORTREQUEST']._serialized_start=1796
-  _globals['_BATCHREPORTREQUEST']._serialized_end=1861
-  _globals['_BATCHREPORTRESPONSE']._serialized_start=1863
-  _globals['_BATCHREPORTRESPONSE']._serialized_end=1930
-  _globals['_REPORTOUTCOME']._serialized_start=1933
-  _globals['_REPORTOUTCOME']._serialized_end=2089
-  _globals['_WORKERSERVICE']._serialized_start=2092
-  _globals['_WORKERSERVICE']._serialized_end=2545
+  _globals['_WORKERSERVICE'].methods_by_name['SetGroup']._loaded_options = None
+  _globals['_WORKERSERVICE'].methods_by_name['SetGroup']._serialized_options = b'\220\002\002'
+  _globals['_WORKERSERVICE'].methods_by_name['Purge']._loaded_options = None
+  _globals['_WORKERSERVICE'].methods_by_name['Purge']._serialized_options = b'\220\002\002'
+  _globals['_OPERATIONSPEC']._serialized_start=277
+  _globals['_OPERATIONSPEC']._serialized_end=692
+  _globals['_OPERATIONSPEC_TAGSENTRY']._serialized_start=641
+  _globals['_OPERATIONSPEC_TAGSENTRY']._serialized_end=684
+  _globals['_LEASE']._serialized_start=694
+  _globals['_LEASE']._serialized_end=779
+  _globals['_CREATEREQUEST']._serialized_start=782
+  _globals['_CREATEREQUEST']._serialized_end=929
+  _globals['_CREATERESPONSE']._serialized_start=931
+  _globals['_CREATERESPONSE']._serialized_end=1055
+  _globals['_BATCHCREATEREQUEST']._serialized_start=1057
+  _globals['_BATCHCREATEREQUEST']._serialized_end=1175
+  _globals['_BATCHCREATERESPONSE']._serialized_start=1177
+  _globals['_BATCHCREATERESPONSE']._serialized_end=1229
+  _globals['_CLAIMREQUEST']._serialized_start=1232
+  _globals['_CLAIMREQUEST']._serialized_end=1416
+  _globals['_CLAIMRESPONSE']._serialized_start=1418
+  _globals['_CLAIMRESPONSE']._serialized_end=1541
+  _globals['_BATCHCLAIMREQUEST']._serialized_start=1544
+  _globals['_BATCHCLAIMREQUEST']._serialized_end=1731
+  _globals['_BATCHCLAIMRESPONSE']._serialized_start=1733
+  _globals['_BATCHCLAIMRESPONSE']._serialized_end=1797
+  _globals['_HEARTBEATREQUEST']._serialized_start=1799
+  _globals['_HEARTBEATREQUEST']._serialized_end=1839
+  _globals['_HEARTBEATRESPONSE']._serialized_start=1841
+  _globals['_HEARTBEATRESPONSE']._serialized_end=1914
+  _globals['_REPORTREQUEST']._serialized_start=1917
+  _globals['_REPORTREQUEST']._serialized_end=2107
+  _globals['_REPORTRESPONSE']._serialized_start=2109
+  _globals['_REPORTRESPONSE']._serialized_end=2184
+  _globals['_BATCHREPORTREQUEST']._serialized_start=2186
+  _globals['_BATCHREPORTREQUEST']._serialized_end=2251
+  _globals['_BATCHREPORTRESPONSE']._serialized_start=2253
+  _globals['_BATCHREPORTRESPONSE']._serialized_end=2320
+  _globals['_REPORTOUTCOME']._serialized_start=2323
+  _globals['_REPORTOUTCOME']._serialized_end=2495
+  _globals['_SETGROUPREQUEST']._serialized_start=2497
+  _globals['_SETGROUPREQUEST']._serialized_end=2624
+  _globals['_SETGROUPRESPONSE']._serialized_start=2626
+  _globals['_SETGROUPRESPONSE']._serialized_end=2679
+  _globals['_RERUNREQUEST']._serialized_start=2681
+  _globals['_RERUNREQUEST']._serialized_end=2787
+  _globals['_RERUNRESPONSE']._serialized_start=2789
+  _globals['_RERUNRESPONSE']._serialized_end=2847
+  _globals['_PURGEREQUEST']._serialized_start=2849
+  _globals['_PURGEREQUEST']._serialized_end=2935
+  _globals['_PURGERESPONSE']._serialized_start=2937
+  _globals['_PURGERESPONSE']._serialized_end=3016
+  _globals['_WORKERSERVICE']._serialized_start=3019
+  _globals['_WORKERSERVICE']._serialized_end=3762
 # @@protoc_insertion_point(module_scope)

@@ -14,6 +14,7 @@ import runwatch.v1.generation_pb2
 import runwatch.v1.job_pb2
 import runwatch.v1.operation_pb2
 import runwatch.v1.run_pb2
+import runwatch.v1.status_service_pb2
 import runwatch.v1.update_pb2
 import typing
 
@@ -48,12 +49,21 @@ class OperationSpec(google.protobuf.message.Message):
     RUN_FIELD_NUMBER: builtins.int
     JOB_FIELD_NUMBER: builtins.int
     GENERATION_FIELD_NUMBER: builtins.int
+    PRIORITY_FIELD_NUMBER: builtins.int
+    LOCKS_FIELD_NUMBER: builtins.int
+    ACCOUNT_FIELD_NUMBER: builtins.int
     id: builtins.str
     """Default: a new one, such as "job_01J...". Creating the same id with the same
     spec again returns the operation; with another spec it is ALREADY_EXISTS.
     """
     name: builtins.str
     group_id: builtins.str
+    priority: builtins.int
+    """From -100 to 100. Higher is claimed first, and then the earliest created."""
+    account: builtins.str
+    """The customer whose work this is, such as "auth0|123". A generation task is charged to
+    that account's balance, and without one to the scope's.
+    """
     @property
     def tags(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]: ...
     @property
@@ -66,6 +76,12 @@ class OperationSpec(google.protobuf.message.Message):
     def job(self) -> runwatch.v1.job_pb2.JobSpec: ...
     @property
     def generation(self) -> runwatch.v1.generation_pb2.GenerationSpec: ...
+    @property
+    def locks(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Up to 8 names in the scope, such as "volume:imagenet". It is not claimed while
+        other active work has one of them.
+        """
+
     def __init__(
         self,
         *,
@@ -78,9 +94,12 @@ class OperationSpec(google.protobuf.message.Message):
         run: runwatch.v1.run_pb2.RunSpec | None = ...,
         job: runwatch.v1.job_pb2.JobSpec | None = ...,
         generation: runwatch.v1.generation_pb2.GenerationSpec | None = ...,
+        priority: builtins.int = ...,
+        locks: collections.abc.Iterable[builtins.str] | None = ...,
+        account: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["generation", b"generation", "input", b"input", "job", b"job", "kind", b"kind", "policy", b"policy", "run", b"run"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["generation", b"generation", "group_id", b"group_id", "id", b"id", "input", b"input", "job", b"job", "kind", b"kind", "name", b"name", "policy", b"policy", "run", b"run", "tags", b"tags"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["account", b"account", "generation", b"generation", "group_id", b"group_id", "id", b"id", "input", b"input", "job", b"job", "kind", b"kind", "locks", b"locks", "name", b"name", "policy", b"policy", "priority", b"priority", "run", b"run", "tags", b"tags"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["run", "job", "generation"] | None: ...
 
 global___OperationSpec = OperationSpec
@@ -91,8 +110,14 @@ class Lease(google.protobuf.message.Message):
 
     WORKER_FIELD_NUMBER: builtins.int
     DURATION_FIELD_NUMBER: builtins.int
+    CONFIRM_FIELD_NUMBER: builtins.int
     worker: builtins.str
     """Shown in Attempt.worker."""
+    confirm: builtins.bool
+    """The holder promises to send a heartbeat or a report before it begins the work. If the
+    lease runs out before that, as when the answer to a Claim is lost, the work is queued
+    again without using an attempt. Every fourth such loss does use one.
+    """
     @property
     def duration(self) -> google.protobuf.duration_pb2.Duration:
         """Without a heartbeat or a report for this long, the attempt fails with the
@@ -104,9 +129,10 @@ class Lease(google.protobuf.message.Message):
         *,
         worker: builtins.str = ...,
         duration: google.protobuf.duration_pb2.Duration | None = ...,
+        confirm: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["duration", b"duration"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["duration", b"duration", "worker", b"worker"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["confirm", b"confirm", "duration", b"duration", "worker", b"worker"]) -> None: ...
 
 global___Lease = Lease
 
@@ -125,6 +151,9 @@ class CreateRequest(google.protobuf.message.Message):
     def lease(self) -> global___Lease:
         """Claim it in the same step, for a caller that does the work itself. If the id
         exists, it is claimed if QUEUED, due or not; otherwise no token comes back.
+        Work that a limit blocks stays QUEUED and is reserved instead: only a claim that names
+        its id takes it, and each such claim, waiting or not, renews the reservation. If that
+        runs out, the work is cancelled.
         """
 
     @property
@@ -231,8 +260,9 @@ class ClaimRequest(google.protobuf.message.Message):
     request_id: builtins.str
     @property
     def filter(self) -> runwatch.v1.operation_pb2.Filter:
-        """The earliest created operation that is queued, due and matches is taken:
-        a job becomes STARTING, others RUNNING.
+        """Of the matching operations that are queued, due and blocked by no limit, the one with
+        the highest priority is taken, and then the earliest created. A job becomes STARTING,
+        others RUNNING.
         """
 
     @property
@@ -282,6 +312,60 @@ class ClaimResponse(google.protobuf.message.Message):
 global___ClaimResponse = ClaimResponse
 
 @typing.final
+class BatchClaimRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    FILTER_FIELD_NUMBER: builtins.int
+    LEASE_FIELD_NUMBER: builtins.int
+    WAIT_SECONDS_FIELD_NUMBER: builtins.int
+    MAX_COUNT_FIELD_NUMBER: builtins.int
+    REQUEST_ID_FIELD_NUMBER: builtins.int
+    SCOPE_FIELD_NUMBER: builtins.int
+    wait_seconds: builtins.int
+    max_count: builtins.int
+    """From 1 to 1,000; default 1. Fewer may come back, also while more is queued."""
+    request_id: builtins.str
+    """A repeat gets those of its claims that still hold."""
+    @property
+    def filter(self) -> runwatch.v1.operation_pb2.Filter:
+        """These three are as in Claim."""
+
+    @property
+    def lease(self) -> global___Lease: ...
+    @property
+    def scope(self) -> runwatch.v1.operation_pb2.Scope: ...
+    def __init__(
+        self,
+        *,
+        filter: runwatch.v1.operation_pb2.Filter | None = ...,
+        lease: global___Lease | None = ...,
+        wait_seconds: builtins.int = ...,
+        max_count: builtins.int = ...,
+        request_id: builtins.str = ...,
+        scope: runwatch.v1.operation_pb2.Scope | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["filter", b"filter", "lease", b"lease", "scope", b"scope"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["filter", b"filter", "lease", b"lease", "max_count", b"max_count", "request_id", b"request_id", "scope", b"scope", "wait_seconds", b"wait_seconds"]) -> None: ...
+
+global___BatchClaimRequest = BatchClaimRequest
+
+@typing.final
+class BatchClaimResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CLAIMS_FIELD_NUMBER: builtins.int
+    @property
+    def claims(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ClaimResponse]: ...
+    def __init__(
+        self,
+        *,
+        claims: collections.abc.Iterable[global___ClaimResponse] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["claims", b"claims"]) -> None: ...
+
+global___BatchClaimResponse = BatchClaimResponse
+
+@typing.final
 class HeartbeatRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -328,6 +412,7 @@ class ReportRequest(google.protobuf.message.Message):
     UPDATES_FIELD_NUMBER: builtins.int
     ATTEMPT_FIELD_NUMBER: builtins.int
     FORCE_FIELD_NUMBER: builtins.int
+    RESERVE_FIELD_NUMBER: builtins.int
     REQUEST_ID_FIELD_NUMBER: builtins.int
     SCOPE_FIELD_NUMBER: builtins.int
     id: builtins.str
@@ -338,6 +423,10 @@ class ReportRequest(google.protobuf.message.Message):
     force: builtins.bool
     """Report `machine_down` or `fail` on another's claim, as when a machine is
     preempted. It needs `attempt` and the cancel permission.
+    """
+    reserve: builtins.bool
+    """If this report puts claimed work back into the queue, reserve it for the same worker
+    under the same lease. When that runs out, any worker may take it.
     """
     request_id: builtins.str
     @property
@@ -352,11 +441,12 @@ class ReportRequest(google.protobuf.message.Message):
         updates: collections.abc.Iterable[runwatch.v1.update_pb2.Update] | None = ...,
         attempt: builtins.int = ...,
         force: builtins.bool = ...,
+        reserve: builtins.bool = ...,
         request_id: builtins.str = ...,
         scope: runwatch.v1.operation_pb2.Scope | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["scope", b"scope"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["attempt", b"attempt", "claim_token", b"claim_token", "force", b"force", "id", b"id", "request_id", b"request_id", "scope", b"scope", "updates", b"updates"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["attempt", b"attempt", "claim_token", b"claim_token", "force", b"force", "id", b"id", "request_id", b"request_id", "reserve", b"reserve", "scope", b"scope", "updates", b"updates"]) -> None: ...
 
 global___ReportRequest = ReportRequest
 
@@ -365,15 +455,19 @@ class ReportResponse(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     OPERATION_FIELD_NUMBER: builtins.int
+    NOTICE_FIELD_NUMBER: builtins.int
+    notice: builtins.str
+    """Set if the report came too late to change anything."""
     @property
     def operation(self) -> runwatch.v1.operation_pb2.Operation: ...
     def __init__(
         self,
         *,
         operation: runwatch.v1.operation_pb2.Operation | None = ...,
+        notice: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["operation", b"operation"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["operation", b"operation"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["notice", b"notice", "operation", b"operation"]) -> None: ...
 
 global___ReportResponse = ReportResponse
 
@@ -422,6 +516,7 @@ class ReportOutcome(google.protobuf.message.Message):
     STATE_FIELD_NUMBER: builtins.int
     CANCEL_REQUESTED_FIELD_NUMBER: builtins.int
     FIELD_FIELD_NUMBER: builtins.int
+    NOTICE_FIELD_NUMBER: builtins.int
     code: builtins.int
     """A gRPC status code; 0 when the report was applied."""
     reason: builtins.str
@@ -431,6 +526,8 @@ class ReportOutcome(google.protobuf.message.Message):
     cancel_requested: builtins.bool
     field: builtins.str
     """The field at fault in a refused report, if one is."""
+    notice: builtins.str
+    """As in ReportResponse."""
     def __init__(
         self,
         *,
@@ -441,7 +538,151 @@ class ReportOutcome(google.protobuf.message.Message):
         state: runwatch.v1.operation_pb2.State.ValueType = ...,
         cancel_requested: builtins.bool = ...,
         field: builtins.str = ...,
+        notice: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["cancel_requested", b"cancel_requested", "code", b"code", "field", b"field", "message", b"message", "reason", b"reason", "revision", b"revision", "state", b"state"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["cancel_requested", b"cancel_requested", "code", b"code", "field", b"field", "message", b"message", "notice", b"notice", "reason", b"reason", "revision", b"revision", "state", b"state"]) -> None: ...
 
 global___ReportOutcome = ReportOutcome
+
+@typing.final
+class SetGroupRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    GROUP_ID_FIELD_NUMBER: builtins.int
+    LIMITS_FIELD_NUMBER: builtins.int
+    CLEAR_FIELD_NUMBER: builtins.int
+    SCOPE_FIELD_NUMBER: builtins.int
+    group_id: builtins.str
+    @property
+    def limits(self) -> runwatch.v1.operation_pb2.GroupLimits:
+        """Only the limits that are set here change."""
+
+    @property
+    def clear(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """What to remove: "max_parallel", "budget_usd", "size" or "closed"."""
+
+    @property
+    def scope(self) -> runwatch.v1.operation_pb2.Scope: ...
+    def __init__(
+        self,
+        *,
+        group_id: builtins.str = ...,
+        limits: runwatch.v1.operation_pb2.GroupLimits | None = ...,
+        clear: collections.abc.Iterable[builtins.str] | None = ...,
+        scope: runwatch.v1.operation_pb2.Scope | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["limits", b"limits", "scope", b"scope"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["clear", b"clear", "group_id", b"group_id", "limits", b"limits", "scope", b"scope"]) -> None: ...
+
+global___SetGroupRequest = SetGroupRequest
+
+@typing.final
+class SetGroupResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    GROUP_FIELD_NUMBER: builtins.int
+    @property
+    def group(self) -> runwatch.v1.status_service_pb2.Group: ...
+    def __init__(
+        self,
+        *,
+        group: runwatch.v1.status_service_pb2.Group | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["group", b"group"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["group", b"group"]) -> None: ...
+
+global___SetGroupResponse = SetGroupResponse
+
+@typing.final
+class RerunRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ID_FIELD_NUMBER: builtins.int
+    FROM_CHECKPOINT_FIELD_NUMBER: builtins.int
+    REQUEST_ID_FIELD_NUMBER: builtins.int
+    SCOPE_FIELD_NUMBER: builtins.int
+    id: builtins.str
+    from_checkpoint: builtins.bool
+    """Hand the last checkpoint on to the new operation."""
+    request_id: builtins.str
+    @property
+    def scope(self) -> runwatch.v1.operation_pb2.Scope: ...
+    def __init__(
+        self,
+        *,
+        id: builtins.str = ...,
+        from_checkpoint: builtins.bool = ...,
+        request_id: builtins.str = ...,
+        scope: runwatch.v1.operation_pb2.Scope | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["scope", b"scope"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["from_checkpoint", b"from_checkpoint", "id", b"id", "request_id", b"request_id", "scope", b"scope"]) -> None: ...
+
+global___RerunRequest = RerunRequest
+
+@typing.final
+class RerunResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    OPERATION_FIELD_NUMBER: builtins.int
+    @property
+    def operation(self) -> runwatch.v1.operation_pb2.Operation:
+        """The new one."""
+
+    def __init__(
+        self,
+        *,
+        operation: runwatch.v1.operation_pb2.Operation | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["operation", b"operation"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["operation", b"operation"]) -> None: ...
+
+global___RerunResponse = RerunResponse
+
+@typing.final
+class PurgeRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    FILTER_FIELD_NUMBER: builtins.int
+    SCOPE_FIELD_NUMBER: builtins.int
+    @property
+    def filter(self) -> runwatch.v1.operation_pb2.Filter:
+        """It must name ids, a group or an account. An account that is named alone also loses the
+        reasons of its entries and, if it has no points and no unfinished work left, its name.
+        """
+
+    @property
+    def scope(self) -> runwatch.v1.operation_pb2.Scope: ...
+    def __init__(
+        self,
+        *,
+        filter: runwatch.v1.operation_pb2.Filter | None = ...,
+        scope: runwatch.v1.operation_pb2.Scope | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["filter", b"filter", "scope", b"scope"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["filter", b"filter", "scope", b"scope"]) -> None: ...
+
+global___PurgeRequest = PurgeRequest
+
+@typing.final
+class PurgeResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    PURGED_FIELD_NUMBER: builtins.int
+    UNFINISHED_FIELD_NUMBER: builtins.int
+    ACCOUNT_RENAMED_TO_FIELD_NUMBER: builtins.int
+    purged: builtins.int
+    unfinished: builtins.int
+    """The matching operations that were left alone. Cancel them, and purge again."""
+    account_renamed_to: builtins.str
+    """What the account is called in the ledger and in usage from now on, if it lost its name."""
+    def __init__(
+        self,
+        *,
+        purged: builtins.int = ...,
+        unfinished: builtins.int = ...,
+        account_renamed_to: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["account_renamed_to", b"account_renamed_to", "purged", b"purged", "unfinished", b"unfinished"]) -> None: ...
+
+global___PurgeResponse = PurgeResponse

@@ -52,6 +52,11 @@ class WorkerServiceStub(object):
                 request_serializer=runwatch_dot_v1_dot_worker__service__pb2.ClaimRequest.SerializeToString,
                 response_deserializer=runwatch_dot_v1_dot_worker__service__pb2.ClaimResponse.FromString,
                 _registered_method=True)
+        self.BatchClaim = channel.unary_unary(
+                '/runwatch.v1.WorkerService/BatchClaim',
+                request_serializer=runwatch_dot_v1_dot_worker__service__pb2.BatchClaimRequest.SerializeToString,
+                response_deserializer=runwatch_dot_v1_dot_worker__service__pb2.BatchClaimResponse.FromString,
+                _registered_method=True)
         self.Heartbeat = channel.unary_unary(
                 '/runwatch.v1.WorkerService/Heartbeat',
                 request_serializer=runwatch_dot_v1_dot_worker__service__pb2.HeartbeatRequest.SerializeToString,
@@ -66,6 +71,21 @@ class WorkerServiceStub(object):
                 '/runwatch.v1.WorkerService/BatchReport',
                 request_serializer=runwatch_dot_v1_dot_worker__service__pb2.BatchReportRequest.SerializeToString,
                 response_deserializer=runwatch_dot_v1_dot_worker__service__pb2.BatchReportResponse.FromString,
+                _registered_method=True)
+        self.SetGroup = channel.unary_unary(
+                '/runwatch.v1.WorkerService/SetGroup',
+                request_serializer=runwatch_dot_v1_dot_worker__service__pb2.SetGroupRequest.SerializeToString,
+                response_deserializer=runwatch_dot_v1_dot_worker__service__pb2.SetGroupResponse.FromString,
+                _registered_method=True)
+        self.Rerun = channel.unary_unary(
+                '/runwatch.v1.WorkerService/Rerun',
+                request_serializer=runwatch_dot_v1_dot_worker__service__pb2.RerunRequest.SerializeToString,
+                response_deserializer=runwatch_dot_v1_dot_worker__service__pb2.RerunResponse.FromString,
+                _registered_method=True)
+        self.Purge = channel.unary_unary(
+                '/runwatch.v1.WorkerService/Purge',
+                request_serializer=runwatch_dot_v1_dot_worker__service__pb2.PurgeRequest.SerializeToString,
+                response_deserializer=runwatch_dot_v1_dot_worker__service__pb2.PurgeResponse.FromString,
                 _registered_method=True)
 
 
@@ -96,6 +116,13 @@ class WorkerServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def BatchClaim(self, request, context):
+        """Claims several at once. It waits only for the first, never to fill the batch.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Heartbeat(self, request, context):
         """Renews leases. It makes no event.
         """
@@ -112,6 +139,29 @@ class WorkerServiceServicer(object):
 
     def BatchReport(self, request, context):
         """Many reports in one call. Each succeeds or fails by itself.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SetGroup(self, request, context):
+        """Changes a group's limits. It may come before any member.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Rerun(self, request, context):
+        """Creates finished work again, with the same spec under a new id. It is charged like
+        any other. A second Rerun of the same operation returns the first one's.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Purge(self, request, context):
+        """Erases finished operations, with their inputs, events, output and deliveries, and frees
+        their ids. Ledger entries and usage keep their amounts. It is safe to repeat.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -135,6 +185,11 @@ def add_WorkerServiceServicer_to_server(servicer, server):
                     request_deserializer=runwatch_dot_v1_dot_worker__service__pb2.ClaimRequest.FromString,
                     response_serializer=runwatch_dot_v1_dot_worker__service__pb2.ClaimResponse.SerializeToString,
             ),
+            'BatchClaim': grpc.unary_unary_rpc_method_handler(
+                    servicer.BatchClaim,
+                    request_deserializer=runwatch_dot_v1_dot_worker__service__pb2.BatchClaimRequest.FromString,
+                    response_serializer=runwatch_dot_v1_dot_worker__service__pb2.BatchClaimResponse.SerializeToString,
+            ),
             'Heartbeat': grpc.unary_unary_rpc_method_handler(
                     servicer.Heartbeat,
                     request_deserializer=runwatch_dot_v1_dot_worker__service__pb2.HeartbeatRequest.FromString,
@@ -149,6 +204,21 @@ def add_WorkerServiceServicer_to_server(servicer, server):
                     servicer.BatchReport,
                     request_deserializer=runwatch_dot_v1_dot_worker__service__pb2.BatchReportRequest.FromString,
                     response_serializer=runwatch_dot_v1_dot_worker__service__pb2.BatchReportResponse.SerializeToString,
+            ),
+            'SetGroup': grpc.unary_unary_rpc_method_handler(
+                    servicer.SetGroup,
+                    request_deserializer=runwatch_dot_v1_dot_worker__service__pb2.SetGroupRequest.FromString,
+                    response_serializer=runwatch_dot_v1_dot_worker__service__pb2.SetGroupResponse.SerializeToString,
+            ),
+            'Rerun': grpc.unary_unary_rpc_method_handler(
+                    servicer.Rerun,
+                    request_deserializer=runwatch_dot_v1_dot_worker__service__pb2.RerunRequest.FromString,
+                    response_serializer=runwatch_dot_v1_dot_worker__service__pb2.RerunResponse.SerializeToString,
+            ),
+            'Purge': grpc.unary_unary_rpc_method_handler(
+                    servicer.Purge,
+                    request_deserializer=runwatch_dot_v1_dot_worker__service__pb2.PurgeRequest.FromString,
+                    response_serializer=runwatch_dot_v1_dot_worker__service__pb2.PurgeResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -246,6 +316,33 @@ class WorkerService(object):
             _registered_method=True)
 
     @staticmethod
+    def BatchClaim(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/runwatch.v1.WorkerService/BatchClaim',
+            runwatch_dot_v1_dot_worker__service__pb2.BatchClaimRequest.SerializeToString,
+            runwatch_dot_v1_dot_worker__service__pb2.BatchClaimResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def Heartbeat(request,
             target,
             options=(),
@@ -316,6 +413,87 @@ class WorkerService(object):
             '/runwatch.v1.WorkerService/BatchReport',
             runwatch_dot_v1_dot_worker__service__pb2.BatchReportRequest.SerializeToString,
             runwatch_dot_v1_dot_worker__service__pb2.BatchReportResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SetGroup(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/runwatch.v1.WorkerService/SetGroup',
+            runwatch_dot_v1_dot_worker__service__pb2.SetGroupRequest.SerializeToString,
+            runwatch_dot_v1_dot_worker__service__pb2.SetGroupResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Rerun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/runwatch.v1.WorkerService/Rerun',
+            runwatch_dot_v1_dot_worker__service__pb2.RerunRequest.SerializeToString,
+            runwatch_dot_v1_dot_worker__service__pb2.RerunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Purge(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/runwatch.v1.WorkerService/Purge',
+            runwatch_dot_v1_dot_worker__service__pb2.PurgeRequest.SerializeToString,
+            runwatch_dot_v1_dot_worker__service__pb2.PurgeResponse.FromString,
             options,
             channel_credentials,
             insecure,

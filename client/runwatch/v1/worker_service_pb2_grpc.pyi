@@ -42,6 +42,12 @@ class WorkerServiceStub:
     ]
     """Takes sole charge of a queued operation for as long as the lease is renewed."""
 
+    BatchClaim: grpc.UnaryUnaryMultiCallable[
+        runwatch.v1.worker_service_pb2.BatchClaimRequest,
+        runwatch.v1.worker_service_pb2.BatchClaimResponse,
+    ]
+    """Claims several at once. It waits only for the first, never to fill the batch."""
+
     Heartbeat: grpc.UnaryUnaryMultiCallable[
         runwatch.v1.worker_service_pb2.HeartbeatRequest,
         runwatch.v1.worker_service_pb2.HeartbeatResponse,
@@ -59,6 +65,28 @@ class WorkerServiceStub:
         runwatch.v1.worker_service_pb2.BatchReportResponse,
     ]
     """Many reports in one call. Each succeeds or fails by itself."""
+
+    SetGroup: grpc.UnaryUnaryMultiCallable[
+        runwatch.v1.worker_service_pb2.SetGroupRequest,
+        runwatch.v1.worker_service_pb2.SetGroupResponse,
+    ]
+    """Changes a group's limits. It may come before any member."""
+
+    Rerun: grpc.UnaryUnaryMultiCallable[
+        runwatch.v1.worker_service_pb2.RerunRequest,
+        runwatch.v1.worker_service_pb2.RerunResponse,
+    ]
+    """Creates finished work again, with the same spec under a new id. It is charged like
+    any other. A second Rerun of the same operation returns the first one's.
+    """
+
+    Purge: grpc.UnaryUnaryMultiCallable[
+        runwatch.v1.worker_service_pb2.PurgeRequest,
+        runwatch.v1.worker_service_pb2.PurgeResponse,
+    ]
+    """Erases finished operations, with their inputs, events, output and deliveries, and frees
+    their ids. Ledger entries and usage keep their amounts. It is safe to repeat.
+    """
 
 class WorkerServiceAsyncStub:
     """For those who submit and do the work. A write is on disk before it is answered.
@@ -84,6 +112,12 @@ class WorkerServiceAsyncStub:
     ]
     """Takes sole charge of a queued operation for as long as the lease is renewed."""
 
+    BatchClaim: grpc.aio.UnaryUnaryMultiCallable[
+        runwatch.v1.worker_service_pb2.BatchClaimRequest,
+        runwatch.v1.worker_service_pb2.BatchClaimResponse,
+    ]
+    """Claims several at once. It waits only for the first, never to fill the batch."""
+
     Heartbeat: grpc.aio.UnaryUnaryMultiCallable[
         runwatch.v1.worker_service_pb2.HeartbeatRequest,
         runwatch.v1.worker_service_pb2.HeartbeatResponse,
@@ -101,6 +135,28 @@ class WorkerServiceAsyncStub:
         runwatch.v1.worker_service_pb2.BatchReportResponse,
     ]
     """Many reports in one call. Each succeeds or fails by itself."""
+
+    SetGroup: grpc.aio.UnaryUnaryMultiCallable[
+        runwatch.v1.worker_service_pb2.SetGroupRequest,
+        runwatch.v1.worker_service_pb2.SetGroupResponse,
+    ]
+    """Changes a group's limits. It may come before any member."""
+
+    Rerun: grpc.aio.UnaryUnaryMultiCallable[
+        runwatch.v1.worker_service_pb2.RerunRequest,
+        runwatch.v1.worker_service_pb2.RerunResponse,
+    ]
+    """Creates finished work again, with the same spec under a new id. It is charged like
+    any other. A second Rerun of the same operation returns the first one's.
+    """
+
+    Purge: grpc.aio.UnaryUnaryMultiCallable[
+        runwatch.v1.worker_service_pb2.PurgeRequest,
+        runwatch.v1.worker_service_pb2.PurgeResponse,
+    ]
+    """Erases finished operations, with their inputs, events, output and deliveries, and frees
+    their ids. Ledger entries and usage keep their amounts. It is safe to repeat.
+    """
 
 class WorkerServiceServicer(metaclass=abc.ABCMeta):
     """For those who submit and do the work. A write is on disk before it is answered.
@@ -133,6 +189,14 @@ class WorkerServiceServicer(metaclass=abc.ABCMeta):
         """Takes sole charge of a queued operation for as long as the lease is renewed."""
 
     @abc.abstractmethod
+    def BatchClaim(
+        self,
+        request: runwatch.v1.worker_service_pb2.BatchClaimRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[runwatch.v1.worker_service_pb2.BatchClaimResponse, collections.abc.Awaitable[runwatch.v1.worker_service_pb2.BatchClaimResponse]]:
+        """Claims several at once. It waits only for the first, never to fill the batch."""
+
+    @abc.abstractmethod
     def Heartbeat(
         self,
         request: runwatch.v1.worker_service_pb2.HeartbeatRequest,
@@ -155,5 +219,33 @@ class WorkerServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[runwatch.v1.worker_service_pb2.BatchReportResponse, collections.abc.Awaitable[runwatch.v1.worker_service_pb2.BatchReportResponse]]:
         """Many reports in one call. Each succeeds or fails by itself."""
+
+    @abc.abstractmethod
+    def SetGroup(
+        self,
+        request: runwatch.v1.worker_service_pb2.SetGroupRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[runwatch.v1.worker_service_pb2.SetGroupResponse, collections.abc.Awaitable[runwatch.v1.worker_service_pb2.SetGroupResponse]]:
+        """Changes a group's limits. It may come before any member."""
+
+    @abc.abstractmethod
+    def Rerun(
+        self,
+        request: runwatch.v1.worker_service_pb2.RerunRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[runwatch.v1.worker_service_pb2.RerunResponse, collections.abc.Awaitable[runwatch.v1.worker_service_pb2.RerunResponse]]:
+        """Creates finished work again, with the same spec under a new id. It is charged like
+        any other. A second Rerun of the same operation returns the first one's.
+        """
+
+    @abc.abstractmethod
+    def Purge(
+        self,
+        request: runwatch.v1.worker_service_pb2.PurgeRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[runwatch.v1.worker_service_pb2.PurgeResponse, collections.abc.Awaitable[runwatch.v1.worker_service_pb2.PurgeResponse]]:
+        """Erases finished operations, with their inputs, events, output and deliveries, and frees
+        their ids. Ledger entries and usage keep their amounts. It is safe to repeat.
+        """
 
 def add_WorkerServiceServicer_to_server(servicer: WorkerServiceServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...

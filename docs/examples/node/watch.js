@@ -19,7 +19,9 @@ const definition = protoLoader.loadSync(
     enums: String,
   },
 );
-const { StatusService, WorkerService } = grpc.loadPackageDefinition(definition).runwatch.v1;
+/** @type {any} The services are known only at run time. */
+const packages = grpc.loadPackageDefinition(definition);
+const { StatusService, WorkerService } = packages.runwatch.v1;
 
 const metadata = new grpc.Metadata();
 if (process.env.RUNWATCH_TOKEN) {
@@ -59,11 +61,11 @@ function watch(filter, handle) {
     const silence = setTimeout(() => stream.cancel(), SILENCE_MS);
     const held = [];
     try {
-      for await (const { events = [], revision, logId } of stream) {
+      for await (const { events = [], revision, logId, synced } of stream) {
         silence.refresh();
         held.push(...events);
         // Part of a snapshot: it starts over if it is cut, so nothing is handled yet.
-        if (revision === undefined) continue;
+        if (!cursor.logId && !synced) continue;
         held.splice(0).forEach(handle);
         cursor = { afterRevision: revision, logId };
       }

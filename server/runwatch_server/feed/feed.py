@@ -2,92 +2,135 @@
 
 import asyncio
 import contextlib
-import math
-from collections.abc import Callable, Iterable
-from typing import Self
+from collections.abc import Iterable
 
 from runwatch._errors import Overloaded, StoreUnavailable
-from runwatch_server import limits, metrics
+from runwatch_server.common import bounds, telemetry
+from runwatch_server.feed.channels import Channels
 from runwatch_server.feed.topics import Topic, Topics
-from runwatch_server.selection import Selection
-from runwatch_server.store import log
-from runwatch_server.store.batch import Commit
+from runwatch_server.store.counter import Head
+from runwatch_server.store.parts.signals import read_signals
+from runwatch_server.store.reads import event_log
 from runwatch_server.store.store import Store
+from runwatch_server.store.transaction import Commit
 
-_TAIL_BYTES = 16 * limits.MIB
-
-# Raises the refusal with which an open wait must end, if there is one.
-Guard = Callable[[], None]
+_TAIL_BYTES = 16 * bounds.MIB
 
 
 class Feed:
-    def __init__(self, head: log.Head, tail_bytes: int = _TAIL_BYTES) -> None:
+    def __init__(self, head: Head, tail_bytes: int = _TAIL_BYTES) -> None:
         # Every event up to here has been offered to the topics.
         self.head = head.revision
         self.log_id = head.log_id
         # Rises when the log turns out to be another one, which ends every subscription.
         self.epoch = 0
         self.topics = Topics(tail_bytes)
+        self.channels = Channels(head.signal)
+        # Whoever keeps events drops them when this rises.
+        self.purges = head.purges
+        self._gaps = head.gaps
         self._committed = head.revision
         self._behind = asyncio.Event()
-        metrics.FEED_LAG.set_function(lambda: max(0, self._committed - self.head))
+        self._signalled = asyncio.Event()
+        telemetry.FEED_LAG.set_function(lambda: max(0, self._committed - self.head))
 
     def publish(self, commit: Commit) -> None:
-        """This server's own events come straight from the writer."""
-        if commit.log_id == self.log_id:
+        """Takes this server's own events and signals, straight from the writer."""
+        if commit.head.log_id == self.log_id:
+            self.notice_rewrite(commit.head)
             self._accept(commit.events)
+            if commit.signals:
+                self.channels.accept(commit.head.signal, commit.signals)
             self._learn_of(commit.head)
 
-    def compare(self, head: log.Head, known_before: int) -> None:
+    def compare(self, head: Head, known_before: int) -> None:
         """Takes a head from the database. `known_before` is `self.head` from before that read."""
         if head.log_id == self.log_id and head.revision >= known_before:
-            self._learn_of(head.revision)
-            return
-        self.epoch += 1
-        self.log_id, self.head, self._committed = head.log_id, head.revision, head.revision
-        self.topics.restart(head.revision)
+            self.notice_rewrite(head)
+            self._learn_of(head)
+        else:
+            self.epoch += 1
+            self._restart(head)
+
+    def notice_rewrite(self, head: Head) -> None:
+        """Drops the tail if it may hold events that a failover lost or a purge erased.
+
+        Each cursor then goes back to the log.
+        """
+        if head.log_id == self.log_id and len(head.gaps) > len(self._gaps):
+            self._restart(head)
+        elif head.purges > self.purges:
+            self.purges = head.purges
+            self.topics.restart(self.head)
 
     def poke(self) -> None:
-        """Another server may have committed."""
+        """Says that another server may have committed."""
         if self.topics:
             self._behind.set()
+        if self.channels:
+            self._signalled.set()
 
     def wake_all(self) -> None:
         """Has every open wait ask its guard."""
         for topic in self.topics:
             topic.wake()
+        self.channels.wake_all()
 
     async def follow(self, store: Store) -> None:
-        """Reads what other servers wrote. Runs until cancelled."""
+        """Reads what other servers wrote, until cancelled.
+
+        After a read that failed, the monitor's next head sets it going again.
+        """
+        await asyncio.gather(self._follow_events(store), self._follow_signals(store))
+
+    async def _follow_events(self, store: Store) -> None:
         while True:
             await self._behind.wait()
             self._behind.clear()
-            epoch = self.epoch
-            # The monitor's next head sets it going again.
+            epoch, purges, committed = self.epoch, self.purges, self._committed
             with contextlib.suppress(StoreUnavailable, Overloaded):
-                committed = self._committed
-                events, more = await store.read(log.read_following, self.head)
-                if epoch == self.epoch:
+                events, more = await store.read(event_log.read_following, self.head)
+                if (epoch, purges) != (self.epoch, self.purges):
+                    more = True
+                else:
                     self._skip_to(events[0].revision - 1 if events else committed)
                     self._accept(events)
                 if more:
                     self._behind.set()
 
-    def _learn_of(self, committed: int) -> None:
-        self._committed = max(self._committed, committed)
-        if self.head < committed:
+    async def _follow_signals(self, store: Store) -> None:
+        while True:
+            await self._signalled.wait()
+            self._signalled.clear()
+            with contextlib.suppress(StoreUnavailable, Overloaded):
+                self.channels.catch_up(await store.look_up(read_signals, self.channels.number))
+
+    def _restart(self, head: Head) -> None:
+        self.log_id, self._gaps, self.purges = head.log_id, head.gaps, head.purges
+        self.head = self._committed = head.revision
+        self.topics.restart(head.revision)
+        self.channels.restart(head.signal)
+
+    def _learn_of(self, head: Head) -> None:
+        self._committed = max(self._committed, head.revision)
+        if self.head < head.revision:
             if self.topics:
                 self._behind.set()
             else:
-                self.head = committed
+                self.head = head.revision
+        if self.channels.number < head.signal:
+            if self.channels:
+                self._signalled.set()
+            else:
+                self.channels.number = head.signal
 
     def _skip_to(self, revision: int) -> None:
-        """Retention took events before this server could read them."""
+        """Moves past events that retention took before this server could read them."""
         if revision > self.head:
             self.head = revision
             self.topics.restart(revision)
 
-    def _accept(self, events: Iterable[log.Logged]) -> None:
+    def _accept(self, events: Iterable[event_log.LoggedEvent]) -> None:
         concerned: set[Topic] = set()
         anyone = bool(self.topics)
         for logged in events:
@@ -97,68 +140,3 @@ class Feed:
                     concerned.update(self.topics.file(logged))
         for topic in concerned:
             topic.wake()
-
-
-class Subscription:
-    """One call's place in the feed. It holds no events, only a way to be woken."""
-
-    __slots__ = ("_alarm", "_alarm_at", "_epoch", "_feed", "_guard", "_joined", "_sleeper", "_task")
-
-    def __init__(self, feed: Feed, guard: Guard) -> None:
-        self._feed = feed
-        self._guard = guard
-        self._epoch = feed.epoch
-        self._joined: dict[Selection, Topic] = {}
-        self._sleeper: asyncio.Future[None] | None = None
-        self._alarm: asyncio.TimerHandle | None = None
-        self._alarm_at = math.inf
-        self._task = asyncio.current_task()
-
-    def __enter__(self) -> Self:
-        metrics.WATCHERS.inc()
-        # gRPC drops a cancelled stream's generator without closing it.
-        if self._task is not None:
-            self._task.add_done_callback(self.__exit__)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._task is None:
-            return
-        self._task.remove_done_callback(self.__exit__)
-        self._task = None
-        metrics.WATCHERS.dec()
-        for selection, topic in self._joined.items():
-            self._feed.topics.leave(selection, topic, self._wake)
-        if self._alarm is not None:
-            self._alarm.cancel()
-
-    def join(self, selection: Selection) -> Topic:
-        """Join before reading the database, and no event falls between the two."""
-        topic = self._feed.topics.join(selection, self._feed.head, self._wake)
-        self._joined[selection] = topic
-        return topic
-
-    def check(self) -> None:
-        self._guard()
-        if self._epoch != self._feed.epoch:
-            raise log.log_replaced()
-
-    async def sleep(self, until: float) -> None:
-        """Until an event in a joined topic or the loop's time `until`. It may wake early."""
-        self.check()
-        loop = asyncio.get_running_loop()
-        # An earlier alarm is left to ring, which spares a busy stream a timer for each event.
-        if until < self._alarm_at:
-            if self._alarm is not None:
-                self._alarm.cancel()
-            self._alarm, self._alarm_at = loop.call_at(until, self._ring), until
-        self._sleeper = loop.create_future()
-        await self._sleeper
-
-    def _ring(self) -> None:
-        self._alarm, self._alarm_at = None, math.inf
-        self._wake()
-
-    def _wake(self) -> None:
-        if self._sleeper is not None and not self._sleeper.done():
-            self._sleeper.set_result(None)

@@ -1,18 +1,24 @@
 """Recent events, filed under the selections that someone is watching.
 
-Watchers with the same selection share a topic, and topics are indexed, so an event is
-matched once for each topic that could want it and costs nothing for the others.
+Watchers with the same selection share a topic, and topics hang in a tree of the facts that they
+need, so an event is matched once for each topic that could want it and costs nothing for others.
 """
 
 from collections import deque
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 
-from runwatch_server import limits
-from runwatch_server.selection import Selection
-from runwatch_server.store.log import Logged
+from runwatch.v1.operation_pb2 import Operation
+from runwatch_server.common import bounds
+from runwatch_server.common.selection import Selection, searchable_tags
+from runwatch_server.store.reads.event_log import LoggedEvent
 
 # Roughly what Python spends on keeping an event in a topic.
 _ENTRY_OVERHEAD = 128
+_MOST_PATHS = 2000
+
+# Something that is true of an operation for life: a field's number or a tag's key, and its value.
+_Fact = tuple[int | str, str]
+_WORKSPACE, _ENVIRONMENT, _ID, _NAME, _GROUP = range(5)
 
 
 class Topic:
@@ -27,14 +33,14 @@ class Topic:
         self.wakers: set[Callable[[], None]] = set()
 
     def read(self, after: int, through: int) -> tuple[list[bytes], int]:
-        """Like log.read_matching, for `after` at or past `since`."""
+        """Does what CatchUp.read does, for `after` at or past `since`."""
         newer = []
         for entry in reversed(self.entries):
             if entry[0] <= after:
                 break
             newer.append(entry)
         bodies: list[bytes] = []
-        room = limits.PAGE_BYTES
+        room = bounds.PAGE_BYTES
         for revision, body in reversed(newer):
             if revision > through:
                 break
@@ -49,26 +55,35 @@ class Topic:
             waker()
 
 
+class _Node:
+    """Holds the topics that need the facts on the path to it, and nothing else that is indexed."""
+
+    __slots__ = ("children", "topics")
+
+    def __init__(self) -> None:
+        self.children: dict[_Fact, _Node] = {}
+        self.topics: dict[Selection, Topic] = {}
+
+
 class Topics:
     def __init__(self, tail_bytes: int) -> None:
-        self._index: dict[Hashable, dict[Selection, Topic]] = {}
+        self._topics: dict[Selection, Topic] = {}
+        self._root = _Node()
         # One item for each event that is kept, oldest first: its size, and who keeps it.
         self._tail: deque[tuple[int, list[Topic]]] = deque()
         self._room = tail_bytes
 
     def __bool__(self) -> bool:
-        return bool(self._index)
+        return bool(self._topics)
 
     def __iter__(self) -> Iterator[Topic]:
-        return iter({topic for shelf in self._index.values() for topic in shelf.values()})
+        return iter(self._topics.values())
 
     def join(self, selection: Selection, head: int, waker: Callable[[], None]) -> Topic:
-        keys = _index_keys(selection)
-        topic = self._index.get(keys[0], {}).get(selection)
+        topic = self._topics.get(selection)
         if topic is None:
-            topic = Topic(head)
-            for key in keys:
-                self._index.setdefault(key, {})[selection] = topic
+            topic = self._topics[selection] = Topic(head)
+            _attach(self._root, _steps(selection), selection, topic)
         topic.wakers.add(waker)
         return topic
 
@@ -76,30 +91,23 @@ class Topics:
         topic.wakers.discard(waker)
         if not topic.wakers:
             topic.entries.clear()
-            for key in _index_keys(selection):
-                if self._index[key].pop(selection, None) and not self._index[key]:
-                    del self._index[key]
+            del self._topics[selection]
+            _detach(self._root, _steps(selection), selection)
 
-    def file(self, logged: Logged) -> list[Topic]:
-        """Gives the topics that took the event."""
+    def file(self, logged: LoggedEvent) -> list[Topic]:
+        """Files an event, and returns the topics that took it."""
         revision, event, body = logged
-        operation = event.operation
-        keys: list[Hashable] = [
-            None,
-            operation.id,
-            ("group", operation.group_id),
-            ("name", operation.name),
-            ("workspace", operation.scope.workspace),
-        ]
-        if tags := operation.tags:
-            keys += [("tag", key, tags[key]) for key in tags]
-        takers = [
-            topic
-            for key in keys
-            if key in self._index
-            for selection, topic in self._index[key].items()
-            if selection.matches(event)
-        ]
+        facts, nodes = _facts(event.operation), [self._root]
+        takers: list[Topic] = []
+        if event.purged:
+            # A tombstone lacks the facts by which its watchers would be found.
+            takers = [topic for wanted, topic in self._topics.items() if wanted.matches(event)]
+            nodes.clear()
+        for node in nodes:
+            if node.topics:
+                takers += [topic for wanted, topic in node.topics.items() if wanted.matches(event)]
+            if children := node.children:
+                nodes += [children[fact] for fact in facts if fact in children]
         if takers:
             entry = (revision, body)
             for topic in takers:
@@ -113,7 +121,7 @@ class Topics:
         return takers
 
     def restart(self, head: int) -> None:
-        """After a gap, every cursor has to go to the log."""
+        """Forgets the tail after a gap, so that every cursor goes to the log."""
         while self._tail:
             self._drop_oldest()
         for topic in self:
@@ -128,16 +136,49 @@ class Topics:
                 topic.since = topic.entries.popleft()[0]
 
 
-def _index_keys(selection: Selection) -> list[Hashable]:
-    """An event that matches has exactly one of these."""
-    if selection.ids:
-        return list(selection.ids)
-    if selection.group_id:
-        return [("group", selection.group_id)]
-    if selection.tags:
-        return [("tag", *min(selection.tags))]
-    if selection.names:
-        return [("name", name) for name in selection.names]
-    if selection.workspaces:
-        return [("workspace", workspace) for workspace in selection.workspaces]
-    return [None]
+def _facts(operation: Operation) -> list[_Fact]:
+    scope = operation.scope
+    facts: list[_Fact] = [
+        (_WORKSPACE, scope.workspace),
+        (_ENVIRONMENT, scope.environment),
+        (_ID, operation.id),
+        (_NAME, operation.name),
+        (_GROUP, operation.group_id),
+    ]
+    return [*facts, *searchable_tags(operation).items()]
+
+
+def _steps(selection: Selection) -> list[list[_Fact]]:
+    """An event that matches has exactly one fact of each step. The steps that fork come last."""
+    group = [selection.group_id] if selection.group_id else None
+    fields = (selection.workspaces, selection.environments, selection.ids, selection.names, group)
+    steps: list[list[_Fact]] = [
+        [(field, value) for value in values]
+        for field, values in enumerate(fields)
+        if values is not None
+    ]
+    steps += [[tag] for tag in sorted(selection.tags)]
+    # Where the paths would be too many, the ids are kept, since they rule out the most.
+    kept, paths = [], 1
+    for step in sorted(steps, key=lambda step: bool(step) and step[0][0] != _ID):
+        if paths * len(step) <= _MOST_PATHS:
+            kept.append(step)
+            paths *= len(step)
+    return sorted((step for step in steps if step in kept), key=len)
+
+
+def _attach(node: _Node, steps: list[list[_Fact]], selection: Selection, topic: Topic) -> None:
+    if not steps:
+        node.topics[selection] = topic
+    for fact in steps[0] if steps else ():
+        _attach(node.children.setdefault(fact, _Node()), steps[1:], selection, topic)
+
+
+def _detach(node: _Node, steps: list[list[_Fact]], selection: Selection) -> None:
+    if not steps:
+        del node.topics[selection]
+    for fact in steps[0] if steps else ():
+        child = node.children[fact]
+        _detach(child, steps[1:], selection)
+        if not (child.topics or child.children):
+            del node.children[fact]

@@ -4,31 +4,40 @@ Commands arrive validated and in canonical form; what is checked here depends on
 """
 
 from runwatch_server.lifecycle.commands import (
+    Adjust,
     Cancel,
-    Claim,
     Command,
     Decide,
+    EndAtGroupBudget,
     Heartbeat,
-    Outcome,
+    Refund,
     Report,
-    Signer,
+    Reserve,
+    Supersede,
+    TakeClaim,
     Timer,
+    Transition,
 )
 from runwatch_server.lifecycle.deadlines import next_deadline
-from runwatch_server.lifecycle.rules import apply, create, view
+from runwatch_server.lifecycle.rules import apply, create, spec_of, view
 
 __all__ = [
+    "Adjust",
     "Cancel",
-    "Claim",
     "Command",
     "Decide",
+    "EndAtGroupBudget",
     "Heartbeat",
-    "Outcome",
+    "Refund",
     "Report",
-    "Signer",
+    "Reserve",
+    "Supersede",
+    "TakeClaim",
     "Timer",
+    "Transition",
     "apply",
     "create",
     "next_deadline",
+    "spec_of",
     "view",
 ]

@@ -1,18 +1,18 @@
-"""A run's questions and their answers."""
+"""The approvals that a run asks for, and the decisions on them."""
 
 from runwatch._errors import AlreadyDone, InvalidField, WrongState
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.run_pb2 import DECISION_APPROVED, Approval, ApprovalRequest
-from runwatch_server import limits
+from runwatch_server.common import bounds
+from runwatch_server.common.formatting import kind_name, quoted, state_name
+from runwatch_server.common.record_pb2 import Record
+from runwatch_server.common.times import assign, micros
 from runwatch_server.lifecycle import failures, size, states
 from runwatch_server.lifecycle.commands import Decide
-from runwatch_server.record_pb2 import Record
-from runwatch_server.times import assign, micros
-from runwatch_server.words import kind_name, quoted, state_name
 
 
 def ask(record: Record, request: ApprovalRequest, now: int, field: str) -> bool:
-    """False if the question is known, so that nothing changed."""
+    """Makes the run await an approval. Returns False if that question was asked before."""
     operation = record.operation
     _require_not_cancelled(operation)
     if known := _find(operation, request.key):
@@ -29,8 +29,8 @@ def ask(record: Record, request: ApprovalRequest, now: int, field: str) -> bool:
             f"{operation.id} still awaits the approval {quoted(approvals[-1].key)}; "
             "ask the next question once that is decided"
         )
-    size.require_slot(approvals, limits.APPROVALS, "approvals", field)
-    approval = approvals.add(key=request.key, prompt=request.prompt)
+    size.require_slot(approvals, bounds.APPROVALS, "approvals", field)
+    approval = approvals.add(key=request.key, prompt=request.prompt, optional=request.optional)
     assign(approval.requested_at, now)
     if request.HasField("timeout"):
         assign(approval.expires_at, now + micros(request.timeout))
@@ -68,10 +68,10 @@ def decide(record: Record, command: Decide, now: int) -> None:
     approval.on_behalf_of = command.on_behalf_of
     approval.comment = command.comment
     assign(approval.decided_at, now)
-    if command.decision != DECISION_APPROVED:
+    if command.decision != DECISION_APPROVED and not approval.optional:
         states.end(record, pb.STATE_FAILED, now, failures.APPROVAL_REJECTED)
     elif record.HasField("claim"):
-        record.claim.silent_since_approval = True
+        record.claim.unconfirmed = True
         states.move(record, pb.STATE_RUNNING, now)
     elif record.asked_without_claim:
         states.move(record, pb.STATE_RUNNING, now)

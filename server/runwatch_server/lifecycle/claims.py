@@ -2,14 +2,17 @@
 
 from runwatch._errors import ClaimLost, WrongState
 from runwatch.v1 import operation_pb2 as pb
+from runwatch_server.common.formatting import state_name
+from runwatch_server.common.record_pb2 import Record
+from runwatch_server.common.times import assign
 from runwatch_server.lifecycle import failures, machines, states
-from runwatch_server.lifecycle.commands import Claim
-from runwatch_server.record_pb2 import Record
-from runwatch_server.times import assign
-from runwatch_server.words import state_name
+from runwatch_server.lifecycle.commands import TakeClaim
+
+# Work that kills its workers before they can confirm must still run out of attempts.
+_FREE_LOSSES = 3
 
 
-def take(record: Record, command: Claim, now: int) -> None:
+def take(record: Record, command: TakeClaim, now: int) -> None:
     operation = record.operation
     if operation.state != pb.STATE_QUEUED:
         raise WrongState(f"{operation.id} is {state_name(operation.state)}, not queued")
@@ -19,6 +22,7 @@ def take(record: Record, command: Claim, now: int) -> None:
     record.claim.token = command.token
     record.claim.lease = command.lease
     renew(record, now)
+    record.claim.unconfirmed = command.confirm and record.unconfirmed_losses < _FREE_LOSSES
 
 
 def holds(record: Record, token: str) -> bool:
@@ -37,7 +41,7 @@ def require_held(record: Record, token: str) -> None:
 def renew(record: Record, now: int) -> None:
     claim = record.claim
     claim.heard_at = now
-    claim.silent_since_approval = False
+    claim.unconfirmed = False
     assign(record.operation.holder.last_heard_at, now)
     expire_at(record, now + claim.lease)
 
@@ -59,7 +63,9 @@ def lose(record: Record, at: int) -> None:
     machines.stop(record, record.claim.heard_at)
     if record.operation.state == pb.STATE_AWAITING_APPROVAL:
         release(record, at)
-    elif record.claim.silent_since_approval:
+    elif record.claim.unconfirmed:
+        record.unconfirmed_losses += 1
         states.queue(record, at)
     else:
+        record.unconfirmed_losses = 0
         states.fail(record, failures.WORKER_LOST, at)

@@ -1,6 +1,6 @@
-"""What can be asked of an operation, and what comes of it."""
+"""The commands that change an operation, and the transition that each results in."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 
 from google.protobuf.struct_pb2 import Value
@@ -8,17 +8,16 @@ from google.protobuf.struct_pb2 import Value
 from runwatch.v1.event_pb2 import Cause
 from runwatch.v1.run_pb2 import Decision
 from runwatch.v1.update_pb2 import Update
-from runwatch_server.record_pb2 import Record
-
-# Turns the claims of an image's receipt into a signed token.
-Signer = Callable[[dict[str, str | int]], str]
+from runwatch_server.common.receipts import Signer
+from runwatch_server.common.record_pb2 import Record
 
 
 @dataclass(slots=True)
-class Claim:
+class TakeClaim:
     token: str
     worker: str
     lease: int
+    confirm: bool = False
 
 
 @dataclass(slots=True)
@@ -33,6 +32,7 @@ class Report:
     token: str = ""
     attempt: int = 0
     force: bool = False
+    reserve: bool = False
 
 
 @dataclass(slots=True)
@@ -56,17 +56,71 @@ class Timer:
     """Acts on the earliest deadline, which must be due."""
 
     outage_ended_at: int = 0
-
-
-Command = Claim | Heartbeat | Report | Cancel | Decide | Timer
+    # When the latest stall began and ended: servers were up then, but slow to commit.
+    stall: tuple[int, int] = (0, 0)
+    # A limit keeps the work from being claimed.
+    blocked: bool = False
 
 
 @dataclass(slots=True)
-class Outcome:
+class Reserve:
+    """Keeps queued work for one worker. Without a lease, it renews the reservation."""
+
+    worker: str = ""
+    lease: int = 0
+
+
+@dataclass(slots=True)
+class EndAtGroupBudget:
+    at: int
+
+
+@dataclass(slots=True)
+class Supersede:
+    rerun_id: str
+
+
+@dataclass(slots=True)
+class Refund:
+    # None means all that is left.
+    points: int | None
+    reason: str = ""
+
+
+@dataclass(slots=True)
+class Adjust:
+    dollars: int
+    reason: str = ""
+
+
+Command = (
+    Refund
+    | Adjust
+    | TakeClaim
+    | Heartbeat
+    | Report
+    | Cancel
+    | Decide
+    | Timer
+    | Reserve
+    | EndAtGroupBudget
+    | Supersede
+)
+
+
+@dataclass(slots=True)
+class Transition:
     # The very record that was passed in, if nothing changed.
     record: Record
     # The cause of the one event to log. CAUSE_UNSPECIFIED: no caller-visible change, no event.
     cause: Cause.ValueType
-    # Millionths of a point to take from the scope's balance; negative for a refund.
+    # Millionths of a point to take from its balance; negative for a refund.
     points: int = 0
     checkpoint: Value | None = None
+    # When the change took effect, if that was before now, as with a timer that fires late.
+    at: int | None = None
+    # The names of a report's updates.
+    updates: Set[str] = frozenset()
+    # The keys under which it has reported spend.
+    spend_keys: Set[str] = frozenset()
+    reason: str = ""

@@ -5,9 +5,10 @@ from operator import itemgetter
 
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.failure_pb2 import Failure
-from runwatch_server.lifecycle import claims, cost, failures, states
-from runwatch_server.record_pb2 import Record
-from runwatch_server.times import SECOND, micros
+from runwatch_server.common.record_pb2 import Record
+from runwatch_server.common.times import SECOND, micros
+from runwatch_server.lifecycle import claims, cost, failures, reservations, states
+from runwatch_server.lifecycle.commands import Timer
 
 _SHORTEST_REPRIEVE = 5 * SECOND
 
@@ -31,34 +32,64 @@ def next_deadline(record: Record) -> int | None:
     return min(timers, key=itemgetter(0))[0] if timers else None
 
 
-def fire(record: Record) -> None:
-    """Acts as of the earliest deadline itself, however late the server is."""
+def deadline_apart_from_lease(record: Record) -> int | None:
+    times = [at for at, action in _timers(record) if action is not claims.lose]
+    return min(times) if times else None
+
+
+def fire(record: Record, timer: Timer, now: int) -> int:
+    """Acts as of the earliest deadline itself, however late the server is, and returns that."""
     at, action = min(_timers(record), key=itemgetter(0))
-    action(record, at)
+    if action is _CAPACITY_WAIT and timer.blocked:
+        # It waits for a limit, which is no lack of capacity.
+        record.capacity_wait_used, record.counting_since = 0, now
+    else:
+        action(record, at)
+    return at
 
 
-def forgive_outage(record: Record, ended_at: int) -> bool:
-    """Gives a worker that could not reach the server its time again. True if a timer moved."""
+def forgive_outage(record: Record, timer: Timer) -> bool:
+    """Gives a worker that could not be heard its time again. Returns whether a timer moved."""
     moved = False
     operation, claim = record.operation, record.claim
-    if record.HasField("claim") and claim.heard_at < ended_at:
-        earliest = ended_at + max(claim.lease, _SHORTEST_REPRIEVE)
-        if claim.expires_at < earliest:
-            claims.expire_at(record, earliest)
-            moved = True
-    if (
-        record.HasField("cancel_deadline")
-        and micros(operation.cancel_detail.requested_at) < ended_at
+    if record.HasField("claim") and claim.expires_at < (
+        earliest := reprieve(claim.heard_at, claim.lease, timer)
     ):
-        earliest = ended_at + max(micros(operation.policy.cancel_grace), _SHORTEST_REPRIEVE)
-        if record.cancel_deadline < earliest:
-            record.cancel_deadline = earliest
-            moved = True
+        claims.expire_at(record, earliest)
+        moved = True
+    asked_at, grace = operation.cancel_detail.requested_at, operation.policy.cancel_grace
+    if record.HasField("cancel_deadline") and record.cancel_deadline < (
+        earliest := reprieve(micros(asked_at), micros(grace), timer)
+    ):
+        record.cancel_deadline = earliest
+        moved = True
+    reservation = record.reservation
+    if record.HasField("reservation") and reservation.expires_at < (
+        earliest := reprieve(reservation.heard_at, reservation.lease, timer)
+    ):
+        reservation.expires_at = earliest
+        moved = True
     return moved
 
 
+def reprieve(began_at: int, length: int, timer: Timer) -> int:
+    """The earliest time at which a lease or a grace period may run out.
+
+    After an outage it gets its whole length again, since its worker must first find a server.
+    A stall only delays calls that are already waiting, so it earns a few seconds, and only if
+    the period was still running. However many stalls follow, a dead worker's lease runs out.
+    """
+    earliest = 0
+    if began_at < timer.outage_ended_at:
+        earliest = timer.outage_ended_at + max(length, _SHORTEST_REPRIEVE)
+    stall_began_at, stall_ended_at = timer.stall
+    if stall_began_at - length <= began_at < stall_ended_at:
+        earliest = max(earliest, stall_ended_at + _SHORTEST_REPRIEVE)
+    return earliest
+
+
 def _timers(record: Record) -> list[tuple[int, _Action]]:
-    """Of two at the same moment, the first listed wins."""
+    """Lists the timers with their actions. Of two at the same moment, the first listed wins."""
     operation = record.operation
     timers: list[tuple[int, _Action]] = []
     if operation.done:
@@ -72,6 +103,8 @@ def _timers(record: Record) -> list[tuple[int, _Action]]:
         if policy.HasField("capacity_wait") and record.HasField("counting_since"):
             left = micros(policy.capacity_wait) - record.capacity_wait_used
             timers.append((record.counting_since + left, _CAPACITY_WAIT))
+        if record.HasField("reservation"):
+            timers.append((record.reservation.expires_at, reservations.lapse))
     elif state == pb.STATE_AWAITING_APPROVAL:
         if (approval := operation.run.approvals[-1]).HasField("expires_at"):
             timers.append((micros(approval.expires_at), _APPROVAL))

@@ -6,7 +6,10 @@ WORKER_LOST = Failure(
     code="worker_lost",
     message="The worker was not heard from before its lease ran out.",
     retryable=True,
-    next_action="Check the worker's logs; raise max_attempts to have such work retried.",
+    next_action=(
+        "Check the worker's logs; raise max_attempts to have such work retried. If the worker "
+        "lives, a long C call may have held Python's GIL: lengthen the lease or use a subprocess."
+    ),
 )
 MAX_RUNTIME = Failure(
     code="max_runtime",
@@ -28,6 +31,11 @@ BUDGET_REACHED = Failure(
     code="budget_reached",
     message="The cost reached budget_usd.",
     next_action="Raise budget_usd and create it again.",
+)
+GROUP_BUDGET_REACHED = Failure(
+    code="group_budget_reached",
+    message="The cost of its group reached the group's budget.",
+    next_action="Raise the group's budget, and rerun it.",
 )
 APPROVAL_REJECTED = Failure(
     code="approval_rejected",

@@ -1,14 +1,14 @@
-"""A generation task's images: the first word on an index stands."""
+"""A generation task's images. Only the first report about each index counts."""
 
 from runwatch._errors import InvalidField, WrongState
+from runwatch._money import read_points
 from runwatch.v1 import generation_pb2 as pb
 from runwatch.v1 import operation_pb2
 from runwatch.v1.update_pb2 import RenewLink
-from runwatch_server.lifecycle import failures, settlement, size, states
-from runwatch_server.lifecycle.commands import Signer
-from runwatch_server.money import read_points
-from runwatch_server.record_pb2 import Record
-from runwatch_server.times import SECOND, micros
+from runwatch_server.common.receipts import Signer
+from runwatch_server.common.record_pb2 import Record
+from runwatch_server.common.times import SECOND, micros
+from runwatch_server.lifecycle import failures, notices, settlement, size, states
 
 
 def require_ordered(task: pb.Generation, index: int, field: str) -> None:
@@ -62,7 +62,8 @@ def renew_link(record: Record, renewal: RenewLink, field: str) -> None:
         image.link_expires_at.CopyFrom(renewal.link_expires_at)
     if task.spec.isolate:
         task.isolated_reference.url = image.url
-    # The ending may have taken it past the limit; a link of the same size still fits then.
+    notices.write(task)
+    # The ending may have taken the record past its limit; a link that is no longer still fits.
     if record.ByteSize() > size_before:
         size.require_room(record, field)
 
@@ -103,19 +104,7 @@ def _summarise(task: pb.Generation) -> None:
         task.isolated_reference.CopyFrom(
             pb.IsolatedReference(ref=first.ref, url=first.url, generation_id=first.generation_id)
         )
-    contract = task.spec.output_contract
-    if differing := sorted(image.index for image in task.images if _differs(image, contract)):
-        indexes = ", ".join(map(str, differing))
-        task.notice = f"The type or size differs from the output contract in image {indexes}."
-
-
-def _differs(image: pb.Image, contract: pb.OutputContract) -> bool:
-    pairs = (
-        (image.mime_type.strip().lower(), contract.mime_type.strip().lower()),
-        (image.width, contract.width),
-        (image.height, contract.height),
-    )
-    return any(made and ordered and made != ordered for made, ordered in pairs)
+    notices.write(task)
 
 
 def _receipt_claims(

@@ -4,14 +4,14 @@ from bisect import bisect_left, bisect_right
 
 from runwatch.v1.job_pb2 import Machine
 from runwatch.v1.update_pb2 import MachineUp
-from runwatch_server import limits
+from runwatch_server.common import bounds
+from runwatch_server.common.record_pb2 import Record
+from runwatch_server.common.times import assign, micros
 from runwatch_server.lifecycle import cost, size
-from runwatch_server.record_pb2 import Record
-from runwatch_server.times import assign, micros
 
 
 def is_recorded(record: Record, update: MachineUp) -> bool:
-    """This attempt has had the same machine from the same stated moment."""
+    """Whether this attempt has had the same machine from the same stated moment."""
     if not update.HasField("at"):
         return False
     operation, at = record.operation, micros(update.at)
@@ -35,7 +35,7 @@ def start(record: Record, update: MachineUp, now: int, field: str) -> None:
         at = max(at, micros(previous.up_at if running else previous.down_at))
         if running:
             assign(previous.down_at, at)
-    size.require_slot(machines, limits.MACHINES, "machines", field)
+    size.require_slot(machines, bounds.MACHINES, "machines", field)
     machine = machines.add(
         name=update.name, attempt=operation.attempt, cost_per_hour=update.cost_per_hour
     )

@@ -1,15 +1,17 @@
 """Who may report on an operation, and when. What each update does is in updates.py."""
 
+from collections.abc import Sequence
+
 from google.protobuf.struct_pb2 import Value
 
 from runwatch._errors import AlreadyDone, ClaimRequired, InvalidField, WrongState
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.update_pb2 import Update
-from runwatch_server.digests import digest
+from runwatch_server.common.digests import digest
+from runwatch_server.common.formatting import kind_name, state_name
+from runwatch_server.common.record_pb2 import Record
 from runwatch_server.lifecycle import claims, cost, failures, images, states, updates
 from runwatch_server.lifecycle.commands import Report
-from runwatch_server.record_pb2 import Record
-from runwatch_server.words import kind_name, state_name
 
 _ONLY_FOR = {
     "succeed": pb.KIND_RUN,
@@ -22,24 +24,29 @@ _ONLY_FOR = {
     "failed_image": pb.KIND_GENERATION,
     "renew_link": pb.KIND_GENERATION,
 }
-# Webhooks come twice and out of order.
+# A provider's webhooks come twice and out of order, so these are ignored after the ending.
 _HARMLESS_WHEN_LATE = {"start", "progress", "image", "failed_image"}
 
 
-def report(record: Record, command: Report, now: int) -> Value | None:
-    """Gives the new checkpoint, if there is one: it is stored outside the record."""
+def report(record: Record, command: Report, names: list[str], now: int) -> Value | None:
+    """Applies a report's updates in order. Returns its checkpoint, which is stored separately.
+
+    Unfinished work takes a report from its claim, or from anyone if it was never claimed.
+    Finished work takes new links to its images, and forgives a relay that repeats itself.
+    """
     operation = record.operation
-    names: list[str] = [update.WhichOneof("update") or "" for update in command.updates]
     for position, name in enumerate(names):
         if name in _ONLY_FOR:
             _require_suited(operation, command.updates[position], name, position)
     was_done = operation.done
     stale = command.attempt not in (0, operation.attempt)
     if not was_done:
-        _require_entitled(record, command, names)
+        _require_entitled(record, command.token, set(names), force=command.force)
     elif set(names) != {"renew_link"}:
+        # A worker must learn that it is too late, and so must a relay of an earlier attempt.
         if command.token or stale:
             raise _already_done(operation)
+        # The very report that ended the work has come again.
         if record.ending_digest == digest(*command.updates):
             return None
     if stale:
@@ -51,6 +58,7 @@ def report(record: Record, command: Report, now: int) -> Value | None:
 
     checkpoint = None
     for position, (update, name) in enumerate(zip(command.updates, names, strict=True)):
+        # The work had ended before this report, or an earlier update of it has ended the work.
         if operation.done and name != "renew_link":
             if name in _HARMLESS_WHEN_LATE or _repeats_ending(operation, update, name):
                 continue
@@ -68,11 +76,29 @@ def report(record: Record, command: Report, now: int) -> Value | None:
             checkpoint = update.checkpoint
         updates.apply(record, update, name, now, f"updates[{position}].{name}", command)
 
+    # The budget is checked last, so a report that overspends and also succeeds keeps its result.
     if not operation.done and cost.over_budget(record, now):
         states.end(record, pb.STATE_FAILED, now, failures.BUDGET_REACHED)
     if operation.done and not was_done:
         record.ending_digest = digest(*command.updates)
     return checkpoint
+
+
+def late_notice(record: Record, updates: Sequence[Update]) -> str:
+    """Says why a report that has changed nothing did not, if that is because it came late."""
+    operation = record.operation
+    if operation.done and not all(update.HasField("renew_link") for update in updates):
+        return f"{operation.id} had ended as {state_name(operation.state)}, so nothing was changed"
+    if any(update.HasField("image") or update.HasField("failed_image") for update in updates):
+        return f"{operation.id} already had a report about this image, so nothing was changed"
+    return ""
+
+
+def require_may_append(record: Record, token: str) -> None:
+    """Output is taken from whoever could report progress."""
+    if record.operation.done:
+        raise _already_done(record.operation)
+    _require_entitled(record, token, {"progress"})
 
 
 def _require_suited(operation: pb.Operation, update: Update, name: str, position: int) -> None:
@@ -87,11 +113,12 @@ def _require_suited(operation: pb.Operation, update: Update, name: str, position
         images.require_ordered(operation.generation, getattr(update, name).index, field)
 
 
-def _require_entitled(record: Record, command: Report, names: list[str]) -> None:
+def _require_entitled(record: Record, token: str, names: set[str], *, force: bool = False) -> None:
     operation = record.operation
-    if command.token:
-        claims.require_held(record, command.token)
-    elif record.ever_claimed and not command.force:
+    if token:
+        claims.require_held(record, token)
+    elif record.ever_claimed and not force:
+        # Between attempts nobody holds the work, and a scheduler may say why it waits.
         free = {"renew_link", "requeue"} if operation.state == pb.STATE_QUEUED else {"renew_link"}
         if not free.issuperset(names):
             raise ClaimRequired(
@@ -102,7 +129,10 @@ def _require_entitled(record: Record, command: Report, names: list[str]) -> None
 
 
 def _claim_is_gone(record: Record, command: Report, name: str) -> bool:
-    """Else a report could set claimed work running with no lease to watch over it."""
+    """Whether an earlier update gave up the claim that this one needs.
+
+    Allowing such an update would set claimed work running with no lease to watch over it.
+    """
     needs_claim = name not in ("renew_link", "requeue", "machine_down")
     return needs_claim and bool(command.token) and not record.HasField("claim")
 

@@ -1,36 +1,44 @@
-"""The ways in: create a record, apply a command to it, view it at a moment."""
+"""The lifecycle's entry points: create a record, apply a command to it, or view it."""
 
 from runwatch.v1 import event_pb2 as events
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.worker_service_pb2 import OperationSpec
+from runwatch_server.common.record_pb2 import Record
+from runwatch_server.common.times import assign, micros
 from runwatch_server.lifecycle import (
     approvals,
     claims,
+    corrections,
     cost,
     deadlines,
+    failures,
     images,
     reports,
+    reservations,
     settlement,
     size,
     states,
 )
 from runwatch_server.lifecycle.commands import (
+    Adjust,
     Cancel,
-    Claim,
     Command,
     Decide,
+    EndAtGroupBudget,
     Heartbeat,
-    Outcome,
+    Refund,
     Report,
+    Reserve,
+    Supersede,
+    TakeClaim,
     Timer,
+    Transition,
 )
-from runwatch_server.record_pb2 import Record
-from runwatch_server.times import assign, micros
 
 
 def create(
     spec: OperationSpec, scope: pb.Scope, now: int, *, metered: bool, field: str = "spec"
-) -> Outcome:
+) -> Transition:
     record = Record()
     operation = record.operation
     operation.id = spec.id
@@ -39,6 +47,9 @@ def create(
     operation.tags.update(spec.tags)
     operation.scope.CopyFrom(scope)
     operation.policy.CopyFrom(spec.policy)
+    operation.account = spec.account
+    operation.priority = spec.priority
+    operation.locks.extend(spec.locks)
     operation.attempt = 1
     assign(operation.created_at, now)
     assign(operation.updated_at, now)
@@ -59,27 +70,61 @@ def create(
             if spec.run.HasField("approval"):
                 approvals.ask(record, spec.run.approval, now, f"{field}.run.approval")
     size.require_room(record, field)
-    return Outcome(record, events.CAUSE_CREATE, _net_points(record))
+    return Transition(record, events.CAUSE_CREATE, _net_points(record))
 
 
-def apply(before: Record, command: Command, now: int) -> Outcome:
-    """Works on a copy, so a refusal, which is raised, leaves `before` as it was.
+def spec_of(record: Record) -> OperationSpec:
+    """The spec that an operation was created from, without its id and its input."""
+    operation = record.operation
+    spec = OperationSpec(
+        name=operation.name,
+        group_id=operation.group_id,
+        tags=operation.tags,
+        policy=operation.policy,
+        priority=operation.priority,
+        locks=operation.locks,
+        account=operation.account,
+    )
+    if operation.kind == pb.KIND_GENERATION:
+        spec.generation.CopyFrom(operation.generation.spec)
+    else:
+        (spec.job if operation.kind == pb.KIND_JOB else spec.run).SetInParent()
+    for first in operation.run.approvals[:1]:
+        if first.requested_at == operation.created_at:
+            asked = spec.run.approval
+            asked.key, asked.prompt, asked.optional = first.key, first.prompt, first.optional
+            if first.HasField("expires_at"):
+                assign(asked.timeout, micros(first.expires_at) - micros(first.requested_at))
+    return spec
+
+
+def apply(before: Record, command: Command, now: int) -> Transition:
+    """Applies a command to a copy of the record, so that a refusal leaves `before` as it was.
 
     The caller first applies `Timer` for as long as `next_deadline` is due.
     """
     record = Record()
     record.CopyFrom(before)
-    outcome = Outcome(record, events.CAUSE_UNSPECIFIED)
+    transition = Transition(record, events.CAUSE_UNSPECIFIED)
     cause = events.CAUSE_UNSPECIFIED
     heard = False
     match command:
         case Report():
-            outcome.checkpoint = reports.report(record, command, now)
+            names: list[str] = [update.WhichOneof("update") or "" for update in command.updates]
+            transition.checkpoint = reports.report(record, command, names, now)
+            transition.updates = set(names)
+            if "spend" in names:
+                transition.spend_keys = {
+                    u.spend.key for u in command.updates if u.HasField("spend")
+                }
             cause, heard = events.CAUSE_REPORT, bool(command.token)
+            if heard and command.reserve and record.operation.state == pb.STATE_QUEUED:
+                worker, lease = before.operation.holder.worker, before.claim.lease
+                reservations.reserve(record, worker, lease, now, cancels=False)
         case Heartbeat():
             claims.require_held(record, command.token)
             heard = True
-        case Claim():
+        case TakeClaim():
             claims.take(record, command, now)
             cause = events.CAUSE_CLAIM
         case Cancel():
@@ -89,24 +134,45 @@ def apply(before: Record, command: Command, now: int) -> Outcome:
             approvals.decide(record, command, now)
             cause = events.CAUSE_DECIDE
         case Timer():
-            if deadlines.forgive_outage(record, command.outage_ended_at):
-                return outcome
-            deadlines.fire(record)
+            if deadlines.forgive_outage(record, command):
+                return transition
+            transition.at = deadlines.fire(record, command, now)
+            if record.operation == before.operation:
+                return transition
             cause = events.CAUSE_TIMER
+        case Reserve():
+            if command.lease:
+                reservations.reserve(record, command.worker, command.lease, now, cancels=True)
+            else:
+                reservations.renew(record, now)
+            return transition
+        case EndAtGroupBudget():
+            transition.at = max(command.at, micros(record.operation.state_changed_at))
+            states.end(record, pb.STATE_FAILED, transition.at, failures.GROUP_BUDGET_REACHED)
+            cause = events.CAUSE_TIMER
+        case Refund():
+            corrections.refund(record, command.points)
+            cause, transition.reason = events.CAUSE_REFUND, command.reason
+        case Adjust():
+            corrections.adjust(record, command.dollars)
+            cause, transition.reason = events.CAUSE_ADJUST, command.reason
+        case Supersede():
+            record.operation.rerun_as = command.rerun_id
+            cause = events.CAUSE_RERUN
 
     if record != before:
-        outcome.cause = cause
+        transition.cause = cause
         assign(record.operation.updated_at, now)
-        # Once for each command: a report may hold 1,000 updates, and a job 1,000 machines.
+        # Cost is summed once a command, since there may be 1,000 updates and 1,000 machines.
         cost.refresh(record, now)
         if record.metered:
-            outcome.points = _net_points(record) - _net_points(before)
+            transition.points = _net_points(record) - _net_points(before)
     elif not heard:
-        outcome.record = before
-    # After the comparison: a renewed lease is no event.
+        transition.record = before
+    # The lease is renewed after the comparison, because a renewal makes no event.
     if heard and record.HasField("claim"):
         claims.renew(record, now)
-    return outcome
+    return transition
 
 
 def view(record: Record, now: int) -> pb.Operation:
@@ -139,11 +205,11 @@ def _cancel(record: Record, command: Cancel, now: int) -> None:
     detail.actor = command.actor
     detail.on_behalf_of = command.on_behalf_of
     assign(detail.requested_at, now)
-    if operation.state in states.AT_WORK or record.HasField("claim"):
+    if states.is_active(record):
         record.cancel_deadline = now + micros(operation.policy.cancel_grace)
     else:
         states.end(record, pb.STATE_CANCELLED, now)
 
 
 def _net_points(record: Record) -> int:
-    return settlement.net_points(record.operation.generation) if record.metered else 0
+    return settlement.kept_points(record.operation.generation) if record.metered else 0

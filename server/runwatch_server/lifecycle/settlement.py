@@ -1,9 +1,9 @@
-"""A generation task's books: the quote is charged at first, and each index is settled once."""
+"""A generation task's points: the quote is charged first, and each image is settled once."""
 
+from runwatch._money import read_points, write_points
 from runwatch.v1 import generation_pb2 as pb
 from runwatch.v1.failure_pb2 import Failure
-from runwatch_server.lifecycle import failures
-from runwatch_server.money import read_points, write_points
+from runwatch_server.lifecycle import failures, notices
 
 
 def open_order(task: pb.Generation, spec: pb.GenerationSpec) -> None:
@@ -24,8 +24,7 @@ def close_order(task: pb.Generation) -> None:
         task.delivery_status = pb.DELIVERY_STATUS_UNDELIVERED
     elif task.failed_images:
         task.delivery_status = pb.DELIVERY_STATUS_PARTIAL
-        partial = f"Only {len(task.images)} of {task.spec.image_count} images were delivered."
-        task.notice = f"{partial} {task.notice}".strip()
+        notices.write(task)
     else:
         task.delivery_status = pb.DELIVERY_STATUS_DELIVERED
 
@@ -59,6 +58,11 @@ def settled_indexes(task: pb.Generation) -> set[int]:
 
 def net_points(task: pb.Generation) -> int:
     return read_points(task.settlement.net_charged_points)
+
+
+def kept_points(task: pb.Generation) -> int:
+    """The net charge, less later refunds."""
+    return net_points(task) - read_points(task.settlement.refunded_later_points or "0")
 
 
 def _write(books: pb.Settlement, *, charged: int, refunded: int, estimate: str) -> None:

@@ -3,12 +3,12 @@
 from collections.abc import Sized
 
 from runwatch._errors import LimitExceeded
-from runwatch_server import limits
-from runwatch_server.record_pb2 import Record
+from runwatch_server.common import bounds
+from runwatch_server.common.record_pb2 import Record
 
 
 def fits(record: Record) -> bool:
-    return record.ByteSize() <= limits.OPERATION_BYTES
+    return record.ByteSize() <= bounds.OPERATION_BYTES
 
 
 def require_room(record: Record, field: str) -> None:

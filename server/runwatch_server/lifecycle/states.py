@@ -2,12 +2,17 @@
 
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.failure_pb2 import Failure
+from runwatch_server.common.record_pb2 import Record
+from runwatch_server.common.times import SECOND, assign, micros
 from runwatch_server.lifecycle import cost, machines, settlement, size
-from runwatch_server.record_pb2 import Record
-from runwatch_server.times import SECOND, assign, micros
 
 AT_WORK = (pb.STATE_STARTING, pb.STATE_RUNNING)
 _LONGEST_BACKOFF = 300 * SECOND
+
+
+def is_active(record: Record) -> bool:
+    """Whether the work takes a slot of its group and holds its locks."""
+    return record.operation.state in AT_WORK or record.HasField("claim")
 
 
 def move(record: Record, state: pb.State.ValueType, at: int) -> None:
@@ -23,6 +28,7 @@ def move(record: Record, state: pb.State.ValueType, at: int) -> None:
     operation.ClearField("next_attempt_at")
     if operation.state != state:
         operation.state = state
+        record.ClearField("reservation")
         assign(operation.state_changed_at, at)
     if state in AT_WORK:
         open_attempt(record, at)
@@ -43,7 +49,7 @@ def queue(
     reason: pb.QueueReason.ValueType = pb.QUEUE_REASON_UNSPECIFIED,
     not_before: int | None = None,
 ) -> None:
-    """Into the queue, in the same attempt. Cancelled work ends instead."""
+    """Puts the work into the queue, in the same attempt. Cancelled work ends instead."""
     operation = record.operation
     if operation.cancel_requested:
         end(record, pb.STATE_CANCELLED, at)
@@ -62,7 +68,7 @@ def queue(
 
 
 def fail(record: Record, failure: Failure, at: int) -> None:
-    """Fails the attempt: a retry if one is allowed, else the end."""
+    """Fails the attempt, and then retries the work if its policy allows, or ends it."""
     operation = record.operation
     policy = operation.policy
     if (
@@ -89,7 +95,7 @@ def fail(record: Record, failure: Failure, at: int) -> None:
 
 
 def end(record: Record, state: pb.State.ValueType, at: int, failure: Failure | None = None) -> None:
-    """The one way to a final state. After a request to cancel, only success stands."""
+    """Moves to a final state. After a request to cancel, any but success becomes CANCELLED."""
     operation = record.operation
     if operation.cancel_requested and state != pb.STATE_SUCCEEDED:
         state = pb.STATE_CANCELLED

@@ -2,24 +2,17 @@
 
 from google.protobuf.struct_pb2 import Value
 
+from runwatch import _money as money
 from runwatch._errors import WrongState
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.failure_pb2 import Failure
 from runwatch.v1.update_pb2 import Requeue, Spend, Update
-from runwatch_server import limits, money
-from runwatch_server.digests import digest
-from runwatch_server.lifecycle import (
-    approvals,
-    claims,
-    failures,
-    images,
-    machines,
-    size,
-    states,
-)
+from runwatch_server.common import bounds
+from runwatch_server.common.digests import digest
+from runwatch_server.common.record_pb2 import Record
+from runwatch_server.common.times import micros
+from runwatch_server.lifecycle import approvals, claims, failures, images, machines, size, states
 from runwatch_server.lifecycle.commands import Report
-from runwatch_server.record_pb2 import Record
-from runwatch_server.times import micros
 
 _SIGNS_OF_WORK = {"progress", "artifact", "spend", "checkpoint"}
 
@@ -81,16 +74,20 @@ def _add_artifact(record: Record, artifact: pb.Artifact, field: str) -> None:
     artifacts = record.operation.artifacts
     slot = next((known for known in artifacts if known.name == artifact.name), None)
     if slot is None:
-        size.require_slot(artifacts, limits.ARTIFACTS, "artifacts", field)
+        size.require_slot(artifacts, bounds.ARTIFACTS, "artifacts", field)
         slot = artifacts.add()
     slot.CopyFrom(artifact)
     size.require_room(record, field)
 
 
 def _spend(record: Record, spend: Spend, field: str) -> None:
-    total, known = money.read_dollars(spend.cost_usd), record.spend.get(spend.key, 0)
-    if total > known:
-        record.spend[spend.key] = total
+    key, totals = spend.key, record.operation.spend_usd
+    known = money.read_dollars(record.attempt_spend[key]) if key in record.attempt_spend else 0
+    added = money.read_dollars(spend.add_usd or spend.cost_usd) - (0 if spend.add_usd else known)
+    if added > 0:
+        record.attempt_spend[key] = money.write_dollars(known + added)
+        earlier = money.read_dollars(totals[key]) if key in totals else 0
+        totals[key] = money.write_dollars(earlier + added)
         if not known:
             size.require_room(record, field)
 
@@ -99,14 +96,25 @@ def _requeue(record: Record, requeue: Requeue, now: int) -> None:
     operation = record.operation
     if operation.state == pb.STATE_AWAITING_APPROVAL:
         claims.release(record, now)
-    elif (
+        return
+    not_before = None
+    if requeue.HasField("next_attempt_at"):
+        not_before = micros(requeue.next_attempt_at)
+    elif requeue.reason and _awaits_retry(operation):
+        # A scheduler that only says why work waits does not mean to cut a retry's delay short.
+        not_before = micros(operation.next_attempt_at)
+    if (
         operation.state != pb.STATE_QUEUED
         or operation.queue_reason != requeue.reason
-        or micros(operation.next_attempt_at) != micros(requeue.next_attempt_at)
+        or micros(operation.next_attempt_at) != (not_before or 0)
     ):
-        has_time = requeue.HasField("next_attempt_at")
-        not_before = micros(requeue.next_attempt_at) if has_time else None
         states.queue(record, now, requeue.reason, not_before)
+
+
+def _awaits_retry(operation: pb.Operation) -> bool:
+    attempts = operation.attempts
+    begun = not attempts or attempts[-1].number == operation.attempt
+    return not begun and operation.HasField("next_attempt_at")
 
 
 def _finish(record: Record, result: Value, now: int, failure: Failure | None = None) -> None:

@@ -1,1 +1,1 @@
-"""The gRPC surface: thin servicers over the store and the feed."""
+"""The API without its transport: authentication, dispatch, validation and the services."""

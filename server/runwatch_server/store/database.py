@@ -1,51 +1,60 @@
 """What the store needs from a database, whichever kind it is."""
 
 import contextlib
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 from sqlalchemy import Connection, Engine
 from sqlalchemy.exc import DBAPIError
 
-from runwatch_server.problems import SetupError
+from runwatch._errors import SetupError
+from runwatch_server.store.session import Session
 
-
-class Counter(NamedTuple):
-    revision: int
-    floor: int
-    log_id: str
-    alive_at: int
-    outage_ended_at: int
+# Each server commits at least this often, so that a longer gap shows an outage.
+PULSE_SECONDS = 0.5
 
 
 class Database(ABC):
-    # In autocommit: a read is one statement, and a write begins its own transaction.
+    # It is in autocommit, so a session begins its own transactions.
     engine: Engine
-    # For messages. It never holds a password.
+    # Names the database in messages. It never holds a password.
     label: str
     # Other servers may use it too, and a query crosses a network.
     shared: bool
+    # Rises when the open connections are in doubt, so that their threads make new ones.
+    generation = 0
 
     @abstractmethod
-    def lock_counter(self, connection: Connection) -> tuple[Counter, int]:
-        """Begins a write transaction. Gives the counter, and the time once it was locked."""
+    def session(self, connection: Connection) -> Session: ...
 
     @abstractmethod
     def lock_schema(self, connection: Connection) -> None:
         """Begins a transaction in which no one else migrates."""
 
     @abstractmethod
-    def commit(self, connection: Connection, *, announce: bool = False) -> None:
-        """With `announce`, other servers are told that the log has grown."""
+    def lock_tables(self, connection: Connection, names: list[str]) -> None:
+        """Keeps running servers away from these tables until the transaction ends."""
 
     @abstractmethod
     def reserve(self) -> contextlib.AbstractContextManager[object]:
-        """Held by a server for as long as it runs."""
+        """Returns what a server holds for as long as it runs."""
 
     @abstractmethod
     async def attend_to_replicas(self, on_commit: Callable[[], None]) -> None:
         """Calls `on_commit` when another server may have committed. Runs until cancelled."""
+
+    def has_pulse(self) -> bool:
+        """Whether a server is alive. A recent commit may be that of one that has just died."""
+        give_up_at = time.monotonic() + 2 * PULSE_SECONDS
+        with self.for_operator() as connection:
+            session = self.session(connection)
+            first = session.read_counter().stored.alive_at
+            while first and time.monotonic() < give_up_at:
+                time.sleep(0.05)
+                if session.read_counter().stored.alive_at != first:
+                    return True
+        return False
 
     @contextlib.contextmanager
     def for_operator(self) -> Iterator[Connection]:
@@ -57,6 +66,37 @@ class Database(ABC):
             raise SetupError(f"cannot use {self.label}: {driver_text(error)}") from None
 
 
+class ThreadSession:
+    """One thread's session, which is made on first use and again once it is in doubt."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._session: Session | None = None
+        self._generation = 0
+
+    def get(self) -> Session:
+        if self._generation != self._database.generation:
+            self.close()
+        if self._session is None:
+            self._generation = self._database.generation
+            self._session = self._database.session(self._database.engine.connect())
+        return self._session
+
+    def distrust_all(self) -> None:
+        """Has every thread reconnect, since what broke this connection may have hit theirs."""
+        if self._session is not None and self._generation == self._database.generation:
+            self._database.generation += 1
+        self.close()
+
+    def close(self) -> None:
+        if self._session is not None:
+            self._session.close()
+            self._session = None
+
+
 def driver_text(error: Exception) -> str:
-    """The first line only: later ones may quote a statement's values."""
-    return str(getattr(error, "orig", error)).strip().partition("\n")[0]
+    """The driver's first line, or each host's cause. Other lines may quote a statement's values."""
+    first, *rest = str(getattr(error, "orig", error)).strip().splitlines() or [""]
+    if any(line.startswith("Multiple connection attempts failed") for line in rest):
+        return "; ".join(line.removeprefix("- ") for line in rest if line.startswith("- host"))
+    return first

@@ -9,23 +9,30 @@ import contextlib
 import os
 import secrets
 import socket
+import ssl
 import time
 from collections.abc import Callable
 from typing import Any
 
 import psycopg
 import structlog
-from sqlalchemy import URL, Connection, create_engine, event, text
-from sqlalchemy.exc import OperationalError, ProgrammingError
+from sqlalchemy import Connection, NullPool, create_engine
+from sqlalchemy.exc import DBAPIError, OperationalError
 
-from runwatch_server.problems import SetupError
-from runwatch_server.store.database import Counter, Database, driver_text
+from runwatch._errors import SetupError
+from runwatch_server.store import postgres_url
+from runwatch_server.store.database import Database, driver_text
+from runwatch_server.store.postgres_session import (
+    APPLICATION,
+    FLUSH_COMMIT,
+    TIMELINE,
+    PostgresSession,
+)
+from runwatch_server.store.session import Session
 
 _log = structlog.get_logger()
 
-_APPLICATION = "runwatch"
 _SCHEMA_LOCK = int.from_bytes(b"runwatch")
-_FROZEN_SECONDS = 5
 _SILENT_SECONDS = 30
 # Settings in the URL win.
 _CONNECTION_DEFAULTS = {
@@ -38,35 +45,13 @@ _CONNECTION_DEFAULTS = {
     "keepalives_count": "3",
     "tcp_user_timeout": "10000",
 }
-# Whatever the database's defaults: an answered write is on disk, and each statement sees
-# what the previous holder of the lock committed.
-_BEGIN = """
-    BEGIN ISOLATION LEVEL READ COMMITTED;
-    SELECT set_config('synchronous_commit', 'on', true)
-    WHERE current_setting('synchronous_commit') = 'off'
-"""
-# A waiter comes up for air, to see whether the holder has frozen.
-_BEGIN_IMPATIENT = f"{_BEGIN}; SET LOCAL lock_timeout = '500ms'"
-# The outer query runs after the wait for the lock, so the clock is read then.
-_LOCK_COUNTER = f"""
-    SELECT locked.*, (extract(epoch FROM clock_timestamp()) * 1000000)::bigint,
-        set_config('lock_timeout', '0', true)
-    FROM (SELECT {", ".join(Counter._fields)} FROM counter FOR UPDATE) AS locked
-"""
-_HOLDERS = f"""
-    FROM pg_stat_activity
-    WHERE application_name = '{_APPLICATION}' AND backend_xid = (SELECT xmax FROM counter)
-"""
-_FIND_HOLDER = text(f"SELECT backend_xid::text {_HOLDERS}")
-# Ending a wait for a standby would make the commit visible before it is replicated.
-_END_HOLDER = text(f"""
-    SELECT pg_terminate_backend(pid) {_HOLDERS}
-    AND backend_xid::text = :holder AND wait_event IS DISTINCT FROM 'SyncRep'
-""")
-# A migration may be long, and so may the wait for another server's.
+# A migration may be long, and so may the wait for another server's. Under another name, its
+# session is not taken for a frozen server's.
 _LOCK_SCHEMA = f"""
-    {_BEGIN}; SET LOCAL lock_timeout = 0; SET LOCAL statement_timeout = 0;
-    SELECT pg_advisory_xact_lock({_SCHEMA_LOCK})
+    BEGIN ISOLATION LEVEL READ COMMITTED;
+    SET LOCAL lock_timeout = 0; SET LOCAL statement_timeout = 0;
+    SET LOCAL application_name = '{APPLICATION} migration';
+    SELECT {FLUSH_COMMIT}, pg_advisory_xact_lock({_SCHEMA_LOCK})
 """
 
 # Since when each connection has been waiting for an answer.
@@ -82,7 +67,7 @@ class _TimedConnection(psycopg.Connection[Any]):
             del _asked_at[self]
 
     def cut(self) -> None:
-        """The thread that waits on it gets an OperationalError."""
+        """Shuts the socket, so that the thread that waits on it gets an OperationalError."""
         with (
             contextlib.suppress(OSError, psycopg.Error),
             socket.socket(fileno=os.dup(self.fileno())) as twin,
@@ -93,43 +78,26 @@ class _TimedConnection(psycopg.Connection[Any]):
 class Postgres(Database):
     shared = True
 
-    def __init__(self, url: URL) -> None:
-        query = _CONNECTION_DEFAULTS | dict(url.query) | {"application_name": _APPLICATION}
+    def __init__(self, url: str) -> None:
+        given = postgres_url.read_url(url)
+        self.label = postgres_url.describe(given)
+        self._options: dict[str, Any] = _CONNECTION_DEFAULTS | given
+        self._options.update(application_name=APPLICATION, client_encoding="utf8")
+        if given.get("sslrootcert", os.environ.get("PGSSLROOTCERT")) == "system":
+            _share_system_certificates()
         self.engine = create_engine(
-            url.set(drivername="postgresql+psycopg", query=query),
+            "postgresql+psycopg://",
+            creator=self._connect,
+            poolclass=NullPool,
             isolation_level="AUTOCOMMIT",
             hide_parameters=True,
-            pool_size=8,
-            # Prepared statements belong to a session.
-            connect_args={"prepare_threshold": None, "client_encoding": "utf8"},
         )
-        event.listen(self.engine, "do_connect", _connect)
-        _, options = self.engine.dialect.create_connect_args(self.engine.url)
-        self._options = {name: value for name, value in options.items() if name != "context"}
-        host, port = options.get("host", "localhost"), options.get("port", 5432)
-        self.label = f"PostgreSQL at {host}:{port}/{options.get('dbname', '')}"
         self._server_id = secrets.token_hex(8)
+        self._timeline = ""
 
-    def lock_counter(self, connection: Connection) -> tuple[Counter, int]:
-        """A server frozen in mid-transaction would stop all writes for good, so it is ended."""
-        holder, seen_at = None, 0.0
-        give_up_at = time.monotonic() + _SILENT_SECONDS
-        while True:
-            connection.exec_driver_sql(_BEGIN_IMPATIENT)
-            try:
-                *counter, now, _ = connection.exec_driver_sql(_LOCK_COUNTER).one()
-                return Counter(*counter), now
-            except OperationalError as error:
-                locked = isinstance(error.orig, psycopg.errors.LockNotAvailable)
-                if not locked or time.monotonic() > give_up_at:
-                    raise
-            connection.rollback()
-            found = connection.scalar(_FIND_HOLDER)
-            if found != holder:
-                holder, seen_at = found, time.monotonic()
-            elif holder and time.monotonic() - seen_at > _FROZEN_SECONDS:
-                _end_holder(connection, holder)
-                seen_at = time.monotonic()
+    def session(self, connection: Connection) -> Session:
+        self._timeline = self._timeline or _timeline_sql(connection)
+        return PostgresSession(connection, self._timeline, self._server_id, _SILENT_SECONDS)
 
     def lock_schema(self, connection: Connection) -> None:
         encoding = connection.exec_driver_sql("SHOW server_encoding").scalar()
@@ -140,16 +108,29 @@ class Postgres(Database):
             )
         connection.exec_driver_sql(_LOCK_SCHEMA)
 
-    def commit(self, connection: Connection, *, announce: bool = False) -> None:
-        if announce:
-            connection.exec_driver_sql(f"NOTIFY runwatch, '{self._server_id}'; COMMIT")
-        connection.commit()
+    def lock_tables(self, connection: Connection, names: list[str]) -> None:
+        connection.exec_driver_sql("SAVEPOINT unlocked")
+        while True:
+            try:
+                connection.exec_driver_sql(f"LOCK TABLE {', '.join(names)}")
+                return
+            except OperationalError as error:
+                # A running server's read may hold one of the tables, and wait for another.
+                if not isinstance(error.orig, psycopg.errors.DeadlockDetected):
+                    raise
+                connection.exec_driver_sql("ROLLBACK TO unlocked")
 
     def reserve(self) -> contextlib.AbstractContextManager[object]:
         return contextlib.nullcontext()
 
     async def attend_to_replicas(self, on_commit: Callable[[], None]) -> None:
         await asyncio.gather(self._listen(on_commit), _cut_silent_connections())
+
+    def _connect(self) -> _TimedConnection:
+        connection = _TimedConnection.connect(prepare_threshold=None, **self._options)
+        # A pooler may lend it a session that listens, and psycopg hoards what no handler takes.
+        connection.add_notify_handler(lambda _: None)
+        return connection
 
     async def _listen(self, on_commit: Callable[[], None]) -> None:
         while True:
@@ -174,7 +155,7 @@ class Postgres(Database):
         )
 
     async def _shares_its_session(self, connection: psycopg.AsyncConnection[Any]) -> bool:
-        """A LISTEN would then stay in the pool, and pgbouncer log a warning for every commit."""
+        """Whether a pooler stands between. It would keep a LISTEN, and warn at every commit."""
         async with await self._connect_for_listening() as other:
             # Several rounds, since a busy pool may by chance keep the two apart once.
             sessions = [
@@ -184,24 +165,26 @@ class Postgres(Database):
         return sessions[0] == sessions[1] or sessions != sessions[:2] * 10
 
 
-def _connect(_dialect: object, _record: object, args: Any, options: Any) -> _TimedConnection:
-    connection = _TimedConnection.connect(*args, **options)
-    # A pooler may lend it a session that listens, and psycopg hoards what no handler takes.
-    connection.add_notify_handler(lambda _: None)
-    return connection
-
-
-def _end_holder(connection: Connection, holder: str) -> None:
+def _timeline_sql(connection: Connection) -> str:
+    """Some hosted databases have no WAL functions, or keep them from ordinary roles."""
     try:
-        if connection.scalar(_END_HOLDER, {"holder": holder}):
-            _log.warning("ended the session of a server that froze in mid-transaction")
-    except ProgrammingError as error:
-        # It belongs to another role.
-        _log.error("cannot end the session of a frozen server", cause=driver_text(error))
+        connection.exec_driver_sql(f"SELECT {TIMELINE}")
+    except DBAPIError as error:
+        if error.connection_invalidated:
+            raise
+        _log.warning("a failover that loses commits would go unnoticed", cause=driver_text(error))
+        return "0"
+    return TIMELINE
+
+
+def _share_system_certificates() -> None:
+    """psycopg's binary wheel has an OpenSSL of its own, which looks in the wrong place."""
+    if found := ssl.get_default_verify_paths().cafile:
+        os.environ.setdefault("SSL_CERT_FILE", found)
 
 
 async def _cut_silent_connections() -> None:
-    """TCP keepalives miss a proxy that acknowledges them and passes nothing on."""
+    """Cuts connections that do not answer. A stuck proxy still acknowledges TCP keepalives."""
     while True:
         await asyncio.sleep(1)
         for connection, asked_at in _asked_at.copy().items():

@@ -4,19 +4,64 @@ import contextlib
 import os
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import filelock
-from sqlalchemy import URL, Connection, create_engine, event, select
+from sqlalchemy import URL, Connection, NullPool, create_engine, event
 
-from runwatch_server.problems import SetupError
-from runwatch_server.store.database import Counter, Database
-from runwatch_server.store.prepared import Prepared
-from runwatch_server.store.tables import counter
+from runwatch._errors import SetupError
+from runwatch_server.store.counter import Counter, Reading
+from runwatch_server.store.database import Database
+from runwatch_server.store.prepared import Bulk, Parameters
+from runwatch_server.store.session import Answer, Session
+from runwatch_server.store.tables import VERSION_TABLE
 
-_COUNTER = Prepared(select(*counter.c[Counter._fields]))
+_COUNTER = f"SELECT {', '.join(Counter._fields)}, version_num FROM counter, {VERSION_TABLE}"
 _BUSY_SECONDS = 60
+
+
+class _SqliteSession(Session):
+    """Runs each statement at once, since there are no round trips to save."""
+
+    def send(self, sql: str, parameters: Parameters | None = None) -> Answer:
+        try:
+            # Reading to the end releases the statement's snapshot.
+            return Answer(self, self._driver.execute(sql, parameters or ()).fetchall())
+        except sqlite3.Error as error:
+            raise self._translated(error) from None
+
+    def write_many(self, statement: Bulk, rows: Sequence[Parameters]) -> None:
+        try:
+            if rows:
+                self._driver.executemany(statement.sql(self.dialect), rows)
+        except sqlite3.Error as error:
+            raise self._translated(error) from None
+
+    def sync(self) -> None:
+        pass
+
+    def read_counter(self) -> Reading:
+        return Reading.of((*self.send(_COUNTER).rows[0], 0, time.time_ns() // 1000))
+
+    def lock_counter(self, prefetch: Callable[[], object] = lambda: None) -> Reading:
+        self.send("BEGIN IMMEDIATE")
+        prefetch()
+        return self.read_counter()
+
+    def commit(self, *, announce: bool = False) -> None:
+        self.send("COMMIT")
+
+    def erase_old_pages(self) -> None:
+        # Writes wait while this does, so it gives up soon if a backup is reading the log.
+        self.send("PRAGMA busy_timeout=250")
+        try:
+            self.send("PRAGMA wal_checkpoint(TRUNCATE)")
+        finally:
+            self.send(f"PRAGMA busy_timeout={_BUSY_SECONDS * 1000}")
+
+    def begin_snapshot(self) -> None:
+        self.send("BEGIN")
 
 
 class Sqlite(Database):
@@ -36,20 +81,19 @@ class Sqlite(Database):
             isolation_level="AUTOCOMMIT",
             paramstyle="named",
             hide_parameters=True,
-            pool_size=8,
+            poolclass=NullPool,
             connect_args={"timeout": _BUSY_SECONDS},
         )
         event.listen(self.engine, "connect", _configure)
 
-    def lock_counter(self, connection: Connection) -> tuple[Counter, int]:
-        self.lock_schema(connection)
-        return Counter(*_COUNTER.run(connection).one()), time.time_ns() // 1000
+    def session(self, connection: Connection) -> Session:
+        return _SqliteSession(connection)
 
     def lock_schema(self, connection: Connection) -> None:
         connection.exec_driver_sql("BEGIN IMMEDIATE")
 
-    def commit(self, connection: Connection, *, announce: bool = False) -> None:
-        connection.commit()
+    def lock_tables(self, connection: Connection, names: list[str]) -> None:
+        """Does nothing, since a write transaction holds the whole file."""
 
     @contextlib.contextmanager
     def reserve(self) -> Iterator[None]:
@@ -68,10 +112,10 @@ class Sqlite(Database):
             lock.release()
 
     async def attend_to_replicas(self, on_commit: Callable[[], None]) -> None:
-        """There are none."""
+        """Returns at once, since a file has one server."""
 
     def copy_to(self, target: Path) -> None:
-        """One read transaction, so the copy is consistent and holds up no writer."""
+        """Copies the file in one read transaction, which is consistent and blocks no writer."""
         if target.exists():
             raise SetupError(f"{target} exists; name a new file")
         partial = target.with_name(f"{target.name}.partial")
@@ -93,13 +137,15 @@ def _configure(connection: sqlite3.Connection, _: object) -> None:
     connection.execute("PRAGMA synchronous=FULL")
     # On macOS, a plain fsync leaves the data in the drive's cache.
     connection.execute("PRAGMA fullfsync=ON")
+    # A purged customer must not linger in free pages. Some builds have this off.
+    connection.execute("PRAGMA secure_delete=ON")
     connection.execute("PRAGMA cache_size=-32768")
     # Reports rewrite the same pages, and a checkpoint copies each once however often it changed.
     connection.execute("PRAGMA wal_autocheckpoint=8000")
 
 
 def _switch_to_wal(connection: sqlite3.Connection) -> None:
-    """When two processes open a new file, this statement ignores the busy timeout."""
+    """Retries, since this statement ignores the busy timeout if two processes make the file."""
     give_up_at = time.monotonic() + _BUSY_SECONDS
     while True:
         try:

@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import select
 
+from runwatch_server.store.session import Session
 from runwatch_server.store.tables import tokens
 
 
@@ -16,17 +17,21 @@ class Token(NamedTuple):
     permissions: list[str]
     created_at: int
     revoked_at: int | None = None
+    expires_at: int | None = None
+
+    def live_at(self, wall_clock: int) -> bool:
+        return self.revoked_at is None and (self.expires_at is None or wall_clock < self.expires_at)
 
 
-def read_tokens(connection: Connection) -> list[Token]:
+def read_tokens(session: Session) -> list[Token]:
     query = select(*tokens.c[Token._fields]).order_by(tokens.c.created_at)
-    return [Token(*row) for row in connection.execute(query)]
+    return [Token(*row) for row in session.connection.execute(query)]
 
 
-def add_token(connection: Connection, token: Token) -> None:
-    connection.execute(tokens.insert(), token._asdict())
+def add_token(session: Session, token: Token) -> None:
+    session.connection.execute(tokens.insert(), token._asdict())
 
 
-def revoke_token(connection: Connection, name: str, now: int) -> None:
+def revoke_token(session: Session, name: str, now: int) -> None:
     live = tokens.update().where(tokens.c.name == name, tokens.c.revoked_at.is_(None))
-    connection.execute(live.values(revoked_at=now))
+    session.connection.execute(live.values(revoked_at=now))

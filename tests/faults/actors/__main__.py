@@ -4,24 +4,29 @@ import json
 import os
 import sys
 import threading
+import time
 import traceback
 from functools import partial
 from pathlib import Path
 from random import Random
 
-from tests.faults.actors import callers, work
-from tests.faults.actors.watcher import WATCHES, Watcher
+from tests.faults.actors import books, callers, client, output, sweeps, watcher, work
 from tests.faults.actors.worker import Worker
 from tests.faults.caller import Caller, Connections
 
 _CALLERS = [
-    *[callers.submit, callers.approve, callers.relay_many] * 2,
+    *[callers.submit, callers.approve, callers.relay_many, sweeps.sweep] * 2,
+    *[books.keep_books, books.correct, output.chatter, output.follow] * 2,
     callers.relay,
     callers.cancel,
-    callers.keep_books,
     callers.read,
     callers.trespass,
 ]
+_WAITS = [client.wait, client.wait, client.wait_for_group]
+# How long the actors get to finish their steps, once they are told to stop.
+_PATIENCE = 60
+
+_stopping = threading.Event()
 
 
 def main(role, name, folder, addresses, tokens, seed, keep_events):
@@ -30,21 +35,40 @@ def main(role, name, folder, addresses, tokens, seed, keep_events):
     connections = Connections(Path(folder), name, addresses, tokens)
     names = (f"{name}.{thread}" for thread in range(100))
     people = (Caller(connections, name, Random(f"{seed}/{name}")) for name in names)
-    if role == "workers":
-        steps = [Worker(next(people), workspace).step for workspace in ["acme", *work.WORKSPACES]]
-    else:
-        steps = [partial(step, next(people)) for step in _CALLERS]
-        steps += [Watcher(next(people), watch, keep_events).step for watch in WATCHES]
-    for step in steps:
-        threading.Thread(target=_repeat, args=(step,), daemon=True).start()
+    match role:
+        case "workers":
+            steps = [Worker(next(people), name).step for name in ["acme", *work.WORKSPACES]]
+        case "callers":
+            steps = [partial(step, next(people)) for step in _CALLERS]
+            steps += [watcher.Watcher(next(people), w, keep_events).step for w in watcher.WATCHES]
+        case "client waits":
+            real = client.connect(connections.recorder, addresses, tokens)
+            steps = [partial(step, real, connections.recorder, next(people)) for step in _WAITS]
+        case "client worker":
+            threading.Thread(target=_obey, args=([],), daemon=True).start()
+            # It needs the main thread for its handler of SIGTERM.
+            client.serve(
+                client.connect(connections.recorder, addresses, tokens), next(people).random
+            )
+            os._exit(0)
+    _obey([threading.Thread(target=_repeat, args=(step,), daemon=True) for step in steps])
+
+
+def _obey(threads):
+    for thread in threads:
+        thread.start()
     # The pipe closes if the harness dies.
-    sys.stdin.read()
+    if sys.stdin.readline():
+        _stopping.set()
+        give_up_at = time.monotonic() + _PATIENCE
+        for thread in threads:
+            thread.join(give_up_at - time.monotonic())
     os._exit(0)
 
 
 def _repeat(step):
     try:
-        while True:
+        while not _stopping.is_set():
             step()
     except Exception:
         traceback.print_exc()

@@ -40,10 +40,11 @@ class Watcher:
         time.sleep(self._keep_events * random.uniform(0.8, 1.6) if caller.chance(0.08) else 0.1)
 
     def _follow(self, resume, hang_up_at):
-        with contextlib.closing(self._caller.watch(seconds=10, **self._watch, **resume)) as answers:
+        answers = self._caller.stream("Watch", seconds=10, **self._watch, **resume)
+        with contextlib.closing(answers):
             for response, reason in answers:
                 if response is None:
-                    if reason == "REVISION_COMPACTED":
+                    if reason in ("REVISION_COMPACTED", "LOG_REPLACED"):
                         self._cursors.clear()
                     return
                 self._log_id = response.log_id

@@ -11,8 +11,14 @@ FREE = {"workspace": "acme", "environment": "test"}
 POOR = {"workspace": "globex", "environment": "main"}
 SCOPES = [RICH, FREE, POOR]
 WORKSPACES = ["acme", "globex"]
-# Workers claim the first; the others are done by whoever creates them.
-QUEUED, TRACKED, RELAYED = "queued", "tracked", "relayed"
+# Workers claim the first two; the others are done by whoever creates them.
+QUEUED, LIMITED, TRACKED, RELAYED = "queued", "limited", "tracked", "relayed"
+# Each metered scope has these balances, of which the first is its own.
+ACCOUNTS = ["", "ann", "auth0|bob"]
+LOCKS = ["volume:a", "volume:b", "volume:c"]
+# Each scope has this group, which lets few run, so that work must wait for its turn.
+CROWDED = "crowded"
+STREAMS = ["stdout", "stderr"]
 
 
 def duration(seconds):
@@ -23,7 +29,27 @@ def decimal(units, places):
     return f"{units // 10**places}.{units % 10**places:0{places}d}"
 
 
-def new_spec(random, name):
+def new_limits(random):
+    """The part of a spec by which it competes with other work."""
+    locks = random.sample(LOCKS, random.choice([0, 0, 1, 2]))
+    return {"locks": locks, "priority": random.randint(-1, 5)}
+
+
+def new_output(random):
+    """Chunks and points."""
+    texts = ["a line\n", "half a ", "naïve ✓\n", "x" * 2000]
+    chunks = [
+        {"stream": random.choice(STREAMS), "text": f"{random.randrange(1000)} {text}"}
+        for text in random.sample(texts, random.randint(0, 3))
+    ]
+    points = [
+        {"name": "loss", "step": random.randrange(1000), "value": random.random()}
+        for _ in range(random.choice([0, 0, 1, 5]))
+    ]
+    return chunks, points
+
+
+def new_spec(random, name, scope):
     policy = {
         "max_attempts": random.randint(1, 4),
         "retry_delay": duration(0.05),
@@ -36,7 +62,10 @@ def new_spec(random, name):
     if random.random() < 0.05:
         policy["budget_usd"] = "0.02"
     spec = {"name": name, "policy": policy, "tags": {"colour": random.choice(["red", "blue"])}}
-    match random.choice(["run", "job", "generation"]):
+    if scope != FREE:
+        spec["account"] = random.choice(ACCOUNTS)
+    # Extra jobs make it likelier that a running machine is what reaches a group's budget.
+    match random.choice(["run", "job", "generation", *["job"] * 2 * (name == LIMITED)]):
         case "run" if name == QUEUED and random.random() < 0.2:
             return spec | {"run": {"approval": _question(random, "before")}}
         case "generation":
@@ -93,8 +122,8 @@ class Task:
         if luck < 0.04:
             return [{"requeue": {"reason": pb.QUEUE_REASON_VOLUME_BUSY}}]
         if luck < 0.25:
-            spend = {"key": random.choice("ab"), "cost_usd": decimal(random.randrange(10**7), 9)}
-            return [{"spend": spend}]
+            amount = {random.choice(["cost_usd", "add_usd"]): decimal(random.randrange(10**16), 18)}
+            return [{"spend": {"key": random.choice("ab"), **amount}}]
         if self.kind == pb.KIND_JOB and (self.state != pb.STATE_RUNNING or luck < 0.35):
             rate = decimal(random.randrange(10**11), 9)
             return [{"machine_up": {"name": "gpu", "cost_per_hour": rate}}, {"start": {}}]
@@ -111,6 +140,9 @@ class Task:
             return {"succeed": {"result": result}}
         if self.kind == pb.KIND_JOB:
             return {"exit": {"exit_code": random.choice([0, 0, 0, 137]), "result": result}}
+        if not self.images:
+            # A failover has undone some of its reports.
+            return {"fail": {"code": "forgotten"}}
         index = self.images.pop()
         if random.random() < 0.2:
             return {"failed_image": {"index": index, "failure": {"code": "blurred"}}}

@@ -8,6 +8,7 @@ from tests.faults import stamps
 from tests.faults.actors import work
 
 _HAND = 8
+_CLAIMED = [work.QUEUED, work.LIMITED]
 _HELD = (pb.STATE_STARTING, pb.STATE_RUNNING, pb.STATE_AWAITING_APPROVAL)
 
 
@@ -17,6 +18,8 @@ class Worker:
         self._everywhere = {"workspace": workspace, "environment": "*"}
         self._scopes = [scope for scope in work.SCOPES if scope["workspace"] == workspace]
         self._hand = []
+        # The scope and the id of each operation that is reserved for this worker.
+        self._reserved = deque()
         self._given_up = deque(maxlen=20)
         self._answered = deque(maxlen=30)
 
@@ -24,14 +27,21 @@ class Worker:
         caller = self._caller
         for _ in range(min(2, _HAND - len(self._hand))):
             self._take_work()
+        if self._reserved and caller.chance(0.5):
+            self._take_turn(*self._reserved.popleft())
         if self._hand:
             self._report()
+        if self._hand and caller.chance(0.3):
+            self._append(self._random.choice(self._hand))
         if self._hand and caller.chance(0.2):
             self._heartbeat()
         if self._hand and caller.chance(0.2):
             caller.move()
             task = self._random.choice(self._hand)
             caller.call("Get", task.scope, id=task.id)
+        if self._hand and caller.chance(0.05):
+            ids = [task.id for task in (*self._hand, *self._given_up)]
+            caller.call("BatchGet", self._random.choice(self._scopes), ids=ids)
         if self._hand and caller.chance(0.02):
             self._give_up(self._random.choice(self._hand))
         if self._given_up and caller.chance(0.15):
@@ -41,21 +51,53 @@ class Worker:
             caller.call(method, scope, **fields)
 
     def _take_work(self):
-        caller = self._caller
-        stamp = caller.unique()
-        fields = {"request_id": stamp, "lease": stamps.lease(stamp, self._random.choice([1, 1, 2]))}
-        response = None
-        if caller.chance(0.8):
-            wanted = {"filter": {"names": [work.QUEUED]}, "wait_seconds": int(not self._hand)}
-            response = self._write("Claim", self._everywhere, fields | wanted)
+        caller, random = self._caller, self._random
+        wanted = {"filter": {"names": _CLAIMED}, "wait_seconds": int(not self._hand)}
+        if caller.chance(0.6):
+            self._hold(self._write("Claim", self._everywhere, self._new_lease() | wanted))
+        elif caller.chance(0.5):
+            fields = self._new_lease() | wanted | {"max_count": random.randint(1, 4)}
+            response = self._write("BatchClaim", self._everywhere, fields)
+            for claim in response.claims if response else ():
+                self._hold(claim)
         elif caller.chance(0.7):
-            spec = stamps.on_spec(work.new_spec(self._random, work.TRACKED), stamp)
+            self._create(random.choice(self._scopes))
+
+    def _create(self, scope):
+        fields = self._new_lease()
+        if self._caller.chance(0.5) and len(self._reserved) < 2:
+            # Other workers claim this name, and must leave it alone while it is reserved.
+            spec = work.new_spec(self._random, work.LIMITED, scope) | work.new_limits(self._random)
+            spec["group_id"] = work.CROWDED
+        else:
+            spec = work.new_spec(self._random, work.TRACKED, scope)
             # A retry would wait for a worker that never comes.
             spec["policy"] |= {"max_attempts": 1, "timeout": work.duration(10)}
-            scope = self._random.choice(self._scopes)
-            response = self._write("Create", scope, fields | {"spec": spec})
-        if response is not None and response.claim_token:
-            self._hand.append(work.Task.of(self._random, response.operation, response.claim_token))
+        fields["spec"] = stamps.on_spec(spec, fields["request_id"])
+        response = self._write("Create", scope, fields)
+        if not self._hold(response) and response and response.operation.reserved_by:
+            self._reserved.append((scope, response.operation.id))
+
+    def _take_turn(self, scope, id):
+        wanted = {"filter": {"ids": [id]}, "wait_seconds": int(not self._hand)}
+        response = self._write("Claim", scope, self._new_lease() | wanted)
+        if not self._hold(response) and self._caller.chance(0.9):
+            self._reserved.append((scope, id))
+
+    def _new_lease(self):
+        stamp, seconds = self._caller.unique(), self._random.choice([1, 1, 2])
+        return {
+            "request_id": stamp,
+            "lease": stamps.lease(stamp, seconds, self._caller.chance(0.5)),
+        }
+
+    def _hold(self, claim):
+        """Returns whether there was a claim. A few are dropped, as if the answer had been lost."""
+        if claim is None or not claim.claim_token:
+            return False
+        if self._caller.chance(0.98):
+            self._hand.append(work.Task.of(self._random, claim.operation, claim.claim_token))
+        return True
 
     def _report(self):
         tasks = [task for task in self._hand if not self._drags_its_feet(task)]
@@ -63,9 +105,11 @@ class Worker:
             time.sleep(0.05)
         elif self._caller.chance(0.4):
             task = self._random.choice(tasks)
-            report = self._next_report(task)
+            report = self._next_report(task) | {"reserve": self._caller.chance(0.5)}
             response = self._write("Report", report.pop("scope"), report)
             self._learn(task, response and response.operation)
+            if response and response.operation.reserved_by:
+                self._reserved.append((task.scope, task.id))
         else:
             reports = [self._next_report(task) for task in tasks]
             response = self._write("BatchReport", self._everywhere, {"reports": reports})
@@ -104,9 +148,15 @@ class Worker:
         task = self._random.choice(self._given_up)
         if self._caller.chance(0.3):
             self._caller.call("Heartbeat", task.scope, claim_tokens=[task.claim_token])
+        elif self._caller.chance(0.4):
+            self._append(task)
         else:
             report = stamps.report(self._caller.unique(), {"fail": {"code": "late"}})
             self._caller.call("Report", **task.address, **report)
+
+    def _append(self, task):
+        output = stamps.append(self._caller.unique(), *work.new_output(self._random))
+        self._write("Append", task.scope, {"id": task.id, "claim_token": task.claim_token} | output)
 
     def _give_up(self, task):
         self._hand.remove(task)
@@ -114,6 +164,6 @@ class Worker:
 
     def _write(self, method, scope, fields):
         response, _ = self._caller.call(method, scope, **fields)
-        if response is not None and (method != "Claim" or response.claim_token):
+        if response is not None and ("Claim" not in method or response.ListFields()):
             self._answered.append((method, scope, fields))
         return response

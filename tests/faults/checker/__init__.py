@@ -1,25 +1,42 @@
-"""Judges a history against the ten guarantees.
+"""Judges a history against the guarantees, apart from Bounded, which no history can show.
 
 It knows the wire contract and nothing of the server's code. Each check yields the key of an
-operation (or of a scope) with what is wrong.
+operation (or of a scope, a group or an account) with what is wrong.
 """
 
 from typing import NamedTuple
 
-from tests.faults.checker import claims, durability, isolation, money, watches
-from tests.faults.checker.evidence import Evidence
+from tests.faults.checker import (
+    budgets,
+    claims,
+    durability,
+    failovers,
+    isolation,
+    ledgers,
+    limits,
+    money,
+    output,
+    repeats,
+    timers,
+    usage,
+    waits,
+    watches,
+    webhooks,
+)
+from tests.faults.checker.branches import branches
 
 GUARANTEES = {
-    "Durable": durability.durable,
-    "Fresh": durability.fresh,
-    "Final": durability.final,
-    "Gapless": watches.gapless,
-    "Resumable": watches.resumable,
-    "Fenced": claims.fenced,
-    "Live": claims.live,
-    "Once": claims.once,
-    "Conserved": money.conserved,
-    "Isolated": isolation.isolated,
+    "Durable": [durability.durable, output.durable, webhooks.durable],
+    "Fresh": [durability.fresh, output.fresh],
+    "Final": [durability.final, output.final],
+    "Gapless": [watches.gapless, output.gapless, waits.gapless, webhooks.gapless],
+    "Resumable": [watches.resumable, failovers.resumable, output.resumable, waits.resumable],
+    "Fenced": [claims.fenced, output.fenced],
+    "Live": [timers.live],
+    "Once": [repeats.once, output.once, webhooks.once],
+    "Conserved": [money.conserved, ledgers.conserved, usage.conserved, timers.time_runs_evenly],
+    "Isolated": [isolation.isolated, webhooks.isolated],
+    "Limited": [limits.limited, budgets.limited],
 }
 
 
@@ -34,9 +51,12 @@ class Violation(NamedTuple):
 
 
 def check(history):
-    evidence = Evidence(history)
-    return [
+    found = (
         Violation(guarantee, "/".join(key), problem)
-        for guarantee, find in GUARANTEES.items()
+        for evidence in branches(history)
+        for guarantee, checks in GUARANTEES.items()
+        for find in checks
         for key, problem in find(evidence)
-    ]
+    )
+    # What came before a failover is judged on both sides of it.
+    return list(dict.fromkeys(found))

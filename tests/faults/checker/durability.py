@@ -1,18 +1,23 @@
 """Durable, Fresh and Final: what callers were told, against what the log holds."""
 
 import itertools
+from bisect import bisect_right
 
 from runwatch.v1 import operation_pb2 as pb
-from tests.faults.checker.evidence import key_of, reaches, scope_of
+from runwatch.v1.event_pb2 import CAUSE_RERUN
+from tests.faults.checker.answers import key_of, scope_of
+from tests.faults.history import SKIPPED
 
 FINAL_STATES = {pb.STATE_SUCCEEDED, pb.STATE_FAILED, pb.STATE_CANCELLED, pb.STATE_TIMED_OUT}
 _OUTCOME = ("done", "state", "result", "failure", "cost_usd", "ended_at", "ended_revision")
+_SPEC = ("kind", "name", "group_id", "tags", "policy", "priority", "locks", "account")
 
 
 def durable(evidence):
     yield from _log_is_whole(evidence)
     yield from _answers_match_effects(evidence)
     yield from _steering_took_effect(evidence)
+    yield from _reruns_are_whole(evidence)
     for call, _, key, revision, operation in evidence.sightings:
         change = evidence.log.get(revision)
         if change is None or change.key != key:
@@ -39,11 +44,9 @@ def fresh(evidence):
             known = evidence.known_head(call.sent_at)
             yield from _not_behind(call, scope_of(call.request), head, known)
     for call in evidence.history.calls:
-        if call.reason == "NOT_FOUND" and hasattr(call.request, "id"):
-            key = key_of(call.request)
-            if evidence.known(key, call.sent_at) and not evidence.may_be_deleted(
-                key, call.ended_at
-            ):
+        for key in ((*scope_of(call.request), id) for id in _missing_ids(call)):
+            existed = evidence.known(key, call.sent_at)
+            if existed and not evidence.may_be_deleted(key, call.ended_at):
                 yield key, f"{call.method} on server {call.server} did not find it"
     yield from _lists_are_whole(evidence, after_restart=False)
 
@@ -66,6 +69,13 @@ def final(evidence):
             yield from _unchanged(endings[key], operation, f"an answer to {call.method}")
 
 
+def _missing_ids(call):
+    if call.method == "BatchGet" and call.ok:
+        found = {operation.id for operation in call.response.operations}
+        return set(call.request.ids) - found - set(call.response.unread_ids)
+    return [call.request.id] if call.reason == "NOT_FOUND" and hasattr(call.request, "id") else []
+
+
 def _unchanged(ending, operation, where):
     if operation == ending.operation:
         return
@@ -81,10 +91,14 @@ def _not_behind(call, key, revision, known):
 
 
 def _log_is_whole(evidence):
-    previous = 0
+    previous, promoted_at = 0, [promotion.at for promotion in evidence.history.promotions]
     for event in evidence.history.log:
         change = evidence.log[event.revision]
-        if event.revision != previous + 1:
+        promotions, count = divmod(event.revision, SKIPPED)
+        fewest, most = (
+            bisect_right(promoted_at, change.at + way * evidence.drift) for way in (-1, 1)
+        )
+        if count != previous % SKIPPED + 1 or not fewest <= promotions <= most:
             yield change.key, f"the log goes from revision {previous} to {event.revision}"
         if event.previous_state != (change.before.state if change.before else 0):
             yield change.key, f"revision {event.revision} does not build on the one before it"
@@ -110,10 +124,24 @@ def _steering_took_effect(evidence):
         if (call.request.key, call.request.decision) not in decisions:
             yield key_of(call.request), "Decide was answered, and had no effect"
     for call in evidence.answered("CancelGroup"):
-        for key in _members(evidence, call, call.request.group_id):
-            by_then = [change for change in evidence.stories[key] if change.at <= call.ended_at]
-            if evidence.known(key, call.sent_at) and not _is_stopping(by_then[-1].operation):
+        for key in evidence.members(call, call.request.group_id):
+            by_then = evidence.as_of(key, evidence.span(call, call.ended_at)[1])
+            if evidence.known(key, call.sent_at) and not (
+                by_then and _is_stopping(by_then.operation)
+            ):
                 yield key, "CancelGroup was answered, and passed it over"
+
+
+def _reruns_are_whole(evidence):
+    for key, (created, *_) in evidence.stories.items():
+        if not (rerun := created.operation).rerun_of:
+            continue
+        linked = evidence.log.get(created.revision + 1)
+        link = linked and (linked.event.cause, linked.operation.id, linked.operation.rerun_as)
+        if link != (CAUSE_RERUN, rerun.rerun_of, rerun.id):
+            yield key, f"{rerun.rerun_of} does not point to it as its rerun"
+        elif any(getattr(rerun, name) != getattr(linked.operation, name) for name in _SPEC):
+            yield key, f"it has another spec than {rerun.rerun_of}, of which it is the rerun"
 
 
 def _is_stopping(operation):
@@ -138,7 +166,7 @@ def _lists_are_whole(evidence, *, after_restart):
             page = token and pages.get(token)
         if token:
             continue
-        for key in _members(evidence, first, request.filter.group_id):
+        for key in evidence.members(first, request.filter.group_id):
             change = evidence.as_of(key, first.response.revision)
             if change is None or listed.get(key, 0) >= change.revision:
                 continue
@@ -146,24 +174,17 @@ def _lists_are_whole(evidence, *, after_restart):
                 yield key, f"List on server {first.server} lacks its revision {change.revision}"
 
 
-def _members(evidence, call, group_id):
-    if "groups" not in evidence.memo:
-        groups = evidence.memo["groups"] = {}
-        for key, story in evidence.stories.items():
-            groups.setdefault(story[0].operation.group_id, []).append(key)
-    keys = evidence.memo["groups"].get(group_id, []) if group_id else evidence.stories
-    return [key for key in keys if reaches(call, key)]
-
-
 def _same(shown, logged):
-    return shown == logged or _lasting(shown) == _lasting(logged)
+    blocked = shown.HasField("blocker") or logged.HasField("blocker")
+    return shown == logged or _lasting(shown, blocked) == _lasting(logged, blocked)
 
 
-def _lasting(shown):
+def _lasting(shown, blocked):
     """Without what changes between events, or what only some reads fill in."""
     operation = pb.Operation()
     operation.CopyFrom(shown)
-    operation.ClearField("input")
+    for name in ["input", "reserved_by", *["blocker", "queue_reason"] * blocked]:
+        operation.ClearField(name)
     if operation.HasField("holder"):
         operation.holder.ClearField("last_heard_at")
         operation.holder.ClearField("expires_at")

@@ -1,29 +1,53 @@
 """A history, indexed for the questions that the checks ask."""
 
+import functools
 import itertools
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from google.protobuf.message import Message
 
-from runwatch.v1.event_pb2 import CAUSE_CLAIM, CAUSE_CREATE, CAUSE_REPORT
 from tests.faults import stamps
-from tests.faults.history import SECOND, UNDECIDED, Call
+from tests.faults.checker import answers
+from tests.faults.checker.answers import key_of, scope_of
+from tests.faults.history import SECOND, SMALLEST_STEP
+
+# However the wall clock is stepped, stored time must stay this close to the true time.
+LARGEST_DRIFT = SECOND
 
 
 def micros(time):
     return time.seconds * SECOND + time.nanos // 1000
 
 
-def scope_of(message):
-    return (message.scope.workspace, message.scope.environment)
+def drift(stored):
+    """How far stored time has been from the true time: what an offset had beyond the steps."""
+    half = SMALLEST_STEP // 2
+    return max(abs((offset + half) % SMALLEST_STEP - half) for offset in stored.clock_offsets)
 
 
-def key_of(message):
-    """Of an operation, or of a request that names one."""
-    return (*scope_of(message), message.id)
+def shared(work_out):
+    """Has a function of the evidence worked out once, for all the checks that need it."""
+
+    @functools.wraps(work_out)
+    def recall(evidence):
+        if work_out not in evidence.memo:
+            evidence.memo[work_out] = work_out(evidence)
+        return evidence.memo[work_out]
+
+    return recall
+
+
+def describes(filter, operation):
+    """Whether it matches the fields of a filter that are about what never changes."""
+    return (
+        (not filter.ids or operation.id in filter.ids)
+        and (not filter.kinds or operation.kind in filter.kinds)
+        and (not filter.names or operation.name in filter.names)
+        and filter.group_id in ("", operation.group_id)
+        and all(operation.tags.get(name) == value for name, value in filter.tags.items())
+    )
 
 
 def reaches(call, key):
@@ -45,31 +69,6 @@ class Change:
     stamp: str | None
 
 
-class Sighting(NamedTuple):
-    """A caller was shown an operation."""
-
-    call: Call
-    at: int
-    key: tuple[str, str, str]
-    revision: int
-    # None if the answer gave only the revision.
-    operation: Message | None
-
-
-class Write(NamedTuple):
-    """One sending of one stamped command, which may be part of a batch."""
-
-    call: Call
-    command: Message
-    key: tuple[str, ...]
-    ok: bool
-    reason: str
-
-    @property
-    def refused(self):
-        return self.reason not in UNDECIDED
-
-
 class _HighWater:
     def __init__(self, marks):
         marks.sort()
@@ -81,8 +80,12 @@ class _HighWater:
 
 
 class Evidence:
-    def __init__(self, history):
+    def __init__(self, history, lost):
         self.history = history
+        # The revisions that failovers had undone before this log's end, each with its operation.
+        self.lost = lost
+        # A comparison of stored time with a caller's time allows for this much.
+        self.drift = min(drift(history.stored), LARGEST_DRIFT)
         self.calls = defaultdict(list)
         self.log = {}
         self.stories = {}
@@ -90,15 +93,17 @@ class Evidence:
         self.effects = defaultdict(list)
         self.writes = defaultdict(list)
         self.sightings = []
-        # What the checks work out once and share.
+        self._groups = defaultdict(list)
         self.memo = {}
         for event in history.log:
             self._add_event(event)
         for call in history.calls:
             self.calls[call.method].append(call)
-            self.sightings += _sightings(call)
-            for cause, stamp, write in _writes(call):
+            self.sightings += answers.sightings(call)
+            for cause, stamp, write in answers.writes(call):
                 self.writes[cause, stamp].append(write)
+        self.claiming = self.calls["Create"] + self.calls["Claim"] + self.calls["BatchClaim"]
+        self._changes = list(self.log.values())
 
         marks = defaultdict(list)
         for sighting in self.sightings:
@@ -121,6 +126,20 @@ class Evidence:
     def known_head(self, at):
         return self._known_head.before(at)
 
+    def span(self, call, at):
+        """The lowest and the highest head that the log can have had between a call and `at`."""
+        count = bisect_right(self._changes, at + self.drift, key=lambda change: change.at)
+        return self.known_head(call.sent_at), self._changes[count - 1].revision if count else 0
+
+    def following(self, revision):
+        place = bisect_right(self._changes, revision, key=lambda change: change.revision)
+        return self._changes[place] if place < len(self._changes) else None
+
+    def members(self, call, group_id):
+        """The keys that a call reaches, in one group or with an empty id in any."""
+        keys = self._groups[group_id] if group_id else self.stories
+        return [key for key in keys if reaches(call, key)]
+
     def as_of(self, key, revision):
         story = self.stories.get(key, [])
         position = bisect_right(story, revision, key=lambda change: change.revision)
@@ -130,13 +149,15 @@ class Evidence:
         if key not in self.stories:
             return False
         last = self.stories[key][-1].operation
-        return last.done and micros(last.ended_at) + self.history.keep_operations < at
+        return last.done and micros(last.ended_at) + self.history.keep_operations < at + self.drift
 
     def _add_event(self, event):
         operation = event.operation
         key = key_of(operation)
         story = self.stories.setdefault(key, [])
         before = story[-1].operation if story else None
+        if before is None:
+            self._groups[operation.group_id].append(key)
         stamp = stamps.read(event, before)
         at = micros(operation.updated_at)
         change = Change(event.revision, key, at, event, operation, before, stamp)
@@ -144,46 +165,3 @@ class Evidence:
         self.log[event.revision] = change
         if stamp is not None:
             self.effects[event.cause, stamp].append(change)
-
-
-def _sightings(call):
-    for at, response in call.responses:
-        match call.method:
-            case "Watch" | "ListEvents":
-                operations = [event.operation for event in response.events]
-            case "List":
-                operations = response.operations
-            case "Create" | "Claim" | "Report" | "Get" | "Cancel" | "Decide":
-                operations = [response.operation] if response.HasField("operation") else []
-            case "BatchReport":
-                operations = []
-                for report, outcome in zip(call.request.reports, response.outcomes, strict=True):
-                    if not outcome.code:
-                        yield Sighting(call, at, key_of(report), outcome.revision, None)
-            case _:
-                operations = []
-        for operation in operations:
-            yield Sighting(call, at, key_of(operation), operation.revision, operation)
-
-
-def _writes(call):
-    request = call.request
-
-    def write(command, key, ok=call.ok, reason=call.reason):
-        return Write(call, command, key, ok, reason)
-
-    match call.method:
-        case "Create" | "BatchCreate":
-            for spec in [request.spec] if call.method == "Create" else request.specs:
-                yield CAUSE_CREATE, spec.tags["stamp"], write(spec, (*scope_of(request), spec.id))
-        case "Report":
-            yield CAUSE_REPORT, request.request_id, write(request, key_of(request))
-        case "BatchReport":
-            outcomes = call.response.outcomes if call.ok else []
-            for report, outcome in itertools.zip_longest(request.reports, outcomes):
-                status = () if outcome is None else (not outcome.code, outcome.reason)
-                yield CAUSE_REPORT, report.request_id, write(report, key_of(report), *status)
-    if call.method in ("Create", "Claim") and request.HasField("lease"):
-        granted = call.ok and bool(call.response.claim_token)
-        key = key_of(call.response.operation) if granted else scope_of(request)
-        yield CAUSE_CLAIM, request.lease.worker, write(request.lease, key, granted)

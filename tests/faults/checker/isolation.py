@@ -3,8 +3,9 @@
 from collections import defaultdict
 
 from runwatch.v1.event_pb2 import CAUSE_TIMER
+from tests.faults.checker.answers import key_of, scope_of
 from tests.faults.checker.claims import claim_of_each_token
-from tests.faults.checker.evidence import key_of, reaches, scope_of
+from tests.faults.checker.evidence import reaches
 
 
 def isolated(evidence):

@@ -1,10 +1,13 @@
 """Gapless and Resumable: each stream, against the part of the log that it asked for."""
 
+import math
 from bisect import bisect_right
 
 from runwatch.v1.event_pb2 import CAUSE_SNAPSHOT
+from tests.faults.checker.answers import key_of, scope_of
 from tests.faults.checker.durability import FINAL_STATES
-from tests.faults.checker.evidence import key_of, reaches, scope_of
+from tests.faults.checker.evidence import describes, reaches
+from tests.faults.history import SKIPPED
 
 
 def gapless(evidence):
@@ -26,7 +29,7 @@ def resumable(evidence):
             if at_seam:
                 yield key, f"resumed after {request.after_revision}, {problem}"
         resumed = request.HasField("after_revision") and not call.responses
-        if resumed and call.refused and not _is_compacted(evidence, call, request.after_revision):
+        if resumed and call.refused and not _is_excused(evidence, call, request.after_revision):
             problem = f"server {call.server} refused to resume after {request.after_revision}"
             yield scope_of(request), f"{problem}: {call.reason}"
     if len(log_ids) > 1:
@@ -81,7 +84,9 @@ def _snapshot_is_whole(evidence, call):
         if event.cause == CAUSE_SNAPSHOT:
             key = key_of(event.operation)
             change = evidence.as_of(key, as_of)
-            if key in sent or change is None or change.revision != event.revision:
+            # A watch of endings sends no later event, so it may show a later refund or the like.
+            latest = math.inf if request.endings_only else as_of
+            if key in sent or change is None or not change.revision <= event.revision <= latest:
                 yield key, f"{watch} as of {as_of} has it twice, or at the wrong revision"
             elif not _in_snapshot(request, change.operation):
                 yield key, f"{watch} holds it unasked"
@@ -92,15 +97,25 @@ def _snapshot_is_whole(evidence, call):
         change = evidence.as_of(key, as_of)
         if not _in_snapshot(request, change.operation) or evidence.may_be_deleted(key, at):
             continue
+        if synced_at is None and not request.endings_only and _lost_change(evidence, key, as_of):
+            continue
         # One that changed while the pages were read arrives as an event, before `synced`.
         following = next((later for later in story if later.revision > as_of), None)
         if (
             request.endings_only
             or following is None
-            or following.at > at
+            or following.at - evidence.drift > at
             or following.revision > (synced_at or following.revision)
         ):
             yield key, f"{watch} as of revision {as_of} lacks it"
+
+
+def _lost_change(evidence, key, revision):
+    """Whether the primary that made this revision changed the operation in its lost tail."""
+    return any(
+        changed == key and lost // SKIPPED == revision // SKIPPED
+        for lost, changed in evidence.lost.items()
+    )
 
 
 def _ending_is_named(evidence, call):
@@ -115,16 +130,17 @@ def _ending_is_named(evidence, call):
             yield key, f"{watch} never told of the ending, with no fault to excuse it"
     elif call.ok:
         yield key, f"{watch} ended without a reason"
-    elif call.refused and cursors and not _is_compacted(evidence, call, cursors[-1]):
+    elif call.refused and cursors and not _is_excused(evidence, call, cursors[-1]):
         yield key, f"{watch} ended at revision {cursors[-1]} with an untrue {call.reason}"
 
 
-def _is_compacted(evidence, call, cursor):
-    following = evidence.log.get(cursor + 1)
-    return (
+def _is_excused(evidence, call, cursor):
+    """Whether its cursor was past retention. The checks of failovers judge LOG_REPLACED."""
+    following = evidence.following(cursor)
+    return call.reason == "LOG_REPLACED" or (
         call.reason == "REVISION_COMPACTED"
         and following is not None
-        and following.at + evidence.history.keep_events < call.ended_at
+        and following.at + evidence.history.keep_events < call.ended_at + evidence.drift
     )
 
 
@@ -135,21 +151,11 @@ def _matching(evidence, call):
         evidence.memo[asked] = sorted(
             change.revision
             for key, story in evidence.stories.items()
-            if reaches(call, key) and _describes(request.filter, story[0].operation)
+            if reaches(call, key) and describes(request.filter, story[0].operation)
             for change in story
             if _concerns(request, change)
         )
     return evidence.memo[asked]
-
-
-def _describes(filter, operation):
-    return (
-        (not filter.ids or operation.id in filter.ids)
-        and (not filter.kinds or operation.kind in filter.kinds)
-        and (not filter.names or operation.name in filter.names)
-        and filter.group_id in ("", operation.group_id)
-        and all(operation.tags.get(name) == value for name, value in filter.tags.items())
-    )
 
 
 def _allows(filter, state):
@@ -171,4 +177,4 @@ def _in_snapshot(request, operation):
         wanted = operation.done
     else:
         wanted = not operation.done or filter.ids or filter.group_id or filter.states or filter.done
-    return wanted and _allows(filter, operation.state) and _describes(filter, operation)
+    return wanted and _allows(filter, operation.state) and describes(filter, operation)

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import re
-import subprocess
 from functools import partial
 
 import httpx2
@@ -11,7 +10,12 @@ import jsonschema
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
+from runwatch.mcp.tools import TOOLS
+from tests.support import processes
 from tests.support.servers import RUNWATCH, clean_environment, eventually
+
+# The manual promises this of every answer that is paged.
+LARGEST_ANSWER = 32_000
 
 
 class Agent:
@@ -37,18 +41,38 @@ class Agent:
         assert not result.is_error, content.text
         jsonschema.validate(result.structured_content, self.tools[tool].output_schema)
         assert json.loads(content.text) == result.structured_content
+        self.assert_only_offered_tools_in(" ".join(re.findall(r'"hint": "(.*?)"', content.text)))
         return result.structured_content
+
+    def short(self, tool, **arguments):
+        answer = self.call(tool, **arguments)
+        assert len(json.dumps(answer, ensure_ascii=False).encode()) < LARGEST_ANSWER
+        return answer
+
+    def pages(self, tool, **arguments):
+        pages = [self.short(tool, **arguments)]
+        while cursor := pages[-1]["next_cursor"]:
+            assert "next_cursor" in pages[-1]["hint"]
+            assert len(pages) < 200
+            pages.append(self.short(tool, **arguments, cursor=cursor))
+        return pages
+
+    def assert_only_offered_tools_in(self, text):
+        assert set(re.findall(r"\w+", text)) & TOOLS.keys() <= self.tools.keys(), text
 
     def refusal(self, tool, **arguments):
         result = self.start(tool, arguments).result(30)
         assert result.is_error, result
+        self.assert_only_offered_tools_in(result.content[0].text)
         return result.content[0].text
 
 
 @contextlib.contextmanager
-def over_stdio(portal, address, mode="auto", **variables):
+def over_stdio(portal, address, mode="auto", program=(RUNWATCH,), flags=(), **variables):
     command = StdioServerParameters(
-        command=RUNWATCH, args=["mcp"], env={"RUNWATCH_ADDRESS": address, **variables}
+        command=program[0],
+        args=[*program[1:], "mcp", *flags],
+        env={"RUNWATCH_ADDRESS": address, **variables},
     )
     with portal.wrap_async_context_manager(Client(command, mode=mode)) as client:
         yield Agent(portal, client)
@@ -73,19 +97,21 @@ def bearer(token):
 
 
 @contextlib.contextmanager
-def http_process(folder, address, **variables):
+def http_process(folder, address, host="127.0.0.1", flags=(), **variables):
     log = folder / "mcp.log"
 
     def url():
         assert process.poll() is None, log.read_text()
         return re.search(r"listening on (\S+)\n", log.read_text())
 
-    command = [RUNWATCH, "mcp", "--http", "127.0.0.1:0"]
+    command = [RUNWATCH, "mcp", "--http", f"{host}:0", *flags]
     environment = clean_environment(RUNWATCH_ADDRESS=address, **variables)
-    with log.open("w") as file, subprocess.Popen(command, stderr=file, env=environment) as process:
+    with log.open("w") as file:
+        process = processes.start(command, stdout=file, stderr=file, env=environment)
         try:
             process.url = eventually(url, 60)[1]
             yield process
         finally:
             process.kill()
+            process.wait()
     assert "Traceback" not in log.read_text(), log.read_text()

@@ -1,3 +1,5 @@
+import uuid
+
 import pytest
 from anyio.from_thread import start_blocking_portal
 
@@ -34,3 +36,30 @@ def agent(request, portal, guarded):
     with connection as agent:
         assert (agent.client.protocol_version < "2026") == (mode == "legacy")
         yield agent
+
+
+@pytest.fixture(scope="package")
+def open_gateway(guarded, tmp_path_factory):
+    """It offers every tool."""
+    flags = ("--allow", "Submit, approve")
+    with http_process(tmp_path_factory.mktemp("open"), guarded.address, flags=flags) as process:
+        yield process
+
+
+@pytest.fixture(scope="package")
+def driver(portal, open_gateway, guarded):
+    """Acts as acme, with every tool."""
+    with over_http(portal, open_gateway.url, headers=bearer(guarded.tokens.acme)) as agent:
+        yield agent
+
+
+@pytest.fixture(scope="package")
+def onlooker(portal, gateway, guarded):
+    """Acts as acme, with the tools that need no --allow."""
+    with over_http(portal, gateway.url, headers=bearer(guarded.tokens.acme)) as agent:
+        yield agent
+
+
+@pytest.fixture
+def unique():
+    return uuid.uuid4().hex

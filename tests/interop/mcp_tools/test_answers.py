@@ -22,6 +22,7 @@ def moment(timestamp):
 def test_a_run_keeps_its_id_from_queued_to_succeeded(agent, acme):
     id = acme.add()
     queued = {"run_id": id, "status": "queued", "result": None, "artifacts": [], "cost": "0.000000"}
+    queued |= {"cancel_requested": False, "hint": ANY}
     assert agent.call("get_run", run_id=id, wait_seconds=0) == queued
 
     result = {"rows": 1, "share": 0.5, "empty": None, "ok": False, "said": ["né\n\u2028😀"]}
@@ -36,6 +37,7 @@ def test_a_run_keeps_its_id_from_queued_to_succeeded(agent, acme):
         "result": result,
         "artifacts": [artifact | {"size_bytes": 0}],
         "cost": "0.400000",
+        "cancel_requested": False,
     }
     assert type(answer["result"]["rows"]) is int
 
@@ -66,8 +68,9 @@ def test_an_approval_is_shown_only_while_it_is_awaited(agent, acme):
 
 def test_what_a_new_job_lacks_is_null(agent, acme):
     id = acme.add(job={})
-    absent = """exit_code error started_at ended_at cost_per_hour group_id queue_reason
-        next_attempt_at max_runtime_minutes capacity_wait_minutes"""
+    absent = """exit_code error started_at ended_at cost_per_hour group_id next_attempt_at
+        max_runtime_minutes capacity_wait_minutes error_code next_action progress blocker
+        cancel_reason"""
     assert agent.call("get_job", id=id) == dict.fromkeys(absent.split()) | {
         "id": id,
         "status": "queued",
@@ -75,6 +78,10 @@ def test_what_a_new_job_lacks_is_null(agent, acme):
         "attempt": 1,
         "attempts": [],
         "tags": {},
+        "queue_reason": "no_capacity",
+        "name": "",
+        "cancel_requested": False,
+        "hint": "Call get_job with wait_seconds to wait for it.",
     }
 
 
@@ -110,6 +117,11 @@ def test_a_finished_job_has_its_zero_exit_code_and_its_cost(agent, acme):
         "next_attempt_at": None,
         "max_runtime_minutes": 1.5,
         "capacity_wait_minutes": 10,
+        "name": "",
+        "cancel_requested": False,
+        **dict.fromkeys(
+            ["error_code", "next_action", "progress", "blocker", "cancel_reason", "hint"]
+        ),
     }
 
 
@@ -142,6 +154,9 @@ def test_the_summary_gives_the_ready_image_with_the_lowest_index(agent, acme):
         "task_id": id,
         "status": "processing",
         "credits_remaining": balance,
+        "delivery_status": "pending",
+        "image_progress": {"total": 3, "ready": 0, "failed": 0, "pending": 3},
+        "hint": "Call wait_images to wait for its images.",
     }
     acme.report(id, image(2), image(1), {"failed_image": {"index": 0, "failure": BLOCKED}})
     assert agent.call("get_generation_status", task_id=id) == {
@@ -151,6 +166,11 @@ def test_the_summary_gives_the_ready_image_with_the_lowest_index(agent, acme):
         "receipt": acme.get(id).generation.images[1].receipt,
         "generation_id": f"{id}.1",
         "credits_remaining": balance + 1.5,
+        "image_expired": False,
+        "delivery_status": "partial",
+        "image_progress": {"total": 3, "ready": 2, "failed": 1, "pending": 0},
+        "notice": "Only 2 of 3 images were delivered. Image 0 failed: Not allowed.",
+        "hint": "Tell the user the notice. Call generation_status for every image.",
     }
 
 
@@ -211,8 +231,6 @@ def test_the_full_status_fills_every_property(agent, acme):
         {
             "index": 0,
             "url": "https://cdn.example/0.png",
-            "width": 0,
-            "height": 0,
             "deliveryStatus": "delivered",
             "expired": False,
         },

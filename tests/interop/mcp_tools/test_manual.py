@@ -40,6 +40,6 @@ def test_the_http_example_reads_a_run(gateway, guarded, acme, capsys, monkeypatc
 @pytest.mark.parametrize("name", TOOLS)
 def test_the_tables_name_every_argument_and_field(name):
     tool = TOOLS[name].listing
-    rows = re.findall(rf"^\| `{name}` \|.*", (ROOT / PAGE).read_text(), re.M)
+    rows = re.findall(rf"^\| [^|]*`{name}`[^|]*\|.*", (ROOT / PAGE).read_text(), re.M)
     for row, schema in zip(rows, (tool.input_schema, tool.output_schema), strict=True):
         assert set(re.findall(r"`(\w+)`", row)) >= schema["properties"].keys()

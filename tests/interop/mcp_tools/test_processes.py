@@ -2,15 +2,15 @@
 
 import json
 import signal
-import subprocess
 
 import httpx2
 import pytest
 
 from runwatch import AsyncClient, Error
 from runwatch.mcp.http import require_tokens, serve_http
+from tests.client.piped import Piped, runwatch_command
 from tests.interop.mcp_tools.agents import bearer, http_process, over_http
-from tests.support.servers import RUNWATCH, clean_environment, eventually, run_command
+from tests.support.servers import clean_environment, eventually, run_command
 
 pytestmark = pytest.mark.slow
 
@@ -78,6 +78,20 @@ def test_a_web_page_cannot_call_in(gateway, header, status):
     assert answer.status_code == status
 
 
+def test_nor_can_it_on_an_address_beyond_the_three_local_names(guarded, tmp_path):
+    with (
+        http_process(tmp_path, guarded.address, "127.0.0.2") as process,
+        httpx2.Client(trust_env=False, timeout=30) as http,
+    ):
+        headers = [
+            {"Origin": "https://site.example"},
+            {"Origin": "null"},
+            {"Host": "proxy.example"},
+        ]
+        answers = [http.post(process.url, json=HELLO, headers=header) for header in headers]
+    assert [answer.status_code for answer in answers] == [403, 403, 200]
+
+
 async def test_only_a_server_that_needs_tokens_is_offered_beyond_loopback(server, guarded):
     async with AsyncClient(guarded.address) as nobody:
         await require_tokens(nobody)
@@ -121,15 +135,10 @@ def test_stdio_stops_in_the_middle_of_a_wait(guarded, acme, code):
     call = {"name": "get_run", "arguments": {"run_id": acme.add(), "wait_seconds": 120}}
     request = {"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": call}
     variables = {"RUNWATCH_ADDRESS": guarded.address, "RUNWATCH_TOKEN": guarded.tokens.acme}
-    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    environment = clean_environment(**variables)
-    with subprocess.Popen([RUNWATCH, "mcp"], env=environment, text=True, **pipes) as process:
-        try:
-            print(json.dumps(HELLO), json.dumps(request), sep="\n", file=process.stdin, flush=True)
-            eventually(lambda: guarded.metric("runwatch_watchers") == 1, 60)
-            process.send_signal(signal.SIGINT) if code else process.stdin.close()
-            assert process.wait(30) == code
-        finally:
-            process.kill()
+    with Piped([*runwatch_command(), "mcp"], clean_environment(**variables)) as process:
+        print(json.dumps(HELLO), json.dumps(request), sep="\n", file=process.stdin, flush=True)
+        eventually(lambda: guarded.metric("runwatch_watchers") == 1, 60)
+        process.send_signal(signal.SIGINT) if code else process.stdin.close()
+        assert process.wait(30) == code
         assert "Traceback" not in process.stderr.read()
     eventually(lambda: guarded.metric("runwatch_watchers") == 0)

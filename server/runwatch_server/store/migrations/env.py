@@ -1,4 +1,4 @@
-"""Alembic's entry point. opening.migrate() supplies the connection and its transaction."""
+"""Alembic's entry point. connect.migrate() supplies the connection and its transaction."""
 
 from alembic import context
 

@@ -1,0 +1,88 @@
+"""Methods that manage webhooks. All of them need the admin permission."""
+
+from collections.abc import AsyncGenerator, Mapping
+
+from runwatch._calls import filters, pages
+from runwatch._client_base import ClientBase
+from runwatch._enums import DELIVERY_STATES
+from runwatch._errors import invalid
+from runwatch._models.webhooks import Delivery, Webhook
+from runwatch._states import UNFINISHED
+from runwatch._transport.caller import new_request_id
+from runwatch._values import Several, several
+from runwatch.v1 import webhook_service_pb2 as pb
+
+# The server queues failed deliveries in slices, between other writes.
+_REDELIVER_SECONDS = 600
+
+
+class AsyncWebhookMethods(ClientBase):
+    async def create_webhook(
+        self,
+        url: str,
+        *,
+        types: Several = None,
+        ids: Several = None,
+        kinds: Several = None,
+        states: Several = None,
+        names: Several = None,
+        group: str | None = None,
+        tags: Mapping[str, str] | None = None,
+        account: str | None = None,
+    ) -> Webhook:
+        """Has the matching events posted to `url` from now on. Only this gives the `secret`.
+
+        `types` is "operation.ended" by default, or "operation.state_changed" if one of `states`
+        is not final.
+        """
+        filter = filters.select(ids, kinds, names, group, tags, states, account=account)
+        if filter is None:
+            raise invalid("ids", "is empty, so nothing would be sent")
+        wanted = several(types, "types")
+        if not wanted and UNFINISHED.intersection(filter.states):
+            wanted = ["operation.state_changed"]
+        request = pb.CreateWebhookRequest(
+            url=url,
+            filter=filter,
+            types=wanted,
+            request_id=new_request_id(),
+            scope=self._caller.scope(),
+        )
+        response = await self._caller.call("CreateWebhook", request)
+        return Webhook(response.webhook, response.secret)
+
+    def webhooks(self) -> AsyncGenerator[Webhook, None]:
+        """Yields the scope's webhooks, the oldest first."""
+        request = pb.ListWebhooksRequest(scope=self._caller.scope())
+        return pages.items(self._caller, "ListWebhooks", request, "webhooks", Webhook)
+
+    async def delete_webhook(self, id: str) -> None:
+        """Removes a webhook, and drops what it has not delivered yet."""
+        request = pb.DeleteWebhookRequest(id=id, scope=self._caller.scope())
+        await self._caller.call("DeleteWebhook", request)
+
+    def deliveries(
+        self, webhook_id: str, *, state: str | None = None
+    ) -> AsyncGenerator[Delivery, None]:
+        """Yields a webhook's deliveries, the newest first.
+
+        `state` selects those that are "pending", "delivered" or "failed".
+        """
+        request = pb.ListDeliveriesRequest(
+            webhook_id=webhook_id,
+            state=DELIVERY_STATES.number(state, "state")
+            if state
+            else pb.DELIVERY_STATE_UNSPECIFIED,
+            scope=self._caller.scope(),
+        )
+        return pages.items(self._caller, "ListDeliveries", request, "deliveries", Delivery)
+
+    async def redeliver(self, webhook_id: str, delivery_id: str | None = None) -> int:
+        """Sends one delivery again, or else all that have failed, and returns how many.
+
+        It also enables a webhook that was disabled.
+        """
+        request = pb.RedeliverRequest(
+            webhook_id=webhook_id, delivery_id=delivery_id or "", scope=self._caller.scope()
+        )
+        return int((await self._caller.call("Redeliver", request, takes=_REDELIVER_SECONDS)).queued)

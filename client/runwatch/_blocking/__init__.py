@@ -1,0 +1,1 @@
+"""The blocking twins of `_asyncio/`. `make format` generates this folder."""

@@ -1,0 +1,101 @@
+"""The waits that rest on a Watch. Each is one call, however long it takes, unless it is cut."""
+
+import logging
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing, suppress
+from typing import Any
+
+from google.protobuf import text_format
+
+from runwatch._calls import cursors
+from runwatch._errors import NotFound
+from runwatch._models.operation import Event, Operation
+from runwatch._transport.caller import Caller
+from runwatch._transport.watch_stream import DeadlineReached, follow
+from runwatch._work_errors import NotDone
+from runwatch.v1.operation_pb2 import Filter
+from runwatch.v1.status_service_pb2 import WatchRequest
+
+logger = logging.getLogger("runwatch")
+
+
+async def events(
+    caller: Caller,
+    request: WatchRequest,
+    deadline: float,
+    start: cursors.Cursor | None,
+    on_synced: Callable[[], object] | None,
+) -> AsyncGenerator[Event, None]:
+    """Yields a watch's events, each with its cursor. A cursor that the server refuses ends it."""
+    with suppress(DeadlineReached):
+        async with aclosing(follow(caller, request, deadline)) as responses:
+            async for response in responses:
+                for event in cursors.events_of(response, request.endings_only, start):
+                    yield event
+                if response.synced and on_synced:
+                    on_synced()
+                    on_synced = None
+
+
+async def wait(
+    caller: Caller,
+    id: str,
+    deadline: float,
+    *,
+    stop_at_approval: bool,
+    on_change: Callable[[Operation], object] = lambda _: None,
+) -> Operation:
+    """Returns the operation when it has ended, or as it last changed at `deadline`."""
+    request = WatchRequest(filter=Filter(ids=[id]), until_done=True, scope=caller.scope())
+    latest = None
+    with suppress(DeadlineReached):
+        async with aclosing(follow(caller, request, deadline, start_over=True)) as responses:
+            async for response in responses:
+                if response.events:
+                    # A tombstone has no result or failure, so it must not pass for the ending.
+                    if any(event.purged for event in response.events):
+                        raise NotFound(f"{id} has been purged", field="id")
+                    latest = Operation(response.events[-1].operation)
+                    on_change(latest)
+                if latest and latest.done:
+                    break
+                asks = latest and latest.state == "awaiting_approval"
+                if stop_at_approval and asks and response.synced:
+                    break
+    if latest is None:
+        raise NotFound(f"{id} has been deleted", field="id")
+    return latest
+
+
+async def endings(
+    caller: Caller, request: WatchRequest, deadline: float
+) -> AsyncGenerator[Operation, None]:
+    """Yields each matching operation once as it ends, although a new snapshot repeats some."""
+    seen: set[tuple[str, str, str]] = set()
+    try:
+        async with aclosing(follow(caller, request, deadline, start_over=True)) as responses:
+            async for response in responses:
+                # A tombstone goes to every watch that it might match, so it may be another's.
+                ended = (event.operation for event in response.events if not event.purged)
+                for operation in sorted(ended, key=lambda found: found.ended_revision):
+                    key = (operation.scope.workspace, operation.scope.environment, operation.id)
+                    if key not in seen:
+                        seen.add(key)
+                        yield Operation(operation)
+    except DeadlineReached:
+        raise NotDone(f"the time ran out with work unfinished; {len(seen)} had ended") from None
+    except NotFound:
+        # Retention may have deleted an operation between its ending and a new snapshot.
+        if not seen or set(request.filter.ids) - {id for _, _, id in seen}:
+            raise
+    if not seen:
+        logger.warning(
+            "as_completed has nothing to wait for, because no operation matches (%s); "
+            "check that and the workspace",
+            text_format.MessageToString(request.filter, as_one_line=True) or "no filter",
+        )
+
+
+async def nothing() -> AsyncGenerator[Any, None]:
+    return
+    yield

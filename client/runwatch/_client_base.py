@@ -1,0 +1,72 @@
+"""The settings that both clients are made from."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import ClassVar, Self
+
+from runwatch._arguments import ExplainsArguments
+from runwatch._transport.caller import Caller
+from runwatch._transport.connection import Connection
+from runwatch._transport.credentials import read_credentials
+from runwatch._transport.runtime import Runtime
+from runwatch._transport.target import PathLike, Target, read_addresses, read_tls, setting
+from runwatch._values import Seconds, to_timeout
+
+
+class ClientBase(ExplainsArguments):
+    _runtime: ClassVar[Runtime]
+
+    def __init__(
+        self,
+        address: str | Sequence[str] | None = None,
+        *,
+        token: str | None = None,
+        token_file: PathLike | None = None,
+        workspace: str | None = None,
+        environment: str | None = None,
+        tls: bool | None = None,
+        tls_ca: PathLike | None = None,
+        tls_cert: PathLike | None = None,
+        tls_key: PathLike | None = None,
+        retry_for: Seconds = 30,
+    ) -> None:
+        """Makes a client. What is left out comes from RUNWATCH_ADDRESS, RUNWATCH_TOKEN and so on.
+
+        `token_file` is read again whenever its token is refused. A call that finds no server, or
+        a busy one, is repeated for `retry_for` seconds.
+        """
+        target = Target(read_addresses(address), read_tls(tls, tls_ca, tls_cert, tls_key))
+        self._caller = Caller(
+            Connection(target, self._runtime),
+            read_credentials(token, token_file),
+            workspace=setting(workspace, "workspace"),
+            environment=setting(environment, "environment"),
+            retry_for=to_timeout(retry_for, "retry_for"),
+        )
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({str(self._caller.connection.target)!r})"
+
+    def with_options(
+        self,
+        *,
+        token: str | None = None,
+        token_file: PathLike | None = None,
+        workspace: str | None = None,
+        environment: str | None = None,
+        retry_for: Seconds | None = None,
+    ) -> Self:
+        """Returns a client that differs in the given settings, and shares this one's connection."""
+        caller = self._caller
+        if token is not None or token_file is not None:
+            caller = replace(caller, credentials=read_credentials(token, token_file))
+        if workspace is not None:
+            caller = replace(caller, workspace=setting(workspace, "workspace"))
+        if environment is not None:
+            caller = replace(caller, environment=setting(environment, "environment"))
+        if retry_for is not None:
+            caller = replace(caller, retry_for=to_timeout(retry_for, "retry_for"))
+        other = copy.copy(self)
+        other._caller = caller
+        return other

@@ -1,0 +1,166 @@
+"""Python values to protobuf's JSON Value, and back.
+
+What a caller orders is converted strictly, since a refusal there loses nothing. What work has
+produced is converted leniently, so that a NaN or a numpy number cannot fail finished work.
+"""
+
+import json
+import math
+import numbers
+import os
+from collections.abc import Mapping, Sequence, Set, ValuesView
+from typing import Any
+
+from google.protobuf.struct_pb2 import NULL_VALUE, Struct, Value
+
+from runwatch._errors import invalid, too_much
+from runwatch._limits import JSON_DEPTH, PAYLOAD_BYTES
+from runwatch._values import require_unicode, wrong_type
+
+_EXACT_INTEGERS = 2**53
+# Every value takes at least four bytes, so more than this many can be refused unconverted.
+_MOST_VALUES = PAYLOAD_BYTES // 4
+_PLAIN = (type(None), str, int, float, Mapping, list, tuple)
+_WANTED = "JSON: a dict, list, text, number, bool or None"
+# The methods by which pydantic, pandas, numpy and PyTorch turn their objects into plain ones.
+_EXPORTS = ("model_dump", "to_dict", "isoformat", "tolist")
+
+
+def to_json(value: Any, field: str, *, lenient: bool = False) -> Value:
+    """Converts a value, or raises InvalidField or LimitExceeded that names the part at fault."""
+    message = Value()
+    _Converter(field, lenient).fill(message, value, field, JSON_DEPTH)
+    return message
+
+
+def optional_json(value: Any, field: str, *, lenient: bool = False) -> Value | None:
+    return None if value is None else to_json(value, field, lenient=lenient)
+
+
+class _Converter:
+    def __init__(self, root: str, lenient: bool) -> None:
+        self._root, self._lenient, self._room = root, lenient, _MOST_VALUES
+
+    def fill(self, message: Value, value: Any, field: str, depth_left: int) -> None:
+        self._room -= 1
+        if self._room < 0:
+            raise too_much(self._root, "is over 1 MiB; store it elsewhere and pass a link")
+        if self._lenient:
+            value = _representable(value, field)
+        if value is None:
+            message.null_value = NULL_VALUE
+        elif isinstance(value, bool):
+            message.bool_value = value
+        elif isinstance(value, str):
+            message.string_value = require_unicode(value, field)
+        elif isinstance(value, int | float):
+            message.number_value = _exact(value, field)
+        elif not isinstance(value, Mapping | list | tuple):
+            raise wrong_type(field, value, _WANTED)
+        elif not depth_left:
+            raise too_much(field, f"is nested over {JSON_DEPTH} deep; flatten it")
+        elif isinstance(value, Mapping):
+            message.struct_value.SetInParent()
+            entries = message.struct_value.fields
+            for key, item in value.items():
+                if (name := self._name(key, field)) in entries:
+                    raise invalid(field, f"has two keys that are both {name!r} as text")
+                self.fill(entries[name], item, f"{field}.{name}", depth_left - 1)
+        else:
+            message.list_value.SetInParent()
+            items = message.list_value.values
+            for position, item in enumerate(value):
+                self.fill(items.add(), item, f"{field}[{position}]", depth_left - 1)
+
+    def _name(self, key: object, field: str) -> str:
+        if self._lenient:
+            key = _representable(key, field)
+            return key if isinstance(key, str) else json.dumps(key, default=str)
+        if not isinstance(key, str):
+            raise invalid(field, f"has the key {key!r}; JSON's keys are strings")
+        return require_unicode(key, field)
+
+
+def _exact(number: float, field: str) -> float:
+    if isinstance(number, int) and abs(number) > _EXACT_INTEGERS:
+        raise invalid(field, "is an integer beyond 2^53, which would be rounded; send a string")
+    if not math.isfinite(number):
+        raise invalid(field, f"is {number}, which JSON cannot hold; send a string")
+    return number
+
+
+def _representable(value: Any, field: str) -> Any:
+    """Returns the nearest value that JSON can hold, or `value` itself if there is none."""
+    try:
+        if not isinstance(value, _PLAIN):
+            # Most programs never get here, and are spared the import.
+            import msgspec
+
+            value = msgspec.to_builtins(value, enc_hook=_export)
+        if isinstance(value, str):
+            return value.encode(errors="backslashreplace").decode()
+        if isinstance(value, float) and not math.isfinite(value):
+            return json.dumps(value)
+        if isinstance(value, int) and abs(value) > _EXACT_INTEGERS:
+            return str(int(value))
+    except OverflowError:
+        raise too_much(field, "is over 1 MiB; store it elsewhere and pass a link") from None
+    except Exception as error:
+        # The value's own methods ran, and they may raise anything.
+        raise wrong_type(field, value, _WANTED) from error
+    return value
+
+
+def _export(value: Any) -> Any:
+    """Converts the common types that msgspec does not know. It never consumes an iterator."""
+    if isinstance(shape := getattr(value, "shape", None), tuple):
+        if math.prod(shape) > _MOST_VALUES:
+            raise OverflowError
+        # numpy would export its finest times as bare counts of nanoseconds.
+        if getattr(getattr(value, "dtype", None), "kind", "") == "M":
+            return value.astype(str).tolist()
+    for name in _EXPORTS:
+        if hasattr(type(value), name):
+            return getattr(value, name)()
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    if isinstance(value, numbers.Real):
+        return float(value)
+    if isinstance(value, BaseException | complex):
+        return repr(value)
+    # This is how pandas marks a missing value.
+    if type(value).__name__ == "NAType":
+        return None
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, Sequence | Set | ValuesView):
+        if len(value) > _MOST_VALUES:
+            raise OverflowError
+        return list(value)
+    raise TypeError(f"{type(value).__name__} has no form in JSON")
+
+
+def from_json(message: Value) -> Any:
+    match message.WhichOneof("kind"):
+        case "number_value":
+            return _number(message.number_value)
+        case "struct_value":
+            return from_struct(message.struct_value)
+        case "list_value":
+            return [from_json(item) for item in message.list_value.values]
+        case "string_value":
+            return message.string_value
+        case "bool_value":
+            return message.bool_value
+    return None
+
+
+def from_struct(struct: Struct) -> dict[str, Any]:
+    # The wire does not keep the order of keys, so sorting makes it the same every time.
+    return {key: from_json(struct.fields[key]) for key in sorted(struct.fields)}
+
+
+def _number(number: float) -> float:
+    return int(number) if number.is_integer() and abs(number) <= _EXACT_INTEGERS else number

@@ -1,0 +1,12 @@
+"""The limits of the wire contract that both the client and the server apply."""
+
+MIB = 1 << 20
+
+MESSAGE_BYTES = 4 * MIB
+PAYLOAD_BYTES = MIB
+JSON_DEPTH = 24
+TEXT_BYTES = 4096
+BATCH_ITEMS = 1000
+PAGE_SIZE = 1000
+WAIT_SECONDS = 120
+LONGEST_SECONDS = 36_500 * 86_400

@@ -1,0 +1,119 @@
+"""The base class of the models, and the descriptors that read their attributes."""
+
+import copy
+from collections.abc import Callable, Mapping
+from datetime import datetime, timedelta
+from decimal import Decimal
+from types import MappingProxyType
+from typing import Any, ClassVar, Generic, Self, TypeVar, overload
+
+from google.protobuf.message import Message
+
+from runwatch._values import from_timestamp
+
+M = TypeVar("M", bound=Message)
+T = TypeVar("T")
+
+
+class Model(Generic[M]):
+    """A read-only view of a message, with an attribute for each of its fields."""
+
+    _message: M
+    # `repr` shows these attributes, or all that are set if there are none here.
+    _summary: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, proto: M) -> None:
+        vars(self)["_message"] = proto
+
+    @property
+    def proto(self) -> M:
+        """A copy of the message."""
+        return copy.deepcopy(self._message)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"{type(self).__name__} is read-only")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, type(self)) and self._message == other._message
+
+    def __hash__(self) -> int:
+        return hash(self._message.SerializeToString(deterministic=True))
+
+    def __repr__(self) -> str:
+        names = self._summary or [field.name for field, _ in self._message.ListFields()]
+        shown = ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
+        return f"{type(self).__name__}({shown})"
+
+    @classmethod
+    def _of(cls, proto: M) -> Self:
+        """Wraps a message, bypassing a constructor that takes other arguments."""
+        model = cls.__new__(cls)
+        Model.__init__(model, proto)
+        return model
+
+
+class Field(Generic[T]):
+    """An attribute that converts the message's field of the same name."""
+
+    def __init__(self, convert: Callable[[Any], T], *, if_set: bool = False) -> None:
+        self._convert, self._if_set = convert, if_set
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    @overload
+    def __get__(self, model: None, owner: type) -> Self: ...
+    @overload
+    def __get__(self, model: Model[Any], owner: type) -> T: ...
+    def __get__(self, model: Model[Any] | None, owner: type) -> Self | T | None:
+        if model is None:
+            return self
+        if self._if_set and not model._message.HasField(self._name):
+            return None
+        return self._convert(getattr(model._message, self._name))
+
+
+def optional(convert: Callable[[Any], T]) -> Field[T | None]:
+    return Field(convert, if_set=True)
+
+
+def many(convert: Callable[[Any], T]) -> Field[tuple[T, ...]]:
+    return Field(lambda items: tuple(map(convert, items)))
+
+
+def mapping(convert: Callable[[Any], Any] = lambda value: value) -> Field[Mapping[str, Any]]:
+    return Field(
+        lambda items: MappingProxyType({key: convert(items[key]) for key in sorted(items)})
+    )
+
+
+def text() -> Field[str]:
+    return Field(str)
+
+
+def integer() -> Field[int]:
+    return Field(int)
+
+
+def flag() -> Field[bool]:
+    return Field(bool)
+
+
+def money() -> Field[Decimal]:
+    return Field(lambda amount: Decimal(amount or 0))
+
+
+def optional_money() -> Field[Decimal | None]:
+    return Field(lambda amount: Decimal(amount) if amount else None)
+
+
+def time() -> Field[datetime]:
+    return Field(from_timestamp)
+
+
+def optional_time() -> Field[datetime | None]:
+    return optional(from_timestamp)
+
+
+def duration() -> Field[timedelta | None]:
+    return optional(lambda length: length.ToTimedelta())

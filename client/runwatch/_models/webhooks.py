@@ -1,0 +1,71 @@
+"""Webhooks and their deliveries."""
+
+from collections.abc import Mapping
+
+from runwatch._enums import DELIVERY_STATES, KINDS, STATES
+from runwatch._models import fields
+from runwatch._models.fields import Field, Model
+from runwatch.v1 import operation_pb2
+from runwatch.v1 import webhook_service_pb2 as pb
+
+
+class Filter(Model[operation_pb2.Filter]):
+    """Which operations a webhook is told about. Every part that is set must match."""
+
+    ids = fields.many(str)
+    kinds: Field[tuple[str, ...]] = fields.many(KINDS.word)
+    states: Field[tuple[str, ...]] = fields.many(STATES.word)
+    names = fields.many(str)
+    group_id = fields.text()
+    tags: Field[Mapping[str, str]] = fields.mapping()
+    done = fields.optional(bool)
+    ended_after = fields.optional_time()
+    ended_before = fields.optional_time()
+    account = fields.text()
+
+
+class WebhookGap(Model[pb.WebhookGap]):
+    """A period in which a webhook was disabled. Its `end` is None while it lasts."""
+
+    start = fields.time()
+    after_revision = fields.integer()
+    end = fields.optional_time()
+    through_revision = fields.integer()
+
+
+class Webhook(Model[pb.Webhook]):
+    """An HTTP endpoint to which a scope's events are posted."""
+
+    # A URL such as Slack's is itself a credential, and is kept out of logs.
+    _summary = ("id", "types", "disabled")
+
+    id = fields.text()
+    url = fields.text()
+    filter = Field(Filter)
+    types = fields.many(str)
+    disabled = fields.flag()
+    disabled_reason = fields.text()
+    gaps = fields.many(WebhookGap)
+    created_at = fields.time()
+
+    def __init__(self, proto: pb.Webhook, secret: str = "") -> None:
+        vars(self).update(_message=proto, _secret=secret)
+
+    @property
+    def secret(self) -> str:
+        """What the receiver verifies signatures with. Only `create_webhook` gives it."""
+        return str(vars(self)["_secret"])
+
+
+class Delivery(Model[pb.Delivery]):
+    """One event on its way to one webhook."""
+
+    id = fields.text()
+    type = fields.text()
+    operation_id = fields.text()
+    state: Field[str] = Field(DELIVERY_STATES.word)
+    attempts = fields.integer()
+    last_status = fields.integer()
+    last_error = fields.text()
+    next_attempt_at = fields.optional_time()
+    created_at = fields.time()

@@ -1,0 +1,66 @@
+"""A handler that makes Python's log records into an operation's output."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Protocol
+
+from runwatch._output.writer import OutputWriter
+
+
+class _Target(Protocol):
+    def log(self, line: object, *, stream: str = ...) -> None: ...
+
+
+class HasOutput(Protocol):
+    @property
+    def output(self) -> OutputWriter: ...
+
+
+# This is the claim in whose block or function the code is running.
+running_claim: ContextVar[HasOutput | None] = ContextVar("running_claim", default=None)
+
+# Sending output may itself make records in these loggers, which would then never end.
+_OWN_LOGGERS = ("runwatch", "grpc")
+
+
+@contextmanager
+def running(claim: HasOutput) -> Iterator[None]:
+    outer = running_claim.get()
+    running_claim.set(claim)
+    try:
+        yield
+    finally:
+        running_claim.set(outer)
+
+
+class LogHandler(logging.Handler):
+    """Writes log records to a stream of an operation's output.
+
+    A record goes to `target`, a claim or a reporter. Without one, it goes to the operation in
+    whose worker function or `track` block it was logged, so one handler serves a whole worker.
+    """
+
+    def __init__(
+        self, target: _Target | None = None, *, stream: str = "stderr", level: int | str = 0
+    ) -> None:
+        super().__init__(level)
+        self._target, self._stream = target, stream
+
+    def handle(self, record: logging.LogRecord) -> bool:
+        """Takes no lock, with which a thread that waits for room would hold up an event loop."""
+        if passed := self.filter(record):
+            self.emit(passed if isinstance(passed, logging.LogRecord) else record)
+        return bool(passed)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (record.name or "").partition(".")[0] in _OWN_LOGGERS:
+            return
+        try:
+            if self._target is not None:
+                self._target.log(self.format(record), stream=self._stream)
+            elif claim := running_claim.get():
+                claim.output.write(self.format(record), self._stream, "\n")
+        except Exception:
+            self.handleError(record)

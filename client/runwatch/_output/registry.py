@@ -1,0 +1,78 @@
+"""The process's output senders. Reporters on one operation share one, which keeps their order."""
+
+import atexit
+import logging
+import os
+import weakref
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from runwatch._errors import CallError
+from runwatch._output.pool import close_pool
+from runwatch._output.sender import OutputSender
+from runwatch._output.writer import OutputWriter
+from runwatch._transport.caller import Caller
+from runwatch._transport.connection import Connection
+from runwatch._transport.runtime import Runtime
+from runwatch._transport.threads import THREADS, drive
+
+logger = logging.getLogger("runwatch.output")
+
+# Neither closing a client nor leaving the program waits out a longer outage than this.
+_LONGEST_FAREWELL = 30.0
+
+
+class _Key(NamedTuple):
+    connection: Connection
+    credentials: Hashable
+    workspace: str
+    environment: str
+    id: str
+    token: str
+
+
+# A sender lives for as long as a claim or a reporter uses it, or it has something to send.
+_senders: "weakref.WeakValueDictionary[_Key, OutputSender]" = weakref.WeakValueDictionary()
+
+
+def _key(caller: Caller, id: str, token: str) -> _Key:
+    scope = (caller.workspace, caller.environment)
+    return _Key(caller.connection, caller.credentials.key, *scope, id, token)
+
+
+def find_sender(caller: Caller, id: str, token: str) -> OutputSender | None:
+    return _senders.get(_key(caller, id, token)) if _senders else None
+
+
+def new_writer(caller: Caller, id: str, token: str) -> OutputWriter:
+    key = _key(caller, id, token)
+    if (known := _senders.get(key)) and known.closed:
+        _senders.pop(key, None)
+    return OutputWriter(id, _senders.setdefault(key, OutputSender(caller, id, token)))
+
+
+async def close_output(caller: Caller) -> None:
+    """Sends what a client's claims and reporters have written, before the client is closed."""
+    await _flush_all(caller.runtime, caller.connection)
+    await close_pool(caller.connection)
+
+
+async def _flush_all(runtime: Runtime, connection: Connection | None = None) -> None:
+    unreachable = set()
+    for key, sender in _senders.copy().items():
+        if connection in (None, key.connection) and key.connection not in unreachable:
+            try:
+                await sender.flush(runtime, min(sender.retry_for, _LONGEST_FAREWELL))
+            except CallError as outage:
+                unreachable.add(key.connection)
+                logger.warning("the last output of %s is not recorded: %s", key.id, outage)
+
+
+def _after_fork() -> None:
+    for sender in list(_senders.values()):
+        sender.reset()
+
+
+atexit.register(lambda: drive(_flush_all(THREADS)))
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

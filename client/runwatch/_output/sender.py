@@ -1,0 +1,215 @@
+"""Sends one operation's output in batches, in order, and each batch once."""
+
+import asyncio
+import logging
+import math
+import threading
+import time
+from collections import defaultdict, deque
+from collections.abc import Sequence
+
+from runwatch._errors import AlreadyDone, CallError, ClaimLost, LimitExceeded
+from runwatch._output.buffer import Offset, OutputBuffer, Point
+from runwatch._output.pool import pool_of
+from runwatch._transport import retry
+from runwatch._transport.caller import ANSWER_SECONDS, SHORTEST_TRY, Caller, new_request_id
+from runwatch._transport.runtime import Notifier, Runtime
+from runwatch._transport.threads import THREADS, drive
+from runwatch.v1 import output_service_pb2 as pb
+
+logger = logging.getLogger("runwatch.output")
+
+_GATHERING_SECONDS = 0.025
+
+
+class OutputSender:
+    """Has at most one Append in flight, which it repeats through an outage."""
+
+    def __init__(self, caller: Caller, id: str, token: str) -> None:
+        self._pool = pool_of(caller.connection)
+        self._caller = self._pool.on_threads(caller)
+        self._heading = pb.AppendRequest(id=id, claim_token=token, scope=caller.scope())
+        # A claim closes its sender when it ends. Nothing would ever stop a reporter's.
+        self._patience = math.inf if token else caller.retry_for
+        self.retry_for = caller.retry_for
+        self.closed = False
+        self.refused_series: set[str] = set()
+        self._warned_of: set[type[CallError]] = set()
+        self.reset()
+
+    def reset(self) -> None:
+        """Forgets what is unsent, as a forked child must, since its parent sends that."""
+        self._buffer, self._changes = OutputBuffer(), Notifier()
+        # This is held from when a step is queued until none is needed.
+        self._scheduled = threading.Lock()
+        self._requests: deque[pb.AppendRequest] = deque()
+        self._reach = self._settled = self._awaited = Offset()
+        self._send_at = self._wanted_at = 0.0
+        self._backoff = retry.Backoff()
+        self._outage: CallError | None = None
+        self._refusal: CallError | None = None
+        # A write has waited for room in vain, so none waits until a batch has got through.
+        self._stalled = False
+
+    def add_text(self, stream: str, text: bytes, wait_until: float) -> None:
+        if not self._buffer.has_room(len(text), 0):
+            self._wait_for_room(len(text), 0, wait_until)
+        if not self.closed:
+            self._buffer.add_text(stream, text)
+            self._schedule()
+
+    def add_points(self, points: Sequence[Point], wait_until: float) -> None:
+        if not self._buffer.has_room(0, len(points)):
+            self._wait_for_room(0, len(points), wait_until)
+        if not self.closed:
+            self._buffer.add_points(points)
+            self._schedule()
+
+    async def flush(self, runtime: Runtime, patience: float) -> None:
+        """Waits until all that was written is stored or refused.
+
+        It raises the outage if no batch gets through for `patience` seconds.
+        """
+        end = self._awaited = self._buffer.end
+        while not (self.closed or self._settled.has_reached(end)):
+            self._schedule()
+            self._pool.add_thread()
+            self._changes.notify()
+            await self._next_batch(runtime, patience, end)
+
+    def raise_refusal(self) -> None:
+        """Raises the server's latest refusal of output, unless it has been raised before."""
+        refusal, self._refusal = self._refusal, self._refusal if self.closed else None
+        if refusal:
+            raise refusal
+
+    def close(self) -> None:
+        """Discards what is unsent, and all that is written later."""
+        if not self._settled.has_reached(self._buffer.end) and not self._refusal:
+            self._refusal = ClaimLost(f"the claim on {self._heading.id} ended with output unsent")
+        self.closed, self._buffer = True, OutputBuffer()
+        self._changes.notify()
+
+    async def _next_batch(self, runtime: Runtime, patience: float, end: Offset) -> None:
+        settled, outage, give_up_at = self._settled, self._outage, time.monotonic() + patience
+
+        def has_moved() -> bool:
+            return self.closed or self._settled != settled or settled.has_reached(end)
+
+        def has_failed_again() -> bool:
+            return self._outage is not outage
+
+        await runtime.until(
+            self._changes,
+            lambda: has_moved() or (has_failed_again() and time.monotonic() >= give_up_at),
+            max(patience, SHORTEST_TRY),
+        )
+        if not has_moved():
+            target = self._caller.connection.target
+            raise self._outage or retry.unreachable(target, "it does not answer")
+
+    def _wait_for_room(self, size: int, points: int, until: float) -> None:
+        def has_room() -> bool:
+            return self.closed or self._buffer.has_room(size, points)
+
+        if not (self._stalled or is_on_event_loop()):
+            waiting = THREADS.until(self._changes, has_room, until - time.monotonic())
+            self._stalled = not drive(waiting)
+
+    def _schedule(self) -> None:
+        self._wanted_at = now = time.monotonic()
+        if self._scheduled.acquire(blocking=False):
+            self._send_at = now + _GATHERING_SECONDS
+            self._pool.submit(self._step)
+        elif self._send_at > now and self._buffer.holds_a_batch():
+            self._send_at = now
+            self._changes.notify()
+
+    async def _step(self) -> None:
+        """Makes one try at one request, and queues itself again if there is more to do."""
+        if not self._requests:
+            await self._gather()
+        if self._requests and not self.closed:
+            await self._try_next_request()
+        if not self._requests:
+            self._settled, self._stalled = self._reach, False
+        # Releasing before looking means that either we see a write, or it queues a step.
+        self._scheduled.release()
+        self._changes.notify()
+        unsent = (self._requests or self._buffer) and not self.closed
+        if unsent and not self._is_resting() and self._scheduled.acquire(blocking=False):
+            self._pool.submit(self._step, from_step=True)
+
+    async def _gather(self) -> None:
+        def is_urgent() -> bool:
+            return self._buffer.holds_a_batch() or not self._settled.has_reached(self._awaited)
+
+        await THREADS.until(self._changes, is_urgent, self._send_at - time.monotonic())
+        request, self._reach = self._buffer.take()
+        self._send_at = time.monotonic() + _GATHERING_SECONDS
+        self._changes.notify()
+        if request.chunks or request.points:
+            self._requests.append(self._addressed(request))
+
+    def _addressed(self, request: pb.AppendRequest) -> pb.AppendRequest:
+        request.MergeFrom(self._heading)
+        request.request_id = new_request_id()
+        return request
+
+    async def _try_next_request(self) -> None:
+        request = self._requests[0]
+        try:
+            await self._caller.call_once("Append", request, ANSWER_SECONDS)
+        except CallError as error:
+            if self._caller.is_transient(error):
+                self._outage = error
+                self._changes.notify()
+                await THREADS.sleep(self._backoff.pause(math.inf))
+                return
+            self._requests.popleft()
+            self._handle_refusal(request, error)
+        else:
+            self._requests.popleft()
+        self._outage, self._backoff = None, retry.Backoff()
+
+    def _handle_refusal(self, request: pb.AppendRequest, refusal: CallError) -> None:
+        if isinstance(refusal, LimitExceeded):
+            # One series too many must not take the text and the other series with it.
+            if len(parts := _split(request)) > 1:
+                self._requests.extendleft(map(self._addressed, reversed(parts)))
+                return
+            self.refused_series.update(point.name for point in request.points)
+        self._refusal = refusal
+        if self._heading.claim_token and isinstance(refusal, AlreadyDone | ClaimLost):
+            self.close()
+        else:
+            self._warn(refusal)
+
+    def _is_resting(self) -> bool:
+        """Whether an outage has lasted so long that only a write or a flush makes another try."""
+        if self._outage and time.monotonic() > self._wanted_at + self._patience:
+            self._warn(self._outage)
+            return True
+        return False
+
+    def _warn(self, error: CallError) -> None:
+        if type(error) not in self._warned_of:
+            self._warned_of.add(type(error))
+            logger.warning("output of %s is not recorded: %s", self._heading.id, error)
+
+
+def _split(request: pb.AppendRequest) -> list[pb.AppendRequest]:
+    """Returns a request for the text, and one for each series."""
+    series: dict[str, pb.AppendRequest] = defaultdict(pb.AppendRequest)
+    for point in request.points:
+        series[point.name].points.append(point)
+    text = [pb.AppendRequest(chunks=request.chunks)] if request.chunks else []
+    return [*text, *series.values()]
+
+
+def is_on_event_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True

@@ -1,0 +1,117 @@
+"""The channel of `Client`. Its calls and streams block the thread that makes or reads them."""
+
+import functools
+import math
+import os
+import sys
+import threading
+import time
+from typing import Any
+
+import grpc
+
+from runwatch._transport.cancellable import interrupted_by
+from runwatch._transport.forks import Flight, InterruptedByFork
+from runwatch._transport.runtime import Metadata, methods_of
+from runwatch._transport.target import Target
+from runwatch._transport.watchdog import Watchdog
+from runwatch.v1.output_service_pb2_grpc import OutputServiceStub
+from runwatch.v1.status_service_pb2_grpc import StatusServiceStub
+
+_STREAM_STUBS = {"Watch": StatusServiceStub, "ReadOutput": OutputServiceStub}
+_WIND_UP_SECONDS = 0.5
+
+
+class _Stream:
+    """A streaming call that is read in the caller's thread, while a watchdog keeps the time."""
+
+    def __init__(
+        self, responses: Any, flight: Flight, watchdog: Watchdog, own_channel: grpc.Channel | None
+    ) -> None:
+        self._responses, self._flight, self._watchdog = responses, flight, watchdog
+        self._own_channel, self._process = own_channel, os.getpid()
+        self._timed_out, self._wound_up = False, threading.Event()
+        if own_channel or not responses.add_callback(self._wound_up.set):
+            self._wound_up.set()
+        flight.interrupt = self._cancel
+
+    async def read(self, timeout: float) -> Any:
+        self._watchdog.set(self._time_out, time.monotonic() + timeout)
+        try:
+            with interrupted_by(self._cancel):
+                return next(self._responses, None)
+        except (grpc.RpcError, ValueError):
+            # gRPC raises ValueError for a call that begins on a closed channel.
+            if self._timed_out:
+                raise TimeoutError from None
+            if self._flight.interrupted:
+                raise InterruptedByFork from None
+            raise
+        finally:
+            self._watchdog.set(self._time_out, math.inf)
+
+    def close(self) -> None:
+        if self._process == os.getpid():
+            self._watchdog.remove(self._time_out)
+            self._cancel()
+            # Under OpenTelemetry the responses are a generator, and closing it ends the span.
+            getattr(self._responses, "close", lambda: None)()
+
+    def _time_out(self) -> None:
+        self._timed_out = True
+        self._cancel()
+
+    def _cancel(self) -> None:
+        getattr(self._responses, "cancel", lambda: None)()
+        if self._own_channel:
+            self._own_channel.close()
+        if self._flight.interrupted:
+            # A fork must not go ahead while gRPC's own thread still has the call.
+            self._wound_up.wait(_WIND_UP_SECONDS)
+        self._flight.end()
+
+
+@functools.cache
+def _adapt_grpc_to_gevent() -> None:
+    """Makes gRPC's waits yield to other greenlets, where they would freeze the whole process."""
+    from grpc.experimental import gevent
+
+    gevent.init_gevent()
+
+
+class BlockingChannel:
+    def __init__(self, target: Target, address: str, number: int) -> None:
+        if (monkey := sys.modules.get("gevent.monkey")) and monkey.is_module_patched("threading"):
+            _adapt_grpc_to_gevent()
+        self._open = functools.partial(target.open, grpc, address, number)
+        self._channel = self._open()
+        self._methods = methods_of(self._channel)
+        self._watchdog = Watchdog()
+
+    async def call(
+        self, method: str, request: Any, timeout: float, metadata: Metadata, flight: Flight
+    ) -> Any:
+        call = self._methods[method]
+        if not getattr(request, "wait_seconds", 0):
+            return call(request, timeout=timeout, metadata=metadata)
+        answer = call.future(request, timeout=timeout, metadata=metadata)
+        flight.interrupt = answer.cancel
+        try:
+            with interrupted_by(answer.cancel):
+                return answer.result()
+        except grpc.FutureCancelledError:
+            raise InterruptedByFork from None
+        finally:
+            answer.cancel()
+
+    def stream(self, method: str, request: Any, metadata: Metadata, flight: Flight) -> _Stream:
+        own_channel, call = None, self._methods[method]
+        if type(self._channel).__module__ != "grpc._channel":
+            # A wrapper such as OpenTelemetry's may hide the call's `cancel`, and then closing its
+            # channel is the one way to end it. That shares the connection, but costs a thread.
+            own_channel = self._open()
+            call = getattr(_STREAM_STUBS[method](own_channel), method)
+        return _Stream(call(request, metadata=metadata), flight, self._watchdog, own_channel)
+
+    async def close(self) -> None:
+        self._channel.close()

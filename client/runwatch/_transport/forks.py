@@ -1,0 +1,87 @@
+"""Keeps calls from being in flight while the process forks.
+
+In a forked child, gRPC fails the calls that it has inherited, and in doing so it touches the state
+of threads that were not copied. That aborts some children, and a process pool then waits for ever.
+So a fork first interrupts watches and long polls, which resume afterwards, lets short calls
+finish, and holds back new ones.
+"""
+
+import os
+import threading
+import time
+from collections.abc import Awaitable, Callable
+
+# A fork is not held up for longer than this by a server that does not answer.
+_LONGEST_WAIT = 1.0
+# gRPC's own threads need a moment to wind up a call after it has ended for us.
+_SETTLING_SECONDS = 0.01
+_POLL_SECONDS = 0.001
+
+
+class InterruptedByFork(Exception):
+    """A call was cancelled to make way for a fork, and should be made again."""
+
+
+class Flight:
+    """One call that is in flight, from `begin` until `end`."""
+
+    def __init__(self) -> None:
+        self.interrupted = False
+        # A call that could last long sets this to a function that cancels it.
+        self.interrupt: Callable[[], object] | None = None
+
+    def end(self) -> None:
+        global _last_ended_at
+        # The function refers to gRPC's call, which a traceback must not keep alive.
+        self.interrupt = None
+        if self in _flights:
+            _last_ended_at = time.monotonic()
+            _flights.discard(self)
+
+
+# No lock guards these, since a fork may come from a signal handler or a greenlet.
+_flights: set[Flight] = set()
+_forking_threads: set[int] = set()
+_last_ended_at = 0.0
+
+
+async def begin(sleep: Callable[[float], Awaitable[None]]) -> Flight:
+    """Waits until no fork is under way, and registers a call."""
+    flight = Flight()
+    while True:
+        # Registering before looking means that either we see the fork, or it sees us.
+        _flights.add(flight)
+        if not _forking_threads:
+            return flight
+        _flights.discard(flight)
+        await sleep(_POLL_SECONDS)
+
+
+def _before_fork() -> None:
+    _forking_threads.add(threading.get_ident())
+    give_up_at = time.monotonic() + _LONGEST_WAIT
+    while time.monotonic() < give_up_at:
+        for flight in _flights.copy():
+            if (interrupt := flight.interrupt) and not flight.interrupted:
+                flight.interrupted = True
+                interrupt()
+        if not _flights and time.monotonic() > _last_ended_at + _SETTLING_SECONDS:
+            return
+        time.sleep(_POLL_SECONDS)
+
+
+def _after_fork_in_parent() -> None:
+    _forking_threads.discard(threading.get_ident())
+
+
+def _after_fork_in_child() -> None:
+    _flights.clear()
+    _forking_threads.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork,
+        after_in_parent=_after_fork_in_parent,
+        after_in_child=_after_fork_in_child,
+    )

@@ -1,1 +1,0 @@
-"""Reporting on work, holding claims and serving them."""

@@ -1,0 +1,1 @@
+"""The machinery behind claims, reporters, workers and `track`."""

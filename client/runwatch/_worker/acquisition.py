@@ -1,0 +1,84 @@
+"""The three ways to get a claim: from the queue, from another holder, or by creating the work."""
+
+import copy
+import os
+import socket
+
+from runwatch._errors import AlreadyDone, ClaimLost, WrongState
+from runwatch._models.operation import Operation
+from runwatch._transport.caller import Caller, new_request_id, wait_seconds
+from runwatch._values import Seconds, to_duration
+from runwatch._worker import heartbeat, updates
+from runwatch._worker.claim_state import ClaimState
+from runwatch.v1 import worker_service_pb2 as pb
+from runwatch.v1.operation_pb2 import KIND_JOB
+
+
+def new_lease(worker: str, length: Seconds) -> pb.Lease:
+    return pb.Lease(worker=worker, duration=to_duration(length, "lease"))
+
+
+def new_claim_request(template: pb.ClaimRequest) -> pb.ClaimRequest:
+    """Returns a request whose claim must pass `heartbeat.confirm` before its work begins."""
+    request = copy.deepcopy(template)
+    request.request_id, request.lease.confirm = new_request_id(), True
+    request.lease.worker = request.lease.worker or _process_name()
+    return request
+
+
+def _process_name() -> str:
+    # This is read at each claim, since a forked child has a name of its own.
+    return f"{socket.gethostname()}:{os.getpid()}"
+
+
+async def claim(caller: Caller, template: pb.ClaimRequest, deadline: float) -> ClaimState | None:
+    """Returns a confirmed claim, or None if no work has matched by `deadline`."""
+    while True:
+        try:
+            claimed = await caller.long_poll("Claim", new_claim_request(template), deadline)
+        except ClaimLost:
+            # An earlier try got a claim whose answer was lost, and that claim has run out.
+            continue
+        if claimed.claim_token:
+            if await heartbeat.confirm(state := heartbeat.hold(caller, claimed)):
+                return state
+        elif not wait_seconds(deadline):
+            return None
+
+
+async def attach(caller: Caller, token: str) -> ClaimState:
+    return heartbeat.hold(caller, await caller.call("Claim", pb.ClaimRequest(claim_token=token)))
+
+
+async def create(caller: Caller, template: pb.CreateRequest) -> ClaimState | Operation:
+    """Creates an operation and claims it in the same step. A job is also started.
+
+    If a limit blocks it, the operation is returned, which is reserved and must wait for its turn.
+    """
+    request = copy.deepcopy(template)
+    request.request_id = new_request_id()
+    request.lease.worker = request.lease.worker or _process_name()
+    created = await caller.call("Create", request)
+    if not created.claim_token:
+        found = Operation(created.operation)
+        if found.state == "queued":
+            return found
+        raise (AlreadyDone if found.done else WrongState)(
+            f"{found.id} exists and is {found.state}; track this work under another id", field="id"
+        )
+    claimed = pb.ClaimResponse(
+        operation=created.operation, claim_token=created.claim_token, checkpoint=created.checkpoint
+    )
+    claimed.operation.input.CopyFrom(request.spec.input)
+    return await started(heartbeat.hold(caller, claimed))
+
+
+async def started(state: ClaimState) -> ClaimState:
+    """Starts a job, which its claim has left starting."""
+    if state.as_claimed.kind == KIND_JOB:
+        try:
+            await state.send(updates.start())
+        except BaseException:
+            state.release("lost")
+            raise
+    return state

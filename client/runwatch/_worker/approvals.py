@@ -1,0 +1,77 @@
+"""Asks for an approval under a claim, and waits for the decision."""
+
+import hashlib
+from typing import Any
+
+from runwatch._errors import InvalidField, WrongState, invalid
+from runwatch._models.parts import Approval
+from runwatch._worker import updates
+from runwatch._worker.claim_state import ClaimState
+from runwatch.v1.run_pb2 import ApprovalRequest
+from runwatch.v1.update_pb2 import Update
+
+# A derived key keeps this much of the original one, and so stays within a key's limit.
+_STEM_LENGTH = 200
+
+
+async def require(
+    claim: ClaimState, question: ApprovalRequest, checkpoint: Any, ask_again: bool
+) -> Approval:
+    """Returns the decided approval, or raises Stopped if the work must stop first."""
+    saving = [] if checkpoint is None else [updates.save_checkpoint(checkpoint)]
+    approval = None
+    while approval is None:
+        claim.raise_if_stopped()
+        snapshots = claim.snapshots
+        key = await _ask(claim, question, saving, ask_again)
+        approval = await _decision(claim, key, snapshots)
+    if not claim.stop_reason:
+        # Until it hears from us, the server assumes that what was approved has not begun.
+        await claim.send(updates.start())
+    claim.raise_if_stopped()
+    if approval.decision != "approved" and not question.optional:
+        raise WrongState(f"the approval {key!r} was asked as optional before, and was rejected")
+    return approval
+
+
+async def _ask(
+    claim: ClaimState, question: ApprovalRequest, saving: list[Update], ask_again: bool
+) -> str:
+    """Asks the question, and returns the key under which its words are on record."""
+    try:
+        await claim.send(*saving, Update(request_approval=question))
+        return question.key
+    except InvalidField as refusal:
+        if not refusal.field.endswith(".prompt"):
+            raise
+    if not ask_again:
+        raise invalid(
+            "prompt",
+            f"differs from the one asked before under the key {question.key!r}; pass "
+            "ask_again=True to have the new words approved, or keep the prompt in the checkpoint",
+        )
+    # The key depends on the words, so a decision on other words can never be found under it.
+    reworded = Update(request_approval=question)
+    digest = hashlib.sha256(question.prompt.encode()).hexdigest()[:12]
+    reworded.request_approval.key = f"{question.key[:_STEM_LENGTH]}.{digest}"
+    await claim.send(*saving, reworded)
+    return reworded.request_approval.key
+
+
+async def _decision(claim: ClaimState, key: str, snapshots: int) -> Approval | None:
+    """Waits for the decision. Returns None after a stop, or if the question must be repeated."""
+
+    def asked() -> Approval | None:
+        return next((Approval(one) for one in claim.latest.run.approvals if one.key == key), None)
+
+    def decided() -> Approval | None:
+        return approval if (approval := asked()) and approval.decision else None
+
+    def undone() -> bool:
+        # A failover may have lost the question, and repeating one that exists changes nothing.
+        return claim.snapshots > snapshots and not asked()
+
+    await claim.until(lambda: decided() or undone() or claim.stop_reason or claim.draining)
+    if (approval := decided()) is None and claim.draining:
+        claim.stop("shutdown")
+    return approval

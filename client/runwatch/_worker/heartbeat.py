@@ -1,0 +1,204 @@
+"""Renews the leases of a process's claims, and sends their progress, in shared calls."""
+
+import functools
+import logging
+import math
+import os
+import threading
+import time
+from collections.abc import Hashable
+
+from runwatch._errors import BadToken, CallError, NotAllowed
+from runwatch._transport.batching import cut
+from runwatch._transport.caller import SHORTEST_TRY, Caller
+from runwatch._transport.runtime import Notifier, Task
+from runwatch._worker.claim_state import ClaimState
+from runwatch._worker.claim_watch import BRIEF_SECONDS, ClaimWatches
+from runwatch.v1.worker_service_pb2 import (
+    BatchReportRequest,
+    ClaimResponse,
+    HeartbeatRequest,
+    HeartbeatResponse,
+)
+
+logger = logging.getLogger("runwatch")
+
+_BEATS_PER_LEASE = 4
+# A lost worker's machine is billed only until it was last heard, so long leases are renewed early.
+_LONGEST_SILENCE = 10.0
+_SHORTEST_PATIENCE = 1.0
+_PAUSE = 0.25
+
+
+class _Heartbeat:
+    """Serves the claims that share a service, a token and an event loop, while there are any."""
+
+    def __init__(self, key: Hashable, caller: Caller) -> None:
+        self._key, self._runtime = key, caller.runtime
+        self.progress, self._plans = Notifier(), Notifier()
+        self._watches = ClaimWatches(caller.runtime)
+        # A claim leaves this without a lock, since a signal handler may release it.
+        self._claims: dict[ClaimState, None] = {}
+        self._beat_at = math.inf
+
+    def add(self, claim: ClaimState) -> None:
+        claim.on_release = functools.partial(self._remove, claim)
+        self._watches.add(claim)
+        self._claims[claim] = None
+        if (beat_at := time.monotonic() + _period(claim)) < self._beat_at:
+            self._beat_at = beat_at
+            self._plans.notify()
+
+    def _remove(self, claim: ClaimState) -> None:
+        self._claims.pop(claim, None)
+        self._watches.remove(claim)
+        if not self._claims:
+            self._plans.notify()
+
+    async def run(self) -> None:
+        helpers: list[Task] = []
+        # Brief work is spared the helpers: its progress goes along with its ending.
+        helpers_at = time.monotonic() + BRIEF_SECONDS
+        try:
+            while claims := self._still_held():
+                if time.monotonic() >= helpers_at:
+                    helpers.append(self._runtime.spawn(self._watches.run()))
+                    helpers.append(self._runtime.spawn(self._send_progress()))
+                    helpers_at = math.inf
+                if time.monotonic() >= self._beat_at:
+                    await self._beat(claims)
+                else:
+                    await self._rest(min(self._beat_at, helpers_at))
+        finally:
+            for helper in helpers:
+                helper.cancel()
+
+    def unregister(self) -> None:
+        with _lock:
+            if _heartbeats.get(self._key) is self:
+                del _heartbeats[self._key]
+
+    async def _rest(self, until: float) -> None:
+        def plans_changed() -> bool:
+            return self._beat_at < until or not self._claims
+
+        await self._runtime.until(self._plans, plans_changed, until - time.monotonic())
+
+    def _still_held(self) -> list[ClaimState]:
+        for claim in self._claims.copy():
+            if claim.dropped:
+                claim.release("lost")
+        with _lock:
+            if not (claims := list(self._claims.copy())):
+                del _heartbeats[self._key]
+            return claims
+
+    async def _beat(self, claims: list[ClaimState]) -> None:
+        with _lock:
+            period = min(map(_period, self._claims.copy()), default=_LONGEST_SILENCE)
+            self._beat_at = time.monotonic() + period
+        patience = min(max(period, _SHORTEST_PATIENCE), SHORTEST_TRY)
+        for batch in cut(claims, lambda claim: len(claim.token)):
+            request = HeartbeatRequest(claim_tokens=[claim.token for claim in batch])
+            try:
+                _apply(await batch[0].caller.call_once("Heartbeat", request, patience), batch)
+            except CallError as error:
+                if isinstance(error, BadToken | NotAllowed):
+                    _release_refused(batch, error)
+                # The server gives leases their time again after an outage, so the work goes on.
+                with _lock:
+                    self._beat_at = min(self._beat_at, time.monotonic() + _PAUSE)
+
+    async def _send_progress(self) -> None:
+        while True:
+            await self._runtime.until(self.progress, self._with_unsent_progress)
+            unsent = [(one, one.progress) for one in self._with_unsent_progress() if one.progress]
+            for batch in cut(unsent, lambda item: item[1].ByteSize()):
+                request = BatchReportRequest(reports=[held.report_of(new) for held, new in batch])
+                try:
+                    await batch[0][0].caller.call_once("BatchReport", request, SHORTEST_TRY)
+                except CallError:
+                    continue
+                for claim, update in batch:
+                    claim.progress_sent = update
+            await self._runtime.sleep(_PAUSE)
+
+    def _with_unsent_progress(self) -> list[ClaimState]:
+        return [one for one in self._claims.copy() if one.progress is not one.progress_sent]
+
+
+_heartbeats: dict[Hashable, _Heartbeat] = {}
+_lock = threading.Lock()
+
+
+def hold(caller: Caller, claimed: ClaimResponse) -> ClaimState:
+    """Starts to renew and watch a claim that the server has granted."""
+    key = (caller.connection.target, caller.credentials.key, caller.runtime.loop())
+    with _lock:
+        if is_first := key not in _heartbeats:
+            _heartbeats[key] = _Heartbeat(key, caller)
+        heartbeat = _heartbeats[key]
+        claim = ClaimState(caller, claimed, heartbeat.progress)
+        heartbeat.add(claim)
+    # As in Batcher, no thread is started inside the lock, for gevent's sake.
+    if is_first:
+        try:
+            caller.runtime.spawn(heartbeat.run(), then=heartbeat.unregister)
+        except BaseException:
+            heartbeat.unregister()
+            raise
+    return claim
+
+
+async def confirm(claim: ClaimState) -> bool:
+    """Confirms one claim. Returns False if it has run out meanwhile."""
+    try:
+        await confirm_all([claim])
+    except BaseException:
+        claim.release("lost")
+        raise
+    return claim.held
+
+
+async def confirm_all(claims: list[ClaimState]) -> None:
+    """Tells the server that the claims of one answer have arrived, and releases any that ran out.
+
+    From this heartbeat on, losing a claim uses up an attempt, so the work may begin only after.
+    """
+    request = HeartbeatRequest(claim_tokens=[claim.token for claim in claims])
+    for claim in claims:
+        claim.confirming = True
+    _apply(await claims[0].caller.call("Heartbeat", request), claims)
+    for claim in claims:
+        claim.confirming = False
+
+
+def _apply(answer: HeartbeatResponse, claims: list[ClaimState]) -> None:
+    lost, cancelled = set(answer.lost_tokens), set(answer.cancel_requested_tokens)
+    for claim in claims:
+        if claim.token in lost:
+            claim.release("lost")
+        elif claim.token in cancelled:
+            claim.stop("cancelled")
+
+
+def _release_refused(claims: list[ClaimState], refusal: CallError) -> None:
+    """Gives up the claims, except those whose token file may yet get a new token in time."""
+    for claim in claims:
+        if not claim.caller.is_transient(refusal):
+            logger.error("the claim on %s cannot be renewed: %s", claim.as_claimed.id, refusal)
+            claim.refusal = refusal
+            claim.release("lost")
+
+
+def _period(claim: ClaimState) -> float:
+    return min(claim.lease / _BEATS_PER_LEASE, _LONGEST_SILENCE)
+
+
+def _after_fork() -> None:
+    global _heartbeats, _lock
+    _heartbeats, _lock = {}, threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

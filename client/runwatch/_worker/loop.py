@@ -1,0 +1,219 @@
+"""A worker's loop: claim, run a few at a time, and on a signal drain and hand back the rest."""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from runwatch._errors import AlreadyDone, CallError, ClaimLost
+from runwatch._transport.caller import SHORTEST_TRY, Caller, deadline_after
+from runwatch._transport.runtime import Notifier, Task, longest_sleep
+from runwatch._work_errors import Stopped
+from runwatch._worker import exceptions, heartbeat, updates
+from runwatch._worker.claim_state import ClaimState
+from runwatch._worker.completion import ExitPolicy
+from runwatch._worker.signals import stopped_by_signals
+from runwatch._worker.work_request import WorkRequest
+from runwatch.v1.worker_service_pb2 import ClaimRequest
+
+logger = logging.getLogger("runwatch")
+
+# When the drain is over, the user's code gets this long to notice, and the requeues get theirs.
+_NOTICE_SECONDS = 1.0
+_LAST_CALL_SECONDS = 3.0
+# A free place is left empty for at most this long, for the sake of a larger batch.
+_ENDING_SECONDS = 0.05
+
+
+@dataclass(frozen=True)
+class WorkerConfig:
+    """What a worker claims, how many at once, and how it stops."""
+
+    caller: Caller
+    request: ClaimRequest
+    concurrency: int
+    drain: float
+    exit_policy: ExitPolicy
+
+
+class WorkerLoop:
+    """Claims and runs work for one call of `serve`."""
+
+    def __init__(
+        self, config: WorkerConfig, work_on: Callable[[ClaimState], Awaitable[None]]
+    ) -> None:
+        self._config, self._work_on, self._runtime = config, work_on, config.caller.runtime
+        # `run` waits on a notifier of its own, so that the end of each task does not wake it.
+        self._changes, self._stopping = Notifier(), Notifier()
+        self._running: set[ClaimState] = set()
+        self._tasks: dict[ClaimState, Task] = {}
+        self._stops = 0
+        self._claiming = True
+        self._refusal: Exception | None = None
+
+    def stop(self) -> None:
+        """Begins the drain, or cuts it short if it has begun."""
+        self._stops += 1
+        self._stopping.notify()
+        self._changes.notify()
+
+    async def run(self) -> None:
+        with stopped_by_signals(self.stop):
+            claimer = self._runtime.spawn(self._claim_until_stopped(), then=self._claimed_last)
+            try:
+                await self._until(lambda: self._stops or not self._claiming, on=self._stopping)
+            finally:
+                self._stops = self._stops or 1
+                claimer.cancel()
+                await self._drain()
+        if self._refusal:
+            raise self._refusal
+
+    async def _until(
+        self,
+        condition: Callable[[], object],
+        timeout: float = math.inf,
+        *,
+        on: Notifier | None = None,
+    ) -> None:
+        # An idle event loop would sleep through a signal, as an idle thread would.
+        deadline = deadline_after(timeout)
+        while not condition() and (left := deadline - time.monotonic()) > 0:
+            await self._runtime.until(on or self._changes, condition, min(left, longest_sleep()))
+
+    async def _claim_until_stopped(self) -> None:
+        has_backlog = False
+        try:
+            while not self._stops:
+                await self._until(lambda: len(self._running) < self._config.concurrency)
+                if has_backlog:
+                    await self._await_endings()
+                self._tasks = {one: self._tasks[one] for one in self._running.copy()}
+                places = self._config.concurrency - len(self._running)
+                if claims := await self._claim(places):
+                    await self._start(claims)
+                has_backlog = len(claims) == places
+        except Exception as refusal:
+            self._refusal = refusal
+
+    async def _await_endings(self) -> None:
+        """Waits for the places that are about to be free, so that one call fills them all."""
+        ending = {claim for claim in self._running.copy() if claim.ending}
+        await self._until(lambda: ending.isdisjoint(self._running.copy()), _ENDING_SECONDS)
+
+    def _claimed_last(self) -> None:
+        self._claiming = False
+        self._stopping.notify()
+        self._changes.notify()
+
+    async def _claim(self, count: int) -> list[ClaimState]:
+        request = WorkRequest(self._config.request, count)
+        lease = self._config.request.lease.duration.ToTimedelta().total_seconds()
+        caller = replace(self._config.caller, retry_for=SHORTEST_TRY, token_patience=lease)
+        warned = False
+        while not self._stops:
+            try:
+                granted = await request.wait(caller)
+            except ClaimLost:
+                break
+            except CallError as outage:
+                if not caller.is_transient(outage):
+                    raise
+                if not warned:
+                    logger.warning("the worker keeps trying to claim: %s", outage)
+                warned = True
+            except asyncio.CancelledError:
+                await self._hand_back_unanswered(request)
+                raise
+            else:
+                # A result is worth waiting out any outage for.
+                patient = replace(caller, retry_for=math.inf)
+                return [heartbeat.hold(patient, claimed) for claimed in granted]
+        return []
+
+    async def _hand_back_unanswered(self, request: WorkRequest) -> None:
+        caller = replace(self._config.caller, retry_for=0)
+        with suppress(CallError):
+            granted = await request.recall(caller, _LAST_CALL_SECONDS)
+            await self._hand_back_all({heartbeat.hold(caller, claimed) for claimed in granted})
+
+    async def _start(self, claims: list[ClaimState]) -> None:
+        """Confirms the claims in one call, and then handles each by itself."""
+        self._running.update(claims)
+        confirmed = False
+        try:
+            if not self._stops:
+                await heartbeat.confirm_all(claims)
+                confirmed = True
+        finally:
+            for claim in claims:
+                self._tasks[claim] = self._runtime.spawn(self._handle(claim, confirmed))
+
+    async def _handle(self, claim: ClaimState, confirmed: bool) -> None:
+        try:
+            if not claim.held:
+                return
+            if confirmed and not self._stops:
+                await self._work_on(claim)
+            else:
+                await _hand_back(claim)
+        except BaseException as error:
+            if exceptions.is_interruption(error):
+                raise
+            if all(_is_own_stop(leaf, claim) for leaf in exceptions.leaves(error)):
+                logger.info("%s", error)
+            elif not exceptions.is_clean_exit(error):
+                logger.exception("the work on %s raised an exception", claim.as_claimed.id)
+        finally:
+            self._running.remove(claim)
+            self._changes.notify()
+
+    async def _drain(self) -> None:
+        def idle() -> bool:
+            return not (self._running or self._claiming)
+
+        for claim in self._running.copy():
+            claim.draining = True
+            claim.changes.notify()
+        try:
+            await self._until(lambda: idle() or self._stops > 1, self._config.drain)
+        finally:
+            for claim in self._running.copy():
+                claim.stop("shutdown")
+            await self._until(idle, _NOTICE_SECONDS)
+            await self._requeue_the_rest()
+
+    async def _requeue_the_rest(self) -> None:
+        await self._hand_back_all(self._running.copy(), also=lambda: not self._claiming)
+        for task in self._tasks.copy().values():
+            task.cancel()
+
+    async def _hand_back_all(
+        self, claims: set[ClaimState], also: Callable[[], bool] = lambda: True
+    ) -> None:
+        """Requeues the claims together, and waits briefly for that and for `also` to hold."""
+        for claim in claims:
+            self._runtime.spawn(_hand_back(claim), then=self._changes.notify)
+        await self._until(
+            lambda: also() and not any(claim.held for claim in claims), _LAST_CALL_SECONDS
+        )
+        for claim in claims:
+            claim.release("lost")
+
+
+def _is_own_stop(error: BaseException, claim: ClaimState) -> bool:
+    """Whether an exception only says that this claim has stopped, and is no fault of the work."""
+    if isinstance(error, Stopped):
+        return error.operation.id == claim.as_claimed.id
+    return isinstance(error, AlreadyDone | ClaimLost) and not claim.given_up
+
+
+async def _hand_back(claim: ClaimState) -> None:
+    try:
+        with suppress(CallError):
+            await claim.send(updates.requeue())
+    finally:
+        claim.release("lost")

@@ -1,0 +1,102 @@
+"""Sends reports, joining those that are made at the same time into one BatchReport."""
+
+import logging
+from collections.abc import Sequence
+from typing import Protocol
+
+from runwatch._errors import error_class
+from runwatch._models.operation import Outcome
+from runwatch._output import registry
+from runwatch._output.sender import OutputSender
+from runwatch._output.writer import OutputWriter
+from runwatch._transport.batching import Batcher
+from runwatch._transport.caller import Caller, new_request_id
+from runwatch._worker.updates import gives_up
+from runwatch.v1.update_pb2 import Update
+from runwatch.v1.worker_service_pb2 import BatchReportRequest, ReportOutcome, ReportRequest
+
+logger = logging.getLogger("runwatch")
+
+
+class Sender(Protocol):
+    @property
+    def output(self) -> OutputWriter: ...
+
+    async def flush(self) -> None:
+        """Waits until the output that has been written is stored or refused."""
+
+    async def send(self, *updates: Update) -> Outcome:
+        """Applies the updates as one report, and waits for its commit."""
+
+
+class ReportSender:
+    """Sends the reports about one operation, each after the output that was written before it."""
+
+    def __init__(
+        self, caller: Caller, id: str, *, attempt: int = 0, force: bool = False, token: str = ""
+    ) -> None:
+        self._caller = caller
+        self._heading = ReportRequest(id=id, claim_token=token, attempt=attempt, force=force)
+        if caller.workspace or caller.environment:
+            self._heading.scope.CopyFrom(caller.scope())
+        self._output: OutputWriter | None = None
+
+    @property
+    def output(self) -> OutputWriter:
+        if self._output is None:
+            heading = self._heading
+            self._output = registry.new_writer(self._caller, heading.id, heading.claim_token)
+        return self._output
+
+    async def flush(self) -> None:
+        if sender := self._output_sender():
+            await sender.flush(self._caller.runtime, self._caller.retry_for)
+
+    def close_output(self) -> None:
+        if sender := self._output_sender():
+            sender.close()
+
+    def _output_sender(self) -> OutputSender | None:
+        return registry.find_sender(self._caller, self._heading.id, self._heading.claim_token)
+
+    async def send(self, *updates: Update, reserve: bool = False) -> Outcome:
+        request = ReportRequest(updates=updates, reserve=reserve)
+        request.MergeFrom(self._heading)
+        # Repeated progress does no harm, so the server need not remember an id for it.
+        if len(updates) != 1 or not updates[0].HasField("progress"):
+            request.request_id = new_request_id()
+            if self._output and gives_up(updates):
+                self._output.end_text()
+            await self.flush()
+        outcome = await _reports.submit(self._caller, request)
+        if outcome.code:
+            raise error_class(outcome.reason)(outcome.message, field=outcome.field)
+        if notice := outcome.notice or _notice_of(updates):
+            outcome.notice = notice
+            logger.info("%s", notice)
+        return Outcome(outcome)
+
+
+def _notice_of(updates: Sequence[Update]) -> str:
+    """Repeats the notice of a generation task, which the answer to a BatchReport does not hold."""
+    images = [update.image for update in updates if update.HasField("image")]
+    unlinked = ", ".join(str(image.index) for image in images if not image.url.strip())
+    return unlinked and f"no URL was reported for image {unlinked}, which is charged all the same"
+
+
+async def _send(caller: Caller, requests: list[ReportRequest]) -> Sequence[ReportOutcome]:
+    if len(requests) > 1:
+        response = await caller.call("BatchReport", BatchReportRequest(reports=requests))
+        return list(response.outcomes)
+    answer = await caller.call("Report", requests[0])
+    operation = answer.operation
+    outcome = ReportOutcome(
+        revision=operation.revision,
+        state=operation.state,
+        cancel_requested=operation.cancel_requested,
+        notice=answer.notice,
+    )
+    return [outcome]
+
+
+_reports = Batcher(_send, ReportRequest.ByteSize)

@@ -1,0 +1,133 @@
+"""Waits for the turn of one queued operation, which a limit blocks or a retry delays."""
+
+import logging
+import math
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from runwatch._errors import AlreadyDone, CallError, ClaimLost, WrongState
+from runwatch._models.operation import Operation
+from runwatch._transport.caller import SHORTEST_TRY, Caller, deadline_after
+from runwatch._transport.threads import THREADS
+from runwatch._worker import acquisition, heartbeat
+from runwatch._worker.claim_state import ClaimState
+from runwatch.v1 import status_service_pb2 as status
+from runwatch.v1.operation_pb2 import Filter
+from runwatch.v1.worker_service_pb2 import ClaimRequest, Lease
+
+logger = logging.getLogger("runwatch")
+
+T = TypeVar("T")
+
+# A free slot answers a waiting claim at once. A cancel or a reached budget does not, so the
+# operation is read between two claims.
+_LOOK_SECONDS = 3
+
+
+def obstacle(operation: Operation) -> str:
+    """Says which limit blocks an operation, if one does."""
+    blocker, group = operation.blocker, operation.group_id
+    if blocker is None:
+        return ""
+    if operation.queue_reason == "budget":
+        return f"{group} has reached its budget"
+    if blocker.lock:
+        return f"{blocker.lock} is held by {blocker.holder_id or 'other work'}"
+    if not blocker.max_parallel:
+        return f"{group} is paused"
+    return f"{blocker.active} of {blocker.max_parallel} running in {group}"
+
+
+async def wait(
+    caller: Caller, queued: Operation, lease: Lease, on_blocked: Callable[[Operation], object]
+) -> ClaimState:
+    """Claims the operation as soon as it can, through any outage, and renews its reservation.
+
+    `on_blocked` is called whenever another kind of limit blocks it. It raises AlreadyDone if the
+    operation ends meanwhile, and WrongState if somebody else takes it.
+    """
+    waiting = _wait(caller, queued, lease, on_blocked)
+    if caller.runtime is not THREADS or threading.current_thread() is not threading.main_thread():
+        return await waiting
+    # Ctrl-C is a usual end to this wait. Raised while gRPC sets up a call, it would leave a
+    # channel that can never be closed.
+    answer = in_thread(waiting)
+    try:
+        return await THREADS.result(answer)
+    finally:
+        answer.cancel()
+
+
+def in_thread(step: Coroutine[Any, Any, T]) -> Future[T]:
+    """Runs a step of the blocking client in a thread of its own, until its future is cancelled."""
+    answer: Future[T] = Future()
+
+    async def run() -> None:
+        with suppress(InvalidStateError):
+            try:
+                answer.set_result(await step)
+            except Exception as error:
+                answer.set_exception(error)
+
+    thread = THREADS.spawn(run())
+    answer.add_done_callback(lambda _: thread.cancel() if answer.cancelled() else None)
+    return answer
+
+
+async def _wait(
+    caller: Caller, queued: Operation, lease: Lease, on_blocked: Callable[[Operation], object]
+) -> ClaimState:
+    patient, scope, id = replace(caller, retry_for=math.inf), queued._message.scope, queued.id
+    template, told = ClaimRequest(filter=Filter(ids=[id]), lease=lease, scope=scope), None
+    while queued.state == "queued":
+        if queued.blocker and told != (told := queued.queue_reason):
+            on_blocked(queued)
+        # After an outage, a repeated request may find that its claim has run out.
+        with suppress(ClaimLost):
+            request = acquisition.new_claim_request(template)
+            claimed = await patient.long_poll("Claim", request, deadline_after(_LOOK_SECONDS))
+            if claimed.claim_token and await heartbeat.confirm(
+                state := heartbeat.hold(caller, claimed)
+            ):
+                return state
+        answer = await patient.call("Get", status.GetRequest(id=id, scope=scope))
+        queued = Operation(answer.operation)
+    if queued.done:
+        why = queued.cancel_detail.reason if queued.cancel_detail else ""
+        raise AlreadyDone(
+            f"{id} ended as {queued.state} before its turn came{f' ({why})' if why else ''}"
+        )
+    raise WrongState(f"{id} was taken by another worker while this one waited for its turn")
+
+
+async def withdraw(caller: Caller, queued: Operation, reason: str) -> None:
+    """Cancels work that was created to wait for its turn, unless another worker has it by now.
+
+    If that fails, the work is cancelled all the same, when its reservation runs out.
+    """
+    if not queued.reserved_by or queued.attempt > 1:
+        return
+    id, scope = queued.id, queued._message.scope
+    with suppress(CallError):
+        answer = await caller.call_once("Get", status.GetRequest(id=id, scope=scope), SHORTEST_TRY)
+        if queued.reserved_by in (answer.operation.reserved_by, answer.operation.holder.worker):
+            request = status.CancelRequest(id=id, reason=reason, scope=scope)
+            await caller.call_once("Cancel", request, SHORTEST_TRY)
+
+
+async def wait_as_tracked(caller: Caller, queued: Operation, lease: Lease) -> ClaimState:
+    def tell(blocked: Operation) -> None:
+        logger.warning("%s waits for its turn: %s", blocked.id, obstacle(blocked))
+
+    try:
+        state = await wait(caller, queued, lease, tell)
+    except CallError:
+        raise
+    except BaseException:
+        await caller.runtime.shielded(withdraw(caller, queued, "interrupted before its turn"))
+        raise
+    return await acquisition.started(state)

@@ -1,0 +1,121 @@
+"""`runwatch cancel`, `approve` and `reject`."""
+
+import shlex
+from typing import Annotated
+
+import typer
+
+from runwatch._client import Client
+from runwatch._errors import WrongState
+from runwatch._models.operation import Operation
+from runwatch.cli.options import common
+from runwatch.cli.options.common import option, option_groups, trimmed
+from runwatch.cli.options.connection import ConnectionOptions
+from runwatch.cli.views import details, formatting
+from runwatch.cli.views.output import remark, say_json
+
+commands = typer.Typer()
+
+_PANEL = "Acting"
+
+_Key = Annotated[
+    str | None, option("--key", "KEY", "Which question; needed once the run has asked several.")
+]
+_Comment = Annotated[str, option("--comment", "TEXT", "It is kept with the decision.")]
+
+
+@commands.command(rich_help_panel=_PANEL)
+@option_groups(server=ConnectionOptions)
+def cancel(
+    server: ConnectionOptions,
+    id: Annotated[
+        str | None, typer.Argument(metavar="ID", help="The operation's id.", callback=trimmed)
+    ] = None,
+    group: Annotated[
+        str | None, option("--group", "GROUP", "Cancel all of this group.", callback=trimmed)
+    ] = None,
+    close: Annotated[
+        bool, typer.Option("--close", help="With --group: refuse later members too.")
+    ] = False,
+    reason: common.Reason = "",
+    on_behalf_of: common.OnBehalfOf = "",
+    as_json: common.Json = False,
+) -> None:
+    """Cancel an operation or a group. What has ended stays as it is.
+
+    Examples:
+      runwatch cancel train-42 --reason 'wrong data'
+      runwatch cancel --group sweep-7 --close
+    """
+    if bool(id) == bool(group):
+        raise typer.BadParameter("give an ID or --group, and not both")
+    if close and not group:
+        raise typer.BadParameter("only a group can be closed; give --group", param_hint="--close")
+    with server.connect() as rw:
+        if group:
+            members = rw.cancel_group(group, reason=reason, on_behalf_of=on_behalf_of, close=close)
+            (say_json if as_json else details.show_group)(members.proto)
+            return
+        operation = rw.cancel(id or "", reason=reason, on_behalf_of=on_behalf_of)
+    if operation.done and operation.state != "cancelled":
+        remark(f"{id} had already ended, as {operation.state}")
+    _show(operation, server, as_json)
+
+
+@commands.command(rich_help_panel=_PANEL)
+@option_groups(server=ConnectionOptions)
+def approve(
+    server: ConnectionOptions,
+    id: common.Id,
+    key: _Key = None,
+    comment: _Comment = "",
+    on_behalf_of: common.OnBehalfOf = "",
+    as_json: common.Json = False,
+) -> None:
+    """Let a run that awaits approval go on.
+
+    Example: runwatch approve pay-7 --key wire --on-behalf-of finance
+    """
+    with server.connect() as rw:
+        key = key or _only_question(rw, id)
+        _show(rw.approve(id, key=key, comment=comment, on_behalf_of=on_behalf_of), server, as_json)
+
+
+@commands.command(rich_help_panel=_PANEL)
+@option_groups(server=ConnectionOptions)
+def reject(
+    server: ConnectionOptions,
+    id: common.Id,
+    key: _Key = None,
+    comment: _Comment = "",
+    on_behalf_of: common.OnBehalfOf = "",
+    as_json: common.Json = False,
+) -> None:
+    """Refuse a run's approval, which fails it unless that was optional.
+
+    Example: runwatch reject pay-7 --comment 'unknown supplier'
+    """
+    with server.connect() as rw:
+        key = key or _only_question(rw, id)
+        _show(rw.reject(id, key=key, comment=comment, on_behalf_of=on_behalf_of), server, as_json)
+
+
+def _only_question(rw: Client, id: str) -> str:
+    """Returns the key of a run's one question. With several, an answer might hit the wrong one."""
+    operation = rw.get(id)
+    asked = operation.run.approvals if operation.run else ()
+    if len(asked) == 1:
+        return asked[0].key
+    if pending := formatting.pending_approval(operation.proto):
+        raise typer.BadParameter(
+            f"{id} has asked several questions; to answer {pending.prompt or pending.key!r}, "
+            f"add --key {shlex.quote(pending.key)}"
+        )
+    raise WrongState(f"{id} awaits no approval; its state is {operation.state}")
+
+
+def _show(operation: Operation, server: ConnectionOptions, as_json: bool) -> None:
+    if as_json:
+        say_json(operation.proto)
+    else:
+        details.show_outcome(operation.proto, server.as_typed())

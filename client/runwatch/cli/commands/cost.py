@@ -1,0 +1,90 @@
+"""`runwatch cost`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from runwatch.cli.options import common, filters, parsers, periods
+from runwatch.cli.options.common import option, option_groups
+from runwatch.cli.options.connection import ConnectionOptions
+from runwatch.cli.views import details, usage
+from runwatch.cli.views.output import say_json
+
+commands = typer.Typer()
+_cost = typer.Typer(subcommand_metavar="[adjust]")
+commands.add_typer(_cost, name="cost", rich_help_panel="Money")
+
+_KEYS = "day, month, name, kind, group, account, workspace, spend_key or tag:KEY"
+
+
+@_cost.callback(invoke_without_command=True)
+@option_groups(
+    period=periods.period_options, selection=filters.filter_options, server=ConnectionOptions
+)
+def cost(
+    context: typer.Context,
+    server: ConnectionOptions,
+    period: periods.Period,
+    selection: dict[str, Any],
+    by: Annotated[
+        list[str] | None, option("--by", "KEY,...", f"{_KEYS}; or none. Default: name.")
+    ] = None,
+    as_json: common.Json = False,
+    as_csv: common.Csv = False,
+) -> None:
+    """Show what work has cost, by name, day, tag and more.
+
+    Examples:
+      runwatch cost
+      runwatch cost --month 2026-11 --by tag:team,day --csv
+      runwatch cost --start 7d --by account --time-zone Europe/Paris
+    """
+    if context.invoked_subcommand:
+        return
+    common.require_one_format(as_json, as_csv)
+    words = list(dict.fromkeys(map(_word, parsers.split(by or ["name"]))))
+    words = [] if words == ["none"] else words
+    with server.connect() as rw:
+        report = rw.usage(
+            **selection, start=period.start, end=period.end, by=words, time_zone=str(period.zone)
+        )
+    if as_json:
+        say_json(report.proto)
+    elif as_csv:
+        usage.export_usage(report, words)
+    else:
+        usage.show_usage(report, words, period.title)
+
+
+def _word(text: str) -> str:
+    """Spells a key as the report's rows do."""
+    word, colon, key = text.partition(":")
+    return word.strip().lower().replace("-", "_") + colon + key.strip()
+
+
+# A negative amount looks like an unknown option.
+@_cost.command(context_settings={"ignore_unknown_options": True})
+@option_groups(server=ConnectionOptions)
+def adjust(
+    server: ConnectionOptions,
+    id: common.Id,
+    usd: Annotated[
+        str,
+        typer.Argument(
+            metavar="USD", help="Added to its cost; -4.03 takes away.", parser=parsers.signed_money
+        ),
+    ],
+    reason: common.Reason = "",
+    request_id: common.RequestId = None,
+    as_json: common.Json = False,
+) -> None:
+    """Correct what an operation cost. It counts in today's usage.
+
+    Example: runwatch cost adjust train-42 4.03 --reason 'a machine that never booted'
+    """
+    with server.connect() as rw:
+        operation = rw.adjust(id, usd, reason=reason, request_id=request_id).proto
+    if as_json:
+        say_json(operation)
+    else:
+        details.show_outcome(operation, server.as_typed())

@@ -1,0 +1,185 @@
+"""`runwatch exec`: any command as a job."""
+
+import logging
+import signal
+import socket
+import sys
+from collections.abc import Iterable
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from runwatch._blocking.claim import Claim
+from runwatch._client import Client
+from runwatch._errors import CallError, IdTaken
+from runwatch._installation import has_posix_signals
+from runwatch._models.parts import Policy
+from runwatch.cli import errors, exec_claims, exit_codes
+from runwatch.cli.options import common, parsers, specs
+from runwatch.cli.options.common import option, option_groups
+from runwatch.cli.options.connection import ConnectionOptions
+from runwatch.cli.stop_signals import StopSignals, Terminated
+from runwatch.cli.views.output import inert, remark
+
+if TYPE_CHECKING:
+    from runwatch.cli.exec_attempt import Command
+
+commands = typer.Typer()
+
+# A command that ran for hours deserves more patience than a mistyped address.
+_PATIENCE_ONCE_STARTED = 600
+# After a cancel, the server allows this long beyond --kill-after for the ending to be reported.
+_TIME_TO_REPORT = 25
+_DEFAULT_ATTEMPTS = 3
+_RETRIES = "Retries"
+
+
+@commands.command(
+    "exec", rich_help_panel="Acting", context_settings={"allow_interspersed_args": False}
+)
+@option_groups(
+    work=specs.spec_options,
+    admission=specs.admission_options,
+    limits=specs.limit_options,
+    server=ConnectionOptions,
+)
+def execute(
+    server: ConnectionOptions,
+    work: dict[str, Any],
+    admission: dict[str, Any],
+    limits: dict[str, Any],
+    command: Annotated[
+        list[str], typer.Argument(metavar="-- COMMAND...", help="No shell reads it.")
+    ],
+    name: Annotated[str | None, option("--name", "NAME", "Default: the program's.")] = None,
+    capture: Annotated[
+        bool, typer.Option("--capture", help="Keep its output too, for `runwatch logs`.")
+    ] = False,
+    cost_per_hour: Annotated[
+        str, option("--cost-per-hour", "USD", "What this machine costs.", parser=parsers.money)
+    ] = "0",
+    kill_after: Annotated[
+        float, common.duration("--kill-after", "From SIGTERM to SIGKILL. Default: 5s.")
+    ] = 5,
+    retry_on: Annotated[
+        list[str] | None,
+        option("--retry-on", "CAUSE", "Signals and exit codes, as in SIGTERM,75.", _RETRIES),
+    ] = None,
+    max_attempts: Annotated[
+        int | None,
+        option("--max-attempts", "N", "Default: 3 with --retry-on.", _RETRIES, min=1, max=100),
+    ] = None,
+    retry_delay: Annotated[
+        float | None, common.duration("--retry-delay", "Before the first retry.", _RETRIES)
+    ] = None,
+) -> None:
+    """Run a command as a job, passing on its output and exit code.
+
+    It waits for its turn if a lock or its group's limit blocks it. A cancel or a
+    limit ends its whole process group. If the job cannot be recorded, or its
+    group has reached its budget, the command is not started and the exit code
+    is 125.
+
+    Examples:
+      runwatch exec --name nightly --capture -- make all && ./deploy
+      runwatch exec --cost-per-hour 2.40 --budget 20 -- python train.py --lr 0.1
+      runwatch exec --id spot --max-attempts 5 --retry-on SIGTERM -- ./train
+    """
+    if not has_posix_signals():
+        remark("exec needs POSIX signals, which this system lacks; use WSL, or `track` in Python")
+        raise typer.Exit(exit_codes.NOT_STARTED)
+    # This module cannot be imported on Windows, where the other commands work.
+    from runwatch.cli.exec_attempt import Command
+
+    to_run = Command(command, kill_after, capture, _exit_codes(retry_on or ()))
+    logging.getLogger("runwatch").addHandler(_OutputWarnings())
+    described = any((name, work["group"], work["tags"], *admission.values())) or any(
+        value is not None for value in (work["input"], max_attempts, retry_delay, *limits.values())
+    )
+    work["policy"] = Policy(
+        **limits,
+        max_attempts=max_attempts or (_DEFAULT_ATTEMPTS if retry_on else None),
+        retry_delay=retry_delay,
+        cancel_grace=kill_after + _TIME_TO_REPORT,
+    )
+    name = name or inert(PurePath(command[0]).name)[:256]
+    stops = StopSignals()
+    try:
+        with server.connect() as rw:
+            # A wrong address should fail at once, before the long patience below applies.
+            list(rw.list(limit=1))
+            patient = rw.with_options(retry_for=_PATIENCE_ONCE_STARTED)
+            try:
+                job = exec_claims.create(patient, name, work | admission)
+            except IdTaken:
+                job = exec_claims.take_queued(
+                    patient, work["id"], described=described, retrying=bool(retry_on)
+                )
+            if retry_on and not max_attempts and job.operation.policy.max_attempts == 1:
+                remark(f"{job.id} was created with one attempt, so --retry-on cannot apply to it")
+            _start(job, cost_per_hour)
+            # The id is kept out of pipes and logs, since cron mails whatever a command prints.
+            if sys.stderr.isatty() and not work["id"]:
+                remark(f"this is the job {job.id}")
+            raise typer.Exit(_run_attempts(patient, job, to_run, cost_per_hour, stops))
+    except CallError as error:
+        remark(f"{errors.about_call(error)}. The command was not started")
+        raise typer.Exit(exit_codes.NOT_STARTED) from None
+    except Terminated as stop:
+        raise typer.Exit(stop.exit_code) from None
+
+
+def _exit_codes(causes: Iterable[str]) -> set[int]:
+    """Parses signals and exit codes. Signal N becomes 128 + N, as a shell reports it."""
+    codes = set()
+    for typed in (part.strip() for text in causes for part in text.strip(", ").split(",")):
+        signal_name = f"SIG{typed.upper().removeprefix('SIG')}"
+        if signal_name in signal.Signals.__members__:
+            codes.add(128 + signal.Signals[signal_name])
+        elif typed.isdecimal() and len(typed) <= 3 and 0 < int(typed) <= 255:
+            codes.add(int(typed))
+        else:
+            problem = f"{typed!r} is not a signal such as SIGTERM, nor an exit code from 1 to 255"
+            raise typer.BadParameter(problem, param_hint="--retry-on")
+    return codes
+
+
+def _start(job: Claim, cost_per_hour: str) -> None:
+    try:
+        job.machine_up(socket.gethostname(), cost_per_hour=cost_per_hour)
+        job.start()
+    except BaseException as error:
+        job.__exit__(None, error, None)
+        raise
+
+
+def _run_attempts(
+    rw: Client, job: Claim, command: "Command", cost_per_hour: str, stops: StopSignals
+) -> int:
+    from runwatch.cli import exec_attempt
+
+    while True:
+        try:
+            code, again = exec_attempt.run(job, command, stops)
+        finally:
+            job._state.release("lost")
+        if not again:
+            return code
+        try:
+            job = exec_claims.wait_for_turn(rw, rw.get(job.id))
+            _start(job, cost_per_hour)
+        except CallError as error:
+            remark(f"{errors.about_call(error)}. The command was not run again")
+            return exit_codes.NOT_STARTED if isinstance(error, exec_claims.BudgetReached) else code
+        except KeyboardInterrupt:
+            remark(f"{job.id} is left queued for another `exec --id`")
+            raise
+
+
+class _OutputWarnings(logging.Handler):
+    """Passes on the library's warnings about output. This command words the others itself."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.name == "runwatch.output":
+            remark(record.getMessage())

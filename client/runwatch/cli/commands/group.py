@@ -1,0 +1,78 @@
+"""`runwatch group`."""
+
+from typing import Annotated
+
+import typer
+
+from runwatch.cli.options import common, parsers
+from runwatch.cli.options.common import option, option_groups
+from runwatch.cli.options.connection import ConnectionOptions
+from runwatch.cli.views import details
+from runwatch.cli.views.output import say_json
+
+commands = typer.Typer()
+
+_PANEL = "Looking"
+_LIMITS = "Limits to change"
+_CLEARABLE = {
+    "max_parallel": "max_parallel",
+    "budget": "budget_usd",
+    "budget_usd": "budget_usd",
+    "size": "size",
+    "closed": "closed",
+}
+
+
+@commands.command(rich_help_panel=_PANEL)
+@option_groups(server=ConnectionOptions)
+def group(
+    server: ConnectionOptions,
+    id: Annotated[
+        str, typer.Argument(metavar="GROUP", help="The group's id.", callback=common.trimmed)
+    ],
+    max_parallel: Annotated[
+        int | None, option("--max-parallel", "N", "How many run at once; 0 pauses.", _LIMITS, min=0)
+    ] = None,
+    budget: Annotated[
+        str | None,
+        option("--budget", "USD", "Stop its work at this cost.", _LIMITS, parser=parsers.money),
+    ] = None,
+    size: Annotated[
+        int | None, option("--size", "N", "It is not done with fewer members.", _LIMITS, min=1)
+    ] = None,
+    clear: Annotated[
+        list[str] | None,
+        option("--clear", "LIMIT", "Remove max-parallel, budget, size or closed.", _LIMITS),
+    ] = None,
+    as_json: common.Json = False,
+) -> None:
+    """Show a group's operations, cost and limits, or change its limits.
+
+    list, watch, wait, cancel, rerun and cost take --group too.
+
+    Examples:
+      runwatch group sweep-7
+      runwatch group sweep-7 --max-parallel 8 --budget 50
+      runwatch group sweep-7 --clear budget
+    """
+    given = {"max_parallel": max_parallel, "budget_usd": budget, "size": size}
+    cleared = [_limit(word) for word in parsers.split(clear or ())]
+    if any(given.get(name) is not None for name in cleared):
+        raise typer.BadParameter(
+            "it names a limit that is also set; keep one", param_hint="--clear"
+        )
+    with server.connect() as rw:
+        if cleared or any(value is not None for value in given.values()):
+            found = rw.set_group(
+                id, max_parallel=max_parallel, budget_usd=budget, size=size, clear=cleared
+            )
+        else:
+            found = rw.group(id)
+    (say_json if as_json else details.show_group)(found.proto)
+
+
+def _limit(word: str) -> str:
+    if name := _CLEARABLE.get(word.strip(" -").lower().replace("-", "_")):
+        return name
+    problem = f"{word!r} is not max-parallel, budget, size or closed"
+    raise typer.BadParameter(problem, param_hint="--clear")

@@ -1,0 +1,23 @@
+"""Stand-ins for the operator's commands, for when only `runwatch-client` is installed."""
+
+import typer
+
+from runwatch._installation import require_server
+
+commands = typer.Typer()
+
+NAMES = ("serve", "token", "db", "receipts")
+
+
+def _refuse(context: typer.Context) -> None:
+    """Needs the whole `runwatch` distribution."""
+    require_server(f"`{context.command_path}`")
+
+
+for _name in NAMES:
+    commands.command(
+        _name,
+        rich_help_panel="Operating",
+        add_help_option=False,
+        context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
+    )(_refuse)

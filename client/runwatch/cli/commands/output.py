@@ -1,0 +1,163 @@
+"""`runwatch logs` and `metrics`."""
+
+from collections.abc import Iterator
+from decimal import Decimal
+from itertools import takewhile
+from typing import Annotated
+
+import typer
+
+from runwatch._calls import output
+from runwatch._client import Client
+from runwatch._models.output import Chunk, Point
+from runwatch._transport.threads import iterate
+from runwatch._work_errors import NotDone
+from runwatch.cli import exit_codes
+from runwatch.cli.options import common, parsers
+from runwatch.cli.options.common import option, option_groups
+from runwatch.cli.options.connection import ConnectionOptions
+from runwatch.cli.views import charts, outages, spreadsheet, terminal
+from runwatch.cli.views.logs import CAPTURE_HINT, show_text
+from runwatch.cli.views.output import remark, say_json_line
+
+commands = typer.Typer()
+
+_PANEL = "Looking"
+
+
+@commands.command(rich_help_panel=_PANEL)
+@option_groups(server=ConnectionOptions)
+def logs(
+    server: ConnectionOptions,
+    id: common.Id,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Go on until the operation has ended.")
+    ] = False,
+    tail: Annotated[
+        int | None, option("--tail", "N", "Begin with the last N lines.", min=0)
+    ] = None,
+    stream: Annotated[
+        list[str] | None, option("--stream", "STREAM", "Such as stderr. Repeat it for more.")
+    ] = None,
+    attempt: Annotated[int | None, option("--attempt", "N", "Only this attempt's.", min=1)] = None,
+    timeout: common.Timeout = None,
+    as_json: common.JsonLines = False,
+) -> None:
+    """Print an operation's text: its logs, a streamed answer, a traceback.
+
+    Examples:
+      runwatch logs train-42 --follow --tail 20
+      runwatch logs train-42 --stream stderr --attempt 1
+    """
+    streams = _names(stream) if stream else None
+    with server.connect() as rw:
+        rw = outages.reported(rw)
+        if attempt is None:
+            chunks: Iterator[Chunk] = rw.output(
+                id, streams=streams, tail=tail, follow=follow, timeout=timeout
+            )
+        else:
+            chunks = _of_attempt(rw, id, attempt, streams, tail, follow, timeout)
+        try:
+            if as_json:
+                _print_json(chunks)
+            elif not show_text(chunks) and tail != 0:
+                _explain_silence(rw, id, filtered=bool(streams or attempt))
+        except NotDone as error:
+            remark(str(error))
+            raise typer.Exit(exit_codes.OUT_OF_TIME) from None
+
+
+def _names(typed: list[str]) -> list[str]:
+    """Reads each value both as one name, which may hold commas, and as a list of names."""
+    parts = (part.strip() for part in parsers.split(typed))
+    return [*map(common.trimmed, typed), *filter(None, parts)]
+
+
+def _of_attempt(
+    rw: Client,
+    id: str,
+    attempt: int,
+    streams: list[str] | None,
+    tail: int | None,
+    follow: bool,
+    timeout: float | None,
+) -> Iterator[Chunk]:
+    """Picks out one attempt's text, which the server does not do. Attempts come in order."""
+    position = 0
+
+    def read(follow: bool) -> Iterator[Chunk]:
+        nonlocal position
+        chunks = rw.output(id, streams=streams, after=position, follow=follow, timeout=timeout)
+        for chunk in takewhile(lambda chunk: chunk.attempt <= attempt, chunks):
+            position = chunk.position
+            if chunk.attempt == attempt or (chunk.dropped_bytes and not chunk.text):
+                yield chunk
+
+    goes_on = follow and rw.get(id).attempt <= attempt
+    if tail is None:
+        yield from read(goes_on)
+        return
+    found = list(read(follow=False))
+    last = output.cut_to_lines(found, tail)
+    yield from found if last is None else last
+    if goes_on:
+        yield from read(follow=True)
+
+
+def _print_json(chunks: Iterator[Chunk]) -> None:
+    for chunk in chunks:
+        if chunk.dropped_bytes:
+            remark(f"{chunk.dropped_bytes:,} bytes that came here are no longer kept")
+        if chunk.text:
+            say_json_line(chunk.proto)
+
+
+def _explain_silence(rw: Client, id: str, *, filtered: bool) -> None:
+    if filtered:
+        remark(f"{id} has no such output")
+    else:
+        remark(f"{id} has no output{f'; {CAPTURE_HINT}' * (rw.get(id).kind == 'job')}")
+
+
+@commands.command(rich_help_panel=_PANEL)
+@option_groups(server=ConnectionOptions)
+def metrics(
+    server: ConnectionOptions,
+    id: common.Id,
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="NAME...", help="Default: every series.")
+    ] = None,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print every point, as CSV.")] = False,
+) -> None:
+    """Draw an operation's metrics as curves.
+
+    Examples:
+      runwatch metrics train-42 loss
+      runwatch metrics train-42 --csv > train-42.csv
+    """
+    wanted = [common.trimmed(name) for name in names] if names else None
+    with server.connect() as rw:
+        found = rw.metrics(id, wanted, max_points=1 if as_csv else 1000)
+        if as_csv:
+            spreadsheet.show(("name", "step", "value", "attempt", "at"), _rows(rw, id, wanted))
+        else:
+            for number, series in enumerate(found.values()):
+                print(end="\n" * bool(number))
+                terminal.show(charts.chart(series, terminal.console().width))
+        if missing := [name for name in wanted or () if name not in found]:
+            others = ", ".join(rw.metrics(id, max_points=1)) or "none"
+            remark(f"{id} has no series named {', '.join(missing)}; it has {others}")
+        elif not found:
+            remark(f"{id} has no metrics")
+
+
+def _rows(rw: Client, id: str, names: list[str] | None) -> Iterator[tuple[spreadsheet.Cell, ...]]:
+    for message in iterate(output.points(rw._caller, id, names or ())):
+        point = Point(message)
+        yield message.name, point.step, _number(point.value), point.attempt, point.at
+
+
+def _number(value: float) -> Decimal:
+    """Returns the shortest digits that give the same value."""
+    return Decimal(repr(value))

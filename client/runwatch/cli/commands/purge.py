@@ -1,0 +1,107 @@
+"""`runwatch purge`."""
+
+import sys
+from collections import Counter
+from typing import Annotated, Any
+
+import typer
+
+from runwatch._client import Client
+from runwatch._models.accounting import PurgeResult
+from runwatch.cli import exit_codes
+from runwatch.cli.options import common, filters
+from runwatch.cli.options.common import option_groups
+from runwatch.cli.options.connection import ConnectionOptions
+from runwatch.cli.views import formatting, listings
+from runwatch.cli.views.output import inert, remark, say, say_json
+
+commands = typer.Typer()
+
+_PANEL = "Acting"
+_SHOWN = 10
+
+
+@commands.command(rich_help_panel=_PANEL)
+@option_groups(selection=filters.filter_options, server=ConnectionOptions)
+def purge(
+    server: ConnectionOptions,
+    selection: dict[str, Any],
+    ids: common.Ids = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    as_json: common.Json = False,
+) -> None:
+    """Erase finished operations, with all their data, for good.
+
+    It shows what it will erase, and asks first. It exits 1 if you decline, or
+    if some were left because they are unfinished.
+
+    Examples:
+      runwatch purge --account 'auth0|123'
+      runwatch purge train-42 --yes
+    """
+    selection["ids"] = common.split_ids(ids)
+    if not (selection["ids"] or selection["group"] or selection["account"]):
+        raise typer.BadParameter("give ids, --group or --account")
+    if server.many_scopes:
+        raise typer.BadParameter("a purge takes one workspace and environment, not '*'")
+    whole_account = [name for name, value in selection.items() if value] == ["account"]
+    account = selection["account"] if whole_account else ""
+    with server.connect() as rw:
+        if not yes:
+            _preview(rw, selection, account)
+            _confirm()
+        result = rw.purge(**selection)
+        if as_json:
+            say_json(result.proto)
+        else:
+            say(f"Erased {_operations(result.purged)}.")
+        _explain(rw, result, account)
+    if result.unfinished:
+        raise typer.Exit(exit_codes.UNSUCCESSFUL)
+
+
+def _operations(count: int) -> str:
+    return f"{count:,} {'operation' if count == 1 else 'operations'}"
+
+
+def _preview(rw: Client, selection: dict[str, Any], account: str) -> None:
+    """Shows what would be erased. It goes to standard error, as the question does."""
+    lines, finished, unfinished = [], Counter[str](), 0
+    for operation in rw.list(**selection):
+        if not operation.done:
+            unfinished += 1
+            continue
+        finished[operation.state] += 1
+        if finished.total() <= _SHOWN:
+            lines.append(f"  {listings.operation_line(operation.proto, scopes=False)}")
+    if finished.total() > _SHOWN:
+        lines.append(f"  and {finished.total() - _SHOWN:,} more")
+    states = formatting.join(*formatting.counts(finished).values())
+    what = _operations(finished.total()) + (f" ({states})" if states else "")
+    lines.insert(0, f"This erases {what}, with inputs, events and output.")
+    if unfinished:
+        lines.append(f"It leaves {unfinished:,} unfinished.")
+    if account:
+        lines.append(f"The statement of {account} keeps its amounts and loses its reasons.")
+    print(*map(inert, lines), sep="\n", file=sys.stderr)
+
+
+def _confirm() -> None:
+    if not sys.stdin.isatty():
+        raise typer.BadParameter("there is no terminal to ask; add --yes to erase without asking")
+    print("It cannot be undone. Erase? [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        remark("nothing was erased")
+        raise typer.Exit(exit_codes.UNSUCCESSFUL)
+
+
+def _explain(rw: Client, result: PurgeResult, account: str) -> None:
+    if result.unfinished:
+        remark(f"{result.unfinished:,} unfinished left; cancel what is left, and purge again")
+    elif result.account_renamed_to:
+        remark(f"in the ledger and in usage, {account} is called {result.account_renamed_to}")
+    elif account and (left := rw.balance(account=account).remaining_points):
+        remark(
+            f"{account} keeps its name while it has {formatting.points(left)}; "
+            "take them with `runwatch credits debit`, and purge again"
+        )

@@ -1,0 +1,74 @@
+"""`runwatch rerun`."""
+
+from typing import Annotated
+
+import typer
+
+from runwatch._client import Client
+from runwatch._errors import WrongState
+from runwatch._models.operation import Operation
+from runwatch.cli.options import common
+from runwatch.cli.options.common import option, option_groups, trimmed
+from runwatch.cli.options.connection import ConnectionOptions
+from runwatch.cli.views.output import remark, say, say_json_line
+
+commands = typer.Typer()
+
+_PANEL = "Acting"
+_FAILED = ("failed", "timed_out")
+
+
+@commands.command(rich_help_panel=_PANEL)
+@option_groups(server=ConnectionOptions)
+def rerun(
+    server: ConnectionOptions,
+    ids: common.Ids = None,
+    group: Annotated[
+        str | None,
+        option("--group", "GROUP", "Its finished members that have no rerun.", callback=trimmed),
+    ] = None,
+    failed: Annotated[
+        bool, typer.Option("--failed", help="Only those that failed or timed out.")
+    ] = False,
+    from_checkpoint: Annotated[
+        bool, typer.Option("--from-checkpoint", help="Go on from the last checkpoint.")
+    ] = False,
+    as_json: common.JsonLines = False,
+) -> None:
+    """Create finished work again, and print the new ids.
+
+    Examples:
+      runwatch rerun train-42
+      runwatch rerun --group sweep-7 --failed --from-checkpoint
+    """
+    if bool(ids) == bool(group):
+        raise typer.BadParameter("give ids or --group, and not both")
+    with server.connect() as rw:
+        # All are chosen first, so that a mistyped id starts nothing and no rerun is itself rerun.
+        found = (
+            _members(rw, group) if group else [_ended(rw, id) for id in common.split_ids(ids) or ()]
+        )
+        chosen = [old for old in found if not failed or old.state in _FAILED]
+        if not chosen:
+            remark("there is nothing to rerun")
+        for old in chosen:
+            new = rw.rerun(old.id, from_checkpoint=from_checkpoint)
+            if old.rerun_as:
+                remark(f"{old.id} had already been rerun, as {new.id}, which is {new.state}")
+            if as_json:
+                say_json_line(new.proto)
+            else:
+                say(new.id)
+
+
+def _members(rw: Client, group: str) -> list[Operation]:
+    """Returns the finished members that have no rerun, oldest first."""
+    # A list would take a mistyped group for an empty one.
+    rw.group(group)
+    return [member for member in rw.list(group=group, done=True) if not member.rerun_as][::-1]
+
+
+def _ended(rw: Client, id: str) -> Operation:
+    if not (operation := rw.get(id)).done:
+        raise WrongState(f"{id} is {operation.state}; only finished work can be rerun")
+    return operation

@@ -1,0 +1,136 @@
+"""The demo's workers. They pretend to work, and report as real ones do."""
+
+import itertools
+import math
+import random
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+
+from runwatch import Claim
+from runwatch._client import Client
+
+Work = Callable[[Claim, str], None]
+
+_INFO, _WARNING = "\x1b[32mINFO\x1b[0m", "\x1b[33mWARN\x1b[0m"
+# A trial with a higher learning rate diverges.
+_STABLE_RATE = 0.01
+_image_orders = itertools.count()
+
+
+class _Interrupted(Exception):
+    """A visitor has cancelled the work, or it has reached a limit."""
+
+
+def work_once(rw: Client, site: str, worker: str, name: str, work: Work) -> None:
+    claim = rw.claim(names=name, worker=worker, wait=None)
+    assert claim
+    with claim:
+        try:
+            work(claim, site)
+        except _Interrupted:
+            claim.cancelled()
+
+
+def _pause(claim: Claim, seconds: float) -> None:
+    if claim.wait_until_stopped(seconds):
+        raise _Interrupted
+
+
+def _log(claim: Claim, text: str, level: str = _INFO) -> None:
+    claim.log(f"\x1b[2m{datetime.now():%H:%M:%S}\x1b[0m {level} {text}")
+
+
+def _step(job: Claim, step: int) -> float:
+    """Reports one step of training, and gives its loss."""
+    rate, steps = job.input["learning_rate"], job.input["steps"]
+    misfit = abs(math.log10(rate / 4e-4))
+    loss = 0.3 + 0.22 * misfit + 2.2 * math.exp(-step / steps * (7 - 3.5 * misfit))
+    loss *= random.gauss(1, 0.018)
+    job.metrics(step=step, loss=loss, accuracy=1 / (1 + loss * loss * 0.6))
+    if step % 5 == 0:
+        speed = random.randint(3900, 4200)
+        _log(job, f"step {step}/{steps}  loss \x1b[1m{loss:.4f}\x1b[0m  {speed} samples/s")
+    return loss
+
+
+def _train(job: Claim, machine: str, rate: str, pace: float) -> None:
+    steps, hours = int(job.input["steps"]), job.input.get("hours_done", 0) * (job.attempt == 1)
+    job.machine_up(machine, cost_per_hour=rate, at=datetime.now(UTC) - timedelta(hours=hours))
+    _log(job, f"mounting the data on {machine}")
+    _pause(job, 1.5)
+    job.start()
+    first = int(job.checkpoint or 0)
+    if hours:
+        first = steps * 2 // 3
+        for step in range(0, first, 5):
+            _step(job, step)
+    for step in range(first + 1, steps + 1):
+        _pause(job, pace)
+        loss = _step(job, step)
+        job.progress(step, steps, f"loss {loss:.3f}")
+        if step == 8 and job.input["learning_rate"] > _STABLE_RATE:
+            job.log("\x1b[31mFloatingPointError\x1b[0m: the loss is NaN at step 9", stream="stderr")
+            job.fail("diverged", "The loss became NaN", next_action="Lower the learning rate.")
+            return
+        if step == 30 and job.attempt == 1 and job.id.endswith(("-2", "-7")):
+            _log(job, "the provider is taking this machine back", _WARNING)
+            job.save_checkpoint(step)
+            job.fail("preempted", "The spot machine was taken back", retryable=True)
+            return
+    job.artifact("weights", f"s3://models/{job.id}/weights.safetensors", size_bytes=1_420_000_000)
+    job.result = {"steps": steps}
+
+
+def _trial(job: Claim, site: str) -> None:
+    _train(job, "4xA100 spot", "16.40", random.uniform(0.25, 0.55))
+
+
+def _finetune(job: Claim, site: str) -> None:
+    _train(job, "8xH100", "31.20", 1)
+
+
+def _evaluate(job: Claim, site: str) -> None:
+    job.requeue("no_capacity", after=300)
+
+
+def _pay(run: Claim, site: str) -> None:
+    run.spend("0.0412", key="llm")
+    run.require_approval("wire", f"Wire {run.input['eur']:,.0f} EUR to {run.input['payee']}?")
+    run.progress(1, 2, "wiring")
+    _pause(run, 3)
+    run.result = {"reference": f"SEPA-{random.randrange(10**8):08}"}
+
+
+def _research(run: Claim, site: str) -> None:
+    sources = random.randint(12, 30)
+    for source in range(1, sources + 1):
+        run.progress(source - 1, sources, "reading sources")
+        run.add_spend(f"0.00{random.randint(20, 99)}", key="llm")
+        run.add_spend("0.001", key="search")
+        _log(run, f"read source {source}, {random.randint(900, 6000)} tokens")
+        _pause(run, 1.2)
+        if random.random() < 0.03:
+            run.fail("rate_limited", "The model's API answered 429", retryable=True)
+            return
+    run.result = {"sources": sources, "answer": "The report is attached to the ticket."}
+
+
+def _render(task: Claim, site: str) -> None:
+    refused = 2 if next(_image_orders) % 4 == 0 else None
+    for index in range(4):
+        _pause(task, 3)
+        if index == refused:
+            task.failed_image(index, "content_filter")
+        else:
+            task.image(index, f"{site}/{task.id}/{index}.svg", width=1024, height=1024)
+
+
+# Each worker's own name, the name of the work that it takes, and how it does that.
+WORKERS: list[tuple[str, str, Work]] = [
+    *((f"gpu-{number}", "train-ranker", _trial) for number in range(1, 7)),
+    ("gpu-7", "finetune-llama", _finetune),
+    ("scheduler", "eval-suite", _evaluate),
+    *((f"billing-{number}", "pay-invoice", _pay) for number in (1, 2)),
+    *((f"agent-{number}", "research-agent", _research) for number in (1, 2)),
+    ("renderer", "product-shots", _render),
+]

@@ -1,0 +1,74 @@
+"""Words an error as one line, in the terms of the command line and not of the API."""
+
+import re
+from typing import Any
+
+from runwatch._errors import BadToken, CallError, Unreachable
+
+_FLAGS = {
+    "account": "--account",
+    "budget_usd": "--budget",
+    "cancel_grace": "--cancel-grace",
+    "capacity_wait": "--capacity-wait",
+    "end": "--end",
+    "group_by": "--by",
+    "group_id": "--group",
+    "image_count": "--images",
+    "input": "--input",
+    "locks": "--lock",
+    "max_attempts": "--max-attempts",
+    "max_parallel": "--max-parallel",
+    "max_runtime": "--max-runtime",
+    "points_per_image": "--points-per-image",
+    "request_id": "--request-id",
+    "retry_delay": "--retry-delay",
+    "state": "--state",
+    "tags": "--tag",
+    "timeout": "--deadline",
+    "time_zone": "--time-zone",
+    "token_file": "--token-file",
+    "types": "--type",
+    "tls_ca": "--tls-ca",
+    "tls_cert": "--tls-cert",
+    "tls_key": "--tls-key",
+}
+# gRPC tells these apart only in its text. Any other cause is shown as it stands.
+_CAUSES = {
+    "connection refused": "nothing listens there; run `runwatch serve`, or set --address",
+    "errors resolving|dns resolution": "that is no known HOST:PORT; check --address",
+    "wrong_version_number": "it does not speak TLS; leave out the --tls flags",
+    "certificate_verify_failed": "its certificate is not trusted; name its CA with --tls-ca",
+    "socket closed|reset by peer": "it hung up; it may need --tls, --tls-ca or --tls-cert",
+    "deadline exceeded|does not answer": "it does not answer; check --address and the network",
+}
+_API_PATH = re.compile(r"^(?:(?:spec|filter|scope|policy|limits|generation|run)\.)+")
+
+
+def about_usage(error: Any) -> str:
+    told = " ".join(error.format_message().split()).rstrip(".")
+    # The parser takes any word that begins with a hyphen for an option.
+    if re.match(r"-[\d.$]", getattr(error, "option_name", "")):
+        told = "an amount must not be negative; before an id that begins with a hyphen, write --"
+    return f"{told} (see `{error.ctx.command_path} --help`)" if error.ctx else told
+
+
+def about_call(error: CallError) -> str:
+    if isinstance(error, Unreachable):
+        cause = error.metadata["cause"]
+        advice = next(
+            (advice for sign, advice in _CAUSES.items() if re.search(sign, cause, re.IGNORECASE)),
+            f"{cause}; check --address, and whether it needs --tls or --tls-cert",
+        )
+        if proxy := error.metadata.get("proxy"):
+            advice = f"{proxy} ({cause})"
+        return f"cannot reach a Runwatch server at {error.metadata['address']}: {advice}"
+    if isinstance(error, BadToken):
+        return (
+            "the token is missing, unknown or revoked; pass one from `runwatch token create` "
+            "with --token, --token-file or RUNWATCH_TOKEN"
+        )
+    if not error.field or not error.message.startswith(error.field):
+        return error.message
+    field = _API_PATH.sub("", error.field)
+    rest = error.message.removeprefix(error.field).replace("tls=True", "--tls")
+    return _FLAGS.get(re.sub(r"\[\d+]$", "", field), field) + rest

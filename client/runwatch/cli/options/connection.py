@@ -1,0 +1,67 @@
+"""The options that say which server to call, as whom and in which scope."""
+
+import os
+import shlex
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any
+
+import typer
+
+from runwatch._client import Client
+from runwatch._transport.target import setting
+from runwatch.cli.options.common import option
+
+# This is long enough for a restarting server, and short enough for a person with a wrong address.
+_PATIENCE = 3
+_PANEL = "Server (or set RUNWATCH_ADDRESS, RUNWATCH_TOKEN and so on)"
+
+
+@dataclass(frozen=True, repr=False)
+class ConnectionOptions:
+    address: Annotated[
+        str | None, option("--address", "HOST:PORT", "Default: 127.0.0.1:50051.", _PANEL)
+    ] = None
+    token: Annotated[str | None, option("--token", "TOKEN", "An access token.", _PANEL)] = None
+    token_file: Annotated[
+        str | None, option("--token-file", "FILE", "Holds a token; reread if refused.", _PANEL)
+    ] = None
+    workspace: Annotated[
+        str | None, option("--workspace", "NAME", "Default: the token's.", _PANEL)
+    ] = None
+    environment: Annotated[
+        str | None, option("--environment", "NAME", "Default: the token's.", _PANEL)
+    ] = None
+    tls: Annotated[
+        bool, typer.Option("--tls", help="Use TLS, with public CAs.", rich_help_panel=_PANEL)
+    ] = False
+    tls_ca: Annotated[
+        str | None, option("--tls-ca", "FILE", "Use TLS, and trust this CA.", _PANEL)
+    ] = None
+    tls_cert: Annotated[
+        str | None, option("--tls-cert", "FILE", "A client certificate.", _PANEL)
+    ] = None
+    tls_key: Annotated[str | None, option("--tls-key", "FILE", "Its private key.", _PANEL)] = None
+
+    def keywords(self) -> dict[str, Any]:
+        """Returns the client's keywords. For those that are None, it reads the variables."""
+        return asdict(self) | {"tls": self.tls or None}
+
+    def connect(self) -> Client:
+        # gRPC would log each failed handshake. putenv spares os.environ, which `exec` passes on.
+        os.putenv("GRPC_VERBOSITY", os.environ.get("GRPC_VERBOSITY", "NONE"))
+        return Client(**self.keywords(), retry_for=_PATIENCE)
+
+    @property
+    def many_scopes(self) -> bool:
+        return "*" in (
+            setting(self.workspace, "workspace"),
+            setting(self.environment, "environment"),
+        )
+
+    def as_typed(self) -> str:
+        """Returns these options, without the token, for a command that we suggest."""
+        words = []
+        for name, value in asdict(self).items():
+            if value and name != "token":
+                words += [f"--{name.replace('_', '-')}", *([] if value is True else [value])]
+        return shlex.join(words)

@@ -1,0 +1,38 @@
+"""The options that select operations."""
+
+from typing import Annotated, Any
+
+from runwatch._enums import STATES
+from runwatch.cli.options import parsers
+from runwatch.cli.options.common import option, trimmed
+
+PANEL = "Filters (repeat one for several values)"
+
+
+def filter_options(
+    state: Annotated[
+        list[str] | None, option("--state", "STATE", f"{', '.join(STATES)}.", PANEL)
+    ] = None,
+    kind: Annotated[
+        list[str] | None, option("--kind", "KIND", "run, job or generation.", PANEL)
+    ] = None,
+    name: Annotated[list[str] | None, option("--name", "NAME", "The exact name.", PANEL)] = None,
+    group: Annotated[
+        str | None, option("--group", "GROUP", "A group's id.", PANEL, callback=trimmed)
+    ] = None,
+    tag: Annotated[
+        list[str] | None, option("--tag", "KEY=VALUE", "All must be present.", PANEL)
+    ] = None,
+    account: Annotated[
+        str | None, option("--account", "ACCOUNT", "A customer.", PANEL, callback=trimmed)
+    ] = None,
+) -> dict[str, Any]:
+    """Returns the keywords of the client's `list` and `watch`."""
+    return {
+        "states": parsers.states(state or ()),
+        "kinds": parsers.kinds(kind or ()),
+        "names": name,
+        "group": group,
+        "tags": parsers.tags(tag or ()),
+        "account": account,
+    }

@@ -1,0 +1,88 @@
+"""The options that describe new work."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from runwatch.cli.options import parsers
+from runwatch.cli.options.common import duration, option, trimmed
+
+_LIMITS = "Limits that the server enforces"
+
+
+def spec_options(
+    id: Annotated[str | None, option("--id", "ID", "Default: a new one.", callback=trimmed)] = None,
+    group: Annotated[
+        str | None, option("--group", "GROUP", "The group that it joins.", callback=trimmed)
+    ] = None,
+    tag: Annotated[list[str] | None, option("--tag", "KEY=VALUE", "Repeat it for more.")] = None,
+    input: Annotated[str | None, option("--input", "JSON", "Its arguments.")] = None,
+    input_file: Annotated[
+        Path | None, option("--input-file", "FILE", "The same from a file; - is stdin.")
+    ] = None,
+) -> dict[str, Any]:
+    """Returns the keywords that every `create_` method of the client takes."""
+    return {
+        "id": id or "",
+        "group": group or "",
+        "tags": parsers.tags(tag or ()),
+        "input": parsers.json_input(input, input_file),
+    }
+
+
+def admission_options(
+    priority: Annotated[
+        int, option("--priority", "N", "-100 to 100; higher goes first.", min=-100, max=100)
+    ] = 0,
+    lock: Annotated[
+        list[str] | None, option("--lock", "NAME", "No two with this name run at once. Repeatable.")
+    ] = None,
+    account: Annotated[
+        str | None, option("--account", "ACCOUNT", "The customer whose it is.", callback=trimmed)
+    ] = None,
+) -> dict[str, Any]:
+    """Returns the keywords that say when work gets its turn, and who pays for it."""
+    return {
+        "priority": priority,
+        "locks": [name.strip() for name in lock or ()],
+        "account": account or "",
+    }
+
+
+def limit_options(
+    budget: Annotated[
+        str | None,
+        option("--budget", "USD", "Fail it at this cost.", _LIMITS, parser=parsers.money),
+    ] = None,
+    max_runtime: Annotated[
+        float | None, duration("--max-runtime", "The longest that an attempt runs.", _LIMITS)
+    ] = None,
+) -> dict[str, Any]:
+    """Returns the keywords of Policy that `exec` takes too."""
+    return {"budget_usd": budget, "max_runtime": max_runtime}
+
+
+def queue_limit_options(
+    max_attempts: Annotated[
+        int, option("--max-attempts", "N", "Default: 1, no retries.", _LIMITS, min=1, max=100)
+    ] = 1,
+    retry_delay: Annotated[
+        float | None, duration("--retry-delay", "Before the first retry.", _LIMITS)
+    ] = None,
+    capacity_wait: Annotated[
+        float | None, duration("--capacity-wait", "The longest wait in the queue.", _LIMITS)
+    ] = None,
+    deadline: Annotated[
+        float | None, duration("--deadline", "Time it out this long after now.", _LIMITS)
+    ] = None,
+    cancel_grace: Annotated[
+        float | None, duration("--cancel-grace", "The time to stop after a cancel.", _LIMITS)
+    ] = None,
+) -> dict[str, Any]:
+    """Returns the keywords of Policy that suit only work that is queued."""
+    return {
+        "max_attempts": max_attempts,
+        "retry_delay": retry_delay,
+        "capacity_wait": capacity_wait,
+        "timeout": deadline,
+        "cancel_grace": cancel_grace,
+    }

@@ -1,0 +1,91 @@
+"""The private socket through which the command of `runwatch exec` reports on its job."""
+
+import json
+import os
+import socket
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+from typing import Any
+
+from runwatch._blocking.claim import Claim
+from runwatch._current_job import MESSAGE_BYTES, UNANSWERED
+from runwatch._errors import CallError
+
+# What the command sent before its end is read for this long at most, since an orphan may send on.
+_LAST_READ_SECONDS = 5.0
+
+
+class ReportServer:
+    """Serves one attempt, so that an orphan of that attempt cannot report on the next."""
+
+    def __init__(self, job: Claim) -> None:
+        self._job, self._checkpoint = job, job.checkpoint
+        self._methods: dict[str, Callable[..., Any]] = {
+            "progress": job.progress,
+            "metrics": lambda values, step: job.metrics(values, step=step),
+            "spend": lambda usd, key: job.spend(usd, key=key),
+            "add_spend": lambda usd, key: job.add_spend(usd, key=key),
+            "save_checkpoint": self._save_checkpoint,
+            "checkpoint": lambda: self._checkpoint,
+        }
+        self._threads: list[threading.Thread] = []
+        with ExitStack() as stack:
+            # Only this user can enter the folder.
+            folder = tempfile.TemporaryDirectory(prefix="runwatch-", ignore_cleanup_errors=True)
+            self.path = str(Path(stack.enter_context(folder), "report"))
+            self._listener = stack.enter_context(socket.socket(socket.AF_UNIX))
+            self._listener.bind(self.path)
+            self._listener.listen(socket.SOMAXCONN)
+            self._resources = stack.pop_all()
+        # The first end becomes readable, for every thread, when the second is closed.
+        self._closing, self._open = (Connection(end) for end in os.pipe())
+        self._acceptor = threading.Thread(target=self._accept, daemon=True)
+        self._acceptor.start()
+
+    def close(self) -> None:
+        """Stops listening, and passes on what has been sent."""
+        self._open.close()
+        self._acceptor.join()
+        self._resources.close()
+        give_up_at = time.monotonic() + _LAST_READ_SECONDS
+        for thread in self._threads:
+            thread.join(max(0, give_up_at - time.monotonic()))
+
+    def _accept(self) -> None:
+        while self._closing not in wait([self._listener, self._closing]):
+            try:
+                connection = Connection(self._listener.accept()[0].detach())
+            except OSError:
+                # The process is out of file descriptors, until another connection ends.
+                wait([self._closing], 0.1)
+                continue
+            thread = threading.Thread(target=self._serve, args=[connection], daemon=True)
+            thread.start()
+            self._threads = [*filter(threading.Thread.is_alive, self._threads), thread]
+
+    def _serve(self, connection: Connection) -> None:
+        # A command that hangs up, or that sends nonsense, loses its connection and nothing else.
+        with connection, suppress(OSError, EOFError, ValueError, TypeError, KeyError):
+            connection.send_bytes(b"")
+            while connection in wait([connection, self._closing]):
+                method, *arguments = json.loads(connection.recv_bytes(MESSAGE_BYTES))
+                answer = self._answer(method, arguments)
+                if method not in UNANSWERED:
+                    connection.send_bytes(json.dumps(answer).encode())
+
+    def _answer(self, method: str, arguments: list[Any]) -> dict[str, Any]:
+        try:
+            value = self._methods[method](*arguments)
+        except CallError as error:
+            facts = ("reason", "message", "field", "metadata")
+            return {"refusal": {fact: getattr(error, fact) for fact in facts}}
+        return {"value": value} if method == "checkpoint" else {}
+
+    def _save_checkpoint(self, checkpoint: Any) -> None:
+        self._job.save_checkpoint(checkpoint)
+        self._checkpoint = checkpoint

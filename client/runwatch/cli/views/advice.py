@@ -1,0 +1,55 @@
+"""Says what to do next about an operation, with a command that works as it stands."""
+
+import shlex
+import time
+
+from runwatch.cli.views import formatting
+from runwatch.v1 import operation_pb2 as pb
+
+# With no blocker, a scheduler gave the reason when it put the work back, and only it can lift it.
+_SCHEDULERS_REMEDIES = {
+    pb.QUEUE_REASON_NO_CAPACITY: "Free or add a machine for it",
+    pb.QUEUE_REASON_BUDGET: "Raise or free the budget that its scheduler enforces",
+    pb.QUEUE_REASON_MAX_PARALLEL: "Let other work finish, or raise its scheduler's limit",
+    pb.QUEUE_REASON_VOLUME_BUSY: "Let the work that uses its volume finish",
+}
+
+
+def next_action(operation: pb.Operation, scope_flags: str = "") -> str:
+    """Says what to do next. Its commands carry `scope_flags`."""
+    if operation.rerun_as:
+        return f"It has been rerun: runwatch get {_target(operation.rerun_as, scope_flags)}"
+    if operation.done:
+        return operation.failure.next_action
+    target = _target(operation.id, scope_flags)
+    if operation.cancel_requested:
+        grace = operation.policy.cancel_grace.ToTimedelta().total_seconds()
+        return f"Its worker has {formatting.length(grace)} to stop: runwatch wait {target}"
+    if approval := formatting.pending_approval(operation):
+        return f"runwatch approve --key {shlex.quote(approval.key)} {target}  # or reject"
+    if operation.state != pb.STATE_QUEUED:
+        return f"runwatch wait {target}"
+    if operation.HasField("blocker"):
+        return _unblock(operation, scope_flags)
+    due = operation.next_attempt_at
+    when = f" {formatting.age(due)}" if formatting.epoch(due) > time.time() + 0.5 else ""
+    if remedy := _SCHEDULERS_REMEDIES.get(operation.queue_reason):
+        return f"{remedy}; it is offered again{when}: runwatch wait {target}"
+    return f"{operation.reserved_by or 'A worker'} can take it{when}: runwatch wait {target}"
+
+
+def _unblock(operation: pb.Operation, scope_flags: str) -> str:
+    blocker, group = operation.blocker, _target(operation.group_id, scope_flags)
+    if operation.queue_reason == pb.QUEUE_REASON_BUDGET:
+        return f"Raise the budget: runwatch group --budget USD {group}"
+    if operation.queue_reason == pb.QUEUE_REASON_VOLUME_BUSY:
+        awaited = _target(blocker.holder_id or operation.id, scope_flags)
+        return f"Let the lock's holder finish: runwatch wait {awaited}"
+    remedy = "Wait for a slot, or add one" if blocker.max_parallel else "Resume the group"
+    slots = max(blocker.active, blocker.max_parallel) + 1
+    return f"{remedy}: runwatch group --max-parallel {slots} {group}"
+
+
+def _target(id: str, scope_flags: str) -> str:
+    # An id may begin with a hyphen.
+    return f"{scope_flags} {'-- ' * id.startswith('-')}{id}".strip()

@@ -1,0 +1,127 @@
+"""Says what an event changed, by comparing its operation with that of the event before."""
+
+import copy
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import NamedTuple
+
+from runwatch._enums import DECISIONS, STATES
+from runwatch.cli.views import formatting
+from runwatch.v1 import event_pb2
+from runwatch.v1.event_pb2 import Event
+from runwatch.v1.operation_pb2 import Operation
+
+# A cost is rounded to millionths, so the spend that is worked out from it is this uncertain.
+_ROUNDING = Decimal("0.000001")
+
+
+class _Known(NamedTuple):
+    operation: Operation
+    # This is None after a snapshot whose running cost was taken at an unknown moment.
+    spend: Decimal | None
+
+
+class ChangeDescriber:
+    """Describes a stream of events. It remembers only operations that are unfinished."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[str, str], _Known] = {}
+
+    def describe(self, event: Event) -> str:
+        operation, is_snapshot = event.operation, event.cause == event_pb2.CAUSE_SNAPSHOT
+        key = (formatting.scope(operation), operation.id)
+        before = self._known.pop(key, None)
+        if event.purged:
+            return "purged"
+        if not operation.done:
+            spend = None if is_snapshot and formatting.hourly_rate(operation) else _spend(operation)
+            self._known[key] = _Known(copy.deepcopy(operation), spend)
+        if is_snapshot:
+            return formatting.summary(operation)
+        if event.cause == event_pb2.CAUSE_CREATE:
+            origin = f" as a rerun of {operation.rerun_of}" if operation.rerun_of else ""
+            return formatting.join(f"created{origin}", formatting.summary(operation))
+        if event.cause == event_pb2.CAUSE_RERUN:
+            return f"rerun as {operation.rerun_as}"
+        if event.cause in (event_pb2.CAUSE_REFUND, event_pb2.CAUSE_ADJUST):
+            return _correction(event)
+        if 0 < operation.ended_revision < event.revision:
+            return "an image's link renewed"
+        told = _differences(before, operation) if before else [formatting.summary(operation)]
+        return formatting.join(*told) or _otherwise(event, before)
+
+
+def _correction(event: Event) -> str:
+    """Gives the sum of the refunds or adjustments so far, since an event holds only that."""
+    if event.cause == event_pb2.CAUSE_REFUND:
+        refunded = event.operation.generation.settlement.refunded_later_points
+        total = f"later refunds total {formatting.points(refunded)}"
+    else:
+        total = f"adjustments total {formatting.dollars(event.operation.adjustment_usd)}"
+    return formatting.join(event.reason, total)
+
+
+def _differences(before: _Known, new: Operation) -> Iterator[str]:
+    old = before.operation
+    if new.holder.worker and not old.holder.worker:
+        yield f"claimed by {new.holder.worker}"
+    for earlier, approval in zip(old.run.approvals, new.run.approvals, strict=False):
+        if approval.decision != earlier.decision:
+            who = formatting.person(approval.decided_by, approval.on_behalf_of)
+            yield f"{approval.key} {DECISIONS.word(approval.decision)}{f' by {who}' if who else ''}"
+    if new.done or formatting.reason(new) != formatting.reason(old):
+        yield formatting.reason(new)
+    if formatting.progress(new) != formatting.progress(old):
+        yield formatting.progress(new)
+    if new.done or formatting.refund(new) != formatting.refund(old):
+        yield formatting.refund(new)
+    if new.next_attempt_at != old.next_attempt_at and new.HasField("next_attempt_at"):
+        yield f"due at {formatting.local_time(new.next_attempt_at)}"
+    yield from (f"artifact {link.name}" for link in new.artifacts if link not in old.artifacts)
+    for earlier_image, image in zip(old.generation.images, new.generation.images, strict=False):
+        if (image.url, image.link_expires_at) != (earlier_image.url, earlier_image.link_expires_at):
+            yield f"link of image {image.index} renewed"
+    yield from _machine_changes(old, new)
+    if spent := _spent(before, new):
+        yield f"spent {formatting.dollars(spent)}"
+    if old.holder.worker and not new.holder.worker and new.state == old.state:
+        yield f"no longer held by {old.holder.worker}"
+
+
+def _spent(before: _Known, new: Operation) -> Decimal:
+    """Returns what was spent in between. An event from before `spend_usd` has only its cost."""
+    old = before.operation
+    if old.spend_usd or (new.spend_usd and (before.spend or 0) <= _ROUNDING):
+        return Decimal(
+            sum(map(Decimal, new.spend_usd.values())) - sum(map(Decimal, old.spend_usd.values()))
+        )
+    spent = Decimal(0) if before.spend is None else _spend(new) - before.spend
+    return spent.quantize(_ROUNDING) if spent > _ROUNDING else Decimal(0)
+
+
+def _machine_changes(old: Operation, new: Operation) -> Iterator[str]:
+    for position, machine in enumerate(new.job.machines):
+        name, is_new = f"machine {machine.name}".strip(), position >= len(old.job.machines)
+        if is_new:
+            yield f"{name} up at {formatting.dollars(machine.cost_per_hour)} an hour"
+        if machine.HasField("down_at") and (is_new or old.job.machines[position] != machine):
+            yield f"{name} down"
+
+
+def _otherwise(event: Event, before: _Known | None) -> str:
+    if event.previous_state != event.operation.state:
+        return f"was {STATES.word(event.previous_state)}"
+    if event.cause != event_pb2.CAUSE_REPORT or before is None:
+        return f"still {formatting.state(event.operation)}"
+    # A checkpoint is the one thing that a report changes and an operation does not show.
+    return "checkpoint or spend" if before.spend is None else "checkpoint saved"
+
+
+def _spend(operation: Operation) -> Decimal:
+    """Returns the part of the cost that is not machine time, as of the operation's last change."""
+    spend = Decimal(operation.cost_usd or 0)
+    for machine in operation.job.machines:
+        until = machine.down_at if machine.HasField("down_at") else operation.updated_at
+        microseconds = until.ToMicroseconds() - machine.up_at.ToMicroseconds()
+        spend -= Decimal(machine.cost_per_hour or 0) * microseconds / 3_600_000_000
+    return spend

@@ -1,0 +1,207 @@
+"""Formats an operation's state, cost and progress as plain text."""
+
+import time
+from collections.abc import Mapping
+from datetime import UTC
+from decimal import Decimal
+
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from runwatch._enums import CAUSES, KINDS, STATES
+from runwatch._models.operation import Operation
+from runwatch._worker.turns import obstacle
+from runwatch.v1 import event_pb2, run_pb2
+from runwatch.v1 import operation_pb2 as pb
+from runwatch.v1.failure_pb2 import Failure
+from runwatch.v1.status_service_pb2 import Group
+
+_QUEUE_REASONS = {
+    pb.QUEUE_REASON_NO_CAPACITY: "no capacity",
+    pb.QUEUE_REASON_BUDGET: "waiting for budget",
+    pb.QUEUE_REASON_MAX_PARALLEL: "too many in parallel",
+    pb.QUEUE_REASON_VOLUME_BUSY: "volume busy",
+}
+_UNITS = (("d", 86_400), ("h", 3600), ("m", 60), ("s", 1))
+
+
+def state(operation: pb.Operation) -> str:
+    return str(STATES.word(operation.state))
+
+
+def kind(operation: pb.Operation) -> str:
+    return str(KINDS.word(operation.kind))
+
+
+def cause(event: event_pb2.Event) -> str:
+    return str(CAUSES.word(event.cause))
+
+
+def scope(operation: pb.Operation) -> str:
+    return f"{operation.scope.workspace}/{operation.scope.environment}"
+
+
+def counts(by_state: Mapping[str, int]) -> dict[str, str]:
+    return {
+        name: f"{by_state[name]:,} {name.replace('_', ' ')}"
+        for name in STATES
+        if by_state.get(name)
+    }
+
+
+def dollars(amount: str | Decimal) -> str:
+    """Formats an amount exactly, with no trailing zeros after the cents."""
+    number = Decimal(amount or 0)
+    whole, _, fraction = f"{number.copy_abs():,f}".partition(".")
+    return f"{'-' * (number < 0)}${whole}.{fraction.rstrip('0').ljust(2, '0')}"
+
+
+def points(amount: str | Decimal) -> str:
+    number = Decimal(amount or 0)
+    return f"{number.normalize():,f} {'point' if number == 1 else 'points'}"
+
+
+def cost(operation: pb.Operation) -> str:
+    if not operation.HasField("generation"):
+        return dollars(operation.cost_usd)
+    charged = points(operation.generation.settlement.net_charged_points)
+    return f"{charged} + {dollars(operation.cost_usd)}" if Decimal(operation.cost_usd) else charged
+
+
+def short_cost(operation: pb.Operation, usd: Decimal | None = None) -> str:
+    """Formats the cost for a column. `usd` stands in for the operation's own cost."""
+    charged = Decimal(operation.generation.settlement.net_charged_points or 0)
+    usd = Decimal(operation.cost_usd) if usd is None else usd
+    if charged or (operation.HasField("generation") and not usd):
+        return f"{charged:,f} pt"
+    return rounded_dollars(usd)
+
+
+def rounded_dollars(usd: Decimal) -> str:
+    return f"${usd:,.4f}" if 0 < usd < 1 else f"${usd:,.2f}"
+
+
+def refund(operation: pb.Operation) -> str:
+    refunded = operation.generation.settlement.refunded_points
+    return f"{points(refunded)} refunded" if Decimal(refunded or 0) else ""
+
+
+def later_refund(operation: pb.Operation) -> str:
+    refunded = operation.generation.settlement.refunded_later_points
+    return f"{points(refunded)} refunded later" if Decimal(refunded or 0) else ""
+
+
+def adjustment(operation: pb.Operation) -> str:
+    usd = Decimal(operation.adjustment_usd or 0)
+    return f"adjusted by {'+' * (usd > 0)}{dollars(usd)}" if usd else ""
+
+
+def hourly_rate(operation: pb.Operation) -> Decimal:
+    """Returns the rate of the machine that is up, or zero if none is."""
+    machines = operation.job.machines
+    up = machines and not machines[-1].HasField("down_at")
+    return Decimal(machines[-1].cost_per_hour or 0) if up else Decimal(0)
+
+
+def length(seconds: float) -> str:
+    """Formats a length of time in its two largest units, as in `45s` or `1h30m`."""
+    left = max(0, round(seconds))
+    parts: list[str] = []
+    for unit, size in _UNITS:
+        count, left = divmod(left, size)
+        if count or parts:
+            parts.append(f"{count}{unit}" if count else "")
+    return "".join(parts[:2]) or "0s"
+
+
+def epoch(at: Timestamp) -> float:
+    return at.seconds + at.nanos / 1e9
+
+
+def age(at: Timestamp) -> str:
+    seconds = time.time() - epoch(at)
+    return f"{length(seconds)} ago" if seconds > -0.5 else f"in {length(-seconds)}"
+
+
+def local_time(at: Timestamp) -> str:
+    return at.ToDatetime(UTC).astimezone().isoformat(timespec="seconds")
+
+
+def steps(operation: pb.Operation) -> tuple[int, int]:
+    """Returns how many steps are done, and of how many, which is 0 when unknown."""
+    images = operation.generation.image_progress
+    if images.total and not operation.progress.total:
+        return images.ready + images.failed, images.total
+    return operation.progress.current, operation.progress.total
+
+
+def progress(operation: pb.Operation) -> str:
+    told, images = operation.progress, operation.generation.image_progress
+    count = f"{told.current:,}/{told.total:,}" if told.total else f"{told.current or ''}"
+    return join(
+        f"{images.ready}/{images.total} images" if images.total else "",
+        f"{images.failed} failed" if images.failed else "",
+        "" if operation.done and images.total else f"{count} {told.message}".strip(),
+    )
+
+
+def failure(failed: Failure) -> str:
+    return f"{failed.code}: {failed.message}" if failed.message else failed.code
+
+
+def person(actor: str, on_behalf_of: str) -> str:
+    return f"{on_behalf_of} (through {actor})" if actor and on_behalf_of else on_behalf_of or actor
+
+
+def pending_approval(operation: pb.Operation) -> run_pb2.Approval | None:
+    waiting = operation.state == pb.STATE_AWAITING_APPROVAL
+    return operation.run.approvals[-1] if waiting else None
+
+
+def reason(operation: pb.Operation) -> str:
+    """Says why an operation is in its state, where the state alone does not."""
+    if operation.HasField("failure"):
+        return failure(operation.failure)
+    if operation.state == pb.STATE_CANCELLED:
+        told = _cancel(operation.cancel_detail, "cancelled")
+        return "" if told == "cancelled" else told
+    if operation.done:
+        return ""
+    if operation.cancel_requested:
+        return _cancel(operation.cancel_detail, "cancel requested")
+    if approval := pending_approval(operation):
+        return approval.prompt or approval.key
+    if operation.queue_reason == pb.QUEUE_REASON_RETRY and operation.attempts:
+        before = failure(operation.attempts[-1].failure)
+        return f"retry {operation.attempt - 1} after {before}" if before else "retry"
+    return obstacle(Operation(operation)) or _QUEUE_REASONS.get(operation.queue_reason, "")
+
+
+def group_limits(group: Group) -> dict[str, str]:
+    """Says how much of each of a group's limits is used, by the limit's heading."""
+    limits, told = group.limits, {}
+    if limits.HasField("max_parallel"):
+        slots = f"{group.active:,} of {limits.max_parallel:,} in use"
+        told["Slots"] = slots if limits.max_parallel else f"paused, {group.active:,} still in use"
+    if limits.budget_usd:
+        used = f"{dollars(group.budget_used_usd)} of {dollars(limits.budget_usd)} used"
+        reached = group.HasField("budget_reached_at")
+        told["Budget"] = f"{used}, reached {age(group.budget_reached_at)}" if reached else used
+    if limits.size:
+        told["Size"] = f"{group.total - group.superseded:,} of {limits.size:,} members"
+    return told
+
+
+def _cancel(detail: pb.CancelDetail, what: str) -> str:
+    if who := person(detail.actor, detail.on_behalf_of):
+        what += f" by {who}"
+    return f"{what}: {detail.reason}" if detail.reason else what
+
+
+def summary(operation: pb.Operation) -> str:
+    rerun = f"rerun as {operation.rerun_as}" if operation.rerun_as else ""
+    money = (refund(operation), later_refund(operation), adjustment(operation))
+    return join(reason(operation) or progress(operation), *money, rerun)
+
+
+def join(*parts: str) -> str:
+    return ", ".join(filter(None, parts))

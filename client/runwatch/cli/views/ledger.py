@@ -1,0 +1,53 @@
+"""Statements and lists of balances, as tables and as CSV."""
+
+from collections.abc import Iterable
+
+from rich.text import Text
+
+from runwatch._models.accounting import Entry
+from runwatch._models.generation import Balance
+from runwatch.cli.views import formatting, spreadsheet, terminal
+
+
+def show_statement(entries: Iterable[Entry]) -> bool:
+    """Prints a table of entries. Returns False if there were none."""
+    rows = (
+        [
+            Text(formatting.local_time(entry.proto.at), "dim"),
+            Text(entry.kind),
+            Text(f"{entry.points:+,f}", "green" if entry.points > 0 else ""),
+            Text(f"{entry.remaining_points:,f}"),
+            terminal.text(formatting.join(entry.operation_id, entry.reason, _by(entry.actor))),
+        ]
+        for entry in entries
+    )
+    return terminal.show_table(("TIME", "KIND", "POINTS", "BALANCE", "DETAIL"), rows, right=(2, 3))
+
+
+def _by(actor: str) -> str:
+    return f"by {actor}" if actor else ""
+
+
+def export_statement(entries: Iterable[Entry]) -> None:
+    names = ("at", "kind", "points", "remaining_points", "operation_id", "reason", "actor")
+    spreadsheet.show(names, ([getattr(entry, name) for name in names] for entry in entries))
+
+
+def show_balances(balances: Iterable[Balance]) -> bool:
+    """Prints a table of balances. Returns False if there were none."""
+    rows = (
+        [
+            terminal.text(balance.account) or Text("(the scope's own)", "dim"),
+            Text(f"{balance.granted_points:,f}"),
+            Text(f"{balance.net_charged_points:,f}"),
+            Text(f"{balance.remaining_points:,f}"),
+        ]
+        for balance in balances
+    )
+    headings = ("ACCOUNT", "GRANTED", "CHARGED", "BALANCE")
+    return terminal.show_table(headings, rows, right=(1, 2, 3))
+
+
+def export_balances(balances: Iterable[Balance]) -> None:
+    names = ("account", "granted_points", "net_charged_points", "remaining_points")
+    spreadsheet.show(names, ([getattr(balance, name) for name in names] for balance in balances))

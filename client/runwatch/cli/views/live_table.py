@@ -1,0 +1,228 @@
+"""The live table of `watch`, `wait` and `demo`.
+
+An event costs one dictionary update. A frame draws only the rows that fit on the screen.
+"""
+
+import heapq
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from decimal import Decimal
+
+from rich.console import Console, ConsoleOptions, RenderResult
+from rich.live import Live
+from rich.text import Text
+
+from runwatch.cli.views import formatting, terminal
+from runwatch.v1 import operation_pb2 as pb
+from runwatch.v1.event_pb2 import CAUSE_SNAPSHOT, Event
+from runwatch.v1.status_service_pb2 import Group
+
+_URGENCY = {"awaiting_approval": 0, "running": 1, "starting": 2}
+_ENDINGS_KEPT = 200
+
+
+@dataclass(slots=True)
+class _Row:
+    operation: pb.Operation
+    state: str
+    created: float
+    rank: tuple[int, float]
+    points: Decimal
+    # This is the cost at `priced_at`. It grows by `rate` an hour with no further event.
+    usd: Decimal
+    rate: Decimal
+    priced_at: float
+
+    @classmethod
+    def of(cls, event: Event) -> "_Row":
+        # A message that is part of a response would keep the whole response in memory.
+        operation = pb.Operation()
+        operation.CopyFrom(event.operation)
+        state, created = formatting.state(operation), formatting.epoch(operation.created_at)
+        fresh = event.cause == CAUSE_SNAPSHOT
+        return cls(
+            operation,
+            state,
+            created,
+            rank=(_URGENCY.get(state, len(_URGENCY)), created),
+            points=Decimal(operation.generation.settlement.net_charged_points or 0),
+            usd=Decimal(operation.cost_usd),
+            rate=formatting.hourly_rate(operation),
+            priced_at=time.time() if fresh else formatting.epoch(operation.updated_at),
+        )
+
+    def usd_at(self, now: float) -> Decimal:
+        if not self.rate:
+            return self.usd
+        return self.usd + self.rate * Decimal(max(0, now - self.priced_at)) / 3600
+
+
+class LiveTable:
+    """The latest state of each watched operation, which Rich draws five times a second."""
+
+    def __init__(self, *, states: list[str] | None = None, scopes: bool = False) -> None:
+        self._states, self._scopes = states, scopes
+        self._lock = threading.Lock()
+        self._unfinished: dict[tuple[str, str], _Row] = {}
+        self._endings: deque[_Row] = deque(maxlen=_ENDINGS_KEPT)
+        self._ended: Counter[str] = Counter()
+        self._ended_usd = self._ended_points = Decimal(0)
+        self._group = Group()
+        self._on_screen: list[_Row] = []
+
+    def clear(self) -> None:
+        with self._lock:
+            self._unfinished.clear()
+            self._endings.clear()
+            self._ended.clear()
+            self._ended_usd = self._ended_points = Decimal(0)
+
+    @contextmanager
+    def shown(self, console: Console, *, transient: bool = False) -> Iterator[None]:
+        live = Live(
+            self, console=console, refresh_per_second=5, transient=transient, redirect_stdout=False
+        )
+        # `with` would draw the first frame itself, and a Ctrl-C then leave the cursor hidden.
+        try:
+            live.start()
+            yield
+        finally:
+            live.stop()
+
+    def add(self, event: Event) -> None:
+        operation = event.operation
+        if event.cause != CAUSE_SNAPSHOT and 0 < operation.ended_revision < event.revision:
+            return  # The ending has been counted, and its state and cost are final.
+        key = (formatting.scope(operation), operation.id)
+        with self._lock:
+            self._unfinished.pop(key, None)
+            if event.purged:
+                return
+            row = _Row.of(event)
+            if self._states and row.state not in self._states:
+                return
+            if operation.done:
+                self._endings.append(row)
+                self._ended[row.state] += 1
+                self._ended_usd += row.usd
+                self._ended_points += row.points
+            else:
+                self._unfinished[key] = row
+
+    def show_limits(self, group: Group) -> None:
+        self._group = group
+
+    def queued_on_screen(self) -> list[pb.Operation]:
+        return [row.operation for row in self._on_screen if row.state == "queued"]
+
+    def update_blocker(self, operation: pb.Operation) -> None:
+        """Takes over what blocks an operation from a read of it, unless an event came between."""
+        with self._lock:
+            row = self._unfinished.get((formatting.scope(operation), operation.id))
+            if row and row.operation.revision == operation.revision:
+                row.operation = operation
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        now = time.time()
+        with self._lock:
+            unfinished, endings = list(self._unfinished.values()), list(self._endings)
+            counts, usd, points = self._ended.copy(), self._ended_usd, self._ended_points
+        counts.update(row.state for row in unfinished)
+        limits = _limits(self._group)
+        if not counts:
+            yield Text("Nothing to show yet. Work appears here as it is created.", "dim")
+            yield from limits
+            return
+        usd += sum(row.usd_at(now) for row in unfinished)
+        points += sum(row.points for row in unfinished)
+        rate = Decimal(sum(row.rate for row in unfinished))
+        footer = [
+            *terminal.counts(counts).wrap(console, options.max_width),
+            _cost(usd, rate, points),
+            *limits,
+        ]
+
+        rows = _choose(unfinished, endings, max(1, console.height - len(footer) - 3))
+        self._on_screen = rows
+        hidden = counts.total() - len(rows)
+        table = terminal.columns(
+            [
+                _headings(self._scopes, bool(rate), options),
+                *(self._cells(row, now, options) for row in rows),
+            ],
+            right=(4, 5, 6),
+        )
+        for line in (*table, Text(f"and {hidden:,} more" if hidden else "", "dim"), *footer):
+            line.truncate(options.max_width, overflow="ellipsis")
+            yield line
+
+    def _cells(self, row: _Row, now: float, options: ConsoleOptions) -> list[Text]:
+        operation, wide = row.operation, options.max_width >= terminal.WIDE
+        until = formatting.epoch(operation.ended_at) if operation.done else now
+        return [
+            terminal.text(formatting.scope(operation) * self._scopes),
+            terminal.clipped(operation.id, options.max_width // 2),
+            terminal.clipped(operation.name or "-", options.max_width // 6),
+            terminal.state(row.state) if wide else terminal.short_state(row.state),
+            Text(formatting.short_cost(operation, row.usd_at(now))),
+            Text(_rate(row) * wide),
+            Text(formatting.length(until - row.created) * wide),
+            _status(row, options),
+        ]
+
+
+def _headings(scopes: bool, rates: bool, options: ConsoleOptions) -> list[Text]:
+    wide = options.max_width >= terminal.WIDE
+    names = (
+        "SCOPE" * scopes,
+        "ID",
+        "NAME",
+        "STATE",
+        "COST",
+        "RATE" * (rates and wide),
+        "TIME" * wide,
+        "PROGRESS",
+    )
+    return [Text(name, "dim") for name in names]
+
+
+def _choose(unfinished: list[_Row], endings: list[_Row], room: int) -> list[_Row]:
+    """Picks the most urgent rows and the latest endings, ordered by creation so they stay put."""
+    ended = min(len(endings), max(room // 4, room - len(unfinished)))
+    rows = heapq.nsmallest(room - ended, unfinished, key=lambda row: row.rank)
+    rows += endings[len(endings) - ended :]
+    return sorted(rows, key=lambda row: (row.created, row.operation.id))
+
+
+def _rate(row: _Row) -> str:
+    return f"{formatting.dollars(row.rate)}/h" if row.rate else ""
+
+
+def _status(row: _Row, options: ConsoleOptions) -> Text:
+    # A narrow screen has no room for a column of rates.
+    rate = _rate(row) * (options.max_width < terminal.WIDE)
+    told = terminal.text(formatting.join(formatting.summary(row.operation), rate))
+    current, total = formatting.steps(row.operation)
+    if not total or row.operation.done or formatting.reason(row.operation):
+        return told
+    width = options.max_width // 8
+    filled = width * min(current, total) // total
+    full, empty = "#-" if options.ascii_only else "━─"
+    colour = terminal.COLOURS.get(row.state, "")
+    return Text.assemble((full * filled, colour), (empty * (width - filled), "dim"), " ", told)
+
+
+def _cost(usd: Decimal, rate: Decimal, points: Decimal) -> Text:
+    spent = formatting.rounded_dollars(usd) + (
+        f" and {formatting.points(points)}" if points else ""
+    )
+    rising = f", rising by {formatting.dollars(rate)} an hour" if rate else ""
+    return Text.assemble("Cost ", (spent, "bold"), rising)
+
+
+def _limits(group: Group) -> list[Text]:
+    return [Text(f"{name} {used}") for name, used in formatting.group_limits(group).items()]

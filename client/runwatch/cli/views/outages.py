@@ -1,0 +1,25 @@
+"""Tells the user when a watch has lost its server, and when it has one again."""
+
+import copy
+from dataclasses import replace
+
+from runwatch._client import Client
+from runwatch._errors import CallError, Unreachable
+from runwatch.cli.views.output import remark
+
+
+def reported(rw: Client) -> Client:
+    """Returns a client whose watches remark on outages."""
+    reporting = copy.copy(rw)
+    reporting._caller = replace(rw._caller, on_outage=_remark_on)
+    return reporting
+
+
+def _remark_on(cause: CallError | None) -> None:
+    if cause is None:
+        remark("the server answers again")
+        return
+    problem = cause.message
+    if isinstance(cause, Unreachable):
+        problem = f"cannot reach the server at {cause.metadata['address']}"
+    remark(f"{problem}; still trying, and what is shown may be out of date")

@@ -1,0 +1,86 @@
+"""Tells an agent what it can do next, with the tools that it has been offered.
+
+A hint holds none of the work's own text, which an agent could take for an instruction.
+"""
+
+from collections.abc import Set
+
+from runwatch._enums import KINDS
+from runwatch.v1 import operation_pb2 as pb
+from runwatch.v1.status_service_pb2 import Group
+
+READERS = {"run": "get_run", "job": "get_job", "generation": "generation_status"}
+MORE = "There is more: call again with next_cursor as cursor."
+
+_WAITS = {
+    pb.KIND_RUN: "Call get_run with result_offset 0 to wait for it.",
+    pb.KIND_JOB: "Call get_job with wait_seconds to wait for it.",
+    pb.KIND_GENERATION: "Call wait_images to wait for its images.",
+}
+_STARTERS = {
+    pb.KIND_RUN: "run_tool",
+    pb.KIND_JOB: "submit_job",
+    pb.KIND_GENERATION: "generate_image",
+}
+_PAUSED = "Its group is paused; ask the user to raise the group's max_parallel."
+_BUDGET = "A budget is used up; ask the user whether to raise it."
+
+
+def for_operation(operation: pb.Operation, allowed: Set[str]) -> str | None:
+    if operation.rerun_as:
+        return f"It has been rerun; call {reader(operation)} for {operation.rerun_as}."
+    if operation.done:
+        return _after_ending(operation, allowed)
+    wait = _WAITS.get(operation.kind, "")
+    if operation.cancel_requested:
+        return f"It has been asked to stop, and has not yet. {wait}"
+    if operation.state == pb.STATE_AWAITING_APPROVAL:
+        if "approve" in allowed:
+            return "Show the user the approval's prompt, and pass their answer to decide_approval."
+        return (
+            "Show the user the approval's prompt, which you cannot decide on. Then call get_run "
+            "with stop_at_approval false to wait for the decision."
+        )
+    if operation.queue_reason == pb.QUEUE_REASON_BUDGET:
+        return _BUDGET
+    blocked = operation.HasField("blocker") and operation.queue_reason
+    if blocked == pb.QUEUE_REASON_MAX_PARALLEL and not operation.blocker.max_parallel:
+        return _PAUSED
+    return wait
+
+
+def _after_ending(operation: pb.Operation, allowed: Set[str]) -> str | None:
+    if operation.state == pb.STATE_SUCCEEDED:
+        return None
+    if operation.state == pb.STATE_CANCELLED:
+        return "It was cancelled. Do not start it again without asking the user."
+    if operation.failure.code == "approval_rejected":
+        return "Tell the user of the rejection and its comment. Do not start it again unasked."
+    look = "Call get_job_logs for its output and get_job_events for its history."
+    if operation.kind == pb.KIND_GENERATION:
+        look = "Call generation_status for each image's cause."
+    if "submit" in allowed and operation.kind in _STARTERS:
+        return (
+            f"{look} A new try is paid for: if the user agrees, call {_STARTERS[operation.kind]} "
+            "with a new idempotency_key."
+        )
+    return f"{look} Then tell the user, who decides on a new try."
+
+
+def for_group(group: Group) -> str | None:
+    if group.done:
+        failed = group.counts.get("failed", 0) + group.counts.get("timed_out", 0)
+        return (
+            "Call list_jobs with this group_id and the status failed or timed_out for the failures."
+            if failed
+            else None
+        )
+    if group.HasField("budget_reached_at"):
+        return _BUDGET
+    if group.limits.HasField("max_parallel") and not group.limits.max_parallel:
+        return _PAUSED
+    return "Call get_job_group with wait_seconds to wait for it, or list_jobs for its members."
+
+
+def reader(operation: pb.Operation) -> str:
+    return READERS.get(KINDS.word(operation.kind), "list_jobs")

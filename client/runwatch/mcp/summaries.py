@@ -1,0 +1,101 @@
+"""The short forms of an operation and of a group, which several tools give."""
+
+from collections.abc import Set
+
+from runwatch._enums import KINDS, STATES
+from runwatch.mcp import hints, values
+from runwatch.mcp import schemas as s
+from runwatch.mcp.pages import clip
+from runwatch.mcp.values import Answer, present
+from runwatch.v1 import operation_pb2 as pb
+from runwatch.v1.status_service_pb2 import Group
+
+_ALWAYS: dict[str, s.Schema] = {
+    "id": s.TEXT,
+    "kind": s.choice(*KINDS),
+    "name": s.TEXT,
+    "status": s.STATUS,
+    "created_at": s.TIME,
+    "cost_usd": s.DOLLARS,
+}
+_SOMETIMES: dict[str, s.Schema] = {
+    "group_id": s.TEXT,
+    "queue_reason": s.QUEUE_REASON,
+    "progress": s.PROGRESS,
+    "cancel_requested": s.BOOLEAN,
+    "ended_at": s.TIME,
+    "error": s.TEXT,
+    "error_code": s.TEXT,
+    "net_charged_points": s.POINTS,
+    "rerun_as": s.TEXT,
+}
+ROW = s.record(_ALWAYS, **_SOMETIMES, workspace=s.TEXT, environment=s.TEXT)
+OPERATION = s.record(_ALWAYS, **_SOMETIMES, hint=s.HINT)
+GROUP = s.record(
+    {
+        "group_id": s.TEXT,
+        "done": s.BOOLEAN,
+        "total": s.INTEGER,
+        "counts": s.mapping(s.INTEGER),
+        "active": s.INTEGER,
+        "superseded": s.INTEGER | {"description": "Members that have been rerun. They count too."},
+        "closed": s.BOOLEAN,
+        "cost_usd": s.DOLLARS,
+        "net_charged_points": s.POINTS,
+    },
+    max_parallel=s.INTEGER,
+    size=s.INTEGER,
+    budget_usd=s.DOLLARS,
+    budget_used_usd=s.DOLLARS,
+    budget_reached_at=s.TIME,
+    hint=s.HINT,
+)
+
+
+def row(operation: pb.Operation) -> Answer:
+    points = operation.generation.settlement.net_charged_points
+    return present(
+        id=operation.id,
+        kind=KINDS.word(operation.kind),
+        name=operation.name,
+        status=STATES.word(operation.state),
+        created_at=values.time(operation, "created_at"),
+        cost_usd=values.dollars(operation.cost_usd),
+        group_id=operation.group_id or None,
+        queue_reason=values.queue_reason(operation),
+        progress=None if operation.done else values.progress(operation),
+        cancel_requested=operation.cancel_requested or None,
+        ended_at=values.time(operation, "ended_at"),
+        error=clip(values.error(operation.failure)),
+        error_code=operation.failure.code or None,
+        net_charged_points=values.number(points) if points else None,
+        rerun_as=operation.rerun_as or None,
+    )
+
+
+def operation(operation: pb.Operation, allowed: Set[str]) -> Answer:
+    hint = hints.for_operation(operation, allowed)
+    if operation.state == pb.STATE_AWAITING_APPROVAL and not operation.cancel_requested:
+        hint = "Call get_run for the approval that it awaits."
+    return row(operation) | {"hint": hint or f"Call {hints.reader(operation)} for its outcome."}
+
+
+def group(group: Group) -> Answer:
+    limits = group.limits
+    return present(
+        group_id=group.group_id,
+        done=group.done,
+        total=group.total,
+        counts=dict(sorted(group.counts.items())),
+        active=group.active,
+        superseded=group.superseded,
+        closed=group.closed,
+        cost_usd=values.dollars(group.cost_usd),
+        net_charged_points=values.number(group.net_charged_points),
+        max_parallel=limits.max_parallel if limits.HasField("max_parallel") else None,
+        size=limits.size or None,
+        budget_usd=values.dollars(limits.budget_usd) if limits.budget_usd else None,
+        budget_used_usd=values.dollars(group.budget_used_usd) if limits.budget_usd else None,
+        budget_reached_at=values.time(group, "budget_reached_at"),
+        hint=hints.for_group(group),
+    )

@@ -1,0 +1,33 @@
+"""The tools, by subject. Each module has their arguments, schemas and answers."""
+
+from collections.abc import Set
+
+from runwatch.mcp.tool import Tool
+from runwatch.mcp.tools import control, images, jobs, lists, output, runs, start, usage
+
+TOOLS: dict[str, Tool] = {
+    tool.listing.name: tool
+    for tool in (
+        runs.get_run,
+        jobs.get_job,
+        images.get_generation_status,
+        images.generation_status,
+        images.wait_images,
+        lists.list_jobs,
+        output.get_job_logs,
+        lists.get_job_events,
+        output.get_job_metrics,
+        jobs.get_job_group,
+        usage.get_usage,
+        control.cancel,
+        start.run_tool,
+        start.submit_job,
+        start.generate_image,
+        start.batch_generate,
+        control.decide_approval,
+    )
+}
+
+
+def offered(allowed: Set[str]) -> dict[str, Tool]:
+    return {name: tool for name, tool in TOOLS.items() if not tool.needs or tool.needs in allowed}

@@ -1,0 +1,202 @@
+"""get_run, and the answer about a run."""
+
+from collections.abc import Set
+
+from pydantic import Field
+
+from runwatch._calls import waits
+from runwatch._enums import DECISIONS, STATES
+from runwatch._errors import invalid
+from runwatch._json import from_json
+from runwatch._models.operation import Operation
+from runwatch._transport.caller import deadline_after
+from runwatch.mcp import arguments, hints, pages, values
+from runwatch.mcp import schemas as s
+from runwatch.mcp.pages import clip
+from runwatch.mcp.tool import FREE, Call, tool
+from runwatch.mcp.values import Answer, present
+from runwatch.v1 import operation_pb2 as pb
+from runwatch.v1.run_pb2 import Approval
+
+# In a short answer, each of the parts beside the result gets this much room.
+_PART_BYTES = 2000
+
+DECISION = s.record(
+    {"key": s.TEXT, "decision": s.choice(*DECISIONS), "decided_at": s.TIME},
+    comment=s.TEXT,
+    decided_by=s.TEXT,
+    on_behalf_of=s.TEXT,
+)
+_ARTIFACT = s.record(
+    {"name": s.TEXT, "url": s.TEXT, "size_bytes": s.INTEGER}, mime_type=s.TEXT, sha256=s.TEXT
+)
+_RESULT_PAGE = s.record(
+    {"text": s.TEXT, "total_characters": s.INTEGER, "next_offset": s.or_null(s.INTEGER)}
+) | {"description": "A piece of a long result's JSON text, in place of `result`."}
+RUN = s.record(
+    {
+        "run_id": s.TEXT,
+        "status": s.choice("queued", "running", "awaiting_approval", *s.ENDINGS),
+        "result": {"description": "Any JSON value; null while there is none."},
+        "artifacts": s.array(_ARTIFACT),
+        "cost": s.DOLLARS,
+        "cancel_requested": s.BOOLEAN,
+    },
+    error=s.TEXT,
+    error_code=s.TEXT,
+    retryable=s.BOOLEAN,
+    next_action=s.ADVICE,
+    progress=s.PROGRESS,
+    queue_reason=s.QUEUE_REASON,
+    cancel_reason=s.TEXT,
+    approval=s.record({"key": s.TEXT, "prompt": s.TEXT, "requested_at": s.TIME}, expires_at=s.TIME),
+    last_decision=DECISION,
+    result_page=_RESULT_PAGE,
+    shortened=s.BOOLEAN | {"description": "Artifacts were left out, or a long text was cut."},
+    hint=s.HINT,
+)
+
+
+class GetRun(arguments.Arguments):
+    run_id: str = Field(description="The id that was returned when the run was started.")
+    wait_seconds: int = arguments.wait("for the run to end or to need an approval")
+    stop_at_approval: bool = Field(
+        True, description="false waits on while the run awaits an approval."
+    )
+    result_offset: int | None = Field(
+        None,
+        ge=0,
+        description="Pass 0 to keep the answer short: a long result then comes in pieces, as "
+        "result_page. Left out, the result comes whole, which can be a megabyte.",
+    )
+
+
+@tool(
+    "Wait for a run",
+    GetRun,
+    RUN,
+    "Waits for a run, and returns its status, progress, result, artifacts and cost in US dollars, "
+    "with `error` if it failed. If it is still queued or running when the wait is up, call again. "
+    "By default it returns at once while the status is awaiting_approval: show the user "
+    "`approval`, which this tool cannot grant. Pass result_offset 0 unless you need a long result "
+    f"whole. For a job use get_job, and for images generation_status. {FREE}",
+)
+async def get_run(call: Call, asked: GetRun) -> Answer:
+    run = await call.find("run", asked.run_id)
+    run = await wait(call, run, asked.wait_seconds, stop_at_approval=asked.stop_at_approval)
+    if asked.result_offset is None:
+        return _whole(run.proto, call.allowed)
+    return short(run.proto, call.allowed, asked.result_offset)
+
+
+async def wait(
+    call: Call, operation: Operation, seconds: int, *, stop_at_approval: bool = True
+) -> Operation:
+    asks = stop_at_approval and operation.state == "awaiting_approval"
+    if not seconds or operation.done or asks:
+        return operation
+    call.progress.show(operation)
+    with call.progress.waiting(seconds):
+        return await waits.wait(
+            call.client._caller,
+            operation.id,
+            deadline_after(seconds),
+            stop_at_approval=stop_at_approval,
+            on_change=call.progress.show,
+        )
+
+
+def _whole(operation: pb.Operation, allowed: Set[str]) -> Answer:
+    failure, approvals = operation.failure, operation.run.approvals
+    decided = [approval for approval in approvals if approval.decision]
+    awaiting = operation.state == pb.STATE_AWAITING_APPROVAL
+    return {
+        "run_id": operation.id,
+        "status": STATES.word(operation.state),
+        "result": from_json(operation.result),
+        "artifacts": [_artifact(artifact) for artifact in operation.artifacts],
+        "cost": values.dollars(operation.cost_usd),
+        "cancel_requested": operation.cancel_requested,
+    } | present(
+        error=values.error(failure),
+        error_code=failure.code or None,
+        retryable=failure.retryable if failure.code else None,
+        next_action=failure.next_action or None,
+        progress=values.progress(operation),
+        queue_reason=values.queue_reason(operation),
+        cancel_reason=operation.cancel_detail.reason or None,
+        approval=_question(approvals[-1]) if awaiting else None,
+        last_decision=decision(decided[-1]) if decided else None,
+        hint=hints.for_operation(operation, allowed),
+    )
+
+
+def short(operation: pb.Operation, allowed: Set[str], offset: int = 0) -> Answer:
+    """Returns the answer with a long result as a page, and whatever else is long cut."""
+    answer = _whole(operation, allowed)
+    advice = [answer.get("hint")]
+    text = pages.to_text(answer["result"])
+    if offset >= len(text):
+        raise invalid("result_offset", f"is past the result's {len(text)} characters")
+    if offset or len(text.encode()) > pages.PAGE_BYTES:
+        piece = pages.head(text[offset:])
+        following = offset + len(piece) if offset + len(piece) < len(text) else None
+        answer["result"] = None
+        answer["result_page"] = {
+            "text": piece,
+            "total_characters": len(text),
+            "next_offset": following,
+        }
+        if following:
+            advice.append(f"For more of the result, call get_run with result_offset {following}.")
+    if _cut_parts(answer):
+        answer["shortened"] = True
+        advice.append("For the parts that were cut, call get_run without result_offset.")
+    return answer | present(hint=" ".join(filter(None, advice)) or None)
+
+
+def _cut_parts(answer: Answer) -> bool:
+    """Cuts the artifacts and the texts that are too long, and returns whether there were any."""
+    artifacts = answer["artifacts"]
+    answer["artifacts"] = artifacts[: pages.fitting(artifacts, _PART_BYTES)]
+    was_cut = len(answer["artifacts"]) < len(artifacts)
+    for part, name in (
+        (answer, "error"),
+        (answer, "next_action"),
+        (answer, "cancel_reason"),
+        (answer.get("approval", {}), "prompt"),
+        (answer.get("last_decision", {}), "comment"),
+    ):
+        if pages.size(part.get(name)) > _PART_BYTES:
+            part[name], was_cut = clip(part[name], _PART_BYTES), True
+    return was_cut
+
+
+def _question(approval: Approval) -> Answer:
+    return present(
+        key=approval.key,
+        prompt=approval.prompt,
+        requested_at=values.time(approval, "requested_at"),
+        expires_at=values.time(approval, "expires_at"),
+    )
+
+
+def decision(approval: Approval) -> Answer:
+    return present(
+        key=approval.key,
+        decision=DECISIONS.word(approval.decision),
+        decided_at=values.time(approval, "decided_at"),
+        comment=approval.comment or None,
+        decided_by=approval.decided_by or None,
+        on_behalf_of=approval.on_behalf_of or None,
+    )
+
+
+def _artifact(artifact: pb.Artifact) -> Answer:
+    return present(
+        name=artifact.name,
+        url=artifact.url,
+        mime_type=artifact.mime_type or None,
+        size_bytes=artifact.size_bytes,
+        sha256=artifact.sha256 or None,
+    )

@@ -1,0 +1,114 @@
+"""get_usage."""
+
+from datetime import UTC, datetime
+
+import typer
+from pydantic import Field
+
+from runwatch._errors import InvalidField
+from runwatch.cli.options import periods
+from runwatch.mcp import arguments, hints, pages, values
+from runwatch.mcp import schemas as s
+from runwatch.mcp.tool import FREE, Call, tool
+from runwatch.mcp.values import Answer, present
+from runwatch.v1.usage_service_pb2 import UsageRow
+
+_AMOUNTS: dict[str, s.Schema] = {
+    "cost_usd": s.DOLLARS,
+    # A refund counts when it is made, so a period's points can be negative.
+    "net_charged_points": s.NUMBER,
+    "operations": s.INTEGER,
+}
+_USAGE = s.record(
+    {
+        "start": s.or_null(s.TIME),
+        "end": s.or_null(s.TIME),
+        "total": s.record(_AMOUNTS) | {"description": "That of all pages."},
+        "rows": s.array(s.record({"keys": s.mapping(s.TEXT), **_AMOUNTS})),
+        "total_rows": s.INTEGER,
+        "next_cursor": s.NEXT_CURSOR,
+    },
+    hint=s.HINT,
+)
+
+
+class GetUsage(arguments.Arguments):
+    month: str = Field("", description="2026-11, this, last or all. Default: this.")
+    start: str = Field(
+        "", description="In place of month: a date or time, today, yesterday, or an age such as 7d."
+    )
+    end: str = Field("", description="Where the period ends, which is not included. Like start.")
+    time_zone: str = Field("UTC", description="The IANA zone in which days and months begin.")
+    by: arguments.Words = Field(
+        ["name"],
+        max_length=6,
+        description="A row for each value of these: day, month, name, kind, group, account, "
+        "workspace, spend_key and tag:KEY. An empty list gives only the total.",
+    )
+    kind: str = Field("", description="Only job, run or generation. Left out: all.")
+    name: str = Field("", description="Only work with exactly this name.")
+    group_id: str = Field("", description="Only the members of this group.")
+    tags: dict[str, str] = Field({}, description="Only work that has all of these tags.")
+    account: str = Field("", description="Only this customer's work.")
+    limit: arguments.Limit = 50
+    cursor: arguments.Cursor = ""
+    workspace: arguments.Workspace = ""
+    environment: arguments.Environment = ""
+
+
+@tool(
+    "Report what work has cost",
+    GetUsage,
+    _USAGE,
+    "Adds up what work has cost in a period, by default this month, in US dollars and in credit "
+    "points, with a row for each name, day, tag or the like. Rows come in the order of their keys. "
+    f"For one job use get_job, and for one group get_job_group. {FREE}",
+)
+async def get_usage(call: Call, asked: GetUsage) -> Answer:
+    period = _period(asked)
+    usage = await call.client.usage(
+        start=period.start,
+        end=period.end,
+        by=asked.by,
+        time_zone=str(period.zone),
+        kinds=None if asked.kind.lower() in ("", "all") else asked.kind,
+        names=asked.name or None,
+        group=asked.group_id,
+        tags=asked.tags,
+        account=asked.account,
+    )
+    report = usage.proto
+    every = report.rows if asked.by else []
+    rows = [{"keys": dict(sorted(row.keys.items())), **_amounts(row)} for row in every]
+    page, cursor = pages.from_list(rows, lambda row: row["keys"], asked.cursor, asked.limit)
+    return {
+        "start": _time(period.start),
+        "end": _time(period.end),
+        "total": _amounts(report.total),
+        "rows": page,
+        "total_rows": len(rows),
+        "next_cursor": cursor,
+    } | present(hint=hints.MORE if cursor else None)
+
+
+def _period(asked: GetUsage) -> periods.Period:
+    if asked.month and (asked.start or asked.end):
+        raise InvalidField("give month, or start and end, and not both")
+    try:
+        return periods.period_options(
+            asked.month or None, asked.start or None, asked.end or None, asked.time_zone
+        )
+    except typer.BadParameter as error:
+        raise InvalidField(f"{str(error.param_hint).lstrip('-')}: {error.message}") from None
+
+
+def _amounts(row: UsageRow) -> Answer:
+    return {
+        "cost_usd": values.dollars(row.cost_usd),
+        "net_charged_points": values.number(row.net_charged_points),
+        "operations": row.operations,
+    }
+
+
+def _time(moment: datetime | None) -> str | None:
+    return moment.astimezone(UTC).isoformat().replace("+00:00", "Z") if moment else None

@@ -1,0 +1,54 @@
+"""The values that answers share, as JSON: times, amounts, progress and reasons."""
+
+from datetime import UTC, datetime
+from decimal import ROUND_HALF_UP, Decimal
+from typing import Any
+
+from google.protobuf.message import Message
+
+from runwatch._enums import QUEUE_REASONS
+from runwatch.mcp.pages import clip
+from runwatch.v1 import operation_pb2 as pb
+from runwatch.v1.failure_pb2 import Failure
+
+Answer = dict[str, Any]
+
+
+def present(**fields: Any) -> Answer:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def time(message: Message, field: str) -> str | None:
+    return getattr(message, field).ToJsonString() if message.HasField(field) else None
+
+
+def dollars(amount: str) -> str:
+    return str(Decimal(amount or 0).quantize(Decimal("0.000001"), ROUND_HALF_UP))
+
+
+def number(amount: str | float) -> float:
+    """Returns a JSON number. Points have at most 15 digits, so a float prints them exactly."""
+    value = float(amount or 0)
+    return int(value) if value.is_integer() else value
+
+
+def error(failure: Failure) -> str | None:
+    return failure.message or failure.code or None
+
+
+def progress(operation: pb.Operation) -> Answer | None:
+    if not operation.HasField("progress"):
+        return None
+    done = operation.progress
+    return present(current=done.current, total=done.total or None, message=clip(done.message))
+
+
+def queue_reason(operation: pb.Operation) -> str | None:
+    """Returns why work is queued. A job that nothing else holds back waits for a machine."""
+    reason = operation.queue_reason
+    if pb.QUEUE_REASON_NO_CAPACITY <= reason <= pb.QUEUE_REASON_VOLUME_BUSY:
+        return str(QUEUE_REASONS.word(reason))
+    if operation.state != pb.STATE_QUEUED or operation.kind != pb.KIND_JOB:
+        return None
+    due = operation.next_attempt_at.ToDatetime(UTC)
+    return None if reason == pb.QUEUE_REASON_RETRY and due > datetime.now(UTC) else "no_capacity"

@@ -1,0 +1,67 @@
+// The dashboard's names for the API's messages. `make lint` generates api/ from the protos, so a
+// field that the contract lacks is a type error.
+import type { ComponentChildren } from "preact";
+import type * as access from "./api/runwatch/v1/access_service_pb.js";
+import type * as credit from "./api/runwatch/v1/credit_service_pb.js";
+import type * as event from "./api/runwatch/v1/event_pb.js";
+import type * as generation from "./api/runwatch/v1/generation_pb.js";
+import type * as job from "./api/runwatch/v1/job_pb.js";
+import type * as operation from "./api/runwatch/v1/operation_pb.js";
+import type * as output from "./api/runwatch/v1/output_service_pb.js";
+import type * as run from "./api/runwatch/v1/run_pb.js";
+import type * as status from "./api/runwatch/v1/status_service_pb.js";
+import type * as usage from "./api/runwatch/v1/usage_service_pb.js";
+import type * as webhook from "./api/runwatch/v1/webhook_service_pb.js";
+import type * as worker from "./api/runwatch/v1/worker_service_pb.js";
+
+declare global {
+  type Children = ComponentChildren;
+
+  type Approval = run.ApprovalJson;
+  type Chunk = output.ChunkJson;
+  type Delivery = webhook.DeliveryJson;
+  type Filter = operation.FilterJson;
+  type GeneratedImage = generation.ImageJson;
+  type Group = status.GroupJson;
+  type Identity = access.WhoAmIResponseJson;
+  type Kind = operation.KindJson;
+  type Machine = job.MachineJson;
+  type Operation = operation.OperationJson;
+  type OperationEvent = event.EventJson;
+  type Overview = usage.GetOverviewResponseJson;
+  type Point = output.PointJson;
+  type Series = output.SeriesJson;
+  type State = operation.StateJson;
+  type UsageRow = usage.UsageRowJson;
+  type Webhook = webhook.WebhookJson;
+
+  interface Calls {
+    "Credit/GetBalance": [credit.GetBalanceRequestJson, credit.GetBalanceResponseJson];
+    "Credit/ListBalances": [credit.ListBalancesRequestJson, credit.ListBalancesResponseJson];
+    "Credit/ListEntries": [credit.ListEntriesRequestJson, credit.ListEntriesResponseJson];
+    "Credit/Refund": [credit.RefundRequestJson, credit.RefundResponseJson];
+    "Output/GetMetrics": [output.GetMetricsRequestJson, output.GetMetricsResponseJson];
+    "Status/Cancel": [status.CancelRequestJson, status.CancelResponseJson];
+    "Status/CancelGroup": [status.CancelGroupRequestJson, status.CancelGroupResponseJson];
+    "Status/Decide": [status.DecideRequestJson, status.DecideResponseJson];
+    "Status/Get": [status.GetRequestJson, status.GetResponseJson];
+    "Status/GetGroup": [status.GetGroupRequestJson, status.GetGroupResponseJson];
+    "Status/List": [status.ListRequestJson, status.ListResponseJson];
+    "Status/ListEvents": [status.ListEventsRequestJson, status.ListEventsResponseJson];
+    "Usage/GetOverview": [usage.GetOverviewRequestJson, usage.GetOverviewResponseJson];
+    "Usage/GetUsage": [usage.GetUsageRequestJson, usage.GetUsageResponseJson];
+    "Webhook/ListDeliveries": [
+      webhook.ListDeliveriesRequestJson,
+      webhook.ListDeliveriesResponseJson,
+    ];
+    "Webhook/ListWebhooks": [webhook.ListWebhooksRequestJson, webhook.ListWebhooksResponseJson];
+    "Webhook/Redeliver": [webhook.RedeliverRequestJson, webhook.RedeliverResponseJson];
+    "Worker/Rerun": [worker.RerunRequestJson, worker.RerunResponseJson];
+    "Worker/SetGroup": [worker.SetGroupRequestJson, worker.SetGroupResponseJson];
+  }
+
+  interface Streams {
+    "Output/ReadOutput": [output.ReadOutputRequestJson, output.ReadOutputResponseJson];
+    "Status/Watch": [status.WatchRequestJson, status.WatchResponseJson];
+  }
+}

@@ -1,0 +1,62 @@
+"""Looks at the database twice a second, for what no notification tells."""
+
+import asyncio
+import contextlib
+import time
+
+import structlog
+
+from runwatch._errors import StoreUnavailable
+from runwatch._money import write_dollars
+from runwatch._states import FINAL, UNFINISHED
+from runwatch_server.common import telemetry
+from runwatch_server.common.formatting import state_name
+from runwatch_server.common.lag import note_lag
+from runwatch_server.feed.feed import Feed
+from runwatch_server.lifecycle import cost
+from runwatch_server.lifecycle.tally import Tally
+from runwatch_server.rpc.auth import Authenticator
+from runwatch_server.store.parts.tallies import EVERYTHING, read_tally
+from runwatch_server.store.store import Store
+from runwatch_server.transport.health import Health
+
+_log = structlog.get_logger()
+
+_PERIOD_SECONDS = 0.5
+
+
+async def monitor_database(store: Store, feed: Feed, health: Health) -> None:
+    """Checks that the database is there, and finds events whose notification was lost."""
+    while True:
+        was_reachable, known = store.reachable, feed.head
+        if head := await store.probe():
+            feed.compare(head, known)
+            if not was_reachable:
+                _log.info("the database is back")
+        elif was_reachable:
+            _log.error("the database is away")
+            # Their clients may find a replica that can still reach it.
+            feed.wake_all()
+        health.set(store.healthy)
+        due_at = time.monotonic() + _PERIOD_SECONDS
+        await asyncio.sleep(_PERIOD_SECONDS)
+        note_lag("the event loop", time.monotonic() - due_at)
+
+
+async def monitor_tokens(authenticator: Authenticator) -> None:
+    while True:
+        await asyncio.sleep(_PERIOD_SECONDS)
+        with contextlib.suppress(StoreUnavailable):
+            await authenticator.reload()
+
+
+async def export_totals(store: Store) -> None:
+    """Copies the database's totals to the metrics, where floats are all that Prometheus has."""
+    while True:
+        with contextlib.suppress(StoreUnavailable):
+            tally = await store.read_promptly(lambda s: read_tally(s, EVERYTHING)) or Tally()
+            for state in FINAL | UNFINISHED:
+                telemetry.OPERATIONS.labels(state_name(state)).set(tally.counts[state])
+            telemetry.COST.set(float(cost.rounded(tally.cost_at(store.now()) + tally.deleted_cost)))
+            telemetry.BURN_RATE.set(float(write_dollars(tally.rate)))
+        await asyncio.sleep(_PERIOD_SECONDS)

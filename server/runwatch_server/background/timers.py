@@ -1,0 +1,41 @@
+"""Fires stored timers on operations that no command touches."""
+
+import asyncio
+import contextlib
+
+from runwatch._errors import StoreUnavailable
+from runwatch_server.common.times import SECOND
+from runwatch_server.store.database import PULSE_SECONDS
+from runwatch_server.store.store import Store
+from runwatch_server.store.transaction import Commit
+from runwatch_server.store.writes.maintenance import FireTimers
+
+_SHORTEST_PAUSE = 0.005
+
+
+class Timers:
+    def __init__(self) -> None:
+        # The stored time of the next look, which a commit may bring forward.
+        self._due_at: float = 0
+        self._sooner = asyncio.Event()
+
+    def notice(self, commit: Commit) -> None:
+        if commit.next_due is not None and commit.next_due < self._due_at:
+            self._due_at = commit.next_due
+            self._sooner.set()
+
+    async def run(self, store: Store) -> None:
+        """Runs until cancelled, on every replica: the writer settles who is first."""
+        loop = asyncio.get_running_loop()
+        while True:
+            self._due_at = store.now() + PULSE_SECONDS * SECOND
+            with contextlib.suppress(StoreUnavailable):
+                if (deadline := await store.write(FireTimers())) is not None:
+                    self._due_at = min(self._due_at, deadline)
+            pulse_at = loop.time() + PULSE_SECONDS
+            await asyncio.sleep(_SHORTEST_PAUSE)
+            while (left := min((self._due_at - store.now()) / SECOND, pulse_at - loop.time())) > 0:
+                self._sooner.clear()
+                alarm = loop.call_later(left, self._sooner.set)
+                await self._sooner.wait()
+                alarm.cancel()

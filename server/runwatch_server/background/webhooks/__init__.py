@@ -1,0 +1,1 @@
+"""The delivery of webhooks: their senders, their requests and their bodies."""

@@ -1,0 +1,32 @@
+"""The options that several of the operator's commands share."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from runwatch.cli import durations
+
+
+def setting(variable: str, help: str, metavar: str, **options: Any) -> Any:
+    return typer.Option(envvar=f"RUNWATCH_{variable}", help=help, metavar=metavar, **options)
+
+
+def text_setting(variable: str, help: str, metavar: str) -> Any:
+    return setting(variable, help, metavar, parser=str.strip)
+
+
+def seconds_up_to(longest: float) -> Callable[[str], float]:
+    def duration(text: str) -> float:
+        if not 0.01 <= (seconds := durations.seconds(text)) <= longest:
+            raise typer.BadParameter(f"{text!r} is not between 0.01 and {longest:,} seconds")
+        return seconds
+
+    return duration
+
+
+def split(values: list[str] | None) -> list[str]:
+    return [name.strip() for value in values or () for name in value.split(",")]
+
+
+Db = Annotated[str, text_setting("DB", "A SQLite file or a postgresql:// URL.", "DB")]

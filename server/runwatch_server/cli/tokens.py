@@ -1,0 +1,105 @@
+"""`runwatch token` and `runwatch receipts`, which manage the database's secrets."""
+
+import json
+import sys
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+import typer
+
+from runwatch._limits import LONGEST_SECONDS
+from runwatch_server.cli.options import Db, seconds_up_to, split
+from runwatch_server.settings import DEFAULT_DB
+
+token = typer.Typer(no_args_is_help=True, help="Make, list and revoke access tokens.")
+receipts = typer.Typer(no_args_is_help=True, help="Manage the key that signs image receipts.")
+
+
+def _names(help: str, metavar: str) -> Any:
+    return typer.Option(help=f"{help} Repeat it, or use commas.", metavar=metavar)
+
+
+@token.command("create")
+def create_token(
+    name: Annotated[str, typer.Argument(help="Shown as the actor of what the token does.")],
+    db: Db = DEFAULT_DB,
+    workspace: Annotated[
+        list[str] | None, _names("The first is its default; * is all. Left out: default.", "W")
+    ] = None,
+    environment: Annotated[
+        list[str] | None, _names("Likewise. Left out: all, with main as the default.", "E")
+    ] = None,
+    allow: Annotated[
+        list[str] | None,
+        _names(
+            "read, submit, work, cancel, approve, billing or admin. Left out: all but admin.", "P"
+        ),
+    ] = None,
+    expires: Annotated[
+        float | None,
+        typer.Option(
+            help="How long it works, such as 90d. Left out: until it is revoked.",
+            metavar="DURATION",
+            parser=seconds_up_to(LONGEST_SECONDS),
+        ),
+    ] = None,
+    if_missing: Annotated[
+        bool, typer.Option("--if-missing", help="Do nothing if a live token has this name.")
+    ] = False,
+) -> None:
+    """Print a new token. It is shown only this once; from then on every call needs one.
+
+    Example: runwatch token create gpu-workers --workspace research --allow work
+    """
+    from runwatch_server import admin
+
+    permissions = [permission.lower() for permission in split(allow)]
+    reach = split(workspace), split(environment), permissions
+    try:
+        print(admin.create_token(db, name.strip(), *reach, seconds=expires))
+    except admin.NameTaken:
+        if not if_missing:
+            raise
+        print(f"runwatch: the token {name.strip()} exists, and stays as it is", file=sys.stderr)
+
+
+@token.command("list")
+def list_tokens(
+    db: Db = DEFAULT_DB,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON Lines.")] = False,
+) -> None:
+    """List tokens, revoked and expired ones too, without their secrets."""
+    from runwatch_server import admin
+
+    def moment(micros: int | None) -> str | None:
+        if micros is None:
+            return None
+        return f"{datetime.fromtimestamp(micros // 1_000_000, UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+    for found in admin.list_tokens(db):
+        reach = {key: getattr(found, key) for key in ("workspaces", "environments", "permissions")}
+        times = {
+            key: moment(getattr(found, key)) for key in ("created_at", "revoked_at", "expires_at")
+        }
+        if as_json:
+            print(json.dumps({"name": found.name, **reach, **times}))
+        else:
+            lists = (f"{key}={','.join(names)}" for key, names in reach.items())
+            print(found.name, *lists, *(f"{key}={at}" for key, at in times.items() if at))
+
+
+@token.command("revoke")
+def revoke_token(name: str, db: Db = DEFAULT_DB) -> None:
+    """Revoke a token. Running servers end its calls and streams within seconds."""
+    from runwatch_server import admin
+
+    admin.revoke_token(db, name.strip())
+    print(f"Revoked {name.strip()}.")
+
+
+@receipts.command()
+def rotate(db: Db = DEFAULT_DB) -> None:
+    """Sign new receipts with a new key. Earlier receipts still verify."""
+    from runwatch_server import admin
+
+    print(f"New receipts are signed with the key {admin.rotate_receipt_key(db)}.")

@@ -1,0 +1,22 @@
+"""Formats callers' text and enum values for error messages."""
+
+from runwatch.v1 import operation_pb2
+
+_SHOWN = 80
+
+
+def quoted(text: str) -> str:
+    """A caller's text, escaped, and short enough for gRPC's 8 KiB of trailers."""
+    return repr(text[:_SHOWN]) + ("..." if len(text) > _SHOWN else "")
+
+
+def state_name(state: int) -> str:
+    return (
+        operation_pb2.State.Name(operation_pb2.State.ValueType(state))
+        .removeprefix("STATE_")
+        .lower()
+    )
+
+
+def kind_name(kind: operation_pb2.Kind.ValueType) -> str:
+    return operation_pb2.Kind.Name(kind).removeprefix("KIND_").lower()

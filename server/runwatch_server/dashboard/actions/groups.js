@@ -1,0 +1,145 @@
+// What a person can do to a group. Each asks first.
+import { call, list } from "../api/client.js";
+import { ask } from "../components/dialog.js";
+import { plural } from "../lib/format.js";
+import { typedAmount } from "../lib/money.js";
+import { stateEnums } from "../lib/operation.js";
+import { currentScope } from "../lib/router.js";
+import { forEach, FROM_CHECKPOINT, REASON, rerun } from "./operations.js";
+
+const SLOTS = {
+  name: "slots",
+  label: "Slots",
+  placeholder: "No limit",
+  hint: "How many members may run at once.",
+};
+
+/** Where the limit from before a pause is kept. @param {Group} group */
+const pauseKey = ({ groupId }) => `runwatch-slots:${JSON.stringify([currentScope(), groupId])}`;
+
+/** @param {string} text @param {string} name */
+function whole(text, name) {
+  if (!/^\d{1,9}$/.test(text)) throw new Error(`${name} must be a whole number, such as 8.`);
+  return Number(text);
+}
+
+/**
+ * Sets the limits that are given, and removes those that are empty.
+ * @param {Group} group @param {{slots?: string, budget?: string, size?: string}} typed
+ */
+function setLimits({ groupId }, { slots, budget, size }) {
+  const limits = {
+    maxParallel: slots ? whole(slots, "Slots") : undefined,
+    budgetUsd: budget ? typedAmount(budget) || budget : undefined,
+    size: size ? whole(size, "Size") : undefined,
+  };
+  const clear = Object.entries({
+    max_parallel: slots,
+    budget_usd: budget,
+    size: limits.size === 0 ? "" : size,
+  })
+    .filter(([, text]) => text === "")
+    .map(([name]) => name);
+  return call("Worker/SetGroup", { groupId, limits, clear });
+}
+
+/** @param {Group} group */
+export function askForLimits(group) {
+  const { maxParallel, budgetUsd = "", size } = group.limits ?? {};
+  /** @type {Record<string, string>} */
+  const before = { slots: String(maxParallel ?? ""), budget: budgetUsd, size: String(size ?? "") };
+  ask({
+    title: `Limits of ${group.groupId}`,
+    fields: [
+      { ...SLOTS, value: before.slots },
+      {
+        name: "budget",
+        label: "Budget in dollars",
+        value: before.budget,
+        placeholder: "No limit",
+        hint: "Once the group has cost this much, its running members fail.",
+      },
+      {
+        name: "size",
+        label: "Size",
+        value: before.size,
+        placeholder: "Not set",
+        hint: "The group is not done until it has so many members.",
+      },
+    ],
+    confirm: "Save limits",
+    async run(values) {
+      // A limit that was left alone is not sent, in case someone else has changed it meanwhile.
+      const changed = Object.entries(values).filter(([name, text]) => text !== before[name]);
+      if (changed.length) await setLimits(group, Object.fromEntries(changed));
+      return "Saved the limits.";
+    },
+  });
+}
+
+/** @param {Group} group */
+export function askToPause(group) {
+  ask({
+    title: `Pause ${group.groupId}?`,
+    body: "No further member starts. Those that are running go on, and so does their cost.",
+    confirm: "Pause group",
+    async run() {
+      sessionStorage.setItem(pauseKey(group), String(group.limits?.maxParallel ?? ""));
+      await setLimits(group, { slots: "0" });
+      return `Paused ${group.groupId}.`;
+    },
+  });
+}
+
+/** @param {Group} group */
+export function askToResume(group) {
+  ask({
+    title: `Resume ${group.groupId}?`,
+    fields: [{ ...SLOTS, value: sessionStorage.getItem(pauseKey(group)) ?? "" }],
+    confirm: "Resume group",
+    async run({ slots }) {
+      await setLimits(group, { slots });
+      return `Resumed ${group.groupId}.`;
+    },
+  });
+}
+
+/** @param {Group} group */
+export function askToCancelGroup({ groupId }) {
+  ask({
+    title: `Cancel ${groupId}?`,
+    body: "Every member that has not ended is cancelled. This cannot be undone.",
+    fields: [REASON, { name: "close", label: "Also refuse new members", type: "checkbox" }],
+    confirm: "Cancel group",
+    danger: true,
+    async run({ reason, close }) {
+      await call("Status/CancelGroup", { groupId, reason, close: Boolean(close) });
+      return `Asked to cancel ${groupId}.`;
+    },
+  });
+}
+
+/** @param {Group} group */
+export function askToRerunFailures({ groupId }) {
+  const request = {
+    scope: currentScope(),
+    filter: { groupId, states: stateEnums("failed", "timed_out") },
+  };
+  /** Listed once, so that a second try does not rerun the reruns. @type {Operation[] | undefined} */
+  let failures;
+  ask({
+    title: `Rerun the failures of ${groupId}?`,
+    body: "Each member that failed or timed out, and has no rerun yet, is created again and paid for again.",
+    fields: [FROM_CHECKPOINT],
+    confirm: "Rerun failures",
+    async run({ checkpoint }, report) {
+      failures ??= (await list(request, Infinity)).operations
+        .filter(({ rerunAs }) => !rerunAs)
+        .reverse();
+      await forEach(failures, report, (operation) => rerun(operation, Boolean(checkpoint)));
+      return failures.length
+        ? `Queued ${plural(failures.length, "operation")} again.`
+        : "Every failure has a rerun already.";
+    },
+  });
+}

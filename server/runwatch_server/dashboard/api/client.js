@@ -1,0 +1,88 @@
+// Calls by the Connect protocol, in JSON.
+import { currentScope } from "../lib/router.js";
+import { session, signOut, token } from "./session.js";
+
+const CALL_MILLIS = 60_000;
+const PASSING = ["UNREACHABLE", "SHUTTING_DOWN", "STORE_UNAVAILABLE", "OVERLOADED"];
+
+export class ApiError extends Error {
+  /** @param {string} reason @param {string} message */
+  constructor(reason, message) {
+    super(message);
+    this.reason = reason;
+    /** Trying again may help. */
+    this.passing = PASSING.includes(reason);
+  }
+}
+
+export const unreachable = () =>
+  new ApiError("UNREACHABLE", "The server did not answer. Check that it runs, and try again.");
+
+/** @param {{message?: string, details?: {debug?: {reason?: string}}[]}} body */
+export function refusal({ message = "", details }) {
+  const reason = details?.[0]?.debug?.reason;
+  // An error without a reason is a proxy's.
+  if (!reason) return unreachable();
+  if (reason === "BAD_TOKEN" && session.value.me) signOut(message);
+  return new ApiError(reason, message);
+}
+
+/**
+ * @param {string} method Such as "Status/Get".
+ * @param {BodyInit} body
+ * @param {{type: string, signal: AbortSignal, bearer?: string}} options
+ */
+export async function post(method, body, { type, signal, bearer = token() }) {
+  const headers = { "content-type": type, ...(bearer && { authorization: `Bearer ${bearer}` }) };
+  const url = `runwatch.v1.${method.replace("/", "Service/")}`;
+  const response = await orUnreachable(fetch(url, { method: "POST", headers, body, signal }));
+  if (!response.ok) throw refusal(await orUnreachable(response.json()));
+  return response;
+}
+
+/** @template T @param {Promise<T>} transfer */
+export const orUnreachable = (transfer) => transfer.catch(() => Promise.reject(unreachable()));
+
+/**
+ * Makes a call, by default in the chosen scope.
+ * @template {keyof Calls} M
+ * @param {M} method
+ * @param {Calls[M][0]} request
+ * @param {AbortSignal} [signal]
+ * @returns {Promise<Calls[M][1]>}
+ */
+export async function call(method, request, signal) {
+  const signals = [AbortSignal.timeout(CALL_MILLIS), ...(signal ? [signal] : [])];
+  const body = JSON.stringify({ scope: currentScope(), ...request });
+  const options = { type: "application/json", signal: AbortSignal.any(signals) };
+  return orUnreachable((await post(method, body, options)).json());
+}
+
+/** @param {string} bearer @returns {Promise<Identity>} */
+export async function whoAmI(bearer) {
+  const options = { type: "application/json", signal: AbortSignal.timeout(CALL_MILLIS), bearer };
+  return orUnreachable((await post("Access/WhoAmI", "{}", options)).json());
+}
+
+/**
+ * Lists up to `limit` operations, over as many short pages as that takes.
+ * @param {Calls["Status/List"][0]} request @param {number} limit @param {AbortSignal} [signal]
+ */
+export async function list(request, limit, signal) {
+  /** @type {Operation[]} */
+  const operations = [];
+  for (let { pageToken } = request; ;) {
+    const pageSize = Math.min(1000, limit - operations.length);
+    const page = await call("Status/List", { ...request, pageSize, pageToken }, signal);
+    operations.push(...(page.operations ?? []));
+    pageToken = page.nextPageToken;
+    if (!pageToken || operations.length >= limit) return { ...page, operations };
+  }
+}
+
+/** Those that exist, without their inputs. @param {string[]} ids @param {AbortSignal} signal */
+export const listIds = async (ids, signal) =>
+  ids.length ? (await list({ filter: { ids } }, ids.length, signal)).operations : [];
+
+// crypto.randomUUID exists only on https and localhost.
+export const requestId = () => `web-${crypto.getRandomValues(new Uint32Array(4)).join("-")}`;

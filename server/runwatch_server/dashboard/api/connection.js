@@ -1,0 +1,30 @@
+// Whether the server can be reached, and what time it is there.
+import { Store } from "../lib/store.js";
+
+export const cutOff = new Store(false);
+export const visible = new Store(!document.hidden);
+document.addEventListener("visibilitychange", () => visible.set(!document.hidden));
+
+/** The server's time. It stands still while cut off, so that no cost grows on a guess. */
+export const clock = new Store(Date.now());
+let offset = 0;
+
+/** @type {Set<object>} */
+const failing = new Set();
+
+/** @param {object} source A stream or a poll. @param {boolean} failed */
+export function noteFailure(source, failed) {
+  if (failed) failing.add(source);
+  else failing.delete(source);
+  cutOff.set(failing.size > 0);
+}
+
+/** @param {number} serverTime */
+export function setClock(serverTime) {
+  // Following each answer's own delay would make the seconds stutter.
+  if (Math.abs(serverTime - Date.now() - offset) < 1000) return;
+  offset = serverTime - Date.now();
+  clock.set(serverTime);
+}
+
+setInterval(() => visible.value && !cutOff.value && clock.set(Date.now() + offset), 1000);

@@ -1,0 +1,61 @@
+import { ApiError } from "./client.js";
+import { noteFailure, visible } from "./connection.js";
+
+export const POLL_MILLIS = 2000;
+const RETRY_MILLIS = 1000;
+
+/** Waits, for less long if the signal comes. @param {number} millis @param {AbortSignal} signal */
+export function pause(millis, signal) {
+  return new Promise((resolve) => {
+    const end = () => {
+      clearTimeout(timer);
+      signal.removeEventListener("abort", end);
+      resolve(undefined);
+    };
+    const timer = setTimeout(end, signal.aborted ? 0 : millis);
+    signal.addEventListener("abort", end);
+  });
+}
+
+/**
+ * Runs a task until it finishes or is refused. It is aborted while the tab is hidden, and started
+ * again after that and after each outage. It calls `connected` when the server has answered.
+ * @param {(signal: AbortSignal, connected: () => void) => Promise<unknown>} task
+ * @param {(error: Error) => void} refused
+ * @returns {() => void} Stops it.
+ */
+export function persist(task, refused) {
+  let current = new AbortController();
+  const unsubscribe = visible.subscribe(restart);
+  const connected = () => noteFailure(task, false);
+
+  function stop() {
+    unsubscribe();
+    current.abort();
+    connected();
+  }
+
+  async function restart() {
+    current.abort();
+    current = new AbortController();
+    const { signal } = current;
+    while (visible.value && !signal.aborted) {
+      try {
+        await task(signal, connected);
+        if (!signal.aborted) stop();
+      } catch (error) {
+        if (signal.aborted) return;
+        if (error instanceof ApiError && error.passing) {
+          noteFailure(task, true);
+          await pause(RETRY_MILLIS, signal);
+        } else {
+          stop();
+          refused(/** @type {Error} */ (error));
+        }
+      }
+    }
+  }
+
+  restart();
+  return stop;
+}

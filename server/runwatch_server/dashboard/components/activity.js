@@ -1,0 +1,29 @@
+import { explain } from "../lib/explain.js";
+import { progressOf, stateOf } from "../lib/operation.js";
+import { html } from "../lib/ui.js";
+import { Bar } from "./bar.js";
+
+/** What an operation is doing, or why it is not, in the height of a row. @param {{operation: Operation, now: number}} props */
+export function Activity({ operation, now }) {
+  const { reason } = explain(operation, now);
+  const moving = stateOf(operation) === "running" && !operation.cancelRequested;
+  const progress = moving ? progressOf(operation) : undefined;
+  const text = progress
+    ? [
+        progress.text + (progress.fraction === undefined ? " so far" : ""),
+        operation.progress?.message,
+      ]
+        .filter(Boolean)
+        .join(" · ")
+    : reason;
+  return html`<div class="activity">
+    ${
+      progress?.fraction !== undefined &&
+      html`<span class="meter">
+      <${Bar} fraction=${progress.fraction} label="Progress of ${operation.id}" />
+      <span>${Math.floor(progress.fraction * 100)}%</span>
+    </span>`
+    }
+    <span class="clip" title=${text}>${text}</span>
+  </div>`;
+}

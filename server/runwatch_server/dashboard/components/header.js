@@ -1,0 +1,43 @@
+import { askForScope, namedScope } from "../actions/scope.js";
+import { cutOff } from "../api/connection.js";
+import { can, session, signOut } from "../api/session.js";
+import { href, route } from "../lib/router.js";
+import { useStore } from "../lib/store.js";
+import { html } from "../lib/ui.js";
+import { Icon } from "./icon.js";
+import { JumpBox } from "./jump-box.js";
+import { ThemeButton } from "./theme-button.js";
+
+export function Header() {
+  const screen = route.value.screen === "groups" ? "operations" : route.value.screen;
+  const { workspace, environment } = namedScope();
+  const { name } = session.value.me ?? {};
+  const away = useStore(cutOff);
+  const tabs = [
+    ["", "Overview"],
+    ["operations", "Operations"],
+    ["cost", "Cost"],
+  ];
+  if (can("admin")) tabs.push(["webhooks", "Webhooks"]);
+  return html`<header class="top">
+    <div class="top-row">
+      <a class="brand" href=${href("")}><img src="icon.svg" alt="" width="24" height="24" /><span>Runwatch</span></a>
+      <button class="ghost scope" title="Choose a scope" onClick=${askForScope}>
+        <span class="hidden">Scope: </span><span class="clip">${workspace} <span class="faint">/</span> ${environment}</span><${Icon} name="down" />
+      </button>
+      <nav aria-label="Screens">
+        ${tabs.map(([path, text]) => html`<a href=${href(path)} aria-current=${path === screen ? "page" : undefined}>${text}</a>`)}
+      </nav>
+      <${JumpBox} />
+      <span class="pulse ${away ? "away" : ""}">${away ? "Cut off" : "Live"}</span>
+      <${ThemeButton} />
+      ${name && html`<button class="ghost square" aria-label="Sign out ${name}" title="Sign out ${name}" onClick=${() => signOut()}><${Icon} name="exit" /></button>`}
+    </div>
+    ${
+      away &&
+      html`<p class="banner" role="alert">
+      <${Icon} name="warning" />The server cannot be reached, so this may be out of date. The page keeps trying, and will catch up by itself.
+    </p>`
+    }
+  </header>`;
+}

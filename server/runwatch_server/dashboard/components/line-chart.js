@@ -1,0 +1,132 @@
+import { figure } from "../lib/format.js";
+import { useStore } from "../lib/store.js";
+import { html, useLayoutEffect, useRef, useState } from "../lib/ui.js";
+import vendored from "../vendor/uplot.js";
+import { theme } from "./theme-button.js";
+
+const UPlot = /** @type {typeof import("uplot")} */ (/** @type {unknown} */ (vendored));
+
+/** @typedef {{name: string, colour: number, steps: number[], values: (number | null)[]}} Curve */
+
+/** As many as there are classes `series-N`. */
+export const COLOURS = 10;
+
+/**
+ * A step that was reported twice, as after a retry, has its later value. NaN and the infinities
+ * leave a gap.
+ * @param {string} name @param {Point[]} points @returns {Curve}
+ */
+export function curveOf(name, points, colour = 0) {
+  const byStep = new Map(points.map(({ step = 0, value = 0 }) => [Number(step), Number(value)]));
+  const sorted = [...byStep].sort(([a], [b]) => a - b);
+  const values = sorted.map(([, value]) => (Number.isFinite(value) ? value : null));
+  return { name, colour, steps: sorted.map(([step]) => step), values };
+}
+
+/** A canvas cannot use the page's variables. @param {HTMLElement} element @param {string} name */
+function resolve(element, name) {
+  element.style.color = `var(--${name})`;
+  const { color } = getComputedStyle(element);
+  element.style.color = "";
+  return color;
+}
+
+const COMPACT = new Intl.NumberFormat("en-US", {
+  notation: "compact",
+  maximumSignificantDigits: 4,
+});
+
+/** @param {unknown} _ @param {number[]} ticks */
+const tickLabels = (_, ticks) =>
+  ticks.map((tick) =>
+    Math.abs(tick) >= 1e4 && Math.abs(tick) < 1e15 ? COMPACT.format(tick) : figure(tick),
+  );
+
+/** @param {HTMLElement} element @param {Curve[]} curves @returns {Pick<import("uplot").Options, "axes" | "series">} */
+function looks(element, curves) {
+  const axis = {
+    stroke: resolve(element, "muted"),
+    font: `11px ${getComputedStyle(element).fontFamily}`,
+    ticks: { show: false },
+    values: tickLabels,
+  };
+  const wholeSteps = Array.from({ length: 16 }, (_, power) =>
+    [1, 2, 5].map((each) => each * 10 ** power),
+  );
+  return {
+    axes: [
+      { ...axis, size: 26, space: 70, grid: { show: false }, incrs: wholeSteps.flat() },
+      { ...axis, size: 52, space: 28, grid: { stroke: resolve(element, "line"), width: 1 } },
+    ],
+    series: [
+      {},
+      ...curves.map((curve) => {
+        const stroke = resolve(element, `series-${curve.colour}`);
+        const fill = curves.length === 1 ? stroke.replace(")", ", 0.08)") : undefined;
+        return { stroke, fill, width: 1.75, points: { size: 4, space: 24, fill: stroke } };
+      }),
+    ],
+  };
+}
+
+/** @param {{label: string, curves: Curve[], height: number}} props */
+export function LineChart({ label, curves, height }) {
+  const box = useRef(/** @type {HTMLElement | null} */ (null));
+  const plot = useRef(/** @type {import("uplot") | undefined} */ (undefined));
+  const [pointed, setPointed] = useState(
+    /** @type {{step: number, left: boolean} | undefined} */ (undefined),
+  );
+  const scheme = useStore(theme);
+
+  useLayoutEffect(() => {
+    const element = /** @type {HTMLElement} */ (box.current);
+    const point = (/** @type {import("uplot")} */ { cursor: { idx, left = 0 }, data, width }) =>
+      setPointed(
+        typeof idx === "number" ? { step: data[0][idx], left: left > width / 2.4 } : undefined,
+      );
+    const options = {
+      ...looks(element, curves),
+      width: element.clientWidth,
+      height,
+      padding: /** @type {import("uplot").Padding} */ ([8, 14, 0, 0]),
+      legend: { show: false },
+      scales: { x: { time: false } },
+      cursor: { y: false, drag: { x: false, y: false } },
+      hooks: { setCursor: [point] },
+    };
+    const chart = (plot.current = new UPlot(options, undefined, element));
+    const observer = new ResizeObserver(() =>
+      chart.setSize({ width: element.clientWidth, height }),
+    );
+    observer.observe(element);
+    return () => {
+      observer.disconnect();
+      chart.destroy();
+      setPointed(undefined);
+    };
+  }, [curves.map((curve) => curve.colour).join(), scheme]);
+
+  useLayoutEffect(() => {
+    plot.current?.setData(UPlot.join(curves.map(({ steps, values }) => [steps, values])));
+  }, [curves, scheme]);
+
+  return html`<div class="chart">
+    <div ref=${box} role="img" aria-label=${label} style=${{ height: `${height}px` }}></div>
+    ${
+      pointed &&
+      html`<div class="tip ${pointed.left ? "left" : ""}" aria-hidden="true">
+      <small>Step ${pointed.step.toLocaleString("en-US")}</small>
+      ${curves.map(({ name, colour, steps, values }) => {
+        const value =
+          pointed.step > steps[steps.length - 1]
+            ? null
+            : values[steps.findLastIndex((step) => step <= pointed.step)];
+        return (
+          typeof value === "number" &&
+          html`<p><i class="swatch series-${colour}"></i><span class="clip">${name}</span><strong>${figure(value)}</strong></p>`
+        );
+      })}
+    </div>`
+    }
+  </div>`;
+}

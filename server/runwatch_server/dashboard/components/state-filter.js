@@ -1,0 +1,31 @@
+import { count } from "../lib/format.js";
+import { stateLabel, STATES } from "../lib/operation.js";
+import { go, hrefWith, route } from "../lib/router.js";
+import { html } from "../lib/ui.js";
+import { Icon } from "./icon.js";
+
+/** The states that the URL names. */
+export const chosenStates = () =>
+  route.value.query
+    .getAll("state")
+    .flatMap((text) => text.toLowerCase().split(","))
+    .filter(Boolean);
+
+/** @param {{counts?: Record<string, string | number>}} props */
+export function StateFilter({ counts }) {
+  const chosen = chosenStates();
+  const choose = (/** @type {string[]} */ state) => go(hrefWith({ state, page: "" }));
+  const toggle = (/** @type {string} */ state) =>
+    choose(chosen.includes(state) ? chosen.filter((each) => each !== state) : [...chosen, state]);
+  return html`<div class="chips" role="group" aria-label="State">
+    <button aria-pressed=${!chosen.length} onClick=${() => choose([])}>All</button>
+    ${STATES.map(
+      (
+        state,
+      ) => html`<button class="tone-${state}" aria-pressed=${chosen.includes(state)} onClick=${() => toggle(state)}>
+        <${Icon} name=${state} />${stateLabel(state)}
+        ${counts && html` <span class="chip-count">${count(counts[state])}</span>`}
+      </button>`,
+    )}
+  </div>`;
+}

@@ -1,0 +1,18 @@
+import { Store, useStore } from "../lib/store.js";
+import { html } from "../lib/ui.js";
+
+const SHOWN_MILLIS = 5000;
+const message = new Store("");
+let timer = 0;
+
+/** @param {string} text */
+export function notify(text) {
+  clearTimeout(timer);
+  message.set(text);
+  timer = setTimeout(() => message.set(""), SHOWN_MILLIS);
+}
+
+export function Toast() {
+  const text = useStore(message);
+  return html`<div class="toast" role="status">${text && html`<p>${text}</p>`}</div>`;
+}

@@ -1,0 +1,25 @@
+import { go, hrefWith, route } from "../lib/router.js";
+import { html, useId, useLayoutEffect, useRef } from "../lib/ui.js";
+
+/**
+ * A text field whose value is a parameter of the URL. It applies on Enter and on leaving it.
+ * @param {{name: string, label: string, placeholder?: string}} props
+ */
+export function UrlField({ name, label, placeholder }) {
+  const id = useId();
+  const input = useRef(/** @type {HTMLInputElement | null} */ (null));
+  const value = route.value.query.get(name) ?? "";
+  // Setting the value in each render would undo typing whenever an event arrived.
+  useLayoutEffect(() => {
+    if (input.current) input.current.value = value;
+  }, [value]);
+  const apply = () => {
+    const typed = input.current?.value.trim();
+    if (typed !== value) go(hrefWith({ [name]: typed, page: "" }));
+  };
+  return html`<div class="field">
+    <label for=${id}>${label}</label>
+    <input id=${id} ref=${input} type="search" placeholder=${placeholder} autocomplete="off" autocapitalize="off"
+      onChange=${apply} onInput=${() => input.current?.value || apply()} />
+  </div>`;
+}

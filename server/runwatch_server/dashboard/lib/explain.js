@@ -1,0 +1,105 @@
+// Says why an operation is in its state, and what a person can do about it.
+import { duration, label, millis, relative, word } from "./format.js";
+import { exactDollars } from "./money.js";
+import { machineUp, pendingApproval, stateOf } from "./operation.js";
+import { groupHref, operationHref } from "./router.js";
+
+/** @typedef {{reason: string, next?: string, link?: {text: string, href: string}}} Explanation */
+
+// With no blocker, a scheduler gave the reason, and only it can lift it.
+/** @type {Record<string, [string, string]>} */
+const SCHEDULERS_REASONS = {
+  no_capacity: ["No machine is free", "Free or add a machine for it."],
+  budget: ["Held back by a budget", "Raise or free the budget that its scheduler enforces."],
+  max_parallel: ["Its scheduler is full", "Let other work finish, or raise the scheduler's limit."],
+  volume_busy: ["Its volume is busy", "Let the work that uses its volume finish."],
+};
+
+/** @param {Operation} operation @param {number} now @returns {Explanation} */
+export function explain(operation, now) {
+  if (operation.done) {
+    const { rerunAs } = operation;
+    const link = { text: "Open the rerun", href: operationHref(rerunAs) };
+    return { ...ending(operation), ...(rerunAs && { next: "It has been rerun.", link }) };
+  }
+  if (operation.cancelRequested) {
+    const grace = duration(parseFloat(operation.policy?.cancelGrace ?? "30") * 1000);
+    const next = `Its worker has ${grace} to stop. Then the server ends it.`;
+    return { reason: `Cancelling${cancelCause(operation)}`, next };
+  }
+  const approval = pendingApproval(operation);
+  if (approval) {
+    const expiry = approval.expiresAt ? ` It expires ${relative(approval.expiresAt, now)}.` : "";
+    return { reason: approval.prompt || `${approval.key}`, next: `Approve or reject it.${expiry}` };
+  }
+  if (stateOf(operation) === "queued") return waiting(operation, now);
+  const place = machineUp(operation)?.name || operation.holder?.worker;
+  const doing = stateOf(operation) === "starting" ? "Setting up" : "Working";
+  const message = operation.progress?.message;
+  return { reason: doing + (place ? ` on ${place}` : "") + (message ? `: ${message}` : "") };
+}
+
+/** @param {Operation} operation */
+function cancelCause({ cancelDetail }) {
+  const who = cancelDetail?.onBehalfOf || cancelDetail?.actor;
+  return (who ? ` for ${who}` : "") + (cancelDetail?.reason ? `: ${cancelDetail.reason}` : "");
+}
+
+/** @param {Operation} operation @returns {Explanation} */
+function ending(operation) {
+  const { failure, generation, attempt = 1 } = operation;
+  if (failure) {
+    const next = failure.nextAction || "Look for the cause in its logs, then rerun it.";
+    return { reason: failure.message || label(failure.code ?? ""), next };
+  }
+  if (stateOf(operation) === "cancelled") return { reason: `Cancelled${cancelCause(operation)}` };
+  const finished = attempt > 1 ? `Finished in attempt ${attempt}` : "Finished";
+  // A message from before the last step would say that it is still at work.
+  const { current, total, message: last } = operation.progress ?? {};
+  const message = total && current === total && last;
+  return { reason: generation?.notice || finished + (message ? `: ${message}` : "") };
+}
+
+/** @param {Operation} operation @param {number} now @returns {Explanation} */
+function waiting(operation, now) {
+  const reason = word(operation.queueReason, "QUEUE_REASON");
+  if (operation.blocker) return blocked(operation, reason);
+  const wait = millis(operation.nextAttemptAt) - now;
+  const when = wait >= 1000 ? ` in ${duration(wait)}` : "";
+  if (reason in SCHEDULERS_REASONS) {
+    const [why, next] = SCHEDULERS_REASONS[reason];
+    return { reason: why + (when && `; tries again${when}`), next };
+  }
+  if (reason === "retry") {
+    const failure = operation.attempts?.at(-1)?.failure;
+    return {
+      reason: `Retries${when}${failure ? ` after: ${failure.message || failure.code}` : ""}`,
+      next: `A worker can take attempt ${operation.attempt}${when || " now"}.`,
+    };
+  }
+  if (operation.reservedBy) return { reason: `Reserved for ${operation.reservedBy}` };
+  if (when) return { reason: `Due${when}` };
+  const next = `If none takes it, start a worker for ${operation.name || "it"}.`;
+  return { reason: "Waiting for a worker", next };
+}
+
+/** @param {Operation} operation @param {string} reason @returns {Explanation} */
+function blocked({ blocker = {}, groupId }, reason) {
+  const link = { text: "Open the group", href: groupHref(groupId) };
+  const { lock, holderId, maxParallel, active = 0 } = blocker;
+  if (reason === "budget") {
+    const why = `Budget of ${exactDollars(blocker.budgetUsd)} used up in ${groupId}`;
+    return { reason: why, next: "Raise the group's budget.", link };
+  }
+  if (reason === "volume_busy") {
+    return {
+      reason: `Lock ${lock} is held by ${holderId || "other work"}`,
+      next: "Let the lock's holder finish.",
+      link: holderId ? { text: "Open the holder", href: operationHref(holderId) } : undefined,
+    };
+  }
+  if (!maxParallel)
+    return { reason: `Paused with its group, ${groupId}`, next: "Resume the group.", link };
+  const why = `No free slot: ${active} of ${maxParallel} in use in ${groupId}`;
+  return { reason: why, next: "Wait for a slot, or raise the group's limit.", link };
+}

@@ -1,0 +1,68 @@
+/** @param {number | string} [number] */
+export const count = (number) => BigInt(number ?? 0).toLocaleString("en-US");
+
+/** @param {number | string | undefined} number @param {string} noun */
+export const plural = (number, noun, nouns = `${noun}s`) =>
+  `${count(number)} ${Number(number) === 1 ? noun : nouns}`;
+
+/** @param {string} text */
+export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+/** "STATE_TIMED_OUT" gives "timed_out". @param {string | undefined} value @param {string} prefix */
+export const word = (value, prefix) => (value ?? "").slice(prefix.length + 1).toLowerCase();
+
+/** @param {string} name */
+export const label = (name) => capital(name.replaceAll("_", " "));
+
+/** Milliseconds since 1970, or NaN. @param {string} [timestamp] */
+export const millis = (timestamp) => Date.parse(timestamp ?? "");
+
+/** @param {string} [timestamp] */
+export function micros(timestamp = "") {
+  const [seconds, fraction = ""] = timestamp.slice(0, -1).split(".");
+  return BigInt(Date.parse(`${seconds}Z`)) * 1000n + BigInt(fraction.padEnd(6, "0").slice(0, 6));
+}
+
+/** @param {number} milliseconds */
+export function duration(milliseconds) {
+  if (milliseconds > 0 && milliseconds < 1000) return "<1s";
+  const seconds = Math.max(0, Math.floor(milliseconds / 1000));
+  const [minutes, hours, days] = [60, 3600, 86400].map((unit) => Math.floor(seconds / unit));
+  const two = (/** @type {number} */ number) => String(number).padStart(2, "0");
+  if (days) return `${count(days)}d ${two(hours % 24)}h`;
+  if (hours) return `${hours}h ${two(minutes % 60)}m`;
+  return minutes ? `${minutes}m ${two(seconds % 60)}s` : `${seconds}s`;
+}
+
+/** "5m ago" or "in 5m". @param {string | undefined} timestamp @param {number} now */
+export function relative(timestamp, now) {
+  const since = now - millis(timestamp);
+  if (Math.abs(since) < 2000) return "just now";
+  const [length] = duration(Math.abs(since)).split(" ");
+  return since > 0 ? `${length} ago` : `in ${length}`;
+}
+
+const MOMENT = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
+
+/** @param {string | number} time */
+export const moment = (time) => MOMENT.format(new Date(time));
+
+/** @param {number | string} size */
+export function bytes(size) {
+  const power = Math.min(4, Math.floor(Math.log2(Number(size) || 1) / 10));
+  const scaled = Number((Number(size) / 1024 ** power).toFixed(1));
+  return `${scaled} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+}
+
+/** A metric's value, to four significant digits. @param {number} value */
+export function figure(value) {
+  const size = Math.abs(value);
+  if (!Number.isFinite(value) || !value) return String(value);
+  if (size < 1e-3 || size >= 1e9) return Number(value.toPrecision(3)).toExponential();
+  return value.toLocaleString("en-US", { maximumSignificantDigits: size < 1e4 ? 4 : 9 });
+}
+
+/** The URL if it is http or https, and otherwise nothing. @param {string} [text] */
+export function webUrl(text = "") {
+  return /^https?:\/\//i.test(text) && URL.canParse(text) ? new URL(text).href : undefined;
+}

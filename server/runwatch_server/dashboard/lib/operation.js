@@ -1,0 +1,110 @@
+// What can be read off an operation.
+import { count, label, micros, millis, word } from "./format.js";
+import { amount, sum } from "./money.js";
+
+export const STATES = [
+  "running",
+  "starting",
+  "awaiting_approval",
+  "queued",
+  "succeeded",
+  "failed",
+  "timed_out",
+  "cancelled",
+];
+
+/** @param {string[]} names */
+export const stateEnums = (...names) =>
+  names.map((name) => /** @type {State} */ (`STATE_${name.toUpperCase()}`));
+
+/** @param {Operation} operation */
+export const stateOf = (operation) => word(operation.state, "STATE");
+
+/** @param {Operation} operation */
+export const kindOf = (operation) => word(operation.kind, "KIND");
+
+/** @param {string} state */
+export const stateLabel = (state) =>
+  state === "awaiting_approval" ? "Needs approval" : label(state);
+
+/** @param {Operation} operation */
+export const pendingApproval = (operation) =>
+  stateOf(operation) === "awaiting_approval" && !operation.cancelRequested
+    ? operation.run?.approvals?.at(-1)
+    : undefined;
+
+/** @param {Operation} operation */
+export function machineUp(operation) {
+  const machine = operation.job?.machines?.at(-1);
+  return operation.done || machine?.downAt ? undefined : machine;
+}
+
+/** @param {Machine} machine @param {number} now */
+export function machineCost({ costPerHour, upAt, downAt }, now) {
+  const length = (downAt ? micros(downAt) : BigInt(Math.floor(now)) * 1000n) - micros(upAt);
+  return length > 0n ? (amount(costPerHour) * length) / 3_600_000_000n : 0n;
+}
+
+/**
+ * The cost so far. A machine that is up makes no events, so this uses the server's formula.
+ * @param {Operation} operation @param {number} now
+ */
+export function costOf(operation, now) {
+  const known = amount(operation.costUsd);
+  if (!machineUp(operation)) return known;
+  let cost = sum([
+    ...(operation.job?.machines ?? []).map((machine) => machineCost(machine, now)),
+    ...Object.values(operation.spendUsd ?? {}).map(amount),
+  ]);
+  // The server stops the machine at the budget.
+  const budget = operation.policy?.budgetUsd;
+  if (budget && cost > amount(budget)) cost = amount(budget);
+  return cost > known ? cost : known;
+}
+
+/** The points that a generation task has kept. @param {Operation} operation */
+export function pointsOf({ generation }) {
+  const settlement = generation?.settlement;
+  return amount(settlement?.netChargedPoints) - amount(settlement?.refundedLaterPoints);
+}
+
+/** How far it has got, if it has said. @param {Operation} operation */
+export function progressOf({ progress, generation }) {
+  const images = generation?.imageProgress;
+  if (images?.total) {
+    const fraction = (images.ready ?? 0) / images.total;
+    return { fraction, text: `${images.ready ?? 0} of ${images.total} images` };
+  }
+  const { current = "0", total } = progress ?? {};
+  if (!total) return current === "0" ? undefined : { fraction: undefined, text: count(current) };
+  const fraction = Math.min(1, Number(current) / Number(total));
+  return { fraction, text: `${count(current)} of ${count(total)}` };
+}
+
+/**
+ * The milliseconds since it left the queue, or those of its machines if they were reported after
+ * the fact. Nothing if it has not begun.
+ * @param {Operation} operation @param {number} now
+ */
+export function runtimeOf({ attempts, job, state, stateChangedAt, done }, now) {
+  if (!attempts?.length) return undefined;
+  // A requeue pauses an attempt without ending it.
+  const stoppedAt = done || state === "STATE_QUEUED" ? stateChangedAt : undefined;
+  const total = (/** @type {(string | undefined)[][]} */ spans) =>
+    spans.reduce((all, [from, to]) => all + (millis(to ?? stoppedAt) || now) - millis(from), 0);
+  return Math.max(
+    total(attempts.map((attempt) => [attempt.startedAt, attempt.endedAt])),
+    total((job?.machines ?? []).map((machine) => [machine.upAt, machine.downAt])),
+  );
+}
+
+/** @param {Operation} operation @param {Operation} other */
+export const isOlder = (operation, other) =>
+  BigInt(operation.revision ?? 0) < BigInt(other.revision ?? 0);
+
+/** @param {Operation} operation */
+export const canBeBlocked = (operation) =>
+  stateOf(operation) === "queued" && Boolean(operation.groupId || operation.locks);
+
+/** @param {Operation} operation */
+export const titleOf = (operation) => operation.name || label(kindOf(operation));

@@ -1,0 +1,80 @@
+import { call } from "../../api/client.js";
+import { Card } from "../../components/card.js";
+import { Empty } from "../../components/empty.js";
+import { Loading } from "../../components/loading.js";
+import { Pager } from "../../components/pager.js";
+import { Problem } from "../../components/problem.js";
+import { Stat } from "../../components/stat.js";
+import { useHold } from "../../hooks/use-hold.js";
+import { usePoll } from "../../hooks/use-poll.js";
+import { label, moment, word } from "../../lib/format.js";
+import { PAGE_ROWS } from "../../lib/live-list.js";
+import { alignedPoints, amount, points } from "../../lib/money.js";
+import { href, operationHref, route } from "../../lib/router.js";
+import { html } from "../../lib/ui.js";
+
+/** @param {{account: string}} props It is empty for the scope's own balance. */
+export function Statement({ account }) {
+  const request = {
+    account,
+    pageSize: PAGE_ROWS,
+    pageToken: route.value.query.get("page") ?? undefined,
+  };
+  const { value, error } = usePoll(
+    async (signal) => {
+      const [{ balance = {} }, page] = await Promise.all([
+        call("Credit/GetBalance", { account }, signal),
+        call("Credit/ListEntries", request, signal),
+      ]);
+      return { balance, ...page };
+    },
+    request,
+    { held: useHold() },
+  );
+  if (error) return html`<${Problem} error=${error} />`;
+  if (!value) return html`<${Loading} />`;
+  const { balance, entries, nextPageToken } = value;
+  if (!entries) {
+    return html`<div class="card">
+      ${
+        account
+          ? html`<${Empty} title="${account} has never had points">The name must match in full, in its own case.<//>`
+          : html`<${Empty} title="Choose an account">Its balance and its statement appear here.<//>`
+      }
+    </div>`;
+  }
+  const aligned = alignedPoints(
+    entries.flatMap((entry) => [entry.points, entry.remainingPoints].map(amount)),
+  );
+  const work = account && html`<a href=${href("operations", { account })}>See its operations</a>`;
+  return html`<div class="stack">
+    <div class="stats three">
+      <${Stat} label="Remaining" value=${points(amount(balance.remainingPoints))} unit="points" />
+      <${Stat} label="Granted" value=${points(amount(balance.grantedPoints))} unit="points" />
+      <${Stat} label="Charged, less refunds" value=${points(amount(balance.netChargedPoints))} unit="points" />
+    </div>
+    <${Card} title="Statement" note=${account || "Work without an account"} tools=${work}>
+      <table class="statement" aria-label="Entries" data-holds>
+        <thead><tr><th>Entry</th><th class="wide-only">For</th><th class="number">Points</th><th class="number">Balance</th></tr></thead>
+        <tbody>
+          ${entries.map((entry) => {
+            const moved = amount(entry.points);
+            const note = [entry.reason, entry.actor && `by ${entry.actor}`]
+              .filter(Boolean)
+              .join(" · ");
+            return html`<tr>
+              <td>${label(word(entry.kind, "ENTRY_KIND"))}<small class="clip">${moment(entry.at ?? 0)}</small></td>
+              <td class="wide-only">
+                ${entry.operationId && html`<a class="clip" href=${operationHref(entry.operationId)}>${entry.operationId}</a>`}
+                <small class="clip" title=${note}>${note}</small>
+              </td>
+              <td class="number ${moved > 0n ? "gain" : ""}">${moved > 0n ? "+" : ""}${aligned(moved)}</td>
+              <td class="number">${aligned(amount(entry.remainingPoints))}</td>
+            </tr>`;
+          })}
+        </tbody>
+      </table>
+      <${Pager} next=${nextPageToken && (() => nextPageToken)} />
+    <//>
+  </div>`;
+}

@@ -1,0 +1,30 @@
+import {
+  askForLimits,
+  askToCancelGroup,
+  askToPause,
+  askToRerunFailures,
+  askToResume,
+} from "../../actions/groups.js";
+import { can } from "../../api/session.js";
+import { Icon } from "../../components/icon.js";
+import { html } from "../../lib/ui.js";
+
+/** @param {{group: Group}} props */
+export function GroupActions({ group }) {
+  const { counts = {}, limits, done, closed } = group;
+  const failures = Boolean(counts.failed || counts.timed_out);
+  return html`<div class="tools">
+    ${
+      can("submit") &&
+      html`
+      ${failures && !closed && html`<button onClick=${() => askToRerunFailures(group)}><${Icon} name="rerun" />Rerun failures</button>`}
+      <button onClick=${() => askForLimits(group)}>Change limits</button>
+      ${
+        limits?.maxParallel === 0
+          ? html`<button class="primary" onClick=${() => askToResume(group)}>Resume</button>`
+          : !done && html`<button onClick=${() => askToPause(group)}>Pause</button>`
+      }`
+    }
+    ${can("cancel") && !done && html`<button class="danger" onClick=${() => askToCancelGroup(group)}>Cancel group</button>`}
+  </div>`;
+}

@@ -1,0 +1,43 @@
+import { Bar } from "../../components/bar.js";
+import { BudgetBar } from "../../components/budget-bar.js";
+import { Stat } from "../../components/stat.js";
+import { groupProgress, StateBar } from "../../components/state-bar.js";
+import { count } from "../../lib/format.js";
+import { amount, dollars, exactDollars, placesFor, points } from "../../lib/money.js";
+import { html } from "../../lib/ui.js";
+
+/** @param {{group: Group}} props */
+export function GroupFigures({ group }) {
+  const { counts = {}, limits = {}, active = 0, superseded } = group;
+  const { ended, total } = groupProgress(group);
+  const { maxParallel, budgetUsd } = limits;
+  const used = amount(budgetUsd ? group.budgetUsedUsd : group.costUsd);
+  const left = amount(budgetUsd) - used;
+  const charged = amount(group.netChargedPoints);
+  const failed = (counts.failed ?? 0) + (counts.timed_out ?? 0);
+  const outcomes = [
+    `${count(counts.succeeded)} succeeded`,
+    failed && `${count(failed)} failed`,
+    superseded && `${count(superseded)} rerun`,
+  ];
+  const waiting = `${count(counts.queued)} waiting`;
+  const money = [
+    budgetUsd
+      ? left > 0n
+        ? `${dollars(left, placesFor(left))} left`
+        : "Raise it to let waiting members start"
+      : "No budget",
+    charged && `${points(charged)} points charged`,
+  ];
+  return html`<div class="stats three">
+    <${Stat} label="Progress" value=${count(ended)} unit="of ${count(total)} ended">
+      <${StateBar} group=${group} />${outcomes.filter(Boolean).join(" · ")}
+    <//>
+    <${Stat} label="Slots in use" value=${count(active)} unit=${maxParallel ? `of ${count(maxParallel)}` : ""}>
+      ${maxParallel ? html`<${Bar} fraction=${active / maxParallel} label="Slots in use" />${waiting}` : `${maxParallel === 0 ? "Paused" : "No limit"} · ${waiting}`}
+    <//>
+    <${Stat} label=${budgetUsd ? "Budget used" : "Cost"} value=${dollars(used, placesFor(used))} unit=${budgetUsd && `of ${exactDollars(budgetUsd)}`}>
+      ${budgetUsd && html`<${BudgetBar} used=${used} budget=${amount(budgetUsd)} />`}${money.filter(Boolean).join(" · ")}
+    <//>
+  </div>`;
+}

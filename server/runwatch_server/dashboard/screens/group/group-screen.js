@@ -1,0 +1,73 @@
+import { call } from "../../api/client.js";
+import { Empty } from "../../components/empty.js";
+import { Loading } from "../../components/loading.js";
+import { OperationTable } from "../../components/operation-table.js";
+import { Problem } from "../../components/problem.js";
+import { chosenStates, StateFilter } from "../../components/state-filter.js";
+import { COLOURS } from "../../components/line-chart.js";
+import { useHold } from "../../hooks/use-hold.js";
+import { useLiveLists } from "../../hooks/use-live-lists.js";
+import { usePoll } from "../../hooks/use-poll.js";
+import { useSelection } from "../../hooks/use-selection.js";
+import { useTitle } from "../../hooks/use-title.js";
+import { PAGE_ROWS } from "../../lib/live-list.js";
+import { stateEnums, STATES } from "../../lib/operation.js";
+import { href, route } from "../../lib/router.js";
+import { html } from "../../lib/ui.js";
+import { Curves } from "./curves.js";
+import { GroupActions } from "./group-actions.js";
+import { GroupFigures } from "./group-figures.js";
+
+const BEGUN = STATES.filter((state) => state !== "queued" && state !== "starting");
+
+/** @param {Group} group */
+function condition({ closed, budgetReachedAt, limits, done }) {
+  if (closed) return "closed";
+  if (budgetReachedAt) return "budget reached";
+  if (limits?.maxParallel === 0) return "paused";
+  return done ? "done" : "";
+}
+
+/** @param {{id: string}} props */
+export function GroupScreen({ id }) {
+  useTitle(id);
+  const selection = useSelection();
+  const held = useHold() || selection.ids.size > 0;
+  const states = chosenStates();
+  const charted = BEGUN.filter((state) => !states.length || states.includes(state));
+  const lists = [
+    { states: stateEnums(...states), limit: PAGE_ROWS },
+    { states: stateEnums(...(charted.length ? charted : BEGUN)), limit: COLOURS },
+  ];
+  const live = useLiveLists({ groupId: id }, lists, {
+    held,
+    pageToken: route.value.query.get("page") ?? undefined,
+  });
+  // A group that was not found exists once it has a member.
+  const { value, error } = usePoll(
+    (signal) => call("Status/GetGroup", { groupId: id }, signal),
+    id,
+    { wake: live.lists[0].rows.length > 0 },
+  );
+  const group = value?.group;
+  const empty = states.length
+    ? html`<${Empty} title="No member is in that state" />`
+    : html`<${Empty} title="No members yet" command="runwatch exec --group=${id} -- sleep 30">Work joins a group when it is created.<//>`;
+
+  return html`<div class="heading titled">
+      <nav class="crumbs" aria-label="Breadcrumb"><a href=${href("operations")}>Operations</a></nav>
+      <h1 title=${id}>${id}</h1>
+      <span class="tag">group</span>
+      ${group && condition(group) && html`<span class="tag ${group.done ? "" : "warning"}">${condition(group)}</span>`}
+      ${group && html`<${GroupActions} group=${group} />`}
+    </div>
+    ${error && html`<${Problem} error=${error} />`}
+    ${!error && !group && html`<${Loading} />`}
+    ${
+      group &&
+      html`<${GroupFigures} group=${group} />
+      <${Curves} members=${live.lists[1].shown} more=${live.lists[1].more} />
+      <${StateFilter} counts=${group.counts ?? {}} />
+      <div class="card"><${OperationTable} live=${live} selection=${selection} empty=${empty} grouped /></div>`
+    }`;
+}

@@ -1,0 +1,38 @@
+import { Card } from "../../components/card.js";
+import { Facts } from "../../components/facts.js";
+import { duration, moment } from "../../lib/format.js";
+import { groupHref, href, operationHref } from "../../lib/router.js";
+import { html } from "../../lib/ui.js";
+
+/** @param {string | undefined} text @param {string} target */
+const link = (text, target) => text && html`<a href=${target}>${text}</a>`;
+
+/** @param {{operation: Operation}} props */
+export function Details({ operation }) {
+  const { name, groupId, account, holder, rerunOf, rerunAs, policy } = operation;
+  const parent = operation.generation?.spec?.lineage?.parentId;
+  const tags = Object.entries(operation.tags ?? {})
+    .sort()
+    .map(
+      ([key, value]) =>
+        html`<a class="tag" href=${href("operations", { tag: `${key}:${value}` })}>${key}: ${value}</a>`,
+    );
+  const when = (/** @type {string | undefined} */ time) => time && moment(time);
+  const facts = [
+    ["Name", link(name, href("operations", { name }))],
+    ["Group", link(groupId, groupHref(groupId))],
+    ["Account", link(account, href("cost", { view: "credits", account }))],
+    ["Worker", holder ? holder.worker : operation.attempts?.at(-1)?.worker],
+    ["Created", when(operation.createdAt)],
+    ["Started", when(operation.startedAt)],
+    ["Ended", when(operation.endedAt)],
+    ["Timeout", policy?.timeout && duration(parseFloat(policy.timeout) * 1000)],
+    ["Priority", operation.priority],
+    ["Locks", operation.locks?.join(", ")],
+    ["Rerun of", link(rerunOf, operationHref(rerunOf))],
+    ["Rerun as", link(rerunAs, operationHref(rerunAs))],
+    ["Derived from", link(parent, operationHref(parent))],
+    ["Tags", tags.length && html`<span class="tags">${tags}</span>`],
+  ];
+  return html`<${Card} title="Details"><${Facts} facts=${facts} /><//>`;
+}

@@ -1,0 +1,59 @@
+import { Bar } from "../../components/bar.js";
+import { BudgetBar } from "../../components/budget-bar.js";
+import { Money } from "../../components/money.js";
+import { Stat } from "../../components/stat.js";
+import { duration, label, word } from "../../lib/format.js";
+import { amount, exactDollars, points } from "../../lib/money.js";
+import {
+  costOf,
+  machineUp,
+  pointsOf,
+  progressOf,
+  runtimeOf,
+  stateOf,
+} from "../../lib/operation.js";
+import { html } from "../../lib/ui.js";
+
+/** @param {{operation: Operation, now: number}} props */
+export function Figures({ operation, now }) {
+  const { policy = {}, attempt = 1, done, generation } = operation;
+  const { fraction, text } = progressOf(operation) ?? {};
+  const [cost, runtime] = [costOf(operation, now), runtimeOf(operation, now)];
+  const rate = machineUp(operation)?.costPerHour;
+  const costNotes = [
+    policy.budgetUsd && `Budget ${exactDollars(policy.budgetUsd)}`,
+    rate && `${exactDollars(rate)} an hour`,
+  ];
+  const settlement = generation?.settlement;
+  const limit =
+    policy.maxRuntime && `At most ${duration(parseFloat(policy.maxRuntime) * 1000)} an attempt`;
+  const retries = (policy.maxAttempts ?? 1) - attempt;
+
+  return html`<div class="stats">
+    <${Stat} label="Progress" value=${fraction === undefined ? text : `${Math.floor(fraction * 100)}%`}>
+      ${
+        fraction === undefined
+          ? text
+            ? "No total was given"
+            : "None reported"
+          : html`<${Bar} fraction=${fraction} tone=${stateOf(operation)} label="Progress" />${text}`
+      }
+    <//>
+    ${
+      settlement && !cost && !policy.budgetUsd
+        ? html`<${Stat} label="Charged" value=${points(pointsOf(operation))} unit="points">
+          ${amount(settlement.refundedLaterPoints) ? `After a refund of ${points(amount(settlement.refundedLaterPoints))}` : label(word(settlement.status, "SETTLEMENT_STATUS"))}
+        <//>`
+        : html`<${Stat} label=${done ? "Cost" : "Cost so far"} value=${html`<${Money} value=${cost} />`}>
+          ${policy.budgetUsd && html`<${BudgetBar} used=${cost} budget=${amount(policy.budgetUsd)} />`}
+          ${costNotes.filter(Boolean).join(" · ") || "No budget"}
+        <//>`
+    }
+    <${Stat} label="Duration" value=${runtime === undefined ? undefined : duration(runtime)}>
+      ${limit || (runtime === undefined ? "Not begun" : "No time limit")}
+    <//>
+    <${Stat} label="Attempt" value=${attempt} unit="of ${policy.maxAttempts ?? 1}">
+      ${done ? "" : retries ? `${retries} more if this one fails` : "No retry if it fails"}
+    <//>
+  </div>`;
+}

@@ -1,0 +1,41 @@
+import {
+  askToCancel,
+  askToRefund,
+  askToRerun,
+  canCancel,
+  canRefund,
+  canRerun,
+} from "../../actions/operations.js";
+import { can } from "../../api/session.js";
+import { DecisionButtons } from "../../components/decision-buttons.js";
+import { Icon } from "../../components/icon.js";
+import { StateBadge } from "../../components/state-badge.js";
+import { Time } from "../../components/time.js";
+import { explain } from "../../lib/explain.js";
+import { pendingApproval, stateOf } from "../../lib/operation.js";
+import { html } from "../../lib/ui.js";
+
+/** The state, the reason for it, and what to do next. @param {{operation: Operation, now: number}} props */
+export function Status({ operation, now }) {
+  const state = stateOf(operation);
+  const { reason, next, link } = explain(operation, now);
+  const long = reason.length > 200;
+  const { failure, job } = operation;
+  return html`<section class="status tone-${state}" aria-label="Status">
+    <div class="status-text">
+      <p class="status-line">
+        <span role="status"><${StateBadge} state=${state} /></span>
+        <${Time} at=${operation.stateChangedAt ?? operation.createdAt} />
+        ${failure && html`<code>${failure.code}${job?.exitCode ? ` ${job.exitCode}` : ""}</code>`}
+      </p>
+      <p class="status-reason ${long ? "long" : ""}" tabindex=${long ? 0 : undefined}>${reason}</p>
+      ${next && html`<p class="status-next"><strong>Next:</strong> ${next} ${link && html`<a href=${link.href}>${link.text}</a>`}</p>`}
+    </div>
+    <div class="tools">
+      ${canCancel(operation) && html`<button class="danger" onClick=${() => askToCancel([operation])}>Cancel</button>`}
+      ${pendingApproval(operation) && can("approve") && html`<${DecisionButtons} operation=${operation} />`}
+      ${canRefund(operation) && html`<button onClick=${() => askToRefund(operation)}>Refund</button>`}
+      ${canRerun(operation) && html`<button class=${failure ? "primary" : ""} onClick=${() => askToRerun([operation])}><${Icon} name="rerun" />Rerun</button>`}
+    </div>
+  </section>`;
+}

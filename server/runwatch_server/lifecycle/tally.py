@@ -1,0 +1,188 @@
+"""The running totals of a group or a scope, and the rules of a group's limits."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
+
+from runwatch._money import read_points, write_points
+from runwatch._states import UNFINISHED
+from runwatch.v1.operation_pb2 import KIND_GENERATION
+from runwatch.v1.status_service_pb2 import Group
+from runwatch_server.common.formatting import state_name
+from runwatch_server.common.record_pb2 import GroupControl, Record, StoredTally
+from runwatch_server.common.times import LATEST, assign
+from runwatch_server.lifecycle import cost, states
+
+_FIRST_WARNING = 80
+
+
+class Share(NamedTuple):
+    """What one operation adds to a tally."""
+
+    state: int
+    active: bool
+    superseded: bool
+    net_points: int
+    fixed_cost: int
+    rate: int
+
+    @classmethod
+    def of(cls, record: Record) -> Self:
+        operation, points = record.operation, 0
+        if operation.kind == KIND_GENERATION:
+            points = read_points(operation.generation.settlement.net_charged_points)
+        active, superseded = states.is_active(record), bool(operation.rerun_as)
+        return cls(operation.state, active, superseded, points, *cost.line(record))
+
+
+@dataclass(slots=True)
+class Tally:
+    """The fields are those of StoredTally, which describes them."""
+
+    counts: Counter[int] = field(default_factory=Counter)
+    active: int = 0
+    superseded: int = 0
+    deleted: int = 0
+    fixed_cost: int = 0
+    rate: int = 0
+    net_points: int = 0
+    deleted_cost: int = 0
+    control: GroupControl | None = None
+    expired_through: int = 0
+
+    @classmethod
+    def parse(cls, data: bytes) -> Self:
+        stored = StoredTally.FromString(data)
+        numbers = stored.active, stored.superseded, stored.deleted
+        amounts = stored.fixed_cost, stored.rate, stored.net_points, stored.deleted_cost
+        control = stored.control if stored.HasField("control") else None
+        fixed_cost, rate, net_points, deleted_cost = map(int, amounts)
+        counts = Counter(dict(stored.counts))
+        return cls(
+            counts,
+            *numbers,
+            fixed_cost,
+            rate,
+            net_points,
+            deleted_cost,
+            control,
+            stored.expired_through,
+        )
+
+    def serialise(self) -> bytes:
+        return StoredTally(
+            counts=+self.counts,
+            active=self.active,
+            superseded=self.superseded,
+            deleted=self.deleted,
+            fixed_cost=str(self.fixed_cost),
+            rate=str(self.rate),
+            net_points=str(self.net_points),
+            deleted_cost=str(self.deleted_cost),
+            control=self.control,
+            expired_through=self.expired_through,
+        ).SerializeToString()
+
+    def move(self, old: Share | None, new: Share | None, at: int) -> None:
+        """Follows one member's change, which took effect at the time `at`."""
+        for share, sign in ((old, -1), (new, +1)):
+            if share:
+                self.counts[share.state] += sign
+                self.active += sign * share.active
+                self.superseded += sign * share.superseded
+                self.net_points += sign * share.net_points
+                self.fixed_cost += sign * share.fixed_cost
+                self.rate += sign * share.rate
+        if old and not new:
+            self.deleted += not old.superseded
+            self.deleted_cost += old.fixed_cost
+        elif self.control and old and new and old[-2:] != new[-2:]:
+            self.control.known_since = max(self.control.known_since, at)
+
+    @property
+    def exists(self) -> bool:
+        """Whether a group has members, or something that must outlast them."""
+        control = self.control
+        return bool(
+            self.counts.total() or (control and (control.closed or control.limits.ListFields()))
+        )
+
+    @property
+    def awaits_members(self) -> bool:
+        if self.control is None or self.control.closed:
+            return False
+        return self.counts.total() + self.deleted - self.superseded < self.control.limits.size
+
+    @property
+    def done(self) -> bool:
+        begun = self.counts.total() + self.deleted or (self.control and self.control.closed)
+        return bool(begun) and not self.awaits_members and not any(map(self.counts.get, UNFINISHED))
+
+    @property
+    def is_full(self) -> bool:
+        limits = self.control and self.control.limits
+        return bool(
+            limits and limits.HasField("max_parallel") and self.active >= limits.max_parallel
+        )
+
+    def budget_due_at(self) -> int | None:
+        """When the budget was reached, or will be if the machines that are up stay up."""
+        if (control := self.control) is None or not control.limits.budget_usd:
+            return None
+        if control.HasField("budget_reached_at"):
+            return control.budget_reached_at
+        return self._share_used_at(control, 100)
+
+    def warning_level(self, now: int) -> int:
+        """The share of its budget, in percent, that a group should have been warned of."""
+        if (control := self.control) is None or not control.limits.budget_usd:
+            return 0
+        if control.HasField("budget_reached_at"):
+            return 100
+        at = self._share_used_at(control, _FIRST_WARNING)
+        return _FIRST_WARNING if at is not None and at <= now else 0
+
+    def is_over_budget(self, now: int) -> bool:
+        return (due_at := self.budget_due_at()) is not None and due_at <= now
+
+    def deadline(self) -> int | None:
+        """When a timer must next act on the group."""
+        if (control := self.control) is None or not control.limits.budget_usd:
+            return None
+        if control.HasField("budget_reached_at"):
+            return control.budget_reached_at if control.HasField("swept_through") else None
+        return self._share_used_at(control, 100 if control.warned else _FIRST_WARNING)
+
+    def cost_at(self, now: int) -> int:
+        """Machines that a reached budget is about to stop count only until then."""
+        due_at = self.budget_due_at()
+        return max(0, self.fixed_cost + self.rate * (now if due_at is None else min(now, due_at)))
+
+    def to_group(self, group_id: str, now: int) -> Group:
+        group = Group(
+            group_id=group_id,
+            done=self.done,
+            total=self.counts.total(),
+            counts={state_name(state): count for state, count in (+self.counts).items()},
+            cost_usd=cost.rounded(self.cost_at(now)),
+            net_charged_points=write_points(self.net_points),
+            superseded=self.superseded,
+            active=self.active,
+        )
+        if control := self.control:
+            group.closed = control.closed
+            if control.limits.ListFields():
+                group.limits.CopyFrom(control.limits)
+            if control.limits.budget_usd:
+                group.budget_used_usd = cost.rounded(self.cost_at(now) + self.deleted_cost)
+            if (due_at := self.budget_due_at()) is not None and due_at <= now:
+                assign(group.budget_reached_at, due_at)
+        return group
+
+    def _share_used_at(self, control: GroupControl, percent: int) -> int | None:
+        share = -(-cost.of_budget(control.limits.budget_usd) * percent // 100)
+        left = share - self.deleted_cost - self.fixed_cost
+        if left <= self.rate * control.known_since:
+            return control.known_since
+        due_at = -(-left // self.rate) if self.rate else None
+        return due_at if due_at is not None and due_at <= LATEST else None

@@ -1,0 +1,119 @@
+"""Authenticates a call by its bearer token or ticket."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from runwatch._errors import BadToken
+from runwatch_server.common.access import Principal, token_hash
+from runwatch_server.rpc.tickets.ticket import Seal, TicketHolder, is_ticket, void_ticket
+from runwatch_server.store import receipt_keys, tokens
+from runwatch_server.store.session import Session
+from runwatch_server.store.store import Store
+
+
+class Authenticator:
+    def __init__(self, store: Store, on_revoke: Callable[[], None], *, loopback: bool) -> None:
+        # The principal of calls without a token, for as long as those are allowed.
+        self.anonymous = Principal("") if loopback else None
+        self._store = store
+        self._on_revoke = on_revoke
+        self._principals: dict[str, Principal] = {}
+        self._seal: Seal | None = None
+        self._reloading = asyncio.Lock()
+        self._loaded_at = 0.0
+
+    @property
+    def seal(self) -> Seal:
+        assert self._seal is not None, "the first reload comes before any call"
+        return self._seal
+
+    async def identify(self, authorization: str) -> Principal:
+        scheme, _, secret = authorization.strip().partition(" ")
+        if scheme.lower() != "bearer":
+            if self.anonymous:
+                return self.anonymous
+            raise BadToken("send a token from `runwatch token create` as `authorization: Bearer X`")
+        if is_ticket(secret := secret.strip()):
+            return await self._identify_holder(secret)
+        sha256 = token_hash(secret)
+        if sha256 not in self._principals:
+            # Reloading makes a new token work at once, and keeps the first from passing for none.
+            await self.reload()
+        if principal := self._principals.get(sha256, self.anonymous):
+            if principal.expires_at is not None:
+                self._end_if_expired(principal)
+                principal.require_valid()
+            return principal
+        raise BadToken("the token is unknown or revoked; get one from `runwatch token create`")
+
+    async def reload(self) -> None:
+        """Reads the tokens again. Callers share a read, but not one begun before they asked."""
+        asked_at = time.monotonic()
+        async with self._reloading:
+            if self._loaded_at <= asked_at:
+                began_at = time.monotonic()
+                stored, secret = await self._store.read_promptly(_read_secrets)
+                self._adopt_tokens(stored)
+                self._adopt_secret(secret)
+                self._loaded_at = began_at
+
+    async def _identify_holder(self, text: str) -> TicketHolder:
+        if (holder := self._find_holder(text)) is None:
+            # Another replica may have made it with a token or a key that is new to this one.
+            await self.reload()
+            if (holder := self._find_holder(text)) is None:
+                raise void_ticket()
+        holder.require_valid()
+        return holder
+
+    def _find_holder(self, text: str) -> TicketHolder | None:
+        if ticket := self.seal.read(text):
+            issuer = self._principals.get(ticket.issuer) if ticket.issuer else self.anonymous
+            if issuer:
+                return TicketHolder(ticket, issuer, self.seal, self._store.now)
+        return None
+
+    def _adopt_tokens(self, stored: list[tokens.Token]) -> None:
+        known, self._principals = self._principals, {}
+        for token in stored:
+            if token.revoked_at is None:
+                principal = known.pop(token.sha256, None) or _principal_of(token)
+                self._principals[token.sha256] = principal
+                self._end_if_expired(principal)
+        for principal in known.values():
+            self._end(principal, "the token was revoked")
+        if stored and self.anonymous:
+            self._end(self.anonymous, "this server now needs a token")
+            self.anonymous = None
+
+    def _adopt_secret(self, secret: bytes) -> None:
+        if self._seal is None or self._seal.secret != secret:
+            if self._seal is not None:
+                self._seal.retired = True
+                self._on_revoke()
+            self._seal = Seal(secret)
+
+    def _end_if_expired(self, principal: Principal) -> None:
+        wall_clock = self._store.now() - self._store.clock.offset
+        if principal.expires_at is not None:
+            if principal.expires_at <= wall_clock:
+                self._end(principal, "the token has expired")
+            else:
+                # A wall clock that was wrong for a while must not end a token for good.
+                principal.ending = ""
+
+    def _end(self, principal: Principal, cause: str) -> None:
+        if not principal.ending:
+            principal.ending = cause
+            self._on_revoke()
+
+
+def _read_secrets(session: Session) -> tuple[list[tokens.Token], bytes]:
+    """Tickets depend on the newest key alone, so that a key that has leaked can be retired."""
+    return tokens.read_tokens(session), receipt_keys.read_keys(session)[-1]
+
+
+def _principal_of(token: tokens.Token) -> Principal:
+    reach = token.workspaces, token.environments, token.permissions
+    return Principal(token.name, *reach, sha256=token.sha256, expires_at=token.expires_at)

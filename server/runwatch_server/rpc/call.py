@@ -1,0 +1,90 @@
+"""The per-call context that handlers receive."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TypeVar
+
+from google.protobuf.message import Message
+
+from runwatch._errors import ShuttingDown
+from runwatch_server.common import bounds
+from runwatch_server.common.access import Principal
+from runwatch_server.common.digests import digest
+from runwatch_server.common.selection import Scope
+from runwatch_server.feed.feed import Feed
+from runwatch_server.rpc.validation import fields
+from runwatch_server.store.parts.idempotency import RequestId
+from runwatch_server.store.store import Store
+
+T = TypeVar("T")
+
+_LARGE_REQUEST = 256 * 1024
+# More threads would only take the GIL from the event loop and the writer more often.
+_LARGE_REQUESTS = ThreadPoolExecutor(1, "validator")
+
+
+@dataclass(slots=True)
+class Backend:
+    store: Store
+    feed: Feed
+    stopping: bool = False
+
+    def require_running(self) -> None:
+        if self.stopping:
+            raise ShuttingDown("the server is stopping; try again, or try another replica")
+
+
+@dataclass(slots=True)
+class Call:
+    backend: Backend
+    principal: Principal
+    # When the caller gives up, by time.monotonic().
+    deadline: float | None
+    # The size of the request, in bytes.
+    size: int
+
+    def guard(self) -> None:
+        """Ends an open wait or watch that may not go on here."""
+        self.backend.require_running()
+        self.backend.store.require_reachable()
+        self.principal.require_valid()
+
+    async def compute(self, work: Callable[[], T]) -> T:
+        """Runs work that grows with the request, in a thread if it could hold up the event loop."""
+        if self.size < _LARGE_REQUEST:
+            return work()
+        return await asyncio.get_running_loop().run_in_executor(_LARGE_REQUESTS, work)
+
+    def wait_until(self, seconds: float) -> float:
+        """The loop's time at which to give up, early enough to answer before the deadline."""
+        if self.deadline is not None:
+            remaining = self.deadline - time.monotonic()
+            seconds = min(seconds, remaining - min(0.5, max(0.05, remaining / 10)))
+        return asyncio.get_running_loop().time() + seconds
+
+    def request_id(
+        self, text: str, workspace: str, environment: str, *content: Message | str
+    ) -> RequestId | None:
+        if not text:
+            return None
+        fields.label(text, "request_id")
+        return RequestId(
+            digest(workspace, environment, self.principal.name, text), digest(*content)
+        )
+
+
+def wait_seconds(asked: int) -> int:
+    return fields.number(asked, "wait_seconds", bounds.WAIT_SECONDS)
+
+
+def payment_id(text: str, scope: Scope, *content: str) -> RequestId:
+    """The required request id of a call that moves money.
+
+    The token is no part of its key, so a payment counts once whoever reports it.
+    """
+    return RequestId(
+        digest(*scope, fields.label(text, "request_id", required=True)), digest(*content)
+    )

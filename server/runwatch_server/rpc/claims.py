@@ -1,0 +1,101 @@
+"""What Claim and BatchClaim share: looking for work, and waiting for it."""
+
+import asyncio
+from dataclasses import replace
+
+from runwatch._errors import invalid
+from runwatch.v1.operation_pb2 import STATE_QUEUED
+from runwatch.v1.worker_service_pb2 import BatchClaimRequest, ClaimRequest, ClaimResponse
+from runwatch_server.common.access import ALL
+from runwatch_server.common.selection import Selection
+from runwatch_server.common.times import SECOND
+from runwatch_server.feed.claim_waiters import ClaimWaiters
+from runwatch_server.feed.long_poll import Seen, wait_for
+from runwatch_server.rpc.call import Call, wait_seconds
+from runwatch_server.rpc.validation import filters, specs
+from runwatch_server.store.parts.signals import ANY_QUEUE, queue_channel
+from runwatch_server.store.reads.filters import named_scopes
+from runwatch_server.store.reads.queue_search import QueueSearch
+from runwatch_server.store.writes.claim import Claimed, ClaimNext, ClaimTerms
+
+_QUEUED = frozenset({STATE_QUEUED})
+_RENEWALS_A_LEASE = 4
+
+
+async def claim(
+    call: Call, waiters: ClaimWaiters, request: ClaimRequest | BatchClaimRequest, count: int
+) -> list[ClaimResponse]:
+    terms, wait = _terms(call, request, count), wait_seconds(request.wait_seconds)
+    now, until = asyncio.get_running_loop().time, call.wait_until(wait)
+    # It looks before it gets in line, so that a repeated request finds its claims at once.
+    claimed = await _look(call, terms)
+    if wait and not claimed.claims:
+        async with waiters.turn((terms.selection, call.principal), until) as first:
+            while first:
+                claimed = await _wait(call, waiters, terms, claimed, until)
+                if claimed.claims or now() >= until:
+                    break
+    return claimed.claims
+
+
+async def _wait(
+    call: Call, waiters: ClaimWaiters, terms: ClaimTerms, last: Claimed, until: float
+) -> Claimed:
+    """Waits until there is work, the claim waits for something else, or `until` has come."""
+    feed, now = call.backend.feed, asyncio.get_running_loop().time
+    news: list[Selection | str] = [terms.selection]
+
+    def renewal_at(claimed: Claimed) -> float:
+        lease = claimed.reserved_for
+        return until if lease is None else min(until, now() + lease / SECOND / _RENEWALS_A_LEASE)
+
+    look_at = renewal_at(last)
+
+    async def look(is_first: bool = True) -> Seen[Claimed]:
+        nonlocal look_at
+        if not is_first and now() < look_at:
+            return Seen(last, False, look_at)
+        claimed = await _look(call, terms)
+        look_at = renewal_at(claimed)
+        return Seen(claimed, bool(claimed.claims) or claimed.waits_at != last.waits_at, look_at)
+
+    if last.waits_at is None:
+        scopes = named_scopes(terms.selection)
+        news += [ANY_QUEUE] if scopes is None else map(queue_channel, scopes)
+        return await wait_for(feed, news, call.guard, until, look)
+    gate, rank = last.waits_at
+    with waiters.at_gate(feed.channels, gate.channel, rank) as is_first:
+        news.append(gate.channel)
+        return await wait_for(feed, news, call.guard, until, lambda: look(is_first()))
+
+
+async def _look(call: Call, terms: ClaimTerms) -> Claimed:
+    store, candidates = call.backend.store, list[int]()
+    while True:
+        claimed = await store.write(ClaimNext(terms, candidates), call.size)
+        if claimed.claims or claimed.conclusive:
+            return claimed
+        if terms.selection.ids is None:
+            search = QueueSearch(terms.selection, store.now(), terms.count + 63)
+            await store.read_in_slices(search)
+            if not ((candidates := search.seqs) or claimed.again):
+                return claimed
+
+
+def _terms(call: Call, request: ClaimRequest | BatchClaimRequest, count: int) -> ClaimTerms:
+    principal, asked = call.principal, request.scope
+    selection = filters.select(request.filter, asked, principal)
+    if selection.states is not None and STATE_QUEUED not in selection.states:
+        raise invalid("filter", "leaves out queued work, and only that can be claimed")
+    lease = specs.check_lease(request.lease)
+    request_id = call.request_id(
+        request.request_id,
+        ALL if asked.workspace == ALL else principal.workspaces.one(asked.workspace),
+        ALL if asked.environment == ALL else principal.environments.one(asked.environment),
+        # A repeat may ask for fewer or more, since it gets what the first try took.
+        "Claim" if isinstance(request, ClaimRequest) else "BatchClaim",
+        request.filter,
+        *lease.content,
+    )
+    selection = replace(selection, states=_QUEUED, arrivals_only=True)
+    return ClaimTerms(selection, lease, principal.name, request_id, count)

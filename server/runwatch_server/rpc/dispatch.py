@@ -1,0 +1,151 @@
+"""What every call goes through on any transport: authentication, parsing, errors and metrics."""
+
+import time
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing
+from typing import Any, NamedTuple, TypeVar
+
+import structlog
+from google.protobuf.descriptor import MethodDescriptor
+from google.protobuf.message import DecodeError, Message
+from google.protobuf.message_factory import GetMessageClass
+
+from runwatch._errors import CallError, InvalidField, NotAllowed
+from runwatch_server.common import bounds, telemetry
+from runwatch_server.common.access import Permission
+from runwatch_server.rpc.auth import Authenticator
+from runwatch_server.rpc.call import Backend, Call
+from runwatch_server.rpc.tickets.calls import for_tickets
+from runwatch_server.rpc.tickets.ticket import TicketHolder
+from runwatch_server.store.turns import current_workspace
+
+Handler = TypeVar("Handler", bound=Callable[..., Any])
+
+_log = structlog.get_logger()
+
+
+def needs(permission: Permission) -> Callable[[Handler], Handler]:
+    """Declares a handler's permission. A handler without one cannot be served."""
+
+    def mark(handler: Handler) -> Handler:
+        vars(handler)["permission"] = permission
+        return handler
+
+    return mark
+
+
+def parse_binary(request_type: type[Message], body: bytes) -> Message:
+    try:
+        request = request_type.FromString(body)
+    except DecodeError:
+        raise InvalidField(
+            f"the request is not a valid {request_type.DESCRIPTOR.name}: it is damaged, has "
+            f"text that is not UTF-8, or is nested far over {bounds.JSON_DEPTH} deep"
+        ) from None
+    # Unknown fields have not been validated, so they must not be stored.
+    request.DiscardUnknownFields()
+    return request
+
+
+class Envelope(NamedTuple):
+    """A request as a transport received it."""
+
+    body: bytes
+    # The value of the authorization header, or an empty string.
+    authorization: str
+    # The seconds until the caller's deadline, if it set one.
+    timeout: float | None
+    # It reads a body that is not in protobuf's binary encoding.
+    parse: Callable[[type[Message], bytes], Awaitable[Message]] | None = None
+
+
+class Method:
+    """One RPC with its handler. Whatever goes wrong in it is raised as a CallError."""
+
+    def __init__(
+        self,
+        descriptor: MethodDescriptor,
+        handler: Any,
+        backend: Backend,
+        authenticator: Authenticator,
+    ) -> None:
+        self.descriptor = descriptor
+        self._handler = handler
+        self._ticket_handler = for_tickets(descriptor, handler)
+        self._permission: Permission = handler.permission
+        self._request_type = GetMessageClass(descriptor.input_type)
+        fields = descriptor.input_type.fields_by_name
+        self._scoped, self._batched = "scope" in fields, "reports" in fields
+        self._backend = backend
+        self._authenticator = authenticator
+        self._succeeded = telemetry.CALLS.labels(descriptor.name, "OK")
+        if not descriptor.server_streaming:
+            self._seconds = telemetry.CALL_SECONDS.labels(descriptor.name)
+
+    async def unary(self, envelope: Envelope) -> Message:
+        started = time.perf_counter()
+        try:
+            response: Message = await (await self._begin(envelope))
+        except Exception as error:
+            raise self._refusal(error) from None
+        except BaseException:
+            self._count("CANCELLED")
+            raise
+        finally:
+            self._seconds.observe(time.perf_counter() - started)
+        self._succeeded.inc()
+        return response
+
+    async def stream(self, envelope: Envelope) -> AsyncGenerator[Message, None]:
+        try:
+            async with aclosing(await self._begin(envelope)) as responses:
+                async for response in responses:
+                    yield response
+        except Exception as error:
+            raise self._refusal(error) from None
+        except BaseException:
+            self._count("CANCELLED")
+            raise
+        self._succeeded.inc()
+
+    async def _begin(self, envelope: Envelope) -> Any:
+        """Admits a call, and returns its handler's coroutine or generator."""
+        body, authorization, timeout, parse = envelope
+        deadline = None if timeout is None else time.monotonic() + timeout
+        self._backend.require_running()
+        principal = await self._authenticator.identify(authorization)
+        handler = self._ticket_handler if isinstance(principal, TicketHolder) else self._handler
+        if handler is None:
+            raise NotAllowed(f"a ticket may not call {self.descriptor.name}")
+        principal.require(self._permission)
+        if parse is None:
+            request, size = parse_binary(self._request_type, body), len(body)
+        else:
+            request = await parse(self._request_type, body)
+            size = request.ByteSize()
+        current_workspace.set(principal.workspaces.in_turn(self._named_workspace(request)))
+        return handler(request, Call(self._backend, principal, deadline, size))
+
+    def _named_workspace(self, request: Any) -> str:
+        if self._batched and request.reports:
+            request = request.reports[0]
+        elif not self._scoped:
+            return ""
+        workspace: str = request.scope.workspace
+        return workspace
+
+    def _refusal(self, error: Exception) -> CallError:
+        """Logs and counts a failure. The copy that it returns keeps no request in memory."""
+        name = self.descriptor.name
+        if not isinstance(error, CallError):
+            _log.error("a call failed", method=name, exc_info=error)
+            error = CallError("the server failed; its log has the cause")
+        # The message is not logged, since it may quote a token that was put in the wrong field.
+        _log.debug("refused", method=name, reason=error.reason, field=error.field)
+        self._count(error.reason)
+        # The traceback's frames hold the request, and often the future that holds the error.
+        error.__traceback__ = None
+        return type(error)(error.message, field=error.field, metadata=error.metadata)
+
+    def _count(self, reason: str) -> None:
+        telemetry.CALLS.labels(self.descriptor.name, reason).inc()

@@ -1,0 +1,93 @@
+"""The reads that more than one service offers."""
+
+from dataclasses import replace
+
+from runwatch._money import write_points
+from runwatch._states import FINAL
+from runwatch.v1 import operation_pb2 as pb
+from runwatch.v1.status_service_pb2 import BatchGetResponse, ListRequest, ListResponse
+from runwatch_server.common.record_pb2 import PageToken, Record
+from runwatch_server.common.selection import AccountKey, Key, Scope, Selection
+from runwatch_server.feed.long_poll import Seen, wait_for
+from runwatch_server.rpc.call import Call
+from runwatch_server.rpc.validation import filters, paging
+from runwatch_server.store.parts.balances import Balances
+from runwatch_server.store.parts.limits import view_all
+from runwatch_server.store.reads import queries
+from runwatch_server.store.reads.search import PageOfOperations, Search
+from runwatch_server.store.session import Session
+
+
+async def get(call: Call, key: Key, wait: float, *, stop_at_approval: bool = False) -> pb.Operation:
+    store = call.backend.store
+    if not wait:
+        return await store.look_up(_read_whole, key, store.now())
+    awaited = FINAL | {pb.STATE_AWAITING_APPROVAL} if stop_at_approval else FINAL
+
+    async def look() -> Seen[pb.Operation]:
+        operation = await store.look_up(_read_whole, key, store.now())
+        return Seen(operation, operation.state in awaited)
+
+    arrivals = replace(Selection.of_operation(key), states=awaited, arrivals_only=True)
+    return await wait_for(call.backend.feed, [arrivals], call.guard, call.wait_until(wait), look)
+
+
+async def list_operations(call: Call, request: ListRequest) -> ListResponse:
+    selection = filters.select(request.filter, request.scope, call.principal, listing=True)
+    size = paging.page_size(request.page_size)
+    query = ("List", request.filter, request.scope.workspace, request.scope.environment)
+    token = paging.read_token(request.page_token, *query)
+    store = call.backend.store
+    head = await store.look_up(Session.read_head)
+    head.require_log(token.log_id, token.revision)
+    revision = token.revision or head.revision
+    selection = _in_stored_time(selection, store.clock.offset)
+    search = Search(selection, token.position or revision + 1, descending=True)
+    page = PageOfOperations(search, size, store.now)
+    await store.read_in_slices(page)
+    response = ListResponse(
+        operations=page.operations,
+        revision=revision,
+        log_id=head.log_id,
+    )
+    if page.position:
+        following = PageToken(position=page.position, revision=revision, log_id=head.log_id)
+        response.next_page_token = paging.write_token(following, *query)
+    return response
+
+
+def _in_stored_time(selection: Selection, offset: int) -> Selection:
+    after, before = (
+        None if time is None else time + offset
+        for time in (selection.ended_after, selection.ended_before)
+    )
+    return replace(selection, ended_after=after, ended_before=before)
+
+
+def read_batch(session: Session, scope: Scope, ids: list[str], now: int) -> BatchGetResponse:
+    found, unread = queries.read_operations(session, scope, ids)
+    known = {*unread, *(record.operation.id for record, _ in found)}
+    missing = [id for id in ids if id not in known]
+    operations = _with_inputs(session, scope, found, now)
+    return BatchGetResponse(operations=operations, missing_ids=missing, unread_ids=unread)
+
+
+def _read_whole(session: Session, key: Key, now: int) -> pb.Operation:
+    return _with_inputs(session, key.scope, [queries.read_operation(session, key)], now)[0]
+
+
+def _with_inputs(
+    session: Session, scope: Scope, found: list[tuple[Record, bytes | None]], now: int
+) -> list[pb.Operation]:
+    operations = view_all(session, [record for record, _ in found], now)
+    ledger = Balances(session)
+    tasks = [one for one in operations if one.kind == pb.KIND_GENERATION]
+    ledger.expect(AccountKey(*scope, task.account) for task in tasks)
+    for operation, (_, input) in zip(operations, found, strict=True):
+        if input:
+            operation.input.MergeFromString(input)
+        if operation.kind == pb.KIND_GENERATION:
+            balance = ledger.balance(AccountKey(*scope, operation.account))
+            if balance.metered:
+                operation.generation.credits_remaining = write_points(balance.remaining)
+    return operations

@@ -1,0 +1,201 @@
+"""runwatch.v1.StatusService."""
+
+from collections.abc import AsyncIterator
+from dataclasses import replace
+
+from runwatch._errors import invalid
+from runwatch._states import FINAL, UNFINISHED
+from runwatch.v1 import status_service_pb2 as pb
+from runwatch.v1.event_pb2 import Event
+from runwatch.v1.operation_pb2 import KIND_GENERATION, Operation
+from runwatch.v1.run_pb2 import Decision
+from runwatch_server import lifecycle
+from runwatch_server.common import bounds
+from runwatch_server.common.access import Permission, require_id
+from runwatch_server.common.formatting import kind_name
+from runwatch_server.common.record_pb2 import PageToken, RawWatchResponse
+from runwatch_server.common.selection import Key, Selection, TallyKey
+from runwatch_server.feed.long_poll import Seen, wait_for
+from runwatch_server.feed.watch import Watch, stream_events
+from runwatch_server.rpc import reads
+from runwatch_server.rpc.call import Call, wait_seconds
+from runwatch_server.rpc.dispatch import needs
+from runwatch_server.rpc.validation import fields, filters, paging
+from runwatch_server.store.parts.signals import group_channel
+from runwatch_server.store.reads import event_log, queries
+from runwatch_server.store.session import Session
+from runwatch_server.store.writes.control import ApplyCommand
+from runwatch_server.store.writes.groups import CancelChunk, CloseGroup
+
+_DECISIONS: dict[int, str] = {number: name for name, number in Decision.items() if number}
+
+
+class StatusService:
+    def __init__(self, idle_seconds: float) -> None:
+        self._idle_seconds = idle_seconds
+
+    @needs(Permission.READ)
+    async def Get(self, request: pb.GetRequest, call: Call) -> pb.GetResponse:
+        key = call.principal.key(request.scope, request.id)
+        wait = wait_seconds(request.wait_seconds)
+        operation = await reads.get(call, key, wait, stop_at_approval=request.stop_at_approval)
+        return pb.GetResponse(operation=operation)
+
+    @needs(Permission.READ)
+    async def BatchGet(self, request: pb.BatchGetRequest, call: Call) -> pb.BatchGetResponse:
+        scope, store = call.principal.scope(request.scope), call.backend.store
+        fields.count(request.ids, bounds.BATCH_ITEMS, "ids")
+        ids = {require_id(id, f"ids[{place}]"): None for place, id in enumerate(request.ids)}
+        return await store.read(reads.read_batch, scope, list(ids), store.now())
+
+    @needs(Permission.CANCEL)
+    async def Cancel(self, request: pb.CancelRequest, call: Call) -> pb.CancelResponse:
+        write = ApplyCommand(call.principal.key(request.scope, request.id), _cancel(request, call))
+        return pb.CancelResponse(operation=await call.backend.store.write(write))
+
+    @needs(Permission.READ)
+    def Watch(self, request: pb.WatchRequest, call: Call) -> AsyncIterator[RawWatchResponse]:
+        selection = filters.select(request.filter, request.scope, call.principal)
+        selection = replace(selection, endings_only=request.endings_only)
+        watch = Watch(
+            selection=selection,
+            snapshot=None if request.HasField("after_revision") else _snapshot_of(selection),
+            after_revision=fields.number(request.after_revision, "after_revision"),
+            log_id=request.log_id,
+            until_done=request.until_done,
+            idle_seconds=self._idle_seconds,
+        )
+        return stream_events(watch, call.backend.feed, call.backend.store, call.guard)
+
+    @needs(Permission.READ)
+    async def List(self, request: pb.ListRequest, call: Call) -> pb.ListResponse:
+        return await reads.list_operations(call, request)
+
+    @needs(Permission.READ)
+    async def ListEvents(self, request: pb.ListEventsRequest, call: Call) -> pb.ListEventsResponse:
+        key = call.principal.key(request.scope, request.id)
+        size, newest_first = paging.page_size(request.page_size), request.newest_first
+        query = ("ListEvents", *key, str(newest_first))
+        token = paging.read_token(request.page_token, *query)
+
+        def read(session: Session) -> pb.ListEventsResponse:
+            seq = queries.read_seq(session, key)
+            bodies, position = event_log.read_history(
+                session, seq, token.position, size, newest_first
+            )
+            head = session.read_head()
+            head.require_log(token.log_id)
+            response = pb.ListEventsResponse(
+                events=map(Event.FromString, bodies), truncated=seq <= head.floor
+            )
+            if position:
+                following = PageToken(position=position, log_id=head.log_id)
+                response.next_page_token = paging.write_token(following, *query)
+            return response
+
+        return await call.backend.store.read(read)
+
+    @needs(Permission.READ)
+    async def WaitImages(self, request: pb.WaitImagesRequest, call: Call) -> pb.WaitImagesResponse:
+        key = call.principal.key(request.scope, request.id)
+        size, query = paging.page_size(request.page_size), ("WaitImages", *key)
+        position = paging.read_token(request.page_token, *query).position
+        until = call.wait_until(wait_seconds(request.wait_seconds))
+
+        async def look() -> Seen[pb.WaitImagesResponse]:
+            operation = await call.backend.store.look_up(_read_task, key, call.backend.store.now())
+            page, following = _page_of_images(operation, position, size)
+            if following is not None:
+                page.next_page_token = paging.write_token(PageToken(position=following), *query)
+            return Seen(page, following != position)
+
+        changes = Selection.of_operation(key)
+        return await wait_for(call.backend.feed, [changes], call.guard, until, look)
+
+    @needs(Permission.READ)
+    async def GetGroup(self, request: pb.GetGroupRequest, call: Call) -> pb.GetGroupResponse:
+        scope, store = call.principal.scope(request.scope), call.backend.store
+        group_id = require_id(request.group_id, "group_id")
+        until = call.wait_until(wait_seconds(request.wait_seconds))
+
+        async def look() -> Seen[pb.Group]:
+            group = await store.look_up(queries.read_group, scope, group_id, store.now())
+            return Seen(group, group.done)
+
+        done = [group_channel(scope, group_id)]
+        group = await wait_for(call.backend.feed, done, call.guard, until, look)
+        return pb.GetGroupResponse(group=group)
+
+    @needs(Permission.CANCEL)
+    async def CancelGroup(
+        self, request: pb.CancelGroupRequest, call: Call
+    ) -> pb.CancelGroupResponse:
+        scope, store = call.principal.scope(request.scope), call.backend.store
+        group_id = require_id(request.group_id, "group_id")
+        members, command = TallyKey(group_id, *scope), _cancel(request, call)
+        if request.close:
+            await store.write(CloseGroup(members))
+        head = await store.look_up(Session.read_head)
+        position: int | None = 0
+        while position is not None:
+            position = await store.write(CancelChunk(members, position, head.revision, command))
+        group = await store.look_up(queries.read_group, scope, group_id, store.now())
+        return pb.CancelGroupResponse(group=group)
+
+    @needs(Permission.APPROVE)
+    async def Decide(self, request: pb.DecideRequest, call: Call) -> pb.DecideResponse:
+        key = call.principal.key(request.scope, request.id)
+        fields.choice(request.decision, _DECISIONS, "decision")
+        command = lifecycle.Decide(
+            key=fields.label(request.key, "key", required=True),
+            decision=request.decision,
+            comment=fields.cut(request.comment),
+            actor=call.principal.name,
+            on_behalf_of=fields.label(request.on_behalf_of, "on_behalf_of"),
+        )
+        return pb.DecideResponse(
+            operation=await call.backend.store.write(ApplyCommand(key, command))
+        )
+
+
+def _cancel(request: pb.CancelRequest | pb.CancelGroupRequest, call: Call) -> lifecycle.Cancel:
+    on_behalf_of = fields.label(request.on_behalf_of, "on_behalf_of")
+    return lifecycle.Cancel(fields.cut(request.reason), call.principal.name, on_behalf_of)
+
+
+def _snapshot_of(selection: Selection) -> Selection:
+    """Selects a watch's snapshot, which has finished work only if the filter asks for it."""
+    if selection.endings_only:
+        states = FINAL if selection.states is None else selection.states & FINAL
+        return replace(selection, states=states)
+    if selection.ids or selection.group_id or selection.states is not None:
+        return selection
+    return replace(selection, states=UNFINISHED)
+
+
+def _read_task(session: Session, key: Key, now: int) -> Operation:
+    if (record := queries.find_record(session, key)) is None:
+        raise queries.not_found(session, key)
+    return lifecycle.view(record, now)
+
+
+def _page_of_images(
+    operation: Operation, position: int, size: int
+) -> tuple[pb.WaitImagesResponse, int | None]:
+    """Returns a page and the next position, which counts the ready and failed images sent."""
+    if operation.kind != KIND_GENERATION:
+        raise invalid("id", f"names a {kind_name(operation.kind)}, which has no images")
+    task = operation.generation
+    ready, failed = divmod(position, bounds.IMAGES + 1)
+    images = task.images[ready : ready + size]
+    failed_images = task.failed_images[failed : failed + size - len(images)]
+    ready, failed = ready + len(images), failed + len(failed_images)
+    page = pb.WaitImagesResponse(
+        images=images,
+        failed_images=failed_images,
+        state=operation.state,
+        image_progress=task.image_progress,
+        settlement=task.settlement,
+    )
+    complete = operation.done and ready + failed >= task.image_progress.total
+    return page, None if complete else ready * (bounds.IMAGES + 1) + failed

@@ -1,0 +1,186 @@
+"""runwatch.v1.WorkerService."""
+
+import base64
+import secrets
+import time
+
+from runwatch._errors import CallError, invalid
+from runwatch.v1 import worker_service_pb2 as pb
+from runwatch_server import lifecycle
+from runwatch_server.common import bounds
+from runwatch_server.common.access import Permission, require_id
+from runwatch_server.common.digests import digest
+from runwatch_server.common.selection import Key, TallyKey
+from runwatch_server.feed.claim_waiters import ClaimWaiters
+from runwatch_server.lifecycle.tally import Tally
+from runwatch_server.rpc import claims
+from runwatch_server.rpc.call import Call
+from runwatch_server.rpc.dispatch import needs
+from runwatch_server.rpc.purge import purge
+from runwatch_server.rpc.validation import fields, reports, specs
+from runwatch_server.store.parts.idempotency import RequestId
+from runwatch_server.store.parts.tallies import read_tally
+from runwatch_server.store.reads import queries
+from runwatch_server.store.writes.claim import AttachClaim, key_of
+from runwatch_server.store.writes.create import CreateMany, CreateOne, CreateRerun, ValidatedSpec
+from runwatch_server.store.writes.groups import ParkMembers, SetLimits
+from runwatch_server.store.writes.heartbeat import RenewLeases
+from runwatch_server.store.writes.report import ApplyReport, ApplyReports, ValidatedReport
+
+_ID_PREFIXES = {"run": "run", "job": "job", "generation": "gen"}
+
+
+class WorkerService:
+    def __init__(self) -> None:
+        self._waiting_claims = ClaimWaiters()
+
+    @needs(Permission.SUBMIT)
+    async def Create(self, request: pb.CreateRequest, call: Call) -> pb.CreateResponse:
+        scope, lease = call.principal.scope(request.scope), None
+        if request.HasField("lease"):
+            call.principal.require(Permission.WORK)
+            lease = specs.check_lease(request.lease)
+
+        def validate() -> tuple[RequestId | None, ValidatedSpec]:
+            specs.check_spec(request.spec, "spec")
+            terms = lease.content if lease else ()
+            request_id = call.request_id(request.request_id, *scope, "Create", request.spec, *terms)
+            return request_id, _validated(request.spec, "spec")
+
+        request_id, validated = await call.compute(validate)
+        write = CreateOne(scope, validated, lease, call.principal.name, request_id)
+        return await call.backend.store.write(write, call.size)
+
+    @needs(Permission.SUBMIT)
+    async def BatchCreate(
+        self, request: pb.BatchCreateRequest, call: Call
+    ) -> pb.BatchCreateResponse:
+        scope = call.principal.scope(request.scope)
+        fields.count(request.specs, bounds.BATCH_ITEMS, "specs")
+        placed = [(spec, f"specs[{position}]") for position, spec in enumerate(request.specs)]
+
+        def validate() -> tuple[RequestId | None, list[ValidatedSpec]]:
+            for spec, field in placed:
+                specs.check_spec(spec, field)
+            request_id = call.request_id(request.request_id, *scope, "BatchCreate", *request.specs)
+            return request_id, [_validated(spec, field) for spec, field in placed]
+
+        request_id, validated_specs = await call.compute(validate)
+        write = CreateMany(scope, validated_specs, call.principal.name, request_id)
+        return await call.backend.store.write(write, call.size)
+
+    @needs(Permission.WORK)
+    async def Claim(self, request: pb.ClaimRequest, call: Call) -> pb.ClaimResponse:
+        if token := request.claim_token:
+            if request.HasField("filter") or request.HasField("lease") or request.wait_seconds:
+                raise invalid("claim_token", "names a claim; set no filter, lease or wait")
+            write = AttachClaim(token, _reached(token, call))
+            return await call.backend.store.write(write, call.size)
+        claimed = await claims.claim(call, self._waiting_claims, request, 1)
+        return claimed[0] if claimed else pb.ClaimResponse()
+
+    @needs(Permission.WORK)
+    async def BatchClaim(self, request: pb.BatchClaimRequest, call: Call) -> pb.BatchClaimResponse:
+        count = fields.number(request.max_count, "max_count", bounds.BATCH_ITEMS) or 1
+        claimed = await claims.claim(call, self._waiting_claims, request, count)
+        return pb.BatchClaimResponse(claims=claimed)
+
+    @needs(Permission.WORK)
+    async def Heartbeat(self, request: pb.HeartbeatRequest, call: Call) -> pb.HeartbeatResponse:
+        fields.count(request.claim_tokens, bounds.BATCH_ITEMS, "claim_tokens")
+        tokens = [(token, _reached(token, call)) for token in request.claim_tokens]
+        return await call.backend.store.write(RenewLeases(tokens), call.size)
+
+    @needs(Permission.WORK)
+    async def Report(self, request: pb.ReportRequest, call: Call) -> pb.ReportResponse:
+        write = ApplyReport(
+            await call.compute(lambda: _checked(request, call)), call.principal.name
+        )
+        return await call.backend.store.write(write, call.size)
+
+    @needs(Permission.WORK)
+    async def BatchReport(
+        self, request: pb.BatchReportRequest, call: Call
+    ) -> pb.BatchReportResponse:
+        fields.count(request.reports, bounds.BATCH_ITEMS, "reports")
+        checked = await call.compute(lambda: [_or_refusal(one, call) for one in request.reports])
+        response = pb.BatchReportResponse()
+        while (done := len(response.outcomes)) < len(checked):
+            write = ApplyReports(checked[done:], call.principal.name, begun=bool(done))
+            response.MergeFrom(await call.backend.store.write(write, 0 if done else call.size))
+        return response
+
+    @needs(Permission.SUBMIT)
+    async def SetGroup(self, request: pb.SetGroupRequest, call: Call) -> pb.SetGroupResponse:
+        scope, store = call.principal.scope(request.scope), call.backend.store
+        group = TallyKey(require_id(request.group_id, "group_id"), *scope)
+        clear = specs.check_limits(request.limits, request.clear)
+        while not await store.write(SetLimits(group, request.limits, clear)):
+            pass
+        while await store.write(ParkMembers(group)):
+            pass
+        tally = await store.look_up(read_tally, group) or Tally()
+        return pb.SetGroupResponse(group=tally.to_group(group.group_id, store.now()))
+
+    @needs(Permission.ADMIN)
+    async def Purge(self, request: pb.PurgeRequest, call: Call) -> pb.PurgeResponse:
+        return await purge(request, call)
+
+    @needs(Permission.SUBMIT)
+    async def Rerun(self, request: pb.RerunRequest, call: Call) -> pb.RerunResponse:
+        key, store = call.principal.key(request.scope, request.id), call.backend.store
+        from_checkpoint = request.from_checkpoint
+        content = ("Rerun", key.id, str(from_checkpoint))
+        request_id = call.request_id(request.request_id, *key.scope, *content)
+        record, input = await store.look_up(queries.read_operation, key)
+        spec = lifecycle.spec_of(record)
+        if input:
+            spec.input.MergeFromString(input)
+            call.size += len(input)
+        validated = await call.compute(lambda: _validated(spec, "id"))
+        actor = call.principal.name
+        write = CreateRerun(key, validated, actor, request_id, from_checkpoint=from_checkpoint)
+        try:
+            return pb.RerunResponse(operation=await store.write(write, call.size))
+        except CallError as refusal:
+            # The request has no spec that a refusal could point into.
+            message = refusal.message.replace(refusal.field, f"rerunning {key.id}", 1)
+            if refusal.field.startswith("id."):
+                raise type(refusal)(message, field="id", metadata=refusal.metadata) from None
+            raise
+
+
+def _reached(token: str, call: Call) -> Key | None:
+    key = key_of(token)
+    return key if key and call.principal.reaches(key) else None
+
+
+def _or_refusal(request: pb.ReportRequest, call: Call) -> ValidatedReport | CallError:
+    try:
+        return _checked(request, call)
+    except CallError as refusal:
+        return refusal.with_traceback(None)
+
+
+def _checked(request: pb.ReportRequest, call: Call) -> ValidatedReport:
+    key = call.principal.key(request.scope, request.id)
+    if request.force:
+        call.principal.require(Permission.CANCEL)
+    reports.check_report(request)
+    request_id = None
+    if request.request_id:
+        # The same scope may be named or left to its default.
+        request.ClearField("scope")
+        request_id = call.request_id(request.request_id, *key.scope, "Report", request)
+    return ValidatedReport(key, request, request_id)
+
+
+def _validated(spec: pb.OperationSpec, field: str) -> ValidatedSpec:
+    spec.id = spec.id or f"{_ID_PREFIXES[spec.WhichOneof('kind') or 'run']}_{_unique_word()}"
+    return ValidatedSpec(spec, digest(spec), field)
+
+
+def _unique_word() -> str:
+    """Makes a random id that sorts by time, which keeps inserts into the index together."""
+    milliseconds = time.time_ns() // 1_000_000
+    return base64.b32hexencode(milliseconds.to_bytes(6) + secrets.token_bytes(9)).decode()

@@ -1,0 +1,46 @@
+"""Validates a request's Filter and Scope, and turns them into a Selection."""
+
+from dataclasses import replace
+
+from runwatch._errors import invalid
+from runwatch.v1.operation_pb2 import Filter, Kind, Scope, State
+from runwatch_server.common import bounds
+from runwatch_server.common.access import Principal, require_id
+from runwatch_server.common.selection import Selection
+from runwatch_server.rpc.validation import fields, specs
+
+_KINDS: dict[int, str] = {number: name for name, number in Kind.items() if number}
+_STATES: dict[int, str] = {number: name for name, number in State.items() if number}
+
+
+def select(
+    filter: Filter, scope: Scope, principal: Principal, *, listing: bool = False
+) -> Selection:
+    for name in ("ids", "kinds", "states", "names"):
+        fields.count(getattr(filter, name), bounds.BATCH_ITEMS, f"filter.{name}")
+    for position, id in enumerate(filter.ids):
+        require_id(id, f"filter.ids[{position}]")
+    for position, kind in enumerate(filter.kinds):
+        fields.choice(kind, _KINDS, f"filter.kinds[{position}]")
+    for position, state in enumerate(filter.states):
+        fields.choice(state, _STATES, f"filter.states[{position}]")
+    for position, name in enumerate(filter.names):
+        fields.label(name, f"filter.names[{position}]")
+    specs.check_tags(filter.tags, "filter.tags")
+    fields.label(filter.account, "filter.account")
+    if filter.group_id:
+        require_id(filter.group_id, "filter.group_id")
+
+    endings: dict[str, int] = {}
+    for bound in ("ended_after", "ended_before"):
+        if filter.HasField(bound):
+            if not listing:
+                raise invalid(f"filter.{bound}", "works only in List")
+            endings[bound] = fields.moment(getattr(filter, bound), f"filter.{bound}")
+    return replace(
+        Selection.of_filter(filter),
+        workspaces=principal.workspaces.many(scope.workspace),
+        environments=principal.environments.many(scope.environment),
+        ended_after=endings.get("ended_after"),
+        ended_before=endings.get("ended_before"),
+    )

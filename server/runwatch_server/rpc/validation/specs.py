@@ -1,0 +1,123 @@
+"""Validates specs and leases. Defaults are filled in, so that equal specs have equal digests."""
+
+from collections.abc import Mapping, Sequence
+
+from runwatch import _money as money
+from runwatch._errors import invalid, too_much
+from runwatch.v1.generation_pb2 import GenerationSpec
+from runwatch.v1.operation_pb2 import GroupLimits, Policy
+from runwatch.v1.run_pb2 import ApprovalRequest
+from runwatch.v1.worker_service_pb2 import Lease, OperationSpec
+from runwatch_server.common import bounds
+from runwatch_server.common.access import require_id
+from runwatch_server.common.formatting import quoted
+from runwatch_server.common.times import SECOND
+from runwatch_server.rpc.validation import fields
+from runwatch_server.store.writes.claim import LeaseTerms
+
+_DEFAULT_LEASE = 30 * SECOND
+_CLEARABLE = (*GroupLimits.DESCRIPTOR.fields_by_name, "closed")
+
+
+def check_spec(spec: OperationSpec, field: str) -> None:
+    if spec.id:
+        require_id(spec.id, f"{field}.id")
+    if spec.group_id:
+        require_id(spec.group_id, f"{field}.group_id")
+    fields.label(spec.name, f"{field}.name")
+    fields.label(spec.account, f"{field}.account")
+    check_tags(spec.tags, f"{field}.tags")
+    if spec.HasField("input"):
+        fields.payload(spec.input, f"{field}.input")
+    if abs(spec.priority) > bounds.PRIORITY:
+        problem = f"is {spec.priority}; use {-bounds.PRIORITY} to {bounds.PRIORITY}"
+        raise too_much(f"{field}.priority", problem)
+    if spec.locks:
+        fields.count(spec.locks, bounds.LOCKS, f"{field}.locks")
+        for place, lock in enumerate(spec.locks):
+            fields.label(lock, f"{field}.locks[{place}]", required=True)
+        spec.locks[:] = sorted(set(spec.locks))
+    _check_policy(spec.policy, f"{field}.policy")
+    if spec.HasField("generation"):
+        _check_generation(spec.generation, f"{field}.generation")
+    elif not spec.HasField("job"):
+        spec.run.SetInParent()
+        if spec.run.HasField("approval"):
+            check_approval(spec.run.approval, f"{field}.run.approval")
+
+
+def check_limits(limits: GroupLimits, clear: Sequence[str]) -> set[str]:
+    """Returns the names of what to clear."""
+    fields.number(limits.max_parallel, "limits.max_parallel")
+    fields.number(limits.size, "limits.size")
+    if limits.budget_usd:
+        limits.budget_usd = fields.dollars(limits.budget_usd, "limits.budget_usd")
+    fields.count(clear, bounds.BATCH_ITEMS, "clear")
+    names = [name.strip().lower() for name in clear]
+    given = {field.name for field, _ in limits.ListFields()}
+    for place, name in enumerate(names):
+        if name not in _CLEARABLE:
+            problem = f"is {quoted(clear[place])}; use one of {', '.join(_CLEARABLE)}"
+            raise invalid(f"clear[{place}]", problem)
+        if name in given:
+            raise invalid(f"clear[{place}]", f"names {name}, which limits also sets; keep one")
+    return set(names)
+
+
+def check_tags(tags: Mapping[str, str], field: str) -> None:
+    fields.count(tags, bounds.TAGS, field)
+    for key, value in tags.items():
+        entry = f"{field}[{quoted(key)}]"
+        if not key:
+            raise invalid(entry, "has an empty key")
+        fields.label(key, entry, part="has a key that ")
+        fields.label(value, entry)
+
+
+def check_approval(request: ApprovalRequest, field: str) -> None:
+    fields.label(request.key, f"{field}.key", required=True)
+    if request.HasField("timeout"):
+        fields.length(request.timeout, f"{field}.timeout")
+
+
+def check_lease(lease: Lease) -> LeaseTerms:
+    field, length = "lease.duration", _DEFAULT_LEASE
+    if lease.HasField("duration"):
+        length = fields.length(lease.duration, field, may_be_zero=True)
+    if not bounds.SHORTEST_LEASE <= length <= bounds.LONGEST_LEASE:
+        raise too_much(field, f"is {lease.duration.ToJsonString()}; use 1s to 3600s")
+    return LeaseTerms(fields.label(lease.worker, "lease.worker"), length, lease.confirm)
+
+
+def _check_policy(policy: Policy, field: str) -> None:
+    attempts = fields.number(policy.max_attempts, f"{field}.max_attempts", bounds.ATTEMPTS)
+    policy.max_attempts = attempts or 1
+    if policy.HasField("retry_delay"):
+        fields.length(policy.retry_delay, f"{field}.retry_delay", may_be_zero=True)
+    else:
+        policy.retry_delay.seconds = 1
+    if policy.HasField("cancel_grace"):
+        fields.length(policy.cancel_grace, f"{field}.cancel_grace", may_be_zero=True)
+    else:
+        policy.cancel_grace.seconds = 30
+    for name in ("max_runtime", "capacity_wait", "timeout"):
+        if policy.HasField(name):
+            fields.length(getattr(policy, name), f"{field}.{name}")
+    if policy.budget_usd:
+        policy.budget_usd = fields.dollars(policy.budget_usd, f"{field}.budget_usd")
+
+
+def _check_generation(spec: GenerationSpec, field: str) -> None:
+    spec.image_count = fields.number(spec.image_count, f"{field}.image_count", bounds.IMAGES) or 1
+    if spec.isolate and spec.image_count != 1:
+        raise invalid(f"{field}.image_count", "must be 1 in an isolate task")
+    price_field = f"{field}.points_per_image"
+    spec.points_per_image = fields.points(spec.points_per_image or "0", price_field)
+    quote = money.read_points(spec.points_per_image) * spec.image_count
+    if quote >= money.CEILING * 10**money.POINT_PLACES:
+        raise too_much(price_field, f"times image_count must be below {money.CEILING:,}")
+    estimate = spec.estimated_max_points or money.write_points(quote)
+    spec.estimated_max_points = fields.points(estimate, f"{field}.estimated_max_points")
+    fields.parameters(spec.parameters, f"{field}.parameters")
+    fields.number(spec.output_contract.width, f"{field}.output_contract.width")
+    fields.number(spec.output_contract.height, f"{field}.output_contract.height")

@@ -1,0 +1,64 @@
+"""Stores an event that reports progress or spend as a small change to the event before it."""
+
+from collections.abc import Iterable
+
+from runwatch.v1 import generation_pb2
+from runwatch.v1.event_pb2 import CAUSE_REPORT, Event
+from runwatch.v1.operation_pb2 import KIND_GENERATION, Operation
+from runwatch_server.common.record_pb2 import EventDelta
+from runwatch_server.common.times import assign, micros
+
+# A report with no other updates, which leaves the state alone, can be stored as a delta.
+UPDATES = frozenset({"progress", "spend"})
+# An event is stored whole again once that adds no more than this to each delta before it. So
+# reading an event costs a number of deltas in proportion to its size.
+BYTES_FOR_EACH = 64
+
+
+def make(
+    event: Event, before: Operation, spend_keys: Iterable[str], *, distance: int, size: int
+) -> bytes:
+    """`before` is the operation in the record that the report was applied to."""
+    operation = event.operation
+    delta = EventDelta(distance=distance, size=size, actor=event.actor, cost_usd=operation.cost_usd)
+    if operation.HasField("progress") and not (
+        before.HasField("progress") and before.progress == operation.progress
+    ):
+        delta.progress = operation.progress.SerializeToString()
+    for key in spend_keys:
+        if key in operation.spend_usd:
+            delta.spend_usd[key] = operation.spend_usd[key]
+    if attempts := operation.attempts:
+        delta.attempt_cost_usd = attempts[-1].cost_usd
+    if operation.HasField("holder"):
+        delta.lease = micros(operation.holder.expires_at) - micros(operation.holder.last_heard_at)
+    if operation.kind == KIND_GENERATION:
+        images = operation.generation.images
+        bits = sum(image.expired << place for place, image in enumerate(images))
+        delta.expired_images = bits.to_bytes((bits.bit_length() + 7) // 8, "little")
+    return delta.SerializeToString()
+
+
+def apply(event: Event, delta: EventDelta, revision: int, at: int) -> None:
+    """Turns an event into a later one of its operation, given the deltas up to that, merged."""
+    operation = event.operation
+    event.revision = operation.revision = revision
+    event.cause, event.previous_state, event.actor = CAUSE_REPORT, operation.state, delta.actor
+    event.ClearField("reason")
+    assign(operation.updated_at, at)
+    operation.cost_usd = delta.cost_usd
+    if delta.HasField("progress"):
+        operation.progress.SetInParent()
+        operation.progress.ParseFromString(delta.progress)
+    if delta.spend_usd:
+        operation.spend_usd.update(delta.spend_usd)
+    if delta.HasField("attempt_cost_usd"):
+        operation.attempts[-1].cost_usd = delta.attempt_cost_usd
+    if delta.lease:
+        assign(operation.holder.last_heard_at, at)
+        assign(operation.holder.expires_at, at + delta.lease)
+    if bits := int.from_bytes(delta.expired_images, "little"):
+        for place, image in enumerate(operation.generation.images):
+            if bits >> place & 1:
+                image.expired = True
+                image.delivery_status = generation_pb2.DELIVERY_STATUS_EXPIRED

@@ -1,0 +1,26 @@
+"""Shorthand for migrations. Released revisions rely on it, so what it does never changes."""
+
+from typing import Any
+
+import sqlalchemy as sa
+from alembic import op
+
+SCOPE = ("workspace", "environment")
+
+
+def required(**types: Any) -> list[sa.Column[Any]]:
+    return [sa.Column(name, kind, nullable=False) for name, kind in types.items()]
+
+
+def optional(**types: Any) -> list[sa.Column[Any]]:
+    return [sa.Column(name, kind) for name, kind in types.items()]
+
+
+def number_key(name: str) -> sa.Column[int]:
+    number = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+    return sa.Column(name, number, primary_key=True, autoincrement=False)
+
+
+def index(name: str, table: str, *columns: str, where: str = "") -> None:
+    condition = sa.text(where) if where else None
+    op.create_index(name, table, columns, sqlite_where=condition, postgresql_where=condition)

@@ -1,0 +1,75 @@
+"""An operation within a transaction, and the one place that derives its columns from its record."""
+
+from typing import Any
+
+from runwatch_server.common.record_pb2 import Record
+from runwatch_server.common.selection import Key, TallyKey
+from runwatch_server.common.times import micros
+from runwatch_server.lifecycle.deadlines import deadline_apart_from_lease
+
+# An index is rewritten whenever a statement names its column, so most updates name only these.
+EVERY_CHANGE = ("revision", "deadline", "record")
+STATE_CHANGE = ("state", "ended_revision", "ended_at")
+
+
+class Row:
+    """Its record is replaced, never changed in place, since an answer may hold the earlier one."""
+
+    __slots__ = (
+        "_deadline",
+        "deadline",
+        "group_key",
+        "key",
+        "record",
+        "seq",
+        "size",
+        "stored_state",
+    )
+
+    def __init__(self, seq: int, key: Key, record: Record, deadline: int | None, size: int) -> None:
+        """`deadline` is the stored column, which leaves out the lease."""
+        self.seq = seq
+        self.key = key
+        # Without a group, it is the key of its scope's tally.
+        self.group_key = TallyKey(record.operation.group_id, key.workspace, key.environment)
+        # Roughly that of the record, in bytes.
+        self.size = size
+        # None until it is inserted.
+        self.stored_state: int | None = record.operation.state
+        self._set(record, deadline)
+
+    def replace(self, record: Record) -> None:
+        self._set(record, deadline_apart_from_lease(record))
+
+    @property
+    def changed_state(self) -> bool:
+        return self.record.operation.state != self.stored_state
+
+    def columns(self) -> dict[str, Any]:
+        """The columns that may differ from what is stored."""
+        record = self.record
+        operation = record.operation
+        columns: dict[str, Any] = {
+            "seq": self.seq,
+            "revision": operation.revision,
+            "deadline": self._deadline,
+            "record": record.SerializeToString(),
+        }
+        if self.changed_state:
+            columns["state"] = operation.state
+            columns["ended_revision"] = operation.ended_revision or None
+            columns["ended_at"] = micros(operation.ended_at) if operation.done else None
+        if self.stored_state is None:
+            columns |= self.key._asdict()
+            columns["kind"] = operation.kind
+            columns["name"] = operation.name
+            columns["group_id"] = operation.group_id or None
+            columns["spec_digest"] = record.spec_digest
+        return columns
+
+    def _set(self, record: Record, deadline: int | None) -> None:
+        self.record, self._deadline = record, deadline
+        if record.HasField("claim") and (deadline is None or record.claim.expires_at < deadline):
+            deadline = record.claim.expires_at
+        # Its first timer, the lease included.
+        self.deadline = deadline

@@ -1,0 +1,180 @@
+"""The usage part of a transaction: when each cost accrued, and each point was charged."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from sqlalchemy import and_, select
+
+from runwatch._money import read_dollars
+from runwatch.v1.operation_pb2 import KIND_GENERATION, KIND_JOB, Operation
+from runwatch_server.common.record_pb2 import Record
+from runwatch_server.common.selection import Scope
+from runwatch_server.common.times import HOUR, LATEST, micros
+from runwatch_server.lifecycle import cost, settlement
+from runwatch_server.store.parts.rows import Row
+from runwatch_server.store.prepared import Given, Prepared, insert_into, update_by
+from runwatch_server.store.session import Session
+from runwatch_server.store.tables import spending, usage, usage_items
+
+QUARTER = HOUR // 4
+# Each part of a cost has this many bits, so thousands of them add up within 64.
+COST_BITS = 46
+
+_INSERT = insert_into(usage)
+_UPDATE = update_by(
+    usage, ["state", "first_at", "last_at", "cost_high", "cost_middle", "cost_low", "points"]
+)
+_INSERT_ITEM = insert_into(usage_items)
+_STOP_MACHINE = update_by(usage_items, ["until"])
+_quarters = Given("keys")
+_READ_QUARTERS = Prepared(
+    select(spending).select_from(
+        _quarters.table.join(
+            spending,
+            and_(
+                spending.c.workspace == _quarters.text(0),
+                spending.c.environment == _quarters.text(1),
+                spending.c.quarter == _quarters.number(2),
+            ),
+        )
+    )
+)
+_INSERT_QUARTER = insert_into(spending)
+_UPDATE_QUARTER = update_by(spending)
+
+
+class _Amount(NamedTuple):
+    spend_key: str
+    cost: int
+    points: int
+
+
+def tag_key(key: str) -> str:
+    return quote(key, safe="")
+
+
+class Usage:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        # Each changed row, and whether it is new.
+        self._dirty: dict[int, tuple[Row, bool]] = {}
+        self._items: list[dict[str, Any]] = []
+        self._stops: list[dict[str, Any]] = []
+        self._quarters: defaultdict[tuple[str, str, int], list[int]] = defaultdict(lambda: [0, 0])
+
+    def move(self, row: Row, before: Record | None, spend_keys: Iterable[str], at: int) -> None:
+        """Follows a change, and notes in the row's new record how far its usage has come."""
+        record, had_usage = row.record, row.record.HasField("usage")
+        old, new = Operation() if before is None else before.operation, record.operation
+        if new.kind == KIND_JOB:
+            self._move_machines(row, old)
+        for amount in _amounts(old, new, spend_keys):
+            self._add_item(row, at, None, amount)
+            self._bend(row.key.scope, at, amount.cost, 0)
+        if record.HasField("usage"):
+            self._dirty.setdefault(row.seq, (row, not had_usage))
+
+    def flush(self) -> None:
+        session = self._session
+        if self._quarters:
+            self._flush_quarters()
+        for statement, new in ((_INSERT, True), (_UPDATE, False)):
+            rows = [_columns(row, new) for row, is_new in self._dirty.values() if is_new is new]
+            session.write_many(statement, rows)
+        session.write_many(_INSERT_ITEM, self._items)
+        session.write_many(_STOP_MACHINE, self._stops)
+        self._dirty, self._items, self._stops = {}, [], []
+
+    def _move_machines(self, row: Row, old: Operation) -> None:
+        """Machines are only ever added, and only the last can have been up."""
+        known, machines = len(old.job.machines), row.record.operation.job.machines
+        was_up = bool(known) and not old.job.machines[-1].HasField("down_at")
+        for place in range(known - was_up, len(machines)):
+            machine = machines[place]
+            if not (rate := read_dollars(machine.cost_per_hour)):
+                continue
+            mark = row.record.usage
+            if place >= known:
+                up_at = micros(machine.up_at)
+                mark.machine_item = self._add_item(row, up_at, LATEST, _Amount("", rate, 0))
+                self._bend(row.key.scope, up_at, 0, rate)
+            if machine.HasField("down_at"):
+                down_at = micros(machine.down_at)
+                self._stops.append({"seq": row.seq, "number": mark.machine_item, "until": down_at})
+                self._bend(row.key.scope, down_at, 0, -rate)
+                mark.machine_item, mark.last_at = 0, max(mark.last_at, down_at)
+
+    def _add_item(self, row: Row, at: int, until: int | None, amount: _Amount) -> int:
+        mark = row.record.usage
+        mark.first_at = min(mark.first_at, at) if mark.items else at
+        mark.last_at = max(mark.last_at, at) if mark.items else at
+        mark.items += 1
+        place = {"seq": row.seq, "number": mark.items, "at": at, "until": until}
+        sums = {"spend_key": amount.spend_key, "amount": str(amount.cost), "points": amount.points}
+        self._items.append(place | sums)
+        return mark.items
+
+    def _bend(self, scope: Scope, at: int, amount: int, rate: int) -> None:
+        """Changes the line of the scope's cost at one time, by a step and by a change of slope."""
+        if amount or rate:
+            change = self._quarters[*scope, at // QUARTER]
+            change[0] += amount - rate * at
+            change[1] += rate
+
+    def _flush_quarters(self) -> None:
+        rows = self._session.read(_READ_QUARTERS, keys=list(self._quarters))
+        stored = {tuple(key): (int(fixed), int(rate)) for *key, fixed, rate in rows}
+        changed: dict[bool, list[dict[str, Any]]] = {True: [], False: []}
+        for key, (fixed, rate) in self._quarters.items():
+            old_fixed, old_rate = stored.get(key, (0, 0))
+            values = (*key, str(old_fixed + fixed), str(old_rate + rate))
+            changed[key in stored].append(dict(zip(spending.c.keys(), values, strict=True)))
+        self._session.write_many(_INSERT_QUARTER, changed[False])
+        self._session.write_many(_UPDATE_QUARTER, changed[True])
+        self._quarters.clear()
+
+
+def _amounts(old: Operation, new: Operation, spend_keys: Iterable[str]) -> Iterator[_Amount]:
+    for key in spend_keys:
+        if spent := _difference(old.spend_usd.get(key, ""), new.spend_usd.get(key, "")):
+            yield _Amount(key, spent, 0)
+    if old.adjustment_usd != new.adjustment_usd:
+        yield _Amount("", _difference(old.adjustment_usd, new.adjustment_usd), 0)
+    if new.kind == KIND_GENERATION and (points := _points(new) - _points(old)):
+        yield _Amount("", 0, points)
+
+
+def _difference(old: str, new: str) -> int:
+    return (read_dollars(new or "0") - read_dollars(old or "0")) * HOUR
+
+
+def _points(operation: Operation) -> int:
+    return settlement.kept_points(operation.generation) if operation.kind == KIND_GENERATION else 0
+
+
+def _columns(row: Row, new: bool) -> dict[str, Any]:
+    record = row.record
+    operation, mark = record.operation, record.usage
+    total = cost.line(record)[0] + _difference("", operation.adjustment_usd)
+    rest, low = divmod(total, 1 << COST_BITS)
+    high, middle = divmod(rest, 1 << COST_BITS)
+    # A row with no end is added up item by item, so its sums go unused.
+    unsummed = mark.machine_item or abs(high) >> COST_BITS
+    columns = {
+        "seq": row.seq,
+        "state": operation.state,
+        "first_at": mark.first_at,
+        "last_at": LATEST if unsummed else mark.last_at,
+        "cost_high": 0 if unsummed else high,
+        "cost_middle": middle,
+        "cost_low": low,
+        "points": _points(operation),
+    }
+    if not new:
+        return columns
+    tags = json.dumps({tag_key(key): value for key, value in operation.tags.items()})
+    labels = {name: getattr(operation, name) for name in ("kind", "name", "group_id", "account")}
+    return columns | row.key._asdict() | labels | {"tags": tags}

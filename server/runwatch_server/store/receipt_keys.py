@@ -1,0 +1,17 @@
+"""The keys that sign receipts. They live in the database, so every replica has them."""
+
+from sqlalchemy import func, select
+
+from runwatch_server.store.session import Session
+from runwatch_server.store.tables import receipt_keys
+
+
+def read_keys(session: Session) -> list[bytes]:
+    """Oldest first; the last one signs."""
+    query = select(receipt_keys.c.private_key).order_by(receipt_keys.c.number)
+    return list(session.connection.scalars(query))
+
+
+def add_key(session: Session, key: bytes) -> None:
+    number = select(func.max(receipt_keys.c.number) + 1).scalar_subquery()
+    session.connection.execute(receipt_keys.insert().values(number=number, private_key=key))

@@ -1,0 +1,56 @@
+"""A queue in which workspaces take turns, so that one's backlog does not delay another."""
+
+from collections import OrderedDict, deque
+from collections.abc import Iterator
+from contextvars import ContextVar
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+# The workspace that the running call works for. The server's own loops share the empty name.
+current_workspace: ContextVar[str] = ContextVar("workspace", default="")
+
+
+class Turns(Generic[T]):
+    """Keeps each workspace's items in order. It has no lock of its own."""
+
+    def __init__(self) -> None:
+        self._lines: OrderedDict[str, deque[T]] = OrderedDict()
+
+    def __bool__(self) -> bool:
+        return bool(self._lines)
+
+    def __contains__(self, workspace: str) -> bool:
+        return workspace in self._lines
+
+    def __iter__(self) -> Iterator[T]:
+        return (item for line in self._lines.values() for item in line)
+
+    def put(self, workspace: str, item: T) -> None:
+        """A workspace that had nothing waiting joins at the back."""
+        self._lines.setdefault(workspace, deque()).append(item)
+
+    def put_back(self, workspace: str, item: T) -> None:
+        """Undoes a `take`."""
+        self._lines.setdefault(workspace, deque()).appendleft(item)
+        self._lines.move_to_end(workspace, last=False)
+
+    def peek(self) -> T:
+        return next(iter(self._lines.values()))[0]
+
+    def take(self) -> T:
+        workspace, line = next(iter(self._lines.items()))
+        item = line.popleft()
+        if line:
+            self._lines.move_to_end(workspace)
+        else:
+            del self._lines[workspace]
+        return item
+
+    def yield_turn(self, workspace: str) -> None:
+        """Sends a workspace that has just been served behind those that came meanwhile."""
+        if workspace in self._lines:
+            self._lines.move_to_end(workspace)
+
+    def clear(self) -> None:
+        self._lines.clear()

@@ -1,0 +1,142 @@
+"""SetGroup, CancelGroup, and the failing of a group's members at its budget."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from runwatch.v1.operation_pb2 import STATE_AWAITING_APPROVAL, GroupLimits
+from runwatch_server import lifecycle
+from runwatch_server.common.record_pb2 import GroupControl
+from runwatch_server.common.selection import TallyKey
+from runwatch_server.lifecycle import states
+from runwatch_server.store.parts.limits import Gate
+from runwatch_server.store.parts.signals import ANY_GROUP, group_channel
+from runwatch_server.store.reads import filters, queries
+from runwatch_server.store.reads.lanes import WIDEST, Lead, read_window
+from runwatch_server.store.reads.search import UNFINISHED_BY_GROUP
+from runwatch_server.store.transaction import Transaction
+from runwatch_server.store.writer import Write
+
+_CHUNK = 200
+_MAYBE_ACTIVE = [*states.AT_WORK, STATE_AWAITING_APPROVAL]
+
+
+@dataclass
+class SetLimits(Write[bool]):
+    """Returns False, and has changed no limit, if it must be run again."""
+
+    group: TallyKey
+    limits: GroupLimits
+    clear: Collection[str]
+
+    def run(self, tx: Transaction) -> bool:
+        # Those that the old budget has stopped must not be revived by a new one.
+        if not sweep(tx, self.group):
+            return False
+        # By the commit, a new budget would hide that the old one was reached.
+        tx.warn_of_budgets(self.group)
+        tally = tx.tallies.get(self.group)
+        control = tally.control = tally.control or GroupControl()
+        budget = control.limits.budget_usd
+        control.limits.MergeFrom(self.limits)
+        for name in self.clear:
+            (control if name == "closed" else control.limits).ClearField(name)  # type: ignore[arg-type]
+        if control.limits.budget_usd != budget:
+            control.known_since = tx.now
+            reached_at = (
+                control.budget_reached_at if control.HasField("budget_reached_at") else None
+            )
+            control.ClearField("budget_reached_at")
+            if reached_at is not None and tally.is_over_budget(tx.now):
+                control.budget_reached_at = reached_at
+            control.warned = min(control.warned, tally.warning_level(tx.now))
+        control.gated |= control.limits.HasField("max_parallel") or bool(control.limits.budget_usd)
+        _announce(tx, self.group)
+        tx.queue.touch(Gate.of_group(self.group), freed=True)
+        sweep(tx, self.group)
+        return True
+
+
+@dataclass
+class ParkMembers(Write[bool]):
+    """Takes some members of a group with limits out of claims' way. Says if more may be left."""
+
+    group: TallyKey
+    begun = True
+
+    @property
+    def commands(self) -> int:
+        return _CHUNK
+
+    def run(self, tx: Transaction) -> bool:
+        control = tx.tallies.get(self.group).control
+        return bool(control and control.gated) and tx.queue.park_members(self.group)
+
+
+@dataclass
+class CloseGroup(Write[None]):
+    group: TallyKey
+
+    def run(self, tx: Transaction) -> None:
+        tally = tx.tallies.get(self.group)
+        if not tally.exists:
+            raise queries.unknown_group(self.group)
+        tally.control = tally.control or GroupControl()
+        tally.control.closed = True
+        _announce(tx, self.group)
+
+
+class CancelChunk(Write[int | None]):
+    """Cancels the next few of a group, so that other writes get their turn between.
+
+    It returns the seq to go on after, or None at the end.
+    """
+
+    def __init__(
+        self, group: TallyKey, after_seq: int, through_seq: int, command: lifecycle.Cancel
+    ) -> None:
+        self._lead = Lead(UNFINISHED_BY_GROUP, [group])
+        self._after, self._through = after_seq, through_seq
+        self._command = command
+        self.begun = after_seq > 0
+
+    @property
+    def commands(self) -> int:
+        return _CHUNK
+
+    def run(self, tx: Transaction) -> int | None:
+        tx.show_changes()
+        window = read_window(tx.session, [self._lead], self._after, _CHUNK)
+        seqs = [seq for seq in window.positions if seq <= self._through]
+        last = None
+        for row in tx.rows(seqs):
+            tx.apply(row, self._command, self._command.actor)
+            last = row.seq
+        return last if tx.full or len(seqs) == _CHUNK else None
+
+
+def sweep(tx: Transaction, group: TallyKey) -> bool:
+    """Fails some active members of a group that is over its budget. Says if none is left."""
+    tally = tx.tallies.get(group)
+    tx.settle_budget(group)
+    if (control := tally.control) is None or not control.HasField("swept_through"):
+        return True
+    reach = None
+    if tally.active:
+        tx.show_changes()
+        lead = Lead(UNFINISHED_BY_GROUP, [group])
+        positions, reach = read_window(tx.session, [lead], control.swept_through, WIDEST)
+        seqs = filters.matching(tx.session, positions, {"state": _MAYBE_ACTIVE})
+        # Loading a row enforces its group's budget.
+        swept = [row.seq for row in tx.rows(seqs[:_CHUNK])]
+        reach = swept[-1] if len(swept) < len(seqs) else reach
+    if reach is None:
+        control.ClearField("swept_through")
+    else:
+        control.swept_through = reach
+    tx.tallies.save(group)
+    return reach is None
+
+
+def _announce(tx: Transaction, group: TallyKey) -> None:
+    tx.tallies.save(group)
+    tx.signals.send(ANY_GROUP, group_channel(group.scope, group.group_id))

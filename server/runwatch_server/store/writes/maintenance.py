@@ -1,0 +1,125 @@
+"""The server's own writes. Each is one small step, so live traffic is never held up for long."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import ColumnElement, bindparam, func, select
+
+from runwatch_server.common import bounds
+from runwatch_server.common.selection import TallyKey
+from runwatch_server.store import budgets
+from runwatch_server.store.parts import queue
+from runwatch_server.store.prepared import Prepared
+from runwatch_server.store.tables import checkpoints, inputs, leases, operations
+from runwatch_server.store.transaction import Transaction
+from runwatch_server.store.writer import Write
+from runwatch_server.store.writes.groups import sweep
+
+STEP = 200
+_DELETED_BYTES = 8 * bounds.MIB
+
+
+def _due(time: ColumnElement[int], size: int, *, latest: bool = False) -> Prepared:
+    query = select(time, time.table.c.seq).where(time <= bindparam("now"))
+    return Prepared(query.order_by(time.desc() if latest else time).limit(size))
+
+
+def _next(time: ColumnElement[int]) -> Prepared:
+    return Prepared(select(time).where(time > bindparam("now")).order_by(time).limit(1))
+
+
+_DUE = _due(operations.c.deadline, STEP // 2), _due(leases.c.expires_at, STEP // 2)
+_LATELY_DUE = _due(operations.c.deadline, STEP // 4, latest=True)
+_NEXT = _next(operations.c.deadline), _next(leases.c.expires_at)
+_seq = operations.c.seq
+_ENDED = Prepared(
+    select(_seq, func.length(inputs.c.value), func.length(checkpoints.c.value))
+    .outerjoin(inputs, inputs.c.seq == _seq)
+    .outerjoin(checkpoints, checkpoints.c.seq == _seq)
+    .where(operations.c.ended_at < bindparam("before"))
+    .order_by(operations.c.ended_at)
+    .limit(STEP)
+)
+
+
+class FireTimers(Write[int | None]):
+    """Fires some due timers, and records that a server is alive.
+
+    It returns when the next is due, which is 0 if more may be due already.
+    """
+
+    urgent = True
+
+    def run(self, tx: Transaction) -> int | None:
+        tx.pulse()
+        tx.show_changes()
+        session = tx.session
+        deadlines, expiries = (session.ask(query, now=tx.now) for query in _DUE)
+        upcoming = [session.ask(query, now=tx.now) for query in _NEXT]
+        next_delay = session.ask(queue.NEXT_DUE)
+        groups = session.ask(budgets.FIRST_DEADLINES)
+        due = sorted(deadlines.rows + expiries.rows)
+        if len(deadlines.rows) == STEP // 2:
+            # A backlog of old deadlines, such as an outage leaves, does not hold up new ones.
+            due = session.read(_LATELY_DUE, now=tx.now)[::-1] + due
+        for _ in tx.rows([seq for _, seq in due]):
+            pass
+        if released := next_delay.scalar is not None and next_delay.scalar <= tx.now:
+            tx.count(0, tx.queue.release_due() // 10)
+        over_budget = [TallyKey(*key) for at, *key in groups.rows if at <= tx.now]
+        for group in over_budget:
+            if not tx.full or group is over_budget[0]:
+                sweep(tx, group)
+        if due or released or over_budget:
+            return 0
+        times: list[int] = [
+            row[0] for answer in (*upcoming, next_delay, groups) for row in answer.rows
+        ]
+        return min(times, default=None)
+
+
+class EndOutage(Write[None]):
+    def run(self, tx: Transaction) -> None:
+        tx.end_outage()
+
+
+@dataclass
+class AdvanceClock(Write[None]):
+    """Moves stored time forward for a test. It counts as an outage, so no live claim is lost."""
+
+    length: int
+
+    def run(self, tx: Transaction) -> None:
+        tx.end_outage(self.length)
+
+
+@dataclass
+class ForgetEvents(Write[bool]):
+    """Deletes some old events. Like the other steps of retention, it says if more may be left."""
+
+    age: int
+
+    def run(self, tx: Transaction) -> bool:
+        return tx.events.trim(tx.now - self.age, STEP)
+
+
+@dataclass
+class ForgetOperations(Write[bool]):
+    age: int
+
+    def run(self, tx: Transaction) -> bool:
+        tx.show_changes()
+        seqs, room = [], _DELETED_BYTES
+        for seq, *sizes in tx.session.read(_ENDED, before=tx.now - self.age):
+            if room > 0:
+                seqs.append(seq)
+                room -= sum(filter(None, sizes))
+        for row in tx.rows(seqs):
+            tx.delete(row)
+            tally = tx.tallies.get(TallyKey("", *row.key.scope))
+            tally.expired_through = max(tally.expired_through, row.record.operation.revision)
+        return bool(seqs)
+
+
+class ForgetRequests(Write[bool]):
+    def run(self, tx: Transaction) -> bool:
+        return tx.idempotency.expire(STEP)

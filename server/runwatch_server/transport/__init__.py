@@ -1,0 +1,1 @@
+"""The network adapters, which hand each call to `rpc.dispatch`."""

@@ -1,0 +1,80 @@
+"""Finds the handler of a request, after the checks that keep other sites' pages out."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import NamedTuple
+
+from runwatch._errors import CallError, InvalidField, Unimplemented
+from runwatch_server.common.formatting import quoted
+from runwatch_server.feed.feed import Feed
+from runwatch_server.rpc.auth import Authenticator
+from runwatch_server.rpc.services import Services
+from runwatch_server.transport.health import Health
+from runwatch_server.transport.http import connect, sse
+from runwatch_server.transport.http.event_json import EventJson
+from runwatch_server.transport.http.exchange import JSON, Exchange
+from runwatch_server.transport.http.files import read_files
+from runwatch_server.transport.http.origins import Origins, answer_preflight
+
+
+class _Route(NamedTuple):
+    methods: tuple[str, ...]
+    handler: Callable[[Exchange], Awaitable[None]]
+    # It shows nothing that is stored, so any site may link to it.
+    public: bool = False
+
+
+class Router:
+    def __init__(
+        self,
+        services: Services,
+        feed: Feed,
+        authenticator: Authenticator,
+        health: Health,
+        origins: Origins,
+    ) -> None:
+        self._authenticator, self._health, self._origins = authenticator, health, origins
+        events = EventJson(feed)
+        rpcs = {
+            f"/{service}/{method.descriptor.name}": method
+            for service, methods in services.items()
+            for method in methods
+        }
+        sources = {
+            "/events": sse.events_source(rpcs["/runwatch.v1.StatusService/Watch"], events),
+            "/output": sse.output_source(rpcs["/runwatch.v1.OutputService/ReadOutput"]),
+        }
+        self._routes = {"/healthz": _Route(("GET", "HEAD"), self._report_health, public=True)}
+        for path, file in read_files().items():
+            self._routes[path] = _Route(("GET", "HEAD"), file.serve, public=True)
+        for path, source in sources.items():
+            self._routes[path] = _Route(("GET",), partial(sse.serve_stream, source))
+        for path, method in rpcs.items():
+            self._routes[path] = _Route(("POST",), partial(connect.serve_call, method, events))
+
+    async def serve(self, exchange: Exchange) -> None:
+        route = self._routes.get(exchange.path)
+        try:
+            if self._authenticator.anonymous:
+                self._origins.require_local_host(exchange)
+            if not (route and route.public):
+                self._origins.admit(exchange)
+            if exchange.method == "OPTIONS" and exchange.cors:
+                await answer_preflight(exchange)
+            elif route is None:
+                hint = "the path of a call is like /runwatch.v1.StatusService/Get"
+                missing = Unimplemented(f"nothing is at {quoted(exchange.path)}; {hint}")
+                await exchange.refuse(missing, 404)
+            elif exchange.method not in route.methods:
+                wrong = InvalidField(f"{exchange.path} takes only {route.methods[0]}")
+                await exchange.refuse(wrong, 405, (b"allow", ", ".join(route.methods).encode()))
+            else:
+                await route.handler(exchange)
+        except CallError as error:
+            await exchange.refuse(error)
+
+    async def _report_health(self, exchange: Exchange) -> None:
+        if self._health.serving:
+            await exchange.answer(200, JSON, b'{"status":"SERVING"}\n')
+        else:
+            await exchange.answer(503, JSON, b'{"status":"NOT_SERVING"}\n')

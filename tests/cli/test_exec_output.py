@@ -1,0 +1,105 @@
+"""What the command of `exec` writes and reports."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+import runwatch
+from tests.support.servers import RUNWATCH, eventually
+
+pytestmark = pytest.mark.slow
+
+
+def text(rw, stream=None, id="j"):
+    return "".join(chunk.text for chunk in rw.output(id, streams=stream))
+
+
+def test_output_is_kept_only_with_the_flag_and_passes_either_way(cli, rw):
+    script = r"printf 'a\0\342\202'; sleep 0.05; printf '\254\n'; echo $RUNWATCH_ID >&2; exit 3"
+    for id, flags in (("j", ["--capture"]), ("plain", [])):
+        ran = cli("exec", "--id", id, *flags, "--", "sh", "-c", script, code=3)
+        assert (ran.stdout, ran.stderr) == ("a\0€\n", f"{id}\n")
+    assert (text(rw, "stdout"), text(rw, "stderr")) == ("a\0€\n", "j\n")
+    assert "exec --capture" in cli("logs", "plain").stderr
+
+
+def test_on_a_terminal_the_command_has_one_too(cli, rw):
+    script = r"[ -t 1 -a -t 2 ] && printf '\33[31m1%%\r2%%\33[0m\377\n'; read x; echo got $x >&2"
+    terminal = cli.on_terminal("exec", "--id", "j", "--capture", "--", "sh", "-c", script)
+    terminal.expect("2%")
+    terminal.type("hello\n")
+    assert terminal.finish() == 0
+    assert "\x1b[31m1%\r2%\x1b[0m\ufffd\r\n" in terminal.raw
+    assert text(rw, "stdout") == "\x1b[31m1%\r2%\x1b[0m\\xff\n"
+    assert text(rw, "stderr") == "got hello\n"
+
+
+def test_a_command_that_prints_without_end_stops_when_its_reader_leaves(cli, rw):
+    running = cli.start("exec", "--id", "j", "--capture", "--", "yes")
+    assert running.stdout.read(1_000_000) == "y\n" * 500_000
+    running.stdout.close()
+    assert running.wait(30) == 141
+    assert text(rw).startswith("y\n" * 500_000)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="only Linux has this device")
+def test_output_that_cannot_be_written_is_no_success(cli, rw):
+    cli.setup = "os.dup2(os.open('/dev/full', os.O_WRONLY), 1)"
+    line = cli.refused("exec", "--id", "j", "--capture", "--", "echo", "dump", code=3)
+    assert line.endswith("stdout was not written: No space left on device")
+    assert (rw.get("j").failure.code, text(rw)) == ("output_lost", "dump\n")
+
+
+def test_a_script_reports_values_that_begin_with_a_hyphen(cli, rw):
+    script = "$0 report checkpoint -1; $0 report checkpoint; $0 report progress 1 2 '- the end'"
+    assert cli("exec", "--id", "j", "--", "sh", "-ec", script, RUNWATCH).stdout == "-1\n"
+    assert rw.get("j").progress.message == "- the end"
+
+
+def test_a_process_that_is_left_behind_neither_holds_up_exec_nor_reports(cli, rw, tmp_path):
+    cli.setup = "import runwatch.cli.capture as capture; capture._LINGER_SECONDS = 0.05"
+    orphan = f"read x <&3; {RUNWATCH} report add-spend 1 2> {tmp_path}/said"
+    script = f"exec 3<&0; ({orphan}) & echo bye"
+    running = cli.start("exec", "--id", "j", "--capture", "--", "sh", "-c", script)
+    assert running.wait(30) == 0
+    running.stdin.close()
+    said = tmp_path / "said"
+    eventually(lambda: said.exists() and "takes no more reports" in said.read_text())
+    assert (text(rw), rw.get("j").cost_usd) == ("bye\n", 0)
+
+
+def test_a_program_reports_through_its_socket_and_never_gets_the_claim_token(cli, rw, workspace):
+    program = f"""if True:
+        import os, runwatch
+        job = runwatch.current()
+        assert (job.id, job.checkpoint) == ("j", None)
+        assert not any("{workspace}/" in value for value in os.environ.values())
+        job.save_checkpoint(dict(epoch=1))
+        assert job.checkpoint == dict(epoch=1)
+        job.add_spend("0.25"), job.add_spend("0.25"), job.spend(2, key="disk")
+        try:
+            job.add_spend("-1")
+        except runwatch.InvalidField as error:
+            print(error)
+        for step in range(3000):
+            job.metrics(loss=step)
+            job.progress(step + 1, 3000)
+        os._exit(0)
+    """
+    ran = cli("exec", "--id", "j", "--", sys.executable, "-uc", program)
+    assert "must not be negative" in ran.stdout
+    job, loss = rw.get("j"), rw.metrics("j", max_points=None)["loss"]
+    assert (job.cost_usd, job.progress.current) == (2.5, 3000)
+    assert [(one.step, one.value) for one in loss.points] == [(n, n) for n in range(3000)]
+
+
+def test_outside_exec_a_program_runs_on_and_a_script_is_told(cli):
+    job = runwatch.current()
+    job.save_checkpoint(1)
+    job.metrics(loss=1)
+    assert (bool(job), job.id, job.checkpoint) == (False, "", None)
+    assert "only within" in cli.refused("report", "progress", "1", code=2)
+    nowhere = {"RUNWATCH_SOCKET": "/dev/null"}
+    assert "loss=0.31" in cli.refused("report", "metrics", "loss=low", code=2, **nowhere)
+    assert "not JSON" in cli.refused("report", "checkpoint", "{", code=2, **nowhere)

@@ -1,0 +1,85 @@
+"""`logs` and `metrics`."""
+
+import csv
+import json
+import math
+
+import pytest
+
+from runwatch import Policy, Series
+from runwatch.cli.views import charts, logs
+from runwatch.v1 import output_service_pb2 as pb
+
+
+@pytest.mark.slow
+def test_logs_are_picked_by_stream_attempt_and_tail(cli, rw):
+    rw.create_run(id="op", policy=Policy(max_attempts=2, retry_delay=0))
+    first = rw.claim()
+    first.write("a\nb\x1b[2J\n")
+    first.log("oh", stream="stderr")
+    first.fail("oom", retryable=True)
+    second = rw.claim(wait=20)
+    second.log("c")
+    second.flush()
+    whole = cli("logs", "op")
+    assert whole.stdout == "a\nb\x1b[2J\noh\nc\n"
+    assert "attempt 2 begins" in whole.stderr
+    assert cli("logs", "op", "--attempt", "1", "--tail", "1", "--follow").stdout == "oh\n"
+    assert json.loads(cli("logs", "op", "--stream", "stderr", "--json").stdout)["text"] == "oh\n"
+    assert cli("logs", "op", "--stream", "stdout, stderr").stdout == whole.stdout
+    cli("logs", "op", "--follow", "--timeout", "0", code=124)
+    follower = cli.start("logs", "op", "--follow", "--tail", "1")
+    assert follower.stdout.readline() == "c\n"
+    second.log("d")
+    second.succeed()
+    assert (follower.communicate(), follower.returncode) == (("d\n", ""), 0)
+
+
+def test_a_terminal_obeys_colours_alone_wherever_the_chunks_are_cut(capsys):
+    text = "\x1b[1;31mred\x1b[2J\x1b]0;title\x07\x9b\0\t1%\r2%\x1b"
+    shown = "\x1b[1;31mred\\x1b[2J\\x1b]0;title\\x07\\x9b\\x00\t1%\r2%\\x1b\x1b[0m\n"
+    for cut in range(len(text)):
+        screen = logs._Screen()
+        screen.write("stdout", text[:cut])
+        screen.write("stdout", text[cut:])
+        screen.end_line()
+        assert capsys.readouterr().out == shown
+
+
+def test_failed_work_shows_its_last_lines_or_how_to_keep_some(rw, capsys):
+    with rw.track(id="op") as run:
+        run.write("".join(f"{n}\n" for n in range(100)) + "x" * 5000 + "\n1%\r\x1b[31m2%\x07\n")
+        run.fail("oom")
+    logs.show_last_lines(rw, rw.get("op").proto, "")
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[1:3] == ["Its last lines (runwatch logs op):", "  92"]
+    assert lines[-2:] == [f"  ...{'x' * 400}", "  2%\\x07"]
+    rw.reporter(rw.create_job(id="j").id).exit(1)
+    logs.show_last_lines(rw, rw.get("j").proto, "")
+    assert "--capture" in capsys.readouterr().out
+
+
+@pytest.mark.slow
+def test_metrics_are_drawn_and_exported_whole(cli, rw):
+    with rw.track(id="op") as run:
+        for step in range(1200):
+            run.metrics({"=1+1": -1}, loss=math.nan if step == 600 else 1200 - step)
+    drawn = cli("metrics", "op", "loss", "lost")
+    assert drawn.stdout.startswith("loss  1 at step 1,199; min 1, max 1200, 1,200 points\n")
+    assert "NaN" in drawn.stdout
+    assert "no series named lost; it has =1+1, loss" in drawn.stderr
+    rows = list(csv.DictReader(cli("metrics", "op", "--csv").stdout[1:].splitlines()))
+    assert (len(rows), rows[0]["name"], rows[0]["value"]) == (2400, "'=1+1", "-1.0")
+
+
+def drawn(*values):
+    points = [pb.Point(step=step, value=value) for step, value in enumerate(values)]
+    series = Series(pb.Series(name="m", points=points, total_points=len(points)))
+    return [line.plain.rstrip() for line in charts.chart(series, 40)]
+
+
+def test_a_curve_runs_from_corner_to_corner_whatever_its_size():
+    for size in (1e-300, 1, 1.7e308):
+        _, top, *_, bottom, steps = drawn(size, -size)
+        assert (top[13] != " ", len(bottom), steps.split()) == (True, 40, ["step", "0", "1"])
+    assert [len(drawn(*values)) for values in ([1], [2, 2], [math.nan, math.inf])] == [1, 3, 3]

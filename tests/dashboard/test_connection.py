@@ -1,0 +1,146 @@
+"""Tokens, scopes, outages, hidden tabs and proxies."""
+
+import re
+import subprocess
+
+import httpx
+import pytest
+from playwright.sync_api import expect
+
+import runwatch
+from runwatch_server import admin
+from tests.dashboard.visitor import Visitor
+from tests.support.docs import blocks
+from tests.support.servers import eventually, free_port, serving
+from tests.support.web import Web, WebServer
+
+pytestmark = pytest.mark.slow
+
+
+def test_a_token_is_asked_for_offers_what_it_may_do_and_is_dropped_when_revoked(
+    profile, site, rw, workspace
+):
+    token = site.issue(workspace, "approve", name=workspace)
+    rw.create_run("pay", id="pay", approval_key="wire")
+    with runwatch.Client(
+        site.address, token=site.token, workspace=workspace, environment="test"
+    ) as other:
+        other.create_run("elsewhere", id="other")
+    with Visitor(profile, site.url) as visitor:
+        page = visitor.page
+        visitor.open("operations/pay")
+        for wrong, told in (("wrong", "token"), ("tökén", "That is not a token")):
+            visitor.enter("Token", wrong)
+            expect(page.get_by_role("alert")).to_contain_text(told)
+        visitor.enter("Token", f" Bearer {token} ")
+        expect(visitor.card("Status").get_by_role("button")).to_have_text(["Reject", "Approve"])
+        expect(page.get_by_role("link", name="Webhooks")).to_be_hidden()
+
+        page.get_by_role("link", name="Operations").first.click()
+        page.reload()
+        visitor.expect_rows("pay")
+        expect(page.get_by_role("checkbox")).to_have_count(0)
+
+        page.get_by_role("button", name="Scope").click()
+        dialog = visitor.answer("Switch", closes=False, workspace="theirs")
+        expect(dialog.get_by_role("alert")).to_contain_text("may not use the workspace theirs")
+        visitor.answer("Switch", workspace=workspace, environment="test")
+        visitor.expect_rows("other")
+
+        admin.revoke_token(site.db, workspace)
+        expect(page.get_by_label("Token")).to_be_visible()
+        assert page.evaluate("sessionStorage.length + localStorage.length") == 0
+        assert not any(token in request.url for request in visitor.requests)
+
+
+def test_a_hidden_tab_asks_for_nothing_and_catches_up(rw, visitor, page, site):
+    job = rw.reporter(rw.create_job("train", id="a").id)
+    job.log("one")
+    visitor.open("operations/a")
+    expect(page.get_by_role("log")).to_have_text("one")
+    eventually(lambda: site.metric("runwatch_watchers") == 2)
+
+    visitor.set_hidden(True)
+    eventually(lambda: site.metric("runwatch_watchers") == 0)
+    assert page.evaluate("witness.open") == 0
+    job.log("two")
+    job.exit(0)
+    visitor.set_hidden(False)
+    expect(visitor.card("Status")).to_contain_text("Succeeded")
+    expect(page.get_by_role("log").locator("div")).to_have_text(["one", "two"])
+
+
+def test_an_outage_is_shown_and_nothing_that_happened_in_it_is_missed(profile, tmp_path):
+    with (
+        serving(WebServer(tmp_path / "runwatch.db", tmp_path)) as site,
+        runwatch.Client(site.address) as rw,
+        Visitor(profile, site.url) as one,
+        Visitor(profile, site.url) as many,
+    ):
+        rw.create_run("crawl", id="b")
+        job = rw.reporter(rw.create_job("train", id="a").id)
+        job.log("one")
+        one.open("operations/a")
+        many.open("operations", state="queued")
+        expect(one.page.get_by_role("log")).to_have_text("one")
+        many.expect_rows("a", "b")
+
+        site.kill()
+        for visitor in (one, many):
+            expect(visitor.page.get_by_role("alert")).to_contain_text("cannot be reached")
+        profile.set_offline(True)
+        site.start()
+        job.log("two")
+        job.exit(3)
+        rw.create_run("crawl", id="c")
+        profile.set_offline(False)
+
+        expect(one.page.get_by_role("log").locator("div")).to_have_text(["one", "two"])
+        expect(one.card("Status")).to_contain_text("exit_code 3")
+        many.expect_rows("c", "b")
+        for visitor in (one, many):
+            expect(visitor.page.get_by_role("banner")).to_contain_text("Live")
+
+
+def test_a_second_visit_fetches_only_the_page(site):
+    with Web(site.url) as web:
+        page = web.get("/")
+        (script,) = re.findall(r'src="(\w+/main.js)"', page.text)
+        assert page.headers["cache-control"] == "no-cache"
+        assert "immutable" in web.get(script).headers["cache-control"]
+        assert web.get(f"0{script}").status_code == 404
+
+
+def test_behind_the_manuals_nginx_under_a_prefix(profile, site, rw, workspace, program, tmp_path):
+    (location,) = blocks("docs/http.md", "nginx")
+    address = f"127.0.0.1:{free_port()}"
+    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    temporary = "".join(f"{kind}_temp_path {tmp_path};" for kind in kinds)
+    (tmp_path / "nginx.conf").write_text(
+        "daemon off; master_process off; pid nginx.pid; events {}"
+        f"http {{ access_log off; {temporary} server {{ listen {address};\n"
+        f"{location.replace('http://127.0.0.1:8080', site.url)} }} }}"
+    )
+    command = [program("nginx"), "-p", tmp_path, "-c", "nginx.conf", "-e", "nginx.log"]
+    url = f"http://{address}/runwatch"
+
+    def healthy():
+        try:
+            return web.get("/healthz").is_success
+        except httpx.ConnectError:
+            return False
+
+    with subprocess.Popen(command) as nginx, Web(url) as web:
+        try:
+            eventually(healthy)
+            with Visitor(profile, url, workspace=workspace) as visitor:
+                visitor.open("operations")
+                visitor.enter("Token", site.token)
+                expect(visitor.page.get_by_role("main")).to_contain_text("No operations yet")
+                rw.create_run("crawl", id="a")
+                visitor.row("a").get_by_role("link").click()
+                visitor.page.reload()
+                expect(visitor.card("Status")).to_contain_text("Queued")
+                assert all(request.url.startswith(f"{url}/") for request in visitor.requests)
+        finally:
+            nginx.kill()

@@ -1,0 +1,92 @@
+"""A person at the dashboard, and what must hold whatever they do."""
+
+import json
+from urllib.parse import urlencode
+
+from playwright.sync_api import expect
+
+# A stream is open from its request until its signal is aborted, which the page does at any ending.
+_WITNESS = """
+const witness = (window.witness = { open: 0, most: 0, violations: [] });
+addEventListener("securitypolicyviolation", (event) => witness.violations.push(event.blockedURI));
+const plainFetch = fetch;
+window.fetch = (url, options) => {
+  if (/(Watch|ReadOutput)$/.test(url) && !options.signal.aborted) {
+    witness.most = Math.max(witness.most, ++witness.open);
+    options.signal.addEventListener("abort", () => witness.open--);
+  }
+  return plainFetch(url, options);
+};
+"""
+# Headless Chromium never hides a tab by itself.
+_SET_HIDDEN = """(hidden) => {
+  Object.defineProperty(document, "hidden", { value: hidden, configurable: true });
+  document.dispatchEvent(new Event("visibilitychange"));
+}"""
+
+
+class Visitor:
+    def __init__(self, profile, url, token="", workspace=""):
+        self.page, self.url, self.workspace = profile.new_page(), url, workspace
+        self.requests, self._errors = [], []
+        self.page.on("pageerror", lambda error: self._errors.append(error))
+        self.page.on("request", lambda request: self.requests.append(request))
+        self.page.add_init_script(_WITNESS)
+        if token:
+            self.page.add_init_script(f"sessionStorage['runwatch-token:/'] = {json.dumps(token)}")
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        witness = self.page.evaluate("window.witness")
+        self.page.close()
+        assert not self._errors
+        if witness:
+            assert (witness["most"] <= 2, witness["violations"]) == (True, []), witness
+
+    def open(self, path="", **query):
+        query = {"workspace": self.workspace} | query if self.workspace else query
+        self.page.goto(f"{self.url}/#/{path}?{urlencode(query)}")
+
+    def set_hidden(self, hidden):
+        self.page.evaluate(_SET_HIDDEN, hidden)
+
+    def card(self, title):
+        return self.page.get_by_role("region", name=title, exact=True)
+
+    def stat(self, label):
+        labels = self.page.locator(".stat-label").get_by_text(label, exact=True)
+        return self.page.locator(".stat").filter(has=labels)
+
+    def button(self, name, within=None):
+        return (within or self.page.get_by_role("main")).get_by_role(
+            "button", name=name, exact=True
+        )
+
+    def row(self, id):
+        return self.page.get_by_role("row").filter(has=self.page.get_by_text(id, exact=True))
+
+    def expect_rows(self, *ids):
+        expect(self.page.locator("tbody .operation-link .id")).to_have_text(list(ids))
+
+    def enter(self, label, text):
+        field = self.page.get_by_label(label, exact=True)
+        field.fill(text)
+        field.press("Enter")
+
+    def answer(self, confirm, closes=True, **fields):
+        """Fills in the open dialog, by the names of its fields, and confirms it."""
+        dialog = self.page.get_by_role("dialog")
+        for name, value in fields.items():
+            field = dialog.locator(f"[name={name}]")
+            field.check() if value is True else field.fill(value)
+        self.button(confirm, dialog).click()
+        if closes:
+            expect(dialog).to_be_hidden()
+        return dialog
+
+    def download(self, button):
+        with self.page.expect_download() as started:
+            self.button(button).click()
+        return started.value.path().read_bytes()

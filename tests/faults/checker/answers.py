@@ -1,0 +1,100 @@
+"""What each call asked for and was shown, whatever its method."""
+
+import itertools
+from typing import NamedTuple
+
+from google.protobuf.message import Message
+
+from runwatch.v1 import event_pb2 as events
+from tests.faults import stamps
+from tests.faults.history import UNDECIDED, Call
+
+
+def scope_of(message):
+    return (message.scope.workspace, message.scope.environment)
+
+
+def key_of(message):
+    """Of an operation, or of a request that names one."""
+    return (*scope_of(message), message.id)
+
+
+class Sighting(NamedTuple):
+    """A caller was shown an operation."""
+
+    call: Call
+    at: int
+    key: tuple[str, str, str]
+    revision: int
+    # None if the answer gave only the revision.
+    operation: Message | None
+
+
+class Write(NamedTuple):
+    """One sending of one stamped command, which may be part of a batch."""
+
+    call: Call
+    command: Message
+    key: tuple[str, ...]
+    ok: bool
+    reason: str
+
+    @property
+    def refused(self):
+        return self.reason not in UNDECIDED
+
+
+def claims_in(response):
+    """The parts of a response that have an operation and a claim token."""
+    parts = getattr(response, "claims", [response])
+    return [part for part in parts if getattr(part, "claim_token", "")]
+
+
+def sightings(call):
+    for at, response in call.responses:
+        operations = []
+        match call.method:
+            case "Watch" | "ListEvents":
+                operations = [event.operation for event in response.events]
+            case "List" | "BatchGet":
+                operations = response.operations
+            case "BatchClaim":
+                operations = [claim.operation for claim in response.claims]
+            case "BatchReport":
+                for report, outcome in zip(call.request.reports, response.outcomes, strict=True):
+                    if not outcome.code:
+                        yield Sighting(call, at, key_of(report), outcome.revision, None)
+            case _ if hasattr(response, "operation") and response.HasField("operation"):
+                operations = [response.operation]
+        for operation in operations:
+            yield Sighting(call, at, key_of(operation), operation.revision, operation)
+
+
+def writes(call):
+    """Yields each Write, after the cause and the stamp of the event that it would make."""
+    request = call.request
+
+    def write(command, key, ok=call.ok, reason=call.reason):
+        return Write(call, command, key, ok, reason)
+
+    match call.method:
+        case "Create" | "BatchCreate":
+            for spec in [request.spec] if call.method == "Create" else request.specs:
+                key = (*scope_of(request), spec.id)
+                yield events.CAUSE_CREATE, spec.tags["stamp"], write(spec, key)
+        case "Rerun":
+            stamp = stamps.of_rerun(request.scope, request.id)
+            yield events.CAUSE_CREATE, stamp, write(request, key_of(request))
+        case "Report" | "Refund" | "Adjust":
+            cause = events.Cause.Value(f"CAUSE_{call.method.upper()}")
+            yield cause, request.request_id, write(request, key_of(request))
+        case "BatchReport":
+            outcomes = call.response.outcomes if call.ok else []
+            for report, outcome in itertools.zip_longest(request.reports, outcomes):
+                status = () if outcome is None else (not outcome.code, outcome.reason)
+                yield events.CAUSE_REPORT, report.request_id, write(report, key_of(report), *status)
+    if hasattr(request, "lease") and request.HasField("lease"):
+        granted = claims_in(call.response) if call.ok else []
+        is_one = granted and call.method != "BatchClaim"
+        key = key_of(granted[0].operation) if is_one else scope_of(request)
+        yield events.CAUSE_CLAIM, request.lease.worker, write(request.lease, key, bool(granted))

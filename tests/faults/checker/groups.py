@@ -1,0 +1,139 @@
+"""Each group's members and each lock's holders, replayed from the log, and the limits set."""
+
+import math
+from bisect import bisect_right
+from collections import defaultdict
+from fractions import Fraction
+from typing import NamedTuple
+
+from runwatch.v1 import operation_pb2 as pb
+from runwatch.v1.event_pb2 import CAUSE_TIMER
+from tests.faults.checker.answers import scope_of
+from tests.faults.checker.evidence import micros, shared
+from tests.faults.checker.money import HOUR, exact
+
+
+class Group(NamedTuple):
+    active: int = 0
+    # Its known cost at any time t from `since` on is `fixed + rate * t`.
+    fixed: Fraction = 0
+    rate: Fraction = 0
+    since: int = 0
+
+    def reaches(self, budget):
+        """The first microsecond at which the known cost is that much. A budget of 0 allows 0."""
+        if budget == math.inf:
+            return math.inf
+        if budget <= self.fixed + self.rate * self.since > 0:
+            return self.since
+        if not self.rate:
+            return math.inf
+        return max(self.since + 1, math.ceil((budget - self.fixed) / self.rate))
+
+
+class Timeline:
+    """A value that events change."""
+
+    def __init__(self, first):
+        self._revisions, self._values = [0], [first]
+
+    @property
+    def latest(self):
+        return self._values[-1]
+
+    def set(self, revision, value):
+        if value != self.latest:
+            self._revisions.append(revision)
+            self._values.append(value)
+
+    def at(self, revision):
+        return self._values[bisect_right(self._revisions, revision) - 1]
+
+    def between(self, first, last):
+        revisions = self._revisions
+        return self._values[bisect_right(revisions, first) - 1 : bisect_right(revisions, last)]
+
+
+def is_active(operation):
+    at_work = (pb.STATE_STARTING, pb.STATE_RUNNING)
+    return operation is not None and (operation.state in at_work or operation.HasField("holder"))
+
+
+def group_of(operation):
+    return (*scope_of(operation), operation.group_id)
+
+
+def took_effect_at(change):
+    """A timer acts as of its deadline, however late it fires."""
+    moved = change.event.cause == CAUSE_TIMER and change.operation.state != change.before.state
+    return micros(change.operation.state_changed_at) if moved else change.at
+
+
+@shared
+def holders(evidence):
+    """For each scope and lock, the ids of the active work that has it."""
+    timelines = defaultdict(lambda: Timeline(frozenset()))
+    for change in evidence.log.values():
+        operation = change.operation
+        for lock in operation.locks:
+            timeline = timelines[*change.key[:2], lock]
+            others = timeline.latest - {operation.id}
+            timeline.set(
+                change.revision, others | {operation.id} if is_active(operation) else others
+            )
+    return timelines
+
+
+@shared
+def groups(evidence):
+    """Those that have ever been given a limit."""
+    timelines, lines = {key: Timeline(Group()) for key in _settings(evidence)}, {}
+    for change in evidence.log.values():
+        if (timeline := timelines.get(group_of(change.operation))) is None:
+            continue
+        active, fixed, rate, since = timeline.latest
+        active += is_active(change.operation) - is_active(change.before)
+        old, new = lines.get(change.key, (0, 0)), _line(change.operation)
+        if old != new:
+            lines[change.key] = new
+            fixed, rate = fixed + new[0] - old[0], rate + new[1] - old[1]
+            since = max(since, took_effect_at(change))
+        timeline.set(change.revision, Group(active, fixed, rate, since))
+    return timelines
+
+
+def settings(evidence, group, name, start, end):
+    """Each value that a group's limit may have had between two times, with the call that set it.
+
+    SetGroup makes no event, so it is known only to take effect after it is sent and before it is
+    answered. One that is never answered may do so at any time. No limit is infinity.
+    """
+    start, end = start - evidence.drift, end + evidence.drift
+    sent = [(it, call) for it, call in _settings(evidence)[group][name] if call.sent_at <= end]
+    latest = max((call.sent_at for _, call in sent if call.ok and call.ended_at < start), default=0)
+    standing = [(value, call) for value, call in sent if not (call.ok and call.ended_at < latest)]
+    return standing if latest else [*standing, (math.inf, None)]
+
+
+def possible(evidence, group, name, start, end):
+    return [value for value, _ in settings(evidence, group, name, start, end)]
+
+
+@shared
+def _settings(evidence):
+    found = defaultdict(lambda: defaultdict(list))
+    for call in evidence.calls["SetGroup"]:
+        request = call.request
+        values = {field.name: exact(str(value)) for field, value in request.limits.ListFields()}
+        for name, value in (values | dict.fromkeys(request.clear, math.inf)).items():
+            found[*scope_of(request), request.group_id][name].append((value, call))
+    return found
+
+
+def _line(operation):
+    fixed, rate = sum(map(exact, operation.spend_usd.values())), 0
+    for machine in operation.job.machines:
+        own = exact(machine.cost_per_hour) / HOUR
+        fixed += own * (micros(machine.down_at) - micros(machine.up_at))
+        rate += 0 if machine.HasField("down_at") else own
+    return fixed, rate

@@ -1,0 +1,110 @@
+"""What rounds exercised, so that an idle one cannot pass for a sound one."""
+
+import itertools
+from collections import Counter
+
+from runwatch.v1 import event_pb2 as events
+from tests.faults import kinds
+from tests.faults.checker.budgets import is_stopped_by_budget
+from tests.faults.history import WAITS
+
+_COLUMNS = {"sqlite": "SQLite", "postgres": "PostgreSQL"}
+_STREAMS = ("Watch", "ReadOutput", *WAITS)
+
+
+def count(recorded):
+    """The figures whose names begin with a capital are those of the manual's table."""
+    log, calls, stored = recorded.log, recorded.calls, recorded.stored
+    causes = Counter(event.cause for event in log)
+    outcomes = Counter((call.method, call.reason or call.code) for call in calls)
+    streams = [call for call in calls if call.method in ("Watch", "ReadOutput") and call.responses]
+    watches = [call for call in streams if call.method == "Watch"]
+    by_timers = [event for event in log if event.cause == events.CAUSE_TIMER]
+    kept = {event.revision for event in log}
+    old_logs = [promotion.old.log for promotion in recorded.promotions if promotion.old]
+    items = itertools.chain(*stored.output.values())
+    delivered = {post.id for post in recorded.posts}
+    return Counter(
+        {
+            "Writes": len(log) - len(by_timers),
+            "Operations": causes[events.CAUSE_CREATE],
+            "Timers fired": len(by_timers),
+            "Calls with an unknown outcome": sum(
+                call.method not in _STREAMS and not (call.ok or call.refused) for call in calls
+            ),
+            "Reports from lost claims": outcomes["Report", "CLAIM_LOST"],
+            "Watches resumed": sum(call.request.HasField("after_revision") for call in watches),
+            "Events lost in failovers": sum(
+                it.revision not in kept for it in itertools.chain(*old_logs)
+            ),
+            "Appends": sum(item.content[0] == "stamp" for item in items),
+            "Operations blocked by a limit": len(
+                {event.operation.id for event in log if event.operation.HasField("blocker")}
+            ),
+            "Ledger entries": sum(map(len, stored.ledgers.values())),
+            "Waits of the Python client": sum(outcomes[method, "OK"] for method in WAITS),
+            "Webhook deliveries": len(delivered),
+            "webhook requests repeated": len(recorded.posts) - len(delivered),
+            "calls": len(calls),
+            "leases lost": sum(
+                attempt.failure.code == "worker_lost"
+                for event in by_timers
+                for attempt in event.operation.attempts[-1:]
+            ),
+            "events watched": sum(len(r.events) for call in watches for _, r in call.responses),
+            "cursors past retention": outcomes["Watch", "REVISION_COMPACTED"],
+            "cursors lost in failovers": outcomes["Watch", "LOG_REPLACED"],
+            "appends from lost claims": outcomes["Append", "CLAIM_LOST"],
+            "reads of output resumed": sum(
+                bool(getattr(call.request, "after_position", 0)) for call in streams
+            ),
+            "reservations": sum(
+                bool(call.response.operation.reserved_by)
+                for call in calls
+                if call.ok and call.method in ("Create", "Report")
+            ),
+            "members stopped by a budget": sum(map(is_stopped_by_budget, by_timers)),
+            "reruns": causes[events.CAUSE_RERUN],
+            "refunds": causes[events.CAUSE_REFUND],
+            "adjustments": causes[events.CAUSE_ADJUST],
+            "debits": outcomes["Debit", "OK"],
+        }
+    )
+
+
+def table(verdicts):
+    """In Markdown, as docs/guarantees.md has it."""
+    return _markdown(verdicts, _headlines)
+
+
+def details(verdicts):
+    return _markdown(verdicts, _details)
+
+
+def _headlines(verdicts):
+    problems = sum(len(verdict.problems) for verdict in verdicts)
+    faults = sum(verdict.faults.total() for verdict in verdicts)
+    totals = Counter({"Violations": problems, "Rounds": len(verdicts), "Faults": faults})
+    for victim, named in kinds.BY_VICTIM.items():
+        found = (verdict.faults[kind.__name__] for verdict in verdicts for kind in named)
+        totals[f"...of {victim}"] = sum(found)
+    for verdict in verdicts:
+        totals.update({name: n for name, n in verdict.figures.items() if name[0].isupper()})
+    return totals
+
+
+def _details(verdicts):
+    totals = Counter()
+    for verdict in verdicts:
+        totals.update({name: n for name, n in verdict.figures.items() if name[0].islower()})
+    for verdict in verdicts:
+        totals.update(dict(sorted(verdict.faults.items())))
+    return totals
+
+
+def _markdown(verdicts, add_up):
+    columns = {_COLUMNS[backend]: add_up(played) for backend, played in verdicts.items()}
+    columns["in all"] = both = add_up(list(itertools.chain(*verdicts.values())))
+    rows = [[name, *(f"{column[name]:,}" for column in columns.values())] for name in both]
+    heading = [f"| | {' | '.join(columns)} |", f"|---|{'--:|' * len(columns)}"]
+    return "\n".join([*heading, *(f"| {' | '.join(cells)} |" for cells in rows)])

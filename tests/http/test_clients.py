@@ -1,0 +1,101 @@
+"""Other people's clients: the manual's curl and nginx, and Buf's Connect client for Node."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import httpx
+import pytest
+from google.protobuf.descriptor_pb2 import FileDescriptorSet
+from google.rpc import error_details_pb2
+
+from tests.support.api import METHODS
+from tests.support.docs import blocks
+from tests.support.servers import eventually, free_port
+from tests.support.shell import run_script
+from tests.support.web import Web, blocks_of
+
+pytestmark = pytest.mark.slow
+
+
+def test_the_manuals_curl_commands(start_site, program, tmp_path):
+    address = start_site().url.removeprefix("http://")
+    calls, refused, events, output = (
+        run_script(
+            script.replace("127.0.0.1:8080", address), tmp_path, program("curl"), no_proxy="*"
+        )
+        for script in blocks("docs/http.md", "sh")
+        if "curl" in script
+    )
+    *_, got = map(json.loads, calls.splitlines())
+    assert (got["operation"]["result"], repr(got["operation"]["input"])) == (0.93, "{'epochs': 30}")
+    assert "404 Not Found" in refused
+    assert "runwatch-reason: NOT_FOUND" in refused
+    _, snapshot, _, done = blocks_of(events.splitlines())
+    assert (snapshot.data["operation"]["state"], done.event) == ("STATE_SUCCEEDED", "done")
+    _, chunk, done = blocks_of(output.splitlines())
+    assert (chunk.data["text"], done.event) == ("epoch 1\n", "done")
+
+
+def test_behind_nginx_under_a_prefix_events_are_not_held_back(site, api, program, tmp_path):
+    (location,) = blocks("docs/http.md", "nginx")
+    address = f"127.0.0.1:{free_port()}"
+    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    temporary = "".join(f"{kind}_temp_path {tmp_path};" for kind in kinds)
+    (tmp_path / "nginx.conf").write_text(
+        "daemon off; master_process off; pid nginx.pid; events {}"
+        f"http {{ access_log off; {temporary} server {{ listen {address};\n"
+        f"{location.replace('http://127.0.0.1:8080', site.url)} }} }}"
+    )
+    command = [program("nginx"), "-p", tmp_path, "-c", "nginx.conf", "-e", "nginx.log"]
+    with (
+        subprocess.Popen(command) as nginx,
+        Web(f"http://{address}/runwatch/", api.workspace, site.token) as web,
+    ):
+
+        def healthy():
+            try:
+                return web.get("/healthz").is_success
+            except httpx.ConnectError:
+                return False
+
+        try:
+            eventually(healthy)
+            web.headers["origin"] = f"http://{address}"
+            with web.listen("/events") as heard:
+                assert next(heard).id
+                web.call("Create", spec={"id": "a"})
+                assert next(heard).data["operation"]["id"] == "a"
+        finally:
+            nginx.kill()
+
+
+def test_bufs_connect_client_for_node(site, workspace, program, tmp_path):
+    folder = shutil.copytree(Path(__file__).with_name("node"), tmp_path / "node")
+    install = [program("npm"), "install", "--no-audit", "--no-fund", "--ignore-scripts"]
+    subprocess.run(install, cwd=folder, check=True, timeout=100)
+    files = {}
+
+    def add(file):
+        for needed in file.dependencies:
+            add(needed)
+        files[file.name] = file
+
+    for file in {
+        error_details_pb2.DESCRIPTOR,
+        *(m.containing_service.file for m in METHODS.values()),
+    }:
+        add(file)
+    descriptors = FileDescriptorSet()
+    for file in files.values():
+        descriptors.file.add().ParseFromString(file.serialized_pb)
+    # Generated Python leaves out the names in JSON that a compiler would give.
+    for message in (message for file in descriptors.file for message in file.message_type):
+        for field in message.field:
+            first, *rest = field.name.split("_")
+            field.json_name = first + "".join(map(str.capitalize, rest))
+    (folder / "contract.binpb").write_bytes(descriptors.SerializeToString())
+    command = [program("node"), "calls.js", site.url, "contract.binpb", site.issue(workspace)]
+    result = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=60)
+    assert result.stdout == "3 styles work\n", result.stderr

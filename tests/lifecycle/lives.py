@@ -1,0 +1,352 @@
+"""A state machine that sends commands to the real write path, and compares it with `Model`."""
+
+import copy
+from collections import Counter
+from fractions import Fraction
+from itertools import count
+
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+
+from runwatch._errors import AlreadyDone, CallError, ClaimLost, ClaimRequired, InsufficientCredits
+from runwatch.v1 import operation_pb2 as pb
+from runwatch.v1.event_pb2 import CAUSE_TIMER, Event
+from runwatch.v1.run_pb2 import DECISION_APPROVED, DECISION_REJECTED
+from runwatch_server import lifecycle
+from runwatch_server.common.selection import AccountKey
+from runwatch_server.store import connect
+from runwatch_server.store.parts.idempotency import RequestId
+from runwatch_server.store.reads import event_log
+from runwatch_server.store.writes.control import ApplyCommand
+from runwatch_server.store.writes.credits import Transfer
+from runwatch_server.store.writes.heartbeat import RenewLeases
+from runwatch_server.store.writes.maintenance import FireTimers, ForgetEvents
+from tests.lifecycle import choices
+from tests.lifecycle import work as w
+from tests.lifecycle.clocked_store import SCOPE, ClockedStore, creating_write, key, reporting_write
+from tests.lifecycle.model import HOUR, Claim, Model, shown
+
+# Most commands go to the latest unfinished operation, so that its life gets long.
+targets = st.sampled_from([0, 0, 0, 0, 1, -1])
+while_any_lives = precondition(lambda self: any(not m.ending for m in self.models.values()))
+
+
+def outcome(operation):
+    settlement = copy.deepcopy(operation.generation.settlement)
+    settlement.ClearField("refunded_later_points")
+    return [
+        *(getattr(operation, name) for name in ("state", "result", "failure", "cost_usd")),
+        *(getattr(operation, name) for name in ("ended_at", "ended_revision", "attempts", "job")),
+        settlement,
+    ]
+
+
+class Lives(RuleBasedStateMachine):
+    def __init__(self, database, seen):
+        super().__init__()
+        self.store, self.seen = ClockedStore(database), seen
+        self.models, self.specs, self.numbers = {}, {}, count()
+        self.outage_ended = 0
+        # Both by account. The scope's own has no name, and is metered from its first grant on.
+        self.granted, self.debited = Counter(), Counter()
+
+    def teardown(self):
+        try:
+            self.check_log()
+        finally:
+            self.store.close()
+
+    def check_log(self):
+        """The stored log gives back the very events that watchers got, however it is read."""
+        kept = [logged for logged in self.store.log if logged.revision > self.store.floor]
+        stored, _ = self.store.read(event_log.read_following, 0)
+        assert [logged.event for logged in stored] == [logged.event for logged in kept]
+        for logged in kept:
+            ((_, body),) = self.store.read(event_log.read_bodies, [logged.revision])
+            assert Event.FromString(body) == logged.event
+
+    def pick(self, which):
+        latest_first = reversed(self.models.values())
+        models = sorted(latest_first, key=lambda model: bool(model.ending))
+        return models[min(which, len(models) - 1)]
+
+    def charged_to(self, account):
+        return [it for it in self.models.values() if it.metered and it.account == account]
+
+    def remaining(self, account):
+        charged = sum(model.kept_points() for model in self.charged_to(account))
+        return self.granted[account] - self.debited[account] - charged
+
+    def request_id(self):
+        return RequestId(b"%d" % next(self.numbers), b"")
+
+    def run(self, write, accepted=lambda answer: None, after_outage=False):
+        """Timers come first, then `accepted` tells the model of the command, then its events."""
+        answer, events = self.store.run(write, after_outage=after_outage)
+        while events and events[0].cause == CAUSE_TIMER:
+            self.follow_timer(events.pop(0).operation)
+        if isinstance(answer, CallError):
+            assert not events
+        else:
+            accepted(answer)
+        for event in events:
+            self.follow(event.operation, self.store.now)
+        return answer
+
+    def follow(self, operation, at):
+        model = self.models[operation.id]
+        if model.ending:
+            assert outcome(operation) == outcome(model.ending)
+        elif operation.done:
+            assert operation.ended_at.ToMicroseconds() == at
+            if model.cancelled_at:
+                assert operation.state in (pb.STATE_CANCELLED, pb.STATE_SUCCEEDED)
+        if model.cancelled_at:
+            assert operation.state != pb.STATE_QUEUED
+            assert operation.attempt == model.attempt
+        assert model.attempt <= operation.attempt <= model.policy["max_attempts"]
+        model.follow(operation, at)
+        self.seen[model.kind, pb.State.Name(operation.state)] += 1
+
+    def follow_timer(self, operation):
+        model = self.models[operation.id]
+        timers = model.timers(self.outage_ended)
+        at = min(timers.values())
+        assert at <= self.store.now
+        due = {code for code, moment in timers.items() if moment == at}
+        if operation.HasField("failure"):
+            assert operation.failure.code in due
+        if operation.attempts and model.claim:
+            last = operation.attempts[-1]
+            if (last.number, last.failure.code) == (model.attempt, "worker_lost"):
+                model.stop_machine(model.claim.heard)
+        self.seen.update(due)
+        self.follow(operation, at)
+
+    @initialize(points=st.none() | choices.grants, spec=choices.specs)
+    def begin(self, points, spec):
+        if points:
+            self.grant(points)
+        self.create(spec, None)
+        while not self.models:
+            self.grant(10**7)
+            self.create(spec, None)
+
+    @rule(points=choices.grants)
+    def grant(self, points, account=""):
+        self.run(Transfer(AccountKey(*SCOPE, account), points, self.request_id()))
+        self.granted[account] += Fraction(points, 10**6)
+
+    @rule(spec=choices.specs, lease=st.none() | choices.leases)
+    def create(self, spec, lease):
+        spec = {"id": f"op{next(self.numbers)}", **spec}
+        model = Model(spec, self.store.now, metered=bool(spec.get("account") or self.granted[""]))
+        too_dear = model.metered and model.net_points() > self.remaining(model.account)
+        answer, events = self.store.run(creating_write(spec, lease))
+        assert isinstance(answer, InsufficientCredits) == too_dear
+        if not too_dear:
+            self.models[model.id], self.specs[model.id] = model, spec
+            for event in events:
+                self.follow(event.operation, self.store.now)
+            self.hand_over(model, answer.claim_token, lease)
+
+    @while_any_lives
+    @rule(which=targets, lease=choices.leases)
+    def claim(self, which, lease):
+        model = self.pick(which)
+
+        def accepted(answer):
+            assert bool(answer.claim_token) == (model.state == pb.STATE_QUEUED)
+            self.hand_over(model, answer.claim_token, lease)
+
+        self.run(creating_write(self.specs[model.id], lease), accepted)
+
+    def hand_over(self, model, token, lease):
+        if token:
+            assert model.claim is None
+            model.claim = Claim(token, lease, self.store.now)
+            model.tokens.append(token)
+
+    @while_any_lives
+    @rule(which=targets)
+    def heartbeat(self, which):
+        model = self.pick(which)
+
+        def accepted(answer):
+            held = [model.claim.token] if model.claim else []
+            assert answer.lost_tokens == [token for token in model.tokens if token not in held]
+            assert answer.cancel_requested_tokens == (held if model.cancelled_at else [])
+            if held:
+                model.claim.heard = self.store.now
+
+        self.run(RenewLeases([(token, key(model.id)) for token in model.tokens]), accepted)
+
+    @while_any_lives
+    @rule(which=targets, data=st.data(), reports=st.sampled_from([3, 1, 6]))
+    def work(self, which, data, reports):
+        """As a worker or a webhook would, after whoever reported before it has tried the same."""
+        model = self.pick(which)
+        for _ in range(reports):
+            if model.state == pb.STATE_AWAITING_APPROVAL:
+                self.decide(which, DECISION_APPROVED)
+            if model.tokens and not model.claim:
+                self.claim(which, data.draw(choices.leases))
+            if model.ending:
+                break
+            updates = data.draw(choices.updates(model.kind, self.store.now))
+            for token in ["", *model.tokens][-2:]:
+                self.report(model, updates, token)
+            self.store.now += data.draw(choices.pauses) // 7
+
+    @rule(spec=choices.specs, lease=st.none() | choices.leases, data=st.data())
+    def create_and_work(self, spec, lease, data):
+        self.create(spec, lease)
+        self.work(0, data, 4)
+
+    @rule(spec=choices.specs, lease=choices.leases, data=st.data())
+    def work_on_despite_a_cancel(self, spec, lease, data):
+        self.create(spec, lease)
+        self.cancel(0)
+        self.work(0, data, 3)
+
+    @rule(which=targets, data=st.data(), sender=st.integers(0, 2))
+    def report_out_of_turn(self, which, data, sender):
+        model = self.pick(which)
+        token = [*model.tokens, "", "", ""][sender]
+        self.report(model, data.draw(choices.updates(model.kind, self.store.now)), token)
+
+    @while_any_lives
+    @rule(which=targets, updates=st.sampled_from([[w.RETRY], [w.DOWN], [w.DOWN, w.RETRY]]))
+    def preempt(self, which, updates):
+        model = self.pick(which)
+        updates = updates if model.kind == "job" else [w.RETRY]
+        self.report(model, updates, "", force=True, attempt=model.attempt)
+
+    def report(self, model, updates, token, **options):
+        for update in updates:
+            if "machine_up" in update:
+                update["machine_up"]["name"] = f"node{next(self.numbers)}"
+        names = {name for update in updates for name in update}
+
+        def accepted(_):
+            if model.ending:
+                assert not token or names == {"renew_link"}
+                return
+            if token:
+                assert token == model.claim.token
+                model.claim.heard = self.store.now
+            elif model.tokens and not options:
+                assert names <= ({"renew_link"} if model.claim else {"renew_link", "requeue"})
+            for update in updates:
+                model.accept(update, self.store.now)
+
+        write = reporting_write(model.id, updates=updates, claim_token=token, **options)
+        answer = self.run(write, accepted)
+        self.seen[type(answer)] += 1
+        if isinstance(answer, ClaimLost):
+            assert not model.claim or model.claim.token != token
+        elif isinstance(answer, ClaimRequired):
+            assert model.tokens
+        elif isinstance(answer, AlreadyDone):
+            assert model.ending
+
+    @rule(which=targets)
+    def cancel(self, which):
+        model = self.pick(which)
+
+        def accepted(_):
+            if not model.ending:
+                model.cancelled_at = model.cancelled_at or self.store.now
+
+        self.run(ApplyCommand(key(model.id), lifecycle.Cancel()), accepted)
+
+    @while_any_lives
+    @rule(which=targets, decision=st.sampled_from([DECISION_APPROVED] * 3 + [DECISION_REJECTED]))
+    def decide(self, which, decision):
+        model = self.pick(which)
+        approvals = self.store.get(model.id).run.approvals
+        question = approvals[-1].key if approvals else "a"
+        self.run(ApplyCommand(key(model.id), lifecycle.Decide(question, decision)))
+
+    @while_any_lives
+    @rule(pause=choices.pauses)
+    def pause_with_timers_left_to_the_next_command(self, pause):
+        self.store.now += pause
+
+    @while_any_lives
+    @rule(pause=choices.pauses, outage=st.booleans())
+    def pause_and_fire_timers(self, pause, outage):
+        self.store.now += pause
+        if outage:
+            self.outage_ended = self.store.now
+        self.run(FireTimers(), after_outage=outage)
+        for model in self.models.values():
+            assert all(at > self.store.now for at in model.timers(self.outage_ended).values())
+
+    @while_any_lives
+    @rule()
+    def live_every_worker_falls_silent(self):
+        self.pause_and_fire_timers(HOUR, outage=False)
+        for model in self.models.values():
+            operation = self.store.get(model.id)
+            assert not operation.HasField("holder")
+            assert operation.done or not operation.cancel_requested
+
+    @rule(age=choices.pauses)
+    def forget_events(self, age):
+        self.run(ForgetEvents(age))
+
+    @invariant()
+    def the_books_agree_with_the_model(self):
+        for model in self.models.values():
+            operation = self.store.get(model.id)
+            assert operation.state == model.state
+            assert operation.HasField("holder") == bool(model.claim)
+            if model.ending:
+                assert outcome(operation) == outcome(model.ending)
+            # With a timer overdue, a read shows the cost only up to that timer.
+            if all(at > self.store.now for at in model.timers(0).values()):
+                self.check_cost(model, operation)
+            if model.kind == "generation":
+                self.check_points(model, operation.generation)
+        for account in {"", *self.granted}:
+            balance, remaining = self.store.balance(account), self.remaining(account)
+            assert Fraction(balance.granted_points) == self.granted[account]
+            assert Fraction(balance.remaining_points) == remaining >= 0
+            assert Fraction(balance.net_charged_points) + remaining == self.granted[account]
+
+    def check_cost(self, model, operation):
+        now = self.store.now
+        assert operation.cost_usd == shown(model.cost(now))
+        for attempt in operation.attempts:
+            assert attempt.cost_usd == shown(model.cost(now, attempt.number))
+        if not model.ending:
+            assert model.cost(now) < Fraction(model.policy["budget_usd"])
+
+    def check_points(self, model, task):
+        books, quote = task.settlement, model.price * model.image_count
+        assert Fraction(books.charged_points) == quote
+        assert Fraction(books.net_charged_points) == model.net_points()
+        assert Fraction(books.refunded_points) == quote - model.net_points()
+        assert Fraction(books.refunded_later_points or 0) == model.refunded_later
+        settled = sorted(image.index for image in (*task.images, *task.failed_images))
+        expected = range(model.image_count) if model.ending else sorted(model.points_by_index)
+        assert settled == list(expected)
+        assert task.image_progress.pending == model.image_count - len(settled)
+
+
+def explore(machine, folder, sequences):
+    seen = Counter()
+    with connect.connect(str(folder / "db"), create=True) as database:
+        connect.migrate(database)
+        limits = settings(max_examples=sequences, stateful_step_count=30)
+        run_state_machine_as_test(lambda: machine(database, seen), settings=limits)
+    return seen

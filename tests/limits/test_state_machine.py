@@ -1,0 +1,209 @@
+"""Limited, under any order of commands: a claim takes exactly the work that a plain model would."""
+
+from dataclasses import replace
+from datetime import timedelta
+from fractions import Fraction
+from itertools import count
+from random import Random
+
+import pytest
+
+from runwatch._errors import CallError
+from runwatch.v1 import operation_pb2 as pb
+from runwatch.v1.event_pb2 import Event
+from runwatch_server import lifecycle
+from runwatch_server.common.selection import Selection, TallyKey
+from runwatch_server.common.times import SECOND, micros
+from runwatch_server.store import connect
+from runwatch_server.store.reads import queries
+from runwatch_server.store.reads.queue_search import QueueSearch
+from runwatch_server.store.writes.claim import ClaimNext, ClaimTerms, LeaseTerms
+from runwatch_server.store.writes.control import ApplyCommand
+from runwatch_server.store.writes.groups import ParkMembers, SetLimits
+from runwatch_server.store.writes.maintenance import FireTimers
+from tests.lifecycle import work as w
+from tests.lifecycle.clocked_store import SCOPE, ClockedStore, creating_write, key, reporting_write
+
+GROUPS = "ghijkl"
+LEASE = 20 * SECOND
+SPEC_CHOICES = {
+    "group_id": ["", "g", "g", *GROUPS],
+    "name": "ab",
+    "locks": [[], [], ["x"], ["y"], ["x", "z"]],
+    "priority": [0, 0, 1],
+    "tags": [{}, {}, {"t": "1"}],
+    "policy": [{"max_attempts": 3}, {"timeout": timedelta(seconds=9)}],
+    "job": [{}],
+}
+FILTERS = [{}, {"names": frozenset("a")}, {"group_id": "g"}, {"tags": frozenset({("t", "1")})}]
+UPDATES = [w.exit_with(0), w.RETRY, w.up("3600"), w.spend("4")]
+
+
+def is_active(operation):
+    return operation.state in (pb.STATE_STARTING, pb.STATE_RUNNING)
+
+
+def exact_cost(operation, at):
+    """That of its machines alone."""
+    return sum(
+        Fraction(machine.cost_per_hour)
+        * Fraction((micros(machine.down_at) or at) - micros(machine.up_at), 3600 * SECOND)
+        for machine in operation.job.machines
+    )
+
+
+class Limits:
+    def __init__(self, database, seen):
+        self.store, self.seen, self.numbers = ClockedStore(database), seen, count()
+        self.operations, self.tokens, self.reserved, self.caps = {}, {}, set(), {}
+        self.set_limits("g", 1, "10")
+
+    def step(self, chance):
+        pick, which = chance.choice, chance.randrange(1000)
+        spec = {name: pick(values) for name, values in SPEC_CHOICES.items()}
+        claim = (
+            self.claim,
+            pick(FILTERS),
+            pick([None, None, which]),
+            pick([1, 3]),
+            pick(["7000", "0"]),
+        )
+        report = self.report, which, pick(UPDATES), pick([False, False, True])
+        command, *arguments = pick(
+            [
+                (self.set_limits, pick(GROUPS), pick(range(4)), pick(["10", "30", "900"])),
+                (self.create, spec, pick([1, 1, 20]), pick([None, None, LEASE])),
+                (self.cancel, which),
+                (self.pause, pick([1, 7, 25])),
+                *[claim, report] * 2,
+            ]
+        )
+        command(*arguments)
+        self.the_totals_are_those_of_the_members()
+
+    def run(self, write):
+        answer, events = self.store.run(write)
+        for event in events:
+            operation = self.operations[event.operation.id] = event.operation
+            self.seen.add(operation.failure.code)
+            if operation.state != pb.STATE_QUEUED:
+                self.reserved.discard(operation.id)
+            if operation.failure.code == "group_budget_reached":
+                self.check_stop(operation)
+        return answer
+
+    def settle(self):
+        while self.run(FireTimers()) == 0:
+            pass
+
+    def group(self, id):
+        return self.store.read(queries.read_group, SCOPE, id, self.store.now)
+
+    def check_stop(self, operation):
+        reached_at = micros(self.group(operation.group_id).budget_reached_at)
+        began_at = micros(operation.attempts[-1].started_at)
+        assert not reached_at or micros(operation.ended_at) == max(reached_at, began_at)
+
+    def blocked(self, operation):
+        active = [other for other in self.operations.values() if is_active(other)]
+        if any(set(other.locks) & set(operation.locks) for other in active):
+            return True
+        if (group := operation.group_id) not in self.caps:
+            return False
+        full = sum(other.group_id == group for other in active) >= self.caps[group]
+        return full or self.group(group).HasField("budget_reached_at")
+
+    def set_limits(self, group, cap, budget):
+        where, self.caps[group] = TallyKey(group, *SCOPE), cap
+        while not self.run(
+            SetLimits(where, pb.GroupLimits(max_parallel=cap, budget_usd=budget), ())
+        ):
+            pass
+        if cap % 2:
+            self.run(ParkMembers(where))
+        self.settle()
+
+    def create(self, spec, copies, lease):
+        for _ in range(1 if lease else copies):
+            id = f"op{next(self.numbers)}"
+            blocked = self.blocked(pb.Operation(group_id=spec["group_id"], locks=spec["locks"]))
+            self.tokens[id] = self.run(creating_write(spec | {"id": id}, lease)).claim_token
+            assert bool(self.tokens[id]) == bool(lease and not blocked)
+            if lease and blocked:
+                self.reserved.add(id)
+
+    def claim(self, filter, named, times, rate):
+        selection = Selection(*map(frozenset, SCOPE), states=frozenset({pb.STATE_QUEUED}), **filter)
+        if named is not None and self.operations:
+            ids = sorted(self.reserved) or list(self.operations)
+            selection = replace(selection, ids=frozenset({ids[named % len(ids)]}))
+        for _ in range(times):
+            free = [
+                operation
+                for operation in self.operations.values()
+                if selection.matches(Event(operation=operation))
+                and micros(operation.next_attempt_at) <= self.store.now
+                and (selection.ids or operation.id not in self.reserved)
+                and not self.blocked(operation)
+            ]
+            expected = max(free, key=lambda operation: operation.priority, default=None)
+            taken = self.take(ClaimTerms(selection, LeaseTerms("", LEASE)))
+            assert [claim.operation.id for claim in taken] == ([expected.id] if expected else [])
+            for claim in taken:
+                id, self.tokens[claim.operation.id] = claim.operation.id, claim.claim_token
+                self.run(reporting_write(id, updates=[w.up(rate)], claim_token=claim.claim_token))
+
+    def take(self, terms):
+        candidates = []
+        while (
+            not (claimed := self.run(ClaimNext(terms, candidates))).claims
+            and not claimed.conclusive
+        ):
+            search = QueueSearch(terms.selection, self.store.now)
+            self.seen.add("search")
+            while not self.store.read(search.step):
+                pass
+            if not (candidates := search.seqs):
+                break
+        return claimed.claims
+
+    def report(self, which, update, fact):
+        ids = [id for id, found in self.operations.items() if is_active(found) != fact]
+        if ids:
+            id = ids[which % len(ids)]
+            answer = self.run(reporting_write(id, updates=[update], claim_token=self.tokens[id]))
+            self.seen.add(type(answer) if isinstance(answer, CallError) else None)
+            self.settle()
+
+    def cancel(self, which):
+        if ids := list(self.operations):
+            self.run(ApplyCommand(key(ids[which % len(ids)]), lifecycle.Cancel()))
+
+    def pause(self, seconds):
+        self.store.now += seconds * SECOND
+        self.settle()
+
+    def the_totals_are_those_of_the_members(self):
+        for id in self.caps:
+            members = [found for found in self.operations.values() if found.group_id == id]
+            group = self.group(id)
+            assert (group.total, group.active) == (len(members), sum(map(is_active, members)))
+            if group.HasField("budget_reached_at"):
+                assert not group.active
+            else:
+                spent = sum(exact_cost(member, self.store.now) for member in members)
+                assert spent <= Fraction(group.cost_usd) + Fraction(1, 10**6)
+                assert Fraction(group.cost_usd) <= Fraction(group.limits.budget_usd)
+
+
+@pytest.mark.slow
+def test_limits_hold_and_blocked_work_delays_nothing(db, backend):
+    seen = set()
+    with connect.connect(db, create=True) as database:
+        connect.migrate(database)
+        for seed in range(12 if backend == "sqlite" else 2):
+            machine, chance = Limits(database, seen), Random(seed)
+            for _ in range(120):
+                machine.step(chance)
+            machine.store.close()
+    assert {"group_budget_reached", "deadline", "search"} <= seen

@@ -1,0 +1,88 @@
+"""Old events, finished operations and request ids are forgotten beside live traffic."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import pytest
+
+from runwatch import Client, NotFound, RevisionCompacted
+from runwatch_server.store import connect
+from runwatch_server.store.writes.maintenance import STEP
+from tests.support.proxy import Proxy
+from tests.support.servers import eventually
+
+pytestmark = pytest.mark.slow
+
+
+def execute(db, statement):
+    with connect.connect(db, create=False) as database, database.for_operator() as connection:
+        result = connection.exec_driver_sql(statement)
+        return result.scalar() if result.returns_rows else None
+
+
+def count(db, table):
+    return execute(db, f"SELECT count(*) FROM {table}")
+
+
+def test_what_is_old_goes_and_what_is_live_stays(db, start_server, connect):
+    server = start_server("--keep-events", "0.4s", "--keep-operations", "0.4s", db=db)
+    api = connect(server)
+    api.Grant(points="10", request_id="payment")
+    task = api.create(generation={"image_count": 1, "points_per_image": "3"})
+    api.report(task.id, {"image": {"index": 0}})
+    spec = {"group_id": "old", "tags": {"a": "b"}, "input": {"number_value": 1}}
+    api.BatchCreate(specs=[spec] * (2 * STEP + 1), request_id="batch")
+    # On a slow machine the group is gone before it has been counted.
+    with suppress(NotFound):
+        api.CancelGroup(group_id="old")
+    live = api.Create(spec={"id": "live"}, request_id="recent").operation
+
+    steps = iter(range(1, 10**6))
+
+    def only_live_is_left():
+        api.report("live", {"progress": {"message": str(next(steps))}})
+        return count(db, "operations") == 1
+
+    eventually(only_live_is_left)
+    eventually(lambda: count(db, "events") == 0)
+    assert (count(db, "tags"), count(db, "inputs"), count(db, "requests")) == (0, 0, 3)
+    assert api.GetBalance().balance.remaining_points == "7"
+    assert api.ListEvents(id="live").truncated
+    # Deleting made no event.
+    head = api.List().revision
+    assert head == api.get("live").revision == live.revision + next(steps) - 1
+    with api.Watch(after_revision=head - 1) as stream, pytest.raises(RevisionCompacted):
+        next(stream)
+    with api.Watch(after_revision=head) as stream:
+        assert next(stream).synced
+
+    day = 86_400 * 10**6
+    execute(db, f"UPDATE requests SET forget_at = forget_at - {day}")
+    eventually(lambda: count(db, "requests") == 1)
+    assert api.Grant(points="10", request_id="payment").balance.remaining_points == "7"
+    assert "Traceback" not in server.log
+
+
+def test_a_wait_recovers_from_a_compacted_cursor_and_a_watch_reports_it(start_server, connect):
+    server = start_server("--keep-events", "0.1s")
+    api = connect(server)
+    api.BatchCreate(specs=[{"id": "first"}, {"id": "second"}])
+    with Proxy(server.port) as proxy, Client(proxy.address) as rw, ThreadPoolExecutor() as pool:
+        result = pool.submit(rw.result, "second", timeout=60)
+        completed = rw.as_completed(["first", "second"], timeout=60)
+        watch = rw.watch(timeout=60)
+        api.report("first", {"succeed": {}})
+        assert (next(completed).id, next(watch).operation.id) == ("first", "second")
+        eventually(lambda: server.metric("runwatch_watchers") == 3)
+        # Only a wait that has its snapshot has a cursor to lose.
+        rw.get("second")
+
+        proxy.stall()
+        api.report("second", {"succeed": {"result": {"number_value": 42}}})
+        eventually(lambda: count(server.db, "events") == 0)
+        proxy.reset()
+        assert result.result() == 42
+        assert [operation.id for operation in completed] == ["second"]
+        with pytest.raises(RevisionCompacted):
+            next(watch)
+    assert server.metric("runwatch_calls_total", reason="REVISION_COMPACTED") >= 2

@@ -1,0 +1,26 @@
+"""`runwatch-client` is `runwatch` without its server."""
+
+import tomllib
+
+import typer
+
+from runwatch.cli.commands import missing_server
+from runwatch_server.cli import commands
+from tests.support.programs import ROOT
+
+WHOLE, CLIENT = (
+    tomllib.loads((ROOT / path).read_text())["project"]
+    for path in ("pyproject.toml", "client/pyproject.toml")
+)
+
+
+def test_the_two_distributions_declare_the_same_versions_and_entry_points():
+    assert set(CLIENT["dependencies"]) < set(WHOLE["dependencies"])
+    assert CLIENT["optional-dependencies"].items() < WHOLE["optional-dependencies"].items()
+    assert CLIENT["entry-points"].items() < WHOLE["entry-points"].items()
+    for key in ("requires-python", "scripts", "classifiers"):
+        assert CLIENT[key] == WHOLE[key]
+
+
+def test_every_command_of_the_server_has_a_stand_in():
+    assert set(typer.main.get_group(commands).commands) == set(missing_server.NAMES)

@@ -1,0 +1,72 @@
+"""The stored clock's arithmetic, on readings that the test makes up."""
+
+import pytest
+
+from runwatch_server.common.times import DAY, SECOND
+from runwatch_server.store import clock as clock_module
+from runwatch_server.store.clock import Clock
+from runwatch_server.store.counter import Counter
+from tests.lifecycle.work import BEGINNING, Work
+
+
+class Machine:
+    def __init__(self, monkeypatch):
+        self.steady, self.wall = 0, BEGINNING
+        monkeypatch.setattr(clock_module, "steady", lambda: self.steady)
+        self.clock = Clock()
+        self.counter = Counter(0, 0, "log", BEGINNING, 0, 0, 0, 0, 0, "[]", 0)
+
+    def tick(self, seconds, *, serving=True, waited=0):
+        """Lets time pass, and returns the seconds that the stored clock has moved."""
+        for _ in range(round(seconds * 10)):
+            self.steady, self.wall = self.steady + SECOND // 10, self.wall + SECOND // 10
+            if serving:
+                self.clock.note_serving()
+        before = self.counter.alive_at
+        asked_at = self.steady - waited * SECOND
+        self.counter = self.clock.tick(self.counter, self.wall, asked_at, self.steady)
+        return (self.counter.alive_at - before) / SECOND
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    made = Machine(monkeypatch)
+    made.tick(0.5)
+    return made
+
+
+@pytest.mark.parametrize("step", [DAY, -DAY, SECOND, -SECOND])
+def test_a_step_moves_the_offset_and_not_the_time(machine, step):
+    machine.wall += step
+    assert (machine.tick(0.5), machine.counter.clock_offset) == (0.5, -step)
+    machine.wall -= step
+    assert (machine.tick(0.5), machine.counter.clock_offset) == (0.5, 0)
+
+
+def test_a_suspend_is_time_that_passed_and_an_outage(machine):
+    assert machine.tick(3600, serving=False) == 3600
+    assert machine.counter.outage_ended_at == machine.counter.alive_at
+    assert machine.counter.clock_offset == 0
+
+
+def test_a_database_that_an_earlier_step_left_in_the_future_goes_on(monkeypatch):
+    machine = Machine(monkeypatch)
+    machine.counter = machine.counter._replace(alive_at=BEGINNING + DAY)
+    assert [machine.tick(0.5), machine.tick(0.5)] == [0, 0.5]
+
+
+def test_slow_commits_are_stalls_and_a_dead_workers_lease_runs_out_through_them(machine):
+    work = Work().wait(0.5).claim(lease=30)
+    while work.state == "running":
+        work.now += round(machine.tick(4, waited=4) * SECOND)
+        work.stall = machine.counter.stall_began_at, machine.counter.stall_ended_at
+        work.wait(0)
+        assert machine.counter.outage_ended_at == 0
+    assert 30 < (work.now - BEGINNING) / SECOND < 45
+
+
+def test_a_stall_costs_no_live_worker_its_claim(machine):
+    work = Work().wait(0.5).claim(lease=2)
+    work.now += round(machine.tick(4, waited=4) * SECOND)
+    work.stall = machine.counter.stall_began_at, machine.counter.stall_ended_at
+    assert work.heartbeat().state == "running"

@@ -1,0 +1,96 @@
+"""Days of retries and of retention, on a clock that the test moves, and what the queries cost."""
+
+import pytest
+
+from runwatch.v1 import webhook_service_pb2 as pb
+from runwatch_server.common.selection import Key, Scope
+from runwatch_server.common.times import DAY, HOUR, SECOND
+from runwatch_server.common.webhooks import Schedule
+from runwatch_server.store.reads import webhooks
+from runwatch_server.store.writes.deliveries import Attempt, TakeTurn
+from runwatch_server.store.writes.maintenance import AdvanceClock
+from runwatch_server.store.writes.webhooks import CreateWebhook, ForgetDeliveries, Redeliver
+from tests.store.transactions import create_many, run, steps
+
+SCOPE, SCHEDULE = Scope("w", "e"), Schedule(5 * SECOND)
+
+
+def add_webhook(session, scope=SCOPE):
+    webhook = pb.Webhook(types=["operation.state_changed"])
+    return Key(*scope, run(session, CreateWebhook(scope, webhook, None)).webhook.id)
+
+
+def attempt_all(session, key, error):
+    turn = run(session, TakeTurn(key.id, [], 1000, SCHEDULE))
+    attempts = [Attempt(content.number, turn.lease, 500, error) for content in turn.taken]
+    return run(session, TakeTurn(key.id, attempts, 0, SCHEDULE))
+
+
+def deliveries(session, key):
+    found = webhooks.read_deliveries(session, key, 0, 0, 10)[0]
+    session.rollback()
+    return found
+
+
+def test_retries_back_off_from_five_seconds_to_over_a_day_and_then_end(session):
+    key, delays = add_webhook(session), []
+    create_many(session, SCOPE, [{}])
+    turn = attempt_all(session, key, "HTTP 500")
+    while (delivery := deliveries(session, key)[0]).state == pb.DELIVERY_STATE_PENDING:
+        delays.append(delivery.next_attempt_at.ToMicroseconds() - turn.lease + SCHEDULE.lease)
+        run(session, AdvanceClock(delays[-1] + SECOND))
+        turn = attempt_all(session, key, "HTTP 500")
+    assert delays == sorted(delays)
+    assert 5 * SECOND <= delays[0] <= 5.5 * SECOND
+    assert DAY < delays[-1] <= 33 * HOUR
+    assert (delivery.state, delivery.attempts) == (pb.DELIVERY_STATE_FAILED, 11)
+
+
+@pytest.mark.parametrize(
+    ("errors", "days_between", "disabled"),
+    [("xxxxx", 1, False), ("xxxxxx", 1, True), ("xxx xxx", 1, False), ("xx", 30, False)],
+)
+def test_five_days_of_nothing_but_failure_disable_a_webhook(
+    session, errors, days_between, disabled
+):
+    key = add_webhook(session)
+    for error in errors:
+        run(session, AdvanceClock(days_between * DAY))
+        create_many(session, SCOPE, [{}])
+        turn = attempt_all(session, key, error.strip())
+    assert turn.stored.webhook.disabled == disabled
+    assert not disabled or {one.state for one in deliveries(session, key)} == {
+        pb.DELIVERY_STATE_FAILED
+    }
+
+
+def test_deliveries_are_kept_for_30_days_and_until_they_have_been_sent(session):
+    key = add_webhook(session)
+    create_many(session, SCOPE, [{"id": "old"}])
+    run(session, AdvanceClock(31 * DAY))
+    assert not run(session, ForgetDeliveries())
+    attempt_all(session, key, "HTTP 500")
+    assert not run(session, ForgetDeliveries())
+    create_many(session, SCOPE, [{"id": "new"}])
+    run(session, AdvanceClock(29 * DAY))
+    attempt_all(session, key, "")
+    assert run(session, ForgetDeliveries())
+    assert [delivery.operation_id for delivery in deliveries(session, key)] == ["new"]
+
+
+@pytest.mark.slow
+def test_no_query_passes_over_other_deliveries(session):
+    history, busy, quiet = 3000, add_webhook(session), add_webhook(session, Scope("quiet", "e"))
+    create_many(session, quiet.scope, [{}])
+    create_many(session, SCOPE, [{}] * history)
+    while attempt_all(session, busy, "HTTP 500").more:
+        pass
+    for work in (
+        TakeTurn(quiet.id, [], 16, SCHEDULE).run,
+        TakeTurn(busy.id, [Attempt(1, 0, 200, "")], 16, SCHEDULE).run,
+        Redeliver(busy, None).run,
+        ForgetDeliveries().run,
+        lambda tx: webhooks.read_deliveries(tx.session, busy, 0, 0, 10),
+        lambda tx: webhooks.read_deliveries(tx.session, busy, pb.DELIVERY_STATE_FAILED, 0, 10),
+    ):
+        assert steps(session, work) < history
