@@ -11,7 +11,9 @@ class _Link:
         self.sockets = (client, server)
         self.passes_requests = self.passes_answers = True
         self.last_words = None
-        for source, target in ((client, server), (server, client)):
+
+    def start(self):
+        for source, target in (self.sockets, self.sockets[::-1]):
             source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             threading.Thread(target=self._pump, args=(source, target), daemon=True).start()
 
@@ -83,4 +85,6 @@ class Proxy:
                 except OSError:
                     client.close()
                 else:
-                    self._links.append(_Link(client, server))
+                    # A link is listed before it carries anything, so that no fault can miss it.
+                    self._links.append(link := _Link(client, server))
+                    link.start()
