@@ -1,8 +1,12 @@
 """`runwatch demo --web`."""
 
+import os
 import re
+import signal
 import subprocess
+import sys
 
+import psutil
 import pytest
 from playwright.sync_api import expect
 
@@ -11,23 +15,27 @@ from tests.support.programs import ROOT
 from tests.support.servers import RUNWATCH, clean_environment
 
 
-@pytest.mark.slow
-def test_the_demo_keeps_work_running_and_leaves_nothing_behind(profile, tmp_path):
+@pytest.fixture
+def demo(tmp_path):
     variables = clean_environment(TMPDIR=str(tmp_path), RUNWATCH_TOKEN="not-the-demos")
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen([RUNWATCH, "demo", "--web"], env=variables, **pipes) as demo:
-        try:
-            url = next(
-                found[0] for line in demo.stdout if (found := re.search(r"http://[\d.:]+", line))
-            )
-            with Visitor(profile, url) as visitor:
-                visitor.open()
-                expect(visitor.card("Running")).to_contain_text("finetune-llama")
-                expect(visitor.card("Waiting")).to_contain_text("No free slot")
-                expect(visitor.card("Needs approval")).to_contain_text("Wire")
-        finally:
-            demo.terminate()
-        assert (demo.communicate()[1], demo.returncode) == ("", 143)
+    with subprocess.Popen([RUNWATCH, "demo", "--web"], env=variables, **pipes) as process:
+        yield process
+        process.kill()
+
+
+@pytest.mark.slow
+def test_the_demo_keeps_work_running_and_leaves_nothing_behind(profile, demo, tmp_path):
+    url = next(found[0] for line in demo.stdout if (found := re.search(r"http://[\d.:]+", line)))
+    with Visitor(profile, url) as visitor:
+        visitor.open()
+        expect(visitor.card("Running")).to_contain_text("finetune-llama")
+        expect(visitor.card("Waiting")).to_contain_text("No free slot")
+        expect(visitor.card("Needs approval")).to_contain_text("Wire")
+    # Any thread may take a signal, and Linux lets kill name one other than the main thread.
+    others = {thread.id for thread in psutil.Process(demo.pid).threads()} - {demo.pid}
+    os.kill(min(others) if sys.platform == "linux" else demo.pid, signal.SIGTERM)
+    assert (demo.communicate(timeout=30)[1], demo.returncode) == ("", 143)
     assert not list(tmp_path.iterdir())
 
 

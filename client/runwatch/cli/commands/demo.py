@@ -3,6 +3,7 @@
 import signal
 import sys
 import threading
+import time
 from contextlib import nullcontext, suppress
 from typing import Annotated
 
@@ -12,6 +13,7 @@ from rich.text import Text
 from runwatch._client import Client
 from runwatch._errors import Error
 from runwatch._installation import has_posix_signals, require_server
+from runwatch._transport.runtime import longest_sleep
 from runwatch.cli import demo_story as story
 from runwatch.cli.views import formatting, listings, terminal
 from runwatch.cli.views.changes import ChangeDescriber
@@ -58,7 +60,8 @@ def _serve_dashboard() -> None:
         say(f"The dashboard is at {url}/")
         say("Approve, cancel or rerun whatever you like. Ctrl-C ends the demo.")
         sys.stdout.flush()
-        threading.Event().wait()
+        while True:
+            time.sleep(longest_sleep())
 
 
 def _tell_story() -> None:
