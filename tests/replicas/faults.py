@@ -1,7 +1,6 @@
 """Ways to catch a server inside a transaction, and to see what came of it."""
 
 import contextlib
-from functools import partial
 
 import psycopg
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
@@ -38,11 +37,11 @@ def listeners(db):
 
 
 def wait_for_polls(db):
-    """Returns once the servers have read the head of the log twice more."""
-    head_read = "state = 'idle' AND query LIKE 'SELECT%FROM counter%'"
-    for _ in range(2):
-        [(now,)] = sql(db, "SELECT now()")
-        eventually(partial(sessions, db, f"{head_read} AND query_start > '{now}'"))
+    """Returns once two servers have each gone on polling the database for two more periods."""
+    [(due,)] = sql(db, "SELECT now() + interval '1 second'")
+    # PostgreSQL shows a session's last query alone, and other polls follow that of the head.
+    polled = "state = 'idle' AND query ~ '^SELECT.*FROM (counter|tallies|tokens|receipt_keys)'"
+    eventually(lambda: len(sessions(db, f"{polled} AND query_start > '{due}'")) >= 2)
 
 
 def end_session(db, pid):

@@ -24,12 +24,13 @@ from tests.support.servers import changed_server, eventually
 
 pytestmark = pytest.mark.slow
 
-# It stops itself, inside the transaction, the first time that it creates "held".
+# It stops itself, inside the transaction, the first time that it creates "held". After os.kill,
+# the writer's thread would run on, and might commit, until the main thread took the signal.
 FREEZING = changed_server(
     "lifecycle",
-    "import os, signal; real, ids = lifecycle.create, {'held'}; "
+    "import signal; real, ids = lifecycle.create, {'held'}; "
     "lifecycle.create = lambda spec, *rest, **options: ("
-    "spec.id in ids and (ids.clear(), os.kill(os.getpid(), signal.SIGSTOP)), "
+    "spec.id in ids and (ids.clear(), signal.raise_signal(signal.SIGSTOP)), "
     "real(spec, *rest, **options))[1]",
 )
 
