@@ -88,3 +88,39 @@ def test_a_signal_that_comes_just_after_the_fork_is_not_lost(run_python, boss):
     # Setting one of Python's own variables gets a new interpreter, with nothing imported yet.
     run_python(SIGNALLED_AT_ONCE, PYTHONFAULTHANDLER="1")
     assert boss.result("r") == -signal.SIGTERM
+
+
+FORK_AMID_A_STEP = """
+import os, sys, threading, time, runwatch
+from runwatch._transport import forks
+from runwatch._transport.blocking_channel import BlockingChannel
+
+forks._LONGEST_WAIT = 60
+real, begun, resumed = getattr(BlockingChannel, sys.argv[1]), threading.Event(), threading.Event()
+
+def slowly(*arguments):
+    begun.set()
+    while not forks._forking_threads:
+        time.sleep(0.001)
+    # This is longer than a fork waits when it knows of nothing that is under way.
+    time.sleep(0.2)
+    resumed.set()
+    return real(*arguments)
+
+def call():
+    with runwatch.Client() as rw:
+        rw.balance()
+
+setattr(BlockingChannel, sys.argv[1], slowly)
+threading.Thread(target=call, daemon=True).start()
+begun.wait()
+if not os.fork():
+    os._exit(not resumed.is_set())
+print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
+os._exit(0)
+"""
+
+
+@pytest.mark.parametrize("step", ["__init__", "close"])
+def test_a_fork_waits_for_a_channel_that_another_thread_opens_or_closes(run_python, step):
+    assert run_python(FORK_AMID_A_STEP, step) == "0\n"

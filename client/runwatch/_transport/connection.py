@@ -7,6 +7,7 @@ import time
 import weakref
 from collections.abc import Hashable
 
+from runwatch._transport import forks
 from runwatch._transport.runtime import Channel, Runtime
 from runwatch._transport.target import Target
 
@@ -46,11 +47,14 @@ class Connection:
 
     async def acquire(self) -> Link:
         loop = self.runtime.loop()
-        if loop not in self._links:
-            await self.runtime.close_with_loop(self)
-            for gone in filter(self.runtime.is_closed, self._links.copy()):
-                await self._close(gone)
         with self._lock:
+            if link := self._links.get(loop):
+                link.users += 1
+                return link
+        await self.runtime.close_with_loop(self)
+        for gone in filter(self.runtime.is_closed, self._links.copy()):
+            await self._close(gone)
+        with await forks.begin(self.runtime.sleep), self._lock:
             if (link := self._links.get(loop)) is None:
                 channel = self.runtime.connect(self.target, self._address, next(_numbers))
                 link = self._links[loop] = Link(channel, self._address, loop)
@@ -68,7 +72,8 @@ class Connection:
                     self._address = next(self._addresses)
             unused = not link.users and not self._is_current(link)
         if unused:
-            await link.channel.close()
+            with await forks.begin(self.runtime.sleep):
+                await link.channel.close()
 
     async def close(self) -> None:
         """Closes this loop's link once its calls have ended. A later call connects again."""

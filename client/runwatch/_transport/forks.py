@@ -3,7 +3,8 @@
 In a forked child, gRPC fails the calls that it has inherited, and in doing so it touches the state
 of threads that were not copied. That aborts some children, and a process pool then waits for ever.
 So a fork first interrupts watches and long polls, which resume afterwards, lets short calls
-finish, and holds back new ones.
+finish, and holds back new ones. Opening or closing a channel counts as a call, because a child
+that is forked in the middle of either hangs.
 """
 
 import os
@@ -30,6 +31,12 @@ class Flight:
         # A call that could last long sets this to a function that cancels it.
         self.interrupt: Callable[[], object] | None = None
 
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        self.end()
+
     def end(self) -> None:
         global _last_ended_at
         # The function refers to gRPC's call, which a traceback must not keep alive.
@@ -51,7 +58,8 @@ async def begin(sleep: Callable[[float], Awaitable[None]]) -> Flight:
     while True:
         # Registering before looking means that either we see the fork, or it sees us.
         _flights.add(flight)
-        if not _forking_threads:
+        # The garbage collector may close a stream in the forking thread, which cannot wait.
+        if not _forking_threads or threading.get_ident() in _forking_threads:
             return flight
         _flights.discard(flight)
         await sleep(_POLL_SECONDS)
