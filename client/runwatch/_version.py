@@ -1,3 +1,3 @@
 """The version of both distributions, `runwatch` and `runwatch-client`."""
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"

@@ -217,11 +217,13 @@ class WatchResponse(google.protobuf.message.Message):
     SYNCED_FIELD_NUMBER: builtins.int
     LOG_ID_FIELD_NUMBER: builtins.int
     revision: builtins.int
-    """Resume from here. Unset until the snapshot is complete."""
+    """Resume from here. After a snapshot it is unset until `synced`: a stream that breaks
+    before then must start over.
+    """
     synced: builtins.bool
     """The stream has caught up with the present at least once."""
     log_id: builtins.str
-    """Changes when the database is replaced or restored, and revisions mean something else."""
+    """Names the database. Revisions of another one mean something else."""
     @property
     def events(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[runwatch.v1.event_pb2.Event]: ...
     def __init__(
@@ -522,6 +524,22 @@ class Group(google.protobuf.message.Message):
         ) -> None: ...
         def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
 
+    @typing.final
+    class DeletedEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.int
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.int = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     GROUP_ID_FIELD_NUMBER: builtins.int
     DONE_FIELD_NUMBER: builtins.int
     TOTAL_FIELD_NUMBER: builtins.int
@@ -534,6 +552,9 @@ class Group(google.protobuf.message.Message):
     ACTIVE_FIELD_NUMBER: builtins.int
     BUDGET_USED_USD_FIELD_NUMBER: builtins.int
     BUDGET_REACHED_AT_FIELD_NUMBER: builtins.int
+    DELETED_FIELD_NUMBER: builtins.int
+    CHANGED_BY_FIELD_NUMBER: builtins.int
+    CHANGED_AT_FIELD_NUMBER: builtins.int
     group_id: builtins.str
     done: builtins.bool
     total: builtins.int
@@ -545,7 +566,9 @@ class Group(google.protobuf.message.Message):
     active: builtins.int
     """The members that count against `max_parallel`."""
     budget_used_usd: builtins.str
-    """With a budget: `cost_usd`, plus what members that have been deleted cost."""
+    """With a budget: how much of it is used."""
+    changed_by: builtins.str
+    """The name of the token that last changed its limits, closed it or reopened it, and when."""
     @property
     def counts(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.int]:
         """By state, in lower case: "queued", "timed_out"."""
@@ -554,6 +577,14 @@ class Group(google.protobuf.message.Message):
     def limits(self) -> runwatch.v1.operation_pb2.GroupLimits: ...
     @property
     def budget_reached_at(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
+    @property
+    def deleted(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.int]:
+        """How the members ended that have been deleted and have no rerun, by state. Deleted members
+        count in all the totals above too.
+        """
+
+    @property
+    def changed_at(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
     def __init__(
         self,
         *,
@@ -569,9 +600,12 @@ class Group(google.protobuf.message.Message):
         active: builtins.int = ...,
         budget_used_usd: builtins.str = ...,
         budget_reached_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        deleted: collections.abc.Mapping[builtins.str, builtins.int] | None = ...,
+        changed_by: builtins.str = ...,
+        changed_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["budget_reached_at", b"budget_reached_at", "limits", b"limits"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["active", b"active", "budget_reached_at", b"budget_reached_at", "budget_used_usd", b"budget_used_usd", "closed", b"closed", "cost_usd", b"cost_usd", "counts", b"counts", "done", b"done", "group_id", b"group_id", "limits", b"limits", "net_charged_points", b"net_charged_points", "superseded", b"superseded", "total", b"total"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["budget_reached_at", b"budget_reached_at", "changed_at", b"changed_at", "limits", b"limits"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["active", b"active", "budget_reached_at", b"budget_reached_at", "budget_used_usd", b"budget_used_usd", "changed_at", b"changed_at", "changed_by", b"changed_by", "closed", b"closed", "cost_usd", b"cost_usd", "counts", b"counts", "deleted", b"deleted", "done", b"done", "group_id", b"group_id", "limits", b"limits", "net_charged_points", b"net_charged_points", "superseded", b"superseded", "total", b"total"]) -> None: ...
 
 global___Group = Group
 

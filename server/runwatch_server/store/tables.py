@@ -23,7 +23,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import JSONB
 
 # The latest migration. A running server that finds another in the database stops serving.
-FORMAT = "0002"
+FORMAT = "0003"
 # Alembic's table has our own name, so that the database may hold another Alembic project too.
 VERSION_TABLE = "runwatch_version"
 
@@ -447,6 +447,11 @@ receipt_keys = Table(
     metadata,
     _number_key("number"),
     Column("private_key", LargeBinary, nullable=False),
+)
+
+# One row. Replacing its secret ends every ticket.
+ticket_key = Table(
+    "ticket_key", metadata, _number_key("id"), Column("secret", LargeBinary, nullable=False)
 )
 
 # Revoked tokens stay: a database that ever had one never serves without.

@@ -1,0 +1,11 @@
+"""The third format. Its steps are in format_0003/."""
+
+from runwatch_server.store.migrations.format_0003 import tickets
+
+revision = "0003"
+down_revision = "0002"
+
+
+def upgrade() -> None:
+    for step in (tickets,):
+        step.upgrade()
