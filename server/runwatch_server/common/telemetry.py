@@ -24,6 +24,9 @@ OPERATIONS = Gauge("runwatch_operations", "Stored operations in the database.", 
 COST = Gauge("runwatch_cost_usd", "What all the database's work has cost, deleted work too.")
 BURN_RATE = Gauge("runwatch_cost_usd_per_hour", "The rates of all machines that are up.")
 WEBHOOK_ATTEMPTS = Counter("runwatch_webhook_attempts", "Requests made to webhooks.", ["outcome"])
+BACKGROUND_FAULTS = Counter(
+    "runwatch_background_faults", "Unexpected errors in the server's own tasks.", ["task"]
+)
 CLOCK_SKEW = Gauge("runwatch_clock_skew_seconds", "How far stored time is ahead of the wall clock.")
 TIMER_LATENESS = Histogram(
     "runwatch_timer_lateness_seconds", "From a deadline to acting on it.", buckets=_QUICK
