@@ -9,11 +9,9 @@ from pathlib import Path
 from runwatch._errors import SetupError
 from runwatch_server.common import access, receipts
 from runwatch_server.common.access import ALL, Permission
-from runwatch_server.common.selection import Selection
 from runwatch_server.common.times import SECOND
-from runwatch_server.store import connect, receipt_keys, tokens
+from runwatch_server.store import connect, receipt_keys, sqlite_backups, tokens
 from runwatch_server.store.database import Database
-from runwatch_server.store.reads.search import AnyUnfinished
 from runwatch_server.store.session import Session
 from runwatch_server.store.sqlite import Sqlite
 from runwatch_server.store.tables import counter
@@ -86,7 +84,18 @@ def back_up(db: str, target: Path) -> None:
     with connect.connect(db, create=False) as database:
         if not isinstance(database, Sqlite):
             raise SetupError("this command copies SQLite files; back PostgreSQL up with pg_dump")
-        database.copy_to(target)
+        sqlite_backups.back_up(database, target)
+
+
+def restore(db: str, backup: Path) -> Path:
+    """Returns the folder to which the replaced files have gone."""
+    if connect.is_postgres(db):
+        raise SetupError("this command restores SQLite files; restore PostgreSQL with pg_restore")
+    if not backup.is_file():
+        raise SetupError(f"there is no backup at {backup}")
+    with connect.connect(db, create=True) as database:
+        assert isinstance(database, Sqlite)
+        return sqlite_backups.restore(database, backup)
 
 
 def copy_database(source: str, target: str, on_progress: Callable[[int, int], None]) -> int:
@@ -109,37 +118,11 @@ def copy_database(source: str, target: str, on_progress: Callable[[int, int], No
 
 
 def mark_restored(db: str) -> str:
-    """Gives the log a new id, and returns it."""
+    """Gives the log a new id, and has the next write treat the database as restored."""
     log_id = uuid.uuid4().hex
     with _transaction(db) as (session, _):
-        session.connection.execute(counter.update().values(log_id=log_id))
+        session.connection.execute(counter.update().values(log_id=log_id, origin=-1))
     return log_id
-
-
-def sync_clock(db: str) -> float:
-    """Sets stored time to the wall clock, and returns by how many seconds it was ahead."""
-    with connect.connect(db, create=False) as database, database.reserve():
-        connect.migrate(database)
-        if database.shared and database.has_pulse():
-            raise SetupError(f"{database.label} is in use by a server; stop every server first")
-        with database.for_operator() as connection:
-            session = database.session(connection)
-            reading = session.lock_counter()
-            skew = max(reading.stored.clock_offset, reading.stored.alive_at - reading.wall_clock)
-            skew = skew if skew > 0 else reading.stored.clock_offset
-            unfinished = AnyUnfinished(Selection())
-            unfinished.step(session)
-            if skew and unfinished.found:
-                raise SetupError(
-                    "some operations are unfinished, and a jump in time would bill, expire or "
-                    "freeze them; let them end or cancel them first"
-                )
-            alive_at = min(reading.stored.alive_at, reading.wall_clock)
-            past = dict.fromkeys(("outage_ended_at", "stall_began_at", "stall_ended_at"), 0)
-            change = counter.update().values(clock_offset=0, alive_at=alive_at, **past)
-            session.connection.execute(change)
-            session.commit()
-    return skew / SECOND
 
 
 def _live_names(session: Session, now: int) -> set[str]:

@@ -6,14 +6,14 @@ import faulthandler
 import gc
 import signal
 import sys
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
+from functools import partial
 from typing import Any
 
 import structlog
 
 from runwatch._errors import SetupError, StoreUnavailable
-from runwatch_server.background import monitor, timers
-from runwatch_server.background.retention import Retention
+from runwatch_server.background import monitor, retention, supervisor, timers
 from runwatch_server.background.webhooks.senders import Senders
 from runwatch_server.common import logging_config, telemetry
 from runwatch_server.feed.feed import Feed
@@ -26,7 +26,7 @@ from runwatch_server.store.counter import Head
 from runwatch_server.store.database import Database
 from runwatch_server.store.store import Store
 from runwatch_server.store.transaction import Commit
-from runwatch_server.store.writes.maintenance import EndOutage, FireTimers
+from runwatch_server.store.writes.maintenance import EndOutage, Pulse
 from runwatch_server.transport import listener
 from runwatch_server.transport.ports import Ports
 
@@ -44,9 +44,10 @@ def serve(settings: Settings, supervise: Supervisor | None = None) -> None:
     ports = Ports(settings)
     with connect.connect(settings.db, create=True) as database, database.reserve():
         connect.migrate(database)
+        database.take_over()
         with database.for_operator() as connection:
             session = database.session(connection)
-            head = session.read_head()
+            head = session.read_counter().stored.head
             if ports.public and not tokens.read_tokens(session):
                 raise SetupError(
                     f"refusing to listen on {ports.public}, beyond loopback, with no token in "
@@ -83,19 +84,23 @@ async def _run(
     feed, alarms, senders = Feed(head), timers.Timers(), Senders(settings)
 
     def on_commit(commit: Commit) -> None:
-        feed.publish(commit)
-        alarms.notice(commit)
-        senders.notice(commit)
+        for notice in (feed.publish, alarms.notice, senders.notice):
+            try:
+                notice(commit)
+            except Exception as error:
+                supervisor.note_fault("commits", error)
 
     with contextlib.closing(Store(database, settings.max_queue, on_commit)) as store:
         backend = Backend(store, feed)
         authenticator = Authenticator(store, feed.wake_all, loopback=not ports.public)
         await authenticator.reload()
-        if alone:
-            await store.write(EndOutage())
-        else:
+        try:
             # The first write sets this server's clock.
-            await store.write(FireTimers())
+            await store.write(EndOutage() if alone else Pulse())
+        except StoreUnavailable:
+            # With a full disk, reads are still worth serving.
+            if not database.cramped:
+                raise
         # Until here a signal just ends the process, which may be waiting for its database.
         stop = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -111,23 +116,22 @@ async def _run(
         if ports.public and not tls:
             _log.warning("tokens arrive unencrypted; use --tls-cert unless a proxy does the TLS")
 
-        # A loop that fails takes the server down, since without timers it would only seem alive.
+        tasks: dict[str, Callable[[], Awaitable[object]]] = {
+            "timers": partial(alarms.run, store),
+            "webhooks": partial(senders.run, store),
+            "monitor": partial(monitor.monitor_database, store, feed, ports.health),
+            "tokens": partial(monitor.monitor_tokens, authenticator),
+            "feed": partial(feed.follow, store),
+            "replicas": partial(database.attend_to_replicas, feed.poke),
+            **retention.loops(store, settings),
+            **ports.loops(),
+        }
+        if not database.shared:
+            tasks["files"] = partial(monitor.maintain_files, store)
+        if settings.metrics_listen:
+            tasks["totals"] = partial(monitor.export_totals, store)
         async with asyncio.TaskGroup() as group:
-            loops = [
-                group.create_task(loop)
-                for loop in (
-                    alarms.run(store),
-                    senders.run(store),
-                    Retention(store, settings).run(),
-                    monitor.monitor_database(store, feed, ports.health),
-                    monitor.monitor_tokens(authenticator),
-                    feed.follow(store),
-                    database.attend_to_replicas(feed.poke),
-                    *ports.loops(),
-                )
-            ]
-            if settings.metrics_listen:
-                loops.append(group.create_task(monitor.export_totals(store)))
+            loops = [group.create_task(supervisor.supervise(*task)) for task in tasks.items()]
             if supervise:
                 loops.append(group.create_task(supervise(store)))
                 loops[-1].add_done_callback(lambda _: stop.set())

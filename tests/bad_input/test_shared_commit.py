@@ -14,7 +14,8 @@ from runwatch_server.store import connect
 from runwatch_server.store.parts import balances
 from runwatch_server.store.parts.balances import Move
 from runwatch_server.store.parts.idempotency import RequestId
-from runwatch_server.store.writer import Write, Writer
+from runwatch_server.store.write_queue import Write
+from runwatch_server.store.writer import Writer
 from runwatch_server.store.writes.credits import Transfer
 from tests.bad_input import wire
 from tests.bad_input.holding import write_lock

@@ -191,6 +191,8 @@ def reads(api):
     api.CreateTicket(group_id="g")
     api.GetGroup(group_id="g")
     api.CancelGroup(group_id="g")
+    api.Purge(filter={"ids": [api.Cancel(id=api.create(group_id="g").id).operation.id]})
+    api.GetGroup(group_id="g")
     api.List(page_size=1)
     api.ListEvents(id="run", page_size=1)
     api.Watch(filter={"group_id": "g"})

@@ -5,8 +5,10 @@ from runwatch.v1.worker_service_pb2 import OperationSpec, ReportRequest
 from runwatch_server import lifecycle
 from runwatch_server.common.digests import digest
 from runwatch_server.common.selection import AccountKey, Key, Scope
+from runwatch_server.common.times import Now
 from runwatch_server.rpc.validation.reports import check_report
 from runwatch_server.rpc.validation.specs import check_spec
+from runwatch_server.store import clock_steps
 from runwatch_server.store.parts import balances
 from runwatch_server.store.reads import queries
 from runwatch_server.store.writes.claim import LeaseTerms
@@ -63,6 +65,17 @@ class ClockedStore:
         self.log += commit.events
         return answer, [logged.event for logged in commit.events]
 
+    def step_clock(self, length):
+        """Steps the wall clock forward, a microsecond from now."""
+        self.now += 1
+        offset = self._counter.clock_offset - length
+        self._counter = self._counter._replace(stepped_at=self.now, clock_offset=offset)
+        clock_steps.add_step(self._session, self._counter.step)
+
+    @property
+    def clock(self):
+        return Now(self.now, self._counter.step)
+
     @property
     def floor(self):
         return self._counter.compacted
@@ -72,7 +85,7 @@ class ClockedStore:
 
     def get(self, id):
         record, _ = queries.read_operation(self._session, key(id))
-        return lifecycle.view(record, self.now)
+        return lifecycle.view(record, *self.clock)
 
     def balance(self, account=""):
         return balances.read_balance(self._session, AccountKey(*SCOPE, account)).to_message()

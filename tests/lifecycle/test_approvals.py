@@ -3,6 +3,10 @@ from datetime import timedelta
 import pytest
 
 from runwatch._errors import AlreadyDone, InvalidField, WrongState
+from runwatch.v1.worker_service_pb2 import OperationSpec
+from runwatch_server import lifecycle
+from runwatch_server.common.digests import digest
+from runwatch_server.rpc.validation.specs import check_spec
 from tests.lifecycle import work as w
 from tests.lifecycle.work import Work, changes_nothing, moment
 
@@ -101,3 +105,18 @@ def test_a_rejected_optional_approval_resumes_the_run_with_the_decision():
 def test_a_rejected_optional_approval_queues_a_run_whose_worker_has_gone():
     work = Work().claim(lease=5).report(w.ask(optional=True)).wait(5).reject()
     assert (work.state, work.op.attempt) == ("queued", 1)
+
+
+@pytest.mark.parametrize("in_spec", [False, True])
+def test_a_rerun_awaits_an_approval_only_if_the_originals_spec_did(in_spec):
+    """The clock stands still, as it does within one commit."""
+    asked = w.ask()["request_approval"]
+    spec = OperationSpec(
+        id="op", input={"number_value": 1}, run={"approval": asked} if in_spec else {}
+    )
+    check_spec(spec, "spec")
+    work = w.Work()
+    work.record = lifecycle.create(spec, work.op.scope, work.now, metered=False).record
+    work.record.spec_digest = digest(spec)
+    assert work.report(w.ask()).state == "awaiting_approval"
+    assert lifecycle.spec_of(work.record, spec.input) == spec

@@ -12,8 +12,9 @@ from runwatch._errors import CallError
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.event_pb2 import Event
 from runwatch_server import lifecycle
+from runwatch_server.common.access import Principal
 from runwatch_server.common.selection import Selection, TallyKey
-from runwatch_server.common.times import SECOND, micros
+from runwatch_server.common.times import SECOND, Now, micros
 from runwatch_server.store import connect
 from runwatch_server.store.reads import queries
 from runwatch_server.store.reads.queue_search import QueueSearch
@@ -97,7 +98,7 @@ class Limits:
             pass
 
     def group(self, id):
-        return self.store.read(queries.read_group, SCOPE, id, self.store.now)
+        return self.store.read(queries.read_group, SCOPE, id, Now(self.store.now))
 
     def check_stop(self, operation):
         reached_at = micros(self.group(operation.group_id).budget_reached_at)
@@ -116,7 +117,7 @@ class Limits:
     def set_limits(self, group, cap, budget):
         where, self.caps[group] = TallyKey(group, *SCOPE), cap
         while not self.run(
-            SetLimits(where, pb.GroupLimits(max_parallel=cap, budget_usd=budget), ())
+            SetLimits(where, pb.GroupLimits(max_parallel=cap, budget_usd=budget), (), Principal(""))
         ):
             pass
         if cap % 2:

@@ -16,7 +16,7 @@ from runwatch_server.common.selection import Selection
 from runwatch_server.common.times import DAY, HOUR, LATEST, SECOND
 from runwatch_server.store import connect
 from runwatch_server.store.parts.idempotency import RequestId
-from runwatch_server.store.reads import usage_queries
+from runwatch_server.store.reads import usage_index
 from runwatch_server.store.reads.usage import Period, UsageReport, read_overview
 from runwatch_server.store.writes.credits import Correct
 from runwatch_server.store.writes.maintenance import ForgetOperations
@@ -109,11 +109,10 @@ def test_bad_requests_are_refused_by_field_and_a_long_report_is_paged(api):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("zone", ["Europe/Paris", "Australia/Lord_Howe"])
-def test_random_work_agrees_with_a_model_in_exact_fractions(db, zone, monkeypatch):
+@pytest.mark.parametrize("stepped", [False, True])
+def test_random_work_agrees_with_a_model_in_exact_fractions(db, zone, stepped, monkeypatch):
     """The model knows each quarter of an hour's cost, and asks only datetime about days."""
-    monkeypatch.setattr(usage_queries, "WINDOW", 7)
-    monkeypatch.setattr(usage_queries, "reach", usage_queries.reach.__wrapped__)
-    monkeypatch.setattr(usage_queries, "statements", usage_queries.statements.__wrapped__)
+    monkeypatch.setattr(usage_index, "WINDOW", 7)
     with connect.connect(db, create=True) as database:
         connect.migrate(database)
     store, chance, costs, rates = ClockedStore(database), Random(zone), [], {}
@@ -130,24 +129,28 @@ def test_random_work_agrees_with_a_model_in_exact_fractions(db, zone, monkeypatc
         else:
             store.run(reporting_write(id, updates=[update]))
         if update is None or "spend" in update:
-            costs.append((id, store.now, Fraction(amount) * (1 if update else -1)))
+            costs.append((id, store.clock.wall, Fraction(amount) * (1 if update else -1)))
         else:
             rates[id] = Fraction(amount) if "machine_up" in update else 0
-            costs += [(id, store.now, 0)] if "machine_up" in update else []
+            costs += [(id, store.clock.wall, 0)] if "machine_up" in update else []
         if step % 5 == 4 and step % 100 != 99:
             store.run(reporting_write(id, updates=[w.exit_with(0)]))
             rates.pop(id, None)
         for _ in range(chance.choice([0, 1, 1, 12])):
-            costs += [(id, store.now, rate / 4) for id, rate in rates.items() if rate]
+            costs += [(id, store.clock.wall, rate / 4) for id, rate in rates.items() if rate]
             store.now += QUARTER
+            if stepped and chance.random() < 0.03:
+                store.now -= 1
+                store.step_clock(chance.choice([-1, 1]) * chance.choice([1, 12, 100]) * QUARTER)
     store.run(ForgetOperations(DAY))
 
     def day(at):
         return datetime.fromtimestamp(at // SECOND, ZoneInfo(zone)).date().isoformat()
 
-    for start, end in ((0, LATEST), (store.now - 700 * QUARTER, store.now - 99 * QUARTER)):
+    wall = store.clock.wall
+    for start, end in ((0, LATEST), (wall - 700 * QUARTER, wall - 99 * QUARTER)):
         within = [(id, at, cost) for id, at, cost in costs if start <= at < end]
-        period = Period(start, min(end, store.now + 1), Calendar(zone, ""))
+        period = Period(start, end, Calendar(zone, ""))
         for words in (["day", "tag:team"], ["month"], [], ["spend_key", "day"]):
             sums, operations = Counter(), set()
             for id, at, cost in within:
@@ -163,8 +166,8 @@ def test_random_work_agrees_with_a_model_in_exact_fractions(db, zone, monkeypatc
                 keys for keys, _ in operations
             )
             assert report.row(None).operations == len({id for id, _, _ in within})
-    since = store.now - 500 * QUARTER
-    overview = store.read(read_overview, SCOPE, since, store.now)
+    since = wall - 500 * QUARTER
+    overview = store.read(read_overview, SCOPE, since, store.clock)
     store.close()
     assert overview.cost_usd == shown(sum(cost for _, at, cost in costs if at >= since))
     assert Fraction(overview.cost_per_hour) == sum(rates.values())

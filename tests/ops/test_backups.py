@@ -11,11 +11,11 @@ from runwatch import Client, LogReplaced
 from runwatch._errors import SetupError
 from runwatch_server import admin
 from tests.ops.manual import example
-from tests.replicas.faults import read_log, synced_watch
+from tests.replicas.faults import read_log, synced_watch, take
 from tests.support.servers import eventually
 from tests.support.shell import run_script
 
-COMMANDS = {"sqlite": ("db backup", "cp monday"), "postgres": ("pg_dump", "pg_restore")}
+COMMANDS = {"sqlite": ("db backup", "db restore m"), "postgres": ("pg_dump", "pg_restore")}
 
 
 @contextmanager
@@ -47,33 +47,105 @@ def test_a_restore_brings_back_a_whole_moment_and_refuses_older_cursors(
     server = start_server(db=db)
     api = connect(server)
     api.create("work")
+    api.create("chatty")
+    kept_position = api.Append(id="chatty", chunks=[{"text": "kept\n"}]).position
     with busy(api, pause=0.03) as answered:
         before = max(answered)
         run_script(back_up, tmp_path, *programs, RUNWATCH_DB=db)
+    lost_position = api.Append(id="chatty", chunks=[{"text": "lost\n"}] * 5).position
     lost, old = api.create("lost"), api.List()
     with Client(server.address) as rw, ThreadPoolExecutor() as pool:
         waiter = pool.submit(rw.wait, "work", timeout=90)
         eventually(lambda: server.metric("runwatch_watchers"))
         server.kill()
-        printed = run_script(restore, tmp_path, *programs, RUNWATCH_DB=db)
+        run_script(restore, tmp_path, *programs, RUNWATCH_DB=db)
         server.start()
 
         log, operations = read_log(api), api.list()
         assert before <= len(log) < lost.revision
         assert [event.revision for event in log] == list(range(1, len(log) + 1))
         assert [event.operation for event in log] == operations[::-1]
-        assert old.log_id != api.List().log_id in printed
-        with api.Watch(after_revision=1, log_id=old.log_id) as stream, pytest.raises(LogReplaced):
-            next(stream)
-        api.Cancel(id="work")
+        cancelled = api.Cancel(id="work").operation.revision
         assert waiter.result().state == "cancelled"
 
-    # As after a failover, where the servers keep running.
+    def require_refused(revision, position):
+        api.BatchCreate(specs=[{}] * 100)
+        for _ in range(10):
+            api.Append(id="chatty", chunks=[{"text": "new\n"}])
+        for log_id in (old.log_id, ""):
+            with pytest.raises(LogReplaced):
+                next(api.Watch(after_revision=revision, log_id=log_id))
+        with pytest.raises(LogReplaced):
+            next(api.ReadOutput(id="chatty", after_position=position))
+
+    with pytest.raises(LogReplaced):
+        next(api.ReadOutput(id="chatty", after_position=lost_position))
+    require_refused(lost.revision, lost_position)
+    with api.Watch(after_revision=len(log), log_id=old.log_id) as covered:
+        assert take(covered, 1)[0] == (cancelled, "work")
+    for start in ({"after_position": kept_position}, {"tail_bytes": 40}):
+        (output,) = api.ReadOutput(id="chatty", **start)
+        assert [chunk.text for chunk in output.chunks] == ["new\n"] * 10
+
+    # What the first restore gave out is lost in the second.
+    server.kill()
+    run_script(restore, tmp_path, *programs, RUNWATCH_DB=db)
+    server.start()
+    require_refused(cancelled, output.chunks[0].position)
+
     with synced_watch(api) as stream:
         admin.mark_restored(db)
         with pytest.raises(LogReplaced):
             list(stream)
     assert "Traceback" not in server.log
+
+
+# Each makes the folder `backup` from the folder `data`, and later restores it.
+WAYS_WITH_SQLITE = {
+    "a copy of the stopped file": ("cp data/db backup/", "rm -f data/db-*; cp backup/db data/db"),
+    "a copy of the folder": ("cp -a data/. backup/", "rm -f data/db-*; cp -a backup/. data/"),
+    "SQLite's own backup": (
+        "python -c \"import sqlite3 as s; s.connect('data/db').backup(s.connect('backup/db'))\"",
+        "rm -f data/db-*; cp backup/db data/db",
+    ),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("way", WAYS_WITH_SQLITE)
+def test_other_ways_of_restoring_a_file_are_noticed_and_a_restart_is_no_restore(
+    way, start_server, connect, tmp_path
+):
+    back_up, restore = WAYS_WITH_SQLITE[way]
+    run_script("mkdir data backup", tmp_path)
+    server = start_server(db=tmp_path / "data/db")
+    api = connect(server)
+    api.create()
+    if "stopped" in way:
+        server.stop()
+    run_script(back_up, tmp_path)
+    if "stopped" in way:
+        server.start()
+    assert api.create().revision == 2
+    server.kill()
+    run_script(restore, tmp_path)
+    server.start()
+    after = api.BatchCreate(specs=[{}] * 3).revision
+    with pytest.raises(LogReplaced):
+        next(api.Watch(after_revision=2))
+    server.kill()
+    server.start()
+    assert api.create().revision == after + 1
+
+
+def test_a_restore_refuses_a_live_database_and_what_is_no_backup(server, tmp_path):
+    admin.back_up(server.db, tmp_path / "monday.db")
+    with pytest.raises(SetupError, match="in use by another server"):
+        admin.restore(server.db, tmp_path / "monday.db")
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(SetupError, match=r"cannot read .* as a backup"):
+        admin.restore(str(tmp_path / "monday.db"), tmp_path / "notes.txt")
+    assert admin.list_tokens(str(tmp_path / "monday.db")) == []
 
 
 @pytest.mark.slow

@@ -14,11 +14,13 @@ import jwt
 import pytest
 
 from runwatch.v1.operation_pb2 import STATE_RUNNING, STATE_TIMED_OUT
+from tests.compat.test_databases import load
 from tests.lifecycle import work as w
 from tests.support.api import Api
+from tests.support.databases import execute
 from tests.support.faketime import WallClock
 from tests.support.postgres import Postgres
-from tests.support.servers import eventually, run_command
+from tests.support.servers import eventually
 
 pytestmark = pytest.mark.slow
 
@@ -78,55 +80,75 @@ def test_steps_either_way_leave_cost_leases_and_timers_alone(site):
     assert any("the wall clock was stepped" in server.log for server in site.servers)
 
 
-def test_while_the_clocks_differ_callers_times_are_converted_and_a_restart_goes_on(site):
-    api = site.api
-    site.step(-DAY)
-    wall = datetime.now(UTC) - timedelta(days=1)
-    api.create("later")
-    api.report("later", {"requeue": {"next_attempt_at": wall + timedelta(hours=1)}})
-    assert not api.Claim().claim_token
+def is_near(moment, expected):
+    return abs(moment.ToDatetime(UTC) - expected) < timedelta(minutes=1)
 
-    api.create("task", generation={})
-    (image,) = api.report(
-        "task", w.image(0, link_expires_at=wall + timedelta(hours=1))
-    ).generation.images
-    assert not image.expired
+
+@pytest.mark.parametrize("hours", [3, -3])
+def test_after_a_lasting_step_new_times_are_the_wall_clocks_and_old_ones_stay(site, hours):
+    api, step = site.api, timedelta(hours=hours)
+    api.Grant(points="5", request_id="before")
+    api.create("old", run={"approval": {"key": "k", "timeout": timedelta(minutes=30)}})
+    old = api.report("old", w.spend("20"), w.FAIL)
+    token = api.Create(spec={"id": "long", "job": {}}, lease={}).claim_token
+    long = api.report("long", w.up("36"), claim_token=token)
+    api.create("later")
+    api.report("later", {"requeue": {"next_attempt_at": datetime.now(UTC) + timedelta(hours=1)}})
+    history, began = api.ListEvents(id="long").events, datetime.now(UTC)
+    past = {"start": began - timedelta(hours=1), "end": began}
+    usage = api.GetUsage(**past, group_by=["day"])
+
+    site.step(step.total_seconds())
+    wall = datetime.now(UTC) + step
+    api.Heartbeat(claim_tokens=[token])
+    assert is_near(api.get("long").holder.expires_at, wall + timedelta(seconds=30))
+    assert is_near(api.get("later").next_attempt_at, wall + timedelta(hours=1))
+    assert not api.Claim().claim_token
+    for current in range(3):
+        report = api.report("long", {"progress": {"current": current}}, claim_token=token)
+    assert api.ListEvents(id="long").events[-1].operation == report
+    api.Append(id="long", chunks=[{"text": "x"}], points=[{"name": "n"}], claim_token=token)
+    ended = api.report("long", w.exit_with(0), claim_token=token)
+    assert (ended.created_at, float(ended.cost_usd) < 1) == (long.created_at, True)
+
+    link = wall + timedelta(hours=1)
+    api.create("task", generation={"points_per_image": "1"})
+    (image,) = api.report("task", w.image(0, link_expires_at=link)).generation.images
+    assert (image.expired, image.link_expires_at.ToDatetime(UTC)) == (False, link)
     issued = jwt.decode(image.receipt, options={"verify_signature": False})["iat"]
     assert abs(issued - wall.timestamp()) < 60
-    assert [found.id for found in api.list(ended_before=wall + timedelta(hours=1))] == ["task"]
+    group = api.SetGroup(group_id="g", limits={"budget_usd": "1"}).group
+    api.report(api.create(group_id="g").id, w.spend("1"))
+    (output,) = api.ReadOutput(id="long", with_points=True)
 
     for server in site.servers:
         server.kill()
     site.servers[-1].start()
+    times = [
+        *(ended.ended_at, ended.job.machines[0].down_at, output.chunks[0].at, output.points[0].at),
+        *(group.changed_at, api.GetGroup(group_id="g").group.budget_reached_at),
+        *(api.ListEntries().entries[0].at, api.GetOverview().at, api.create().created_at),
+        api.CreateTicket(ids=["old"], ttl=timedelta(seconds=1)).expires_at,
+    ]
+    assert [is_near(moment, wall) for moment in times] == [True] * len(times)
+    assert (api.get("old"), api.get("long")) == (old, ended)
+    assert api.ListEvents(id="long").events[: len(history)] == history[:]
+    assert api.GetUsage(**past, group_by=["day"]) == usage
+    around = {"start": wall - timedelta(minutes=1), "end": wall + timedelta(minutes=1)}
+    assert 1 < float(api.GetUsage(**around).total.cost_usd) < 2
+    assert [o.id for o in api.list(ended_after=past["start"], ended_before=began)] == ["old"]
+    lately = api.list(ended_after=around["start"], ended_before=around["end"])
+    assert [found.id for found in lately][1:] == ["task", "long"]
     assert a_timer_fires(api)
-    assert round(site.servers[-1].metric("runwatch_clock_skew_seconds"), -2) == DAY
 
 
-def test_an_operator_brings_the_clocks_together_once_nothing_can_be_harmed(
-    stepped_postgres, start_server
-):
-    cluster, clock = stepped_postgres
-    clock.set(0)
-    server = start_server(db=cluster.create_database())
-
-    def sync():
-        done = run_command("db", "sync-clock", "--db", server.db, check=False)
-        return done.stdout + done.stderr
-
-    with Api(server.address) as api:
-        api.create("waiting")
-        clock.set(-DAY)
-        eventually(lambda: server.metric("runwatch_clock_skew_seconds"))
-        assert "stop every server" in sync()
-        server.kill()
-        assert "unfinished" in sync()
-        server.start()
-        api.Cancel(id="waiting")
-        server.kill()
-        assert "ahead of the wall clock" in sync()
-        server.start()
-        assert abs(api.create().created_at.seconds - (time.time() - DAY)) < 60
-        assert server.metric("runwatch_clock_skew_seconds") == 0
+def test_the_offset_that_an_earlier_release_stored_is_migrated(backend, db, start_server):
+    facts = load("0002", backend, db)
+    execute(db, f"UPDATE counter SET clock_offset = {DAY * 10**6}")
+    with Api(start_server("--keep-events", "5000w", db=db).address, token=facts["token"]) as api:
+        assert is_near(api.create().created_at, datetime.now(UTC))
+        shown = {found["id"]: found["createdAt"] for found in facts["operations"]}
+        assert {id: api.get(id).created_at.ToJsonString() for id in shown} == shown
 
 
 def test_a_temporary_servers_clock_is_moved_without_losing_a_claim(tmp_path):
@@ -142,5 +164,10 @@ def test_a_temporary_servers_clock_is_moved_without_losing_a_claim(tmp_path):
         print("advance 3600", file=server.stdin)
         assert server.stdout.readline() == "ok\n"
         assert api.get("late").state == STATE_TIMED_OUT
+        assert is_near(api.create("new").created_at, datetime.now(UTC) + timedelta(hours=1))
+        api.report(
+            "new", {"requeue": {"next_attempt_at": datetime.now(UTC) + timedelta(minutes=9)}}
+        )
+        assert not api.Claim().claim_token
         assert 36 <= Decimal(api.report("j", w.exit_with(0), claim_token=token).cost_usd) < 37
     assert (server.returncode, list(tmp_path.iterdir())) == (0, [])

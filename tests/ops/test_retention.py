@@ -1,27 +1,17 @@
 """Old events, finished operations and request ids are forgotten beside live traffic."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 
 import pytest
 
 from runwatch import Client, NotFound, RevisionCompacted
-from runwatch_server.store import connect
 from runwatch_server.store.writes.maintenance import STEP
+from tests.lifecycle import work as w
+from tests.support.databases import count, execute
 from tests.support.proxy import Proxy
 from tests.support.servers import eventually
 
 pytestmark = pytest.mark.slow
-
-
-def execute(db, statement):
-    with connect.connect(db, create=False) as database, database.for_operator() as connection:
-        result = connection.exec_driver_sql(statement)
-        return result.scalar() if result.returns_rows else None
-
-
-def count(db, table):
-    return execute(db, f"SELECT count(*) FROM {table}")
 
 
 def test_what_is_old_goes_and_what_is_live_stays(db, start_server, connect):
@@ -32,9 +22,7 @@ def test_what_is_old_goes_and_what_is_live_stays(db, start_server, connect):
     api.report(task.id, {"image": {"index": 0}})
     spec = {"group_id": "old", "tags": {"a": "b"}, "input": {"number_value": 1}}
     api.BatchCreate(specs=[spec] * (2 * STEP + 1), request_id="batch")
-    # On a slow machine the group is gone before it has been counted.
-    with suppress(NotFound):
-        api.CancelGroup(group_id="old")
+    assert api.CancelGroup(group_id="old").group.total == 2 * STEP + 1
     live = api.Create(spec={"id": "live"}, request_id="recent").operation
 
     steps = iter(range(1, 10**6))
@@ -86,3 +74,37 @@ def test_a_wait_recovers_from_a_compacted_cursor_and_a_watch_reports_it(start_se
         with pytest.raises(RevisionCompacted):
             next(watch)
     assert server.metric("runwatch_calls_total", reason="REVISION_COMPACTED") >= 2
+
+
+def test_deleting_changes_no_answer_about_a_group_or_a_payment(db, start_server, connect):
+    api = connect(start_server("--keep-operations", "1s", db=db))
+    api.SetGroup(group_id="g", limits={"budget_usd": "10", "size": 2})
+    api.Grant(points="10", account="ana", request_id="payment")
+    api.create("bad", group_id="g")
+    api.create("task", group_id="g", account="ana", generation={"points_per_image": "3"})
+    api.report("bad", w.spend("4"), w.FAIL)
+    api.Adjust(id="task", usd="1", request_id="invoice")
+    api.report("task", w.image(0))
+    refunded = api.Refund(id="task", points="1", request_id="refund")
+    before = api.GetGroup(group_id="g").group
+    eventually(lambda: not api.list())
+
+    after = api.GetGroup(group_id="g").group
+    assert dict(after.deleted) == dict(after.counts) == {"failed": 1, "succeeded": 1}
+    after.ClearField("deleted"), before.ClearField("deleted")
+    assert (after, after.done) == (before, True)
+    api.SetGroup(group_id="g", clear=["budget_usd", "size"])
+    group = api.SetGroup(group_id="g", limits={"budget_usd": "4"}).group
+    assert (group.budget_used_usd, group.HasField("budget_reached_at")) == ("4.000000", True)
+
+    for _ in range(2):
+        again = api.Refund(id="task", points="1", request_id="refund")
+        assert (again.balance, again.operation.state) == (
+            refunded.balance,
+            refunded.operation.state,
+        )
+        assert api.Adjust(id="task", usd="1", request_id="invoice").operation.done
+        # The second time, other work has the id.
+        assert not api.create("task").adjustment_usd
+    with pytest.raises(NotFound):
+        api.Refund(id="bad", points="1", request_id="another")

@@ -15,9 +15,10 @@ from runwatch._errors import (
     RequestIdReused,
     RevisionAhead,
 )
-from runwatch_server.store.connect import connect
+from runwatch_server.common.bounds import MIB
 from tests.lifecycle import work as w
 from tests.support.api import Api
+from tests.support.databases import count, execute
 from tests.support.servers import eventually
 
 
@@ -141,34 +142,51 @@ def test_a_tail_is_the_last_bytes_of_the_chosen_streams_in_whole_characters(api)
 @pytest.mark.slow
 def test_the_oldest_text_goes_first_and_a_reader_is_told_how_much(start_server, db):
     server = start_server(
-        "--max-output", "1000", "--keep-output", "1s", "--idle-period", "0.1", db=db
+        "--max-output", "100000", "--keep-output", "1s", "--idle-period", "0.1", db=db
     )
 
     def rows(table):
-        with connect(db, create=False) as database, database.for_operator() as connection:
-            return connection.exec_driver_sql(f"SELECT count(*) FROM {table}").scalar()
+        return count(db, table)
 
     with Api(server.address) as api:
         api.create("op")
-        lines = [f"{n:029}\n" for n in range(100)]
-        positions = [say(api, line, request_id=line.strip()) for line in lines]
+        lines = [f"{n:02999}\n" for n in range(100)]
+        positions = [say(api, line, request_id=line[-9:-1]) for line in lines]
         api.Append(id="op", points=[{"name": "n"}])
-        assert rows("text_blocks") == 34
-        for sent in (0, 10, 66, 67):
+        assert rows("text_blocks") == 32
+        for sent in (0, 10, 67, 68):
             (response,) = read(api, after_position=([0, *positions])[sent])
-            assert response.dropped_bytes == max(0, 2000 - 30 * sent)
-            assert text_of([response]) == "".join(lines[sent:])[-1000:]
-        assert say(api, lines[0], request_id=lines[0].strip()) == 1
+            assert response.dropped_bytes == 3000 * max(0, 68 - sent)
+            assert text_of([response]) == "".join(lines[max(sent, 68) :])
+        assert say(api, lines[0], request_id=lines[0][-9:-1]) == 1
         with api.ReadOutput(id="op", follow=True, after_position=101) as idle:
             assert [next(idle).position for _ in range(2)] == [101, 101]
 
         server.kill()
         server.start()
-        assert text_of(read(api)) == "".join(lines)[-1000:]
+        assert text_of(read(api)) == "".join(lines[68:])
         api.report("op", w.SUCCEED)
-        eventually(lambda: read(api)[0].dropped_bytes == 3000)
+        eventually(lambda: read(api)[0].dropped_bytes == 300_000)
+        # Only for a day do the marks of appends say how far a reader had come.
+        execute(db, "DELETE FROM appends")
+        assert [read(api, after_position=at)[0].dropped_bytes for at in (100, 101)] == [0, 0]
         assert (rows("text_blocks"), rows("points"), api.GetMetrics(id="op").series) == (0, 0, [])
 
         server.kill()
         start_server("--keep-operations", "0.1s", "--listen", server.address, db=db)
         eventually(lambda: not rows("outputs") and not rows("appends"))
+
+
+@pytest.mark.slow
+def test_the_limit_counts_what_is_stored_and_cuts_a_long_chunk_exactly(start_server, db):
+    with Api(start_server("--max-output", "1MiB", db=db).address) as api:
+        api.create("op")
+        chunks = [{"stream": f"{n % 2}" * 256, "text": "x"} for n in range(10_000)]
+        for _ in range(3):
+            api.Append(id="op", chunks=chunks)
+        assert MIB * 0.9 < execute(db, "SELECT sum(length(data)) FROM text_blocks") < MIB * 1.05
+        responses = read(api)
+        assert responses[0].dropped_bytes + len(text_of(responses)) == 30_000
+
+        say(api, "y" * (2 * MIB - 70_000))
+        assert text_of(read(api)) == "y" * MIB

@@ -3,6 +3,7 @@
 import pytest
 
 from runwatch.v1.operation_pb2 import KIND_GENERATION, KIND_JOB, STATE_QUEUED, GroupLimits
+from runwatch_server.common.access import Principal
 from runwatch_server.common.selection import Scope, Selection, TallyKey
 from runwatch_server.common.times import SECOND
 from runwatch_server.store.reads.queue_search import QueueSearch
@@ -96,7 +97,9 @@ def test_blocked_work_costs_a_claim_no_steps(session, names, blocked_by):
     groups = {"a group": ["g"], "a lock": [], "a group each": [f"g{n}" for n in range(count)]}
     tx = begin(session)
     for group in groups[blocked_by]:
-        assert SetLimits(TallyKey(group, *HOME), GroupLimits(max_parallel=0), ()).run(tx)
+        assert SetLimits(
+            TallyKey(group, *HOME), GroupLimits(max_parallel=0), (), Principal("")
+        ).run(tx)
     tx.flush()
     session.commit()
     create(session, "holder", "", locks=["disk"])

@@ -52,7 +52,7 @@ def test_a_suspend_is_time_that_passed_and_an_outage(machine):
 def test_a_database_that_an_earlier_step_left_in_the_future_goes_on(monkeypatch):
     machine = Machine(monkeypatch)
     machine.counter = machine.counter._replace(alive_at=BEGINNING + DAY)
-    assert [machine.tick(0.5), machine.tick(0.5)] == [0, 0.5]
+    assert [machine.tick(0.5), machine.tick(0.5)] == pytest.approx([0, 0.5], abs=2e-6)
 
 
 def test_slow_commits_are_stalls_and_a_dead_workers_lease_runs_out_through_them(machine):

@@ -1,8 +1,10 @@
 """What a commit takes on is bounded, however small the requests that ask for it."""
 
 import asyncio
+import contextvars
 import gc
 import threading
+import time
 import weakref
 from dataclasses import replace
 
@@ -17,8 +19,9 @@ from runwatch_server.common.bounds import MIB
 from runwatch_server.common.selection import Key, Scope, Selection, TallyKey
 from runwatch_server.store.parts import operations
 from runwatch_server.store.parts.idempotency import RequestId
-from runwatch_server.store.turns import current_workspace
-from runwatch_server.store.writer import Write, Writer
+from runwatch_server.store.turns import current_workspace, sheddable
+from runwatch_server.store.write_queue import Write
+from runwatch_server.store.writer import Writer
 from runwatch_server.store.writes.claim import ClaimNext, ClaimTerms, LeaseTerms
 from runwatch_server.store.writes.control import ApplyCommand
 from runwatch_server.store.writes.create import CreateMany, CreateOne, ValidatedSpec
@@ -48,7 +51,10 @@ class Bench:
         self.commits = []
         self.writer = Writer(database, max_queue, self.commits.append)
 
-    def submit(self, write):
+    def submit(self, write, *, first=True):
+        """Submits it as a call's first write, or as a later one."""
+        current_workspace.set(current_workspace.get() or "w")
+        sheddable.set(first)
         return self.writer.submit(write, 0)
 
     async def create(self, count, **spec):
@@ -57,15 +63,15 @@ class Bench:
         await self.submit(CreateMany(HOME, orders, "", None))
         self.commits.clear()
 
-    async def together(self, writes):
-        """Submits them while the writer is held up."""
+    async def together(self, writes, later=()):
+        """Submits them while the writer is held up. Those in `later` continue their calls."""
         held, queued = threading.Event(), threading.Event()
         holding = self.submit(Step(lambda tx: (held.set(), queued.wait(60))))
         await asyncio.to_thread(held.wait, 60)
         futures = []
         for write in writes:
             try:
-                futures.append(self.submit(write))
+                futures.append(self.submit(write, first=write not in later))
             except Overloaded as refusal:
                 futures.append(asyncio.sleep(0, refusal))
         queued.set()
@@ -130,14 +136,12 @@ async def test_a_large_operation_that_is_forgotten_is_gone_for_the_rest_of_the_c
 @pytest.mark.parametrize("bench", [(1,)], indirect=True)
 async def test_a_call_that_has_changed_something_is_not_shed(bench):
     await bench.create(2)
-    _, new, group, reports = await bench.together(
-        [
-            Step(lambda tx: None),
-            CancelChunk(GROUP, 0, 2, lifecycle.Cancel()),
-            CancelChunk(GROUP, 1, 2, lifecycle.Cancel()),
-            ApplyReports([progress("op0", 1)], "", begun=True),
-        ]
-    )
+    later = [
+        CancelChunk(GROUP, 1, 2, lifecycle.Cancel()),
+        ApplyReports([progress("op0", 1)], "", begun=True),
+    ]
+    first = [Step(lambda tx: None), CancelChunk(GROUP, 0, 2, lifecycle.Cancel())]
+    _, new, group, reports = await bench.together([*first, *later], later)
     assert isinstance(new, Overloaded)
     assert group is None
     assert reports.outcomes[0].revision == 4
@@ -213,3 +217,36 @@ async def test_a_quiet_workspace_is_neither_shed_nor_kept_behind_a_busy_one(benc
     answers = await bench.together(writes())
     assert [isinstance(answer, Overloaded) for answer in answers[3:]] == [False, True, True, False]
     assert order == ["busy", "quiet", "busy", "busy", "busy"]
+
+
+@pytest.mark.parametrize("bench", [(100,)], indirect=True)
+async def test_the_servers_own_writes_get_no_caller_refused(bench):
+    """Each webhook's sender has one such write, and a server may have thousands."""
+    own = [Step(lambda tx: None) for _ in range(500)]
+    calls = [Step(lambda tx: "served") for _ in range(50)]
+
+    def writes():
+        for write in own:
+            contextvars.Context().run(bench.writer.submit, write, 0)
+        yield from calls
+
+    assert await bench.together(writes()) == ["served"] * 50
+
+
+async def test_retention_that_is_behind_gets_more_of_the_writer_than_callers_do(bench):
+    spent = {"callers": 0.0, "retention": 0.0}
+
+    def work(who, seconds):
+        began = time.monotonic()
+        time.sleep(seconds)
+        spent[who] += time.monotonic() - began
+        return True
+
+    calls = [Step(lambda tx: work("callers", 0.04)) for _ in range(8)]
+    for call in calls:
+        call.keys = [Key(*HOME, "none")] * 1000
+    retention = bench.writer.submit(Step(lambda tx: work("retention", 0.02)), 0, repeats=True)
+    await asyncio.gather(*map(bench.submit, calls))
+    assert not retention.done()
+    retention.cancel()
+    assert spent["retention"] > spent["callers"]

@@ -8,7 +8,7 @@ import pytest
 from runwatch._states import UNFINISHED
 from runwatch.v1 import operation_pb2 as pb
 from runwatch_server.common.selection import Key, Scope, Selection
-from runwatch_server.common.times import micros
+from runwatch_server.common.times import Now, micros
 from runwatch_server.store.reads import event_log, lanes, queries
 from runwatch_server.store.reads.queue_search import QueueSearch
 from runwatch_server.store.reads.search import AnyUnfinished, PageOfOperations, Search
@@ -102,7 +102,9 @@ def finish(make):
 
 
 def listing(selection):
-    return finish(lambda: PageOfOperations(Search(selection, 2**60, descending=True), 10, int))
+    return finish(
+        lambda: PageOfOperations(Search(selection, 2**60, descending=True), 10, lambda: Now(0))
+    )
 
 
 def claiming(selection):
@@ -166,8 +168,8 @@ def test_rows_and_leases_are_loaded_by_their_keys(session):
 
 
 def test_a_group_is_read_at_once(session):
-    assert steps(session, lambda tx: queries.read_group(tx.session, HOME, "big", 0)) < 100
-    assert queries.read_group(session, HOME, "big", 0).counts == {"cancelled": HISTORY}
+    assert steps(session, lambda tx: queries.read_group(tx.session, HOME, "big", Now(0))) < 100
+    assert queries.read_group(session, HOME, "big", Now(0)).counts == {"cancelled": HISTORY}
 
 
 def test_one_operations_events_are_found_by_an_index(session):

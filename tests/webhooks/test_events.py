@@ -12,6 +12,7 @@ from runwatch.v1.event_pb2 import Event
 from runwatch.v1.operation_pb2 import GroupLimits
 from runwatch.v1.status_service_pb2 import Group
 from runwatch.v1.webhook_service_pb2 import DELIVERY_STATE_DELIVERED, Webhook
+from runwatch_server.common.access import Principal
 from runwatch_server.common.selection import TallyKey
 from runwatch_server.common.times import SECOND
 from runwatch_server.store import connect
@@ -132,11 +133,11 @@ def test_a_budget_that_stops_work_warns_although_the_same_commit_changes_it(db, 
         connect.migrate(database)
     store, group = ClockedStore(database), TallyKey("g", *SCOPE)
     store.run(CreateWebhook(SCOPE, Webhook(types=["group.budget_warning"]), None))
-    store.run(SetLimits(group, GroupLimits(budget_usd="1"), ()))
+    store.run(SetLimits(group, GroupLimits(budget_usd="1"), (), Principal("")))
     store.run(creating_write({"id": "a", "group_id": "g", "job": {}}))
     store.run(reporting_write("a", updates=[w.up("3600")]))
     store.now += 2 * SECOND
-    store.run(SetLimits(group, GroupLimits(budget_usd="50"), clear))
+    store.run(SetLimits(group, GroupLimits(budget_usd="50"), clear, Principal("")))
     code = store.get("a").failure.code
     sent = store.read(lambda session: session.read(Prepared(select(outbox.c.data))))
     store.close()

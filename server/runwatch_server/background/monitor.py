@@ -29,15 +29,16 @@ async def monitor_database(store: Store, feed: Feed, health: Health) -> None:
     """Checks that the database is there, and finds events whose notification was lost."""
     while True:
         was_reachable, known = store.reachable, feed.head
-        if head := await store.probe():
-            feed.compare(head, known)
+        if reading := await store.probe():
+            if not reading.moved:
+                feed.compare(reading.stored.head, known)
             if not was_reachable:
                 _log.info("the database is back")
         elif was_reachable:
             _log.error("the database is away")
             # Their clients may find a replica that can still reach it.
             feed.wake_all()
-        health.set(store.healthy)
+        health.set(store.healthy and not (reading and reading.moved))
         due_at = time.monotonic() + _PERIOD_SECONDS
         await asyncio.sleep(_PERIOD_SECONDS)
         note_lag("the event loop", time.monotonic() - due_at)
@@ -48,6 +49,13 @@ async def monitor_tokens(authenticator: Authenticator) -> None:
         await asyncio.sleep(_PERIOD_SECONDS)
         with contextlib.suppress(StoreUnavailable):
             await authenticator.reload()
+
+
+async def maintain_files(store: Store) -> None:
+    while True:
+        with contextlib.suppress(StoreUnavailable):
+            await store.maintain_files()
+        await asyncio.sleep(_PERIOD_SECONDS)
 
 
 async def export_totals(store: Store) -> None:

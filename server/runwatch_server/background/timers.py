@@ -11,6 +11,7 @@ from runwatch_server.store.transaction import Commit
 from runwatch_server.store.writes.maintenance import FireTimers
 
 _SHORTEST_PAUSE = 0.005
+_PAUSE_AFTER_FAULT = 60 * SECOND
 
 
 class Timers:
@@ -18,6 +19,8 @@ class Timers:
         # The stored time of the next look, which a commit may bring forward.
         self._due_at: float = 0
         self._sooner = asyncio.Event()
+        # The operations whose timers have failed, each with the time until which it is left alone.
+        self._faulty: dict[int, int] = {}
 
     def notice(self, commit: Commit) -> None:
         if commit.next_due is not None and commit.next_due < self._due_at:
@@ -30,7 +33,7 @@ class Timers:
         while True:
             self._due_at = store.now() + PULSE_SECONDS * SECOND
             with contextlib.suppress(StoreUnavailable):
-                if (deadline := await store.write(FireTimers())) is not None:
+                if (deadline := await self._fire(store)) is not None:
                     self._due_at = min(self._due_at, deadline)
             pulse_at = loop.time() + PULSE_SECONDS
             await asyncio.sleep(_SHORTEST_PAUSE)
@@ -39,3 +42,14 @@ class Timers:
                 alarm = loop.call_later(left, self._sooner.set)
                 await self._sooner.wait()
                 alarm.cancel()
+
+    async def _fire(self, store: Store) -> int | None:
+        now = store.now()
+        self._faulty = {seq: until for seq, until in self._faulty.items() if until > now}
+        write = FireTimers(skipped={*self._faulty})
+        try:
+            return await store.write(write)
+        except Exception as error:
+            if write.firing is not None and not isinstance(error, StoreUnavailable):
+                self._faulty[write.firing] = now + _PAUSE_AFTER_FAULT
+            raise

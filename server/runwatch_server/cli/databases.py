@@ -9,7 +9,7 @@ import typer
 from runwatch_server.cli.options import Db
 from runwatch_server.settings import DEFAULT_DB
 
-database = typer.Typer(no_args_is_help=True, help="Back up, copy and maintain the database.")
+database = typer.Typer(no_args_is_help=True, help="Back up, restore and copy the database.")
 
 
 @database.command()
@@ -29,7 +29,21 @@ def backup(
             "back PostgreSQL up with pg_dump"
         )
     admin.back_up(db, target)
-    print(f"Wrote {target}. After restoring it, run `runwatch db restored`.")
+    print(f"Wrote {target}.")
+
+
+@database.command()
+def restore(
+    backup: Annotated[Path, typer.Argument(help="A file from `runwatch db backup`.")],
+    db: Db = DEFAULT_DB,
+) -> None:
+    """Replace a stopped server's SQLite database with a backup. The old files are kept.
+
+    Example: runwatch db restore monday.db --db runwatch.db
+    """
+    from runwatch_server import admin
+
+    print(f"Restored {backup}. What it replaced is in {admin.restore(db, backup)}.")
 
 
 @database.command()
@@ -57,20 +71,10 @@ def copy(
 
 @database.command()
 def restored(db: Db = DEFAULT_DB) -> None:
-    """Give a restored database a new log id, so that older cursors are refused."""
-    from runwatch_server import admin
+    """Refuse all earlier cursors, after a rollback that no server could notice.
 
-    print(f"The new log id is {admin.mark_restored(db)}.")
-
-
-@database.command("sync-clock")
-def sync_clock(db: Db = DEFAULT_DB) -> None:
-    """Set stored time to the wall clock, after a step of that clock has parted the two.
-
-    No server may be running, and no operation unfinished.
+    Servers notice a restore by themselves, unless a running machine was rolled back in place.
     """
     from runwatch_server import admin
 
-    skew = admin.sync_clock(db)
-    side = "ahead of" if skew > 0 else "behind"
-    print(f"Stored time was {abs(skew):.1f} s {side} the wall clock." if skew else "They agree.")
+    print(f"The new log id is {admin.mark_restored(db)}.")

@@ -77,6 +77,8 @@ class Record(google.protobuf.message.Message):
     ATTEMPT_SPEND_FIELD_NUMBER: builtins.int
     CARRIED_COST_FIELD_NUMBER: builtins.int
     USAGE_FIELD_NUMBER: builtins.int
+    CLOCK_STEPS_FIELD_NUMBER: builtins.int
+    PURGED_RERUN_FIELD_NUMBER: builtins.int
     spec_digest: builtins.bytes
     """Tells a repeated Create from another one under the same id."""
     checkpoint_digest: builtins.bytes
@@ -103,6 +105,8 @@ class Record(google.protobuf.message.Message):
     has_output: builtins.bool
     carried_cost: builtins.str
     """The unrounded cost of earlier attempts, as a whole number in the units of lifecycle/cost.py."""
+    purged_rerun: runwatch.v1.operation_pb2.State.ValueType
+    """The state in which its rerun ended, if that has been purged and had no rerun of its own."""
     @property
     def operation(self) -> runwatch.v1.operation_pb2.Operation: ...
     @property
@@ -126,6 +130,10 @@ class Record(google.protobuf.message.Message):
     @property
     def usage(self) -> global___UsageMark:
         """Set once it has a row of usage."""
+
+    @property
+    def clock_steps(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ClockStep]:
+        """The steps of the wall clock by which its times are shown, oldest first."""
 
     def __init__(
         self,
@@ -152,15 +160,37 @@ class Record(google.protobuf.message.Message):
         attempt_spend: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
         carried_cost: builtins.str = ...,
         usage: global___UsageMark | None = ...,
+        clock_steps: collections.abc.Iterable[global___ClockStep] | None = ...,
+        purged_rerun: runwatch.v1.operation_pb2.State.ValueType = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_cancel_deadline", b"_cancel_deadline", "_counting_since", b"_counting_since", "cancel_deadline", b"cancel_deadline", "claim", b"claim", "counting_since", b"counting_since", "operation", b"operation", "reservation", b"reservation", "usage", b"usage"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_cancel_deadline", b"_cancel_deadline", "_counting_since", b"_counting_since", "asked_without_claim", b"asked_without_claim", "attempt_spend", b"attempt_spend", "cancel_deadline", b"cancel_deadline", "capacity_wait_used", b"capacity_wait_used", "carried_cost", b"carried_cost", "checkpoint_digest", b"checkpoint_digest", "claim", b"claim", "counting_since", b"counting_since", "deltas", b"deltas", "earlier_cost", b"earlier_cost", "ending_digest", b"ending_digest", "ever_claimed", b"ever_claimed", "has_output", b"has_output", "metered", b"metered", "operation", b"operation", "reservation", b"reservation", "runtime_used", b"runtime_used", "spec_digest", b"spec_digest", "spend", b"spend", "unconfirmed_losses", b"unconfirmed_losses", "usage", b"usage", "whole_revision", b"whole_revision"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_cancel_deadline", b"_cancel_deadline", "_counting_since", b"_counting_since", "asked_without_claim", b"asked_without_claim", "attempt_spend", b"attempt_spend", "cancel_deadline", b"cancel_deadline", "capacity_wait_used", b"capacity_wait_used", "carried_cost", b"carried_cost", "checkpoint_digest", b"checkpoint_digest", "claim", b"claim", "clock_steps", b"clock_steps", "counting_since", b"counting_since", "deltas", b"deltas", "earlier_cost", b"earlier_cost", "ending_digest", b"ending_digest", "ever_claimed", b"ever_claimed", "has_output", b"has_output", "metered", b"metered", "operation", b"operation", "purged_rerun", b"purged_rerun", "reservation", b"reservation", "runtime_used", b"runtime_used", "spec_digest", b"spec_digest", "spend", b"spend", "unconfirmed_losses", b"unconfirmed_losses", "usage", b"usage", "whole_revision", b"whole_revision"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_cancel_deadline", b"_cancel_deadline"]) -> typing.Literal["cancel_deadline"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_counting_since", b"_counting_since"]) -> typing.Literal["counting_since"] | None: ...
 
 global___Record = Record
+
+@typing.final
+class ClockStep(google.protobuf.message.Message):
+    """From the stored time `at` on, stored time is `offset` ahead of the wall clock."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    AT_FIELD_NUMBER: builtins.int
+    OFFSET_FIELD_NUMBER: builtins.int
+    at: builtins.int
+    offset: builtins.int
+    def __init__(
+        self,
+        *,
+        at: builtins.int = ...,
+        offset: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["at", b"at", "offset", b"offset"]) -> None: ...
+
+global___ClockStep = ClockStep
 
 @typing.final
 class UsageMark(google.protobuf.message.Message):
@@ -170,12 +200,15 @@ class UsageMark(google.protobuf.message.Message):
     MACHINE_ITEM_FIELD_NUMBER: builtins.int
     FIRST_AT_FIELD_NUMBER: builtins.int
     LAST_AT_FIELD_NUMBER: builtins.int
+    ANCHOR_FIELD_NUMBER: builtins.int
     items: builtins.int
     """How many items it has, and the number of the one for the machine that is up, if any."""
     machine_item: builtins.int
     first_at: builtins.int
     """The earliest and the latest time of its items, the end of that machine apart."""
     last_at: builtins.int
+    anchor: builtins.int
+    """The time under which its row is indexed, if an item has since been backdated to before that."""
     def __init__(
         self,
         *,
@@ -183,8 +216,11 @@ class UsageMark(google.protobuf.message.Message):
         machine_item: builtins.int = ...,
         first_at: builtins.int = ...,
         last_at: builtins.int = ...,
+        anchor: builtins.int | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["first_at", b"first_at", "items", b"items", "last_at", b"last_at", "machine_item", b"machine_item"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_anchor", b"_anchor", "anchor", b"anchor"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_anchor", b"_anchor", "anchor", b"anchor", "first_at", b"first_at", "items", b"items", "last_at", b"last_at", "machine_item", b"machine_item"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_anchor", b"_anchor"]) -> typing.Literal["anchor"] | None: ...
 
 global___UsageMark = UsageMark
 
@@ -279,6 +315,7 @@ class EventDelta(google.protobuf.message.Message):
     LEASE_FIELD_NUMBER: builtins.int
     EXPIRED_IMAGES_FIELD_NUMBER: builtins.int
     SPEND_USD_FIELD_NUMBER: builtins.int
+    CLOCK_OFFSET_FIELD_NUMBER: builtins.int
     distance: builtins.int
     """How many revisions back the operation's last whole event lies."""
     size: builtins.int
@@ -292,6 +329,8 @@ class EventDelta(google.protobuf.message.Message):
     """The holder, if there is one, was heard at the time of the event and has this long."""
     expired_images: builtins.bytes
     """A bit for each position in Generation.images, set if the image has expired, lowest first."""
+    clock_offset: builtins.int
+    """How far the stored time of the event's row is ahead of the wall clock."""
     @property
     def spend_usd(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
         """The keys of Operation.spend_usd that have changed."""
@@ -308,9 +347,10 @@ class EventDelta(google.protobuf.message.Message):
         lease: builtins.int = ...,
         expired_images: builtins.bytes | None = ...,
         spend_usd: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
+        clock_offset: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_actor", b"_actor", "_attempt_cost_usd", b"_attempt_cost_usd", "_expired_images", b"_expired_images", "_progress", b"_progress", "actor", b"actor", "attempt_cost_usd", b"attempt_cost_usd", "expired_images", b"expired_images", "progress", b"progress"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_actor", b"_actor", "_attempt_cost_usd", b"_attempt_cost_usd", "_expired_images", b"_expired_images", "_progress", b"_progress", "actor", b"actor", "attempt_cost_usd", b"attempt_cost_usd", "cost_usd", b"cost_usd", "distance", b"distance", "expired_images", b"expired_images", "lease", b"lease", "progress", b"progress", "size", b"size", "spend_usd", b"spend_usd"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_actor", b"_actor", "_attempt_cost_usd", b"_attempt_cost_usd", "_expired_images", b"_expired_images", "_progress", b"_progress", "actor", b"actor", "attempt_cost_usd", b"attempt_cost_usd", "clock_offset", b"clock_offset", "cost_usd", b"cost_usd", "distance", b"distance", "expired_images", b"expired_images", "lease", b"lease", "progress", b"progress", "size", b"size", "spend_usd", b"spend_usd"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_actor", b"_actor"]) -> typing.Literal["actor"] | None: ...
     @typing.overload
@@ -360,6 +400,22 @@ class StoredTally(google.protobuf.message.Message):
         ) -> None: ...
         def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
 
+    @typing.final
+    class AbsentOutcomesEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.int
+        value: builtins.int
+        def __init__(
+            self,
+            *,
+            key: builtins.int = ...,
+            value: builtins.int = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     COUNTS_FIELD_NUMBER: builtins.int
     FIXED_COST_FIELD_NUMBER: builtins.int
     RATE_FIELD_NUMBER: builtins.int
@@ -370,6 +426,8 @@ class StoredTally(google.protobuf.message.Message):
     DELETED_COST_FIELD_NUMBER: builtins.int
     CONTROL_FIELD_NUMBER: builtins.int
     EXPIRED_THROUGH_FIELD_NUMBER: builtins.int
+    ABSENT_FIELD_NUMBER: builtins.int
+    ABSENT_OUTCOMES_FIELD_NUMBER: builtins.int
     fixed_cost: builtins.str
     """The cost at time t is fixed_cost + rate * t, in the units of lifecycle/cost.py."""
     rate: builtins.str
@@ -378,10 +436,14 @@ class StoredTally(google.protobuf.message.Message):
     active: builtins.int
     superseded: builtins.int
     deleted: builtins.int
-    """What deleted members still count for: towards the size, and towards the budget."""
+    """How many deleted operations, and what cost, have been taken out of the totals above.
+    A scope takes out all. A group takes out none, but did in format 0002.
+    """
     deleted_cost: builtins.str
     expired_through: builtins.int
     """The log may have events up to this revision whose operations retention has deleted."""
+    absent: builtins.int
+    """How many of a group's `counts` have been deleted, and by state those that have no rerun."""
     @property
     def counts(self) -> google.protobuf.internal.containers.ScalarMap[builtins.int, builtins.int]:
         """By runwatch.v1.State."""
@@ -390,6 +452,8 @@ class StoredTally(google.protobuf.message.Message):
     def control(self) -> global___GroupControl:
         """Only a group that has been given limits, or closed, has this."""
 
+    @property
+    def absent_outcomes(self) -> google.protobuf.internal.containers.ScalarMap[builtins.int, builtins.int]: ...
     def __init__(
         self,
         *,
@@ -403,9 +467,11 @@ class StoredTally(google.protobuf.message.Message):
         deleted_cost: builtins.str = ...,
         control: global___GroupControl | None = ...,
         expired_through: builtins.int = ...,
+        absent: builtins.int = ...,
+        absent_outcomes: collections.abc.Mapping[builtins.int, builtins.int] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["control", b"control"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["active", b"active", "control", b"control", "counts", b"counts", "deleted", b"deleted", "deleted_cost", b"deleted_cost", "expired_through", b"expired_through", "fixed_cost", b"fixed_cost", "net_points", b"net_points", "rate", b"rate", "superseded", b"superseded"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["absent", b"absent", "absent_outcomes", b"absent_outcomes", "active", b"active", "control", b"control", "counts", b"counts", "deleted", b"deleted", "deleted_cost", b"deleted_cost", "expired_through", b"expired_through", "fixed_cost", b"fixed_cost", "net_points", b"net_points", "rate", b"rate", "superseded", b"superseded"]) -> None: ...
 
 global___StoredTally = StoredTally
 
@@ -420,6 +486,9 @@ class GroupControl(google.protobuf.message.Message):
     BUDGET_REACHED_AT_FIELD_NUMBER: builtins.int
     SWEPT_THROUGH_FIELD_NUMBER: builtins.int
     WARNED_FIELD_NUMBER: builtins.int
+    BUDGET_CLOCK_OFFSET_FIELD_NUMBER: builtins.int
+    CHANGED_BY_FIELD_NUMBER: builtins.int
+    CHANGED_AT_FIELD_NUMBER: builtins.int
     closed: builtins.bool
     gated: builtins.bool
     """It has had a limit that blocks, so its queued members wait at its gate."""
@@ -430,6 +499,11 @@ class GroupControl(google.protobuf.message.Message):
     """Set while its active members are being failed: the seq that this has come to."""
     warned: builtins.int
     """The highest share of this budget, in percent, of which webhooks have been told."""
+    budget_clock_offset: builtins.int
+    """How far `budget_reached_at` is ahead of what the wall clock showed then."""
+    changed_by: builtins.str
+    """The name of the token that last changed its limits or its closing, and the wall time of that."""
+    changed_at: builtins.int
     @property
     def limits(self) -> runwatch.v1.operation_pb2.GroupLimits: ...
     def __init__(
@@ -442,11 +516,16 @@ class GroupControl(google.protobuf.message.Message):
         budget_reached_at: builtins.int | None = ...,
         swept_through: builtins.int | None = ...,
         warned: builtins.int = ...,
+        budget_clock_offset: builtins.int = ...,
+        changed_by: builtins.str = ...,
+        changed_at: builtins.int | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_budget_reached_at", b"_budget_reached_at", "_swept_through", b"_swept_through", "budget_reached_at", b"budget_reached_at", "limits", b"limits", "swept_through", b"swept_through"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_budget_reached_at", b"_budget_reached_at", "_swept_through", b"_swept_through", "budget_reached_at", b"budget_reached_at", "closed", b"closed", "gated", b"gated", "known_since", b"known_since", "limits", b"limits", "swept_through", b"swept_through", "warned", b"warned"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_budget_reached_at", b"_budget_reached_at", "_changed_at", b"_changed_at", "_swept_through", b"_swept_through", "budget_reached_at", b"budget_reached_at", "changed_at", b"changed_at", "limits", b"limits", "swept_through", b"swept_through"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_budget_reached_at", b"_budget_reached_at", "_changed_at", b"_changed_at", "_swept_through", b"_swept_through", "budget_clock_offset", b"budget_clock_offset", "budget_reached_at", b"budget_reached_at", "changed_at", b"changed_at", "changed_by", b"changed_by", "closed", b"closed", "gated", b"gated", "known_since", b"known_since", "limits", b"limits", "swept_through", b"swept_through", "warned", b"warned"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_budget_reached_at", b"_budget_reached_at"]) -> typing.Literal["budget_reached_at"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_changed_at", b"_changed_at"]) -> typing.Literal["changed_at"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_swept_through", b"_swept_through"]) -> typing.Literal["swept_through"] | None: ...
 
@@ -498,10 +577,13 @@ class Effect(google.protobuf.message.Message):
     CLAIM_TOKEN_FIELD_NUMBER: builtins.int
     REVISION_FIELD_NUMBER: builtins.int
     CLAIM_TOKENS_FIELD_NUMBER: builtins.int
+    SEQ_FIELD_NUMBER: builtins.int
     workspace: builtins.str
     environment: builtins.str
     claim_token: builtins.str
     revision: builtins.int
+    seq: builtins.int
+    """That of the operation that was refunded or adjusted."""
     @property
     def ids(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
@@ -517,8 +599,9 @@ class Effect(google.protobuf.message.Message):
         claim_token: builtins.str = ...,
         revision: builtins.int = ...,
         claim_tokens: collections.abc.Iterable[builtins.str] | None = ...,
+        seq: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["claim_token", b"claim_token", "claim_tokens", b"claim_tokens", "environment", b"environment", "ids", b"ids", "revision", b"revision", "workspace", b"workspace"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["claim_token", b"claim_token", "claim_tokens", b"claim_tokens", "environment", b"environment", "ids", b"ids", "revision", b"revision", "seq", b"seq", "workspace", b"workspace"]) -> None: ...
 
 global___Effect = Effect
 

@@ -109,6 +109,10 @@ class Selection:
             return key
         return None
 
+    @property
+    def can_judge_tombstones(self) -> bool:
+        return self.names is None and not self.group_id and not self.tags
+
     def matches(self, event: Event) -> bool:
         operation = event.operation
         return (
@@ -121,14 +125,14 @@ class Selection:
                 or operation.state in self.states
                 or (not self.arrivals_only and event.previous_state in self.states)
             )
+            and (self.kinds is None or operation.kind in self.kinds)
             # A tombstone has lost what the rest asks about, so it might have matched.
             and (event.purged or self._describes(operation))
         )
 
     def _describes(self, operation: Operation) -> bool:
         return (
-            (self.kinds is None or operation.kind in self.kinds)
-            and (self.names is None or operation.name in self.names)
+            (self.names is None or operation.name in self.names)
             and (not self.group_id or operation.group_id == self.group_id)
             and (not self.tags or self.tags <= searchable_tags(operation).items())
         )

@@ -28,7 +28,7 @@ class Feed:
         self.channels = Channels(head.signal)
         # Whoever keeps events drops them when this rises.
         self.purges = head.purges
-        self._gaps = head.gaps
+        self._jumped_to = head.jumped_to
         self._committed = head.revision
         self._behind = asyncio.Event()
         self._signalled = asyncio.Event()
@@ -53,11 +53,11 @@ class Feed:
             self._restart(head)
 
     def notice_rewrite(self, head: Head) -> None:
-        """Drops the tail if it may hold events that a failover lost or a purge erased.
+        """Drops the tail if it may hold events that the database has lost or a purge has erased.
 
         Each cursor then goes back to the log.
         """
-        if head.log_id == self.log_id and len(head.gaps) > len(self._gaps):
+        if head.log_id == self.log_id and head.jumped_to > self._jumped_to:
             self._restart(head)
         elif head.purges > self.purges:
             self.purges = head.purges
@@ -81,7 +81,9 @@ class Feed:
 
         After a read that failed, the monitor's next head sets it going again.
         """
-        await asyncio.gather(self._follow_events(store), self._follow_signals(store))
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._follow_events(store))
+            group.create_task(self._follow_signals(store))
 
     async def _follow_events(self, store: Store) -> None:
         while True:
@@ -106,7 +108,7 @@ class Feed:
                 self.channels.catch_up(await store.look_up(read_signals, self.channels.number))
 
     def _restart(self, head: Head) -> None:
-        self.log_id, self._gaps, self.purges = head.log_id, head.gaps, head.purges
+        self.log_id, self._jumped_to, self.purges = head.log_id, head.jumped_to, head.purges
         self.head = self._committed = head.revision
         self.topics.restart(head.revision)
         self.channels.restart(head.signal)

@@ -12,8 +12,10 @@ from runwatch.v1.operation_pb2 import Operation
 from runwatch_server.common import bounds
 from runwatch_server.common.record_pb2 import RawWatchResponse
 from runwatch_server.common.selection import Key, Selection
+from runwatch_server.common.times import Now
 from runwatch_server.feed.feed import Feed
 from runwatch_server.feed.subscription import Guard, Subscription
+from runwatch_server.store import tombstones
 from runwatch_server.store.counter import Head
 from runwatch_server.store.parts.limits import view_all
 from runwatch_server.store.parts.signals import ANY_GROUP, group_channel
@@ -76,7 +78,12 @@ async def stream_events(
             caught_up = cursor >= target
             if events or (caught_up and not synced) or now() >= speak_at:
                 synced, told = synced or caught_up, cursor
-                yield _response(cursor, synced, log_id, *events)
+                # A snapshot leaves out work whose change follows before `synced`. A restore or a
+                # failover could lose that change, so there is no earlier place to resume from.
+                resumable = synced or watch.snapshot is None
+                if not selection.can_judge_tombstones:
+                    events = list(map(tombstones.without_amounts, events))
+                yield _response(cursor if resumable else None, synced, log_id, *events)
                 speak_at = now() + watch.idle_seconds
             if caught_up:
                 if finishing:
@@ -117,7 +124,7 @@ def _group_channels(watch: Watch) -> list[str]:
 
 
 @lru_cache(maxsize=1)
-def _response(revision: int, synced: bool, log_id: str, *events: bytes) -> RawWatchResponse:
+def _response(revision: int | None, synced: bool, log_id: str, *events: bytes) -> RawWatchResponse:
     """The watchers of a topic wake one after another, and mostly send the same."""
     return RawWatchResponse(events=events, revision=revision, synced=synced, log_id=log_id)
 
@@ -170,19 +177,19 @@ async def _read_snapshot(
     """
     following = None
     if key := selection.sole_key:
-        found = await store.look_up(_read_one, key, store.now())
+        found = await store.look_up(_read_one, key, store.clock.read())
         operations = [one for one in found if one.revision <= as_of]
     else:
         # A link may be renewed after the ending, and that event would not be sent.
         limit = {"ended_by" if selection.endings_only else "changed_by": as_of}
         search = Search(selection, position, limits=limit)
-        page = PageOfOperations(search, bounds.PAGE_SIZE, store.now)
+        page = PageOfOperations(search, bounds.PAGE_SIZE, store.clock.read)
         await store.read_in_slices(page)
         operations, following = page.operations, page.position
     events = (Event(revision=o.revision, cause=CAUSE_SNAPSHOT, operation=o) for o in operations)
     return [event.SerializeToString() for event in events], following
 
 
-def _read_one(session: Session, key: Key, now: int) -> list[Operation]:
+def _read_one(session: Session, key: Key, now: Now) -> list[Operation]:
     record = queries.find_record(session, key)
     return [] if record is None else view_all(session, [record], now)

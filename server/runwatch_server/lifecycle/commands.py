@@ -33,6 +33,8 @@ class Report:
     attempt: int = 0
     force: bool = False
     reserve: bool = False
+    # Added to a time in an update, it gives stored time.
+    clock_offset: int = 0
 
 
 @dataclass(slots=True)

@@ -69,6 +69,7 @@ def renew_link(record: Record, renewal: RenewLink, field: str) -> None:
 
 
 def mark_expired(operation: operation_pb2.Operation, now: int) -> None:
+    """`now` is wall time, by which a provider ends its links."""
     task = operation.generation
     for image in task.images:
         if (image.HasField("expires_at") and micros(image.expires_at) <= now) or (

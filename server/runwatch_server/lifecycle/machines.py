@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 from runwatch.v1.job_pb2 import Machine
 from runwatch.v1.update_pb2 import MachineUp
 from runwatch_server.common import bounds
-from runwatch_server.common.record_pb2 import Record
+from runwatch_server.common.record_pb2 import ClockStep, Record
 from runwatch_server.common.times import assign, micros
 from runwatch_server.lifecycle import cost, size
 
@@ -14,19 +14,21 @@ def is_recorded(record: Record, update: MachineUp) -> bool:
     """Whether this attempt has had the same machine from the same stated moment."""
     if not update.HasField("at"):
         return False
-    operation, at = record.operation, micros(update.at)
-    machines = operation.job.machines
-    first, end = bisect_left(machines, at, key=_up_at), bisect_right(machines, at, key=_up_at)
+    operation, machines = record.operation, record.operation.job.machines
+    # The clock may have been stepped since the first report.
+    times = {micros(update.at) + step.offset for step in [ClockStep(), *record.clock_steps]}
     return any(
         machine.attempt == operation.attempt and _same(machine, update)
-        for machine in machines[first:end]
+        for at in times
+        for machine in machines[
+            bisect_left(machines, at, key=_up_at) : bisect_right(machines, at, key=_up_at)
+        ]
     )
 
 
-def start(record: Record, update: MachineUp, now: int, field: str) -> None:
+def start(record: Record, update: MachineUp, at: int, field: str) -> None:
     operation = record.operation
     machines = operation.job.machines
-    at = min(now, micros(update.at)) if update.HasField("at") else now
     if machines:
         previous = machines[-1]
         running = cost.accruing(record)

@@ -1,10 +1,13 @@
 """The lifecycle's entry points: create a record, apply a command to it, or view it."""
 
+from google.protobuf.struct_pb2 import Value
+
 from runwatch.v1 import event_pb2 as events
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.worker_service_pb2 import OperationSpec
+from runwatch_server.common.digests import digest
 from runwatch_server.common.record_pb2 import Record
-from runwatch_server.common.times import assign, micros
+from runwatch_server.common.times import Step, assign, micros
 from runwatch_server.lifecycle import (
     approvals,
     claims,
@@ -18,6 +21,7 @@ from runwatch_server.lifecycle import (
     settlement,
     size,
     states,
+    wall_time,
 )
 from runwatch_server.lifecycle.commands import (
     Adjust,
@@ -34,6 +38,8 @@ from runwatch_server.lifecycle.commands import (
     Timer,
     Transition,
 )
+
+_NO_STEP = Step()
 
 
 def create(
@@ -73,10 +79,12 @@ def create(
     return Transition(record, events.CAUSE_CREATE, _net_points(record))
 
 
-def spec_of(record: Record) -> OperationSpec:
-    """The spec that an operation was created from, without its id and its input."""
+def spec_of(record: Record, input: Value | None) -> OperationSpec:
+    """The spec that an operation was created from."""
     operation = record.operation
     spec = OperationSpec(
+        id=operation.id,
+        input=input,
         name=operation.name,
         group_id=operation.group_id,
         tags=operation.tags,
@@ -90,7 +98,8 @@ def spec_of(record: Record) -> OperationSpec:
     else:
         (spec.job if operation.kind == pb.KIND_JOB else spec.run).SetInParent()
     for first in operation.run.approvals[:1]:
-        if first.requested_at == operation.created_at:
+        # A report may have asked in the very commit that created the run. The digest tells which.
+        if first.requested_at == operation.created_at and digest(spec) != record.spec_digest:
             asked = spec.run.approval
             asked.key, asked.prompt, asked.optional = first.key, first.prompt, first.optional
             if first.HasField("expires_at"):
@@ -158,6 +167,7 @@ def apply(before: Record, command: Command, now: int) -> Transition:
             cause, transition.reason = events.CAUSE_ADJUST, command.reason
         case Supersede():
             record.operation.rerun_as = command.rerun_id
+            record.ClearField("purged_rerun")
             cause = events.CAUSE_RERUN
 
     if record != before:
@@ -175,23 +185,27 @@ def apply(before: Record, command: Command, now: int) -> Transition:
     return transition
 
 
-def view(record: Record, now: int) -> pb.Operation:
+def view(record: Record, now: int, step: Step = _NO_STEP) -> pb.Operation:
     """The operation with its cost and expiries as of `now`. It may be the record's own."""
     operation = record.operation
-    if operation.kind == pb.KIND_RUN:
+    behind = bool(step.at) and wall_time.is_behind(record, step)
+    accruing = has_images = False
+    if operation.kind != pb.KIND_RUN:
+        accruing, has_images = cost.accruing(record), bool(operation.generation.images)
+    if not (accruing or has_images or behind or record.clock_steps):
         return operation
-    accruing = cost.accruing(record)
-    if not accruing and not operation.generation.images:
-        return operation
-
     shown = Record()
     shown.CopyFrom(record)
     now = max(now, micros(operation.updated_at))
     if accruing:
         # A timer that is about to fire will stop the clock at its deadline.
         cost.refresh(shown, min(now, deadlines.next_deadline(record) or now))
-    else:
-        images.mark_expired(shown.operation, now)
+    elif has_images:
+        images.mark_expired(shown.operation, now - step.offset)
+    if behind:
+        wall_time.follow(shown, step)
+    if shown.clock_steps:
+        wall_time.convert(shown)
     return shown.operation
 
 

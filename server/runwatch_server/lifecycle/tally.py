@@ -10,7 +10,7 @@ from runwatch.v1.operation_pb2 import KIND_GENERATION
 from runwatch.v1.status_service_pb2 import Group
 from runwatch_server.common.formatting import state_name
 from runwatch_server.common.record_pb2 import GroupControl, Record, StoredTally
-from runwatch_server.common.times import LATEST, assign
+from runwatch_server.common.times import LATEST, Now, assign
 from runwatch_server.lifecycle import cost, states
 
 _FIRST_WARNING = 80
@@ -49,6 +49,8 @@ class Tally:
     deleted_cost: int = 0
     control: GroupControl | None = None
     expired_through: int = 0
+    absent: int = 0
+    absent_outcomes: Counter[int] = field(default_factory=Counter)
 
     @classmethod
     def parse(cls, data: bytes) -> Self:
@@ -67,6 +69,8 @@ class Tally:
             deleted_cost,
             control,
             stored.expired_through,
+            stored.absent,
+            Counter(dict(stored.absent_outcomes)),
         )
 
     def serialise(self) -> bytes:
@@ -81,6 +85,8 @@ class Tally:
             deleted_cost=str(self.deleted_cost),
             control=self.control,
             expired_through=self.expired_through,
+            absent=self.absent,
+            absent_outcomes=+self.absent_outcomes,
         ).SerializeToString()
 
     def move(self, old: Share | None, new: Share | None, at: int) -> None:
@@ -99,13 +105,29 @@ class Tally:
         elif self.control and old and new and old[-2:] != new[-2:]:
             self.control.known_since = max(self.control.known_since, at)
 
+    def remember(self, share: Share) -> None:
+        """Follows the deletion of a group's member, which lowers none of the totals."""
+        self.absent += 1
+        self.absent_outcomes[share.state] += not share.superseded
+
+    def supersede_absent(self, state: int) -> None:
+        """Lets new work take the place of a deleted member that ended in this state."""
+        if self.absent_outcomes[state]:
+            self.absent_outcomes[state] -= 1
+            self.superseded += 1
+
     @property
     def exists(self) -> bool:
-        """Whether a group has members, or something that must outlast them."""
-        control = self.control
-        return bool(
-            self.counts.total() or (control and (control.closed or control.limits.ListFields()))
-        )
+        """Whether a group has had members, or has been given something that needs none."""
+        return bool(self.counts.total() or self.deleted) or self._is_controlled
+
+    @property
+    def is_only_history(self) -> bool:
+        return self.counts.total() == self.absent and not self._is_controlled
+
+    @property
+    def _is_controlled(self) -> bool:
+        return bool(self.control and (self.control.closed or self.control.limits.ListFields()))
 
     @property
     def awaits_members(self) -> bool:
@@ -158,25 +180,30 @@ class Tally:
         due_at = self.budget_due_at()
         return max(0, self.fixed_cost + self.rate * (now if due_at is None else min(now, due_at)))
 
-    def to_group(self, group_id: str, now: int) -> Group:
+    def to_group(self, group_id: str, now: Now) -> Group:
         group = Group(
             group_id=group_id,
             done=self.done,
-            total=self.counts.total(),
-            counts={state_name(state): count for state, count in (+self.counts).items()},
-            cost_usd=cost.rounded(self.cost_at(now)),
+            total=self.counts.total() + self.deleted,
+            counts=_by_name(self.counts),
+            deleted=_by_name(self.absent_outcomes),
+            cost_usd=cost.rounded(self.cost_at(now.stored) + self.deleted_cost),
             net_charged_points=write_points(self.net_points),
             superseded=self.superseded,
             active=self.active,
         )
         if control := self.control:
-            group.closed = control.closed
+            group.closed, group.changed_by = control.closed, control.changed_by
+            if control.HasField("changed_at"):
+                assign(group.changed_at, control.changed_at)
             if control.limits.ListFields():
                 group.limits.CopyFrom(control.limits)
             if control.limits.budget_usd:
-                group.budget_used_usd = cost.rounded(self.cost_at(now) + self.deleted_cost)
-            if (due_at := self.budget_due_at()) is not None and due_at <= now:
-                assign(group.budget_reached_at, due_at)
+                group.budget_used_usd = group.cost_usd
+            if (due_at := self.budget_due_at()) is not None and due_at <= now.stored:
+                final = control.HasField("budget_reached_at")
+                offset = control.budget_clock_offset if final else now.step.offset
+                assign(group.budget_reached_at, due_at - offset)
         return group
 
     def _share_used_at(self, control: GroupControl, percent: int) -> int | None:
@@ -186,3 +213,7 @@ class Tally:
             return control.known_since
         due_at = -(-left // self.rate) if self.rate else None
         return due_at if due_at is not None and due_at <= LATEST else None
+
+
+def _by_name(counts: Counter[int]) -> dict[str, int]:
+    return {state_name(state): count for state, count in (+counts).items()}

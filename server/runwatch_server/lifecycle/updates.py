@@ -6,11 +6,11 @@ from runwatch import _money as money
 from runwatch._errors import WrongState
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.failure_pb2 import Failure
-from runwatch.v1.update_pb2 import Requeue, Spend, Update
+from runwatch.v1.update_pb2 import MachineDown, MachineUp, Requeue, Spend, Update
 from runwatch_server.common import bounds
 from runwatch_server.common.digests import digest
 from runwatch_server.common.record_pb2 import Record
-from runwatch_server.common.times import micros
+from runwatch_server.common.times import micros, shifted
 from runwatch_server.lifecycle import approvals, claims, failures, images, machines, size, states
 from runwatch_server.lifecycle.commands import Report
 
@@ -38,7 +38,7 @@ def apply(record: Record, update: Update, name: str, now: int, field: str, repor
         case "checkpoint":
             record.checkpoint_digest = digest(update.checkpoint)
         case "requeue":
-            _requeue(record, update.requeue, now)
+            _requeue(record, update.requeue, now, report.clock_offset)
         case "succeed":
             _finish(record, update.succeed.result, now)
         case "exit":
@@ -58,16 +58,21 @@ def apply(record: Record, update: Update, name: str, now: int, field: str, repor
             # A webhook may come twice; a worker's repeats are known by their request_id.
             if report.token or not machines.is_recorded(record, update.machine_up):
                 states.leave_queue(record, now)
-                machines.start(record, update.machine_up, now, field)
+                machines.start(
+                    record, update.machine_up, _stated(update.machine_up, now, report), field
+                )
         case "machine_down":
-            down = update.machine_down
-            machines.stop(record, min(now, micros(down.at)) if down.HasField("at") else now)
+            machines.stop(record, _stated(update.machine_down, now, report))
         case "image":
             images.deliver(record, update.image, now, field, report.sign)
         case "failed_image":
             images.give_up(record, update.failed_image, now, field)
         case "renew_link":
             images.renew_link(record, update.renew_link, field)
+
+
+def _stated(update: MachineUp | MachineDown, now: int, report: Report) -> int:
+    return min(now, shifted(update.at, report.clock_offset)) if update.HasField("at") else now
 
 
 def _add_artifact(record: Record, artifact: pb.Artifact, field: str) -> None:
@@ -92,14 +97,14 @@ def _spend(record: Record, spend: Spend, field: str) -> None:
             size.require_room(record, field)
 
 
-def _requeue(record: Record, requeue: Requeue, now: int) -> None:
+def _requeue(record: Record, requeue: Requeue, now: int, clock_offset: int) -> None:
     operation = record.operation
     if operation.state == pb.STATE_AWAITING_APPROVAL:
         claims.release(record, now)
         return
     not_before = None
     if requeue.HasField("next_attempt_at"):
-        not_before = micros(requeue.next_attempt_at)
+        not_before = shifted(requeue.next_attempt_at, clock_offset)
     elif requeue.reason and _awaits_retry(operation):
         # A scheduler that only says why work waits does not mean to cut a retry's delay short.
         not_before = micros(operation.next_attempt_at)

@@ -95,7 +95,7 @@ class Authenticator:
             self._seal = Seal(secret)
 
     def _end_if_expired(self, principal: Principal) -> None:
-        wall_clock = self._store.now() - self._store.clock.offset
+        wall_clock = self._store.clock.read().wall
         if principal.expires_at is not None:
             if principal.expires_at <= wall_clock:
                 self._end(principal, "the token has expired")

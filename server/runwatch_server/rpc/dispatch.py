@@ -11,13 +11,13 @@ from google.protobuf.message import DecodeError, Message
 from google.protobuf.message_factory import GetMessageClass
 
 from runwatch._errors import CallError, InvalidField, NotAllowed
-from runwatch_server.common import bounds, telemetry
+from runwatch_server.common import bounds, telemetry, times
 from runwatch_server.common.access import Permission
 from runwatch_server.rpc.auth import Authenticator
 from runwatch_server.rpc.call import Backend, Call
 from runwatch_server.rpc.tickets.calls import for_tickets
 from runwatch_server.rpc.tickets.ticket import TicketHolder
-from runwatch_server.store.turns import current_workspace
+from runwatch_server.store.turns import current_workspace, sheddable
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 
@@ -124,6 +124,9 @@ class Method:
             request = await parse(self._request_type, body)
             size = request.ByteSize()
         current_workspace.set(principal.workspaces.in_turn(self._named_workspace(request)))
+        sheddable.set(True)
+        if advance := self._backend.store.clock.advance:
+            times.shift_all(request, advance)
         return handler(request, Call(self._backend, principal, deadline, size))
 
     def _named_workspace(self, request: Any) -> str:

@@ -9,23 +9,21 @@ from runwatch._errors import invalid
 from runwatch._states import FINAL, UNFINISHED
 from runwatch.v1.worker_service_pb2 import PurgeRequest, PurgeResponse
 from runwatch_server.common.selection import AccountKey, Scope, Selection, TallyKey
+from runwatch_server.common.times import EARLIEST, LATEST
 from runwatch_server.rpc.call import Call
+from runwatch_server.rpc.pseudonyms import in_parts, rename_labels
 from runwatch_server.rpc.validation import filters
+from runwatch_server.store.labels import PSEUDONYM, Label
 from runwatch_server.store.parts.balances import read_balance
 from runwatch_server.store.parts.tallies import read_tally
 from runwatch_server.store.reads import remains
 from runwatch_server.store.reads.lanes import WIDEST
 from runwatch_server.store.reads.search import Search
+from runwatch_server.store.reads.usage_index import Windows
 from runwatch_server.store.store import Store
 from runwatch_server.store.writes.output import ForgetOutput
-from runwatch_server.store.writes.purge import (
-    STEP,
-    EraseOperations,
-    EraseReasons,
-    Erasure,
-    RenameBalance,
-    RenameUsage,
-)
+from runwatch_server.store.writes.pseudonyms import RenameAccount, RenameBalance
+from runwatch_server.store.writes.purge import EraseOperations, EraseReasons, Erasure
 
 _Finder = Callable[..., tuple[list[int], int | None]]
 
@@ -41,24 +39,28 @@ async def purge(request: PurgeRequest, call: Call) -> PurgeResponse:
 
     response = PurgeResponse()
     async for seqs in _operations(store, finished):
-        response.purged += await _erase(store, seqs)
+        response.purged += await _erase(store, scope, seqs)
     async for seqs in _operations(store, replace(selection, states=states & UNFINISHED)):
         response.unfinished += len(seqs)
     tally = await store.look_up(read_tally, TallyKey("", *scope))
     if tally and tally.expired_through:
         in_log = partial(remains.in_log, last=tally.expired_through)
         endings = replace(finished, arrivals_only=True)
-        # The outbox may hold an operation's earlier states without its ending.
-        for find, wanted in (
-            (in_log, endings),
-            (remains.in_usage, endings),
-            (remains.in_outbox, endings if selection.states else selection),
+        for found in (
+            _remains(store, in_log, endings, scope),
+            _in_usage(store, endings, scope),
+            # The outbox may hold an operation's earlier states without its ending.
+            _remains(store, remains.in_outbox, endings if selection.states else selection, scope),
         ):
-            async for seqs in _remains(store, find, wanted, scope):
-                await _erase(store, seqs)
+            async for seqs in found:
+                await _erase(store, scope, seqs)
     while await store.write(ForgetOutput(None)):
         pass
-    if [field.name for field, _ in filter.ListFields()] == ["account"]:
+    given = [field.name for field, _ in filter.ListFields()]
+    # A group is remembered even when nothing is left of its members.
+    group = [Label("group_id", filter.group_id)] if given == ["group_id"] else []
+    await rename_labels(store, scope, group)
+    if given == ["account"]:
         account = AccountKey(*scope, filter.account)
         await _erase_reasons(store, account)
         if not response.unfinished:
@@ -82,10 +84,16 @@ async def _remains(
         yield seqs
 
 
-async def _erase(store: Store, seqs: list[int]) -> int:
+async def _in_usage(store: Store, selection: Selection, scope: Scope) -> AsyncIterator[list[int]]:
+    windows = Windows(scope, EARLIEST, LATEST)
+    while not windows.finished:
+        yield await store.read(remains.in_usage, selection, windows)
+
+
+async def _erase(store: Store, scope: Scope, seqs: list[int]) -> int:
     erasure = Erasure(seqs)
     while erasure.seqs:
-        erasure = await store.write(EraseOperations(erasure))
+        erasure = await store.write(EraseOperations(scope, erasure))
     return erasure.purged
 
 
@@ -101,9 +109,12 @@ async def _rename(store: Store, account: AccountKey, selection: Selection) -> st
     if balance.remaining:
         return ""
     # The balance's id is random, and gives a purge that is run again the same name.
-    pseudonym, named = f"purged:{balance.id or secrets.randbits(63):016x}", bool(balance.entries)
-    async for seqs in _remains(store, remains.in_usage, selection, Scope(*account[:2])):
-        for first in range(0, len(seqs), 5 * STEP):
-            await store.write(RenameUsage(seqs[first : first + 5 * STEP], pseudonym))
+    pseudonym, named = (
+        f"{PSEUDONYM}{balance.id or secrets.randbits(63):016x}",
+        bool(balance.entries),
+    )
+    async for seqs in _in_usage(store, selection, Scope(*account[:2])):
+        for some in in_parts(seqs):
+            await store.write(RenameAccount(some, pseudonym))
             named = True
     return pseudonym if named and await store.write(RenameBalance(account, pseudonym)) else ""

@@ -8,6 +8,7 @@ from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.status_service_pb2 import BatchGetResponse, ListRequest, ListResponse
 from runwatch_server.common.record_pb2 import PageToken, Record
 from runwatch_server.common.selection import AccountKey, Key, Scope, Selection
+from runwatch_server.common.times import Now
 from runwatch_server.feed.long_poll import Seen, wait_for
 from runwatch_server.rpc.call import Call
 from runwatch_server.rpc.validation import filters, paging
@@ -21,11 +22,11 @@ from runwatch_server.store.session import Session
 async def get(call: Call, key: Key, wait: float, *, stop_at_approval: bool = False) -> pb.Operation:
     store = call.backend.store
     if not wait:
-        return await store.look_up(_read_whole, key, store.now())
+        return await store.look_up(_read_whole, key, store.clock.read())
     awaited = FINAL | {pb.STATE_AWAITING_APPROVAL} if stop_at_approval else FINAL
 
     async def look() -> Seen[pb.Operation]:
-        operation = await store.look_up(_read_whole, key, store.now())
+        operation = await store.look_up(_read_whole, key, store.clock.read())
         return Seen(operation, operation.state in awaited)
 
     arrivals = replace(Selection.of_operation(key), states=awaited, arrivals_only=True)
@@ -41,9 +42,8 @@ async def list_operations(call: Call, request: ListRequest) -> ListResponse:
     head = await store.look_up(Session.read_head)
     head.require_log(token.log_id, token.revision)
     revision = token.revision or head.revision
-    selection = _in_stored_time(selection, store.clock.offset)
     search = Search(selection, token.position or revision + 1, descending=True)
-    page = PageOfOperations(search, size, store.now)
+    page = PageOfOperations(search, size, store.clock.read)
     await store.read_in_slices(page)
     response = ListResponse(
         operations=page.operations,
@@ -56,15 +56,7 @@ async def list_operations(call: Call, request: ListRequest) -> ListResponse:
     return response
 
 
-def _in_stored_time(selection: Selection, offset: int) -> Selection:
-    after, before = (
-        None if time is None else time + offset
-        for time in (selection.ended_after, selection.ended_before)
-    )
-    return replace(selection, ended_after=after, ended_before=before)
-
-
-def read_batch(session: Session, scope: Scope, ids: list[str], now: int) -> BatchGetResponse:
+def read_batch(session: Session, scope: Scope, ids: list[str], now: Now) -> BatchGetResponse:
     found, unread = queries.read_operations(session, scope, ids)
     known = {*unread, *(record.operation.id for record, _ in found)}
     missing = [id for id in ids if id not in known]
@@ -72,12 +64,12 @@ def read_batch(session: Session, scope: Scope, ids: list[str], now: int) -> Batc
     return BatchGetResponse(operations=operations, missing_ids=missing, unread_ids=unread)
 
 
-def _read_whole(session: Session, key: Key, now: int) -> pb.Operation:
+def _read_whole(session: Session, key: Key, now: Now) -> pb.Operation:
     return _with_inputs(session, key.scope, [queries.read_operation(session, key)], now)[0]
 
 
 def _with_inputs(
-    session: Session, scope: Scope, found: list[tuple[Record, bytes | None]], now: int
+    session: Session, scope: Scope, found: list[tuple[Record, bytes | None]], now: Now
 ) -> list[pb.Operation]:
     operations = view_all(session, [record for record, _ in found], now)
     ledger = Balances(session)

@@ -9,7 +9,7 @@ from runwatch import _money as money
 from runwatch_server.common import bounds
 from runwatch_server.common.record_pb2 import Record
 from runwatch_server.common.selection import Key, TallyKey
-from runwatch_server.common.times import HOUR, micros
+from runwatch_server.common.times import HOUR, Step, micros
 from runwatch_server.lifecycle import cost
 from runwatch_server.store.parts.leases import Leases
 from runwatch_server.store.parts.limits import Limits
@@ -45,7 +45,7 @@ _EXPIRED = Prepared(
 def backfill(session: Session) -> None:
     signals, position = Signals(session, 0, shared=False), 0
     while rows := _next_page(session, position):
-        leases, tallies, usage = Leases(session), Tallies(session), Usage(session)
+        leases, tallies, usage = Leases(session), Tallies(session), Usage(session, Step())
         # At the time 0 every delay is still ahead. The first timer releases those that are over.
         queue = Queue(session, Limits(session, tallies), signals, 0)
         tallies.expect(row.group_key for row in rows)

@@ -2,7 +2,7 @@
 
 Stored time is the wall clock (on PostgreSQL, the database's) plus an offset in the counter row.
 Each server also follows it on a steady clock of its own. When the two disagree, the wall clock
-has been stepped, and the offset takes up the difference.
+has been stepped, and the offset takes up the difference. Callers see only wall time.
 """
 
 import math
@@ -11,7 +11,7 @@ import time
 import structlog
 
 from runwatch_server.common import telemetry
-from runwatch_server.common.times import SECOND
+from runwatch_server.common.times import SECOND, Now, Step
 from runwatch_server.store.counter import Counter
 
 _log = structlog.get_logger()
@@ -36,8 +36,9 @@ def steady() -> int:
 
 class Clock:
     def __init__(self) -> None:
-        # How far stored time is ahead of the wall clock.
-        self.offset = 0
+        self.step = Step()
+        # How far a test has moved this server's wall clock ahead of its callers'.
+        self.advance = 0
         # Stored time is the steady clock plus `_lead`, plus at most `_doubt`.
         self._lead = time.time_ns() // 1000 - steady()
         self._doubt = 0
@@ -45,10 +46,13 @@ class Clock:
         # By the steady clock, the current stretch in which this server could take heartbeats.
         self._serving_since: float = math.inf
         self._serving_until = -math.inf
-        telemetry.CLOCK_SKEW.set_function(lambda: self.offset / SECOND)
+        telemetry.CLOCK_SKEW.set_function(lambda: self.step.offset / SECOND)
 
     def now(self) -> int:
         return steady() + self._lead
+
+    def read(self) -> Now:
+        return Now(self.now(), self.step)
 
     def note_serving(self) -> None:
         """Records that the event loop has just had an answer from the database."""
@@ -61,17 +65,26 @@ class Clock:
         self._serving_until = -math.inf
 
     def jump(self, length: int) -> None:
-        """Follows a move of the stored clock that this server has made on purpose."""
+        """Follows a move of both clocks that this server has made on purpose."""
         self._lead += length
+        self.advance += length
 
     def tick(self, counter: Counter, wall_clock: int, asked_at: int, answered_at: int) -> Counter:
         """Returns the counter as of now. The wall clock was read between the two steady times."""
-        now, offset = self._stored_time(counter, wall_clock, asked_at, answered_at)
+        wall_clock += self.advance
+        offset = self._offset(counter, wall_clock, asked_at, answered_at)
+        now = max(wall_clock + offset, counter.alive_at)
+        if offset != counter.clock_offset:
+            seconds = (counter.clock_offset - offset) / SECOND
+            _log.warning("the wall clock was stepped", step_seconds=seconds)
+            # What has been stored so far must stay on the near side of the step.
+            now = max(now, counter.alive_at + 1)
+            counter = counter._replace(stepped_at=now, clock_offset=offset)
         # A reading that waited long for the lock says less than an earlier, prompt one.
         if self._set_at is None or answered_at - asked_at <= self._doubt_at(answered_at) + 10_000:
             self._lead, self._doubt = now - answered_at, answered_at - asked_at
             self._set_at = answered_at
-        self.offset = offset
+        self.step = counter.step
         if (gap := now - counter.alive_at) > OUTAGE_GAP:
             served_throughout = (
                 self._serving_since <= answered_at - gap
@@ -81,17 +94,15 @@ class Clock:
                 counter = counter._replace(stall_began_at=counter.alive_at, stall_ended_at=now)
             else:
                 counter = counter._replace(outage_ended_at=now)
-        return counter._replace(alive_at=now, clock_offset=offset)
+        return counter._replace(alive_at=now)
 
-    def _stored_time(
-        self, counter: Counter, wall_clock: int, asked_at: int, answered_at: int
-    ) -> tuple[int, int]:
+    def _offset(self, counter: Counter, wall_clock: int, asked_at: int, answered_at: int) -> int:
         offset, latest = counter.clock_offset, counter.alive_at
         shown = wall_clock + offset
         if self._set_at is None:
-            # A server that has just started cannot tell a step from time that has passed.
-            if shown < latest - _TOLERANCE or (offset > 0 and wall_clock >= latest):
-                offset = max(0, latest - wall_clock)
+            # A server that has just started cannot tell a step forward from time that has passed.
+            if shown < latest - _TOLERANCE:
+                offset = latest - wall_clock
         else:
             slack = _TOLERANCE + self._doubt_at(answered_at)
             expected = max(answered_at + self._lead, latest)
@@ -100,13 +111,7 @@ class Clock:
                 offset = expected - wall_clock
                 if abs(offset) <= 2 * _TOLERANCE:
                     offset = 0
-        if offset != counter.clock_offset:
-            _log.warning(
-                "the wall clock was stepped, and stored time goes on evenly",
-                step_seconds=(counter.clock_offset - offset) / SECOND,
-                skew_seconds=offset / SECOND,
-            )
-        return max(wall_clock + offset, latest), offset
+        return offset
 
     def _doubt_at(self, at: int) -> int:
         return self._doubt + (at - (self._set_at or at)) // _DRIFT

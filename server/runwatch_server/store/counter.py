@@ -5,12 +5,17 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 from runwatch._errors import LogReplaced, RevisionAhead, RevisionCompacted
+from runwatch_server.common.times import SECOND, Step
 
-# A promotion skips this many revisions for each timeline, far more than a standby can have
-# missed. So no revision ever means two events, and a cursor shows whether its event was lost.
-_REVISIONS_SKIPPED = 10**9
+# When a database may have lost its latest commits, revisions jump ahead, so that none ever means
+# two events and a cursor shows whether its event was lost. The lost commits cannot say how far they
+# came, and one backup may be restored twice, so the jump is to the microseconds since 2026 began.
+# That stays below 2^53, which JavaScript's numbers hold exactly, until the year 2311.
+_YEAR_2026 = 1_767_225_600 * SECOND
+# It is far more than can have been lost, in case the clock is behind.
+_SHORTEST_JUMP = 10**9
 
-# Each is the last revision before a promotion, and the head just after it.
+# Each is the last revision before a jump, and the head just after it.
 Gaps = tuple[tuple[int, int], ...]
 
 
@@ -24,6 +29,10 @@ class Head(NamedTuple):
     signal: int = 0
     purges: int = 0
 
+    @property
+    def jumped_to(self) -> int:
+        return self.gaps[-1][1] if self.gaps else 0
+
     def past_gap(self, revision: int) -> int:
         """The last revision that has no event between it and the given one."""
         for start, end in self.gaps:
@@ -36,7 +45,7 @@ class Head(NamedTuple):
             raise log_replaced()
         if any(start < revision < end for start, end in self.gaps):
             raise LogReplaced(
-                f"revision {revision} was lost when the database failed over; "
+                f"revision {revision} was lost when the database was restored or failed over; "
                 "start again without a cursor"
             )
 
@@ -67,27 +76,22 @@ class Counter(NamedTuple):
     stall_began_at: int
     stall_ended_at: int
     clock_offset: int
-    timeline: int
+    origin: int
     gaps: str
     signal: int
     purges: int = 0
     webhooks: int = 0
     outbox: int = 0
+    stepped_at: int = 0
+
+    @property
+    def step(self) -> Step:
+        return Step(self.stepped_at, self.clock_offset)
 
     @property
     def head(self) -> Head:
         gaps = tuple((start, end) for start, end in json.loads(self.gaps))
         return Head(self.revision, self.compacted, self.log_id, gaps, self.signal, self.purges)
-
-    def on_timeline(self, timeline: int) -> Self:
-        """The counter with the revisions that a promotion skips, if there has been one."""
-        if timeline == self.timeline:
-            return self
-        if not (timeline and self.timeline):
-            return self._replace(timeline=timeline)
-        resumed = self.revision + max(1, timeline - self.timeline) * _REVISIONS_SKIPPED
-        gaps = json.dumps([*self.head.gaps, (self.revision, resumed)])
-        return self._replace(revision=resumed, timeline=timeline, gaps=gaps)
 
 
 class Reading(NamedTuple):
@@ -96,8 +100,8 @@ class Reading(NamedTuple):
     stored: Counter
     # The Alembic revision of the schema.
     format: str
-    # PostgreSQL's timeline, which each promotion raises; 0 where there is none.
-    timeline: int
+    # A fingerprint of where the database lives, which a restore or a failover changes.
+    origin: int
     wall_clock: int
 
     @classmethod
@@ -106,13 +110,25 @@ class Reading(NamedTuple):
         return cls(Counter(*row[:size]), *row[size : size + 3])
 
     @property
+    def moved(self) -> bool:
+        """Whether commits may have been lost since the last write. A new database has had none."""
+        stored = self.stored
+        return self.origin != stored.origin and bool(stored.origin or stored.revision)
+
+    @property
     def counter(self) -> Counter:
-        """What the next write will store. Reads go by it too, so they need not wait for one."""
-        return self.stored.on_timeline(self.timeline)
+        """What the next write will store."""
+        counter = self.stored
+        if self.moved:
+            last = counter.revision
+            target = max(last + _SHORTEST_JUMP, self.wall_clock - _YEAR_2026)
+            gaps = [gap for gap in counter.head.gaps if gap[1] >= counter.compacted]
+            counter = counter._replace(revision=target, gaps=json.dumps([*gaps, (last, target)]))
+        return counter if counter.origin == self.origin else counter._replace(origin=self.origin)
 
 
 def log_replaced() -> LogReplaced:
     return LogReplaced(
-        "the database was replaced or restored, so its revisions mean something else now; "
+        "the database was replaced, so its revisions mean something else now; "
         "start again without a cursor"
     )

@@ -5,11 +5,12 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 
-from sqlalchemy import Connection, Engine
+from sqlalchemy import Connection, Engine, select
 from sqlalchemy.exc import DBAPIError
 
 from runwatch._errors import SetupError
 from runwatch_server.store.session import Session
+from runwatch_server.store.tables import counter
 
 # Each server commits at least this often, so that a longer gap shows an outage.
 PULSE_SECONDS = 0.5
@@ -24,6 +25,8 @@ class Database(ABC):
     shared: bool
     # Rises when the open connections are in doubt, so that their threads make new ones.
     generation = 0
+    # Space is short, so writes that must go on are kept apart from those that may be refused.
+    cramped = False
 
     @abstractmethod
     def session(self, connection: Connection) -> Session: ...
@@ -44,15 +47,41 @@ class Database(ABC):
     async def attend_to_replicas(self, on_commit: Callable[[], None]) -> None:
         """Calls `on_commit` when another server may have committed. Runs until cancelled."""
 
+    # PostgreSQL looks after its own files, so these six do nothing there.
+
+    def take_over(self) -> None:  # noqa: B027
+        """Readies the migrated database for the server that has reserved it."""
+
+    def maintain_files(self, session: Session) -> None:  # noqa: B027
+        """Does what the files need from time to time."""
+
+    def erase_old_pages(self, session: Session) -> None:  # noqa: B027
+        """Clears deleted rows from the files, now or as soon as no reader needs them."""
+
+    def ration_space(self, session: Session, *, vital: bool) -> int | None:
+        """Limits how far the next transaction may grow the database.
+
+        If space is short, it returns about how many bytes that transaction should change at most.
+        """
+        return None
+
+    def lacks_space(self, error: Exception) -> bool:
+        return False
+
+    def make_room(self) -> bool:
+        """Returns whether a write that lacked space is worth another try."""
+        return False
+
     def has_pulse(self) -> bool:
         """Whether a server is alive. A recent commit may be that of one that has just died."""
         give_up_at = time.monotonic() + 2 * PULSE_SECONDS
         with self.for_operator() as connection:
-            session = self.session(connection)
-            first = session.read_counter().stored.alive_at
+            # Every format has this column.
+            query = select(counter.c.alive_at)
+            first = connection.scalar(query)
             while first and time.monotonic() < give_up_at:
                 time.sleep(0.05)
-                if session.read_counter().stored.alive_at != first:
+                if connection.scalar(query) != first:
                     return True
         return False
 

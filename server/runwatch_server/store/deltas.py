@@ -15,12 +15,10 @@ UPDATES = frozenset({"progress", "spend"})
 BYTES_FOR_EACH = 64
 
 
-def make(
-    event: Event, before: Operation, spend_keys: Iterable[str], *, distance: int, size: int
-) -> bytes:
-    """`before` is the operation in the record that the report was applied to."""
+def make(delta: EventDelta, event: Event, before: Operation, spend_keys: Iterable[str]) -> bytes:
+    """Completes a delta. `before` is the operation in the record that the report was applied to."""
     operation = event.operation
-    delta = EventDelta(distance=distance, size=size, actor=event.actor, cost_usd=operation.cost_usd)
+    delta.actor, delta.cost_usd = event.actor, operation.cost_usd
     if operation.HasField("progress") and not (
         before.HasField("progress") and before.progress == operation.progress
     ):
@@ -41,7 +39,7 @@ def make(
 
 def apply(event: Event, delta: EventDelta, revision: int, at: int) -> None:
     """Turns an event into a later one of its operation, given the deltas up to that, merged."""
-    operation = event.operation
+    operation, at = event.operation, at - delta.clock_offset
     event.revision = operation.revision = revision
     event.cause, event.previous_state, event.actor = CAUSE_REPORT, operation.state, delta.actor
     event.ClearField("reason")

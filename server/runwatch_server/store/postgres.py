@@ -17,7 +17,7 @@ from typing import Any
 import psycopg
 import structlog
 from sqlalchemy import Connection, NullPool, create_engine
-from sqlalchemy.exc import DBAPIError, OperationalError
+from sqlalchemy.exc import OperationalError
 
 from runwatch._errors import SetupError
 from runwatch_server.store import postgres_url
@@ -25,7 +25,6 @@ from runwatch_server.store.database import Database, driver_text
 from runwatch_server.store.postgres_session import (
     APPLICATION,
     FLUSH_COMMIT,
-    TIMELINE,
     PostgresSession,
 )
 from runwatch_server.store.session import Session
@@ -93,11 +92,9 @@ class Postgres(Database):
             hide_parameters=True,
         )
         self._server_id = secrets.token_hex(8)
-        self._timeline = ""
 
     def session(self, connection: Connection) -> Session:
-        self._timeline = self._timeline or _timeline_sql(connection)
-        return PostgresSession(connection, self._timeline, self._server_id, _SILENT_SECONDS)
+        return PostgresSession(connection, self._server_id, _SILENT_SECONDS)
 
     def lock_schema(self, connection: Connection) -> None:
         encoding = connection.exec_driver_sql("SHOW server_encoding").scalar()
@@ -124,7 +121,9 @@ class Postgres(Database):
         return contextlib.nullcontext()
 
     async def attend_to_replicas(self, on_commit: Callable[[], None]) -> None:
-        await asyncio.gather(self._listen(on_commit), _cut_silent_connections())
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._listen(on_commit))
+            group.create_task(_cut_silent_connections())
 
     def _connect(self) -> _TimedConnection:
         connection = _TimedConnection.connect(prepare_threshold=None, **self._options)
@@ -163,18 +162,6 @@ class Postgres(Database):
                 for asked in (connection, other) * 10
             ]
         return sessions[0] == sessions[1] or sessions != sessions[:2] * 10
-
-
-def _timeline_sql(connection: Connection) -> str:
-    """Some hosted databases have no WAL functions, or keep them from ordinary roles."""
-    try:
-        connection.exec_driver_sql(f"SELECT {TIMELINE}")
-    except DBAPIError as error:
-        if error.connection_invalidated:
-            raise
-        _log.warning("a failover that loses commits would go unnoticed", cause=driver_text(error))
-        return "0"
-    return TIMELINE
 
 
 def _share_system_certificates() -> None:

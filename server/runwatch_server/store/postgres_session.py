@@ -18,7 +18,11 @@ from runwatch_server.store.tables import VERSION_TABLE
 _log = structlog.get_logger()
 
 APPLICATION = "runwatch"
-TIMELINE = "('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::int"
+# A promoted standby and a physical backup are served by another postmaster, and a logical backup
+# is restored into other files. A plain restart changes this too, which does no harm.
+_ORIGIN = """('x' || left(md5(
+    extract(epoch FROM pg_postmaster_start_time()) || pg_relation_filepath('counter')
+), 15))::bit(60)::bigint"""
 # Whatever the database's default, an answered write is on disk.
 FLUSH_COMMIT = """CASE current_setting('synchronous_commit')
     WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END"""
@@ -57,10 +61,8 @@ _END_HOLDER = f"SELECT pg_terminate_backend(pid) {_HOLDERS} AND {_MARK} = %(hold
 
 
 class PostgresSession(Session):
-    def __init__(
-        self, connection: Connection, timeline: str, server_id: str, patience: float
-    ) -> None:
-        """`timeline` is SQL, and `patience` is how many seconds to wait for the lock."""
+    def __init__(self, connection: Connection, server_id: str, patience: float) -> None:
+        """`patience` is how many seconds to wait for the lock."""
         super().__init__(connection)
         self._waiting: list[tuple[str, Parameters | None, Answer]] = []
         self._server_id, self._patience = server_id, patience
@@ -73,7 +75,7 @@ class PostgresSession(Session):
             connection.exec_driver_sql(_SESSION_SETTINGS)
         self._pipeline = Pipeline(self._driver, prepare=self._direct)
         self._planned_at = time.monotonic()
-        facts = f"(SELECT version_num FROM {VERSION_TABLE}), {timeline}, {_CLOCK}"
+        facts = f"(SELECT version_num FROM {VERSION_TABLE}), {_ORIGIN}, {_CLOCK}"
         self._read = f"SELECT {_COLUMNS}, {facts}, {_READ_ONLY} FROM counter"
         # The outer query runs after the wait for the lock, so the clock is read then.
         self._lock = f"""

@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError
 
 from runwatch_server.store.counter import Head, Reading
+from runwatch_server.store.futures import unavailable
 from runwatch_server.store.prepared import Bulk, Parameters, Prepared
 
 Rows = list[tuple[Any, ...]]
@@ -104,11 +105,12 @@ class Session(ABC):
         """Whether the database has said that it takes no more writes, as after a switchover."""
         return False
 
-    def erase_old_pages(self) -> None:  # noqa: B027
-        """Clears deleted rows from the files. PostgreSQL leaves that to its own vacuum."""
-
     def read_head(self) -> Head:
-        return self.read_counter().counter.head
+        """Refuses for the moment in which a jump of revisions is due and not yet committed."""
+        reading = self.read_counter()
+        if reading.moved:
+            raise unavailable()
+        return reading.stored.head
 
     def rollback(self) -> None:
         try:

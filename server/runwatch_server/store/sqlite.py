@@ -1,7 +1,6 @@
 """SQLite: one server for each file."""
 
 import contextlib
-import os
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -9,20 +8,32 @@ from pathlib import Path
 
 import filelock
 from sqlalchemy import URL, Connection, NullPool, create_engine, event
+from sqlalchemy.exc import OperationalError
 
 from runwatch._errors import SetupError
 from runwatch_server.store.counter import Counter, Reading
 from runwatch_server.store.database import Database
 from runwatch_server.store.prepared import Bulk, Parameters
 from runwatch_server.store.session import Answer, Session
-from runwatch_server.store.tables import VERSION_TABLE
+from runwatch_server.store.sqlite_origin import read_origin, renew_marker
+from runwatch_server.store.sqlite_spare import Spare, file_limit
+from runwatch_server.store.tables import VERSION_TABLE, counter
 
 _COUNTER = f"SELECT {', '.join(Counter._fields)}, version_num FROM counter, {VERSION_TABLE}"
 _BUSY_SECONDS = 60
+_PAGE_BYTES = 4096
+_MOST_PAGES = 2**32 - 2
+_NO_SPACE = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE)
 
 
 class _SqliteSession(Session):
     """Runs each statement at once, since there are no round trips to save."""
+
+    def __init__(self, connection: Connection, origin: int) -> None:
+        super().__init__(connection)
+        # The most pages that the file may have, and that the log may have before a checkpoint.
+        self.limits = (0, 0)
+        self._origin = origin
 
     def send(self, sql: str, parameters: Parameters | None = None) -> Answer:
         try:
@@ -42,7 +53,7 @@ class _SqliteSession(Session):
         pass
 
     def read_counter(self) -> Reading:
-        return Reading.of((*self.send(_COUNTER).rows[0], 0, time.time_ns() // 1000))
+        return Reading.of((*self.send(_COUNTER).rows[0], self._origin, time.time_ns() // 1000))
 
     def lock_counter(self, prefetch: Callable[[], object] = lambda: None) -> Reading:
         self.send("BEGIN IMMEDIATE")
@@ -51,14 +62,6 @@ class _SqliteSession(Session):
 
     def commit(self, *, announce: bool = False) -> None:
         self.send("COMMIT")
-
-    def erase_old_pages(self) -> None:
-        # Writes wait while this does, so it gives up soon if a backup is reading the log.
-        self.send("PRAGMA busy_timeout=250")
-        try:
-            self.send("PRAGMA wal_checkpoint(TRUNCATE)")
-        finally:
-            self.send(f"PRAGMA busy_timeout={_BUSY_SECONDS * 1000}")
 
     def begin_snapshot(self) -> None:
         self.send("BEGIN")
@@ -74,7 +77,7 @@ class Sqlite(Database):
             if not create:
                 raise SetupError(f"there is no database at {self.label}; check --db")
             # It holds claim tokens and the key that signs receipts.
-            with _explained(f"cannot make {self.label}"):
+            with explained(f"cannot make {self.label}"):
                 self.path.touch(mode=0o600)
         self.engine = create_engine(
             URL.create("sqlite", database=self.label),
@@ -85,9 +88,15 @@ class Sqlite(Database):
             connect_args={"timeout": _BUSY_SECONDS},
         )
         event.listen(self.engine, "connect", _configure)
+        # Only a server has one, so an operator's command takes no part in noticing a restore.
+        self._origin = 0
+        self._spare = Spare(self.path)
+        self._limits = _MOST_PAGES, 8000
+        # A purge may have been cut short before its bytes were gone.
+        self._has_old_pages = True
 
     def session(self, connection: Connection) -> Session:
-        return _SqliteSession(connection)
+        return _SqliteSession(connection, self._origin)
 
     def lock_schema(self, connection: Connection) -> None:
         connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -98,7 +107,7 @@ class Sqlite(Database):
     @contextlib.contextmanager
     def reserve(self) -> Iterator[None]:
         lock = filelock.FileLock(f"{self.path}.lock", blocking=False)
-        with _explained(f"cannot lock {self.label}"):
+        with explained(f"cannot lock {self.label}"):
             try:
                 lock.acquire()
             except filelock.Timeout:
@@ -107,29 +116,78 @@ class Sqlite(Database):
                     "or use PostgreSQL to run several"
                 ) from None
         try:
+            self._spare.use_if_full()
             yield
         finally:
+            # The log's file has just gone, and another program must not get its space.
+            if self._spare.in_use:
+                self._spare.replenish()
             lock.release()
+
+    def take_over(self) -> None:
+        with self.for_operator() as connection:
+            version = connection.exec_driver_sql("PRAGMA schema_version").scalar_one()
+            self._origin = found = read_origin(self.path, version)
+            # On a full disk the old origin goes on for now, and the next start jumps needlessly.
+            with contextlib.suppress(OSError, OperationalError):
+                renew_marker(self.path)
+                renewed = read_origin(self.path, version)
+                same_file = counter.update().where(counter.c.origin == found)
+                connection.execute(same_file.values(origin=renewed))
+                self._origin = renewed
+        self._replenish()
+
+    def maintain_files(self, session: Session) -> None:
+        self._replenish()
+        if self._has_old_pages:
+            # This kind of checkpoint holds up no write, and shows whether a reader is in the way.
+            busy, logged, copied = session.send("PRAGMA wal_checkpoint(PASSIVE)").rows[0]
+            if not busy and logged == copied:
+                self.erase_old_pages(session)
+
+    def erase_old_pages(self, session: Session) -> None:
+        self._has_old_pages, erased = False, False
+        try:
+            erased = _checkpoint(session, "TRUNCATE")
+        finally:
+            self._has_old_pages |= not erased
+
+    def ration_space(self, session: Session, *, vital: bool) -> int | None:
+        assert isinstance(session, _SqliteSession)
+        pages, logged = self._limits
+        if (limits := (_MOST_PAGES if vital and self.cramped else pages, logged)) != session.limits:
+            session.send(f"PRAGMA max_page_count={limits[0]}")
+            session.send(f"PRAGMA wal_autocheckpoint={limits[1]}")
+            session.limits = limits
+        return logged * _PAGE_BYTES if self._spare.in_use else None
+
+    def lacks_space(self, error: Exception) -> bool:
+        return getattr(getattr(error, "orig", None), "sqlite_errorcode", None) in _NO_SPACE
+
+    def make_room(self) -> bool:
+        self._spare.use()
+        self._set_limits()
+        with contextlib.suppress(OperationalError), self.engine.connect() as connection:
+            # The log starts again from its beginning, and keeps the space that it has.
+            _checkpoint(self.session(connection), "RESTART")
+        return True
+
+    def _replenish(self) -> None:
+        self._spare.replenish()
+        self._set_limits()
+
+    def _set_limits(self) -> None:
+        spare = self._spare.largest
+        # SQLite raises a limit that is too low to the size that the file has.
+        pages = 1 if self._spare.in_use else (file_limit() - spare) // _PAGE_BYTES
+        # Reports rewrite the same pages, and a checkpoint copies each once however often it
+        # changed, so the log is as long as the spare space allows.
+        logged = spare // (8 if self._spare.in_use else 2) // _PAGE_BYTES
+        self._limits = min(max(1, pages), _MOST_PAGES), max(1, logged)
+        self.cramped = pages < _MOST_PAGES
 
     async def attend_to_replicas(self, on_commit: Callable[[], None]) -> None:
         """Returns at once, since a file has one server."""
-
-    def copy_to(self, target: Path) -> None:
-        """Copies the file in one read transaction, which is consistent and blocks no writer."""
-        if target.exists():
-            raise SetupError(f"{target} exists; name a new file")
-        partial = target.with_name(f"{target.name}.partial")
-        with _explained(f"cannot write {target}"), self.for_operator() as connection:
-            partial.unlink(missing_ok=True)
-            partial.touch(mode=0o600)
-            try:
-                connection.exec_driver_sql("VACUUM INTO :target", {"target": str(partial)})
-                # An older SQLite does not flush the copy.
-                with partial.open("rb+") as copy:
-                    os.fsync(copy.fileno())
-                partial.rename(target)
-            finally:
-                partial.unlink(missing_ok=True)
 
 
 def _configure(connection: sqlite3.Connection, _: object) -> None:
@@ -140,8 +198,15 @@ def _configure(connection: sqlite3.Connection, _: object) -> None:
     # A purged customer must not linger in free pages. Some builds have this off.
     connection.execute("PRAGMA secure_delete=ON")
     connection.execute("PRAGMA cache_size=-32768")
-    # Reports rewrite the same pages, and a checkpoint copies each once however often it changed.
-    connection.execute("PRAGMA wal_autocheckpoint=8000")
+
+
+def _checkpoint(session: Session, mode: str) -> bool:
+    """Writes wait while this does, so it gives up soon if a backup is reading the log."""
+    session.send("PRAGMA busy_timeout=250")
+    try:
+        return not session.send(f"PRAGMA wal_checkpoint({mode})").scalar
+    finally:
+        session.send(f"PRAGMA busy_timeout={_BUSY_SECONDS * 1000}")
 
 
 def _switch_to_wal(connection: sqlite3.Connection) -> None:
@@ -158,7 +223,7 @@ def _switch_to_wal(connection: sqlite3.Connection) -> None:
 
 
 @contextlib.contextmanager
-def _explained(what: str) -> Iterator[None]:
+def explained(what: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -8,15 +8,16 @@ from weakref import WeakValueDictionary
 import structlog
 
 from runwatch._errors import Overloaded, StoreUnavailable
-from runwatch_server.store.counter import Head
+from runwatch_server.store.counter import Reading
 from runwatch_server.store.database import Database, ThreadSession
 from runwatch_server.store.futures import answer, unavailable
 from runwatch_server.store.readers import Readers, run_query
 from runwatch_server.store.session import Session
 from runwatch_server.store.tables import FORMAT
 from runwatch_server.store.transaction import Commit
-from runwatch_server.store.turns import current_workspace
-from runwatch_server.store.writer import Write, Writer
+from runwatch_server.store.turns import current_workspace, sheddable
+from runwatch_server.store.write_queue import Write
+from runwatch_server.store.writer import Writer
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -41,6 +42,7 @@ class Store:
         # False from a failed probe to the next good one. Calls are refused at once meanwhile.
         self.reachable = True
         self._outdated = False
+        self._database = database
         self._writer = Writer(database, max_queue, on_commit)
         self.clock = self._writer.clock
         self.now = self.clock.now
@@ -62,6 +64,11 @@ class Store:
         """Returns a future that is done once the write is committed. `size` is its request's."""
         self.require_reachable()
         return self._writer.submit(write, size)
+
+    def repeat(self, step: Write[bool]) -> asyncio.Future[bool]:
+        """Runs a step of retention, a commit at a time, until it returns False."""
+        self.require_reachable()
+        return self._writer.submit(step, 0, repeats=True)
 
     async def read(self, query: Query[P, T], /, *args: P.args, **options: P.kwargs) -> T:
         """Runs a bounded query, whose statements all see the database as of one moment."""
@@ -91,10 +98,13 @@ class Store:
 
     async def erase_old_pages(self) -> None:
         """Clears what has been deleted from the database's files, as far as a server can."""
-        await self._readers.run(lambda session: session.erase_old_pages(), snapshot=False)
+        await self._readers.run(self._database.erase_old_pages, snapshot=False)
 
-    async def probe(self) -> Head | None:
-        """Reads the head, to learn whether the database is there and still has our format."""
+    async def maintain_files(self) -> None:
+        await self._readers.run(self._database.maintain_files, snapshot=False)
+
+    async def probe(self) -> Reading | None:
+        """Reads the counter, to learn whether the database is there and still has our format."""
         asking = self._prober.run(lambda session: session.read_counter(), snapshot=False)
         try:
             async with asyncio.timeout(_PROBE_SECONDS):
@@ -104,7 +114,7 @@ class Store:
         if reading is not None and reading.format == FORMAT:
             self.reachable = True
             self.clock.note_serving()
-            return reading.counter.head
+            return reading
         if reading is not None and not self._outdated:
             self._outdated = True
             _log.error("a newer release has migrated the database; upgrade this server")
@@ -123,5 +133,5 @@ class Store:
 
     def _require_room(self) -> None:
         self.require_reachable()
-        if len(self._readers.waiting) >= _WAITING_READS:
+        if len(self._readers.waiting) >= _WAITING_READS and sheddable.get():
             raise Overloaded("too many reads are waiting; try again after a pause")

@@ -18,6 +18,7 @@ from sqlalchemy import (
     SmallInteger,
     Table,
     Text,
+    false,
     text,
 )
 from sqlalchemy.dialects.postgresql import JSONB
@@ -67,10 +68,11 @@ counter = Table(
     # The latest gap throughout which a server was up, and only slow to commit.
     Column("stall_began_at", BigInteger, nullable=False, server_default="0"),
     Column("stall_ended_at", BigInteger, nullable=False, server_default="0"),
-    # How far the stored clock is ahead of the wall clock.
+    # How far the stored clock is ahead of the wall clock, and since when.
     Column("clock_offset", BigInteger, nullable=False, server_default="0"),
-    # PostgreSQL's timeline at the latest commit, and as JSON the revisions that promotions skipped.
-    Column("timeline", BigInteger, nullable=False, server_default="0"),
+    Column("stepped_at", BigInteger, nullable=False, server_default="0"),
+    # Where the database lived at the latest commit, and as JSON the revisions that jumps skipped.
+    Column("origin", BigInteger, nullable=False, server_default="0"),
     Column("gaps", Text, nullable=False, server_default="[]"),
     Column("signal", BigInteger, nullable=False, server_default="0"),
     # It rises with each step of a purge, which tells servers to drop the events that they hold.
@@ -80,6 +82,9 @@ counter = Table(
     # The number of the latest row of the outbox.
     Column("outbox", BigInteger, nullable=False, server_default="0"),
 )
+
+# Each step of the wall clock, with how far the stored clock is ahead of it from then on.
+clock_steps = Table("clock_steps", metadata, _number_key("at"), *_numbers("clock_offset"))
 
 _SCOPE = ("workspace", "environment")
 _UNFINISHED = "ended_revision IS NULL"
@@ -250,16 +255,22 @@ outputs = Table(
     *_numbers("points", "series"),
     # When the operation ended, or 0 if it has been deleted. Null once only this row is left.
     Column("ended_at", BigInteger),
+    # The position of its last chunk, and the bytes that all its blocks have taken in storage.
+    Column("text_position", BigInteger, nullable=False, server_default="0"),
+    Column("stored_end", BigInteger, nullable=False, server_default="0"),
+    # As JSON, the positions that it skipped after restores and failovers.
+    Column("gaps", Text, nullable=False, server_default="[]"),
     _partial_index("outputs_by_ending", "ended_at", where="ended_at IS NOT NULL"),
 )
 
-# Consecutive chunks of one Append. `position` and `text_end` are those after the last.
+# Consecutive chunks of one Append. `position` and the two ends are those after the last.
 text_blocks = Table(
     "text_blocks",
     metadata,
     *_numbers("seq", "position", "text_end"),
     Column("attempt", Integer, nullable=False),
-    *_numbers("at", "clock_offset"),
+    # This time is the wall clock's.
+    *_numbers("at", "stored_end"),
     # A TextBlock.
     Column("data", LargeBinary, nullable=False),
     PrimaryKeyConstraint("seq", "text_end"),
@@ -334,7 +345,7 @@ entries = Table(
     "entries",
     metadata,
     *_numbers("balance_id", "number"),
-    # That of its operation, if the entry has a reason that a purge must find.
+    # That of its operation, by which a purge finds it.
     Column("seq", BigInteger),
     Column("reason", Text, nullable=False),
     # The rest of the runwatch.v1.Entry.
@@ -359,7 +370,25 @@ usage = Table(
     *_numbers("cost_high", "cost_middle", "cost_low", "points"),
     # The keys are percent-encoded, so that any can be part of a JSON path.
     Column("tags", Text().with_variant(JSONB(), "postgresql"), nullable=False),
-    Index("usage_by_scope", *_SCOPE, "seq"),
+    # parts/usage.py says how these three find the rows of a period.
+    Column("anchor", BigInteger, nullable=False, server_default="0"),
+    Column("radius", SmallInteger, nullable=False, server_default="0"),
+    Column("open_ended", Boolean, nullable=False, server_default=false()),
+    Column("erased", Boolean, nullable=False, server_default=false()),
+    Index("usage_by_time", *_SCOPE, "anchor", "seq"),
+    _partial_index("usage_by_radius", *_SCOPE, "radius", "anchor", "seq", where="radius <> 0"),
+    _partial_index("open_ended_usage", *_SCOPE, "seq", where="open_ended"),
+    _partial_index("erased_usage", *_SCOPE, "seq", where="erased"),
+)
+
+# A row for each operation that a purge has erased, until it has looked for the labels in usage.
+erasures = Table(
+    "erasures",
+    metadata,
+    *_scope(primary_key=True),
+    Column("seq", BigInteger, primary_key=True),
+    # As JSON, the labels of an operation that has no row of usage.
+    Column("labels", Text, nullable=False),
 )
 
 # An amount at one time, or from `at` on a rate for each microsecond, in lifecycle/cost.py's units.
@@ -375,12 +404,13 @@ usage_items = Table(
     sqlite_with_rowid=False,
 )
 
-# How much the line of a scope's cost, fixed + rate * time, changed in each quarter of an hour.
+# How much the line of a scope's cost, fixed + rate * time, changed in each quarter of an hour on
+# the wall clock. A step of that clock also begins a new row.
 spending = Table(
     "spending",
     metadata,
     *_scope(primary_key=True),
-    Column("quarter", BigInteger, primary_key=True),
+    Column("start", BigInteger, primary_key=True),
     Column("fixed", Text, nullable=False),
     Column("rate", Text, nullable=False),
     sqlite_with_rowid=False,

@@ -11,9 +11,9 @@ from runwatch_server.common import bounds, receipts, telemetry
 from runwatch_server.common.lag import note_lag
 from runwatch_server.common.record_pb2 import Record
 from runwatch_server.common.selection import AccountKey, Key, Scope, TallyKey
-from runwatch_server.common.times import SECOND
-from runwatch_server.lifecycle import states
-from runwatch_server.store import budgets, receipt_keys, tables
+from runwatch_server.common.times import SECOND, Now
+from runwatch_server.lifecycle import states, wall_time
+from runwatch_server.store import budgets, clock_steps, receipt_keys, tables
 from runwatch_server.store.counter import Counter, Head
 from runwatch_server.store.parts.balances import Balances, Move
 from runwatch_server.store.parts.events import Events
@@ -67,7 +67,7 @@ class Commit(NamedTuple):
     signals: set[str]
     # The first time at which a timer or a delay that it set falls due.
     next_due: int | None
-    # How far it moved the stored clock on purpose.
+    # How far it moved the clocks on purpose.
     clock_jump: int
     # Those that have been given something to deliver.
     webhooks: frozenset[str] = frozenset()
@@ -87,8 +87,13 @@ class Transaction:
         needs: Sequence[Needs] = (),
         *,
         shared: bool = False,
+        advance: int = 0,
+        room: int | None = None,
     ) -> None:
+        """`advance` is how far a test has moved the wall clock ahead of its callers'."""
         self.session = session
+        # About how many bytes it may handle.
+        self.room = min(room or _FULL_BYTES, _FULL_BYTES)
         self.leases = Leases(session)
         self.tallies = Tallies(session)
         self.limits = Limits(session, self.tallies)
@@ -96,7 +101,6 @@ class Transaction:
         self.idempotency = Idempotency(session)
         self.output = Output(session)
         self.balances = Balances(session)
-        self.usage = Usage(session)
 
         def prefetch() -> None:
             keys = [key for one in needs for key in one.keys]
@@ -118,8 +122,10 @@ class Transaction:
         self._stored, counter = lock(prefetch)
         self.counter = counter
         self.now = self.idempotency.now = counter.alive_at
-        # Added to a caller's timestamp, it gives stored time.
-        self.clock_offset = counter.clock_offset
+        self.clock, self._advance = Now(self.now, counter.step), advance
+        if counter.stepped_at != self._stored.stepped_at:
+            clock_steps.add_step(session, counter.step)
+        self.usage = Usage(session, counter.step)
         stall = counter.stall_began_at, counter.stall_ended_at
         self.timer = lifecycle.Timer(counter.outage_ended_at, stall)
         self.events = Events(session, counter, self.limits)
@@ -134,7 +140,7 @@ class Transaction:
     @property
     def full(self) -> bool:
         """Whether the transaction has done enough, so that whatever can wait should."""
-        return self._bytes >= _FULL_BYTES or self._commands >= _FULL_COMMANDS
+        return self._bytes >= self.room or self._commands >= _FULL_COMMANDS
 
     def count(self, size: int, commands: int = 0) -> None:
         """Counts work towards `full`."""
@@ -163,9 +169,10 @@ class Transaction:
                     return
 
     def view(self, row: Row) -> Operation:
-        return self.limits.view(row.record, self.now)
+        return self.limits.view(row.record, self.clock)
 
     def insert(self, key: Key, created: lifecycle.Transition, input: bytes, actor: str) -> Row:
+        wall_time.begin(created.record, self.clock.step)
         row = self.operations.add(self.events.revision + 1, key, created.record, input)
         self._record_change(row, None, created, actor)
         self.count(row.size + len(input), 1)
@@ -196,19 +203,20 @@ class Transaction:
                     self._fire_timers(row, row.deadline)
             if not earlier:
                 control.budget_reached_at, control.swept_through = at, 0
+                control.budget_clock_offset = clock_steps.step_before(self.session, at).offset
                 self.tallies.save(group)
                 self.queue.touch(Gate.of_group(group))
                 self.signals.send(group_channel(group.scope, group.group_id))
         return None
 
     def warn_of_budgets(self, *only: TallyKey) -> None:
-        for key, group in self.tallies.take_warnings(self.now, *only):
+        for key, group in self.tallies.take_warnings(self.clock, *only):
             self.outbox.add_warning(key.scope, group)
 
     def delete(self, row: Row) -> None:
         """Deletes a finished operation, which makes no event."""
         self._commands += 1
-        self.tallies.move(row, row.record, None, self.now)
+        self.tallies.delete(row)
         self.operations.delete(row)
         if row.record.has_output:
             self.output.end(row.seq, ORPHANED)
@@ -216,19 +224,18 @@ class Transaction:
     def sign(self, claims: dict[str, str | int]) -> str:
         self._signer = self._signer or receipts.signer(receipt_keys.read_keys(self.session)[-1])
         # Those who verify a receipt compare this with their own clocks.
-        return self._signer(claims | {"iat": (self.now - self.clock_offset) // SECOND})
+        return self._signer(claims | {"iat": (self.clock.wall - self._advance) // SECOND})
 
     def pulse(self) -> None:
         """Has the commit record that a server is alive, even if it changes nothing else."""
         self._pulse = True
 
     def end_outage(self, clock_jump: int = 0) -> None:
-        """Gives every lease its time again, after moving the stored clock forward, if asked to."""
+        """Gives every lease its time again, after moving both clocks forward, if asked to."""
         self._clock_jump += clock_jump
         now = self.now + self._clock_jump
-        offset = self.clock_offset + self._clock_jump
         self.timer = lifecycle.Timer(self.now, self.timer.stall)
-        self.counter = self.counter._replace(alive_at=now, outage_ended_at=now, clock_offset=offset)
+        self.counter = self.counter._replace(alive_at=now, outage_ended_at=now)
 
     def note_purge(self) -> None:
         """Has every server drop the events that it holds in memory."""
@@ -299,6 +306,9 @@ class Transaction:
     ) -> None:
         """The one place that sees each operation before and after a change, and tells the parts."""
         after = transition.record
+        if self.clock.step.at and wall_time.follow(after, self.clock.step):
+            # No delta says that times are now shown by another offset.
+            after.whole_revision = 0
         if transition.checkpoint is not None:
             first = before is None or not before.checkpoint_digest
             self.operations.save_checkpoint(row, transition.checkpoint, first=first)
@@ -317,7 +327,8 @@ class Transaction:
             self.output.end(row.seq, self.now)
         if points := transition.points:
             kind = ENTRY_KIND_CHARGE if points > 0 else ENTRY_KIND_REFUND
-            move = Move(kind, -points, self.now, actor, transition.reason, row.key.id, row.seq)
+            wall = self.clock.wall
+            move = Move(kind, -points, wall, actor, transition.reason, row.key.id, row.seq)
             self.balances.add(AccountKey(*row.key.scope, after.operation.account), move)
         if transition.cause:
             self.events.append(row, before, transition, actor)

@@ -9,6 +9,8 @@ T = TypeVar("T")
 
 # The workspace that the running call works for. The server's own loops share the empty name.
 current_workspace: ContextVar[str] = ContextVar("workspace", default="")
+# Whether the running call may be refused for overload, which it may until its first write.
+sheddable: ContextVar[bool] = ContextVar("sheddable", default=False)
 
 
 class Turns(Generic[T]):
@@ -19,9 +21,6 @@ class Turns(Generic[T]):
 
     def __bool__(self) -> bool:
         return bool(self._lines)
-
-    def __contains__(self, workspace: str) -> bool:
-        return workspace in self._lines
 
     def __iter__(self) -> Iterator[T]:
         return (item for line in self._lines.values() for item in line)

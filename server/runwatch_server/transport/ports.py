@@ -1,7 +1,7 @@
 """The server's gRPC port and its optional HTTP port, which open and close together."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
 from runwatch._address import listen_on
@@ -58,10 +58,14 @@ class Ports:
             await self._http.start(socket, self.tls.for_http() if self.tls else None)
         await self._grpc.start()
 
-    def loops(self) -> list[Coroutine[Any, Any, None]]:
+    def loops(self) -> dict[str, Callable[[], Awaitable[None]]]:
         """What must run for as long as the ports are open."""
-        loops = [self.tls.follow_files()] if self.tls else []
-        return [*loops, self._http.patrol()] if self._http else loops
+        loops: dict[str, Callable[[], Awaitable[None]]] = {}
+        if self.tls:
+            loops["tls"] = self.tls.follow_files
+        if self._http:
+            loops["http"] = self._http.patrol
+        return loops
 
     async def close(self) -> None:
         servers: list[Any] = [self._grpc, self._http] if self._http else [self._grpc]

@@ -45,7 +45,7 @@ class AccessService:
             fields.count(getattr(request, name), bounds.BATCH_ITEMS, name)
         expires_at = store.now() + _ttl(request)
         if principal.expires_at is not None:
-            expires_at = min(expires_at, principal.expires_at + store.clock.offset)
+            expires_at = min(expires_at, principal.expires_at + store.clock.step.offset)
         ticket = Ticket(
             issuer=principal.sha256,
             expires_at=expires_at,
@@ -67,7 +67,7 @@ class AccessService:
                 "or an account, or fewer ids and streams",
                 field="ids" if len(request.ids) > len(request.streams) else "streams",
             )
-        response.expires_at.FromMicroseconds(expires_at)
+        response.expires_at.FromMicroseconds(expires_at - store.clock.step.offset)
         return response
 
 

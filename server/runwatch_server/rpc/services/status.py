@@ -15,6 +15,7 @@ from runwatch_server.common.access import Permission, require_id
 from runwatch_server.common.formatting import kind_name
 from runwatch_server.common.record_pb2 import PageToken, RawWatchResponse
 from runwatch_server.common.selection import Key, Selection, TallyKey
+from runwatch_server.common.times import Now
 from runwatch_server.feed.long_poll import Seen, wait_for
 from runwatch_server.feed.watch import Watch, stream_events
 from runwatch_server.rpc import reads
@@ -46,7 +47,7 @@ class StatusService:
         scope, store = call.principal.scope(request.scope), call.backend.store
         fields.count(request.ids, bounds.BATCH_ITEMS, "ids")
         ids = {require_id(id, f"ids[{place}]"): None for place, id in enumerate(request.ids)}
-        return await store.read(reads.read_batch, scope, list(ids), store.now())
+        return await store.read(reads.read_batch, scope, list(ids), store.clock.read())
 
     @needs(Permission.CANCEL)
     async def Cancel(self, request: pb.CancelRequest, call: Call) -> pb.CancelResponse:
@@ -103,7 +104,9 @@ class StatusService:
         until = call.wait_until(wait_seconds(request.wait_seconds))
 
         async def look() -> Seen[pb.WaitImagesResponse]:
-            operation = await call.backend.store.look_up(_read_task, key, call.backend.store.now())
+            operation = await call.backend.store.look_up(
+                _read_task, key, call.backend.store.clock.read()
+            )
             page, following = _page_of_images(operation, position, size)
             if following is not None:
                 page.next_page_token = paging.write_token(PageToken(position=following), *query)
@@ -119,7 +122,7 @@ class StatusService:
         until = call.wait_until(wait_seconds(request.wait_seconds))
 
         async def look() -> Seen[pb.Group]:
-            group = await store.look_up(queries.read_group, scope, group_id, store.now())
+            group = await store.look_up(queries.read_group, scope, group_id, store.clock.read())
             return Seen(group, group.done)
 
         done = [group_channel(scope, group_id)]
@@ -134,12 +137,12 @@ class StatusService:
         group_id = require_id(request.group_id, "group_id")
         members, command = TallyKey(group_id, *scope), _cancel(request, call)
         if request.close:
-            await store.write(CloseGroup(members))
+            await store.write(CloseGroup(members, call.principal.name))
         head = await store.look_up(Session.read_head)
         position: int | None = 0
         while position is not None:
             position = await store.write(CancelChunk(members, position, head.revision, command))
-        group = await store.look_up(queries.read_group, scope, group_id, store.now())
+        group = await store.look_up(queries.read_group, scope, group_id, store.clock.read())
         return pb.CancelGroupResponse(group=group)
 
     @needs(Permission.APPROVE)
@@ -173,10 +176,10 @@ def _snapshot_of(selection: Selection) -> Selection:
     return replace(selection, states=UNFINISHED)
 
 
-def _read_task(session: Session, key: Key, now: int) -> Operation:
+def _read_task(session: Session, key: Key, now: Now) -> Operation:
     if (record := queries.find_record(session, key)) is None:
         raise queries.not_found(session, key)
-    return lifecycle.view(record, now)
+    return lifecycle.view(record, *now)
 
 
 def _page_of_images(

@@ -16,12 +16,17 @@ from runwatch_server.common.times import DAY
 from runwatch_server.rpc.call import Call, payment_id
 from runwatch_server.rpc.dispatch import needs
 from runwatch_server.rpc.validation import fields, filters, paging
-from runwatch_server.store.reads.usage import TIME_WORDS, Period, UsageReport, read_overview
+from runwatch_server.store.reads.usage import (
+    OVERVIEW_DAYS,
+    TIME_WORDS,
+    Period,
+    UsageReport,
+    read_overview,
+)
 from runwatch_server.store.writes.credits import Correct
 
 _WORDS = (*TIME_WORDS, "name", "kind", "group", "account", "workspace", "spend_key")
 _PAGE_BYTES = 3 * bounds.MIB
-_OVERVIEW_DAYS = 32
 
 
 class UsageService:
@@ -33,16 +38,16 @@ class UsageService:
         calendar = await asyncio.to_thread(Calendar, request.time_zone, "time_zone")
         start, end = times.EARLIEST, times.LATEST
         if request.HasField("start"):
-            start = fields.moment(request.start, "start") + store.clock.offset
+            start = fields.moment(request.start, "start")
         if request.HasField("end"):
-            end = fields.moment(request.end, "end") + store.clock.offset
+            end = fields.moment(request.end, "end")
         if end < start:
             raise invalid("end", "is before start")
         text, request.page_token = request.page_token, ""
         token = paging.read_token(text, "GetUsage", request)
         # Every slice and every page is as of this time, which no answered write is after.
         now = token.revision or await _now(call)
-        report = UsageReport(selection, Period(start, min(end, now + 1), calendar), words, now)
+        report = UsageReport(selection, Period(start, end, calendar), words, now)
         await store.read_in_slices(report)
         call.size = 100 * len(report.sums)
         response, position = await call.compute(lambda: _page(report, token.position))
@@ -67,12 +72,13 @@ class UsageService:
         self, request: pb.GetOverviewRequest, call: Call
     ) -> pb.GetOverviewResponse:
         scope, store = call.principal.scope(request.scope), call.backend.store
-        since = store.now() // DAY * DAY
+        clock = store.clock
+        since = clock.read().wall // DAY * DAY
         if request.HasField("since"):
-            since = fields.moment(request.since, "since") + store.clock.offset
-        if since < store.now() - _OVERVIEW_DAYS * DAY:
-            raise too_much("since", f"is over {_OVERVIEW_DAYS} days ago; use GetUsage for that")
-        return await store.read(lambda session: read_overview(session, scope, since, store.now()))
+            since = fields.moment(request.since, "since")
+        if since < clock.read().wall - OVERVIEW_DAYS * DAY:
+            raise too_much("since", f"is over {OVERVIEW_DAYS} days ago; use GetUsage for that")
+        return await store.read(lambda session: read_overview(session, scope, since, clock.read()))
 
 
 async def _now(call: Call) -> int:

@@ -4,6 +4,8 @@ import base64
 import secrets
 import time
 
+from google.protobuf.struct_pb2 import Value
+
 from runwatch._errors import CallError, invalid
 from runwatch.v1 import worker_service_pb2 as pb
 from runwatch_server import lifecycle
@@ -115,12 +117,12 @@ class WorkerService:
         scope, store = call.principal.scope(request.scope), call.backend.store
         group = TallyKey(require_id(request.group_id, "group_id"), *scope)
         clear = specs.check_limits(request.limits, request.clear)
-        while not await store.write(SetLimits(group, request.limits, clear)):
+        while not await store.write(SetLimits(group, request.limits, clear, call.principal)):
             pass
         while await store.write(ParkMembers(group)):
             pass
         tally = await store.look_up(read_tally, group) or Tally()
-        return pb.SetGroupResponse(group=tally.to_group(group.group_id, store.now()))
+        return pb.SetGroupResponse(group=tally.to_group(group.group_id, store.clock.read()))
 
     @needs(Permission.ADMIN)
     async def Purge(self, request: pb.PurgeRequest, call: Call) -> pb.PurgeResponse:
@@ -133,11 +135,14 @@ class WorkerService:
         content = ("Rerun", key.id, str(from_checkpoint))
         request_id = call.request_id(request.request_id, *key.scope, *content)
         record, input = await store.look_up(queries.read_operation, key)
-        spec = lifecycle.spec_of(record)
-        if input:
-            spec.input.MergeFromString(input)
-            call.size += len(input)
-        validated = await call.compute(lambda: _validated(spec, "id"))
+        call.size += len(input or b"")
+
+        def rebuild() -> ValidatedSpec:
+            spec = lifecycle.spec_of(record, Value.FromString(input) if input else None)
+            spec.ClearField("id")
+            return _validated(spec, "id")
+
+        validated = await call.compute(rebuild)
         actor = call.principal.name
         write = CreateRerun(key, validated, actor, request_id, from_checkpoint=from_checkpoint)
         try:

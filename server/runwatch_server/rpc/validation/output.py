@@ -14,6 +14,8 @@ DEFAULT_STREAM = "stdout"
 # A reader loads whole blocks, so they are kept well below a page.
 _BLOCK_BYTES = 128 * 1024
 _BLOCK_CHUNKS = 512
+# This is of the characters in the names of its streams, which each chunk repeats.
+_NAMES = 16 * 1024
 
 
 def check_append(request: AppendRequest) -> list[Block]:
@@ -61,12 +63,12 @@ def _pieces(chunks: Iterable[Chunk]) -> Iterator[tuple[Chunk, int]]:
 
 
 def _pack(pieces: Iterable[tuple[Chunk, int]]) -> Iterator[Block]:
-    block, size = TextBlock(), 0
+    block, size, names = TextBlock(), 0, 0
     for chunk, length in pieces:
-        if size + length > _BLOCK_BYTES or len(block.chunks) == _BLOCK_CHUNKS:
+        if size + length > _BLOCK_BYTES or len(block.chunks) == _BLOCK_CHUNKS or names > _NAMES:
             yield Block(block.SerializeToString(), len(block.chunks), size)
-            block, size = TextBlock(), 0
+            block, size, names = TextBlock(), 0, 0
         block.chunks.append(chunk)
-        size += length
+        size, names = size + length, names + len(chunk.stream)
     if size:
         yield Block(block.SerializeToString(), len(block.chunks), size)

@@ -24,3 +24,11 @@ def number_key(name: str) -> sa.Column[int]:
 def index(name: str, table: str, *columns: str, where: str = "") -> None:
     condition = sa.text(where) if where else None
     op.create_index(name, table, columns, sqlite_where=condition, postgresql_where=condition)
+
+
+def add_column(table: str, name: str, kind: Any, default: Any) -> None:
+    op.add_column(table, sa.Column(name, kind, nullable=False, server_default=default))
+
+
+def rename(table: str, old: str, new: str) -> None:
+    op.execute(f"ALTER TABLE {table} RENAME COLUMN {old} TO {new}")

@@ -53,7 +53,7 @@ class Balance(NamedTuple):
 
 
 class Move(NamedTuple):
-    """An entry that is yet to be made. Its points are signed."""
+    """An entry that is yet to be made. Its points are signed, and its time is wall time."""
 
     kind: pb.EntryKind.ValueType
     points: int
@@ -145,7 +145,7 @@ class Balances:
             {
                 "balance_id": id,
                 "number": new.entries,
-                "seq": move.seq if move.reason else None,
+                "seq": move.seq,
                 # PostgreSQL's text cannot hold a NUL.
                 "reason": move.reason.replace("\0", "\ufffd"),
                 "data": entry.SerializeToString(),

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from google.protobuf.field_mask_pb2 import FieldMask
 from sqlalchemy import bindparam, func, select, tuple_
 
 from runwatch.v1.event_pb2 import Event
 from runwatch.v1.operation_pb2 import STATE_UNSPECIFIED
 from runwatch_server import lifecycle
 from runwatch_server.common import bounds
-from runwatch_server.common.record_pb2 import Record
-from runwatch_server.store import deltas
+from runwatch_server.common.record_pb2 import EventDelta, Record
+from runwatch_server.common.times import Now
+from runwatch_server.store import deltas, tombstones
 from runwatch_server.store.counter import Counter
 from runwatch_server.store.parts.limits import Limits
 from runwatch_server.store.parts.rows import Row
@@ -19,15 +19,9 @@ from runwatch_server.store.reads.event_log import IS_DELTA, LoggedEvent, read_bo
 from runwatch_server.store.session import Session
 from runwatch_server.store.tables import events
 
-# One step of trimming deletes at most this much, and rewrites at most as much again.
-_TRIMMED_BYTES = 8 * bounds.MIB
+# One step of trimming rewrites at most this much.
+_REWRITTEN_BYTES = 8 * bounds.MIB
 _BURIED_AT_ONCE = 500
-_KEPT_BY_TOMBSTONES = FieldMask(
-    paths=[
-        *("id", "scope", "kind", "state", "done", "revision", "ended_revision"),
-        *("cost_usd", "adjustment_usd", "generation.settlement"),
-    ]
-)
 
 _INSERT = insert_into(events)
 _MAKE_WHOLE = update_by(events, ["workspace", "environment", "id", "group_id", "data"])
@@ -63,7 +57,7 @@ class Events:
         self.floor = counter.compacted
         self.logged: list[LoggedEvent] = []
         self._session = session
-        self._now = counter.alive_at
+        self._now = Now(counter.alive_at, counter.step)
         self._limits = limits
         self._rows: list[dict[str, Any]] = []
 
@@ -97,21 +91,32 @@ class Events:
         ):
             record.deltas += 1
             distance = revision - record.whole_revision
-            data = deltas.make(
-                event, before.operation, transition.spend_keys, distance=distance, size=len(body)
+            header = EventDelta(
+                distance=distance, size=len(body), clock_offset=self._now.step.offset
             )
+            data = deltas.make(header, event, before.operation, transition.spend_keys)
             columns = {"workspace": "", "environment": "", "id": "", "group_id": None, "data": data}
         else:
             record.whole_revision, record.deltas = 0 if volatile else revision, 0
             columns = _whole(event, body)
         self._rows.append(
-            {"revision": revision, "seq": row.seq, "ending": ending, "at": self._now, **columns}
+            {
+                "revision": revision,
+                "seq": row.seq,
+                "ending": ending,
+                "at": self._now.stored,
+                **columns,
+            }
         )
 
-    def trim(self, before: int, limit: int) -> bool:
-        """Deletes up to `limit` events from before that time. Returns whether there were any."""
+    def trim(self, before: int, limit: int, room: int) -> bool:
+        """Deletes events from before a time, up to a count and a size. Says if it found any."""
         self.flush()
-        doomed, room = [], _TRIMMED_BYTES
+        doomed = []
+        # Mostly nothing is due, which the oldest event alone shows.
+        oldest = self._session.read(_OLDEST, floor=self.floor, size=1)
+        if not oldest or oldest[0][2] >= before:
+            return False
         for revision, seq, at, size in self._session.read(_OLDEST, floor=self.floor, size=limit):
             if at >= before or room < 0:
                 break
@@ -132,8 +137,8 @@ class Events:
         """
         self.flush()
         bodies, position = read_history(self._session, seq, before, _BURIED_AT_ONCE, True)
-        tombstones = [_tombstone(Event.FromString(body)) for body in bodies]
-        rows = [{"revision": t.revision, **_whole(t, t.SerializeToString())} for t in tombstones]
+        kept = [tombstones.make(Event.FromString(body)) for body in bodies]
+        rows = [{"revision": t.revision, **_whole(t, t.SerializeToString())} for t in kept]
         self._session.write_many(_MAKE_WHOLE, rows)
         return position, sum(map(len, bodies))
 
@@ -147,7 +152,7 @@ class Events:
             and transition.updates <= deltas.UPDATES
             and before.operation.state == transition.record.operation.state
             and before.deltas * deltas.BYTES_FOR_EACH < size
-            and before.whole_revision > 0
+            and transition.record.whole_revision > 0
             and before.operation.revision > self.floor
         )
 
@@ -155,7 +160,7 @@ class Events:
         """Rewrites the deltas that build on doomed events, unless they are too large together."""
         seqs = [[seq] for seq in {seq for _, seq in doomed}]
         rows = self._session.read(_ORPHANED_DELTAS, seqs=seqs, last=doomed[-1][0])
-        bodies = read_bodies(self._session, [revision for (revision,) in rows], _TRIMMED_BYTES)
+        bodies = read_bodies(self._session, [revision for (revision,) in rows], _REWRITTEN_BYTES)
         if len(bodies) < len(rows):
             return False
         wholes = [
@@ -164,14 +169,6 @@ class Events:
         ]
         self._session.write_many(_MAKE_WHOLE, wholes)
         return True
-
-
-def _tombstone(event: Event) -> Event:
-    kept = Event(
-        revision=event.revision, cause=event.cause, previous_state=event.previous_state, purged=True
-    )
-    _KEPT_BY_TOMBSTONES.MergeMessage(event.operation, kept.operation)
-    return kept
 
 
 def _whole(event: Event, body: bytes) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from runwatch.v1 import operation_pb2 as pb
 from runwatch_server import lifecycle
 from runwatch_server.common.record_pb2 import Record
 from runwatch_server.common.selection import Scope, TallyKey
-from runwatch_server.common.times import micros
+from runwatch_server.common.times import Now, micros
 from runwatch_server.lifecycle import states
 from runwatch_server.store.parts.tallies import Tallies
 from runwatch_server.store.prepared import Prepared, among, delete_among, insert_into
@@ -113,14 +113,14 @@ class Limits:
             return Blocked(group, pb.QUEUE_REASON_MAX_PARALLEL, detail)
         return None
 
-    def view(self, record: Record, now: int) -> pb.Operation:
+    def view(self, record: Record, now: Now) -> pb.Operation:
         """Like `lifecycle.view`, and also says why queued work waits, and for whom."""
-        operation = lifecycle.view(record, now)
+        operation = lifecycle.view(record, *now)
         if operation.state != pb.STATE_QUEUED:
             return operation
         retry = operation.queue_reason == pb.QUEUE_REASON_RETRY
-        delayed = retry and micros(operation.next_attempt_at) > now
-        blocked = None if delayed else self.blocker(operation, now)
+        delayed = retry and micros(record.operation.next_attempt_at) > now.stored
+        blocked = None if delayed else self.blocker(operation, now.stored)
         if blocked is None and not record.HasField("reservation"):
             return operation
         shown = pb.Operation()
@@ -166,11 +166,11 @@ class Limits:
         return self._locks[gate]
 
 
-def view_all(session: Session, records: Sequence[Record], now: int) -> list[pb.Operation]:
+def view_all(session: Session, records: Sequence[Record], now: Now) -> list[pb.Operation]:
     """Returns the operations as a read shows them."""
     queued = [r.operation for r in records if r.operation.state == pb.STATE_QUEUED]
     if not queued:
-        return [lifecycle.view(record, now) for record in records]
+        return [lifecycle.view(record, *now) for record in records]
     limits = Limits(session, Tallies(session))
     gates = [Gate.of_group(_group_key(operation)) for operation in queued if operation.group_id]
     limits.expect(gates + [g for one in queued for g in Gate.of_locks(one.scope, one.locks)])

@@ -1,7 +1,8 @@
 """The operations part of a transaction: it loads rows, and writes back those that changed."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from google.protobuf.struct_pb2 import Value
@@ -66,6 +67,10 @@ _READ_INPUTS = Prepared(
         among(tables.inputs.c.seq, "seqs")
     )
 )
+_PAYLOAD_SIZES = [
+    Prepared(select(table.c.seq, func.length(table.c.value)).where(among(table.c.seq, "seqs")))
+    for table in (tables.inputs, tables.checkpoints)
+]
 _DELETIONS = [
     delete_among(table.c.seq)
     for table in (operations, tables.tags, tables.inputs, tables.checkpoints)
@@ -170,6 +175,15 @@ class Operations:
     def save_checkpoint(self, row: Row, checkpoint: Value, *, first: bool) -> None:
         statement = _INSERT_CHECKPOINT if first else _UPDATE_CHECKPOINT
         self._session.write(statement, seq=row.seq, value=checkpoint.SerializeToString())
+
+    def deletable(self, seqs: Sequence[int], room: int) -> list[int]:
+        """The first operations whose inputs and checkpoints fit into `room`, and at least one."""
+        sizes: Counter[int] = Counter()
+        if seqs:
+            for answer in [self._session.ask(query, seqs=list(seqs)) for query in _PAYLOAD_SIZES]:
+                sizes.update(dict(answer.rows))
+        totals = accumulate((sizes[seq] for seq in seqs), initial=0)
+        return [seq for seq, before in zip(seqs, totals, strict=False) if before < room]
 
     def delete(self, row: Row) -> None:
         self._rows[row.key] = None

@@ -1,10 +1,12 @@
 """The output part of a transaction: it appends to operations' text and metrics."""
 
+import collections
+import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, func, select
 
 from runwatch.v1.output_service_pb2 import Point
 from runwatch_server.common import bounds, times
@@ -40,6 +42,15 @@ class OutputState:
     points: int = 0
     series: int = 0
     ended_at: int | None = None
+    text_position: int = 0
+    stored_end: int = 0
+    gaps: str = "[]"
+
+    def skip_to(self, position: int) -> None:
+        """Jumps as revisions have, so that a reader of positions that were lost can be told."""
+        if self.position < position:
+            gaps = [*json.loads(self.gaps), (self.position, position)]
+            self.position, self.gaps = position, json.dumps(gaps[-_KEPT_GAPS:])
 
 
 # `ended_at` has this value once the operation itself is gone.
@@ -50,7 +61,9 @@ _STATES = Prepared(
 )
 _REPEATS = idempotency.by_keys(appends, "content", "position")
 _INSERT_STATE = insert_into(outputs)
-_UPDATE_STATE = update_by(outputs, ["position", "text_end", "text_start", "points", "series"])
+_UPDATE_STATE = update_by(
+    outputs, [one.name for one in outputs.c if one.name not in ("seq", "ended_at")]
+)
 _SET_ENDING = update_by(outputs, ["ended_at"])
 _INSERT_BLOCK = insert_into(text_blocks)
 _INSERT_APPEND = insert_into(appends)
@@ -63,12 +76,21 @@ _dropped = (
 _DELETE_DROPPED_TEXT = Prepared(
     text_blocks.delete().where(*having(text_blocks, "seq"), text_blocks.c.text_end.in_(_dropped))
 )
+_oldest = (
+    select(*text_blocks.c["text_end", "stored_end"])
+    .where(*having(text_blocks, "seq"))
+    .order_by(text_blocks.c.text_end)
+    .limit(bindparam("size"))
+    .subquery()
+)
+_END_OF_EXCESS = Prepared(
+    select(func.max(_oldest.c.text_end)).where(_oldest.c.stored_end <= bindparam("excess"))
+)
+# A commit deletes this many blocks of an operation more than it adds.
 _BLOCKS_DELETED_AT_ONCE = 256
-
-
-def lowest_position(gaps: int) -> int:
-    """Positions jump at each failover, so that a reader of the lost tail skips nothing new."""
-    return gaps << 40
+# Roughly what a block's row and its index entries take beside its data.
+_ROW_BYTES = 128
+_KEPT_GAPS = 1000
 
 
 class Output:
@@ -84,6 +106,8 @@ class Output:
         self._blocks: list[dict[str, Any]] = []
         self._appends: list[dict[str, Any]] = []
         self._endings: dict[int, int] = {}
+        # For each output that is over its limit, the stored bytes that must have gone.
+        self._excess: dict[int, int] = {}
 
     def expect(self, appended: Sequence[tuple[Key, RequestId | None]]) -> None:
         if appended:
@@ -117,18 +141,23 @@ class Output:
         series = self._points.open(row.seq, names, state.series) if names else {}
         self._dirty.setdefault(row.seq, is_new)
         self._states[row.seq] = state
-        state.position = max(state.position, lowest_position(len(counter.head.gaps)))
+        state.skip_to(counter.head.jumped_to)
         attempt, now = row.record.operation.attempt, counter.alive_at
-        stamps = {"attempt": attempt, "at": now, "clock_offset": counter.clock_offset}
+        wall = now - counter.clock_offset
         marks = []
         for block in blocks:
             state.position += block.chunks
             state.text_end += block.size
+            state.text_position = state.position
+            state.stored_end += len(block.data) + _ROW_BYTES
             marks.append(_mark(state, now))
+            stamps = {"attempt": attempt, "at": wall, "stored_end": state.stored_end}
             self._blocks.append(marks[-1] | stamps | {"data": block.data})
         state.text_start = max(state.text_start, state.text_end - max_text)
+        if blocks and state.stored_end > max_text:
+            self._excess[row.seq] = state.stored_end - max_text
         if new_points:
-            stamped = [_stamped(point, attempt, counter) for point in new_points]
+            stamped = [_stamped(point, attempt, wall) for point in new_points]
             state.series += self._points.append(row.seq, series, state.position, stamped)
             state.position += len(stamped)
             state.points += len(stamped)
@@ -148,19 +177,29 @@ class Output:
 
     def flush(self, signals: Signals) -> None:
         session = self._session
+        session.write_many(_INSERT_BLOCK, self._blocks)
+        added = collections.Counter(block["seq"] for block in self._blocks)
+        sizes = {seq: _BLOCKS_DELETED_AT_ONCE + added[seq] for seq in self._dirty}
+        # Names of streams and times are stored too, so short chunks reach the limit sooner.
+        asked = {
+            seq: session.ask(_END_OF_EXCESS, seq=seq, excess=excess, size=sizes[seq])
+            for seq, excess in self._excess.items()
+        }
+        for seq, answer in asked.items():
+            state = self._states[seq]
+            state.text_start = max(state.text_start, answer.scalar or 0)
         for statement, new in ((_INSERT_STATE, True), (_UPDATE_STATE, False)):
             changed = [self._states[seq] for seq, is_new in self._dirty.items() if is_new is new]
             session.write_many(statement, [*map(asdict, changed)])
-        session.write_many(_INSERT_BLOCK, self._blocks)
         session.write_many(_INSERT_APPEND, self._appends)
         for seq in self._dirty:
             signals.send(output_channel(seq))
             if start := self._states[seq].text_start:
-                size = _BLOCKS_DELETED_AT_ONCE
-                session.write(_DELETE_DROPPED_TEXT, seq=seq, text_start=start, size=size)
+                session.write(_DELETE_DROPPED_TEXT, seq=seq, text_start=start, size=sizes[seq])
         endings = [{"seq": seq, "ended_at": at} for seq, at in self._endings.items()]
         session.write_many(_SET_ENDING, endings)
         self._dirty, self._blocks, self._appends, self._endings = {}, [], [], {}
+        self._excess = {}
 
     def _state(self, seq: int) -> tuple[bool, OutputState]:
         if self._stored is not None:
@@ -174,9 +213,8 @@ def _mark(state: OutputState, now: int) -> dict[str, Any]:
     return place | {"key": None, "content": None}
 
 
-def _stamped(given: Point, attempt: int, counter: Counter) -> Point:
+def _stamped(given: Point, attempt: int, wall: int) -> Point:
     """Returns a copy, since the write may be run again."""
     point = Point(name=given.name, step=given.step, value=given.value, attempt=attempt)
-    at = times.shifted(given.at, counter.clock_offset) if given.HasField("at") else counter.alive_at
-    times.assign(point.at, at)
+    times.assign(point.at, times.micros(given.at) if given.HasField("at") else wall)
     return point

@@ -57,6 +57,11 @@ class Signals:
     def send(self, *channels: str) -> None:
         self.raised.update(channels)
 
+    def forget_earlier(self) -> None:
+        """Deletes the stored signals, which name groups. Their successor shows what was missed."""
+        self._session.write(_TRIM, through=self.number)
+        self.send(ANY_GROUP)
+
     def flush(self) -> None:
         """Stores the signals for other replicas. This server's own waiters get them directly."""
         if self.raised and self._shared:

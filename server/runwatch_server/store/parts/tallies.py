@@ -7,6 +7,7 @@ from sqlalchemy import select
 from runwatch.v1.status_service_pb2 import Group
 from runwatch_server.common.record_pb2 import Record
 from runwatch_server.common.selection import TallyKey
+from runwatch_server.common.times import Now
 from runwatch_server.lifecycle.tally import Share, Tally
 from runwatch_server.store.parts.rows import Row
 from runwatch_server.store.parts.signals import Signals, group_channel
@@ -62,18 +63,34 @@ class Tallies:
     def save(self, key: TallyKey) -> None:
         self._dirty.add(key)
 
-    def move(self, row: Row, before: Record | None, after: Record | None, at: int) -> None:
-        old, new = (None if record is None else Share.of(record) for record in (before, after))
+    def move(self, row: Row, before: Record | None, after: Record, at: int) -> None:
+        old, new = None if before is None else Share.of(before), Share.of(after)
         if old != new:
             for key in {EVERYTHING, TallyKey("", *row.key[:2]), row.group_key}:
                 self.get(key).move(old, new, at)
                 self._dirty.add(key)
 
-    def take_warnings(self, now: int, *only: TallyKey) -> Iterator[tuple[TallyKey, Group]]:
+    def delete(self, row: Row) -> None:
+        share = Share.of(row.record)
+        for key in {EVERYTHING, TallyKey("", *row.key[:2]), row.group_key}:
+            if key.group_id:
+                self.get(key).remember(share)
+            else:
+                self.get(key).move(share, None, 0)
+            self._dirty.add(key)
+
+    def forget(self, key: TallyKey) -> None:
+        """Has a group be as if it had never had a member."""
+        self._open[key] = Tally()
+        self._dirty.add(key)
+
+    def take_warnings(self, now: Now, *only: TallyKey) -> Iterator[tuple[TallyKey, Group]]:
         """Yields the groups in hand that have newly used 80% of their budget, or all of it."""
         for key in only or self._open:
             tally = self._open[key]
-            if (control := tally.control) and (level := tally.warning_level(now)) > control.warned:
+            if (control := tally.control) and (
+                level := tally.warning_level(now.stored)
+            ) > control.warned:
                 control.warned = level
                 self._dirty.add(key)
                 yield key, tally.to_group(key.group_id, now)

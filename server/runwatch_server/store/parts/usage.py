@@ -1,6 +1,12 @@
-"""The usage part of a transaction: when each cost accrued, and each point was charged."""
+"""The usage part of a transaction: when each cost accrued, and each point was charged.
+
+A report finds the rows of its period by their anchor, which is the time of a row's first item and
+never changes. A row whose items lie further apart also has a radius, which says in coarse steps how
+far from its anchor they reach. While a machine is up, its row is open-ended.
+"""
 
 import json
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -12,8 +18,9 @@ from runwatch._money import read_dollars
 from runwatch.v1.operation_pb2 import KIND_GENERATION, KIND_JOB, Operation
 from runwatch_server.common.record_pb2 import Record
 from runwatch_server.common.selection import Scope
-from runwatch_server.common.times import HOUR, LATEST, micros
+from runwatch_server.common.times import HOUR, LATEST, SECOND, Step, micros
 from runwatch_server.lifecycle import cost, settlement
+from runwatch_server.store import clock_steps
 from runwatch_server.store.parts.rows import Row
 from runwatch_server.store.prepared import Given, Prepared, insert_into, update_by
 from runwatch_server.store.session import Session
@@ -22,11 +29,12 @@ from runwatch_server.store.tables import spending, usage, usage_items
 QUARTER = HOUR // 4
 # Each part of a cost has this many bits, so thousands of them add up within 64.
 COST_BITS = 46
+# How far from its anchor a row of the radius 1, 2 and so on may reach. The last covers all time.
+RADII = tuple(SECOND * 32**power for power in range(9))
 
 _INSERT = insert_into(usage)
-_UPDATE = update_by(
-    usage, ["state", "first_at", "last_at", "cost_high", "cost_middle", "cost_low", "points"]
-)
+_SUMS = ("cost_high", "cost_middle", "cost_low", "points")
+_UPDATE = update_by(usage, ["state", "first_at", "last_at", "radius", "open_ended", *_SUMS])
 _INSERT_ITEM = insert_into(usage_items)
 _STOP_MACHINE = update_by(usage_items, ["until"])
 _quarters = Given("keys")
@@ -37,7 +45,7 @@ _READ_QUARTERS = Prepared(
             and_(
                 spending.c.workspace == _quarters.text(0),
                 spending.c.environment == _quarters.text(1),
-                spending.c.quarter == _quarters.number(2),
+                spending.c.start == _quarters.number(2),
             ),
         )
     )
@@ -57,8 +65,8 @@ def tag_key(key: str) -> str:
 
 
 class Usage:
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, session: Session, step: Step) -> None:
+        self._session, self._step = session, step
         # Each changed row, and whether it is new.
         self._dirty: dict[int, tuple[Row, bool]] = {}
         self._items: list[dict[str, Any]] = []
@@ -109,6 +117,8 @@ class Usage:
 
     def _add_item(self, row: Row, at: int, until: int | None, amount: _Amount) -> int:
         mark = row.record.usage
+        if mark.items and at < mark.first_at and not mark.HasField("anchor"):
+            mark.anchor = mark.first_at
         mark.first_at = min(mark.first_at, at) if mark.items else at
         mark.last_at = max(mark.last_at, at) if mark.items else at
         mark.items += 1
@@ -120,7 +130,8 @@ class Usage:
     def _bend(self, scope: Scope, at: int, amount: int, rate: int) -> None:
         """Changes the line of the scope's cost at one time, by a step and by a change of slope."""
         if amount or rate:
-            change = self._quarters[*scope, at // QUARTER]
+            step = self._step if at >= self._step.at else clock_steps.step_before(self._session, at)
+            change = self._quarters[*scope, max(step.at, at - (at - step.offset) % QUARTER)]
             change[0] += amount - rate * at
             change[1] += rate
 
@@ -163,11 +174,15 @@ def _columns(row: Row, new: bool) -> dict[str, Any]:
     high, middle = divmod(rest, 1 << COST_BITS)
     # A row with no end is added up item by item, so its sums go unused.
     unsummed = mark.machine_item or abs(high) >> COST_BITS
+    anchor = mark.anchor if mark.HasField("anchor") else mark.first_at
+    reach = max(anchor - mark.first_at, mark.last_at - anchor)
     columns = {
         "seq": row.seq,
         "state": operation.state,
         "first_at": mark.first_at,
         "last_at": LATEST if unsummed else mark.last_at,
+        "radius": bisect_left(RADII, reach) + 1 if reach else 0,
+        "open_ended": bool(unsummed),
         "cost_high": 0 if unsummed else high,
         "cost_middle": middle,
         "cost_low": low,
@@ -177,4 +192,4 @@ def _columns(row: Row, new: bool) -> dict[str, Any]:
         return columns
     tags = json.dumps({tag_key(key): value for key, value in operation.tags.items()})
     labels = {name: getattr(operation, name) for name in ("kind", "name", "group_id", "account")}
-    return columns | row.key._asdict() | labels | {"tags": tags}
+    return columns | row.key._asdict() | labels | {"tags": tags, "anchor": anchor, "erased": False}

@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Text, bindparam, func, or_, select, type_coerce
 
 from runwatch_server.common.selection import Scope, Selection
+from runwatch_server.store.clock_steps import on_the_wall
 from runwatch_server.store.prepared import Prepared, among, collect, having, unindexed
 from runwatch_server.store.reads.lanes import MOST_LANES
 from runwatch_server.store.reads.records import keyed
@@ -26,8 +27,8 @@ _CONDITIONS: dict[str, ColumnElement[bool]] = {
         name: among(unindexed(_columns[name]), name)
         for name in ("workspace", "environment", "id", "group_id", "kind", "name", "state")
     },
-    "ended_after": unindexed(_columns.ended_at) > bindparam("ended_after"),
-    "ended_before": unindexed(_columns.ended_at) < bindparam("ended_before"),
+    "ended_after": on_the_wall(_columns.ended_at) > bindparam("ended_after"),
+    "ended_before": on_the_wall(_columns.ended_at) < bindparam("ended_before"),
     "changed_by": unindexed(_columns.revision) <= bindparam("changed_by"),
     "ended_by": unindexed(_columns.ended_revision) <= bindparam("ended_by"),
     "alive_at": or_(

@@ -1,16 +1,17 @@
 """Reads an operation's output, a bounded page at a time."""
 
+import json
 from collections.abc import Set
 from dataclasses import dataclass
 
 from sqlalchemy import Table, bindparam, select
 
-from runwatch._errors import RevisionAhead
+from runwatch._errors import LogReplaced, RevisionAhead
 from runwatch.v1.output_service_pb2 import Chunk, ReadOutputResponse
 from runwatch_server.common import bounds, times
 from runwatch_server.common.record_pb2 import TextBlock
 from runwatch_server.common.selection import Key
-from runwatch_server.store.parts.output import OutputState, lowest_position
+from runwatch_server.store.parts.output import OutputState
 from runwatch_server.store.prepared import Prepared, collect, having, unindexed
 from runwatch_server.store.reads import queries
 from runwatch_server.store.session import Session
@@ -45,7 +46,7 @@ _ENDS_AFTER, _ENDS_THROUGH = (
     )
 )
 _BETWEEN = Prepared(
-    select(*text_blocks.c["position", "text_end", "attempt", "at", "clock_offset", "data"])
+    select(*text_blocks.c["position", "text_end", "attempt", "at", "data"])
     .where(*_of_operation, _end >= bindparam("first"), _end <= bindparam("last"))
     .order_by(_end)
 )
@@ -106,16 +107,26 @@ class OutputCursor:
 
     def find_offset(self, session: Session, state: OutputState) -> int:
         """Within a block it gives that block's start, and `_read_text` skips the chunks sent."""
-        if self.offset is not None and self.position <= state.position:
+        self._require_position(session, state)
+        if self.offset is not None:
             return self.offset
-        if self.position > state.position:
-            self._require_lost_in_failover(session, state)
+        # The blocks that would say so may have expired.
+        if self.position >= state.text_position:
             return state.text_end
         asked = [session.ask(q, seq=self.seq, position=self.position) for q in _TEXT_END_AT]
         return max(answer.scalar or 0 for answer in asked)
 
-    def _require_lost_in_failover(self, session: Session, state: OutputState) -> None:
-        if self.position >= lowest_position(len(session.read_head().gaps)):
+    def _require_position(self, session: Session, state: OutputState) -> None:
+        gaps = json.loads(state.gaps)
+        if ahead := self.position > state.position:
+            gaps.append((state.position, session.read_head().jumped_to))
+        if any(start < self.position < end for start, end in gaps):
+            raise LogReplaced(
+                f"position {self.position} of the output of {self.key.id} was lost when the "
+                "database was restored or failed over; read it from the beginning",
+                field="after_position",
+            )
+        if ahead:
             raise RevisionAhead(
                 f"after_position is {self.position}, and the output of {self.key.id} ends at "
                 f"{state.position}; read it from the beginning",
@@ -179,14 +190,12 @@ class Tail:
         return False
 
 
-def _parse(position: int, _: int, attempt: int, at: int, offset: int, data: bytes) -> list[Chunk]:
+def _parse(position: int, _: int, attempt: int, at: int, data: bytes) -> list[Chunk]:
     chunks = TextBlock.FromString(data).chunks[:]
     for place, chunk in enumerate(chunks, position - len(chunks) + 1):
         chunk.position, chunk.attempt = place, attempt
         if not chunk.HasField("at"):
             times.assign(chunk.at, at)
-        elif offset:
-            times.assign(chunk.at, times.shifted(chunk.at, offset))
     return chunks
 
 

@@ -7,6 +7,7 @@ from runwatch.v1.status_service_pb2 import Group
 from runwatch_server.common import bounds
 from runwatch_server.common.record_pb2 import Record
 from runwatch_server.common.selection import Key, Scope, Selection, TallyKey
+from runwatch_server.common.times import Now
 from runwatch_server.store.parts.tallies import read_tally
 from runwatch_server.store.prepared import Prepared, small
 from runwatch_server.store.reads import filters
@@ -98,7 +99,7 @@ def require_ids(session: Session, selection: Selection) -> None:
         raise _unknown_id(session, selection, min(missing))
 
 
-def read_group(session: Session, scope: Scope, group_id: str, now: int) -> Group:
+def read_group(session: Session, scope: Scope, group_id: str, now: Now) -> Group:
     tally = read_tally(session, key := TallyKey(group_id, *scope))
     if tally is None:
         raise unknown_group(key)

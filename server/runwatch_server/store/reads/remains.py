@@ -9,6 +9,7 @@ from runwatch_server.common import bounds
 from runwatch_server.common.selection import Scope, Selection
 from runwatch_server.store.prepared import Prepared, collect, having, unindexed
 from runwatch_server.store.reads import event_log, usage_queries
+from runwatch_server.store.reads.usage_index import IN_WINDOW, Windows
 from runwatch_server.store.session import Session
 from runwatch_server.store.tables import events, operations, outbox, usage
 
@@ -41,22 +42,17 @@ _ORPHANED_OUTBOX = Prepared(
 )
 
 
-def in_usage(
-    session: Session, selection: Selection, scope: Scope, after: int
-) -> tuple[list[int], int | None]:
-    """Returns the matching seqs in a window of usage, and where to go on, if at all."""
-    (lane,) = usage_queries.lanes([scope])
+def in_usage(session: Session, selection: Selection, windows: Windows) -> list[int]:
+    """Returns the matching seqs in the next window of usage."""
     values = usage_queries.parameters(selection, [])
-    reach = session.ask(usage_queries.reach(True), after=after, **lane).scalar
-    window = {"after": after, "reach": reach or usage_queries.LAST_SEQ}
-    found = session.ask(_orphaned_usage(frozenset(values)), **values, **lane, **window)
-    return sorted(found.collected), reach
+    found = session.ask(_orphaned_usage(frozenset(values)), **values, **windows.advance(session))
+    return sorted(found.collected)
 
 
 def in_log(
     session: Session, selection: Selection, scope: Scope, after: int, last: int
 ) -> tuple[list[int], int | None]:
-    """Does the same for a window of the log, which need not be searched beyond `last`."""
+    """Returns those in a window of the log up to `last`, and where to go on, if at all."""
     head = session.read_head()
     after = head.past_gap(max(after, head.floor))
     through = after + _WINDOW
@@ -87,5 +83,4 @@ def in_outbox(
 def _orphaned_usage(names: frozenset[str]) -> Prepared:
     seq = usage.c.seq
     gone = ~select(operations.c.seq).where(operations.c.seq == seq).exists()
-    window = *usage_queries.in_lane(True), seq <= bindparam("reach")
-    return Prepared(select(collect(seq)).where(*window, *usage_queries.conditions(names), gone))
+    return Prepared(select(collect(seq)).where(*IN_WINDOW, *usage_queries.conditions(names), gone))

@@ -12,6 +12,7 @@ from runwatch.v1.operation_pb2 import Operation
 from runwatch_server.common import bounds, times
 from runwatch_server.common.record_pb2 import Record
 from runwatch_server.common.selection import Scope, Selection, TallyKey
+from runwatch_server.store import clock_steps
 from runwatch_server.store.counter import Head
 from runwatch_server.store.parts.limits import view_all
 from runwatch_server.store.parts.tallies import read_tally
@@ -110,11 +111,15 @@ class _Endings:
         self.span = (_LAST, 0)
         self._position: tuple[int, int] | None = (times.EARLIEST if after is None else after, _LAST)
         self._before = times.LATEST if before is None else before
+        self._in_stored_time = False
 
     def advance(self, session: Session) -> bool:
         """Reads one more window of endings, and returns whether `span` is known."""
         if self._position is not None:
             at, seq = self._position
+            if not self._in_stored_time:
+                least, greatest = clock_steps.offset_range(session)
+                at, self._before, self._in_stored_time = at + least, self._before + greatest, True
             ((ends, seqs, count),) = session.read(_ENDED, at=at, seq=seq, before=self._before)
             seqs = json.loads(seqs)
             self.span = min([self.span[0], *seqs]), max([self.span[1], *seqs])
@@ -127,7 +132,7 @@ class _Endings:
 class PageOfOperations:
     """A sliced read of one page, which is cut by count and by bytes."""
 
-    def __init__(self, search: Search, size: int, now: Callable[[], int]) -> None:
+    def __init__(self, search: Search, size: int, now: Callable[[], times.Now]) -> None:
         self.operations: list[Operation] = []
         # The seq to go on after, or None if nothing is left.
         self.position: int | None = None

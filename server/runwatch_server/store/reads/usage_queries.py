@@ -20,12 +20,10 @@ from runwatch_server.common.times import DAY
 from runwatch_server.store.parts.usage import tag_key
 from runwatch_server.store.prepared import Prepared, among, collect, json_text, unindexed
 from runwatch_server.store.reads import filters
+from runwatch_server.store.reads.usage_index import IN_WINDOW
 from runwatch_server.store.tables import usage, usage_items
 
-# So many operations are added up by one query. Their points still fit into 64 bits.
-WINDOW = 8192
 ITEMS_AT_ONCE = 2000
-LAST_SEQ = 2**62
 
 _seq = usage.c.seq
 FIRST = Prepared(select(usage.c.first_at).order_by(_seq).limit(1))
@@ -43,19 +41,18 @@ ITEMS = Prepared(
 
 
 class Statements(NamedTuple):
-    # The last seq of a window, unless it is the last window.
-    reach: Prepared
     # The sums, by label and day, of the rows of a window whose items all fall on one day.
     sums: Prepared
-    # The seqs of the window's other rows that may have items in the period; and their labels.
+    # The seqs of the window's other rows.
     others: Prepared
+    # The labels of those of some rows that match, and may have items in the period.
     labels: Prepared
 
 
 def parameters(selection: Selection, labels: list[str]) -> dict[str, Any]:
     """The values that the statements need for a filter and for the words that label a row."""
     values = filters.whole(selection)
-    for unused in ("tags", "tag_count"):
+    for unused in ("tags", "tag_count", *Scope._fields):
         values.pop(unused, None)
     for place, (key, value) in enumerate(sorted(selection.tags)):
         if key == ACCOUNT_TAG:
@@ -76,28 +73,8 @@ def conditions(names: frozenset[str]) -> list[ColumnElement[bool]]:
     return found
 
 
-def in_lane(one_scope: bool) -> list[ColumnElement[bool]]:
-    scope = [usage.c[name] == bindparam(f"lane_{name}") for name in Scope._fields]
-    return [*(scope if one_scope else ()), _seq > bindparam("after")]
-
-
-def lanes(scopes: list[Scope] | None) -> list[dict[str, str]]:
-    """The parameters of `in_lane` for each scope, or for one pass over all."""
-    if scopes is None:
-        return [{}]
-    return [{"lane_workspace": w, "lane_environment": e} for w, e in scopes]
-
-
-@lru_cache
-def reach(one_scope: bool) -> Prepared:
-    query = select(_seq).where(*in_lane(one_scope)).order_by(_seq)
-    return Prepared(query.offset(WINDOW - 1).limit(1))
-
-
 @lru_cache(maxsize=64)
-def statements(
-    names: frozenset[str], labels: tuple[str, ...], offsets: int, one_scope: bool
-) -> Statements:
+def statements(names: frozenset[str], labels: tuple[str, ...], offsets: int) -> Statements:
     """`offsets` is how many offsets the zone has in the period, or 0 if days do not matter."""
     keys = [
         func.coalesce(json_text(usage.c.tags, f"label{place}"), literal_column("''"))
@@ -111,21 +88,21 @@ def statements(
     if offsets:
         day = _day(first_at, offsets)
         summable.append(day == _day(last_at, offsets))
-    lane = in_lane(one_scope)
-    window = [*lane, _seq <= bindparam("reach"), *conditions(names)]
+    window = [*IN_WINDOW, *conditions(names)]
     sums = [func.sum(usage.c[name]) for name in ("cost_high", "cost_middle", "cost_low", "points")]
-    overlaps = first_at < bindparam("end"), last_at >= bindparam("start")
+    overlaps = first_at < bindparam("last"), last_at >= bindparam("first")
     # Positions, unlike repeated expressions, are seen to be the same whatever their parameters.
     positions: list[ColumnElement[int]] = [
         literal_column(str(place + 1)) for place in range(len(keys) + 1)
     ]
     return Statements(
-        reach=reach(one_scope),
         sums=Prepared(
             select(*keys, day, func.count(), *sums).where(*window, *summable).group_by(*positions)
         ),
-        others=Prepared(select(collect(_seq)).where(*window, *overlaps, ~and_(*summable))),
-        labels=Prepared(select(_seq, *keys).where(among(_seq, "seqs"))),
+        others=Prepared(select(collect(_seq)).where(*window, ~and_(*summable))),
+        labels=Prepared(
+            select(_seq, *keys).where(among(_seq, "seqs"), *overlaps, *conditions(names))
+        ),
     )
 
 

@@ -21,7 +21,7 @@ from runwatch_server.store.reads import filters
 from runwatch_server.store.reads.queue_search import QueueWindow, read_named
 from runwatch_server.store.session import Answer, Session
 from runwatch_server.store.transaction import Transaction
-from runwatch_server.store.writer import Write
+from runwatch_server.store.write_queue import Write
 
 # The writer looks at this many rows beyond those wanted, and leaves a longer search to a reader.
 _GLANCE = 15

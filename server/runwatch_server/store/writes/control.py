@@ -4,7 +4,7 @@ from runwatch.v1.operation_pb2 import Operation
 from runwatch_server import lifecycle
 from runwatch_server.common.selection import Key
 from runwatch_server.store.transaction import Transaction
-from runwatch_server.store.writer import Write
+from runwatch_server.store.write_queue import Write
 
 
 class ApplyCommand(Write[Operation]):

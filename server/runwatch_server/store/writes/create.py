@@ -15,7 +15,7 @@ from runwatch_server.common.selection import AccountKey, Key, Scope, TallyKey
 from runwatch_server.store.parts.idempotency import RequestId
 from runwatch_server.store.parts.limits import Gate
 from runwatch_server.store.transaction import Transaction
-from runwatch_server.store.writer import Write
+from runwatch_server.store.write_queue import Write
 from runwatch_server.store.writes.claim import LeaseTerms, effect_on, recall, take
 
 
@@ -115,8 +115,9 @@ class CreateRerun(Write[Operation]):
         repeated = tx.idempotency.recall(self._request_id) is not None
         original, key = tx.get(self.keys[0]), self.keys[1]
         operation = original.record.operation
-        if operation.rerun_as or repeated:
-            return tx.view(tx.get(key._replace(id=operation.rerun_as)))
+        earlier = key._replace(id=operation.rerun_as)
+        if repeated or (operation.rerun_as and tx.find(earlier)):
+            return tx.view(tx.get(earlier))
         if not operation.done:
             raise WrongState(
                 f"{operation.id} is {state_name(operation.state)}; only finished work can be rerun"
@@ -128,6 +129,8 @@ class CreateRerun(Write[Operation]):
             created.checkpoint = tx.operations.checkpoint(original)
             created.record.checkpoint_digest = original.record.checkpoint_digest
         row = tx.insert(key, created, spec.input.SerializeToString(), self._actor)
+        if operation.group_id and (state := original.record.purged_rerun):
+            tx.tallies.get(original.group_key).supersede_absent(state)
         tx.apply(original, lifecycle.Supersede(key.id), self._actor)
         tx.idempotency.remember(self._request_id)
         return tx.view(row)

@@ -1,13 +1,20 @@
 """Grant, Debit, Refund and Adjust. Their request ids are remembered for good."""
 
+from sqlalchemy import select
+
 from runwatch.v1.credit_service_pb2 import ENTRY_KIND_DEBIT, ENTRY_KIND_GRANT
 from runwatch.v1.operation_pb2 import Operation
 from runwatch_server import lifecycle
+from runwatch_server.common.record_pb2 import Effect
 from runwatch_server.common.selection import AccountKey, Key
 from runwatch_server.store.parts.balances import Balance, Move
 from runwatch_server.store.parts.idempotency import RequestId
+from runwatch_server.store.prepared import Prepared, having
+from runwatch_server.store.tables import usage
 from runwatch_server.store.transaction import Transaction
-from runwatch_server.store.writer import Write
+from runwatch_server.store.write_queue import Write
+
+_USAGE = Prepared(select(*usage.c["kind", "state", "account"]).where(*having(usage, "seq")))
 
 
 class Transfer(Write[Balance]):
@@ -24,7 +31,7 @@ class Transfer(Write[Balance]):
         if tx.idempotency.recall(request_id) is None:
             tx.balances.require(key, max(0, -points), "points", "a debit")
             kind = ENTRY_KIND_DEBIT if points < 0 else ENTRY_KIND_GRANT
-            tx.balances.add(key, Move(kind, points, tx.now, self._actor, self._reason))
+            tx.balances.add(key, Move(kind, points, tx.clock.wall, self._actor, self._reason))
             tx.idempotency.remember(request_id, for_good=True)
         return tx.balances.balance(key)
 
@@ -44,10 +51,23 @@ class Correct(Write[tuple[Operation, Balance]]):
 
     def run(self, tx: Transaction) -> tuple[Operation, Balance]:
         (key,), (request_id,) = self.keys, self.request_ids
-        repeated = tx.idempotency.recall(request_id) is not None
-        row = tx.get(key)
-        if not repeated:
+        effect, found = tx.idempotency.recall(request_id), tx.find(key)
+        if effect is not None and (found is None or effect.seq not in (0, found.seq)):
+            return _deleted(tx, key, effect.seq)
+        row = found or tx.get(key)
+        if effect is None:
             tx.apply(row, self._command, self._actor)
-            tx.idempotency.remember(request_id, for_good=True)
+            tx.idempotency.remember(request_id, Effect(seq=row.seq), for_good=True)
         account = AccountKey(*key.scope, row.record.operation.account)
         return tx.view(row), tx.balances.balance(account)
+
+
+def _deleted(tx: Transaction, key: Key, seq: int) -> tuple[Operation, Balance]:
+    """Answers a repeat with what usage still knows. A request of format 0002 has no seq."""
+    operation, balance = Operation(id=key.id, done=True), Balance("")
+    operation.scope.workspace, operation.scope.environment = key.scope
+    tx.usage.flush()
+    for kind, state, account in tx.session.read(_USAGE, seq=seq):
+        operation.kind, operation.state = kind, state
+        balance = tx.balances.balance(AccountKey(*key.scope, account))
+    return operation, balance

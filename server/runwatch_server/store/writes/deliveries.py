@@ -21,7 +21,7 @@ from runwatch_server.store.prepared import Prepared, among, having, insert_into,
 from runwatch_server.store.reads.webhooks import NUMBERED
 from runwatch_server.store.tables import deliveries, outbox, webhooks
 from runwatch_server.store.transaction import Transaction
-from runwatch_server.store.writer import Write
+from runwatch_server.store.write_queue import Write
 
 _STEP = 200
 _KEPT_GAPS = 10
@@ -111,7 +111,6 @@ class TakeTurn(Write[Turn | None]):
     attempts: Sequence[Attempt]
     room: int
     schedule: Schedule
-    begun = True
 
     @property
     def commands(self) -> int:

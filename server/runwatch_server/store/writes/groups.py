@@ -3,18 +3,23 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from runwatch._errors import NotAllowed
+from runwatch._money import read_dollars
 from runwatch.v1.operation_pb2 import STATE_AWAITING_APPROVAL, GroupLimits
 from runwatch_server import lifecycle
+from runwatch_server.common.access import Permission, Principal
 from runwatch_server.common.record_pb2 import GroupControl
 from runwatch_server.common.selection import TallyKey
+from runwatch_server.common.times import HOUR
 from runwatch_server.lifecycle import states
+from runwatch_server.lifecycle.tally import Tally
 from runwatch_server.store.parts.limits import Gate
 from runwatch_server.store.parts.signals import ANY_GROUP, group_channel
 from runwatch_server.store.reads import filters, queries
 from runwatch_server.store.reads.lanes import WIDEST, Lead, read_window
 from runwatch_server.store.reads.search import UNFINISHED_BY_GROUP
 from runwatch_server.store.transaction import Transaction
-from runwatch_server.store.writer import Write
+from runwatch_server.store.write_queue import Write
 
 _CHUNK = 200
 _MAYBE_ACTIVE = [*states.AT_WORK, STATE_AWAITING_APPROVAL]
@@ -27,6 +32,7 @@ class SetLimits(Write[bool]):
     group: TallyKey
     limits: GroupLimits
     clear: Collection[str]
+    caller: Principal
 
     def run(self, tx: Transaction) -> bool:
         # Those that the old budget has stopped must not be revived by a new one.
@@ -35,12 +41,17 @@ class SetLimits(Write[bool]):
         # By the commit, a new budget would hide that the old one was reached.
         tx.warn_of_budgets(self.group)
         tally = tx.tallies.get(self.group)
-        control = tally.control = tally.control or GroupControl()
-        budget = control.limits.budget_usd
+        old, control = tally.control or GroupControl(), GroupControl()
+        control.CopyFrom(old)
         control.limits.MergeFrom(self.limits)
         for name in self.clear:
             (control if name == "closed" else control.limits).ClearField(name)  # type: ignore[arg-type]
-        if control.limits.budget_usd != budget:
+        if change := _forceful_change(tally, old, control, tx.now):
+            self._require_cancel(change)
+        if (control.limits, control.closed) != (old.limits, old.closed):
+            control.changed_by, control.changed_at = self.caller.name, tx.clock.wall
+        tally.control = control
+        if control.limits.budget_usd != old.limits.budget_usd:
             control.known_since = tx.now
             reached_at = (
                 control.budget_reached_at if control.HasField("budget_reached_at") else None
@@ -55,13 +66,18 @@ class SetLimits(Write[bool]):
         sweep(tx, self.group)
         return True
 
+    def _require_cancel(self, change: str) -> None:
+        try:
+            self.caller.require(Permission.CANCEL)
+        except NotAllowed as refusal:
+            raise NotAllowed(f"{change}; {refusal.message}", metadata=refusal.metadata) from None
+
 
 @dataclass
 class ParkMembers(Write[bool]):
     """Takes some members of a group with limits out of claims' way. Says if more may be left."""
 
     group: TallyKey
-    begun = True
 
     @property
     def commands(self) -> int:
@@ -75,13 +91,15 @@ class ParkMembers(Write[bool]):
 @dataclass
 class CloseGroup(Write[None]):
     group: TallyKey
+    actor: str
 
     def run(self, tx: Transaction) -> None:
         tally = tx.tallies.get(self.group)
         if not tally.exists:
             raise queries.unknown_group(self.group)
-        tally.control = tally.control or GroupControl()
-        tally.control.closed = True
+        control = tally.control = tally.control or GroupControl()
+        if not control.closed:
+            control.closed, control.changed_by, control.changed_at = True, self.actor, tx.clock.wall
         _announce(tx, self.group)
 
 
@@ -97,7 +115,6 @@ class CancelChunk(Write[int | None]):
         self._lead = Lead(UNFINISHED_BY_GROUP, [group])
         self._after, self._through = after_seq, through_seq
         self._command = command
-        self.begun = after_seq > 0
 
     @property
     def commands(self) -> int:
@@ -135,6 +152,21 @@ def sweep(tx: Transaction, group: TallyKey) -> bool:
         control.swept_through = reach
     tx.tallies.save(group)
     return reach is None
+
+
+def _forceful_change(tally: Tally, old: GroupControl, new: GroupControl, now: int) -> str:
+    """Describes what would undo another caller's limit or stop work, if anything would."""
+    kept = dict(new.limits.ListFields())
+    for field, value in old.limits.ListFields():
+        if kept.get(field) != value:
+            return f"the group's {field.name} is set to {value}"
+    if old.closed and not new.closed:
+        return "the group is closed"
+    if tally.active and new.limits.budget_usd != old.limits.budget_usd:
+        used = tally.cost_at(now) + tally.deleted_cost
+        if used >= read_dollars(new.limits.budget_usd) * HOUR:
+            return "that budget would stop the group's active members"
+    return ""
 
 
 def _announce(tx: Transaction, group: TallyKey) -> None:

@@ -7,7 +7,7 @@ from runwatch_server import lifecycle
 from runwatch_server.common.selection import Key
 from runwatch_server.lifecycle import claims, deadlines
 from runwatch_server.store.transaction import Transaction
-from runwatch_server.store.writer import Write
+from runwatch_server.store.write_queue import Write
 
 
 class RenewLeases(Write[HeartbeatResponse]):

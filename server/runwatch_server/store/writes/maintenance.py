@@ -1,21 +1,21 @@
 """The server's own writes. Each is one small step, so live traffic is never held up for long."""
 
+from collections.abc import Set
 from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement, bindparam, func, select
+from sqlalchemy import ColumnElement, bindparam, select
 
-from runwatch_server.common import bounds
 from runwatch_server.common.selection import TallyKey
 from runwatch_server.store import budgets
 from runwatch_server.store.parts import queue
 from runwatch_server.store.prepared import Prepared
-from runwatch_server.store.tables import checkpoints, inputs, leases, operations
+from runwatch_server.store.tables import leases, operations
 from runwatch_server.store.transaction import Transaction
-from runwatch_server.store.writer import Write
+from runwatch_server.store.write_queue import Write
 from runwatch_server.store.writes.groups import sweep
 
 STEP = 200
-_DELETED_BYTES = 8 * bounds.MIB
+_EVENTS_AT_ONCE = 1000
 
 
 def _due(time: ColumnElement[int], size: int, *, latest: bool = False) -> Prepared:
@@ -30,11 +30,8 @@ def _next(time: ColumnElement[int]) -> Prepared:
 _DUE = _due(operations.c.deadline, STEP // 2), _due(leases.c.expires_at, STEP // 2)
 _LATELY_DUE = _due(operations.c.deadline, STEP // 4, latest=True)
 _NEXT = _next(operations.c.deadline), _next(leases.c.expires_at)
-_seq = operations.c.seq
 _ENDED = Prepared(
-    select(_seq, func.length(inputs.c.value), func.length(checkpoints.c.value))
-    .outerjoin(inputs, inputs.c.seq == _seq)
-    .outerjoin(checkpoints, checkpoints.c.seq == _seq)
+    select(operations.c.seq)
     .where(operations.c.ended_at < bindparam("before"))
     .order_by(operations.c.ended_at)
     .limit(STEP)
@@ -49,6 +46,11 @@ class FireTimers(Write[int | None]):
 
     urgent = True
 
+    def __init__(self, skipped: Set[int] = frozenset()) -> None:
+        # The seq of the operation in hand, which is to blame if this write fails.
+        self.firing: int | None = None
+        self._skipped = skipped
+
     def run(self, tx: Transaction) -> int | None:
         tx.pulse()
         tx.show_changes()
@@ -61,8 +63,8 @@ class FireTimers(Write[int | None]):
         if len(deadlines.rows) == STEP // 2:
             # A backlog of old deadlines, such as an outage leaves, does not hold up new ones.
             due = session.read(_LATELY_DUE, now=tx.now)[::-1] + due
-        for _ in tx.rows([seq for _, seq in due]):
-            pass
+        due = [(at, seq) for at, seq in due if seq not in self._skipped]
+        self._fire(tx, [seq for _, seq in due])
         if released := next_delay.scalar is not None and next_delay.scalar <= tx.now:
             tx.count(0, tx.queue.release_due() // 10)
         over_budget = [TallyKey(*key) for at, *key in groups.rows if at <= tx.now]
@@ -76,15 +78,33 @@ class FireTimers(Write[int | None]):
         ]
         return min(times, default=None)
 
+    def _fire(self, tx: Transaction, seqs: list[int]) -> None:
+        tx.operations.keys_of(seqs)
+        for self.firing in seqs:
+            if next(tx.rows([self.firing]), None) and tx.full:
+                break
+        self.firing = None
+
+
+class Pulse(Write[None]):
+    """Commits the counter, with any jump of revisions or step of the clock that is due."""
+
+    urgent = True
+
+    def run(self, tx: Transaction) -> None:
+        tx.pulse()
+
 
 class EndOutage(Write[None]):
+    urgent = True
+
     def run(self, tx: Transaction) -> None:
         tx.end_outage()
 
 
 @dataclass
 class AdvanceClock(Write[None]):
-    """Moves stored time forward for a test. It counts as an outage, so no live claim is lost."""
+    """Moves both clocks forward for a test. It counts as an outage, so no live claim is lost."""
 
     length: int
 
@@ -97,23 +117,21 @@ class ForgetEvents(Write[bool]):
     """Deletes some old events. Like the other steps of retention, it says if more may be left."""
 
     age: int
+    deletes = True
 
     def run(self, tx: Transaction) -> bool:
-        return tx.events.trim(tx.now - self.age, STEP)
+        return tx.events.trim(tx.now - self.age, _EVENTS_AT_ONCE, tx.room)
 
 
 @dataclass
 class ForgetOperations(Write[bool]):
     age: int
+    deletes = True
 
     def run(self, tx: Transaction) -> bool:
         tx.show_changes()
-        seqs, room = [], _DELETED_BYTES
-        for seq, *sizes in tx.session.read(_ENDED, before=tx.now - self.age):
-            if room > 0:
-                seqs.append(seq)
-                room -= sum(filter(None, sizes))
-        for row in tx.rows(seqs):
+        seqs = [seq for (seq,) in tx.session.read(_ENDED, before=tx.now - self.age)]
+        for row in tx.rows(tx.operations.deletable(seqs, tx.room)):
             tx.delete(row)
             tally = tx.tallies.get(TallyKey("", *row.key.scope))
             tally.expired_through = max(tally.expired_through, row.record.operation.revision)
@@ -121,5 +139,7 @@ class ForgetOperations(Write[bool]):
 
 
 class ForgetRequests(Write[bool]):
+    deletes = True
+
     def run(self, tx: Transaction) -> bool:
-        return tx.idempotency.expire(STEP)
+        return tx.idempotency.expire(5 * STEP)

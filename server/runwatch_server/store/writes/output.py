@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import Table, bindparam, func, select, tuple_
+from sqlalchemy import BigInteger, Table, bindparam, func, select, tuple_
 
 from runwatch.v1.output_service_pb2 import Point
 from runwatch_server.common.selection import Key
@@ -14,7 +14,7 @@ from runwatch_server.store.parts.output import ORPHANED, Block
 from runwatch_server.store.prepared import Prepared, having
 from runwatch_server.store.tables import appends, outputs, points, series, text_blocks
 from runwatch_server.store.transaction import Transaction
-from runwatch_server.store.writer import Write
+from runwatch_server.store.write_queue import Write
 
 # This many points cost about as much as one more command.
 _POINTS_A_COMMAND = 10
@@ -57,9 +57,10 @@ class AppendOutput(Write[int]):
         return position
 
 
-def _deleting(table: Table, size: int) -> tuple[Prepared, Prepared]:
+def _deleting(table: Table) -> tuple[Prepared, Prepared]:
     """Statements that count, and that delete, the first rows of an operation in a table."""
     rest = [column for column in table.primary_key if column.name != "seq"]
+    size = bindparam("size", type_=BigInteger)
     first = select(*rest).where(*having(table, "seq")).order_by(*rest).limit(size)
     return (
         Prepared(select(func.count() == size).select_from(first.subquery())),
@@ -68,10 +69,10 @@ def _deleting(table: Table, size: int) -> tuple[Prepared, Prepared]:
 
 
 _EXPIRED = Prepared(
-    select(outputs.c.seq, outputs.c.ended_at)
+    select(*outputs.c["seq", "ended_at", "text_end", "points"])
     .where(outputs.c.ended_at < bindparam("before"))
     .order_by(outputs.c.ended_at)
-    .limit(16)
+    .limit(64)
 )
 _DROP_ALL = Prepared(
     outputs.update()
@@ -79,8 +80,13 @@ _DROP_ALL = Prepared(
     .values(text_start=outputs.c.text_end, points=0, series=0, ended_at=bindparam("ended_at"))
 )
 _DELETE_STATE = Prepared(outputs.delete().where(*having(outputs, "seq")))
-_DELETIONS = [_deleting(series, 1000), _deleting(text_blocks, 32), _deleting(points, 2000)]
-_DELETE_APPENDS = _deleting(appends, 2000)
+# Each table's statements, with what one of its rows counts as, in bytes of a commit's room.
+_DELETIONS = [
+    (*_deleting(series), 4096),
+    (*_deleting(text_blocks), 1 << 17),
+    (*_deleting(points), 4096),
+]
+_DELETE_APPENDS = (*_deleting(appends), 4096)
 _old = (
     select(appends.c.seq, appends.c.position)
     .where(appends.c.at < bindparam("before"))
@@ -97,17 +103,20 @@ class ForgetOutput(Write[bool]):
 
     # None leaves all but the latter alone.
     age: int | None
+    deletes = True
 
     def run(self, tx: Transaction) -> bool:
         session = tx.session
         tx.output.flush(tx.signals)
         before = ORPHANED + 1 if self.age is None else max(ORPHANED + 1, tx.now - self.age)
         expired = session.read(_EXPIRED, before=before)
-        for seq, ended_at in expired:
+        for seq, ended_at, text_size, point_count in expired:
             deletions = [*_DELETIONS, _DELETE_APPENDS] if ended_at == ORPHANED else _DELETIONS
-            full = [session.ask(count, seq=seq) for count, _ in deletions]
-            for _, deletion in deletions:
-                session.write(deletion, seq=seq)
+            full = []
+            for count, deletion, weight in deletions:
+                size = max(1, tx.room // weight)
+                full.append(session.ask(count, seq=seq, size=size))
+                session.write(deletion, seq=seq, size=size)
             if any(answer.scalar for answer in full):
                 session.write(_DROP_ALL, seq=seq, ended_at=ended_at)
                 break
@@ -116,10 +125,15 @@ class ForgetOutput(Write[bool]):
             else:
                 # The row stays, so that a reader is told how much has been dropped.
                 session.write(_DROP_ALL, seq=seq, ended_at=None)
+            tx.count(text_size, point_count // _POINTS_A_COMMAND)
+            if tx.full:
+                break
         return bool(expired)
 
 
 class ForgetAppends(Write[bool]):
+    deletes = True
+
     def run(self, tx: Transaction) -> bool:
         if found := tx.session.ask(_COUNT_OLD, before=tx.now - DAY).scalar:
             tx.session.write(_DELETE_OLD, before=tx.now - DAY)

@@ -1,25 +1,32 @@
 """The steps of a purge. Each is bounded, and a purge that was cut short can be run again."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import bindparam, literal_column, null, select, tuple_
+from sqlalchemy import bindparam, literal_column, select, true, tuple_
 
-from runwatch_server.common.selection import AccountKey
-from runwatch_server.store.prepared import Prepared, among, having
-from runwatch_server.store.tables import balances, entries, outbox, usage
+from runwatch_server.common.selection import AccountKey, Key, Scope
+from runwatch_server.store.labels import Labelled
+from runwatch_server.store.parts.rows import Row
+from runwatch_server.store.prepared import Prepared, among, having, insert_into
+from runwatch_server.store.tables import entries, erasures, outbox, usage
 from runwatch_server.store.transaction import Transaction
-from runwatch_server.store.writer import Write
+from runwatch_server.store.write_queue import Write
 from runwatch_server.store.writes.webhooks import OUTBOX_STEP, forget_outbox
 
 STEP = 200
 _ENTRIES_AT_ONCE = 1000
 
-_listed = usage.update().where(among(usage.c.seq, "seqs"))
-_ERASE_TAGS = Prepared(_listed.values(tags=literal_column("'{}'")))
-_RENAME_USAGE = Prepared(_listed.values(account=bindparam("pseudonym")))
-_blank = entries.update().values(reason=literal_column("''"), seq=null())
-_with_reasons = select(entries.c.balance_id, entries.c.number).where(among(entries.c.seq, "seqs"))
+_MARK_USAGE = Prepared(usage.update().where(among(usage.c.seq, "seqs")).values(erased=true()))
+_DROP_ERASURES = Prepared(
+    erasures.delete().where(*having(erasures, *Scope._fields), among(erasures.c.seq, "seqs"))
+)
+_ADD_ERASURES = insert_into(erasures)
+_blank = entries.update().values(reason=literal_column("''"))
+_with_reasons = select(*entries.primary_key).where(
+    among(entries.c.seq, "seqs"), entries.c.reason != ""
+)
 _REASONS_LEFT = Prepared(_with_reasons.limit(1))
 _ERASE_REASONS = Prepared(
     _blank.where(tuple_(*entries.primary_key).in_(_with_reasons.limit(_ENTRIES_AT_ONCE)))
@@ -33,11 +40,6 @@ _ERASE_RANGE = Prepared(
     )
 )
 _IN_OUTBOX = Prepared(select(outbox.c.number).where(among(outbox.c.seq, "seqs")).limit(OUTBOX_STEP))
-_RENAME_BALANCE = Prepared(
-    balances.update()
-    .where(*having(balances, "workspace", "environment"), balances.c.account == bindparam("old"))
-    .values(account=bindparam("pseudonym"))
-)
 
 
 @dataclass
@@ -54,18 +56,19 @@ class Erasure:
 class EraseOperations(Write[Erasure]):
     """Erases some finished operations, or what those that retention has deleted left behind."""
 
-    def __init__(self, erasure: Erasure) -> None:
-        self._erasure = erasure
-        self.begun = True
+    deletes = True
+
+    def __init__(self, scope: Scope, erasure: Erasure) -> None:
+        self._scope, self._erasure = scope, erasure
 
     @property
     def commands(self) -> int:
-        return 5 * STEP
+        return 5 * min(STEP, len(self._erasure.seqs))
 
     def run(self, tx: Transaction) -> Erasure:
         todo = self._erasure
         seqs, position, newest, purged = (
-            list(todo.seqs[:STEP]),
+            tx.operations.deletable(todo.seqs[:STEP], tx.room),
             todo.position,
             todo.newest,
             todo.purged,
@@ -73,14 +76,13 @@ class EraseOperations(Write[Erasure]):
         tx.note_purge()
         tx.usage.flush()
         tx.balances.flush()
-        tx.session.write(_ERASE_TAGS, seqs=seqs)
         tx.session.write(_ERASE_REASONS, seqs=seqs)
         tx.outbox.flush()
         numbers = [number for (number,) in tx.session.read(_IN_OUTBOX, seqs=seqs)]
         forget_outbox(tx, numbers)
         if len(numbers) == OUTBOX_STEP or tx.session.read(_REASONS_LEFT, seqs=seqs):
             return todo
-        done = 0
+        labels: dict[int, str] = {}
         for seq in seqs:
             row = next(tx.rows([seq]), None)
             # A refund or a new link may have added an event since the last step.
@@ -91,13 +93,30 @@ class EraseOperations(Write[Erasure]):
             position = following or 0
             if following:
                 break
-            if row:
-                tx.delete(row)
-                purged += 1
-            done += 1
+            labels[seq] = _delete(tx, row) if row else "[]"
+            purged += bool(row)
             if tx.full:
                 break
-        return Erasure(todo.seqs[done:], position, newest, purged)
+        scope = self._scope._asdict()
+        tx.session.write(_MARK_USAGE, seqs=list(labels))
+        tx.session.write(_DROP_ERASURES, **scope, seqs=list(labels))
+        rows = [scope | {"seq": seq, "labels": text} for seq, text in labels.items()]
+        tx.session.write_many(_ADD_ERASURES, rows)
+        return Erasure(todo.seqs[len(labels) :], position, newest, purged)
+
+
+def _delete(tx: Transaction, row: Row) -> str:
+    """Deletes an operation, and returns as JSON the labels that no row of usage has for it."""
+    operation = row.record.operation
+    replaced = operation.rerun_of and not operation.rerun_as
+    if replaced and (original := tx.find(Key(*row.key.scope, operation.rerun_of))):
+        # No answer shows this field, so it can be set in place.
+        original.record.purged_rerun = operation.state
+        tx.operations.save(original)
+    tx.delete(row)
+    if row.record.HasField("usage"):
+        return "[]"
+    return json.dumps(list(Labelled.of_operation(row.seq, operation).labels()))
 
 
 @dataclass
@@ -106,39 +125,10 @@ class EraseReasons(Write[int | None]):
 
     account: AccountKey
     after: int
-    begun = True
+    deletes = True
 
     def run(self, tx: Transaction) -> int | None:
         balance, through = tx.balances.balance(self.account), self.after + _ENTRIES_AT_ONCE
         tx.balances.flush()
         tx.session.write(_ERASE_RANGE, balance_id=balance.id, after=self.after, through=through)
         return through if through < balance.entries else None
-
-
-@dataclass
-class RenameUsage(Write[None]):
-    seqs: list[int]
-    pseudonym: str
-    begun = True
-
-    def run(self, tx: Transaction) -> None:
-        tx.session.write(_RENAME_USAGE, seqs=self.seqs, pseudonym=self.pseudonym)
-
-
-@dataclass
-class RenameBalance(Write[bool]):
-    """Returns False, and keeps the name, if the account has been granted points meanwhile."""
-
-    account: AccountKey
-    pseudonym: str
-    begun = True
-
-    def run(self, tx: Transaction) -> bool:
-        if tx.balances.balance(self.account).remaining:
-            return False
-        tx.balances.flush()
-        workspace, environment, old = self.account
-        scope = {"workspace": workspace, "environment": environment}
-        tx.session.write(_RENAME_BALANCE, **scope, old=old, pseudonym=self.pseudonym)
-        tx.balances.forget(self.account)
-        return True

@@ -1,22 +1,17 @@
 """Report and BatchReport."""
 
 from collections.abc import Sequence
-from copy import deepcopy
 from typing import Any, NamedTuple
 
-from google.protobuf.timestamp_pb2 import Timestamp
-
 from runwatch._errors import CallError
-from runwatch.v1.update_pb2 import Update
 from runwatch.v1.worker_service_pb2 import BatchReportResponse, ReportRequest, ReportResponse
 from runwatch_server import lifecycle
-from runwatch_server.common import times
 from runwatch_server.common.selection import Key
 from runwatch_server.lifecycle.reports import late_notice
 from runwatch_server.store.parts.idempotency import RequestId
 from runwatch_server.store.parts.rows import Row
 from runwatch_server.store.transaction import Transaction
-from runwatch_server.store.writer import Write
+from runwatch_server.store.write_queue import Write
 
 # This many updates cost about as much as one more command.
 _UPDATES_A_COMMAND = 5
@@ -55,7 +50,6 @@ class ApplyReports(Write[BatchReportResponse]):
         self, reports: Sequence[ValidatedReport | CallError], actor: str, *, begun: bool
     ) -> None:
         checked = [report for report in reports if isinstance(report, ValidatedReport)]
-        self.begun = begun
         # The rest of a batch loads its rows singly, or all would be loaded again for each commit.
         self.keys = () if begun else [report.key for report in checked]
         self.request_ids = [report.request_id for report in checked if report.request_id]
@@ -101,24 +95,11 @@ def _apply(tx: Transaction, report: ValidatedReport, actor: str) -> tuple[Row, s
     if not repeated:
         # A list is several times quicker to go through than a repeated field.
         updates = request.updates[:]
-        if tx.clock_offset:
-            updates = [_in_stored_time(update, tx.clock_offset) for update in updates]
         tx.count(0, len(updates) // _UPDATES_A_COMMAND)
-        command = lifecycle.Report(
-            updates, tx.sign, request.claim_token, request.attempt, request.force, request.reserve
-        )
+        terms = request.claim_token, request.attempt, request.force, request.reserve
+        command = lifecycle.Report(updates, tx.sign, *terms, tx.clock.step.offset)
         if tx.apply(row, command, actor):
             tx.idempotency.remember(request_id)
         else:
             return row, late_notice(row.record, updates)
     return row, ""
-
-
-def _in_stored_time(update: Update, offset: int) -> Update:
-    """Returns a copy whose timestamps are moved from the wall clock to the stored clock."""
-    update = deepcopy(update)
-    for _, detail in update.ListFields():
-        for _, value in detail.ListFields():
-            if isinstance(value, Timestamp):
-                times.assign(value, times.shifted(value, offset))
-    return update

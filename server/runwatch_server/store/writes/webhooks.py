@@ -17,7 +17,7 @@ from runwatch_server.store.prepared import Prepared, delete_among, having, inser
 from runwatch_server.store.reads.webhooks import IN_STATE, NUMBERED, read_webhook, read_webhooks
 from runwatch_server.store.tables import deliveries, outbox, webhooks
 from runwatch_server.store.transaction import Transaction
-from runwatch_server.store.writer import Write
+from runwatch_server.store.write_queue import Write
 
 # Each row of the outbox may have a delivery for every webhook of its scope.
 OUTBOX_STEP = 20
@@ -95,7 +95,6 @@ class Redeliver(Write[list[int]]):
 
     def __init__(self, key: Key, number: int | None, before: int = 0) -> None:
         self._key, self._number, self._before = key, number, before
-        self.begun = before > 0
 
     @property
     def commands(self) -> int:
@@ -111,7 +110,7 @@ class Redeliver(Write[list[int]]):
             raise NotFound(f"the webhook {id} has no such delivery", field="delivery_id")
         numbers = [number for (number,) in rows]
         session.write(_REQUEUE, webhook_id=id, numbers=numbers, now=tx.now)
-        if (webhook := stored.webhook).disabled and not self.begun:
+        if (webhook := stored.webhook).disabled and not self._before:
             webhook.disabled, webhook.disabled_reason, stored.failing_since = False, "", 0
             assign(webhook.gaps[-1].end, tx.now)
             webhook.gaps[-1].through_revision = tx.events.revision
@@ -122,6 +121,8 @@ class Redeliver(Write[list[int]]):
 
 
 class ForgetDeliveries(Write[bool]):
+    deletes = True
+
     def run(self, tx: Transaction) -> bool:
         """What is still to be delivered stays, however old a long outage has made it."""
         before = min(tx.now - _KEPT, tx.session.ask(_FIRST_UNREAD).scalar or tx.now)

@@ -1,11 +1,11 @@
 """The third format. Its steps are in format_0003/."""
 
-from runwatch_server.store.migrations.format_0003 import tickets
+from runwatch_server.store.migrations.format_0003 import clock, output, purges, tickets, usage
 
 revision = "0003"
 down_revision = "0002"
 
 
 def upgrade() -> None:
-    for step in (tickets,):
+    for step in (clock, output, usage, purges, tickets):
         step.upgrade()
