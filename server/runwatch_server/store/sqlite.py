@@ -121,7 +121,7 @@ class Sqlite(Database):
         finally:
             # The log's file has just gone, and another program must not get its space.
             if self._spare.in_use:
-                self._spare.replenish()
+                self._spare.replenish(stopping=True)
             lock.release()
 
     def take_over(self) -> None:
