@@ -22,13 +22,14 @@ _LOOPBACK = "127.0.0.1/32"
 async def deliveries(lab, kind):
     count, address = lab.effort.scaled(500), lab.start_module("uvicorn_server")
     url, body = f"http://{address}/hook", b""
+    parsed = httpx.URL(url)
     async with contextlib.AsyncExitStack() as stack:
         serving = lab.serving("webhooks", kind, flags=("--webhook-allow", _LOOPBACK))
         ours = await stack.enter_async_context(serving)
         ours.token = create_token(ours.db, "admin", ["*"], [], ["*", "admin"])
         rw = await stack.enter_async_context(ours.client())
         await rw.create_webhook(url)
-        connections = Connections(address_policy([_LOOPBACK]), httpx.create_ssl_context(), 60)
+        connections = Connections(address_policy([_LOOPBACK]), 60)
         stack.push_async_callback(connections.aclose)
         receiver = await Connection.open(address, "", stack)
 
@@ -45,11 +46,9 @@ async def deliveries(lab, kind):
         async def post(numbers):
             for number in numbers:
                 headers = {"content-type": "application/json", "webhook-id": str(number)}
-                request = httpx.Request("POST", url, headers=headers, content=body)
-                with connections.lend() as transport:
-                    response = await transport.handle_async_request(request)
+                async with connections.post(parsed, headers, body) as response:
                     await response.aread()
-                assert response.is_success
+                assert httpx.codes.is_success(response.status)
 
         async def alone(_):
             started, numbers = time.perf_counter(), iter(range(count))

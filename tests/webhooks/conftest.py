@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.api import Api
-from tests.support.receivers import FLAGS, Receiver
+from tests.support.receivers import FLAGS, Receiver, certificate
 from tests.support.servers import Server, serving
 
 
@@ -11,15 +11,28 @@ def receiver():
         yield listening
 
 
+@pytest.fixture(scope="session")
+def trusted(tmp_path_factory):
+    """The file that the shared server trusts, and the `tls` of a receiver that goes with it."""
+    path = tmp_path_factory.mktemp("receiver") / "receiver.pem"
+    return path, certificate(path)
+
+
+@pytest.fixture
+def https_receiver(trusted):
+    with Receiver(trusted[1]) as listening:
+        yield listening
+
+
 @pytest.fixture(
     scope="session", params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)]
 )
-def sender(request, tmp_path_factory):
+def sender(request, tmp_path_factory, trusted):
     """A shared server that may reach receivers."""
     folder = tmp_path_factory.mktemp("sender")
     on_sqlite = request.param == "sqlite"
     db = folder / "w.db" if on_sqlite else request.getfixturevalue("postgres").create_database()
-    with serving(Server(db, folder, *FLAGS)) as server:
+    with serving(Server(db, folder, *FLAGS, SSL_CERT_FILE=str(trusted[0]))) as server:
         yield server
 
 

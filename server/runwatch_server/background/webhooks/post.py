@@ -5,78 +5,105 @@ import base64
 import contextlib
 import hmac
 import time
+from datetime import UTC
 from email.utils import parsedate_to_datetime
 from functools import lru_cache
 
+import httpcore
 import httpx
 import ssrfguard
 
+from runwatch._errors import SetupError
 from runwatch._version import VERSION
+from runwatch_server.background.supervisor import note_fault
 from runwatch_server.background.webhooks.body import render
+from runwatch_server.background.webhooks.connections import Connections
 from runwatch_server.common.formatting import quoted
 from runwatch_server.common.record_pb2 import StoredWebhook
 from runwatch_server.common.times import SECOND
 from runwatch_server.common.webhooks import delivery_id
 from runwatch_server.store.writes.deliveries import Attempt, Content
 
-_READ_BYTES = 16 * 1024
+_BODY_PARTS = 32
 _parsed = lru_cache(maxsize=256)(httpx.URL)
 
 
 async def post(
-    transport: httpx.AsyncBaseTransport,
-    stored: StoredWebhook,
-    content: Content,
-    lease: int,
-    seconds: float,
+    connections: Connections, stored: StoredWebhook, content: Content, lease: int, seconds: float
 ) -> Attempt:
-    """Makes the attempt on a bare transport, which follows no redirect and keeps no cookie."""
-    id, body = delivery_id(stored.webhook.id, content.number), render(content)
+    """Makes the attempt. Whatever goes wrong is in its result, so that it is recorded."""
+    try:
+        body = render(content)
+        headers = _headers(delivery_id(stored.webhook.id, content.number), body, [stored.secret])
+        outcome = await _exchange(connections, stored.webhook.url, headers, body, seconds)
+    except Exception as error:
+        note_fault("webhook_delivery", error)
+        outcome = 0, "this server failed to send it; its log has the cause", 0
+    return Attempt(content.number, lease, *outcome)
+
+
+def _headers(id: str, body: bytes, secrets: list[bytes]) -> dict[str, str]:
     timestamp = str(int(time.time()))
-    signature = hmac.digest(stored.secret, f"{id}.{timestamp}.".encode() + body, "sha256")
-    headers = {
+    signed = f"{id}.{timestamp}.".encode() + body
+    signatures = (base64.b64encode(hmac.digest(secret, signed, "sha256")) for secret in secrets)
+    return {
         "content-type": "application/json",
         "user-agent": f"Runwatch/{VERSION}",
         "webhook-id": id,
         "webhook-timestamp": timestamp,
-        "webhook-signature": f"v1,{base64.b64encode(signature).decode()}",
+        "webhook-signature": " ".join(f"v1,{signature.decode()}" for signature in signatures),
     }
-    deadline = asyncio.get_running_loop().time() + seconds
+
+
+async def _exchange(
+    connections: Connections, url: str, headers: dict[str, str], body: bytes, seconds: float
+) -> tuple[int, str, int]:
+    """Returns an attempt's status, error and Retry-After."""
+    response, parts = None, []
     try:
-        request = httpx.Request("POST", _parsed(stored.webhook.url), headers=headers, content=body)
-        async with asyncio.timeout_at(deadline):
-            response = await transport.handle_async_request(request)
-    except TimeoutError:
-        return Attempt(content.number, lease, 0, f"no answer within {seconds:g} s")
-    except (ssrfguard.BlockedAddressError, ssrfguard.BlockedURLError) as error:
-        return Attempt(content.number, lease, 0, f"refused by this server: {error.reason}")
-    except Exception as error:
-        # Whatever an endpoint's name, certificate or answer causes is its own failure.
-        return Attempt(content.number, lease, 0, f"{type(error).__name__}: {quoted(str(error))}")
-    status, text = response.status_code, await _start_of_body(response, deadline)
-    if response.is_success:
-        return Attempt(content.number, lease, status, "")
-    problem = "a redirect, which is not followed" if response.is_redirect else text and quoted(text)
-    cause = ": ".join(filter(None, [f"HTTP {status}", problem]))
-    wait = _retry_after(response.headers.get("retry-after", ""))
-    return Attempt(content.number, lease, status, cause, wait)
-
-
-async def _start_of_body(response: httpx.Response, deadline: float) -> str:
-    """Reads a short body to its end, so that the connection can be used again."""
-    body = b""
-    with contextlib.suppress(TimeoutError, httpx.HTTPError):
-        async with contextlib.aclosing(response), asyncio.timeout_at(deadline):
-            async for part in response.aiter_raw():
-                if len(body := body + part) > _READ_BYTES:
+        async with (
+            asyncio.timeout(seconds),
+            connections.post(_parsed(url), headers, body) as response,
+        ):
+            # Reading a short body to its end lets the connection be used again.
+            async for part in response.aiter_stream():
+                parts.append(part)
+                if len(parts) == _BODY_PARTS:
                     break
-    return body.decode(errors="replace").strip()
+    except SetupError:
+        raise
+    except Exception as error:
+        # Whatever an endpoint's name, certificate or answer causes is its own failure. Once the
+        # status has come, that decides, whatever becomes of the body.
+        if response is None:
+            return 0, _cause(error, seconds), 0
+    assert response is not None
+    return _outcome(response, b"".join(parts).decode(errors="replace").strip())
+
+
+def _cause(error: Exception, seconds: float) -> str:
+    if isinstance(error, TimeoutError):
+        return f"no answer within {seconds:g} s"
+    if isinstance(error, ssrfguard.BlockedAddressError | ssrfguard.BlockedURLError):
+        return f"refused by this server: {error.reason}"
+    return f"{type(error).__name__}: {quoted(str(error))}"
+
+
+def _outcome(response: httpcore.Response, text: str) -> tuple[int, str, int]:
+    if httpx.codes.is_success(status := response.status):
+        return status, "", 0
+    redirected = httpx.codes.is_redirect(status)
+    problem = "a redirect, which is not followed" if redirected else text and quoted(text)
+    wait = _retry_after(httpx.Headers(response.headers).get("retry-after", ""))
+    return status, ": ".join(filter(None, [f"HTTP {status}", problem])), wait
 
 
 def _retry_after(header: str) -> int:
     """Reads a number of seconds or a date, and gives 0 for anything else."""
-    with contextlib.suppress(ValueError, OverflowError):
+    # Which errors the parser raises for an odd date differs between versions of Python.
+    with contextlib.suppress(Exception):
         if header.isdigit():
             return int(header) * SECOND
-        return int((parsedate_to_datetime(header).timestamp() - time.time()) * SECOND)
+        date = parsedate_to_datetime(header)
+        return int((date.replace(tzinfo=date.tzinfo or UTC).timestamp() - time.time()) * SECOND)
     return 0
