@@ -10,7 +10,7 @@ from runwatch._errors import SetupError
 from runwatch_server.common import access, receipts
 from runwatch_server.common.access import ALL, Permission
 from runwatch_server.common.times import SECOND
-from runwatch_server.store import connect, receipt_keys, sqlite_backups, tokens
+from runwatch_server.store import connect, receipt_keys, sqlite_backups, ticket_key, tokens
 from runwatch_server.store.database import Database
 from runwatch_server.store.session import Session
 from runwatch_server.store.sqlite import Sqlite
@@ -29,6 +29,7 @@ def create_token(
     permissions: Sequence[str],
     *,
     seconds: float | None = None,
+    on_new_database: Callable[[str], None] = lambda label: None,
 ) -> str:
     """Makes a token that works for so many seconds, or for good, and returns its secret."""
     access.require_id(name, "NAME")
@@ -41,8 +42,10 @@ def create_token(
     granted = {Permission.READ, *permissions}
     if not permissions or ALL in permissions:
         granted |= set(Permission) - {Permission.ADMIN}
-    secret = f"rw_{secrets.token_urlsafe(32)}"
-    with _transaction(db, create=True) as (session, now):
+    if label := _make_database(db):
+        on_new_database(label)
+    secret = access.TOKEN_PREFIX + secrets.token_urlsafe(32)
+    with _transaction(db) as (session, now):
         if name in _live_names(session, now):
             raise NameTaken(f"a token named {name} exists; revoke it or choose another name")
         token = tokens.Token(
@@ -59,10 +62,8 @@ def create_token(
 
 
 def list_tokens(db: str) -> list[tokens.Token]:
-    with connect.connect(db, create=False) as database:
-        connect.migrate(database)
-        with database.for_operator() as connection:
-            return tokens.read_tokens(database.session(connection))
+    with _reading(db) as session:
+        return tokens.read_tokens(session)
 
 
 def revoke_token(db: str, name: str) -> None:
@@ -78,6 +79,32 @@ def rotate_receipt_key(db: str) -> str:
     with _transaction(db) as (session, _):
         receipt_keys.add_key(session, key)
     return receipts.key_id(key)
+
+
+def list_receipt_keys(db: str) -> list[str]:
+    """Returns the keys' ids, the oldest first. The last one signs."""
+    with _reading(db) as session:
+        return [receipts.key_id(key) for key in receipt_keys.read_keys(session)]
+
+
+def revoke_receipt_key(db: str, kid: str) -> str | None:
+    """Deletes a key. If it was the one that signs, returns the id of a new one that does."""
+    with _transaction(db) as (session, _):
+        keys = {receipts.key_id(key): key for key in receipt_keys.read_keys(session)}
+        if kid not in keys:
+            raise SetupError(f"no receipt key has the id {kid!r}; see `runwatch receipts list`")
+        # An older key was rotated away for a reason, so it must not come to sign again.
+        successor = receipts.new_key() if kid == list(keys)[-1] else None
+        if successor:
+            receipt_keys.add_key(session, successor)
+        receipt_keys.delete_key(session, keys[kid])
+    return receipts.key_id(successor) if successor else None
+
+
+def rotate_ticket_key(db: str) -> None:
+    """Ends every ticket."""
+    with _transaction(db) as (session, _):
+        ticket_key.replace_key(session)
 
 
 def back_up(db: str, target: Path) -> None:
@@ -140,9 +167,26 @@ def _argument(name: str, db: str, *, create: bool) -> Iterator[Database]:
         yield database
 
 
+def _make_database(db: str) -> str | None:
+    """Makes the database if there is none, and then returns its label."""
+    with connect.connect(db, create=True) as database:
+        with database.for_operator() as connection:
+            missing = connect.read_version(connection) is None
+        connect.migrate(database)
+        return database.label if missing else None
+
+
 @contextlib.contextmanager
-def _transaction(db: str, *, create: bool = False) -> Iterator[tuple[Session, int]]:
-    with connect.connect(db, create=create) as database:
+def _reading(db: str) -> Iterator[Session]:
+    with connect.connect(db, create=False) as database:
+        connect.migrate(database)
+        with database.for_operator() as connection:
+            yield database.session(connection)
+
+
+@contextlib.contextmanager
+def _transaction(db: str) -> Iterator[tuple[Session, int]]:
+    with connect.connect(db, create=False) as database:
         connect.migrate(database)
         with database.for_operator() as connection:
             session = database.session(connection)

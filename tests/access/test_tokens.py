@@ -201,3 +201,35 @@ def test_only_loopback_addresses_count_as_loopback():
     hosts = ["127.0.0.1", "127.8.0.1", "[::1]", "0.0.0.0", "[::]", "0"]
     found = [listener.resolve(f"{host}:1", "--listen").loopback for host in hosts]
     assert found == [True] * 3 + [False] * 3
+
+
+@pytest.mark.slow
+def test_an_empty_value_makes_no_token_and_no_database(tmp_path):
+    flags = ("--workspace", "--environment", "--allow", "--expires")
+    for flag, value in (*((flag, "") for flag in flags), ("--workspace", ","), ("--allow", " ")):
+        db = tmp_path / "runwatch.db"
+        refused = run_command("token", "create", "a", flag, value, "--db", db, check=False)
+        assert (bool(refused.returncode), refused.stdout) == (True, "")
+        assert flag in refused.stderr
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.slow
+def test_tickets_end_with_their_own_key_and_not_with_those_of_receipts(start_server, db):
+    server, token = start_server(db=db), admin.create_token(db, "shop", [], [], [])
+    with Api(server.address, token=token) as api:
+        api.create("a")
+        with Api(server.address, token=api.CreateTicket(ids=["a"]).ticket) as holder:
+            admin.revoke_receipt_key(db, admin.rotate_receipt_key(db))
+            # A new token makes the server read its keys again.
+            with Api(server.address, token=admin.create_token(db, "b", [], [], [])) as later:
+                later.WhoAmI()
+            watch = holder.Watch()
+            assert next(watch).events
+            run_command("tickets", "rotate", "--db", db)
+            with pytest.raises(BadToken):
+                list(watch)
+            with pytest.raises(BadToken):
+                holder.get("a")
+        with Api(server.address, token=api.CreateTicket(ids=["a"]).ticket) as holder:
+            assert holder.get("a").id == "a"

@@ -53,6 +53,18 @@ def test_a_token_is_asked_for_offers_what_it_may_do_and_is_dropped_when_revoked(
         assert not any(token in request.url for request in visitor.requests)
 
 
+def test_a_remembered_token_is_not_taken_for_valid_by_a_server_without_tokens(profile, tmp_path):
+    with (
+        serving(WebServer(tmp_path / "runwatch.db", tmp_path)) as site,
+        Visitor(profile, site.url, "rw_remembered") as visitor,
+    ):
+        visitor.open()
+        expect(visitor.page.get_by_role("alert")).to_contain_text("another database")
+        visitor.button("Continue without a token").click()
+        visitor.page.get_by_role("link", name="Webhooks").click()
+        expect(visitor.page.get_by_role("main")).to_contain_text("No webhooks yet")
+
+
 def test_a_hidden_tab_asks_for_nothing_and_catches_up(rw, visitor, page, site):
     job = rw.reporter(rw.create_job("train", id="a").id)
     job.log("one")

@@ -181,7 +181,7 @@ def test_a_ticket_goes_in_a_url_and_a_token_does_not(site, api):
     stock(api, "mine")
     api.CancelGroup(group_id="mine")
     api.report("mine-task", {"cancelled": {}})
-    ticket = api.CreateTicket(account="mine", streams=[""]).ticket
+    ticket = api.CreateTicket(account="mine", streams=["stdout"]).ticket
     with Web(site.url) as web:
         (event, *_) = web.hear("/events", id="mine", until_done=1, ticket=ticket)
         assert event.data["operation"]["state"] == "STATE_CANCELLED"
@@ -265,6 +265,6 @@ def test_any_replica_takes_a_ticket_until_the_key_is_rotated(postgres, start_sit
         with Api(second.address, token=api.CreateTicket(ids=["a"]).ticket) as user:
             watch = user.Watch()
             assert next(watch).events[0].operation.id == "a"
-            admin.rotate_receipt_key(db)
+            admin.rotate_ticket_key(db)
             with pytest.raises(BadToken):
                 list(watch)

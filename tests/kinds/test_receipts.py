@@ -89,3 +89,29 @@ def test_a_rotated_key_signs_at_once_and_old_receipts_still_verify(start_server,
         keys = api.GetReceiptKeys().jwks
         assert [verify(receipt, keys)["task_id"] for receipt in (old, new)] == ["old", "new"]
         assert api.get("old").generation.images[0].receipt == old
+
+
+@pytest.mark.slow
+def test_a_revoked_key_verifies_nothing_and_the_one_that_signs_gets_a_successor(start_server, db):
+    def receipts(*arguments, **options):
+        return run_command("receipts", *arguments, "--db", db, **options)
+
+    def kid(receipt):
+        return jwt.get_unverified_header(receipt)["kid"]
+
+    with Api(start_server(db=db).address) as api:
+        kept = deliver(api, "kept")
+        receipts("rotate")
+        leaked = deliver(api, "leaked")
+        assert receipts("list").stdout == f"{kid(kept)} verifies\n{kid(leaked)} signs\n"
+        printed = receipts("revoke", kid(leaked)).stdout
+        new, keys = deliver(api, "new"), api.GetReceiptKeys().jwks
+        assert kid(new) in printed
+        assert [verify(receipt, keys)["task_id"] for receipt in (kept, new)] == ["kept", "new"]
+        with pytest.raises(KeyError):
+            verify(leaked, keys)
+
+        receipts("revoke", f" {kid(kept).upper()}")
+        for unknown in (kid(leaked), ""):
+            assert "runwatch receipts list" in receipts("revoke", unknown, check=False).stderr
+        assert json.loads(receipts("list", "--json").stdout) == {"kid": kid(new), "signs": True}

@@ -40,7 +40,7 @@ def wait_for_polls(db):
     """Returns once two servers have each gone on polling the database for two more periods."""
     [(due,)] = sql(db, "SELECT now() + interval '1 second'")
     # PostgreSQL shows a session's last query alone, and other polls follow that of the head.
-    polled = "state = 'idle' AND query ~ '^SELECT.*FROM (counter|tallies|tokens|receipt_keys)'"
+    polled = "state = 'idle' AND query ~ '^SELECT.*FROM (counter|tallies|tokens|ticket_key)'"
     eventually(lambda: len(sessions(db, f"{polled} AND query_start > '{due}'")) >= 2)
 
 

@@ -6,10 +6,11 @@ inside the commands.
 
 import typer
 
-from runwatch_server.cli import databases, serve, tokens
+from runwatch_server.cli import databases, keys, serve, tokens
 
 commands = typer.Typer()
 commands.command(rich_help_panel="Operating")(serve.serve)
 commands.add_typer(tokens.token, name="token", rich_help_panel="Operating")
 commands.add_typer(databases.database, name="db", rich_help_panel="Operating")
-commands.add_typer(tokens.receipts, name="receipts", rich_help_panel="Operating")
+commands.add_typer(keys.receipts, name="receipts", rich_help_panel="Operating")
+commands.add_typer(keys.tickets, name="tickets", rich_help_panel="Operating")

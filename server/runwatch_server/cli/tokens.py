@@ -1,4 +1,4 @@
-"""`runwatch token` and `runwatch receipts`, which manage the database's secrets."""
+"""`runwatch token`."""
 
 import json
 import sys
@@ -12,11 +12,18 @@ from runwatch_server.cli.options import Db, seconds_up_to, split
 from runwatch_server.settings import DEFAULT_DB
 
 token = typer.Typer(no_args_is_help=True, help="Make, list and revoke access tokens.")
-receipts = typer.Typer(no_args_is_help=True, help="Manage the key that signs image receipts.")
 
 
 def _names(help: str, metavar: str) -> Any:
     return typer.Option(help=f"{help} Repeat it, or use commas.", metavar=metavar)
+
+
+def _say_made(database: str) -> None:
+    print(
+        f"runwatch: made a new database, {database}; the token works only on a server that uses "
+        "it, so if yours has another, run this again with that server's --db",
+        file=sys.stderr,
+    )
 
 
 @token.command("create")
@@ -56,7 +63,9 @@ def create_token(
     permissions = [permission.lower() for permission in split(allow)]
     reach = split(workspace), split(environment), permissions
     try:
-        print(admin.create_token(db, name.strip(), *reach, seconds=expires))
+        print(
+            admin.create_token(db, name.strip(), *reach, seconds=expires, on_new_database=_say_made)
+        )
     except admin.NameTaken:
         if not if_missing:
             raise
@@ -95,11 +104,3 @@ def revoke_token(name: str, db: Db = DEFAULT_DB) -> None:
 
     admin.revoke_token(db, name.strip())
     print(f"Revoked {name.strip()}.")
-
-
-@receipts.command()
-def rotate(db: Db = DEFAULT_DB) -> None:
-    """Sign new receipts with a new key. Earlier receipts still verify."""
-    from runwatch_server import admin
-
-    print(f"New receipts are signed with the key {admin.rotate_receipt_key(db)}.")

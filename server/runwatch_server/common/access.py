@@ -14,6 +14,7 @@ from runwatch_server.common.selection import Key, Scope
 ALL = "*"
 DEFAULT_WORKSPACE = "default"
 DEFAULT_ENVIRONMENT = "main"
+TOKEN_PREFIX = "rw_"
 
 is_id = re.compile(rf"[A-Za-z0-9._:-]{{1,{bounds.ID_LENGTH}}}").fullmatch
 

@@ -5,9 +5,9 @@ import time
 from collections.abc import Callable
 
 from runwatch._errors import BadToken
-from runwatch_server.common.access import Principal, token_hash
+from runwatch_server.common.access import TOKEN_PREFIX, Principal, token_hash
 from runwatch_server.rpc.tickets.ticket import Seal, TicketHolder, is_ticket, void_ticket
-from runwatch_server.store import receipt_keys, tokens
+from runwatch_server.store import ticket_key, tokens
 from runwatch_server.store.session import Session
 from runwatch_server.store.store import Store
 
@@ -30,21 +30,28 @@ class Authenticator:
 
     async def identify(self, authorization: str) -> Principal:
         scheme, _, secret = authorization.strip().partition(" ")
-        if scheme.lower() != "bearer":
-            if self.anonymous:
+        if scheme.lower() != "bearer" or not secret:
+            # Another scheme is a proxy's own, unless it holds one of our tokens by mistake.
+            if self.anonymous and not _has_token(authorization):
                 return self.anonymous
             raise BadToken("send a token from `runwatch token create` as `authorization: Bearer X`")
         if is_ticket(secret := secret.strip()):
             return await self._identify_holder(secret)
         sha256 = token_hash(secret)
         if sha256 not in self._principals:
-            # Reloading makes a new token work at once, and keeps the first from passing for none.
+            # Reloading makes a new token work at once.
             await self.reload()
-        if principal := self._principals.get(sha256, self.anonymous):
+        if principal := self._principals.get(sha256):
             if principal.expires_at is not None:
                 self._end_if_expired(principal)
                 principal.require_valid()
             return principal
+        if self.anonymous:
+            # Its holder expects the token's limits, and would be allowed everything.
+            raise BadToken(
+                "this server has no tokens, so the one that was sent belongs to another database; "
+                "run `runwatch token create` with this server's --db, or send no token"
+            )
         raise BadToken("the token is unknown or revoked; get one from `runwatch token create`")
 
     async def reload(self) -> None:
@@ -109,9 +116,12 @@ class Authenticator:
             self._on_revoke()
 
 
+def _has_token(authorization: str) -> bool:
+    return any(word.startswith(TOKEN_PREFIX) or is_ticket(word) for word in authorization.split())
+
+
 def _read_secrets(session: Session) -> tuple[list[tokens.Token], bytes]:
-    """Tickets depend on the newest key alone, so that a key that has leaked can be retired."""
-    return tokens.read_tokens(session), receipt_keys.read_keys(session)[-1]
+    return tokens.read_tokens(session), ticket_key.read_key(session)
 
 
 def _principal_of(token: tokens.Token) -> Principal:

@@ -15,3 +15,7 @@ def read_keys(session: Session) -> list[bytes]:
 def add_key(session: Session, key: bytes) -> None:
     number = select(func.max(receipt_keys.c.number) + 1).scalar_subquery()
     session.connection.execute(receipt_keys.insert().values(number=number, private_key=key))
+
+
+def delete_key(session: Session, key: bytes) -> None:
+    session.connection.execute(receipt_keys.delete().where(receipt_keys.c.private_key == key))

@@ -8,6 +8,9 @@ import { Problem } from "./problem.js";
 /** @param {{refusal: string}} props Why the last token was refused, if there was one. */
 export function SignIn({ refusal }) {
   const [error, setError] = useState(refusal ? new Error(refusal) : undefined);
+  // A server without tokens refuses one that the browser has kept from another database.
+  const [anonymous, setAnonymous] = useState(/** @type {Identity | undefined} */ (undefined));
+  const [probe] = useState(() => whoAmI("").then(setAnonymous, () => undefined));
   useTitle("Sign in");
 
   /** @param {SubmitEvent} event */
@@ -17,6 +20,8 @@ export function SignIn({ refusal }) {
     try {
       if (!/^[!-~]+$/.test(token))
         throw new Error("That is not a token. Paste it as it was printed.");
+      // If the probe were refused after the sign-in, that would sign the person out.
+      await probe;
       const me = await whoAmI(token);
       keepToken(token, Boolean(values.remember));
       session.set({ me });
@@ -25,6 +30,22 @@ export function SignIn({ refusal }) {
     }
   }
 
+  if (anonymous) {
+    /** @param {SubmitEvent} event */
+    const enter = (event) => {
+      event.preventDefault();
+      session.set({ me: anonymous });
+    };
+    return html`<main class="gate">
+      <form class="card" onSubmit=${enter}>
+        <img src="icon.svg" alt="" width="40" height="40" />
+        <h1>This server has no tokens</h1>
+        <p>Whoever can reach it may do anything.</p>
+        ${error && html`<${Problem} error=${error} advice="" />`}
+        <button class="primary">Continue without a token</button>
+      </form>
+    </main>`;
+  }
   return html`<main class="gate">
     <form class="card" onSubmit=${submit}>
       <img src="icon.svg" alt="" width="40" height="40" />
