@@ -56,6 +56,10 @@ declare global {
     ];
     "Webhook/ListWebhooks": [webhook.ListWebhooksRequestJson, webhook.ListWebhooksResponseJson];
     "Webhook/Redeliver": [webhook.RedeliverRequestJson, webhook.RedeliverResponseJson];
+    "Webhook/RotateWebhookSecret": [
+      webhook.RotateWebhookSecretRequestJson,
+      webhook.RotateWebhookSecretResponseJson,
+    ];
     "Worker/Rerun": [worker.RerunRequestJson, worker.RerunResponseJson];
     "Worker/SetGroup": [worker.SetGroupRequestJson, worker.SetGroupResponseJson];
   }

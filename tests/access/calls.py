@@ -50,6 +50,7 @@ def requests(id, claim_token="", scope=None):
         # The URL is refused, so that no webhook is left that would connect anywhere.
         "CreateWebhook": {"url": "none", **scoped},
         "ListWebhooks": scoped,
+        "RotateWebhookSecret": {"id": id, **scoped},
         "DeleteWebhook": {"id": id, **scoped},
         "ListDeliveries": {"webhook_id": id, **scoped},
         "Redeliver": {"webhook_id": id, **scoped},

@@ -23,6 +23,7 @@ EXPECTED = {
         (name, "accepted")
         for name in ("CreateWebhook", "DeleteWebhook", "ListDeliveries", "Redeliver")
     ),
+    ("RotateWebhookSecret", "accepted"),
 }
 
 

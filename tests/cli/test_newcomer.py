@@ -33,6 +33,7 @@ OURS = [
     ],
     *("rerun", "purge", "cost", "cost adjust"),
     *(f"webhook {action}" for action in ("add", "list", "deliveries", "redeliver", "remove")),
+    "webhook rotate",
 ]
 
 

@@ -87,6 +87,38 @@ def test_the_commands_say_why_a_webhook_is_disabled_and_revive_it(other, receive
     assert not list(other.webhooks())
 
 
+def test_the_method_rotates_a_secret(rw, receiver):
+    old = rw.create_webhook(receiver.url)
+    new = rw.rotate_webhook_secret(old.id)
+    assert old.previous_secret_expires_at is None
+    assert new.previous_secret_expires_at > new.created_at
+    rw.cancel(rw.create_run().id)
+    (request,) = receiver.wait_for(1)
+    assert request.verify(old.secret) == request.verify(new.secret)
+    assert rw.rotate_webhook_secret(old.id, overlap=0).secret not in (old.secret, new.secret)
+
+
+def test_the_command_rotates_a_secret(other, receiver, shell):
+    id = other.create_webhook(receiver.url).id
+    rotate = f"runwatch webhook rotate {id}"
+    printed = shell(f"{rotate} 2>&1; runwatch webhook list; {rotate} --overlap 0 --json")
+    assert printed.count("the old secret stops signing in ") == 2
+    other.cancel(other.create_run().id)
+    assert receiver.wait_for(1)[0].verify(json.loads(printed[printed.index("{") :])["secret"])
+
+
+def test_an_empty_value_does_not_stand_for_the_default(rw, receiver):
+    id = rw.create_webhook(receiver.url).id
+    for call in (
+        lambda: rw.redeliver(id, ""),
+        lambda: list(rw.deliveries(id, state="")),
+        lambda: rw.create_webhook(receiver.url, types=[]),
+        lambda: rw.ticket("a", streams=""),
+    ):
+        with pytest.raises(runwatch.InvalidField):
+            call()
+
+
 def test_the_manuals_examples(receiver, shell, tmp_path):
     def examples(language):
         code = "\n".join(blocks("docs/webhooks.md", language))

@@ -118,3 +118,25 @@ def test_a_failed_delivery_is_sent_again(rw, visitor, page):
     assert first.id == second.id
     page.get_by_role("link", name="Delivered").click()
     expect(visitor.card("Deliveries").get_by_role("listitem")).to_contain_text("Delivered")
+
+
+def test_a_rotated_secret_is_shown_once_and_only_for_its_webhook(rw, visitor, page):
+    with Receiver() as receiver:
+        old = rw.create_webhook(f"{receiver.url}/a")
+        rw.create_webhook(f"{receiver.url}/b", names="none")
+        visitor.open("webhooks")
+        endpoint = visitor.card("Endpoint")
+        visitor.button("Rotate secret").click()
+        visitor.answer("Rotate")
+        expect(endpoint).to_contain_text("Signs until")
+        secret = endpoint.get_by_text("whsec_").inner_text()
+        rw.cancel(rw.create_run().id)
+        (request,) = receiver.wait_for(1)
+    assert request.verify(secret) == request.verify(old.secret)
+    visitor.button("Rotate secret").click()
+    expect(visitor.answer("Rotate", closes=False).get_by_role("alert")).to_contain_text("24 h")
+    visitor.answer("Rotate", now=True)
+    expect(endpoint).to_contain_text("Signed until")
+    page.get_by_role("link", name="/b").click()
+    expect(endpoint).to_contain_text("/b")
+    expect(endpoint).not_to_contain_text("whsec_")

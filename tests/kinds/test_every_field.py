@@ -175,6 +175,7 @@ def webhooks(api):
         api.Redeliver(webhook_id=ids[0])
         api.ListDeliveries(webhook_id=ids[0])
         receiver.released.set()
+        api.RotateWebhookSecret(id=ids[0])
         api.ListWebhooks(page_size=1)
         ids.append(
             api.CreateWebhook(url=receiver.url, types=["operation.state_changed"]).webhook.id

@@ -72,6 +72,7 @@ def submit() -> None:
         assert_type(list(rw.webhooks()), list[runwatch.Webhook])
         assert_type(list(rw.deliveries("w", state="failed")), list[runwatch.Delivery])
         assert_type(rw.redeliver("w"), int)
+        assert_type(rw.rotate_webhook_secret("w", overlap=0).secret, str)
         rw.delete_webhook("w")
         assert_type(rw.ticket("a", streams="answer", ttl=60), str)
         assert_type(rw.receipt_keys(), dict[str, Any])

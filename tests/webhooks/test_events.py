@@ -7,7 +7,7 @@ import pytest
 from google.protobuf.json_format import ParseDict
 from sqlalchemy import select
 
-from runwatch import LimitExceeded, NotFound, RequestIdReused
+from runwatch import InvalidField, LimitExceeded, NotFound, RequestIdReused
 from runwatch.v1.event_pb2 import Event
 from runwatch.v1.operation_pb2 import GroupLimits
 from runwatch.v1.status_service_pb2 import Group
@@ -180,3 +180,11 @@ def test_a_burst_is_delivered_whole_and_listed_in_pages(api, receiver):
     listed = [*first.deliveries, *second.deliveries]
     assert [one.operation_id for one in listed] == [f"op{n}" for n in reversed(range(450))]
     assert ({one.id for one in listed}, second.next_page_token) == (sent, "")
+
+
+@pytest.mark.parametrize("theirs", [{"account": "ana"}, {"tags": {"a": "b"}}, {"ids": ["a"]}])
+def test_one_customers_webhook_cannot_ask_for_every_groups_warnings(api, receiver, theirs):
+    asked = {"url": receiver.url, "types": ["operation.ended", "group.budget_warning"]}
+    with pytest.raises(InvalidField, match="every group's warnings"):
+        api.CreateWebhook(**asked, filter=theirs)
+    api.CreateWebhook(**asked, filter=theirs | {"group_id": "g"})

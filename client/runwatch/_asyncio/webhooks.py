@@ -9,7 +9,7 @@ from runwatch._errors import invalid
 from runwatch._models.webhooks import Delivery, Webhook
 from runwatch._states import UNFINISHED
 from runwatch._transport.caller import new_request_id
-from runwatch._values import Several, several
+from runwatch._values import Seconds, Several, several, to_duration
 from runwatch.v1 import webhook_service_pb2 as pb
 
 # The server queues failed deliveries in slices, between other writes.
@@ -30,7 +30,7 @@ class AsyncWebhookMethods(ClientBase):
         tags: Mapping[str, str] | None = None,
         account: str | None = None,
     ) -> Webhook:
-        """Has the matching events posted to `url` from now on. Only this gives the `secret`.
+        """Has the matching events posted to `url` from now on. The result has its `secret`.
 
         `types` is "operation.ended" by default, or "operation.state_changed" if one of `states`
         is not final.
@@ -39,6 +39,8 @@ class AsyncWebhookMethods(ClientBase):
         if filter is None:
             raise invalid("ids", "is empty, so nothing would be sent")
         wanted = several(types, "types")
+        if types is not None and not wanted:
+            raise invalid("types", "is empty, so nothing would be sent")
         if not wanted and UNFINISHED.intersection(filter.states):
             wanted = ["operation.state_changed"]
         request = pb.CreateWebhookRequest(
@@ -56,6 +58,21 @@ class AsyncWebhookMethods(ClientBase):
         request = pb.ListWebhooksRequest(scope=self._caller.scope())
         return pages.items(self._caller, "ListWebhooks", request, "webhooks", Webhook)
 
+    async def rotate_webhook_secret(self, id: str, *, overlap: Seconds | None = None) -> Webhook:
+        """Gives a webhook a new `secret`, which the result has.
+
+        Requests are signed with the previous one too for `overlap`, by default 24 hours. An
+        overlap of 0 ends every earlier secret at once.
+        """
+        request = pb.RotateWebhookSecretRequest(
+            id=id,
+            overlap=to_duration(overlap, "overlap"),
+            request_id=new_request_id(),
+            scope=self._caller.scope(),
+        )
+        response = await self._caller.call("RotateWebhookSecret", request)
+        return Webhook(response.webhook, response.secret)
+
     async def delete_webhook(self, id: str) -> None:
         """Removes a webhook, and drops what it has not delivered yet."""
         request = pb.DeleteWebhookRequest(id=id, scope=self._caller.scope())
@@ -71,7 +88,7 @@ class AsyncWebhookMethods(ClientBase):
         request = pb.ListDeliveriesRequest(
             webhook_id=webhook_id,
             state=DELIVERY_STATES.number(state, "state")
-            if state
+            if state is not None
             else pb.DELIVERY_STATE_UNSPECIFIED,
             scope=self._caller.scope(),
         )
@@ -82,6 +99,8 @@ class AsyncWebhookMethods(ClientBase):
 
         It also enables a webhook that was disabled.
         """
+        if delivery_id == "":
+            raise invalid("delivery_id", "is empty; leave it out to send all that have failed")
         request = pb.RedeliverRequest(
             webhook_id=webhook_id, delivery_id=delivery_id or "", scope=self._caller.scope()
         )

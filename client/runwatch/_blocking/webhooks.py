@@ -11,7 +11,7 @@ from runwatch._models.webhooks import Delivery, Webhook
 from runwatch._states import UNFINISHED
 from runwatch._transport.caller import new_request_id
 from runwatch._transport.threads import drive, iterate
-from runwatch._values import Several, several
+from runwatch._values import Seconds, Several, several, to_duration
 from runwatch.v1 import webhook_service_pb2 as pb
 
 # The server queues failed deliveries in slices, between other writes.
@@ -32,7 +32,7 @@ class WebhookMethods(ClientBase):
         tags: Mapping[str, str] | None = None,
         account: str | None = None,
     ) -> Webhook:
-        """Has the matching events posted to `url` from now on. Only this gives the `secret`.
+        """Has the matching events posted to `url` from now on. The result has its `secret`.
 
         `types` is "operation.ended" by default, or "operation.state_changed" if one of `states`
         is not final.
@@ -41,6 +41,8 @@ class WebhookMethods(ClientBase):
         if filter is None:
             raise invalid("ids", "is empty, so nothing would be sent")
         wanted = several(types, "types")
+        if types is not None and not wanted:
+            raise invalid("types", "is empty, so nothing would be sent")
         if not wanted and UNFINISHED.intersection(filter.states):
             wanted = ["operation.state_changed"]
         request = pb.CreateWebhookRequest(
@@ -58,6 +60,21 @@ class WebhookMethods(ClientBase):
         request = pb.ListWebhooksRequest(scope=self._caller.scope())
         return iterate(pages.items(self._caller, "ListWebhooks", request, "webhooks", Webhook))
 
+    def rotate_webhook_secret(self, id: str, *, overlap: Seconds | None = None) -> Webhook:
+        """Gives a webhook a new `secret`, which the result has.
+
+        Requests are signed with the previous one too for `overlap`, by default 24 hours. An
+        overlap of 0 ends every earlier secret at once.
+        """
+        request = pb.RotateWebhookSecretRequest(
+            id=id,
+            overlap=to_duration(overlap, "overlap"),
+            request_id=new_request_id(),
+            scope=self._caller.scope(),
+        )
+        response = drive(self._caller.call("RotateWebhookSecret", request))
+        return Webhook(response.webhook, response.secret)
+
     def delete_webhook(self, id: str) -> None:
         """Removes a webhook, and drops what it has not delivered yet."""
         request = pb.DeleteWebhookRequest(id=id, scope=self._caller.scope())
@@ -73,7 +90,7 @@ class WebhookMethods(ClientBase):
         request = pb.ListDeliveriesRequest(
             webhook_id=webhook_id,
             state=DELIVERY_STATES.number(state, "state")
-            if state
+            if state is not None
             else pb.DELIVERY_STATE_UNSPECIFIED,
             scope=self._caller.scope(),
         )
@@ -84,6 +101,8 @@ class WebhookMethods(ClientBase):
 
         It also enables a webhook that was disabled.
         """
+        if delivery_id == "":
+            raise invalid("delivery_id", "is empty; leave it out to send all that have failed")
         request = pb.RedeliverRequest(
             webhook_id=webhook_id, delivery_id=delivery_id or "", scope=self._caller.scope()
         )

@@ -47,13 +47,14 @@ class Webhook(Model[pb.Webhook]):
     disabled_reason = fields.text()
     gaps = fields.many(WebhookGap)
     created_at = fields.time()
+    previous_secret_expires_at = fields.optional_time()
 
     def __init__(self, proto: pb.Webhook, secret: str = "") -> None:
         vars(self).update(_message=proto, _secret=secret)
 
     @property
     def secret(self) -> str:
-        """What the receiver verifies signatures with. Only `create_webhook` gives it."""
+        """What the receiver verifies signatures with. Only a creation or a rotation gives it."""
         return str(vars(self)["_secret"])
 
 

@@ -85,7 +85,7 @@ class CreateTicketRequest(google.protobuf.message.Message):
 
     @property
     def streams(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
-        """The streams of output that it may read. Default: none."""
+        """The streams of output that it may read, each by its name, such as "stdout". Default: none."""
 
     @property
     def ttl(self) -> google.protobuf.duration_pb2.Duration:

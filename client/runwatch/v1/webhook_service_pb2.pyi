@@ -6,6 +6,7 @@ isort:skip_file
 import builtins
 import collections.abc
 import google.protobuf.descriptor
+import google.protobuf.duration_pb2
 import google.protobuf.internal.containers
 import google.protobuf.internal.enum_type_wrapper
 import google.protobuf.message
@@ -54,6 +55,7 @@ class Webhook(google.protobuf.message.Message):
     DISABLED_REASON_FIELD_NUMBER: builtins.int
     GAPS_FIELD_NUMBER: builtins.int
     CREATED_AT_FIELD_NUMBER: builtins.int
+    PREVIOUS_SECRET_EXPIRES_AT_FIELD_NUMBER: builtins.int
     id: builtins.str
     url: builtins.str
     disabled: builtins.bool
@@ -69,6 +71,12 @@ class Webhook(google.protobuf.message.Message):
 
     @property
     def created_at(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
+    @property
+    def previous_secret_expires_at(self) -> google.protobuf.timestamp_pb2.Timestamp:
+        """When the secret before the latest rotation stops, or stopped, signing. Unset if the secret
+        has never been rotated.
+        """
+
     def __init__(
         self,
         *,
@@ -80,9 +88,10 @@ class Webhook(google.protobuf.message.Message):
         disabled_reason: builtins.str = ...,
         gaps: collections.abc.Iterable[global___WebhookGap] | None = ...,
         created_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        previous_secret_expires_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["created_at", b"created_at", "filter", b"filter"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["created_at", b"created_at", "disabled", b"disabled", "disabled_reason", b"disabled_reason", "filter", b"filter", "gaps", b"gaps", "id", b"id", "types", b"types", "url", b"url"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["created_at", b"created_at", "filter", b"filter", "previous_secret_expires_at", b"previous_secret_expires_at"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["created_at", b"created_at", "disabled", b"disabled", "disabled_reason", b"disabled_reason", "filter", b"filter", "gaps", b"gaps", "id", b"id", "previous_secret_expires_at", b"previous_secret_expires_at", "types", b"types", "url", b"url"]) -> None: ...
 
 global___Webhook = Webhook
 
@@ -181,7 +190,7 @@ class CreateWebhookRequest(google.protobuf.message.Message):
     @property
     def filter(self) -> runwatch.v1.operation_pb2.Filter:
         """`states` matches the state that an operation has just entered. Of a filter, only
-        `group_id` applies to a group's warnings.
+        `group_id` applies to a group's warnings, so those need it beside `account`, `tags` or `ids`.
         """
 
     @property
@@ -387,3 +396,57 @@ class RedeliverResponse(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["queued", b"queued"]) -> None: ...
 
 global___RedeliverResponse = RedeliverResponse
+
+@typing.final
+class RotateWebhookSecretRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ID_FIELD_NUMBER: builtins.int
+    OVERLAP_FIELD_NUMBER: builtins.int
+    REQUEST_ID_FIELD_NUMBER: builtins.int
+    SCOPE_FIELD_NUMBER: builtins.int
+    id: builtins.str
+    request_id: builtins.str
+    """A repeat gives the same secret, or WRONG_STATE if that has been replaced since."""
+    @property
+    def overlap(self) -> google.protobuf.duration_pb2.Duration:
+        """How long the present secret goes on signing beside the new one. Default 24 hours, at most
+        30 days. 0 ends every earlier secret at once. Any other overlap is refused as WRONG_STATE
+        while that of the last rotation lasts.
+        """
+
+    @property
+    def scope(self) -> runwatch.v1.operation_pb2.Scope: ...
+    def __init__(
+        self,
+        *,
+        id: builtins.str = ...,
+        overlap: google.protobuf.duration_pb2.Duration | None = ...,
+        request_id: builtins.str = ...,
+        scope: runwatch.v1.operation_pb2.Scope | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["overlap", b"overlap", "scope", b"scope"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["id", b"id", "overlap", b"overlap", "request_id", b"request_id", "scope", b"scope"]) -> None: ...
+
+global___RotateWebhookSecretRequest = RotateWebhookSecretRequest
+
+@typing.final
+class RotateWebhookSecretResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    WEBHOOK_FIELD_NUMBER: builtins.int
+    SECRET_FIELD_NUMBER: builtins.int
+    secret: builtins.str
+    """The new secret. No other call returns it."""
+    @property
+    def webhook(self) -> global___Webhook: ...
+    def __init__(
+        self,
+        *,
+        webhook: global___Webhook | None = ...,
+        secret: builtins.str = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["webhook", b"webhook"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["secret", b"secret", "webhook", b"webhook"]) -> None: ...
+
+global___RotateWebhookSecretResponse = RotateWebhookSecretResponse

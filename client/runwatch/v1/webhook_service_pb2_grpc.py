@@ -61,6 +61,11 @@ class WebhookServiceStub(object):
                 request_serializer=runwatch_dot_v1_dot_webhook__service__pb2.RedeliverRequest.SerializeToString,
                 response_deserializer=runwatch_dot_v1_dot_webhook__service__pb2.RedeliverResponse.FromString,
                 _registered_method=True)
+        self.RotateWebhookSecret = channel.unary_unary(
+                '/runwatch.v1.WebhookService/RotateWebhookSecret',
+                request_serializer=runwatch_dot_v1_dot_webhook__service__pb2.RotateWebhookSecretRequest.SerializeToString,
+                response_deserializer=runwatch_dot_v1_dot_webhook__service__pb2.RotateWebhookSecretResponse.FromString,
+                _registered_method=True)
 
 
 class WebhookServiceServicer(object):
@@ -103,6 +108,14 @@ class WebhookServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def RotateWebhookSecret(self, request, context):
+        """Gives a webhook a new secret, and keeps its id and its deliveries. For a while, requests
+        are signed with the previous secret too.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_WebhookServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -130,6 +143,11 @@ def add_WebhookServiceServicer_to_server(servicer, server):
                     servicer.Redeliver,
                     request_deserializer=runwatch_dot_v1_dot_webhook__service__pb2.RedeliverRequest.FromString,
                     response_serializer=runwatch_dot_v1_dot_webhook__service__pb2.RedeliverResponse.SerializeToString,
+            ),
+            'RotateWebhookSecret': grpc.unary_unary_rpc_method_handler(
+                    servicer.RotateWebhookSecret,
+                    request_deserializer=runwatch_dot_v1_dot_webhook__service__pb2.RotateWebhookSecretRequest.FromString,
+                    response_serializer=runwatch_dot_v1_dot_webhook__service__pb2.RotateWebhookSecretResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -269,6 +287,33 @@ class WebhookService(object):
             '/runwatch.v1.WebhookService/Redeliver',
             runwatch_dot_v1_dot_webhook__service__pb2.RedeliverRequest.SerializeToString,
             runwatch_dot_v1_dot_webhook__service__pb2.RedeliverResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RotateWebhookSecret(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/runwatch.v1.WebhookService/RotateWebhookSecret',
+            runwatch_dot_v1_dot_webhook__service__pb2.RotateWebhookSecretRequest.SerializeToString,
+            runwatch_dot_v1_dot_webhook__service__pb2.RotateWebhookSecretResponse.FromString,
             options,
             channel_credentials,
             insecure,

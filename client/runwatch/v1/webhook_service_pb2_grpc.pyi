@@ -53,6 +53,14 @@ class WebhookServiceStub:
     ]
     """Sends deliveries again, under the ids that they had, and enables a disabled webhook."""
 
+    RotateWebhookSecret: grpc.UnaryUnaryMultiCallable[
+        runwatch.v1.webhook_service_pb2.RotateWebhookSecretRequest,
+        runwatch.v1.webhook_service_pb2.RotateWebhookSecretResponse,
+    ]
+    """Gives a webhook a new secret, and keeps its id and its deliveries. For a while, requests
+    are signed with the previous secret too.
+    """
+
 class WebhookServiceAsyncStub:
     """Posts events to HTTP endpoints, signed as the Standard Webhooks spec says. Each event
     arrives at least once, and in no promised order.
@@ -87,6 +95,14 @@ class WebhookServiceAsyncStub:
         runwatch.v1.webhook_service_pb2.RedeliverResponse,
     ]
     """Sends deliveries again, under the ids that they had, and enables a disabled webhook."""
+
+    RotateWebhookSecret: grpc.aio.UnaryUnaryMultiCallable[
+        runwatch.v1.webhook_service_pb2.RotateWebhookSecretRequest,
+        runwatch.v1.webhook_service_pb2.RotateWebhookSecretResponse,
+    ]
+    """Gives a webhook a new secret, and keeps its id and its deliveries. For a while, requests
+    are signed with the previous secret too.
+    """
 
 class WebhookServiceServicer(metaclass=abc.ABCMeta):
     """Posts events to HTTP endpoints, signed as the Standard Webhooks spec says. Each event
@@ -132,5 +148,15 @@ class WebhookServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[runwatch.v1.webhook_service_pb2.RedeliverResponse, collections.abc.Awaitable[runwatch.v1.webhook_service_pb2.RedeliverResponse]]:
         """Sends deliveries again, under the ids that they had, and enables a disabled webhook."""
+
+    @abc.abstractmethod
+    def RotateWebhookSecret(
+        self,
+        request: runwatch.v1.webhook_service_pb2.RotateWebhookSecretRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[runwatch.v1.webhook_service_pb2.RotateWebhookSecretResponse, collections.abc.Awaitable[runwatch.v1.webhook_service_pb2.RotateWebhookSecretResponse]]:
+        """Gives a webhook a new secret, and keeps its id and its deliveries. For a while, requests
+        are signed with the previous secret too.
+        """
 
 def add_WebhookServiceServicer_to_server(servicer: WebhookServiceServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...

@@ -10,6 +10,7 @@ import ssrfguard
 from runwatch._errors import SetupError
 from runwatch.v1.event_pb2 import Event
 from runwatch.v1.operation_pb2 import STATE_AWAITING_APPROVAL
+from runwatch_server.common.record_pb2 import StoredWebhook
 from runwatch_server.common.times import SECOND
 
 # A larger event is cut down, as the Standard Webhooks spec advises.
@@ -40,6 +41,12 @@ def types_of_change(event: Event) -> Iterable[EventType]:
 def delivery_id(webhook_id: str, number: int) -> str:
     """Names a delivery. Two webhooks may share a receiver, which drops ids that it has seen."""
     return f"msg_{webhook_id.removeprefix('wh_')}_{number}"
+
+
+def signing_secrets(stored: StoredWebhook, now: int) -> list[bytes]:
+    if stored.previous_secret and now < stored.previous_secret_until:
+        return [stored.secret, stored.previous_secret]
+    return [stored.secret]
 
 
 class Schedule(NamedTuple):

@@ -10,7 +10,11 @@ from runwatch.cli.options.common import option, option_groups, trimmed
 from runwatch.cli.options.connection import ConnectionOptions
 from runwatch.cli.views import webhooks
 from runwatch.cli.views.output import remark, say, say_json, say_json_line
-from runwatch.v1.webhook_service_pb2 import CreateWebhookResponse, RedeliverResponse
+from runwatch.v1.webhook_service_pb2 import (
+    CreateWebhookResponse,
+    RedeliverResponse,
+    RotateWebhookSecretResponse,
+)
 
 commands = typer.Typer()
 _webhook = typer.Typer(no_args_is_help=True, help="Have events posted to HTTP endpoints.")
@@ -40,7 +44,7 @@ def add(
       runwatch webhook add https://hooks.example/T2 --type group.budget_warning
     """
     with server.connect() as rw:
-        webhook = rw.create_webhook(url, types=parsers.split(type or ()), **selection)
+        webhook = rw.create_webhook(url, types=parsers.split(type) if type else None, **selection)
     if as_json:
         say_json(CreateWebhookResponse(webhook=webhook.proto, secret=webhook.secret))
     else:
@@ -112,6 +116,37 @@ def redeliver(
         say_json(RedeliverResponse(queued=queued))
     else:
         say(f"Queued {queued:,} {'delivery' if queued == 1 else 'deliveries'}; {id} is enabled.")
+
+
+@_webhook.command()
+@option_groups(server=ConnectionOptions)
+def rotate(
+    server: ConnectionOptions,
+    id: _Id,
+    overlap: Annotated[
+        float | None,
+        common.duration("--overlap", "How long the old secret signs too. Default: 24h."),
+    ] = None,
+    as_json: common.Json = False,
+) -> None:
+    """Give a webhook a new secret, and print it. Its id and its deliveries stay.
+
+    Examples:
+      runwatch webhook rotate wh_06HAU
+      runwatch webhook rotate wh_06HAU --overlap 0
+    """
+    with server.connect() as rw:
+        webhook = rw.rotate_webhook_secret(id, overlap=overlap)
+    if as_json:
+        say_json(RotateWebhookSecretResponse(webhook=webhook.proto, secret=webhook.secret))
+    else:
+        say(f"Id        {webhook.id}")
+        say(f"Secret    {webhook.secret}")
+        # The server's clock may be ahead of this one, so an overlap of 0 is not told by the time.
+        old = overlap != 0 and webhooks.previous_secret(webhook)
+        remark(
+            f"give this secret to the receiver; it is not shown again, and {old or 'only it signs'}"
+        )
 
 
 @_webhook.command()

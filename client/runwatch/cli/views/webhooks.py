@@ -1,6 +1,7 @@
 """Webhooks and their deliveries, as tables."""
 
 from collections.abc import Iterable
+from datetime import UTC, datetime
 
 from rich.text import Text
 
@@ -18,12 +19,27 @@ def show_webhooks(webhooks: Iterable[Webhook]) -> bool:
             Text("disabled", "red") if webhook.disabled else Text("enabled", "green"),
             terminal.text(webhook.url),
             terminal.text(
-                formatting.join(*webhook.types, _filter(webhook.filter), webhook.disabled_reason)
+                formatting.join(
+                    *webhook.types,
+                    _filter(webhook.filter),
+                    previous_secret(webhook),
+                    webhook.disabled_reason,
+                )
             ),
         ]
         for webhook in webhooks
     )
     return terminal.show_table(("ID", "STATE", "URL", "DETAIL"), rows)
+
+
+def previous_secret(webhook: Webhook) -> str:
+    """Says when the secret before a rotation stops signing, if it still signs."""
+    expires_at = webhook.previous_secret_expires_at
+    if expires_at is None or expires_at <= datetime.now(UTC):
+        return ""
+    return (
+        f"the old secret stops signing {formatting.age(webhook.proto.previous_secret_expires_at)}"
+    )
 
 
 def _filter(filter: Filter) -> str:

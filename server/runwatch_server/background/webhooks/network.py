@@ -23,7 +23,7 @@ class LimitedBackend(httpcore.AsyncNetworkBackend):
         self,
         host: str,
         port: int,
-        timeout: float | None = None,  # noqa: ASYNC109
+        timeout: float | None = None,
         local_address: str | None = None,
         socket_options: Iterable[httpcore.SOCKET_OPTION] | None = None,
     ) -> httpcore.AsyncNetworkStream:
@@ -38,7 +38,7 @@ class _LimitedStream(httpcore.AsyncNetworkStream):
         # The bytes read since the latest request was written.
         self._received = 0
 
-    async def read(self, max_bytes: int, timeout: float | None = None) -> bytes:  # noqa: ASYNC109
+    async def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
         if self._received >= _ANSWER_BYTES:
             raise httpcore.ReadError(f"the answer is over {_ANSWER_BYTES // 1024} KiB")
         if self._received:
@@ -48,7 +48,7 @@ class _LimitedStream(httpcore.AsyncNetworkStream):
         self._received += len(data)
         return data
 
-    async def write(self, buffer: bytes, timeout: float | None = None) -> None:  # noqa: ASYNC109
+    async def write(self, buffer: bytes, timeout: float | None = None) -> None:
         self._received = 0
         await self._stream.write(buffer, timeout)
 
@@ -56,7 +56,7 @@ class _LimitedStream(httpcore.AsyncNetworkStream):
         self,
         ssl_context: ssl.SSLContext,
         server_hostname: str | None = None,
-        timeout: float | None = None,  # noqa: ASYNC109
+        timeout: float | None = None,
     ) -> httpcore.AsyncNetworkStream:
         try:
             self._stream = await self._stream.start_tls(ssl_context, server_hostname, timeout)

@@ -19,27 +19,27 @@ from runwatch_server.background.supervisor import note_fault
 from runwatch_server.background.webhooks.body import render
 from runwatch_server.background.webhooks.connections import Connections
 from runwatch_server.common.formatting import quoted
-from runwatch_server.common.record_pb2 import StoredWebhook
 from runwatch_server.common.times import SECOND
-from runwatch_server.common.webhooks import delivery_id
-from runwatch_server.store.writes.deliveries import Attempt, Content
+from runwatch_server.common.webhooks import delivery_id, signing_secrets
+from runwatch_server.store.writes.deliveries import Attempt, Content, Turn
 
 _BODY_PARTS = 32
 _parsed = lru_cache(maxsize=256)(httpx.URL)
 
 
 async def post(
-    connections: Connections, stored: StoredWebhook, content: Content, lease: int, seconds: float
+    connections: Connections, turn: Turn, content: Content, now: int, seconds: float
 ) -> Attempt:
     """Makes the attempt. Whatever goes wrong is in its result, so that it is recorded."""
     try:
-        body = render(content)
-        headers = _headers(delivery_id(stored.webhook.id, content.number), body, [stored.secret])
-        outcome = await _exchange(connections, stored.webhook.url, headers, body, seconds)
+        webhook, body = turn.stored.webhook, render(content)
+        id = delivery_id(webhook.id, content.number)
+        headers = _headers(id, body, signing_secrets(turn.stored, now))
+        outcome = await _exchange(connections, webhook.url, headers, body, seconds)
     except Exception as error:
         note_fault("webhook_delivery", error)
         outcome = 0, "this server failed to send it; its log has the cause", 0
-    return Attempt(content.number, lease, *outcome)
+    return Attempt(content.number, turn.lease, *outcome)
 
 
 def _headers(id: str, body: bytes, secrets: list[bytes]) -> dict[str, str]:

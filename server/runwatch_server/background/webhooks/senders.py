@@ -136,7 +136,7 @@ class _Sender:
     def _start_posts(self, turn: Turn) -> None:
         seconds = self._schedule.timeout / SECOND
         for content in turn.taken:
-            attempt = post(self._connections, turn.stored, content, turn.lease, seconds)
+            attempt = post(self._connections, turn, content, self._store.now(), seconds)
             self._posts.add(task := asyncio.create_task(attempt))
             task.add_done_callback(lambda _: self.wake.set())
 

@@ -1,4 +1,4 @@
-import { call } from "../api/client.js";
+import { call, requestId } from "../api/client.js";
 import { ask } from "../components/dialog.js";
 import { plural } from "../lib/format.js";
 
@@ -11,6 +11,30 @@ export function askToRedeliver({ id, url, disabled }, deliveryId) {
     async run() {
       const { queued } = await call("Webhook/Redeliver", { webhookId: id, deliveryId });
       return `Queued ${plural(queued, "delivery", "deliveries")}.`;
+    },
+  });
+}
+
+/** @param {Webhook} webhook @param {(secret: string) => void} show */
+export function askToRotate({ id }, show) {
+  const request = { id, requestId: requestId() };
+  ask({
+    title: "Rotate this webhook's secret?",
+    body: "For 24 hours, requests are signed with both the old secret and the new one. Give the receiver the new one in that time.",
+    fields: [
+      {
+        name: "now",
+        label: "Stop signing with old secrets now",
+        type: "checkbox",
+        hint: "Deliveries then fail, and are tried again, until the receiver has the new one.",
+      },
+    ],
+    confirm: "Rotate",
+    async run({ now }) {
+      const overlap = now ? "0s" : undefined;
+      const { secret = "" } = await call("Webhook/RotateWebhookSecret", { ...request, overlap });
+      show(secret);
+      return "Rotated the secret.";
     },
   });
 }

@@ -9,7 +9,6 @@ from runwatch_server.rpc.call import Call
 from runwatch_server.rpc.dispatch import needs
 from runwatch_server.rpc.tickets.ticket import Ticket
 from runwatch_server.rpc.validation import fields
-from runwatch_server.rpc.validation.output import DEFAULT_STREAM
 
 _DEFAULT_TTL = 15 * 60 * times.SECOND
 
@@ -55,7 +54,7 @@ class AccessService:
             group_id=request.group_id and require_id(request.group_id, "group_id"),
             account=fields.label(request.account, "account"),
             streams=[
-                fields.label(stream, f"streams[{place}]") or DEFAULT_STREAM
+                fields.label(stream, f"streams[{place}]", required=True)
                 for place, stream in enumerate(request.streams)
             ],
             with_results=request.with_results,

@@ -14,17 +14,19 @@ from runwatch_server.common.access import Permission, require_id
 from runwatch_server.common.formatting import quoted
 from runwatch_server.common.record_pb2 import PageToken
 from runwatch_server.common.selection import Key
-from runwatch_server.common.times import micros
+from runwatch_server.common.times import DAY, micros
 from runwatch_server.common.webhooks import EventType, delivery_id
 from runwatch_server.rpc.call import Call
 from runwatch_server.rpc.dispatch import needs
 from runwatch_server.rpc.validation import fields, filters, paging
 from runwatch_server.store.reads import webhooks
+from runwatch_server.store.writes.webhook_secret import RotateSecret, replaced_since
 from runwatch_server.store.writes.webhooks import CreateWebhook, DeleteWebhook, Redeliver
 
 _STATES: dict[int, str] = {number: name for name, number in pb.DeliveryState.items() if number}
 _LOOKUP_SECONDS = 3
 _LONGEST_CAUSE = 300
+_LONGEST_OVERLAP = 30 * DAY
 
 
 class WebhookService:
@@ -40,11 +42,23 @@ class WebhookService:
             raise too_much("filter", f"is over {bounds.WEBHOOK_FILTER_BYTES:,} bytes")
         filters.select(request.filter, request.scope, call.principal)
         webhook = pb.Webhook(url=request.url.strip(), filter=request.filter, types=_types(request))
+        _check_warnings(webhook)
         request_id = call.request_id(request.request_id, *scope, "CreateWebhook", webhook)
         await self._check_url(webhook.url)
         stored = await call.backend.store.write(CreateWebhook(scope, webhook, request_id))
-        secret = f"whsec_{base64.b64encode(stored.secret).decode()}"
-        return pb.CreateWebhookResponse(webhook=stored.webhook, secret=secret)
+        if stored.previous_secret_until:
+            raise replaced_since()
+        return pb.CreateWebhookResponse(webhook=stored.webhook, secret=_text(stored.secret))
+
+    @needs(Permission.ADMIN)
+    async def RotateWebhookSecret(
+        self, request: pb.RotateWebhookSecretRequest, call: Call
+    ) -> pb.RotateWebhookSecretResponse:
+        key, overlap = call.principal.key(request.scope, request.id), _overlap(request)
+        content = "RotateWebhookSecret", key.id, str(overlap)
+        request_id = call.request_id(request.request_id, key.workspace, key.environment, *content)
+        webhook, secret = await call.backend.store.write(RotateSecret(key, overlap, request_id))
+        return pb.RotateWebhookSecretResponse(webhook=webhook, secret=_text(secret))
 
     @needs(Permission.ADMIN)
     async def ListWebhooks(
@@ -124,6 +138,30 @@ def _types(request: pb.CreateWebhookRequest) -> list[str]:
         if text not in list(EventType):
             raise invalid(f"types[{position}]", f"is {quoted(text)}; use {', '.join(EventType)}")
     return sorted(set(types))
+
+
+def _check_warnings(webhook: pb.Webhook) -> None:
+    """Keeps an endpoint that is meant for one customer from being told of everyone's budgets."""
+    if EventType.BUDGET_WARNING in webhook.types and not webhook.filter.group_id:
+        for name in ("account", "tags", "ids"):
+            if getattr(webhook.filter, name):
+                raise invalid(
+                    f"filter.{name}",
+                    f"does not narrow {EventType.BUDGET_WARNING}, so every group's warnings would "
+                    "be sent; name a group too, or add a separate webhook for the warnings",
+                )
+
+
+def _overlap(request: pb.RotateWebhookSecretRequest) -> int:
+    if not request.HasField("overlap"):
+        return DAY
+    if (overlap := fields.length(request.overlap, "overlap", may_be_zero=True)) > _LONGEST_OVERLAP:
+        raise too_much("overlap", "is over 30 days")
+    return overlap
+
+
+def _text(secret: bytes) -> str:
+    return f"whsec_{base64.b64encode(secret).decode()}"
 
 
 def _key(call: Call, scope: operation_pb2.Scope, webhook_id: str) -> Key:

@@ -1,9 +1,10 @@
-import { askToRedeliver } from "../../actions/webhooks.js";
+import { askToRedeliver, askToRotate } from "../../actions/webhooks.js";
 import { Card } from "../../components/card.js";
+import { CopyButton } from "../../components/copy-button.js";
 import { Facts } from "../../components/facts.js";
 import { Problem } from "../../components/problem.js";
 import { moment, word } from "../../lib/format.js";
-import { html } from "../../lib/ui.js";
+import { html, useState } from "../../lib/ui.js";
 
 /** @param {Filter} filter */
 const conditions = ({
@@ -34,8 +35,10 @@ const tags = (texts) =>
 
 /** @param {{webhook: Webhook, failing: boolean}} props */
 export function Endpoint({ webhook, failing }) {
-  const { disabled, gaps = [] } = webhook;
-  const button =
+  const { disabled, gaps = [], previousSecretExpiresAt: expiry } = webhook;
+  const [secret, setSecret] = useState("");
+  const rotate = html`<button onClick=${() => askToRotate(webhook, setSecret)}>Rotate secret</button>`;
+  const resend =
     (failing || disabled) &&
     html`<button class="primary" onClick=${() => askToRedeliver(webhook)}>${disabled ? "Enable and resend" : "Resend all failed"}</button>`;
   const facts = [
@@ -45,6 +48,16 @@ export function Endpoint({ webhook, failing }) {
     ["About", tags(conditions(webhook.filter ?? {})) || "All operations"],
     ["Created", moment(webhook.createdAt ?? 0)],
     [
+      "New secret",
+      secret &&
+        html`Give it to the receiver. It is not shown again.
+          <div class="command"><code>${secret}</code><${CopyButton} text=${secret} what="the secret" /></div>`,
+    ],
+    [
+      "Old secret",
+      expiry && `${Date.parse(expiry) > Date.now() ? "Signs" : "Signed"} until ${moment(expiry)}`,
+    ],
+    [
       "Was disabled",
       gaps.length &&
         gaps.map(
@@ -53,7 +66,7 @@ export function Endpoint({ webhook, failing }) {
         ),
     ],
   ];
-  return html`<${Card} title="Endpoint" tools=${button}>
+  return html`<${Card} title="Endpoint" tools=${[rotate, resend]}>
     ${disabled && html`<${Problem} error=${new Error(`Disabled, because ${webhook.disabledReason}`)} advice="Mend the receiver, then enable it. Until then, nothing is queued for it." />`}
     <${Facts} facts=${facts} />
   <//>`;

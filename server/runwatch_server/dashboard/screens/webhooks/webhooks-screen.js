@@ -72,7 +72,7 @@ export function WebhooksScreen() {
       <//>
       ${
         chosen
-          ? html`<div class="stack"><${Endpoint} ...${chosen} /><${Deliveries} key=${id} ...${chosen} /></div>`
+          ? html`<div class="stack" key=${id}><${Endpoint} ...${chosen} /><${Deliveries} ...${chosen} /></div>`
           : html`<div class="card"><${Empty} title="That webhook is not in this scope">Choose one from the list.<//></div>`
       }
     </div>`;
