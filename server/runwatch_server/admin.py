@@ -30,8 +30,13 @@ def create_token(
     *,
     seconds: float | None = None,
     on_new_database: Callable[[str], None] = lambda label: None,
+    before_serving: bool = False,
 ) -> str:
-    """Makes a token that works for so many seconds, or for good, and returns its secret."""
+    """Makes a token that works for so many seconds, or for good, and returns its secret.
+
+    `before_serving` says that a server of this release is about to start, which will migrate the
+    database whatever else uses it.
+    """
     access.require_id(name, "NAME")
     for flag, names in (("--workspace", workspaces), ("--environment", environments)):
         for scope_name in names:
@@ -42,11 +47,11 @@ def create_token(
     granted = {Permission.READ, *permissions}
     if not permissions or ALL in permissions:
         granted |= set(Permission) - {Permission.ADMIN}
-    if label := _make_database(db):
+    if label := _make_database(db, before_serving):
         on_new_database(label)
-    secret = access.TOKEN_PREFIX + secrets.token_urlsafe(32)
+    secret = _new_secret()
     with _transaction(db) as (session, now):
-        if name in _live_names(session, now):
+        if name in _live_tokens(session, now):
             raise NameTaken(f"a token named {name} exists; revoke it or choose another name")
         token = tokens.Token(
             sha256=access.token_hash(secret),
@@ -61,6 +66,21 @@ def create_token(
     return secret
 
 
+def rotate_token(db: str, name: str, overlap: float) -> str:
+    """Returns a new secret for a token. Its earlier ones work for `overlap` seconds more.
+
+    The name stays, so a write that is repeated with the new secret is known as a repeat.
+    """
+    secret = _new_secret()
+    with _transaction(db) as (session, now):
+        old = _live_token(session, name, now)
+        expires_at = old.expires_at and now + old.expires_at - old.created_at
+        tokens.expire_token(session, name, now + round(overlap * SECOND))
+        renewed = old._replace(created_at=now, expires_at=expires_at)
+        tokens.add_token(session, renewed._replace(sha256=access.token_hash(secret)))
+    return secret
+
+
 def list_tokens(db: str) -> list[tokens.Token]:
     with _reading(db) as session:
         return tokens.read_tokens(session)
@@ -68,8 +88,7 @@ def list_tokens(db: str) -> list[tokens.Token]:
 
 def revoke_token(db: str, name: str) -> None:
     with _transaction(db) as (session, now):
-        if name not in _live_names(session, now):
-            raise SetupError(f"no live token is named {name!r}; see `runwatch token list`")
+        _live_token(session, name, now)
         tokens.revoke_token(session, name, now)
 
 
@@ -152,8 +171,19 @@ def mark_restored(db: str) -> str:
     return log_id
 
 
-def _live_names(session: Session, now: int) -> set[str]:
-    return {token.name for token in tokens.read_tokens(session) if token.live_at(now)}
+def _new_secret() -> str:
+    return access.TOKEN_PREFIX + secrets.token_urlsafe(32)
+
+
+def _live_tokens(session: Session, now: int) -> dict[str, tokens.Token]:
+    """By name, and of a name that has been rotated the newest."""
+    return {token.name: token for token in tokens.read_tokens(session) if token.live_at(now)}
+
+
+def _live_token(session: Session, name: str, now: int) -> tokens.Token:
+    if token := _live_tokens(session, now).get(name):
+        return token
+    raise SetupError(f"no live token is named {name!r}; see `runwatch token list`")
 
 
 @contextlib.contextmanager
@@ -167,19 +197,31 @@ def _argument(name: str, db: str, *, create: bool) -> Iterator[Database]:
         yield database
 
 
-def _make_database(db: str) -> str | None:
+def _migrate(database: Database) -> None:
+    """A migration puts older servers out of service, which a mere command must not do."""
+    with database.for_operator() as connection:
+        outdated = connect.read_version(connection) in connect.EARLIER_FORMATS
+    if outdated and database.has_pulse():
+        raise SetupError(
+            f"a server of an earlier release is using {database.label}, and this command would "
+            "migrate it; use that release's command, or upgrade the server first"
+        )
+    connect.migrate(database)
+
+
+def _make_database(db: str, before_serving: bool) -> str | None:
     """Makes the database if there is none, and then returns its label."""
     with connect.connect(db, create=True) as database:
         with database.for_operator() as connection:
             missing = connect.read_version(connection) is None
-        connect.migrate(database)
+        (connect.migrate if before_serving else _migrate)(database)
         return database.label if missing else None
 
 
 @contextlib.contextmanager
 def _reading(db: str) -> Iterator[Session]:
     with connect.connect(db, create=False) as database:
-        connect.migrate(database)
+        _migrate(database)
         with database.for_operator() as connection:
             yield database.session(connection)
 
@@ -187,7 +229,7 @@ def _reading(db: str) -> Iterator[Session]:
 @contextlib.contextmanager
 def _transaction(db: str) -> Iterator[tuple[Session, int]]:
     with connect.connect(db, create=False) as database:
-        connect.migrate(database)
+        _migrate(database)
         with database.for_operator() as connection:
             session = database.session(connection)
             yield session, session.lock_counter().wall_clock

@@ -233,3 +233,21 @@ def test_tickets_end_with_their_own_key_and_not_with_those_of_receipts(start_ser
                 holder.get("a")
         with Api(server.address, token=api.CreateTicket(ids=["a"]).ticket) as holder:
             assert holder.get("a").id == "a"
+
+
+@pytest.mark.slow
+def test_a_rotated_token_keeps_its_name_so_a_repeated_write_counts_once(db, start_server):
+    server = start_server(db=db)
+    old = server.token("ci", "--allow", "submit")
+    with Api(server.address, token=old) as api:
+        made = api.Create(request_id="once").operation
+        new = run_command("token", "rotate", "ci", "--db", db).stdout.strip()
+        with Api(server.address, token=new) as renewed:
+            assert renewed.Create(request_id="once").operation == api.get(made.id)
+            assert renewed.WhoAmI().permissions == ["read", "submit"]
+            assert not renewed.WhoAmI().HasField("expires_at")
+        with api.Watch() as stream:
+            assert next(stream).synced
+            run_command("token", "rotate", "ci", "--overlap", "10ms", "--db", db)
+            with pytest.raises(BadToken, match="expired"):
+                list(stream)

@@ -12,7 +12,7 @@ from tests.replicas.faults import health, synced_watch
 from tests.support.api import Api
 from tests.support.postgres import sql
 from tests.support.programs import ROOT
-from tests.support.servers import changed_server, eventually
+from tests.support.servers import changed_server, eventually, run_command
 
 pytestmark = pytest.mark.slow
 
@@ -46,6 +46,8 @@ def test_a_released_replica_stops_serving_and_does_not_end_the_migration(
     with Api(old.address) as before, synced_watch(before) as watch:
         claim = before.Create(spec={"id": "work", "group_id": "g"}, lease={}).claim_token
         before.create("waiting")
+        refused = run_command("token", "list", "--db", db, check=False)
+        assert "a server of an earlier release is using" in refused.stderr
         with Api(start_server(db=db, command=SLOW_MIGRATION).address) as after:
             after.report("work", {"progress": {"current": 1}}, claim_token=claim)
             assert after.Claim().operation.id == "waiting"

@@ -4,7 +4,7 @@ import pytest
 
 from runwatch.v1 import webhook_service_pb2 as pb
 from runwatch_server.common.selection import Key, Scope
-from runwatch_server.common.times import DAY, HOUR, SECOND
+from runwatch_server.common.times import DAY, HOUR, SECOND, Now
 from runwatch_server.common.webhooks import Schedule
 from runwatch_server.store.reads import webhooks
 from runwatch_server.store.writes.deliveries import Attempt, TakeTurn
@@ -27,7 +27,7 @@ def attempt_all(session, key, error):
 
 
 def deliveries(session, key):
-    found = webhooks.read_deliveries(session, key, 0, 0, 10)[0]
+    found = webhooks.read_deliveries(session, key, 0, 0, 10, Now(0))[0]
     session.rollback()
     return found
 
@@ -90,7 +90,9 @@ def test_no_query_passes_over_other_deliveries(session):
         TakeTurn(busy.id, [Attempt(1, 0, 200, "")], 16, SCHEDULE).run,
         Redeliver(busy, None).run,
         ForgetDeliveries().run,
-        lambda tx: webhooks.read_deliveries(tx.session, busy, 0, 0, 10),
-        lambda tx: webhooks.read_deliveries(tx.session, busy, pb.DELIVERY_STATE_FAILED, 0, 10),
+        lambda tx: webhooks.read_deliveries(tx.session, busy, 0, 0, 10, Now(0)),
+        lambda tx: webhooks.read_deliveries(
+            tx.session, busy, pb.DELIVERY_STATE_FAILED, 0, 10, Now(0)
+        ),
     ):
         assert steps(session, work) < history

@@ -67,7 +67,7 @@ class Webhook(google.protobuf.message.Message):
     def types(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
     def gaps(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___WebhookGap]:
-        """The latest ten periods in which it was disabled."""
+        """The latest ten periods in which it queued nothing, since its endpoint had answered 410."""
 
     @property
     def created_at(self) -> google.protobuf.timestamp_pb2.Timestamp: ...

@@ -11,7 +11,7 @@ from runwatch._limits import LONGEST_SECONDS
 from runwatch_server.cli.options import Db, seconds_up_to, split
 from runwatch_server.settings import DEFAULT_DB
 
-token = typer.Typer(no_args_is_help=True, help="Make, list and revoke access tokens.")
+token = typer.Typer(no_args_is_help=True, help="Make, list, rotate and revoke access tokens.")
 
 
 def _names(help: str, metavar: str) -> Any:
@@ -64,12 +64,42 @@ def create_token(
     reach = split(workspace), split(environment), permissions
     try:
         print(
-            admin.create_token(db, name.strip(), *reach, seconds=expires, on_new_database=_say_made)
+            admin.create_token(
+                db,
+                name.strip(),
+                *reach,
+                seconds=expires,
+                on_new_database=_say_made,
+                before_serving=if_missing,
+            )
         )
     except admin.NameTaken:
         if not if_missing:
             raise
         print(f"runwatch: the token {name.strip()} exists, and stays as it is", file=sys.stderr)
+
+
+@token.command("rotate")
+def rotate_token(
+    name: str,
+    db: Db = DEFAULT_DB,
+    overlap: Annotated[
+        float,
+        typer.Option(
+            help="How long the old secret goes on working.",
+            metavar="DURATION",
+            parser=seconds_up_to(LONGEST_SECONDS),
+            show_default="1d",
+        ),
+    ] = 86_400,
+) -> None:
+    """Print a new secret for a token, which keeps its name and its permissions.
+
+    Example: runwatch token rotate gpu-workers --overlap 2h
+    """
+    from runwatch_server import admin
+
+    print(admin.rotate_token(db, name.strip(), overlap))
 
 
 @token.command("list")

@@ -541,6 +541,7 @@ class StoredWebhook(google.protobuf.message.Message):
     FAILED_AT_FIELD_NUMBER: builtins.int
     PREVIOUS_SECRET_FIELD_NUMBER: builtins.int
     PREVIOUS_SECRET_UNTIL_FIELD_NUMBER: builtins.int
+    KEEPS_QUEUEING_FIELD_NUMBER: builtins.int
     secret: builtins.bytes
     failing_since: builtins.int
     """The first and the latest failure since its last success, or 0."""
@@ -548,6 +549,8 @@ class StoredWebhook(google.protobuf.message.Message):
     previous_secret: builtins.bytes
     """The secret before the latest rotation, which also signs until this time."""
     previous_secret_until: builtins.int
+    keeps_queueing: builtins.bool
+    """It is disabled for failing, so its events are kept as failed deliveries and it has no gap."""
     @property
     def webhook(self) -> runwatch.v1.webhook_service_pb2.Webhook: ...
     def __init__(
@@ -559,9 +562,10 @@ class StoredWebhook(google.protobuf.message.Message):
         failed_at: builtins.int = ...,
         previous_secret: builtins.bytes = ...,
         previous_secret_until: builtins.int = ...,
+        keeps_queueing: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["webhook", b"webhook"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["failed_at", b"failed_at", "failing_since", b"failing_since", "previous_secret", b"previous_secret", "previous_secret_until", b"previous_secret_until", "secret", b"secret", "webhook", b"webhook"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["failed_at", b"failed_at", "failing_since", b"failing_since", "keeps_queueing", b"keeps_queueing", "previous_secret", b"previous_secret", "previous_secret_until", b"previous_secret_until", "secret", b"secret", "webhook", b"webhook"]) -> None: ...
 
 global___StoredWebhook = StoredWebhook
 

@@ -86,6 +86,8 @@ class Authenticator:
         for token in stored:
             if token.revoked_at is None:
                 principal = known.pop(token.sha256, None) or _principal_of(token)
+                # A rotation brings the expiry forward.
+                principal.expires_at = token.expires_at
                 self._principals[token.sha256] = principal
                 self._end_if_expired(principal)
         for principal in known.values():

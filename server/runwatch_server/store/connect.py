@@ -15,6 +15,7 @@ from runwatch_server.store.tables import FORMAT, VERSION_TABLE, metadata
 
 # It stands in place of the format from the start of a `db copy` until its commit.
 UNFINISHED_COPY = "unfinished copy"
+EARLIER_FORMATS = {f"{number:04}" for number in range(1, int(FORMAT))}
 
 
 @contextlib.contextmanager

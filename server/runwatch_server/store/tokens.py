@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sqlalchemy import select
+from sqlalchemy import or_, select
 
 from runwatch_server.store.session import Session
 from runwatch_server.store.tables import tokens
@@ -30,6 +30,12 @@ def read_tokens(session: Session) -> list[Token]:
 
 def add_token(session: Session, token: Token) -> None:
     session.connection.execute(tokens.insert(), token._asdict())
+
+
+def expire_token(session: Session, name: str, at: int) -> None:
+    later = or_(tokens.c.expires_at.is_(None), tokens.c.expires_at > at)
+    live = tokens.update().where(tokens.c.name == name, tokens.c.revoked_at.is_(None), later)
+    session.connection.execute(live.values(expires_at=at))
 
 
 def revoke_token(session: Session, name: str, now: int) -> None:

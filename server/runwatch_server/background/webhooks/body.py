@@ -20,7 +20,7 @@ _LONGEST_TEXT = 600
 
 def render(content: Content) -> bytes:
     moment = Timestamp()
-    assign(moment, content.number)
+    assign(moment, content.at)
     body: dict[str, Any] = {"type": content.type, "timestamp": moment.ToJsonString()}
     if content.type == EventType.BUDGET_WARNING:
         group = Group.FromString(content.data)

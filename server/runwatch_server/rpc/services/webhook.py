@@ -94,8 +94,9 @@ class WebhookService:
             fields.choice(state, _STATES, "state")
         query = ("ListDeliveries", *key, str(state))
         before = paging.read_token(request.page_token, *query).position
-        page, last = await call.backend.store.read(
-            webhooks.read_deliveries, key, state, before, size
+        store = call.backend.store
+        page, last = await store.read(
+            webhooks.read_deliveries, key, state, before, size, store.clock.read()
         )
         token = paging.write_token(PageToken(position=last), *query) if last else ""
         return pb.ListDeliveriesResponse(deliveries=page, next_page_token=token)

@@ -45,7 +45,7 @@ class _Listener(NamedTuple):
     selection: Selection
 
 
-# The enabled webhooks by the counter's `webhooks` and scope. That number is random, so a
+# The webhooks that queue events, by the counter's `webhooks` and scope. That number is random, so a
 # transaction that is rolled back leaves nothing here that another could find.
 _listeners: dict[tuple[int, Scope], list[_Listener]] = {}
 
@@ -78,8 +78,7 @@ class Outbox:
         if ids := [
             one.id
             for one in self._listening(scope)
-            if EventType.BUDGET_WARNING in one.types
-            and one.selection.group_id in ("", group.group_id)
+            if EventType.BUDGET_WARNING in one.types and _hears_of(one.selection, group)
         ]:
             self._add(scope, EventType.BUDGET_WARNING, ids, group.SerializeToString())
 
@@ -127,13 +126,20 @@ class Outbox:
                     frozenset(webhook.types),
                     replace(Selection.of_filter(webhook.filter), arrivals_only=True),
                 )
-                for (data,) in rows
-                if not (webhook := StoredWebhook.FromString(data).webhook).disabled
+                for stored in (StoredWebhook.FromString(data) for (data,) in rows)
+                if not (webhook := stored.webhook).disabled or stored.keeps_queueing
             ]
             if len(_listeners) >= _CACHED_SCOPES:
                 _listeners.clear()
             _listeners[self.version, scope] = found
         return found
+
+
+def _hears_of(selection: Selection, group: Group) -> bool:
+    """A webhook that is meant for one customer must not be told of everyone's budgets."""
+    if selection.group_id:
+        return selection.group_id == group.group_id
+    return not (selection.tags or selection.ids)
 
 
 def _cut_down(event: Event) -> Event:

@@ -6,8 +6,9 @@ from runwatch._errors import NotFound
 from runwatch.v1 import webhook_service_pb2 as pb
 from runwatch_server.common.record_pb2 import StoredWebhook
 from runwatch_server.common.selection import Key, Scope
-from runwatch_server.common.times import assign, micros
+from runwatch_server.common.times import Now, assign, micros
 from runwatch_server.common.webhooks import delivery_id
+from runwatch_server.store.clock_steps import on_the_wall
 from runwatch_server.store.parts.outbox import IN_SCOPE
 from runwatch_server.store.prepared import Prepared, among, having, unindexed
 from runwatch_server.store.session import Session
@@ -34,6 +35,7 @@ _DELIVERIES = Prepared(
     select(
         *deliveries.c["number", "due_at", "state", "attempts", "last_status", "last_error"],
         *outbox.c["type", "operation_id"],
+        on_the_wall(_number),
     )
     .join(outbox, outbox.c.number == _number)
     .where(*NUMBERED)
@@ -59,7 +61,7 @@ def read_due(session: Session, now: int, others: list[str]) -> list[str]:
 
 
 def read_deliveries(
-    session: Session, key: Key, state: int, before: int, size: int
+    session: Session, key: Key, state: int, before: int, size: int, now: Now
 ) -> tuple[list[pb.Delivery], int]:
     """Returns a page, the newest first, and the number to go on before, which is 0 at the end."""
     read_webhook(session, key)
@@ -69,7 +71,7 @@ def read_deliveries(
     numbers = sorted((number for answer in answers for (number,) in answer.rows), reverse=True)
     page = []
     for row in session.read(_DELIVERIES, webhook_id=key.id, numbers=numbers[:size]):
-        number, due_at, found, attempts, status, error, type, operation_id = row
+        number, due_at, found, attempts, status, error, type, operation_id, created_at = row
         delivery = pb.Delivery(
             id=delivery_id(key.id, number),
             type=type,
@@ -79,8 +81,8 @@ def read_deliveries(
             last_status=status,
             last_error=error,
         )
-        assign(delivery.created_at, number)
+        assign(delivery.created_at, created_at)
         if due_at is not None:
-            assign(delivery.next_attempt_at, due_at)
+            assign(delivery.next_attempt_at, due_at - now.step.offset)
         page.append(delivery)
     return page, numbers[size - 1] if len(numbers) > size else 0

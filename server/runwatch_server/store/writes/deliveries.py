@@ -17,6 +17,7 @@ from runwatch_server.common.record_pb2 import StoredWebhook
 from runwatch_server.common.selection import Scope
 from runwatch_server.common.times import assign
 from runwatch_server.common.webhooks import Schedule
+from runwatch_server.store.clock_steps import on_the_wall
 from runwatch_server.store.prepared import Prepared, among, having, insert_into, update_by
 from runwatch_server.store.reads.webhooks import NUMBERED
 from runwatch_server.store.tables import deliveries, outbox, webhooks
@@ -43,7 +44,7 @@ _DUE = Prepared(
     .limit(bindparam("size"))
 )
 _CONTENTS = Prepared(
-    select(*outbox.c["number", "type", "truncated", "data"])
+    select(*outbox.c["number", "type", "truncated", "data"], on_the_wall(outbox.c.number))
     .where(among(outbox.c.number, "numbers"))
     .order_by(outbox.c.number)
 )
@@ -69,6 +70,8 @@ class Content(NamedTuple):
     type: str
     truncated: bool
     data: bytes
+    # The wall time of its commit.
+    at: int
 
 
 class Attempt(NamedTuple):
@@ -179,8 +182,10 @@ class TakeTurn(Write[Turn | None]):
             webhook.disabled = True
             cause = "it asked for no more" if gone else "it has kept failing"
             webhook.disabled_reason = f"{cause}: {attempt.error}"
-            assign(webhook.gaps.add(after_revision=tx.events.revision).start, tx.now)
-            del webhook.gaps[:-_KEPT_GAPS]
+            stored.keeps_queueing = not gone
+            if gone:
+                assign(webhook.gaps.add(after_revision=tx.events.revision).start, tx.clock.wall)
+                del webhook.gaps[:-_KEPT_GAPS]
             tx.outbox.note_new_listeners()
 
     def _make_deliveries(self, tx: Transaction, scope: Scope, first: int) -> int | None:

@@ -11,13 +11,13 @@ from runwatch._errors import WrongState
 from runwatch.v1.webhook_service_pb2 import Webhook
 from runwatch_server.common.record_pb2 import Effect, StoredWebhook
 from runwatch_server.common.selection import Key
-from runwatch_server.common.times import HOUR, assign
+from runwatch_server.common.times import HOUR, Now, assign
 from runwatch_server.store.parts.idempotency import RequestId
 from runwatch_server.store.prepared import Prepared, having
 from runwatch_server.store.reads.webhooks import read_webhook
 from runwatch_server.store.tables import webhooks
 from runwatch_server.store.transaction import Transaction
-from runwatch_server.store.writer import Write
+from runwatch_server.store.write_queue import Write
 
 _SAVE = Prepared(webhooks.update().where(*having(webhooks, "id")).values(data=bindparam("data")))
 
@@ -38,24 +38,24 @@ class RotateSecret(Write[Rotation]):
         effect = tx.idempotency.recall(self._request_id)
         stored = read_webhook(tx.session, self._key)
         if effect is None:
-            self._rotate(stored, tx.now)
+            self._rotate(stored, tx.clock)
             tx.session.write(_SAVE, id=self._key.id, data=stored.SerializeToString())
             tx.idempotency.remember(self._request_id, Effect(ids=[_fingerprint(stored.secret)]))
         elif effect.ids[0] != _fingerprint(stored.secret):
             raise replaced_since()
         return Rotation(stored.webhook, stored.secret)
 
-    def _rotate(self, stored: StoredWebhook, now: int) -> None:
+    def _rotate(self, stored: StoredWebhook, now: Now) -> None:
         # Only two secrets are kept, and the receiver may still depend on the older one.
-        if self._overlap and (left := stored.previous_secret_until - now) > 0:
+        if self._overlap and (left := stored.previous_secret_until - now.stored) > 0:
             raise WrongState(
                 f"the secret before the last rotation signs for up to {math.ceil(left / HOUR)} h "
                 "more; rotate after that, or with an overlap of 0, which ends both earlier secrets"
             )
         stored.previous_secret = stored.secret if self._overlap else b""
         stored.secret = secrets.token_bytes(32)
-        stored.previous_secret_until = now + self._overlap
-        assign(stored.webhook.previous_secret_expires_at, stored.previous_secret_until)
+        stored.previous_secret_until = now.stored + self._overlap
+        assign(stored.webhook.previous_secret_expires_at, now.wall + self._overlap)
 
 
 def replaced_since() -> WrongState:

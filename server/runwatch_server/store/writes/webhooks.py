@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import count
 
 from sqlalchemy import bindparam, func, select
 
@@ -66,8 +67,8 @@ class CreateWebhook(Write[StoredWebhook]):
         stored = StoredWebhook(webhook=self._webhook, secret=secrets.token_bytes(32))
         id = stored.webhook.id = f"wh_{secrets.token_hex(8)}"
         # Pages go by this time, so no two in a scope share it.
-        latest = micros(others[-1].created_at) if others else 0
-        assign(stored.webhook.created_at, max(tx.now, latest + 1))
+        taken = {micros(other.created_at) for other in others}
+        assign(stored.webhook.created_at, next(t for t in count(tx.clock.wall) if t not in taken))
         row = {"id": id, **self._scope._asdict(), "unread": None, "due_at": None}
         tx.session.write_many(_INSERT, [row | {"data": stored.SerializeToString()}])
         tx.outbox.note_new_listeners()
@@ -112,8 +113,9 @@ class Redeliver(Write[list[int]]):
         session.write(_REQUEUE, webhook_id=id, numbers=numbers, now=tx.now)
         if (webhook := stored.webhook).disabled and not self._before:
             webhook.disabled, webhook.disabled_reason, stored.failing_since = False, "", 0
-            assign(webhook.gaps[-1].end, tx.now)
-            webhook.gaps[-1].through_revision = tx.events.revision
+            if not stored.keeps_queueing:
+                assign(webhook.gaps[-1].end, tx.clock.wall)
+                webhook.gaps[-1].through_revision = tx.events.revision
             tx.outbox.note_new_listeners()
         session.write(_WAKE, id=id, data=stored.SerializeToString(), now=tx.now)
         tx.outbox.woken.add(id)
