@@ -203,3 +203,12 @@ def test_the_bytes_of_purged_work_go_once_a_reader_has_left(start_server, tmp_pa
         if crash:
             server.start()
         eventually(lambda: subprocess.call(search) == 1)
+
+
+def test_a_purge_can_leave_alone_what_has_ended_since_its_preview(api):
+    api.BatchCreate(specs=[{"id": id, "group_id": "g"} for id in ("seen", "since")])
+    api.Cancel(id="seen")
+    preview = api.List().revision
+    api.Cancel(id="since")
+    answer = api.Purge(filter={"group_id": "g"}, through_revision=preview)
+    assert (answer.purged, answer.unfinished, [o.id for o in api.list()]) == (1, 1, ["since"])

@@ -80,7 +80,8 @@ class Event(google.protobuf.message.Message):
     """The reason that was given for a refund or an adjustment."""
     purged: builtins.bool
     """The operation has been purged, and only its id, scope, state, revisions and amounts
-    are left here. Every watch that might have matched it gets this event.
+    are left here. Every watch that might have matched it gets this event, but one that
+    filters by name, group, tag or account gets no amounts, since they may be of other work.
     """
     @property
     def operation(self) -> runwatch.v1.operation_pb2.Operation: ...

@@ -177,7 +177,9 @@ class ReadOutputRequest(google.protobuf.message.Message):
     SCOPE_FIELD_NUMBER: builtins.int
     id: builtins.str
     after_position: builtins.int
-    """Resume after this position; 0 is the beginning."""
+    """Resume after this position; 0 is the beginning. One that a restore or a failover has
+    lost is LOG_REPLACED.
+    """
     tail_bytes: builtins.int
     """Begin with no more than the last so many bytes of those streams."""
     follow: builtins.bool

@@ -504,7 +504,9 @@ global___CancelGroupResponse = CancelGroupResponse
 
 @typing.final
 class Group(google.protobuf.message.Message):
-    """The operations that share a group_id so far. A group with none, and no limits, is NOT_FOUND."""
+    """The operations that share a group_id so far. A group that never had any, and has no limits,
+    is NOT_FOUND.
+    """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 

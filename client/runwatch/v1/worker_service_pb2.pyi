@@ -644,7 +644,12 @@ class PurgeRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     FILTER_FIELD_NUMBER: builtins.int
+    THROUGH_REVISION_FIELD_NUMBER: builtins.int
     SCOPE_FIELD_NUMBER: builtins.int
+    through_revision: builtins.int
+    """If set, work that ended after this revision is left alone and counts as unfinished. Pass the
+    `revision` of the List that showed what would be erased.
+    """
     @property
     def filter(self) -> runwatch.v1.operation_pb2.Filter:
         """It must name ids, a group or an account. An account that is named alone also loses the
@@ -657,10 +662,12 @@ class PurgeRequest(google.protobuf.message.Message):
         self,
         *,
         filter: runwatch.v1.operation_pb2.Filter | None = ...,
+        through_revision: builtins.int | None = ...,
         scope: runwatch.v1.operation_pb2.Scope | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["filter", b"filter", "scope", b"scope"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["filter", b"filter", "scope", b"scope"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_through_revision", b"_through_revision", "filter", b"filter", "scope", b"scope", "through_revision", b"through_revision"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_through_revision", b"_through_revision", "filter", b"filter", "scope", b"scope", "through_revision", b"through_revision"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_through_revision", b"_through_revision"]) -> typing.Literal["through_revision"] | None: ...
 
 global___PurgeRequest = PurgeRequest
 

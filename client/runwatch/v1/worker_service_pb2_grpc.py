@@ -145,7 +145,8 @@ class WorkerServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def SetGroup(self, request, context):
-        """Changes a group's limits. It may come before any member.
+        """Changes a group's limits. It may come before any member. Changing a limit that is set,
+        reopening the group, or a budget that stops active members needs `cancel` too.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -153,7 +154,8 @@ class WorkerServiceServicer(object):
 
     def Rerun(self, request, context):
         """Creates finished work again, with the same spec under a new id. It is charged like
-        any other. A second Rerun of the same operation returns the first one's.
+        any other. A second Rerun of the same operation returns the first one's, unless that
+        has been purged.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -161,7 +163,8 @@ class WorkerServiceServicer(object):
 
     def Purge(self, request, context):
         """Erases finished operations, with their inputs, events, output and deliveries, and frees
-        their ids. Ledger entries and usage keep their amounts. It is safe to repeat.
+        their ids. Ledger entries and usage keep their amounts, and get pseudonyms for the words
+        that only erased work had. It is safe to repeat.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

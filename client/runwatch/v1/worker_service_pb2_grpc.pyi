@@ -70,14 +70,17 @@ class WorkerServiceStub:
         runwatch.v1.worker_service_pb2.SetGroupRequest,
         runwatch.v1.worker_service_pb2.SetGroupResponse,
     ]
-    """Changes a group's limits. It may come before any member."""
+    """Changes a group's limits. It may come before any member. Changing a limit that is set,
+    reopening the group, or a budget that stops active members needs `cancel` too.
+    """
 
     Rerun: grpc.UnaryUnaryMultiCallable[
         runwatch.v1.worker_service_pb2.RerunRequest,
         runwatch.v1.worker_service_pb2.RerunResponse,
     ]
     """Creates finished work again, with the same spec under a new id. It is charged like
-    any other. A second Rerun of the same operation returns the first one's.
+    any other. A second Rerun of the same operation returns the first one's, unless that
+    has been purged.
     """
 
     Purge: grpc.UnaryUnaryMultiCallable[
@@ -85,7 +88,8 @@ class WorkerServiceStub:
         runwatch.v1.worker_service_pb2.PurgeResponse,
     ]
     """Erases finished operations, with their inputs, events, output and deliveries, and frees
-    their ids. Ledger entries and usage keep their amounts. It is safe to repeat.
+    their ids. Ledger entries and usage keep their amounts, and get pseudonyms for the words
+    that only erased work had. It is safe to repeat.
     """
 
 class WorkerServiceAsyncStub:
@@ -140,14 +144,17 @@ class WorkerServiceAsyncStub:
         runwatch.v1.worker_service_pb2.SetGroupRequest,
         runwatch.v1.worker_service_pb2.SetGroupResponse,
     ]
-    """Changes a group's limits. It may come before any member."""
+    """Changes a group's limits. It may come before any member. Changing a limit that is set,
+    reopening the group, or a budget that stops active members needs `cancel` too.
+    """
 
     Rerun: grpc.aio.UnaryUnaryMultiCallable[
         runwatch.v1.worker_service_pb2.RerunRequest,
         runwatch.v1.worker_service_pb2.RerunResponse,
     ]
     """Creates finished work again, with the same spec under a new id. It is charged like
-    any other. A second Rerun of the same operation returns the first one's.
+    any other. A second Rerun of the same operation returns the first one's, unless that
+    has been purged.
     """
 
     Purge: grpc.aio.UnaryUnaryMultiCallable[
@@ -155,7 +162,8 @@ class WorkerServiceAsyncStub:
         runwatch.v1.worker_service_pb2.PurgeResponse,
     ]
     """Erases finished operations, with their inputs, events, output and deliveries, and frees
-    their ids. Ledger entries and usage keep their amounts. It is safe to repeat.
+    their ids. Ledger entries and usage keep their amounts, and get pseudonyms for the words
+    that only erased work had. It is safe to repeat.
     """
 
 class WorkerServiceServicer(metaclass=abc.ABCMeta):
@@ -226,7 +234,9 @@ class WorkerServiceServicer(metaclass=abc.ABCMeta):
         request: runwatch.v1.worker_service_pb2.SetGroupRequest,
         context: _ServicerContext,
     ) -> typing.Union[runwatch.v1.worker_service_pb2.SetGroupResponse, collections.abc.Awaitable[runwatch.v1.worker_service_pb2.SetGroupResponse]]:
-        """Changes a group's limits. It may come before any member."""
+        """Changes a group's limits. It may come before any member. Changing a limit that is set,
+        reopening the group, or a budget that stops active members needs `cancel` too.
+        """
 
     @abc.abstractmethod
     def Rerun(
@@ -235,7 +245,8 @@ class WorkerServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[runwatch.v1.worker_service_pb2.RerunResponse, collections.abc.Awaitable[runwatch.v1.worker_service_pb2.RerunResponse]]:
         """Creates finished work again, with the same spec under a new id. It is charged like
-        any other. A second Rerun of the same operation returns the first one's.
+        any other. A second Rerun of the same operation returns the first one's, unless that
+        has been purged.
         """
 
     @abc.abstractmethod
@@ -245,7 +256,8 @@ class WorkerServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[runwatch.v1.worker_service_pb2.PurgeResponse, collections.abc.Awaitable[runwatch.v1.worker_service_pb2.PurgeResponse]]:
         """Erases finished operations, with their inputs, events, output and deliveries, and frees
-        their ids. Ledger entries and usage keep their amounts. It is safe to repeat.
+        their ids. Ledger entries and usage keep their amounts, and get pseudonyms for the words
+        that only erased work had. It is safe to repeat.
         """
 
 def add_WorkerServiceServicer_to_server(servicer: WorkerServiceServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...

@@ -12,7 +12,7 @@ from runwatch_server.common.selection import AccountKey, Scope, Selection, Tally
 from runwatch_server.common.times import EARLIEST, LATEST
 from runwatch_server.rpc.call import Call
 from runwatch_server.rpc.pseudonyms import in_parts, rename_labels
-from runwatch_server.rpc.validation import filters
+from runwatch_server.rpc.validation import fields, filters
 from runwatch_server.store.labels import PSEUDONYM, Label
 from runwatch_server.store.parts.balances import read_balance
 from runwatch_server.store.parts.tallies import read_tally
@@ -38,9 +38,13 @@ async def purge(request: PurgeRequest, call: Call) -> PurgeResponse:
     finished = replace(selection, states=states & FINAL)
 
     response = PurgeResponse()
-    async for seqs in _operations(store, finished):
+    limits, spared = {}, states & UNFINISHED
+    if request.HasField("through_revision"):
+        limits["ended_by"] = fields.number(request.through_revision, "through_revision")
+        spared = states
+    async for seqs in _operations(store, finished, **limits):
         response.purged += await _erase(store, scope, seqs)
-    async for seqs in _operations(store, replace(selection, states=states & UNFINISHED)):
+    async for seqs in _operations(store, replace(selection, states=spared)):
         response.unfinished += len(seqs)
     tally = await store.look_up(read_tally, TallyKey("", *scope))
     if tally and tally.expired_through:
@@ -69,8 +73,10 @@ async def purge(request: PurgeRequest, call: Call) -> PurgeResponse:
     return response
 
 
-async def _operations(store: Store, selection: Selection) -> AsyncIterator[list[int]]:
-    search = Search(selection, 0)
+async def _operations(
+    store: Store, selection: Selection, **limits: int
+) -> AsyncIterator[list[int]]:
+    search = Search(selection, 0, limits=limits)
     while not search.finished:
         yield await store.read(search.advance, WIDEST)
 
