@@ -45,3 +45,5 @@ def test_amounts_are_rounded_half_up_and_a_running_cost_is_exact(rw, visitor, pa
     job.machine_down(at=later)
     exact = dollars(rw.get("a").cost_usd, 6)
     assert page.evaluate(_COST, [running, later.timestamp() * 1000]) == exact
+    running["job"]["machines"][-1]["clockStep"] = "-3600s"
+    assert page.evaluate(_COST, [running, (later.timestamp() - 3600) * 1000]) == exact

@@ -40,6 +40,7 @@ def test_a_group_is_charted_limited_paused_rerun_and_cancelled(rw, visitor, page
     visitor.answer("Save limits", closes=False, slots="2", budget="1,5")
     expect(dialog.get_by_role("alert")).to_contain_text("1,5")
     visitor.answer("Save limits", budget=" $1,200.50", size="")
+    expect(page.get_by_text("Limits last changed")).to_be_visible()
     limits = rw.group("sweep").limits
     assert (limits.max_parallel, limits.budget_usd, limits.size) == (2, Decimal("1200.5"), 0)
 

@@ -213,9 +213,11 @@ def test_no_field_of_a_response_stays_unfilled(start_server, db):
 
     expected = {name for method in METHODS.values() for name in promised(method.output_type)}
     assert "runwatch.v1.Lineage.source_refs" in expected
-    # Only an upgrade makes an opening entry, and a webhook's filter has no times.
+    # Only an upgrade makes an opening entry, a webhook's filter has no times, and
+    # tests/ops/test_clock.py steps the clock.
     unfilled = {
         "ENTRY_KIND_OPENING",
+        *(f"runwatch.v1.{name}.clock_step" for name in ("Attempt", "Machine")),
         *(f"runwatch.v1.Filter.ended_{s}" for s in ("after", "before")),
     }
     assert expected - api.filled == unfilled

@@ -104,6 +104,9 @@ def test_after_a_lasting_step_new_times_are_the_wall_clocks_and_old_ones_stay(si
     assert is_near(api.get("long").holder.expires_at, wall + timedelta(seconds=30))
     assert is_near(api.get("later").next_attempt_at, wall + timedelta(hours=1))
     assert not api.Claim().claim_token
+    running = api.get("long")
+    steps = [part.clock_step.ToTimedelta() for part in (*running.attempts, *running.job.machines)]
+    assert [round(found / step, 3) for found in steps] == [1, 1]
     for current in range(3):
         report = api.report("long", {"progress": {"current": current}}, claim_token=token)
     assert api.ListEvents(id="long").events[-1].operation == report

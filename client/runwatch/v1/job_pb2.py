@@ -22,20 +22,21 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15runwatch/v1/job.proto\x12\x0brunwatch.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"j\n\x03Job\x12\x16\n\texit_code\x18\x01 \x01(\x05H\x00\x88\x01\x01\x12\x15\n\rcost_per_hour\x18\x02 \x01(\t\x12&\n\x08machines\x18\x03 \x03(\x0b\x32\x14.runwatch.v1.MachineB\x0c\n\n_exit_code\"\t\n\x07JobSpec\"\x97\x01\n\x07Machine\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x05\x12\x15\n\rcost_per_hour\x18\x03 \x01(\t\x12)\n\x05up_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12+\n\x07\x64own_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestampb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15runwatch/v1/job.proto\x12\x0brunwatch.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"j\n\x03Job\x12\x16\n\texit_code\x18\x01 \x01(\x05H\x00\x88\x01\x01\x12\x15\n\rcost_per_hour\x18\x02 \x01(\t\x12&\n\x08machines\x18\x03 \x03(\x0b\x32\x14.runwatch.v1.MachineB\x0c\n\n_exit_code\"\t\n\x07JobSpec\"\xc6\x01\n\x07Machine\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x05\x12\x15\n\rcost_per_hour\x18\x03 \x01(\t\x12)\n\x05up_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12+\n\x07\x64own_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12-\n\nclock_step\x18\x06 \x01(\x0b\x32\x19.google.protobuf.Durationb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'runwatch.v1.job_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_JOB']._serialized_start=71
-  _globals['_JOB']._serialized_end=177
-  _globals['_JOBSPEC']._serialized_start=179
-  _globals['_JOBSPEC']._serialized_end=188
-  _globals['_MACHINE']._serialized_start=191
-  _globals['_MACHINE']._serialized_end=342
+  _globals['_JOB']._serialized_start=103
+  _globals['_JOB']._serialized_end=209
+  _globals['_JOBSPEC']._serialized_start=211
+  _globals['_JOBSPEC']._serialized_end=220
+  _globals['_MACHINE']._serialized_start=223
+  _globals['_MACHINE']._serialized_end=421
 # @@protoc_insertion_point(module_scope)

@@ -6,6 +6,7 @@ isort:skip_file
 import builtins
 import collections.abc
 import google.protobuf.descriptor
+import google.protobuf.duration_pb2
 import google.protobuf.internal.containers
 import google.protobuf.message
 import google.protobuf.timestamp_pb2
@@ -66,6 +67,7 @@ class Machine(google.protobuf.message.Message):
     COST_PER_HOUR_FIELD_NUMBER: builtins.int
     UP_AT_FIELD_NUMBER: builtins.int
     DOWN_AT_FIELD_NUMBER: builtins.int
+    CLOCK_STEP_FIELD_NUMBER: builtins.int
     name: builtins.str
     attempt: builtins.int
     cost_per_hour: builtins.str
@@ -73,6 +75,12 @@ class Machine(google.protobuf.message.Message):
     def up_at(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
     @property
     def down_at(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
+    @property
+    def clock_step(self) -> google.protobuf.duration_pb2.Duration:
+        """Set if the server's clock was stepped while it was up: how far forward, in all. Take
+        this from the time since `up_at` to get the time that is charged.
+        """
+
     def __init__(
         self,
         *,
@@ -81,8 +89,9 @@ class Machine(google.protobuf.message.Message):
         cost_per_hour: builtins.str = ...,
         up_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
         down_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        clock_step: google.protobuf.duration_pb2.Duration | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["down_at", b"down_at", "up_at", b"up_at"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["attempt", b"attempt", "cost_per_hour", b"cost_per_hour", "down_at", b"down_at", "name", b"name", "up_at", b"up_at"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["clock_step", b"clock_step", "down_at", b"down_at", "up_at", b"up_at"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["attempt", b"attempt", "clock_step", b"clock_step", "cost_per_hour", b"cost_per_hour", "down_at", b"down_at", "name", b"name", "up_at", b"up_at"]) -> None: ...
 
 global___Machine = Machine

@@ -542,6 +542,7 @@ class Attempt(google.protobuf.message.Message):
     ENDED_AT_FIELD_NUMBER: builtins.int
     FAILURE_FIELD_NUMBER: builtins.int
     COST_USD_FIELD_NUMBER: builtins.int
+    CLOCK_STEP_FIELD_NUMBER: builtins.int
     number: builtins.int
     worker: builtins.str
     """The worker that last claimed this attempt."""
@@ -554,6 +555,10 @@ class Attempt(google.protobuf.message.Message):
     def ended_at(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
     @property
     def failure(self) -> runwatch.v1.failure_pb2.Failure: ...
+    @property
+    def clock_step(self) -> google.protobuf.duration_pb2.Duration:
+        """Like Machine.clock_step, for the time since `started_at`."""
+
     def __init__(
         self,
         *,
@@ -563,9 +568,10 @@ class Attempt(google.protobuf.message.Message):
         ended_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
         failure: runwatch.v1.failure_pb2.Failure | None = ...,
         cost_usd: builtins.str = ...,
+        clock_step: google.protobuf.duration_pb2.Duration | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["ended_at", b"ended_at", "failure", b"failure", "started_at", b"started_at"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["cost_usd", b"cost_usd", "ended_at", b"ended_at", "failure", b"failure", "number", b"number", "started_at", b"started_at", "worker", b"worker"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["clock_step", b"clock_step", "ended_at", b"ended_at", "failure", b"failure", "started_at", b"started_at"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["clock_step", b"clock_step", "cost_usd", b"cost_usd", "ended_at", b"ended_at", "failure", b"failure", "number", b"number", "started_at", b"started_at", "worker", b"worker"]) -> None: ...
 
 global___Attempt = Attempt
 

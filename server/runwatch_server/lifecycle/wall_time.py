@@ -9,9 +9,10 @@ from typing import Any
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from runwatch.v1.operation_pb2 import Operation
+from runwatch.v1.job_pb2 import Machine
+from runwatch.v1.operation_pb2 import Attempt, Operation
 from runwatch_server.common.record_pb2 import Record
-from runwatch_server.common.times import EARLIEST, Step, assign, micros, shifted
+from runwatch_server.common.times import EARLIEST, LATEST, Step, assign, micros, shifted
 
 
 def begin(record: Record, step: Step) -> None:
@@ -41,11 +42,15 @@ def is_behind(record: Record, step: Step) -> bool:
 
 def convert(record: Record) -> None:
     """Rewrites the times of a copy that is about to be shown."""
+    for attempt in record.operation.attempts:
+        _note_step(record, attempt, attempt.started_at, "ended_at")
+    for machine in record.operation.job.machines:
+        _note_step(record, machine, machine.up_at, "down_at")
     for moment, as_of in list(timestamps(record.operation)):
-        assign(moment, shifted(moment, -offset_at(record, as_of)))
+        assign(moment, shifted(moment, -_offset_at(record, as_of)))
 
 
-def offset_at(record: Record, at: int) -> int:
+def _offset_at(record: Record, at: int) -> int:
     return next((step.offset for step in reversed(record.clock_steps) if step.at <= at), 0)
 
 
@@ -68,6 +73,12 @@ def timestamps(operation: Operation) -> Iterator[tuple[Timestamp, int]]:
         closings = [*_of(approval, "decided_at"), *_of(operation, "ended_at")]
         for expiry, at in _of(approval, "expires_at"):
             yield expiry, min([at, *(closed_at for _, closed_at in closings)])
+
+
+def _note_step(record: Record, stretch: Attempt | Machine, start: Timestamp, end: str) -> None:
+    until = next((at for _, at in _of(stretch, end)), LATEST)
+    if step := _offset_at(record, micros(start)) - _offset_at(record, until):
+        stretch.clock_step.FromMicroseconds(step)
 
 
 def _of(message: Any, *names: str) -> Iterator[tuple[Timestamp, int]]:

@@ -39,9 +39,13 @@ export function machineUp(operation) {
   return operation.done || machine?.downAt ? undefined : machine;
 }
 
+/** The milliseconds of a `clockStep`, which are no part of a length. @param {string} [step] */
+const stepped = (step) => parseFloat(step ?? "0") * 1000;
+
 /** @param {Machine} machine @param {number} now */
-export function machineCost({ costPerHour, upAt, downAt }, now) {
-  const length = (downAt ? micros(downAt) : BigInt(Math.floor(now)) * 1000n) - micros(upAt);
+export function machineCost({ costPerHour, upAt, downAt, clockStep }, now) {
+  const until = downAt ? micros(downAt) : BigInt(Math.floor(now)) * 1000n;
+  const length = until - micros(upAt) - BigInt(Math.round(stepped(clockStep) * 1000));
   return length > 0n ? (amount(costPerHour) * length) / 3_600_000_000n : 0n;
 }
 
@@ -91,10 +95,16 @@ export function runtimeOf({ attempts, job, state, stateChangedAt, done }, now) {
   // A requeue pauses an attempt without ending it.
   const stoppedAt = done || state === "STATE_QUEUED" ? stateChangedAt : undefined;
   const total = (/** @type {(string | undefined)[][]} */ spans) =>
-    spans.reduce((all, [from, to]) => all + (millis(to ?? stoppedAt) || now) - millis(from), 0);
+    spans.reduce(
+      (all, [from, to, step]) =>
+        all + (millis(to ?? stoppedAt) || now) - millis(from) - stepped(step),
+      0,
+    );
   return Math.max(
-    total(attempts.map((attempt) => [attempt.startedAt, attempt.endedAt])),
-    total((job?.machines ?? []).map((machine) => [machine.upAt, machine.downAt])),
+    total(attempts.map((attempt) => [attempt.startedAt, attempt.endedAt, attempt.clockStep])),
+    total(
+      (job?.machines ?? []).map((machine) => [machine.upAt, machine.downAt, machine.clockStep]),
+    ),
   );
 }
 

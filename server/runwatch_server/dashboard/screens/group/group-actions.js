@@ -13,6 +13,8 @@ import { html } from "../../lib/ui.js";
 export function GroupActions({ group }) {
   const { counts = {}, limits, done, closed } = group;
   const failures = Boolean(counts.failed || counts.timed_out);
+  // Pausing and resuming change the slots, and a limit that is set takes `cancel` to change.
+  const pausable = can("cancel") || limits?.maxParallel === undefined;
   return html`<div class="tools">
     ${
       can("submit") &&
@@ -20,9 +22,10 @@ export function GroupActions({ group }) {
       ${failures && !closed && html`<button onClick=${() => askToRerunFailures(group)}><${Icon} name="rerun" />Rerun failures</button>`}
       <button onClick=${() => askForLimits(group)}>Change limits</button>
       ${
-        limits?.maxParallel === 0
+        pausable &&
+        (limits?.maxParallel === 0
           ? html`<button class="primary" onClick=${() => askToResume(group)}>Resume</button>`
-          : !done && html`<button onClick=${() => askToPause(group)}>Pause</button>`
+          : !done && html`<button onClick=${() => askToPause(group)}>Pause</button>`)
       }`
     }
     ${can("cancel") && !done && html`<button class="danger" onClick=${() => askToCancelGroup(group)}>Cancel group</button>`}

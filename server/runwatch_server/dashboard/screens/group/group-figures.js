@@ -2,7 +2,7 @@ import { Bar } from "../../components/bar.js";
 import { BudgetBar } from "../../components/budget-bar.js";
 import { Stat } from "../../components/stat.js";
 import { groupProgress, StateBar } from "../../components/state-bar.js";
-import { count } from "../../lib/format.js";
+import { count, moment } from "../../lib/format.js";
 import { amount, dollars, exactDollars, placesFor, points } from "../../lib/money.js";
 import { html } from "../../lib/ui.js";
 
@@ -15,10 +15,12 @@ export function GroupFigures({ group }) {
   const left = amount(budgetUsd) - used;
   const charged = amount(group.netChargedPoints);
   const failed = (counts.failed ?? 0) + (counts.timed_out ?? 0);
+  const deleted = Object.values(group.deleted ?? {}).reduce((all, some) => all + some, 0);
   const outcomes = [
     `${count(counts.succeeded)} succeeded`,
     failed && `${count(failed)} failed`,
     superseded && `${count(superseded)} rerun`,
+    deleted && `${count(deleted)} deleted`,
   ];
   const waiting = `${count(counts.queued)} waiting`;
   const money = [
@@ -39,5 +41,6 @@ export function GroupFigures({ group }) {
     <${Stat} label=${budgetUsd ? "Budget used" : "Cost"} value=${dollars(used, placesFor(used))} unit=${budgetUsd && `of ${exactDollars(budgetUsd)}`}>
       ${budgetUsd && html`<${BudgetBar} used=${used} budget=${amount(budgetUsd)} />`}${money.filter(Boolean).join(" · ")}
     <//>
-  </div>`;
+  </div>
+  ${group.changedAt && html`<p class="muted">Limits last changed ${moment(group.changedAt)}${group.changedBy && ` by ${group.changedBy}`}.</p>`}`;
 }

@@ -52,7 +52,9 @@ export function GroupScreen({ id }) {
   const group = value?.group;
   const empty = states.length
     ? html`<${Empty} title="No member is in that state" />`
-    : html`<${Empty} title="No members yet" command="runwatch exec --group=${id} -- sleep 30">Work joins a group when it is created.<//>`;
+    : group?.deleted
+      ? html`<${Empty} title="Its members have been deleted" />`
+      : html`<${Empty} title="No members yet" command="runwatch exec --group=${id} -- sleep 30">Work joins a group when it is created.<//>`;
 
   return html`<div class="heading titled">
       <nav class="crumbs" aria-label="Breadcrumb"><a href=${href("operations")}>Operations</a></nav>
