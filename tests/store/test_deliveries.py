@@ -63,10 +63,10 @@ def test_five_days_of_nothing_but_failure_disable_a_webhook(
         pb.DELIVERY_STATE_FAILED
     }
     # What happens while it is disabled is kept too, and can be sent again.
-    create_many(session, SCOPE, [{}])
+    create_many(session, SCOPE, [{"id": "later"}])
     attempt_all(session, key, "")
-    assert len(deliveries(session, key)) == len(errors) + 1
-    assert not disabled or len(run(session, Redeliver(key, None))) == len(errors) + 1
+    assert deliveries(session, key)[0].operation_id == "later"
+    assert not disabled or len(run(session, Redeliver(key, None))) == 2
 
 
 def test_deliveries_are_kept_for_30_days_and_until_they_have_been_sent(session):

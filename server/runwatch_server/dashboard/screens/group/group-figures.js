@@ -42,5 +42,5 @@ export function GroupFigures({ group }) {
       ${budgetUsd && html`<${BudgetBar} used=${used} budget=${amount(budgetUsd)} />`}${money.filter(Boolean).join(" · ")}
     <//>
   </div>
-  ${group.changedAt && html`<p class="muted">Limits last changed ${moment(group.changedAt)}${group.changedBy && ` by ${group.changedBy}`}.</p>`}`;
+  ${group.changedAt && html`<p class="faint">Limits last changed ${moment(group.changedAt)}${group.changedBy && ` by ${group.changedBy}`}.</p>`}`;
 }
