@@ -67,6 +67,13 @@ class ClientBase(ExplainsArguments):
             caller = replace(caller, environment=setting(environment, "environment"))
         if retry_for is not None:
             caller = replace(caller, retry_for=to_timeout(retry_for, "retry_for"))
+        return self._with(caller)
+
+    def _in_default_scope(self) -> Self:
+        """Returns a client that acts in its token's default scope, whatever the variables say."""
+        return self._with(replace(self._caller, workspace="", environment=""))
+
+    def _with(self, caller: Caller) -> Self:
         other = copy.copy(self)
         other._caller = caller
         return other

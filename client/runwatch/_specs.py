@@ -5,6 +5,7 @@ from typing import Any
 
 from runwatch import _values as values
 from runwatch._arguments import explained
+from runwatch._empty import optional_text
 from runwatch._errors import invalid
 from runwatch._json import optional_json, to_json
 from runwatch._models.fields import Model
@@ -34,7 +35,7 @@ class Spec(Model[OperationSpec]):
         policy: Policy | None = None,
         priority: int = 0,
         locks: Several = None,
-        account: str = "",
+        account: str | None = None,
         approval_key: str = "",
         approval_prompt: str = "",
         approval_timeout: Seconds | None = None,
@@ -60,7 +61,7 @@ class Spec(Model[OperationSpec]):
         policy: Policy | None = None,
         priority: int = 0,
         locks: Several = None,
-        account: str = "",
+        account: str | None = None,
     ) -> "Spec":
         """Describes a job: a command on a machine that is paid for by the hour."""
         spec = _common(name, id, input, group, tags, policy, priority, locks, account)
@@ -79,7 +80,7 @@ class Spec(Model[OperationSpec]):
         policy: Policy | None = None,
         priority: int = 0,
         locks: Several = None,
-        account: str = "",
+        account: str | None = None,
         image_count: int = 1,
         points_per_image: Money | None = None,
         estimated_max_points: Money | None = None,
@@ -123,7 +124,7 @@ def _common(
     policy: Policy | None,
     priority: int,
     locks: Several,
-    account: str,
+    account: str | None,
 ) -> OperationSpec:
     return OperationSpec(
         id=id,
@@ -134,5 +135,5 @@ def _common(
         policy=None if policy is None else policy._message,
         priority=priority,
         locks=values.several(locks, "locks"),
-        account=account,
+        account=optional_text(account, "account"),
     )

@@ -43,6 +43,9 @@ def to_money(amount: Money | None, field: str) -> str:
             f"is the {type(amount).__name__} {amount!r}, and money must be exact; "
             'pass a string such as "0.40", or a Decimal',
         )
+    # On the wire an empty amount is left out, which means no budget, no price or a whole refund.
+    if not str(amount).strip():
+        raise invalid(field, 'is empty; pass an amount such as "0.40"')
     return str(amount)
 
 

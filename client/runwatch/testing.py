@@ -7,7 +7,7 @@ import sys
 import tempfile
 import threading
 from contextlib import ExitStack, suppress
-from typing import Any, Self
+from typing import Self, TypeVar
 
 from runwatch._client import AsyncClient, Client
 from runwatch._errors import Error, invalid
@@ -16,6 +16,8 @@ from runwatch._limits import LONGEST_SECONDS
 from runwatch._values import Seconds, to_seconds
 
 __all__ = ["TemporaryServer"]
+
+_C = TypeVar("_C", Client, AsyncClient)
 
 _STOP_SECONDS = 3
 
@@ -63,13 +65,15 @@ class TemporaryServer:
         self._require_running()
         return self._address
 
-    def client(self, *, workspace: str = "", environment: str = "") -> Client:
+    def client(self, *, workspace: str | None = None, environment: str | None = None) -> Client:
         """Returns a new client of this server."""
-        return Client(self.address, **_settings(workspace, environment))
+        return self._connect(Client).with_options(workspace=workspace, environment=environment)
 
-    def async_client(self, *, workspace: str = "", environment: str = "") -> AsyncClient:
+    def async_client(
+        self, *, workspace: str | None = None, environment: str | None = None
+    ) -> AsyncClient:
         """Returns a new asyncio client of this server."""
-        return AsyncClient(self.address, **_settings(workspace, environment))
+        return self._connect(AsyncClient).with_options(workspace=workspace, environment=environment)
 
     def advance(self, seconds: Seconds) -> None:
         """Moves the server's clock forward, for every scope and for good.
@@ -86,6 +90,9 @@ class TemporaryServer:
             with suppress(BrokenPipeError):
                 print(f"advance {length:f}", file=self._process.stdin, flush=True)
             self._expect(r"^ok$", "did not move its clock")
+
+    def _connect(self, kind: type[_C]) -> _C:
+        return kind(self.address, token="", tls=False)._in_default_scope()
 
     def _require_running(self) -> None:
         if not self._address:
@@ -107,7 +114,3 @@ class TemporaryServer:
             # A forked child of ours may be keeping that input open.
             self._process.terminate()
             self._process.communicate()
-
-
-def _settings(workspace: str, environment: str) -> dict[str, Any]:
-    return {"token": "", "tls": False, "workspace": workspace, "environment": environment}

@@ -26,7 +26,7 @@ class AsyncCreateMethods(ClientBase):
         policy: Policy | None = None,
         priority: int = 0,
         locks: Several = None,
-        account: str = "",
+        account: str | None = None,
         approval_key: str = "",
         approval_prompt: str = "",
         approval_timeout: Seconds | None = None,
@@ -63,7 +63,7 @@ class AsyncCreateMethods(ClientBase):
         policy: Policy | None = None,
         priority: int = 0,
         locks: Several = None,
-        account: str = "",
+        account: str | None = None,
     ) -> Operation:
         """Creates a job, which is a command on a machine that is paid for by the hour.
 
@@ -95,7 +95,7 @@ class AsyncCreateMethods(ClientBase):
         policy: Policy | None = None,
         priority: int = 0,
         locks: Several = None,
-        account: str = "",
+        account: str | None = None,
         image_count: int = 1,
         points_per_image: Money | None = None,
         estimated_max_points: Money | None = None,

@@ -7,7 +7,7 @@ from typing import Any
 from runwatch._calls import pages
 from runwatch._calls.payments import payment_id
 from runwatch._client_base import ClientBase
-from runwatch._errors import invalid
+from runwatch._empty import optional_text
 from runwatch._models.accounting import Entry
 from runwatch._models.generation import Balance
 from runwatch._models.operation import Operation
@@ -17,7 +17,7 @@ from runwatch.v1 import credit_service_pb2 as pb
 
 class AsyncCreditMethods(ClientBase):
     async def grant(
-        self, points: Money, *, account: str = "", request_id: str | None = None
+        self, points: Money, *, account: str | None = None, request_id: str | None = None
     ) -> Balance:
         """Adds credit points to the balance of `account`, or else to the scope's own.
 
@@ -25,14 +25,19 @@ class AsyncCreditMethods(ClientBase):
         """
         request = pb.GrantRequest(
             points=to_money(points, "points"),
-            account=account,
+            account=optional_text(account, "account"),
             request_id=payment_id(request_id),
             scope=self._caller.scope(),
         )
         return Balance((await self._caller.call("Grant", request)).balance)
 
     async def debit(
-        self, points: Money, *, account: str = "", reason: str = "", request_id: str | None = None
+        self,
+        points: Money,
+        *,
+        account: str | None = None,
+        reason: str = "",
+        request_id: str | None = None,
     ) -> Balance:
         """Takes points from a balance, once for each `request_id`. They count as charged.
 
@@ -40,7 +45,7 @@ class AsyncCreditMethods(ClientBase):
         """
         request = pb.DebitRequest(
             points=to_money(points, "points"),
-            account=account,
+            account=optional_text(account, "account"),
             reason=reason,
             request_id=payment_id(request_id),
             scope=self._caller.scope(),
@@ -57,11 +62,9 @@ class AsyncCreditMethods(ClientBase):
     ) -> Operation:
         """Gives back points of a finished task, once for each `request_id`, and returns the task.
 
-        Without `points`, it gives back all that have not been refunded yet.
+        Without `points`, it gives back all that have not been refunded yet. If the call is a
+        repeat and the task has been deleted, only its id, scope, kind and state are left.
         """
-        # On the wire an empty amount means all, so a blank form field would refund everything.
-        if points == "":
-            raise invalid("points", "is empty; leave it out to refund all")
         request = pb.RefundRequest(
             id=id,
             points=to_money(points, "points"),
@@ -71,9 +74,11 @@ class AsyncCreditMethods(ClientBase):
         )
         return Operation((await self._caller.call("Refund", request)).operation)
 
-    async def balance(self, *, account: str = "") -> Balance:
+    async def balance(self, *, account: str | None = None) -> Balance:
         """Returns the points of `account`, or else the scope's: granted, charged and remaining."""
-        request = pb.GetBalanceRequest(account=account, scope=self._caller.scope())
+        request = pb.GetBalanceRequest(
+            account=optional_text(account, "account"), scope=self._caller.scope()
+        )
         return Balance((await self._caller.call("GetBalance", request)).balance)
 
     def balances(self) -> AsyncGenerator[Balance, None]:
@@ -81,9 +86,11 @@ class AsyncCreditMethods(ClientBase):
         request = pb.ListBalancesRequest(scope=self._caller.scope())
         return pages.items(self._caller, "ListBalances", request, "balances", Balance)
 
-    def statement(self, *, account: str = "") -> AsyncGenerator[Entry, None]:
+    def statement(self, *, account: str | None = None) -> AsyncGenerator[Entry, None]:
         """Yields every move of a balance, the newest first, fetching pages as needed."""
-        request = pb.ListEntriesRequest(account=account, scope=self._caller.scope())
+        request = pb.ListEntriesRequest(
+            account=optional_text(account, "account"), scope=self._caller.scope()
+        )
         return pages.items(self._caller, "ListEntries", request, "entries", Entry)
 
     async def receipt_keys(self) -> dict[str, Any]:

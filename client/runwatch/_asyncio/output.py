@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator
 
 from runwatch._calls import output, waits
 from runwatch._client_base import ClientBase
+from runwatch._empty import optional_texts
 from runwatch._errors import invalid
 from runwatch._models.output import Chunk, Series
 from runwatch._transport.caller import deadline_after
@@ -35,7 +36,7 @@ class AsyncOutputMethods(ClientBase):
         request = pb.ReadOutputRequest(
             id=id,
             after_position=after,
-            streams=several(streams, "streams"),
+            streams=optional_texts(streams, "streams"),
             follow=follow,
             scope=self._caller.scope(),
         )

@@ -6,9 +6,10 @@ from datetime import datetime
 
 from runwatch._calls import filters, gets, pages
 from runwatch._client_base import ClientBase
+from runwatch._empty import optional_text, optional_texts, refuse_empty
 from runwatch._errors import invalid
 from runwatch._models.operation import Event, Operation
-from runwatch._values import Seconds, Several, several, to_duration
+from runwatch._values import Seconds, Several, to_duration
 from runwatch.v1 import status_service_pb2 as pb
 from runwatch.v1.access_service_pb2 import CreateTicketRequest
 
@@ -39,7 +40,17 @@ class AsyncReadMethods(ClientBase):
         if limit is not None and operator.index(limit) < 0:
             raise invalid("limit", f"is {limit}; it must not be negative")
         filter = filters.select(
-            ids, kinds, names, group, tags, states, done, ended_after, ended_before, account=account
+            ids,
+            kinds,
+            names,
+            group,
+            tags,
+            states,
+            done,
+            ended_after,
+            ended_before,
+            account=account,
+            read_only=True,
         )
         request = pb.ListRequest(filter=filter, scope=self._caller.scope(workspace, environment))
         limit = 0 if filter is None else limit
@@ -54,8 +65,8 @@ class AsyncReadMethods(ClientBase):
         self,
         ids: Several = None,
         *,
-        group: str = "",
-        account: str = "",
+        group: str | None = None,
+        account: str | None = None,
         streams: Several = None,
         with_results: bool = False,
         ttl: Seconds | None = None,
@@ -65,11 +76,12 @@ class AsyncReadMethods(ClientBase):
         Give exactly one of `ids`, `group` and `account`. `streams` names the output that it may
         read. It lasts for `ttl`, by default 15 minutes and at most 24 hours.
         """
+        refuse_empty(listed := optional_texts(ids, "ids"), "ids")
         request = CreateTicketRequest(
-            ids=several(ids, "ids"),
-            group_id=group,
-            account=account,
-            streams=several(streams, "streams"),
+            ids=listed,
+            group_id=optional_text(group, "group"),
+            account=optional_text(account, "account"),
+            streams=optional_texts(streams, "streams"),
             with_results=with_results,
             ttl=to_duration(ttl, "ttl"),
             scope=self._caller.scope(),

@@ -39,7 +39,9 @@ class AsyncUsageMethods(ClientBase):
         `by` takes "day", "month", "name", "kind", "group", "account", "workspace", "spend_key"
         and "tag:KEY". Days and months begin in `time_zone`, and so does a bound that is a date.
         """
-        filter = filters.select(ids, kinds, names, group, tags, states, account=account)
+        filter = filters.select(
+            ids, kinds, names, group, tags, states, account=account, read_only=True
+        )
         request = pb.GetUsageRequest(
             start=to_timestamp(as_moment(start, time_zone), "start"),
             end=to_timestamp(as_moment(end, time_zone), "end"),
@@ -64,7 +66,8 @@ class AsyncUsageMethods(ClientBase):
         """Corrects what an operation cost by `usd`, which may be negative.
 
         The sum of corrections is its `adjustment_usd`, and `cost_usd` stays as it is. Each
-        `request_id` counts once, however often you call.
+        `request_id` counts once, however often you call. If the call is a repeat and the operation
+        has been deleted, only its id, scope, kind and state are left.
         """
         request = pb.AdjustRequest(
             id=id,

@@ -50,7 +50,8 @@ class AsyncWaitMethods(ClientBase):
 
         Raises NotDone at `timeout`.
         """
-        if (filter := filters.select(ids, kinds, names, group, tags, account=account)) is None:
+        filter = filters.select(ids, kinds, names, group, tags, account=account, read_only=True)
+        if filter is None:
             return waits.nothing()
         scope = self._caller.scope(workspace, environment)
         request = pb.WatchRequest(filter=filter, endings_only=True, until_done=True, scope=scope)
@@ -103,7 +104,9 @@ class AsyncWaitMethods(ClientBase):
         when it has caught up with the present. It ends at `timeout`, but not before it has caught
         up, or with `until_done` when nothing that matches is unfinished.
         """
-        filter = filters.select(ids, kinds, names, group, tags, states, done, account=account)
+        filter = filters.select(
+            ids, kinds, names, group, tags, states, done, account=account, read_only=True
+        )
         request = pb.WatchRequest(
             filter=filter,
             endings_only=endings_only,

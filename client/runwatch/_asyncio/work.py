@@ -38,7 +38,7 @@ class AsyncWorkMethods(ClientBase):
         policy: Policy | None = None,
         priority: int = 0,
         locks: Several = None,
-        account: str = "",
+        account: str | None = None,
         worker: str = "",
         lease: Seconds = 30,
         retry_on: RetryOn = (),
@@ -95,7 +95,7 @@ class AsyncWorkMethods(ClientBase):
         if concurrency < 1:
             raise invalid("concurrency", f"is {concurrency}; it must be at least 1")
         request = ClaimRequest(
-            filter=filters.select(None, kinds, names, group, tags),
+            filter=filters.select(None, kinds, names or None, group, tags),
             lease=acquisition.new_lease(worker, lease),
             scope=self._caller.scope(),
         )

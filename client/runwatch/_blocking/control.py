@@ -55,10 +55,10 @@ class ControlMethods(ClientBase):
         """Changes the given limits of a group, which need not have a member yet.
 
         `clear` removes "max_parallel", "budget_usd" or "size", and "closed" opens the group again.
+        Changing a limit that is set, reopening, or stopping active members needs the cancel
+        permission too.
         """
-        # On the wire these two mean "no change", so the call would do nothing and say nothing.
-        if budget_usd == "":
-            raise invalid("budget_usd", 'is empty; to remove it, pass clear="budget_usd"')
+        # On the wire this means "no change", so the call would do nothing and say nothing.
         if size == 0:
             raise invalid("size", 'is 0; to remove it, pass clear="size"')
         limits = GroupLimits(
@@ -85,10 +85,6 @@ class ControlMethods(ClientBase):
         It needs `ids`, `group` or `account`, and the admin permission. An `account` that is named
         alone also loses its name, once it has no points and no unfinished work.
         """
-        # An empty value is no filter on the wire, so more would be erased than was meant.
-        for name, value in (("group", group), ("account", account)):
-            if value == "":
-                raise invalid(name, "is empty")
         filter = filters.select(ids, kinds, names, group, tags, states, account=account)
         if filter is None:
             return PurgeResult(PurgeResponse())

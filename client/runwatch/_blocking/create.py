@@ -28,7 +28,7 @@ class CreateMethods(ClientBase):
         policy: Policy | None = None,
         priority: int = 0,
         locks: Several = None,
-        account: str = "",
+        account: str | None = None,
         approval_key: str = "",
         approval_prompt: str = "",
         approval_timeout: Seconds | None = None,
@@ -65,7 +65,7 @@ class CreateMethods(ClientBase):
         policy: Policy | None = None,
         priority: int = 0,
         locks: Several = None,
-        account: str = "",
+        account: str | None = None,
     ) -> Operation:
         """Creates a job, which is a command on a machine that is paid for by the hour.
 
@@ -97,7 +97,7 @@ class CreateMethods(ClientBase):
         policy: Policy | None = None,
         priority: int = 0,
         locks: Several = None,
-        account: str = "",
+        account: str | None = None,
         image_count: int = 1,
         points_per_image: Money | None = None,
         estimated_max_points: Money | None = None,

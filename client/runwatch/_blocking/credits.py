@@ -8,7 +8,7 @@ from typing import Any
 from runwatch._calls import pages
 from runwatch._calls.payments import payment_id
 from runwatch._client_base import ClientBase
-from runwatch._errors import invalid
+from runwatch._empty import optional_text
 from runwatch._models.accounting import Entry
 from runwatch._models.generation import Balance
 from runwatch._models.operation import Operation
@@ -18,21 +18,28 @@ from runwatch.v1 import credit_service_pb2 as pb
 
 
 class CreditMethods(ClientBase):
-    def grant(self, points: Money, *, account: str = "", request_id: str | None = None) -> Balance:
+    def grant(
+        self, points: Money, *, account: str | None = None, request_id: str | None = None
+    ) -> Balance:
         """Adds credit points to the balance of `account`, or else to the scope's own.
 
         Pass a payment's own id as `request_id`, and it is credited once however often you call.
         """
         request = pb.GrantRequest(
             points=to_money(points, "points"),
-            account=account,
+            account=optional_text(account, "account"),
             request_id=payment_id(request_id),
             scope=self._caller.scope(),
         )
         return Balance((drive(self._caller.call("Grant", request))).balance)
 
     def debit(
-        self, points: Money, *, account: str = "", reason: str = "", request_id: str | None = None
+        self,
+        points: Money,
+        *,
+        account: str | None = None,
+        reason: str = "",
+        request_id: str | None = None,
     ) -> Balance:
         """Takes points from a balance, once for each `request_id`. They count as charged.
 
@@ -40,7 +47,7 @@ class CreditMethods(ClientBase):
         """
         request = pb.DebitRequest(
             points=to_money(points, "points"),
-            account=account,
+            account=optional_text(account, "account"),
             reason=reason,
             request_id=payment_id(request_id),
             scope=self._caller.scope(),
@@ -57,11 +64,9 @@ class CreditMethods(ClientBase):
     ) -> Operation:
         """Gives back points of a finished task, once for each `request_id`, and returns the task.
 
-        Without `points`, it gives back all that have not been refunded yet.
+        Without `points`, it gives back all that have not been refunded yet. If the call is a
+        repeat and the task has been deleted, only its id, scope, kind and state are left.
         """
-        # On the wire an empty amount means all, so a blank form field would refund everything.
-        if points == "":
-            raise invalid("points", "is empty; leave it out to refund all")
         request = pb.RefundRequest(
             id=id,
             points=to_money(points, "points"),
@@ -71,9 +76,11 @@ class CreditMethods(ClientBase):
         )
         return Operation((drive(self._caller.call("Refund", request))).operation)
 
-    def balance(self, *, account: str = "") -> Balance:
+    def balance(self, *, account: str | None = None) -> Balance:
         """Returns the points of `account`, or else the scope's: granted, charged and remaining."""
-        request = pb.GetBalanceRequest(account=account, scope=self._caller.scope())
+        request = pb.GetBalanceRequest(
+            account=optional_text(account, "account"), scope=self._caller.scope()
+        )
         return Balance((drive(self._caller.call("GetBalance", request))).balance)
 
     def balances(self) -> Generator[Balance, None, None]:
@@ -81,9 +88,11 @@ class CreditMethods(ClientBase):
         request = pb.ListBalancesRequest(scope=self._caller.scope())
         return iterate(pages.items(self._caller, "ListBalances", request, "balances", Balance))
 
-    def statement(self, *, account: str = "") -> Generator[Entry, None, None]:
+    def statement(self, *, account: str | None = None) -> Generator[Entry, None, None]:
         """Yields every move of a balance, the newest first, fetching pages as needed."""
-        request = pb.ListEntriesRequest(account=account, scope=self._caller.scope())
+        request = pb.ListEntriesRequest(
+            account=optional_text(account, "account"), scope=self._caller.scope()
+        )
         return iterate(pages.items(self._caller, "ListEntries", request, "entries", Entry))
 
     def receipt_keys(self) -> dict[str, Any]:

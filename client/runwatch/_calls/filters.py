@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from datetime import datetime
 
+from runwatch._empty import optional_text, optional_texts, refuse_empty
 from runwatch._enums import KINDS, STATES
 from runwatch._values import Several, several, to_tags, to_timestamp
 from runwatch.v1.operation_pb2 import Filter
@@ -20,18 +21,31 @@ def select(
     ended_before: datetime | None = None,
     *,
     account: str | None = None,
+    read_only: bool = False,
 ) -> Filter | None:
-    """Returns None for an empty list of ids, which on the wire would select everything."""
+    """Returns None for an empty list of ids, which on the wire would select everything.
+
+    An empty text is refused. So is any other empty list or dict, unless the call is `read_only`,
+    for which that is as if left out.
+    """
+    lists = {
+        field: optional_texts(items, field)
+        for field, items in (("kinds", kinds), ("states", states), ("names", names))
+    }
+    wanted_tags = to_tags(tags)
+    if not read_only:
+        for field, items in (*lists.items(), ("tags", wanted_tags)):
+            refuse_empty(items, field)
     filter = Filter(
         ids=several(ids, "ids"),
-        kinds=[KINDS.number(kind, "kinds") for kind in several(kinds, "kinds")],
-        states=[STATES.number(state, "states") for state in several(states, "states")],
-        names=several(names, "names"),
-        group_id="" if group is None else group,
-        tags=to_tags(tags),
+        kinds=[KINDS.number(kind, "kinds") for kind in lists["kinds"] or ()],
+        states=[STATES.number(state, "states") for state in lists["states"] or ()],
+        names=lists["names"],
+        group_id=optional_text(group, "group"),
+        tags=wanted_tags,
         done=done,
         ended_after=to_timestamp(ended_after, "ended_after"),
         ended_before=to_timestamp(ended_before, "ended_before"),
-        account="" if account is None else account,
+        account=optional_text(account, "account"),
     )
     return filter if ids is None or filter.ids else None

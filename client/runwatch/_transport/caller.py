@@ -10,6 +10,7 @@ from typing import Any
 
 import grpc
 
+from runwatch._empty import optional_text
 from runwatch._errors import BadToken, CallError
 from runwatch._limits import WAIT_SECONDS
 from runwatch._transport import forks, retry
@@ -63,7 +64,8 @@ class Caller:
 
     def scope(self, workspace: str | None = None, environment: str | None = None) -> Scope:
         return Scope(
-            workspace=workspace or self.workspace, environment=environment or self.environment
+            workspace=optional_text(workspace, "workspace") or self.workspace,
+            environment=optional_text(environment, "environment") or self.environment,
         )
 
     def is_transient(self, error: CallError) -> bool:

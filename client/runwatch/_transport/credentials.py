@@ -7,6 +7,7 @@ from collections.abc import Hashable
 from contextlib import suppress
 from pathlib import Path
 
+from runwatch._empty import refuse_blank
 from runwatch._errors import InvalidField, invalid
 from runwatch._transport.target import PathLike, setting
 from runwatch._values import wrong_type
@@ -44,6 +45,7 @@ def read_credentials(token: str | None, file: PathLike | None) -> Credentials:
     """An argument wins over both variables, and RUNWATCH_TOKEN_FILE over RUNWATCH_TOKEN."""
     if not isinstance(file, str | os.PathLike | None):
         raise wrong_type("token_file", file, "a path")
+    refuse_blank(file, "token_file")
     if token and file:
         raise invalid("token_file", "cannot be given together with a token; keep one of them")
     if token is None and file is None:
@@ -51,7 +53,8 @@ def read_credentials(token: str | None, file: PathLike | None) -> Credentials:
     if file:
         # A daemon changes its directory after it has made its clients.
         return Credentials(file=Path(os.path.expanduser(file)).absolute())
-    return Credentials(setting(token, "token"))
+    # An empty token sends none, whatever the variables say.
+    return Credentials(setting(token, "token", may_be_empty=True))
 
 
 def _read(file: Path) -> str:

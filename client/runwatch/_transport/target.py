@@ -9,6 +9,7 @@ from typing import Any
 
 import grpc
 
+from runwatch._empty import refuse_blank
 from runwatch._errors import InvalidField
 from runwatch._limits import MESSAGE_BYTES
 from runwatch._transport import proxies
@@ -72,9 +73,14 @@ class Target:
         return library.secure_channel(address, credentials, options=options)
 
 
-def setting(given: str | None, name: str) -> str:
-    """Returns an argument, or else its RUNWATCH_ variable, without surrounding space."""
+def setting(given: str | None, name: str, *, may_be_empty: bool = False) -> str:
+    """Returns an argument, or else its RUNWATCH_ variable, without surrounding space.
+
+    An empty variable is unset. An empty argument is refused, since it would hide the variable.
+    """
     if given is not None:
+        if not may_be_empty:
+            refuse_blank(given, name)
         text = require_unicode(given, name)
     else:
         text = os.environ.get(f"RUNWATCH_{name.upper()}", "")
@@ -85,7 +91,7 @@ def setting(given: str | None, name: str) -> str:
 def read_addresses(given: str | Sequence[str] | None) -> tuple[str, ...]:
     if not isinstance(given, Sequence | None):
         raise wrong_type("address", given, '"HOST:PORT", or a list of them')
-    text = None if given is None else ",".join(several(given, "address"))
+    text = None if given is None else " ".join(several(given, "address")).replace(",", " ")
     addresses = tuple(setting(text, "address").replace(",", " ").split())
     for address in addresses:
         if address.lower().startswith(("http://", "https://", "grpc://", "grpcs://")):
@@ -118,6 +124,7 @@ def read_tls(
 
 
 def _pem(given: PathLike | None, name: str) -> bytes | None:
+    refuse_blank(given, name)
     path = setting(None, name) if given is None else given
     if not path:
         return None

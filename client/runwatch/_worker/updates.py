@@ -61,7 +61,7 @@ def spend(cost_usd: Money, key: str) -> Update:
 
 def add_spend(usd: Money, key: str) -> Update:
     # The server would call a missing amount `cost_usd`, which is not what the caller left out.
-    if not (amount := to_money(usd, "usd")).strip():
+    if not (amount := to_money(usd, "usd")):
         raise invalid("usd", "is required")
     return Update(spend=pb.Spend(add_usd=amount, key=key))
 

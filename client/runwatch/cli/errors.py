@@ -19,6 +19,7 @@ _FLAGS = {
     "max_attempts": "--max-attempts",
     "max_parallel": "--max-parallel",
     "max_runtime": "--max-runtime",
+    "names": "--name",
     "points_per_image": "--points-per-image",
     "request_id": "--request-id",
     "retry_delay": "--retry-delay",

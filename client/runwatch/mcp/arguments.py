@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self
 
 import typer
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -14,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 
+from runwatch._empty import refuse_blank
 from runwatch._errors import InvalidField
 from runwatch._limits import WAIT_SECONDS
 from runwatch.cli.options import parsers
@@ -52,12 +54,15 @@ class Arguments(BaseModel):
         """Lists the required arguments first, which a subclass declares after its base's."""
         schema = cls.model_json_schema()
         fields = schema["properties"]
+        for field in fields.values():
+            if field.get("default", "") is None and "type" in field:
+                del field["default"]
         schema["properties"] = {name: fields[name] for name in schema.get("required", ())} | fields
         return schema
 
     def scope(self) -> dict[str, Any]:
         """Returns the client's options for the scope that the call names."""
-        return {name: getattr(self, name, "") or None for name in ("workspace", "environment")}
+        return {name: getattr(self, name, None) for name in ("workspace", "environment")}
 
 
 def _path(location: tuple[int | str, ...]) -> str:
@@ -81,6 +86,18 @@ def _amount(parse: Callable[[str], str]) -> BeforeValidator:
     return BeforeValidator(read)
 
 
+def _not_blank(text: str | None) -> str | None:
+    try:
+        refuse_blank(text, "it")
+    except InvalidField as error:
+        raise ValueError(error.message) from None
+    return text
+
+
+# A text that narrows a call may be left out, but not empty.
+Selector = Annotated[
+    str | None, AfterValidator(_not_blank), WithJsonSchema({"type": "string", "minLength": 1})
+]
 AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
 Dollars = Annotated[str, _amount(parsers.money)]
 Points = Annotated[str, _amount(parsers.points), WithJsonSchema({"type": "number", "minimum": 0})]
@@ -92,9 +109,11 @@ Words = Annotated[
 JsonObject = dict[Any, Any]
 
 Id = Annotated[str, Field(description="The id of a job, a run or an image task.")]
-Workspace = Annotated[str, Field(description="The work's workspace. Left out: the caller's own.")]
+Workspace = Annotated[
+    Selector, Field(description="The work's workspace. Left out: the caller's own.")
+]
 Environment = Annotated[
-    str, Field(description="The work's environment. Left out: the caller's own.")
+    Selector, Field(description="The work's environment. Left out: the caller's own.")
 ]
 Cursor = Annotated[
     str,

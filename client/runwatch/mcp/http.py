@@ -56,7 +56,7 @@ async def serve_http(
     client: AsyncClient, listen: str, allowed: frozenset[str] = frozenset()
 ) -> None:
     address = parse_address(listen, "--http", 8000)
-    async with client.with_options(token="", workspace="", environment="") as anonymous:
+    async with client.with_options(token="")._in_default_scope() as anonymous:
         if address.host not in _LOCAL:
             await require_tokens(anonymous)
         gateway = _Gateway(anonymous, address.host, allowed)

@@ -19,7 +19,10 @@ commands = typer.Typer()
 _PANEL = "Acting"
 
 _Key = Annotated[
-    str | None, option("--key", "KEY", "Which question; needed once the run has asked several.")
+    str | None,
+    option(
+        "--key", "KEY", "Which question; needed once the run has asked several.", callback=trimmed
+    ),
 ]
 _Comment = Annotated[str, option("--comment", "TEXT", "It is kept with the decision.")]
 

@@ -60,7 +60,7 @@ def credits(
       runwatch credits statement --account 'auth0|123' --csv
       runwatch credits balances
     """
-    action, words, account = action.strip().lower(), points or [], account or ""
+    action, words = action.strip().lower(), points or []
     given = {"--account": account, "--reason": reason, "--request-id": request_id, "--csv": as_csv}
     _check(action, words, [flag for flag, value in given.items() if value])
     common.require_one_format(as_json, as_csv)

@@ -9,38 +9,40 @@ import typer
 
 from runwatch._client import Client
 from runwatch._transport.target import setting
-from runwatch.cli.options.common import option
+from runwatch.cli.options.common import option, trimmed
 
 # This is long enough for a restarting server, and short enough for a person with a wrong address.
 _PATIENCE = 3
 _PANEL = "Server (or set RUNWATCH_ADDRESS, RUNWATCH_TOKEN and so on)"
 
 
+def _setting(name: str, metavar: str, help: str) -> Any:
+    return option(name, metavar, help, _PANEL, callback=trimmed)
+
+
 @dataclass(frozen=True, repr=False)
 class ConnectionOptions:
     address: Annotated[
-        str | None, option("--address", "HOST:PORT", "Default: 127.0.0.1:50051.", _PANEL)
+        str | None, _setting("--address", "HOST:PORT", "Default: 127.0.0.1:50051.")
     ] = None
     token: Annotated[str | None, option("--token", "TOKEN", "An access token.", _PANEL)] = None
     token_file: Annotated[
-        str | None, option("--token-file", "FILE", "Holds a token; reread if refused.", _PANEL)
+        str | None, _setting("--token-file", "FILE", "Holds a token; reread if refused.")
     ] = None
-    workspace: Annotated[
-        str | None, option("--workspace", "NAME", "Default: the token's.", _PANEL)
-    ] = None
+    workspace: Annotated[str | None, _setting("--workspace", "NAME", "Default: the token's.")] = (
+        None
+    )
     environment: Annotated[
-        str | None, option("--environment", "NAME", "Default: the token's.", _PANEL)
+        str | None, _setting("--environment", "NAME", "Default: the token's.")
     ] = None
     tls: Annotated[
         bool, typer.Option("--tls", help="Use TLS, with public CAs.", rich_help_panel=_PANEL)
     ] = False
-    tls_ca: Annotated[
-        str | None, option("--tls-ca", "FILE", "Use TLS, and trust this CA.", _PANEL)
-    ] = None
-    tls_cert: Annotated[
-        str | None, option("--tls-cert", "FILE", "A client certificate.", _PANEL)
-    ] = None
-    tls_key: Annotated[str | None, option("--tls-key", "FILE", "Its private key.", _PANEL)] = None
+    tls_ca: Annotated[str | None, _setting("--tls-ca", "FILE", "Use TLS, and trust this CA.")] = (
+        None
+    )
+    tls_cert: Annotated[str | None, _setting("--tls-cert", "FILE", "A client certificate.")] = None
+    tls_key: Annotated[str | None, _setting("--tls-key", "FILE", "Its private key.")] = None
 
     def keywords(self) -> dict[str, Any]:
         """Returns the client's keywords. For those that are None, it reads the variables."""

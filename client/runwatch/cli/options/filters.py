@@ -29,10 +29,10 @@ def filter_options(
 ) -> dict[str, Any]:
     """Returns the keywords of the client's `list` and `watch`."""
     return {
-        "states": parsers.states(state or ()),
-        "kinds": parsers.kinds(kind or ()),
-        "names": name,
+        "states": parsers.states(state) if state else None,
+        "kinds": parsers.kinds(kind) if kind else None,
+        "names": name or None,
         "group": group,
-        "tags": parsers.tags(tag or ()),
+        "tags": parsers.tags(tag) if tag else None,
         "account": account,
     }

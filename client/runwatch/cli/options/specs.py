@@ -44,7 +44,7 @@ def admission_options(
     return {
         "priority": priority,
         "locks": [name.strip() for name in lock or ()],
-        "account": account or "",
+        "account": account,
     }
 
 

@@ -1,6 +1,5 @@
 """Tells the user when a watch has lost its server, and when it has one again."""
 
-import copy
 from dataclasses import replace
 
 from runwatch._client import Client
@@ -10,9 +9,7 @@ from runwatch.cli.views.output import remark
 
 def reported(rw: Client) -> Client:
     """Returns a client whose watches remark on outages."""
-    reporting = copy.copy(rw)
-    reporting._caller = replace(rw._caller, on_outage=_remark_on)
-    return reporting
+    return rw._with(replace(rw._caller, on_outage=_remark_on))
 
 
 def _remark_on(cause: CallError | None) -> None:

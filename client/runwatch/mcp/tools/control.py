@@ -13,11 +13,13 @@ from runwatch.mcp.values import Answer
 
 
 class Cancel(arguments.Arguments):
-    id: arguments.Id = ""
-    group_id: str = Field("", description="In place of id: cancels all that is in this group now.")
+    id: arguments.Selector = Field(None, description="The id of a job, a run or an image task.")
+    group_id: arguments.Selector = Field(
+        None, description="In place of id: cancels all that is in this group now."
+    )
     reason: str = Field("", description="Why, for the record and for the worker.")
-    workspace: arguments.Workspace = ""
-    environment: arguments.Environment = ""
+    workspace: arguments.Workspace = None
+    environment: arguments.Environment = None
 
 
 @tool(
@@ -37,7 +39,7 @@ async def cancel(call: Call, asked: Cancel) -> Answer:
     if asked.group_id:
         group = await call.client.cancel_group(asked.group_id, reason=asked.reason)
         return {"group": summaries.group(group.proto)}
-    operation = await call.client.cancel(asked.id, reason=asked.reason)
+    operation = await call.client.cancel(asked.id or "", reason=asked.reason)
     return {"operation": summaries.operation(operation.proto, call.allowed)}
 
 

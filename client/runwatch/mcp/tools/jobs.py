@@ -65,8 +65,8 @@ _JOB = s.record(
 
 class GetJob(arguments.Arguments):
     id: str = Field(description="The job's id.")
-    workspace: arguments.Workspace = ""
-    environment: arguments.Environment = ""
+    workspace: arguments.Workspace = None
+    environment: arguments.Environment = None
     wait_seconds: int = arguments.wait("for the job to end", default=0)
 
 
@@ -113,8 +113,8 @@ async def get_job(call: Call, asked: GetJob) -> Answer:
 class GetJobGroup(arguments.Arguments):
     group_id: str = Field(description="The group's id.")
     wait_seconds: int = arguments.wait("for all its members to end", default=0)
-    workspace: arguments.Workspace = ""
-    environment: arguments.Environment = ""
+    workspace: arguments.Workspace = None
+    environment: arguments.Environment = None
 
 
 @tool(

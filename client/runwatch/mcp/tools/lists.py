@@ -21,14 +21,14 @@ class ListJobs(arguments.Arguments):
         None, description="What to list. Left out: jobs, or with group_id all of its members."
     )
     status: arguments.Words = Field([], description=f"Any of these: {', '.join(STATES)}.")
-    name: str = Field("", description="Only work with exactly this name.")
-    group_id: str = Field("", description="Only the members of this group.")
+    name: arguments.Selector = Field(None, description="Only work with exactly this name.")
+    group_id: arguments.Selector = Field(None, description="Only the members of this group.")
     tags: dict[str, str] = Field({}, description="Only work that has all of these tags.")
-    account: str = Field("", description="Only this customer's work.")
+    account: arguments.Selector = Field(None, description="Only this customer's work.")
     limit: arguments.Limit = 20
     cursor: arguments.Cursor = ""
-    workspace: arguments.Workspace = ""
-    environment: arguments.Environment = ""
+    workspace: arguments.Workspace = None
+    environment: arguments.Environment = None
 
 
 @tool(
@@ -44,11 +44,12 @@ async def list_jobs(call: Call, asked: ListJobs) -> Answer:
     filter = filters.select(
         None,
         None if kind == "all" else kind,
-        asked.name or None,
+        asked.name,
         asked.group_id,
         asked.tags,
         asked.status,
         account=asked.account,
+        read_only=True,
     )
 
     def row(operation: pb.Operation) -> Answer:
@@ -105,8 +106,8 @@ class GetJobEvents(arguments.Arguments):
     newest_first: bool = Field(True, description="false begins with its creation.")
     limit: arguments.Limit = 20
     cursor: arguments.Cursor = ""
-    workspace: arguments.Workspace = ""
-    environment: arguments.Environment = ""
+    workspace: arguments.Workspace = None
+    environment: arguments.Environment = None
 
 
 @tool(

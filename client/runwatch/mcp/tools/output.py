@@ -35,10 +35,12 @@ class GetJobLogs(arguments.Arguments):
     id: arguments.Id
     tail: int = Field(100, ge=1, description="How many of the last lines to return, if they fit.")
     from_start: bool = Field(False, description="true reads from the beginning, and not the tail.")
-    stream: str = Field("", description="Only this stream, such as stderr. Left out: all.")
+    stream: arguments.Selector = Field(
+        None, description="Only this stream, such as stderr. Left out: all."
+    )
     cursor: arguments.Cursor = ""
-    workspace: arguments.Workspace = ""
-    environment: arguments.Environment = ""
+    workspace: arguments.Workspace = None
+    environment: arguments.Environment = None
 
 
 @dataclass
@@ -159,8 +161,8 @@ class GetJobMetrics(arguments.Arguments):
         20, ge=0, le=200, description="The most points for each series, 0 to 200."
     )
     cursor: arguments.Cursor = ""
-    workspace: arguments.Workspace = ""
-    environment: arguments.Environment = ""
+    workspace: arguments.Workspace = None
+    environment: arguments.Environment = None
 
 
 @tool(

@@ -40,7 +40,9 @@ class _Start(arguments.Arguments):
     )
     group_id: str = Field("", description="The group that it joins, whose limits then apply.")
     tags: dict[str, str] = Field({}, description="Labels by which to list it and add up its cost.")
-    account: str = Field("", description="The customer whose work it is, and who pays for it.")
+    account: arguments.Selector = Field(
+        None, description="The customer whose work it is, and who pays for it."
+    )
 
     @property
     def id(self) -> str:

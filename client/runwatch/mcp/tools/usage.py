@@ -33,11 +33,16 @@ _USAGE = s.record(
 
 
 class GetUsage(arguments.Arguments):
-    month: str = Field("", description="2026-11, this, last or all. Default: this.")
-    start: str = Field(
-        "", description="In place of month: a date or time, today, yesterday, or an age such as 7d."
+    month: arguments.Selector = Field(
+        None, description="2026-11, this, last or all. Default: this."
     )
-    end: str = Field("", description="Where the period ends, which is not included. Like start.")
+    start: arguments.Selector = Field(
+        None,
+        description="In place of month: a date or time, today, yesterday, or an age such as 7d.",
+    )
+    end: arguments.Selector = Field(
+        None, description="Where the period ends, which is not included. Like start."
+    )
     time_zone: str = Field("UTC", description="The IANA zone in which days and months begin.")
     by: arguments.Words = Field(
         ["name"],
@@ -45,15 +50,17 @@ class GetUsage(arguments.Arguments):
         description="A row for each value of these: day, month, name, kind, group, account, "
         "workspace, spend_key and tag:KEY. An empty list gives only the total.",
     )
-    kind: str = Field("", description="Only job, run or generation. Left out: all.")
-    name: str = Field("", description="Only work with exactly this name.")
-    group_id: str = Field("", description="Only the members of this group.")
+    kind: arguments.Selector = Field(
+        None, description="Only job, run or generation. Left out: all."
+    )
+    name: arguments.Selector = Field(None, description="Only work with exactly this name.")
+    group_id: arguments.Selector = Field(None, description="Only the members of this group.")
     tags: dict[str, str] = Field({}, description="Only work that has all of these tags.")
-    account: str = Field("", description="Only this customer's work.")
+    account: arguments.Selector = Field(None, description="Only this customer's work.")
     limit: arguments.Limit = 50
     cursor: arguments.Cursor = ""
-    workspace: arguments.Workspace = ""
-    environment: arguments.Environment = ""
+    workspace: arguments.Workspace = None
+    environment: arguments.Environment = None
 
 
 @tool(
@@ -71,8 +78,8 @@ async def get_usage(call: Call, asked: GetUsage) -> Answer:
         end=period.end,
         by=asked.by,
         time_zone=str(period.zone),
-        kinds=None if asked.kind.lower() in ("", "all") else asked.kind,
-        names=asked.name or None,
+        kinds=None if (asked.kind or "").lower() == "all" else asked.kind,
+        names=asked.name,
         group=asked.group_id,
         tags=asked.tags,
         account=asked.account,
@@ -95,9 +102,7 @@ def _period(asked: GetUsage) -> periods.Period:
     if asked.month and (asked.start or asked.end):
         raise InvalidField("give month, or start and end, and not both")
     try:
-        return periods.period_options(
-            asked.month or None, asked.start or None, asked.end or None, asked.time_zone
-        )
+        return periods.period_options(asked.month, asked.start, asked.end, asked.time_zone)
     except typer.BadParameter as error:
         raise InvalidField(f"{str(error.param_hint).lstrip('-')}: {error.message}") from None
 
