@@ -1,6 +1,7 @@
 """Sends one operation's output in batches, in order, and each batch once."""
 
 import asyncio
+import functools
 import logging
 import math
 import threading
@@ -8,7 +9,7 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Sequence
 
-from runwatch._errors import AlreadyDone, CallError, ClaimLost, LimitExceeded
+from runwatch._errors import AlreadyDone, CallError, ClaimLost, LimitExceeded, Overloaded
 from runwatch._output.buffer import Offset, OutputBuffer, Point
 from runwatch._output.pool import pool_of
 from runwatch._transport import retry
@@ -52,18 +53,16 @@ class OutputSender:
         self._stalled = False
 
     def add_text(self, stream: str, text: bytes, wait_until: float) -> None:
-        if not self._buffer.has_room(len(text), 0):
-            self._wait_for_room(len(text), 0, wait_until)
+        admitted = self._make_room(len(text), 0, wait_until)
         if not self.closed:
             self._buffer.add_text(stream, text)
-            self._schedule()
+            self._schedule() if admitted else self._drop_unadmitted()
 
     def add_points(self, points: Sequence[Point], wait_until: float) -> None:
-        if not self._buffer.has_room(0, len(points)):
-            self._wait_for_room(0, len(points), wait_until)
+        admitted = self._make_room(0, len(points), wait_until)
         if not self.closed:
             self._buffer.add_points(points)
-            self._schedule()
+            self._schedule() if admitted else self._drop_unadmitted()
 
     async def flush(self, runtime: Runtime, patience: float) -> None:
         """Waits until all that was written is stored or refused.
@@ -108,13 +107,26 @@ class OutputSender:
             target = self._caller.connection.target
             raise self._outage or retry.unreachable(target, "it does not answer")
 
-    def _wait_for_room(self, size: int, points: int, until: float) -> None:
-        def has_room() -> bool:
-            return self.closed or self._buffer.has_room(size, points)
-
+    def _make_room(self, size: int, points: int, until: float) -> bool:
+        """Waits for room, if it may. Returns False if the operation can have no share at all."""
+        if self._has_room(size, points):
+            return True
         if not (self._stalled or is_on_event_loop()):
+            has_room = functools.partial(self._has_room, size, points)
             waiting = THREADS.until(self._changes, has_room, until - time.monotonic())
             self._stalled = not drive(waiting)
+        return self._is_admitted()
+
+    def _has_room(self, size: int, points: int) -> bool:
+        return self.closed or (self._is_admitted() and self._buffer.has_room(size, points))
+
+    def _drop_unadmitted(self) -> None:
+        self._buffer.drop_all()
+        self._warn(Overloaded("too many operations have output that is yet to be sent"))
+
+    def _is_admitted(self) -> bool:
+        """A worker's places limit its claims, but nothing else limits the number of reporters."""
+        return bool(self._heading.claim_token) or self._buffer.is_admitted()
 
     def _schedule(self) -> None:
         self._wanted_at = now = time.monotonic()
@@ -131,7 +143,10 @@ class OutputSender:
             await self._gather()
         if self._requests and not self.closed:
             await self._try_next_request()
+        if self.closed:
+            self._requests.clear()
         if not self._requests:
+            self._buffer.release_batch()
             self._settled, self._stalled = self._reach, False
         # Releasing before looking means that either we see a write, or it queues a step.
         self._scheduled.release()
@@ -161,6 +176,8 @@ class OutputSender:
         try:
             await self._caller.call_once("Append", request, ANSWER_SECONDS)
         except CallError as error:
+            # The error is kept, and its traceback would keep the request.
+            error.__traceback__ = None
             if self._caller.is_transient(error):
                 self._outage = error
                 self._changes.notify()

@@ -1,11 +1,13 @@
 """Joins the requests that are made while one call is under way into the next call."""
 
+import asyncio
 import copy
 import functools
 import os
 import threading
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Iterator, Sequence
-from typing import Generic, TypeVar
+from itertools import islice
+from typing import Any, Generic, TypeVar
 
 from runwatch._limits import BATCH_ITEMS, MESSAGE_BYTES
 from runwatch._transport.caller import Caller
@@ -51,7 +53,7 @@ class Batcher(Generic[T, R]):
 
     def _reset(self) -> None:
         # A queue exists while its sender runs. Its key is what the items of one call must share.
-        self._queues: dict[Hashable, list[tuple[T, Promise]]] = {}
+        self._queues: dict[Hashable, dict[Promise, T]] = {}
         self._lock = threading.Lock()
 
     async def submit(self, caller: Caller, item: T, lane: Hashable = None) -> R:
@@ -60,23 +62,35 @@ class Batcher(Generic[T, R]):
         Only the items of one lane share calls, and they are sent in order.
         """
         answer: R | Exception
-        result = caller.runtime.result
-        while (answer := await result(self._enqueue(caller, item, lane))) is _NOT_SENT:
+        while (answer := await self._await_answer(caller, item, lane)) is _NOT_SENT:
             pass
         if isinstance(answer, Exception):
             # A copy gives each waiter a traceback of its own.
             raise copy.copy(answer)
         return answer
 
-    def _enqueue(self, caller: Caller, item: T, lane: Hashable) -> Promise:
+    async def _await_answer(self, caller: Caller, item: T, lane: Hashable) -> Any:
+        promise = caller.runtime.promise()
+        queue = self._enqueue(caller, item, lane, promise)
+        try:
+            return await caller.runtime.result(promise)
+        except asyncio.CancelledError:
+            # In an outage the queue stands still, and the items of callers who left would pile up.
+            if promise.done():
+                with self._lock:
+                    queue.pop(promise, None)
+            raise
+
+    def _enqueue(
+        self, caller: Caller, item: T, lane: Hashable, promise: Promise
+    ) -> dict[Promise, T]:
         runtime = caller.runtime
         patience = (caller.retry_for, caller.token_patience)
         key = (caller.connection, caller.credentials.key, patience, runtime.loop(), lane)
-        promise = runtime.promise()
         with self._lock:
             is_first = key not in self._queues
-            queue = self._queues.setdefault(key, [])
-            queue.append((item, promise))
+            queue = self._queues.setdefault(key, {})
+            queue[promise] = item
         # Under gevent, starting a thread switches greenlets, which must not happen inside a lock
         # that was made before the monkey patching.
         if is_first:
@@ -85,9 +99,9 @@ class Batcher(Generic[T, R]):
             except BaseException:
                 self._remove(key, queue)
                 raise
-        return promise
+        return queue
 
-    async def _drain(self, caller: Caller, key: Hashable, queue: list[tuple[T, Promise]]) -> None:
+    async def _drain(self, caller: Caller, key: Hashable, queue: dict[Promise, T]) -> None:
         answered = 0
         while True:
             with self._lock:
@@ -97,25 +111,29 @@ class Batcher(Generic[T, R]):
                     return
                 # A crowd goes in halves, so that the server works on one while the other is
                 # reading its answers and asking again.
-                head = queue[: min(max((len(queue) + answered) // 2, _CROWD), BATCH_ITEMS)]
-                queue[: len(head)] = head = [entry for entry in head if not entry[1].done()]
-            if batch := next(cut(head, lambda entry: self._size_of(entry[0])), None):
+                count = min(max((len(queue) + answered) // 2, _CROWD), BATCH_ITEMS)
+                for promise in [one for one in islice(queue, count) if one.done()]:
+                    del queue[promise]
+                head = [entry for entry in islice(queue.items(), count) if not entry[0].done()]
+            if batch := next(cut(head, lambda entry: self._size_of(entry[1])), None):
                 answers: Sequence[R | Exception]
                 try:
-                    answers = await self._send(caller, [item for item, _ in batch])
+                    answers = await self._send(caller, [item for _, item in batch])
                 except Exception as error:
                     answers = [error] * len(batch)
-                settled = list(zip((promise for _, promise in batch), answers, strict=True))
+                settled = list(zip((promise for promise, _ in batch), answers, strict=True))
                 with self._lock:
-                    del queue[: (answered := len(batch))]
+                    for promise, _ in batch:
+                        queue.pop(promise, None)
+                answered = len(batch)
                 caller.runtime.soon(functools.partial(_resolve, settled))
 
-    def _remove(self, key: Hashable, queue: list[tuple[T, Promise]]) -> None:
+    def _remove(self, key: Hashable, queue: dict[Promise, T]) -> None:
         """Sends whoever still waits to a new queue, as when a shutdown has cancelled the sender."""
         with self._lock:
             if self._queues.get(key) is queue:
                 del self._queues[key]
-        _resolve((promise, _NOT_SENT) for _, promise in queue)
+        _resolve((promise, _NOT_SENT) for promise in list(queue))
 
 
 def _resolve(answers: Iterable[tuple[Promise, object]]) -> None:

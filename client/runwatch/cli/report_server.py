@@ -18,6 +18,8 @@ from runwatch._errors import CallError
 
 # What the command sent before its end is read for this long at most, since an orphan may send on.
 _LAST_READ_SECONDS = 5.0
+# A message is held until the server answers. In an outage, those beyond this many stay unread.
+_MOST_MESSAGES = 16
 
 
 class ReportServer:
@@ -34,6 +36,7 @@ class ReportServer:
             "checkpoint": lambda: self._checkpoint,
         }
         self._threads: list[threading.Thread] = []
+        self._slots = threading.Semaphore(_MOST_MESSAGES)
         with ExitStack() as stack:
             # Only this user can enter the folder.
             folder = tempfile.TemporaryDirectory(prefix="runwatch-", ignore_cleanup_errors=True)
@@ -73,10 +76,14 @@ class ReportServer:
         with connection, suppress(OSError, EOFError, ValueError, TypeError, KeyError):
             connection.send_bytes(b"")
             while connection in wait([connection, self._closing]):
-                method, *arguments = json.loads(connection.recv_bytes(MESSAGE_BYTES))
-                answer = self._answer(method, arguments)
-                if method not in UNANSWERED:
-                    connection.send_bytes(json.dumps(answer).encode())
+                with self._slots:
+                    self._serve_message(connection)
+
+    def _serve_message(self, connection: Connection) -> None:
+        method, *arguments = json.loads(connection.recv_bytes(MESSAGE_BYTES))
+        answer = self._answer(method, arguments)
+        if method not in UNANSWERED:
+            connection.send_bytes(json.dumps(answer).encode())
 
     def _answer(self, method: str, arguments: list[Any]) -> dict[str, Any]:
         try:
