@@ -14,6 +14,19 @@ if TYPE_CHECKING:
     from runwatch import Client
     from runwatch.testing import TemporaryServer
 
+# The temporary server has no tokens and no TLS, and refuses a call that brings either.
+_ACCESS_VARIABLES = ("TOKEN", "TOKEN_FILE", "TLS", "TLS_CA", "TLS_CERT", "TLS_KEY")
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_protocol(item: pytest.Item) -> Iterator[None]:
+    """Unsets those variables for each test that uses the server, and for its fixtures."""
+    with pytest.MonkeyPatch.context() as patch:
+        if "runwatch_server" in getattr(item, "fixturenames", ()):
+            for name in _ACCESS_VARIABLES:
+                patch.delenv(f"RUNWATCH_{name}", raising=False)
+        yield
+
 
 @pytest.fixture(scope="session")
 def runwatch_server() -> Iterator["TemporaryServer"]:
@@ -29,7 +42,7 @@ def runwatch_client(runwatch_server: "TemporaryServer") -> Iterator["Client"]:
     """A Runwatch client in a new workspace, which clients made during the test use too."""
     workspace = f"test-{os.urandom(8).hex()}"
     with pytest.MonkeyPatch.context() as patch, runwatch_server.client(workspace=workspace) as rw:
-        for name in ("TOKEN", "TOKEN_FILE", "ENVIRONMENT", "TLS", "TLS_CA", "TLS_CERT", "TLS_KEY"):
+        for name in (*_ACCESS_VARIABLES, "ENVIRONMENT"):
             patch.delenv(f"RUNWATCH_{name}", raising=False)
         patch.setenv("RUNWATCH_ADDRESS", runwatch_server.address)
         patch.setenv("RUNWATCH_WORKSPACE", workspace)
