@@ -91,7 +91,7 @@ async def endings(
     if not seen:
         logger.warning(
             "as_completed has nothing to wait for, because no operation matches (%s); "
-            "check that and the workspace",
+            "check that and the workspace, and whether the work has been deleted",
             text_format.MessageToString(request.filter, as_one_line=True) or "no filter",
         )
 

@@ -98,7 +98,10 @@ class Event(Model[event_pb2.Event]):
 
 
 class Group(Model[status_service_pb2.Group]):
-    """The operations that share a group id, counted by state."""
+    """The operations that share a group id, counted by state.
+
+    The totals count deleted members too. `deleted` says how those without a rerun ended.
+    """
 
     _summary = ("group_id", "done", "total", "cost_usd")
 
@@ -114,6 +117,9 @@ class Group(Model[status_service_pb2.Group]):
     active = fields.integer()
     budget_used_usd = fields.optional_money()
     budget_reached_at = fields.optional_time()
+    deleted: Field[Mapping[str, int]] = fields.mapping()
+    changed_by = fields.text()
+    changed_at = fields.optional_time()
 
 
 class Outcome(Model[worker_service_pb2.ReportOutcome]):

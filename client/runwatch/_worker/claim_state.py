@@ -19,6 +19,8 @@ from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.update_pb2 import Update
 from runwatch.v1.worker_service_pb2 import ClaimResponse, ReportRequest
 
+_SHORTEST_LEASE, _LONGEST_LEASE = 1.0, 3600.0
+
 
 class ClaimState:
     """Shared by the public Claim, the heartbeat and the claim's watch."""
@@ -26,9 +28,9 @@ class ClaimState:
     def __init__(self, caller: Caller, claimed: ClaimResponse, heartbeat: Notifier) -> None:
         operation = claimed.operation
         scope, holder = operation.scope, operation.holder
-        self.lease = (
-            holder.expires_at.ToNanoseconds() - holder.last_heard_at.ToNanoseconds()
-        ) / 1e9
+        lease = (holder.expires_at.ToNanoseconds() - holder.last_heard_at.ToNanoseconds()) / 1e9
+        # The server's clock may have been stepped between those two times.
+        self.lease = lease if 0 < lease <= _LONGEST_LEASE else _SHORTEST_LEASE
         self.caller = replace(
             caller,
             workspace=scope.workspace,

@@ -24,6 +24,10 @@ _STARTERS = {
 }
 _PAUSED = "Its group is paused; ask the user to raise the group's max_parallel."
 _BUDGET = "A budget is used up; ask the user whether to raise it."
+_LIST_FAILURES = (
+    "Call list_jobs with this group_id and the status failed or timed_out for the failures."
+)
+_DELETED_FAILURES = "Tell the user that members which failed have been deleted, and cannot be read."
 
 
 def for_operation(operation: pb.Operation, allowed: Set[str]) -> str | None:
@@ -69,12 +73,12 @@ def _after_ending(operation: pb.Operation, allowed: Set[str]) -> str | None:
 
 def for_group(group: Group) -> str | None:
     if group.done:
-        failed = group.counts.get("failed", 0) + group.counts.get("timed_out", 0)
-        return (
-            "Call list_jobs with this group_id and the status failed or timed_out for the failures."
-            if failed
-            else None
+        failed, deleted = (
+            counts.get("failed", 0) + counts.get("timed_out", 0)
+            for counts in (group.counts, group.deleted)
         )
+        advice = [_LIST_FAILURES] * (failed > deleted) + [_DELETED_FAILURES] * bool(deleted)
+        return " ".join(advice) or None
     if group.HasField("budget_reached_at"):
         return _BUDGET
     if group.limits.HasField("max_parallel") and not group.limits.max_parallel:

@@ -48,9 +48,11 @@ _ADVICE: dict[tuple[type[errors.CallError], ...], str] = {
     (errors.WrongState, errors.AlreadyDone): (
         "Nothing was changed, and calling again will not help. Tell the user."
     ),
-    (errors.LogReplaced, errors.RevisionAhead, errors.RevisionCompacted): (
-        "Call again without the cursor."
+    (errors.LogReplaced,): (
+        "The database was restored, so some of what you have read may be gone. Call again without "
+        "the cursor."
     ),
+    (errors.RevisionAhead, errors.RevisionCompacted): "Call again without the cursor.",
     TRANSIENT: (
         "This does not mean that the work failed, so do not start it again. Repeat this call in "
         "a few seconds, and tell the user if it keeps failing."

@@ -48,6 +48,10 @@ GROUP = s.record(
     budget_usd=s.DOLLARS,
     budget_used_usd=s.DOLLARS,
     budget_reached_at=s.TIME,
+    deleted=s.mapping(s.INTEGER)
+    | {"description": "How the members ended that were deleted without a rerun. They count too."},
+    changed_by=s.TEXT | {"description": "The token that last changed, closed or reopened it."},
+    changed_at=s.TIME,
     hint=s.HINT,
 )
 
@@ -97,5 +101,8 @@ def group(group: Group) -> Answer:
         budget_usd=values.dollars(limits.budget_usd) if limits.budget_usd else None,
         budget_used_usd=values.dollars(group.budget_used_usd) if limits.budget_usd else None,
         budget_reached_at=values.time(group, "budget_reached_at"),
+        deleted=dict(sorted(group.deleted.items())) or None,
+        changed_by=group.changed_by or None,
+        changed_at=values.time(group, "changed_at"),
         hint=hints.for_group(group),
     )

@@ -87,4 +87,4 @@ def adjust(
     if as_json:
         say_json(operation)
     else:
-        details.show_outcome(operation, server.as_typed())
+        details.show_correction(operation, server.as_typed())

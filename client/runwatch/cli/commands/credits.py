@@ -75,7 +75,7 @@ def credits(
             return _show_all(rw.balances(), view, as_json)
         if action == "refund":
             task = rw.refund(id, amount or None, reason=reason, request_id=request_id).proto
-            return say_json(task) if as_json else details.show_outcome(task, server.as_typed())
+            return say_json(task) if as_json else details.show_correction(task, server.as_typed())
         if action == "grant":
             balance = rw.grant(amount, account=account, request_id=request_id)
         elif action == "debit":

@@ -1,5 +1,6 @@
 """`runwatch logs` and `metrics`."""
 
+import time
 from collections.abc import Iterator
 from decimal import Decimal
 from itertools import takewhile
@@ -9,7 +10,9 @@ import typer
 
 from runwatch._calls import output
 from runwatch._client import Client
+from runwatch._errors import LogReplaced
 from runwatch._models.output import Chunk, Point
+from runwatch._transport.caller import deadline_after
 from runwatch._transport.threads import iterate
 from runwatch._work_errors import NotDone
 from runwatch.cli import exit_codes
@@ -49,23 +52,33 @@ def logs(
       runwatch logs train-42 --follow --tail 20
       runwatch logs train-42 --stream stderr --attempt 1
     """
-    streams = _names(stream) if stream else None
+    streams, deadline = _names(stream) if stream else None, deadline_after(timeout)
     with server.connect() as rw:
         rw = outages.reported(rw)
-        if attempt is None:
-            chunks: Iterator[Chunk] = rw.output(
-                id, streams=streams, tail=tail, follow=follow, timeout=timeout
-            )
-        else:
-            chunks = _of_attempt(rw, id, attempt, streams, tail, follow, timeout)
-        try:
+
+        def show() -> None:
+            left = deadline - time.monotonic()
+            if attempt is None:
+                chunks: Iterator[Chunk] = rw.output(
+                    id, streams=streams, tail=tail, follow=follow, timeout=left
+                )
+            else:
+                chunks = _of_attempt(rw, id, attempt, streams, tail, follow, left)
             if as_json:
                 _print_json(chunks)
             elif not show_text(chunks) and tail != 0:
                 _explain_silence(rw, id, filtered=bool(streams or attempt))
-        except NotDone as error:
-            remark(str(error))
-            raise typer.Exit(exit_codes.OUT_OF_TIME) from None
+
+        while True:
+            try:
+                return show()
+            except LogReplaced:
+                if not follow:
+                    raise
+                remark(f"the database was restored, and lost some output of {id}; starting over")
+            except NotDone as error:
+                remark(str(error))
+                raise typer.Exit(exit_codes.OUT_OF_TIME) from None
 
 
 def _names(typed: list[str]) -> list[str]:

@@ -32,6 +32,9 @@ def purge(
 ) -> None:
     """Erase finished operations, with all their data, for good.
 
+    Usage and the ledger keep their amounts. There an id, name, group, tag or
+    spend key becomes a pseudonym, unless work that was not erased has it too.
+
     It shows what it will erase, and asks first. It exits 1 if you decline, or
     if some were left because they are unfinished.
 
@@ -81,6 +84,8 @@ def _preview(rw: Client, selection: dict[str, Any], account: str) -> None:
     lines.insert(0, f"This erases {what}, with inputs, events and output.")
     if unfinished:
         lines.append(f"It leaves {unfinished:,} unfinished.")
+    if finished:
+        lines.append("Usage keeps the amounts; labels that no other work has become pseudonyms.")
     if account:
         lines.append(f"The statement of {account} keeps its amounts and loses its reasons.")
     print(*map(inert, lines), sep="\n", file=sys.stderr)

@@ -10,6 +10,7 @@ from runwatch._models.operation import Operation
 from runwatch.cli.options import common
 from runwatch.cli.options.common import option, option_groups, trimmed
 from runwatch.cli.options.connection import ConnectionOptions
+from runwatch.cli.views import formatting
 from runwatch.cli.views.output import remark, say, say_json_line
 
 commands = typer.Typer()
@@ -45,15 +46,16 @@ def rerun(
         raise typer.BadParameter("give ids or --group, and not both")
     with server.connect() as rw:
         # All are chosen first, so that a mistyped id starts nothing and no rerun is itself rerun.
-        found = (
-            _members(rw, group) if group else [_ended(rw, id) for id in common.split_ids(ids) or ()]
-        )
+        if group:
+            found = _members(rw, group, failed)
+        else:
+            found = [_ended(rw, id) for id in common.split_ids(ids) or ()]
         chosen = [old for old in found if not failed or old.state in _FAILED]
         if not chosen:
             remark("there is nothing to rerun")
         for old in chosen:
             new = rw.rerun(old.id, from_checkpoint=from_checkpoint)
-            if old.rerun_as:
+            if old.rerun_as == new.id:
                 remark(f"{old.id} had already been rerun, as {new.id}, which is {new.state}")
             if as_json:
                 say_json_line(new.proto)
@@ -61,10 +63,13 @@ def rerun(
                 say(new.id)
 
 
-def _members(rw: Client, group: str) -> list[Operation]:
+def _members(rw: Client, group: str, failed: bool) -> list[Operation]:
     """Returns the finished members that have no rerun, oldest first."""
-    # A list would take a mistyped group for an empty one.
-    rw.group(group)
+    # This also refuses a mistyped group, which a list would take for an empty one.
+    deleted = rw.group(group).deleted
+    if gone := {state: n for state, n in deleted.items() if not failed or state in _FAILED}:
+        states = formatting.join(*formatting.counts(gone).values())
+        remark(f"members that have been deleted cannot be rerun: {states}")
     return [member for member in rw.list(group=group, done=True) if not member.rerun_as][::-1]
 
 

@@ -1,16 +1,17 @@
 """`runwatch wait`."""
 
 import copy
+import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
-from runwatch._calls.filters import select
 from runwatch._client import Client
 from runwatch._errors import NotFound
+from runwatch._models.operation import Group
 from runwatch._transport.caller import deadline_after
 from runwatch._transport.threads import iterate
 from runwatch._transport.watch_stream import DeadlineReached, follow
@@ -44,7 +45,7 @@ def wait(
 
     Exits 0 if all succeeded, 1 if any ended otherwise, 124 if the time ran out,
     and 3 if the call itself failed. In a group, a rerun stands in for the
-    member that it repeats.
+    member that it repeats, and deleted members count as they ended.
 
     Examples:
       runwatch wait train-42 eval-42 --timeout 1h30m && ./deploy
@@ -52,6 +53,8 @@ def wait(
     """
     if bool(ids) == bool(group):
         raise typer.BadParameter("give ids or --group, and not both")
+    if group and server.many_scopes:
+        raise typer.BadParameter("a group is in one workspace and environment, not '*'")
 
     def tell(operation: Operation) -> None:
         if as_json:
@@ -59,37 +62,70 @@ def wait(
         else:
             say(listings.operation_line(operation, scopes=server.many_scopes))
 
-    filter = select(common.split_ids(ids), None, None, group, None)
-    waiting = _Wait(tell)
-    deadline = deadline_after(timeout)
+    waiting, deadline = _Wait(tell), deadline_after(timeout)
     try:
         with server.connect() as rw:
-            waiting.follow(outages.reported(rw), filter, deadline)
-            operations = waiting.finish()
-            if all(operation.done for operation in operations) and not server.many_scopes:
-                _require_size(rw, group)
+            if group:
+                succeeded = _wait_for_group(outages.reported(rw), group, waiting, deadline)
+            else:
+                filter = Filter(ids=common.split_ids(ids))
+                operations = _follow(outages.reported(rw), filter, waiting, deadline)
+                succeeded = all(operation.state == STATE_SUCCEEDED for operation in operations)
     except KeyboardInterrupt:
         remark("stopped waiting; the work goes on")
         raise
-    if not operations:
-        raise NotFound(f"no operation is in the group {group}; check its id and the workspace")
-    if left := Counter(formatting.state(found) for found in operations if not found.done):
-        remark(
-            f"the time ran out with {', '.join(formatting.counts(left).values())}; the work goes on"
-        )
-        raise typer.Exit(exit_codes.OUT_OF_TIME)
-    superseded = {found.rerun_of for found in operations if group}
-    counted = (found for found in operations if not (found.rerun_as and found.id in superseded))
-    if any(operation.state != STATE_SUCCEEDED for operation in counted):
+    if not succeeded:
         raise typer.Exit(exit_codes.UNSUCCESSFUL)
 
 
-def _require_size(rw: Client, id: str | None) -> None:
-    """Exits if the group lacks members, since those that it has are only a part of the work."""
-    if group := groups.short_of_size(rw, id):
-        members = formatting.group_limits(group.proto)["Size"]
-        remark(f"{f'{id} was closed' if group.closed else 'the time ran out'} with {members}")
-        raise typer.Exit(exit_codes.UNSUCCESSFUL if group.closed else exit_codes.OUT_OF_TIME)
+def _follow(rw: Client, filter: Filter, waiting: "_Wait", deadline: float) -> list[Operation]:
+    """Returns the operations once all have ended, and exits if the time runs out first."""
+    waiting.follow(rw, filter, deadline)
+    operations = waiting.finish()
+    if left := Counter(formatting.state(found) for found in operations if not found.done):
+        _give_up(f"{formatting.join(*formatting.counts(left).values())}; the work goes on")
+    return operations
+
+
+def _wait_for_group(rw: Client, id: str, waiting: "_Wait", deadline: float) -> bool:
+    """Returns whether the group succeeded. The server is asked, since a watch lacks the deleted."""
+    while True:
+        seen = _follow(rw, Filter(group_id=id), waiting, deadline)
+        try:
+            group, failed = groups.judge(rw, id)
+        except NotFound:
+            if any(member.state != STATE_SUCCEEDED and not member.rerun_as for member in seen):
+                return False
+            if seen:
+                raise NotFound(f"the group {id} was erased while this command waited") from None
+            raise _no_members(id) from None
+        if not (group.total or groups.is_short(group)):
+            raise _no_members(id)
+        if group.done:
+            break
+        # Otherwise a member has joined since the watch ended.
+        if time.monotonic() >= deadline:
+            short = groups.is_short(group)
+            _give_up(_members(group) if short else "unfinished members; the work goes on")
+    if deleted := groups.deleted_failures(group):
+        states = formatting.join(*formatting.counts(deleted).values())
+        remark(f"members of {id} that have since been deleted did not succeed: {states}")
+    if groups.is_short(group):
+        remark(f"{id} was closed with {_members(group)}")
+    return not (failed or groups.is_short(group))
+
+
+def _members(group: Group) -> str:
+    return formatting.group_limits(group.proto)["Size"]
+
+
+def _no_members(id: str) -> NotFound:
+    return NotFound(f"no operation is in the group {id}; check its id and the workspace")
+
+
+def _give_up(left: str) -> NoReturn:
+    remark(f"the time ran out with {left}")
+    raise typer.Exit(exit_codes.OUT_OF_TIME)
 
 
 class _Wait:
@@ -101,7 +137,7 @@ class _Wait:
         self._told: set[tuple[tuple[str, str], int]] = set()
         self._table = LiveTable()
 
-    def follow(self, rw: Client, filter: Filter | None, deadline: float) -> None:
+    def follow(self, rw: Client, filter: Filter, deadline: float) -> None:
         console = terminal.console(stderr=True)
         live, shown = terminal.is_live(console), False
         request = WatchRequest(filter=filter, until_done=True, scope=rw._caller.scope())

@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Iterator
 from decimal import Decimal
-from typing import NamedTuple
 
 from runwatch._enums import DECISIONS, STATES
 from runwatch.cli.views import formatting
@@ -11,21 +10,12 @@ from runwatch.v1 import event_pb2
 from runwatch.v1.event_pb2 import Event
 from runwatch.v1.operation_pb2 import Operation
 
-# A cost is rounded to millionths, so the spend that is worked out from it is this uncertain.
-_ROUNDING = Decimal("0.000001")
-
-
-class _Known(NamedTuple):
-    operation: Operation
-    # This is None after a snapshot whose running cost was taken at an unknown moment.
-    spend: Decimal | None
-
 
 class ChangeDescriber:
     """Describes a stream of events. It remembers only operations that are unfinished."""
 
     def __init__(self) -> None:
-        self._known: dict[tuple[str, str], _Known] = {}
+        self._known: dict[tuple[str, str], Operation] = {}
 
     def describe(self, event: Event) -> str:
         operation, is_snapshot = event.operation, event.cause == event_pb2.CAUSE_SNAPSHOT
@@ -34,8 +24,7 @@ class ChangeDescriber:
         if event.purged:
             return "purged"
         if not operation.done:
-            spend = None if is_snapshot and formatting.hourly_rate(operation) else _spend(operation)
-            self._known[key] = _Known(copy.deepcopy(operation), spend)
+            self._known[key] = copy.deepcopy(operation)
         if is_snapshot:
             return formatting.summary(operation)
         if event.cause == event_pb2.CAUSE_CREATE:
@@ -61,8 +50,7 @@ def _correction(event: Event) -> str:
     return formatting.join(event.reason, total)
 
 
-def _differences(before: _Known, new: Operation) -> Iterator[str]:
-    old = before.operation
+def _differences(old: Operation, new: Operation) -> Iterator[str]:
     if new.holder.worker and not old.holder.worker:
         yield f"claimed by {new.holder.worker}"
     for earlier, approval in zip(old.run.approvals, new.run.approvals, strict=False):
@@ -82,21 +70,10 @@ def _differences(before: _Known, new: Operation) -> Iterator[str]:
         if (image.url, image.link_expires_at) != (earlier_image.url, earlier_image.link_expires_at):
             yield f"link of image {image.index} renewed"
     yield from _machine_changes(old, new)
-    if spent := _spent(before, new):
+    if (spent := _spend(new) - _spend(old)) > 0:
         yield f"spent {formatting.dollars(spent)}"
     if old.holder.worker and not new.holder.worker and new.state == old.state:
         yield f"no longer held by {old.holder.worker}"
-
-
-def _spent(before: _Known, new: Operation) -> Decimal:
-    """Returns what was spent in between. An event from before `spend_usd` has only its cost."""
-    old = before.operation
-    if old.spend_usd or (new.spend_usd and (before.spend or 0) <= _ROUNDING):
-        return Decimal(
-            sum(map(Decimal, new.spend_usd.values())) - sum(map(Decimal, old.spend_usd.values()))
-        )
-    spent = Decimal(0) if before.spend is None else _spend(new) - before.spend
-    return spent.quantize(_ROUNDING) if spent > _ROUNDING else Decimal(0)
 
 
 def _machine_changes(old: Operation, new: Operation) -> Iterator[str]:
@@ -108,20 +85,21 @@ def _machine_changes(old: Operation, new: Operation) -> Iterator[str]:
             yield f"{name} down"
 
 
-def _otherwise(event: Event, before: _Known | None) -> str:
+def _otherwise(event: Event, before: Operation | None) -> str:
     if event.previous_state != event.operation.state:
         return f"was {STATES.word(event.previous_state)}"
     if event.cause != event_pb2.CAUSE_REPORT or before is None:
         return f"still {formatting.state(event.operation)}"
     # A checkpoint is the one thing that a report changes and an operation does not show.
-    return "checkpoint or spend" if before.spend is None else "checkpoint saved"
+    return "checkpoint saved"
 
 
 def _spend(operation: Operation) -> Decimal:
-    """Returns the part of the cost that is not machine time, as of the operation's last change."""
-    spend = Decimal(operation.cost_usd or 0)
-    for machine in operation.job.machines:
-        until = machine.down_at if machine.HasField("down_at") else operation.updated_at
-        microseconds = until.ToMicroseconds() - machine.up_at.ToMicroseconds()
-        spend -= Decimal(machine.cost_per_hour or 0) * microseconds / 3_600_000_000
-    return spend
+    """Returns the part of the cost that is not machine time.
+
+    Machine time cannot be worked out from timestamps, between which the clock may have been
+    stepped. An event from before `spend_usd` has only its cost, which serves if it has no machine.
+    """
+    if operation.spend_usd or operation.job.machines:
+        return Decimal(sum(map(Decimal, operation.spend_usd.values())))
+    return Decimal(operation.cost_usd or 0)

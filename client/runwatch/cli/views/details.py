@@ -29,6 +29,15 @@ def show_outcome(operation: pb.Operation, scope_flags: str) -> None:
     _show([*_outcome(operation), ("Next", _next(operation, scope_flags))])
 
 
+def show_correction(operation: pb.Operation, scope_flags: str) -> None:
+    """Shows the answer to a refund or an adjustment, which may be a repeat on deleted work."""
+    if operation.HasField("created_at"):
+        show_outcome(operation, scope_flags)
+    else:
+        note = f"this was recorded earlier, and {operation.id} has been deleted since"
+        _show([("State", terminal.state(formatting.state(operation))), ("Note", note)])
+
+
 def show_operation(operation: pb.Operation, scope_flags: str) -> None:
     show_outcome(operation, scope_flags)
     print()
@@ -43,7 +52,12 @@ def show_group(group: Group) -> None:
         [
             ("State", Text(state, "bold")),
             ("Members", members + (f"; {group.superseded:,} rerun" if group.superseded else "")),
+            ("Deleted", terminal.counts(group.deleted)),
             *formatting.group_limits(group).items(),
+            (
+                "Changed",
+                _when(group.changed_at) + (f" by {group.changed_by}" if group.changed_by else ""),
+            ),
             ("Cost", formatting.dollars(group.cost_usd) + ("" if group.done else " so far")),
             ("Charged", charged if Decimal(group.net_charged_points or 0) else ""),
             ("Group", group.group_id),

@@ -32,7 +32,8 @@ class _Row:
     created: float
     rank: tuple[int, float]
     points: Decimal
-    # This is the cost at `priced_at`. It grows by `rate` an hour with no further event.
+    # This is the cost at `priced_at`. It grows by `rate` an hour with no further event. That time
+    # is monotonic, so that a step of the wall clock adds nothing.
     usd: Decimal
     rate: Decimal
     priced_at: float
@@ -43,7 +44,7 @@ class _Row:
         operation = pb.Operation()
         operation.CopyFrom(event.operation)
         state, created = formatting.state(operation), formatting.epoch(operation.created_at)
-        fresh = event.cause == CAUSE_SNAPSHOT
+        age = max(0, time.time() - formatting.epoch(operation.updated_at))
         return cls(
             operation,
             state,
@@ -52,7 +53,7 @@ class _Row:
             points=Decimal(operation.generation.settlement.net_charged_points or 0),
             usd=Decimal(operation.cost_usd),
             rate=formatting.hourly_rate(operation),
-            priced_at=time.time() if fresh else formatting.epoch(operation.updated_at),
+            priced_at=time.monotonic() - (0 if event.cause == CAUSE_SNAPSHOT else age),
         )
 
     def usd_at(self, now: float) -> Decimal:
@@ -127,7 +128,7 @@ class LiveTable:
                 row.operation = operation
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        now = time.time()
+        now = time.monotonic()
         with self._lock:
             unfinished, endings = list(self._unfinished.values()), list(self._endings)
             counts, usd, points = self._ended.copy(), self._ended_usd, self._ended_points
@@ -162,7 +163,7 @@ class LiveTable:
 
     def _cells(self, row: _Row, now: float, options: ConsoleOptions) -> list[Text]:
         operation, wide = row.operation, options.max_width >= terminal.WIDE
-        until = formatting.epoch(operation.ended_at) if operation.done else now
+        until = formatting.epoch(operation.ended_at) if operation.done else time.time()
         return [
             terminal.text(formatting.scope(operation) * self._scopes),
             terminal.clipped(operation.id, options.max_width // 2),
@@ -225,4 +226,6 @@ def _cost(usd: Decimal, rate: Decimal, points: Decimal) -> Text:
 
 
 def _limits(group: Group) -> list[Text]:
-    return [Text(f"{name} {used}") for name, used in formatting.group_limits(group).items()]
+    deleted = formatting.join(*formatting.counts(group.deleted).values())
+    facts = formatting.group_limits(group) | {"Deleted": deleted}
+    return [Text(f"{name} {fact}") for name, fact in facts.items() if fact]

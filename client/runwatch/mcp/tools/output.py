@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pydantic import Field
 
 from runwatch._calls.output_stream import pages as responses
+from runwatch._errors import LogReplaced
 from runwatch.mcp import arguments, hints, pages
 from runwatch.mcp import schemas as s
 from runwatch.mcp.tool import FREE, Call, tool
@@ -17,6 +18,8 @@ from runwatch.v1 import output_service_pb2 as pb
 
 # A series that is thinned to fewer points than this may lose its extremes.
 _FEWEST_POINTS = 5
+_NUMBER = r"([1-9]\d{0,17}|0)"
+_LOST = "the text at the cursor is no longer in the database"
 
 _LOGS = s.record(
     {
@@ -45,8 +48,10 @@ class GetJobLogs(arguments.Arguments):
 
 @dataclass
 class _LogPage:
-    # The next page begins with the last `left` characters of the chunk at `position`.
+    # The next page begins after `position`. If `left` is set, it begins with that many of the last
+    # characters of the chunk at `cut_at`. Positions are not consecutive, so both are needed.
     position: int = 0
+    cut_at: int = 0
     left: int = 0
     text: str = ""
     dropped_bytes: int = 0
@@ -71,11 +76,11 @@ async def get_job_logs(call: Call, asked: GetJobLogs) -> Answer:
     )
     seal = pages.digest([asked.id, asked.stream])
     if asked.cursor:
-        if not (place := re.fullmatch(rf"([1-9]\d{{0,17}}|0)\.(\d{{1,9}})\.{seal}", asked.cursor)):
+        if not (place := re.fullmatch(rf"{_NUMBER}\.{_NUMBER}\.{_NUMBER}\.{seal}", asked.cursor)):
             raise pages.bad_cursor()
-        page = await _read_on(call, request, int(place[1]), int(place[2]))
+        page = await _read_on(call, request, *map(int, place.groups()))
     elif asked.from_start:
-        page = await _read_on(call, request, 0, 0)
+        page = await _read_on(call, request, 0, 0, 0)
     else:
         page = await _read_tail(call, request, asked.tail)
     return {
@@ -84,7 +89,7 @@ async def get_job_logs(call: Call, asked: GetJobLogs) -> Answer:
         "has_earlier": page.has_earlier,
         "has_more": bool(page.left),
         "dropped_bytes": page.dropped_bytes,
-        "next_cursor": None if page.done else f"{page.position}.{page.left}.{seal}",
+        "next_cursor": None if page.done else f"{page.position}.{page.cut_at}.{page.left}.{seal}",
     } | present(hint=_hint(page, asked))
 
 
@@ -103,24 +108,32 @@ async def _read_tail(call: Call, request: pb.ReadOutputRequest, lines: int) -> _
     return page
 
 
-async def _read_on(call: Call, request: pb.ReadOutputRequest, position: int, left: int) -> _LogPage:
-    request.after_position = max(0, position - bool(left))
+async def _read_on(
+    call: Call, request: pb.ReadOutputRequest, position: int, cut_at: int, left: int
+) -> _LogPage:
+    request.after_position = position
     page, room = _LogPage(position), pages.PAGE_BYTES
     async with aclosing(responses(call.client._caller, request)) as stream:
         async for response in stream:
             page.dropped_bytes += response.dropped_bytes
             for chunk in response.chunks:
                 text = chunk.text
-                if left and chunk.position == position and len(text) >= left:
+                if left and chunk.position == cut_at:
                     # Whatever has been dropped lies before the cursor, and was shown already.
                     text, page.dropped_bytes = text[-left:], 0
+                elif left and not page.dropped_bytes:
+                    raise LogReplaced(_LOST)
+                left = 0
                 shown = text if pages.size(text) <= room else pages.head(text, room)
                 page.text += shown
                 room -= pages.size(shown) - pages.size("")
                 if len(shown) < len(text):
-                    page.position, page.left = chunk.position, len(text) - len(shown)
+                    page.cut_at, page.left = chunk.position, len(text) - len(shown)
                     return page
+                page.position = chunk.position
             page.position, page.done = response.position, response.done
+    if left and not page.dropped_bytes:
+        raise LogReplaced(_LOST)
     return page
 
 
