@@ -64,10 +64,8 @@ def about_call(error: CallError) -> str:
             advice = f"{proxy} ({cause})"
         return f"cannot reach a Runwatch server at {error.metadata['address']}: {advice}"
     if isinstance(error, BadToken):
-        return (
-            "the token is missing, unknown or revoked; pass one from `runwatch token create` "
-            "with --token, --token-file or RUNWATCH_TOKEN"
-        )
+        cause = error.message.removesuffix(" as `authorization: Bearer X`")
+        return f"{cause} (a token comes from --token, --token-file or RUNWATCH_TOKEN)"
     if not error.field or not error.message.startswith(error.field):
         return error.message
     field = _API_PATH.sub("", error.field)
