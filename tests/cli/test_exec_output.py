@@ -1,11 +1,14 @@
 """What the command of `exec` writes and reports."""
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 import runwatch
+from runwatch._current_job import CurrentJob
+from runwatch.cli import report_server
 from tests.support.servers import RUNWATCH, eventually
 
 pytestmark = pytest.mark.slow
@@ -103,3 +106,23 @@ def test_outside_exec_a_program_runs_on_and_a_script_is_told(cli):
     nowhere = {"RUNWATCH_SOCKET": "/dev/null"}
     assert "loss=0.31" in cli.refused("report", "metrics", "loss=low", code=2, **nowhere)
     assert "not JSON" in cli.refused("report", "checkpoint", "{", code=2, **nowhere)
+
+
+def test_exec_reads_only_so_many_reports_while_the_server_is_away(rw, server, monkeypatch):
+    monkeypatch.setattr(report_server, "_MOST_MESSAGES", 2)
+    read, answer = [], report_server.ReportServer._answer
+    monkeypatch.setattr(
+        report_server.ReportServer, "_answer", lambda *call: read.append(1) or answer(*call)
+    )
+    with rw.track(id="j", kind="job") as job, ThreadPoolExecutor(6) as threads:
+        reports = report_server.ReportServer(job)
+        server.freeze()
+        try:
+            spent = threads.map(CurrentJob(reports.path, "j").add_spend, "111111")
+            eventually(lambda: len(reports._threads) == 6 and len(read) >= 2)
+            assert len(read) == 2
+        finally:
+            server.thaw()
+        list(spent)
+        reports.close()
+    assert rw.get("j").cost_usd == 6

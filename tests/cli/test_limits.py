@@ -1,6 +1,7 @@
 """group, rerun, and what the other commands say about limits."""
 
 import json
+import re
 
 import pytest
 
@@ -21,6 +22,14 @@ def test_group_sets_clears_and_shows_limits(cli, rw):
     ]
     changed = cli("group", "g", "--clear", "Budget,max-parallel", "--json")
     assert json.loads(changed.stdout)["limits"] == {"size": 3}
+
+
+def test_a_group_shows_who_changed_it_and_a_refusal_names_the_permission(cli, start_server):
+    server = start_server()
+    token = server.token("ci", "--allow", "submit", "--workspace", "*")
+    cli.variables |= {"RUNWATCH_ADDRESS": server.address, "RUNWATCH_TOKEN": token}
+    assert re.search(r"\nChanged .* by ci\n", cli("group", "g", "--budget", "5").stdout)
+    assert "permission cancel" in cli.refused("group", "g", "--clear", "budget", code=3)
 
 
 def test_blocked_work_says_what_blocks_it_and_what_to_do(rw):

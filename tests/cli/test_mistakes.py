@@ -22,6 +22,15 @@ IMPATIENT = "from runwatch.cli.options import connection; connection._PATIENCE =
         ("get nope", 3, "no operation nope"),
         ("list --state done", 2, "succeeded, failed"),
         ("list --group ''", 2, "--group"),
+        ("list --name ''", 2, "--name is empty"),
+        ("list --state ''", 2, "--state"),
+        ("purge --group g --name '' -y", 2, "--name is empty"),
+        ("purge --group g --workspace ' ' -y", 2, "--workspace"),
+        ("list --token-file ''", 2, "--token-file"),
+        ("exec --environment '' -- true", 2, "--environment"),
+        ("approve x --key ''", 2, "--key"),
+        ("wait --group g --workspace '*'", 2, "one workspace"),
+        ("list --token stray", 3, "this server has no tokens"),
         ("wait", 2, "ids or --group"),
         ("watch ''", 2, "empty"),
         ("cancel", 2, "--group"),
@@ -56,6 +65,13 @@ IMPATIENT = "from runwatch.cli.options import connection; connection._PATIENCE =
 def test_a_mistake_gets_one_line(cli, rw, typed, code, advice):
     assert advice in cli.refused(*shlex.split(typed), code=code)
     assert not list(rw.list())
+
+
+def test_an_empty_scope_does_not_stand_for_the_default_one(cli, rw):
+    rw.cancel(rw.create_run(group="g").id)
+    typed = ("purge", "--environment", "", "--group", "g", "-y")
+    assert "--environment" in cli.refused(*typed, code=2, RUNWATCH_ENVIRONMENT="staging")
+    assert cli("list", "--json", RUNWATCH_ENVIRONMENT="").stdout
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="it needs Linux's /dev/full")

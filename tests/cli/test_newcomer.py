@@ -40,6 +40,7 @@ OURS = [
 @pytest.mark.slow
 def test_the_demo_shows_every_kind_and_touches_nothing_of_the_users(cli, rw, tmp_path):
     users = {"RUNWATCH_DB": str(tmp_path / "mine.db"), "RUNWATCH_TLS": "1", "RUNWATCH_TOKEN": "x"}
+    users |= {"RUNWATCH_TOKEN_FILE": "missing", "RUNWATCH_TLS_CA": "missing"}
     ran = cli("demo", TMPDIR=str(tmp_path), **users)
     for seen in (
         r"train-1 +queued .* no capacity",

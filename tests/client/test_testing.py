@@ -14,12 +14,25 @@ from tests.support.servers import clean_environment
 pytestmark = pytest.mark.slow
 
 MORE = """
-import pytest, sys
+import os, pytest, sys
 
 assert "pytest_runwatch" in sys.modules
 assert not {"grpc", "runwatch"} & sys.modules.keys()
 
 addresses = set()
+
+@pytest.fixture(scope="module")
+def own_client(runwatch_server):
+    import runwatch
+
+    with runwatch.Client(runwatch_server.address) as own:
+        yield own
+
+def test_a_client_of_ones_own_brings_no_token(own_client):
+    own_client.create_run()
+
+def test_other_tests_keep_their_variables():
+    assert os.environ["RUNWATCH_TOKEN"] == "mine"
 
 @pytest.mark.parametrize("turn", [1, 2])
 def test_each_test_has_a_new_scope_on_the_same_server(runwatch_client, runwatch_server, turn):
@@ -35,6 +48,7 @@ def test_each_test_has_a_new_scope_on_the_same_server(runwatch_client, runwatch_
 def test_the_plugin_costs_nothing_until_used_and_the_manuals_tests_pass(tmp_path, closed_port):
     (tmp_path / "test_page.py").write_text("\n".join([MORE, *blocks("docs/testing.md", "python")]))
     users = {"RUNWATCH_ADDRESS": f"127.0.0.1:{closed_port}", "RUNWATCH_TLS": "1"}
+    users |= {"RUNWATCH_TOKEN": "mine", "RUNWATCH_TOKEN_FILE": "missing", "RUNWATCH_TLS_CA": "none"}
     finished = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "-W", "error", "-p", "runwatch"],
         cwd=tmp_path,
@@ -43,7 +57,7 @@ def test_the_plugin_costs_nothing_until_used_and_the_manuals_tests_pass(tmp_path
         text=True,
         timeout=90,
     )
-    assert "5 passed" in finished.stdout, finished.stdout + finished.stderr
+    assert "7 passed" in finished.stdout, finished.stdout + finished.stderr
 
 
 def test_moving_the_clock_fails_no_live_claim_and_nothing_is_left_behind(tmp_path, monkeypatch):

@@ -53,6 +53,25 @@ def test_a_bad_argument_is_named_and_changes_nothing(agent, acme):
     assert not acme.get(task).done
 
 
+def test_an_empty_value_widens_no_call(driver, acme, unique):
+    run = acme.add(group_id=unique)
+    order = {"idempotency_key": unique, "model": "m", "prompt": "p"}
+    filters = ("account", "group_id", "name", "workspace", "environment")
+    for tool, arguments, fields in [
+        ("list_jobs", {}, filters),
+        ("get_usage", {}, (*filters, "kind", "start")),
+        ("get_job_logs", {"id": run}, ("stream",)),
+        ("cancel", {"group_id": unique}, ("id", "workspace", "environment")),
+        ("generate_image", order, ("account",)),
+    ]:
+        for field in fields:
+            refusal = driver.refusal(tool, **arguments, **{field: ""})
+            assert refusal.startswith(f"INVALID_FIELD: {field}: it is empty")
+            assert "default" not in driver.tools[tool].input_schema["properties"][field]
+    assert not acme.get(run).done
+    assert "group_id" not in driver.call("generate_image", **order, group_id="", account=None)
+
+
 def test_arguments_as_agents_type_them_mean_the_same(agent, acme):
     run, task = acme.add(), acme.add(generation={})
     for zero in ("0", 0.0):
