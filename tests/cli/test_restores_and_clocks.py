@@ -1,5 +1,7 @@
 """What the commands make of a restored database, and of a clock that is stepped."""
 
+from datetime import UTC, datetime, timedelta
+
 import pytest
 
 from runwatch import Client, LogReplaced
@@ -46,7 +48,7 @@ def test_followers_start_over_after_a_restore(
     assert "the database was restored, and lost some output of r; starting over" in stderr
 
 
-def test_a_step_of_the_clock_shows_as_no_spend_and_no_negative_time(
+def test_a_step_of_the_clock_shows_as_neither_spend_nor_time(
     cli, start_server, workspace, tmp_path
 ):
     clock = WallClock(tmp_path)
@@ -54,7 +56,7 @@ def test_a_step_of_the_clock_shows_as_no_spend_and_no_negative_time(
     cli.variables["RUNWATCH_ADDRESS"] = server.address
     with Client(server.address, workspace=workspace) as rw:
         job = rw.reporter(rw.create_job(id="j").id)
-        job.machine_up("gpu", cost_per_hour=2)
+        job.machine_up("gpu", cost_per_hour=2, at=datetime.now(UTC) - timedelta(hours=1))
         job.start()
         clock.set(-10_800)
         eventually(lambda: round(server.metric("runwatch_clock_skew_seconds")) == 10_800)
@@ -64,4 +66,4 @@ def test_a_step_of_the_clock_shows_as_no_spend_and_no_negative_time(
         changes = ChangeDescriber()
         told = [changes.describe(event.proto) for event in rw.events("j")]
     assert told[-2:] == ["checkpoint saved", "machine gpu down"]
-    assert "up for 0s" in cli("get", "j").stdout
+    assert "up for 1h" in cli("get", "j").stdout

@@ -84,6 +84,7 @@ class Attempt(Model[operation_pb2.Attempt]):
     worker = fields.text()
     started_at = fields.time()
     ended_at = fields.optional_time()
+    clock_step = fields.duration()
     failure = fields.optional(Failure)
     cost_usd = fields.money()
 
@@ -152,6 +153,7 @@ class Machine(Model[job_pb2.Machine]):
     cost_per_hour = fields.money()
     up_at = fields.time()
     down_at = fields.optional_time()
+    clock_step = fields.duration()
 
 
 class Job(Model[job_pb2.Job]):

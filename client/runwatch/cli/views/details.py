@@ -155,7 +155,8 @@ def _history(operation: pb.Operation) -> _Facts:
     for approval in operation.run.approvals:
         yield "Approvals", _approval(approval)
     for machine in operation.job.machines:
-        up = formatting.length(formatting.epoch(machine.down_at) - formatting.epoch(machine.up_at))
+        seconds = formatting.epoch(machine.down_at) - formatting.epoch(machine.up_at)
+        up = formatting.length(seconds - formatting.clock_steps(machine))
         used = f"up for {up}" if machine.HasField("down_at") else "up now"
         rate = f"{formatting.dollars(machine.cost_per_hour)} an hour"
         yield "Machines", formatting.join(machine.name, rate, used)

@@ -13,6 +13,7 @@ from runwatch._worker.turns import obstacle
 from runwatch.v1 import event_pb2, run_pb2
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.failure_pb2 import Failure
+from runwatch.v1.job_pb2 import Machine
 from runwatch.v1.status_service_pb2 import Group
 
 _QUEUE_REASONS = {
@@ -115,6 +116,11 @@ def length(seconds: float) -> str:
 
 def epoch(at: Timestamp) -> float:
     return at.seconds + at.nanos / 1e9
+
+
+def clock_steps(*spans: pb.Attempt | Machine) -> float:
+    """Returns how many seconds the server's clock was stepped forward during these, in all."""
+    return sum(span.clock_step.ToTimedelta().total_seconds() for span in spans)
 
 
 def age(at: Timestamp) -> str:

@@ -164,6 +164,7 @@ class LiveTable:
     def _cells(self, row: _Row, now: float, options: ConsoleOptions) -> list[Text]:
         operation, wide = row.operation, options.max_width >= terminal.WIDE
         until = formatting.epoch(operation.ended_at) if operation.done else time.time()
+        until -= formatting.clock_steps(*operation.attempts)
         return [
             terminal.text(formatting.scope(operation) * self._scopes),
             terminal.clipped(operation.id, options.max_width // 2),

@@ -251,8 +251,10 @@ def _timing(operation: pb.Operation) -> Answer:
     created = operation.created_at.ToDatetime(UTC)
     until = operation.ended_at.ToDatetime(UTC) if operation.done else datetime.now(UTC)
     started = operation.started_at.ToDatetime(UTC) if operation.HasField("started_at") else until
-    # This machine's clock may be behind the server's.
-    queued, running = (max(span, timedelta()) for span in (started - created, until - started))
+    stepped = sum((one.clock_step.ToTimedelta() for one in operation.attempts), timedelta())
+    # This machine's clock may be behind the server's, which may also have been stepped back.
+    spans = (started - created, until - started - stepped)
+    queued, running = (max(span, timedelta()) for span in spans)
     return present(
         createdAt=values.time(operation, "created_at"),
         startedAt=values.time(operation, "started_at"),
