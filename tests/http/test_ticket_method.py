@@ -36,7 +36,7 @@ async def test_a_client_with_a_ticket_follows_only_what_it_names(site, api, work
 @pytest.mark.parametrize(
     ("arguments", "error", "cause"),
     [
-        ({"ids": []}, InvalidField, "exactly one"),
+        ({"ids": []}, InvalidField, "ids is empty"),
         ({"ids": "a", "group": "g"}, InvalidField, "exactly one"),
         ({"ids": "a", "ttl": 0}, InvalidField, "ttl must be over 0"),
         ({"ids": "a", "ttl": timedelta(days=2)}, LimitExceeded, "over 24 hours"),
