@@ -50,6 +50,7 @@ def test_the_limits_are_those_of_the_server():
         f"{limit('LONGEST_TICKET') / HOUR:g} h",
         f"{limit('REQUEST_BYTES') / mib:g} MiB",
         f"{limit('HEADER_BYTES') / 1024:g} KiB",
+        f"{limit('PATIENCE_SECONDS')} s",
         f"{limit('SHORTEST_LEASE') / SECOND:g} s to {limit('LONGEST_LEASE') / HOUR:g} h",
         f"{limit('LONGEST_DURATION') // DAY:,} days",
         f"below {money.CEILING:,}",

@@ -1,5 +1,6 @@
 """Tokens, scopes, outages, hidden tabs and proxies."""
 
+import json
 import re
 import subprocess
 
@@ -8,11 +9,15 @@ import pytest
 from playwright.sync_api import expect
 
 import runwatch
+from runwatch.v1.operation_pb2 import Filter
 from runwatch_server import admin
+from runwatch_server.common.record_pb2 import PageToken
+from runwatch_server.rpc.validation.paging import write_token
+from runwatch_server.transport.http.exchange import describe
 from tests.dashboard.visitor import Visitor
 from tests.support.docs import blocks
 from tests.support.servers import eventually, free_port, serving
-from tests.support.web import Web, WebServer
+from tests.support.web import Web, WebServer, frame
 
 pytestmark = pytest.mark.slow
 
@@ -112,6 +117,31 @@ def test_an_outage_is_shown_and_nothing_that_happened_in_it_is_missed(profile, t
         many.expect_rows("c", "b")
         for visitor in (one, many):
             expect(visitor.page.get_by_role("banner")).to_contain_text("Live")
+
+
+def test_a_page_whose_position_was_lost_starts_over(rw, visitor, page):
+    job = rw.reporter(rw.create_job("train", id="a").id)
+    job.log("one")
+    visitor.open("operations/a")
+    expect(page.get_by_role("log")).to_have_text("one")
+
+    visitor.set_hidden(True)
+    job.log("two")
+    ending = {"error": describe(runwatch.LogReplaced("the position was lost"))}
+    answer = {"body": frame(json.dumps(ending).encode(), 2)}
+    kind = "application/connect+json"
+    page.route("**/ReadOutput", lambda route: route.fulfill(**answer, content_type=kind), times=1)
+    visitor.set_hidden(False)
+    expect(page.get_by_role("log").locator("div")).to_have_text(["one", "two"])
+    job.exit(0)
+
+
+def test_a_link_to_a_page_of_another_database_leads_to_the_first_page(rw, visitor, workspace):
+    rw.create_run("crawl", id="a")
+    query = "List", Filter(), workspace, ""
+    visitor.open("operations", page=write_token(PageToken(position=1, log_id="another"), *query))
+    visitor.expect_rows("a")
+    assert "page=" not in visitor.page.url
 
 
 def test_a_second_visit_fetches_only_the_page(site):

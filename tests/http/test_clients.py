@@ -1,5 +1,6 @@
-"""Other people's clients: the manual's curl and nginx, and Buf's Connect client for Node."""
+"""Other people's clients: the manual's curl and nginx, and two libraries for Node."""
 
+import contextlib
 import json
 import shutil
 import subprocess
@@ -10,8 +11,9 @@ import pytest
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 from google.rpc import error_details_pb2
 
-from tests.support.api import METHODS
+from tests.support.api import METHODS, Api
 from tests.support.docs import blocks
+from tests.support.proxy import Proxy
 from tests.support.servers import eventually, free_port
 from tests.support.shell import run_script
 from tests.support.web import Web, blocks_of
@@ -32,7 +34,7 @@ def test_the_manuals_curl_commands(start_site, program, tmp_path):
     assert (got["operation"]["result"], repr(got["operation"]["input"])) == (0.93, "{'epochs': 30}")
     assert "404 Not Found" in refused
     assert "runwatch-reason: NOT_FOUND" in refused
-    _, snapshot, _, done = blocks_of(events.splitlines())
+    _, snapshot, done = blocks_of(events.splitlines())
     assert (snapshot.data["operation"]["state"], done.event) == ("STATE_SUCCEEDED", "done")
     _, chunk, done = blocks_of(output.splitlines())
     assert (chunk.data["text"], done.event) == ("epoch 1\n", "done")
@@ -64,17 +66,51 @@ def test_behind_nginx_under_a_prefix_events_are_not_held_back(site, api, program
             eventually(healthy)
             web.headers["origin"] = f"http://{address}"
             with web.listen("/events") as heard:
-                assert next(heard).id
+                assert next(heard).event == "cursor"
                 web.call("Create", spec={"id": "a"})
                 assert next(heard).data["operation"]["id"] == "a"
         finally:
             nginx.kill()
 
 
-def test_bufs_connect_client_for_node(site, workspace, program, tmp_path):
-    folder = shutil.copytree(Path(__file__).with_name("node"), tmp_path / "node")
+@pytest.fixture(scope="module")
+def folder(program, tmp_path_factory):
+    root = tmp_path_factory.mktemp("clients")
+    folder = shutil.copytree(Path(__file__).with_name("node"), root / "node")
     install = [program("npm"), "install", "--no-audit", "--no-fund", "--ignore-scripts"]
     subprocess.run(install, cwd=folder, check=True, timeout=100)
+    return folder
+
+
+def test_npms_eventsource_misses_nothing_when_it_is_cut_after_its_first_answer(
+    open_site, workspace, program, folder
+):
+    with (
+        Api(open_site.address, workspace) as api,
+        Proxy(open_site.http_port) as proxy,
+        contextlib.ExitStack() as stack,
+    ):
+        api.create("a", name="known")
+        readers = []
+        for target in ("events?name=known", "events?name=new", "output?id=a&follow&tail_bytes=4"):
+            url = f"http://{proxy.address}/{target}&workspace={workspace}"
+            command = [program("node"), "events.js", url]
+            node = stack.enter_context(subprocess.Popen(command, cwd=folder, stdout=-1))
+            stack.callback(node.kill)
+            readers.append(map(json.loads, node.stdout))
+        known, new, output = readers
+        assert (next(known)["cause"], next(new), next(output)) == ("CAUSE_SNAPSHOT", {}, {})
+
+        proxy.reset()
+        api.Append(id="a", chunks=[{"text": "one\ntwo\n"}])
+        api.create("b", name="new")
+        api.Cancel(id="a"), api.Cancel(id="b")
+        assert next(known)["operation"]["done"]
+        assert [next(new)["operation"].get("done") for _ in range(2)] == [None, True]
+        assert next(output)["text"] == "one\ntwo\n"
+
+
+def test_bufs_connect_client_for_node(site, workspace, program, folder):
     files = {}
 
     def add(file):

@@ -5,6 +5,7 @@ import re
 import socket
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -65,6 +66,13 @@ def test_an_offer_to_upgrade_is_ignored_and_the_body_is_kept(open_site, length, 
     assert answers.endswith(b"content-length: 21\r\nconnection: close\r\n\r\n")
 
 
+def test_the_framing_of_small_chunks_does_not_count_as_headers(open_site):
+    body = b'{"id": "chunky"}'.ljust(94_000)
+    chunks = b"".join(b"1\r\n%c\r\n" % byte for byte in body) + b"0\r\n\r\n"
+    head = POST + b"connection: close\r\ntransfer-encoding: chunked\r\n\r\n"
+    assert b"there is no operation chunky" in rest_of(connect(open_site, head + chunks))
+
+
 def test_the_port_is_no_proxy(open_site):
     request = b"CONNECT %s HTTP/1.1\r\n\r\n" % open_site.address.encode()
     assert b" 400 " in rest_of(connect(open_site, request))
@@ -96,6 +104,31 @@ def test_idle_and_slow_connections_are_cut_but_not_a_wait_or_a_stream(start_site
         eventually(lambda: site.metric("runwatch_watchers") == 1)
         web.call("Create", spec={"name": "a"})
         assert next(block for block in blocks if block.data).data["operation"]["name"] == "a"
+
+
+@pytest.mark.slow
+def test_a_slow_reader_of_a_stream_or_of_an_answer_is_not_cut(start_site):
+    patience = "server._PATIENCE_SECONDS = 1"
+    site = start_site(command=changed_server("transport.http.server", patience))
+    large = {"generation": {"parameters": {"a": "x" * 900_000}}, "input": "x" * 900_000}
+    with Web(site.url) as web:
+        for id in "abcdefgh":
+            web.call("Create", spec={"id": id, "group_id": "g", **large})
+        web.call("CancelGroup", group_id="g")
+
+    def read_slowly(request):
+        connection, received = connect(site, request), b""
+        for _ in range(50):
+            received += connection.recv(30_000)
+            time.sleep(0.05)
+        return received + rest_of(connection)
+
+    stream = b"GET /events?group=g&until_done HTTP/1.0\r\nhost: localhost\r\n\r\n"
+    get = POST + b'connection: close\r\ncontent-length: 11\r\n\r\n{"id": "a"}'
+    with ThreadPoolExecutor() as pool:
+        events, answer = pool.map(read_slowly, [stream, get])
+    assert b"event: done" in events[-100:]
+    assert answer.endswith(b"}\n")
 
 
 @pytest.mark.slow

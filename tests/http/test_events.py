@@ -7,11 +7,14 @@ from types import SimpleNamespace
 import pytest
 
 from runwatch.v1.event_pb2 import Event
+from runwatch.v1.status_service_pb2 import WatchRequest
+from runwatch_server import admin
 from runwatch_server.common.record_pb2 import RawWatchResponse
-from runwatch_server.transport.http import event_json
+from runwatch_server.transport.http import event_json, sse
+from runwatch_server.transport.http.query import Query, output_request, watch_request
 from tests.lifecycle import work as w
 from tests.support.servers import eventually
-from tests.support.web import Web, refusal
+from tests.support.web import Web, blocks_of, refusal
 
 
 def ids_of(blocks):
@@ -22,12 +25,56 @@ def test_a_snapshot_has_no_id_until_it_is_whole(api, web):
     large = {"generation": {"parameters": {"text": "x" * 200_000}}, "group_id": "g"}
     ids = api.BatchCreate(specs=[large] * 8).ids
     api.CancelGroup(group_id="g")
-    *snapshot, cursor, done = web.hear("/events", group="g", until_done="true")
+    *snapshot, done = web.hear("/events", group="g", until_done="true")
     assert ids_of(snapshot) == ids
-    assert {(block.id, block.data["cause"]) for block in snapshot} == {(None, "CAUSE_SNAPSHOT")}
-    assert cursor.id
-    assert cursor.data is None
+    assert {block.data["cause"] for block in snapshot} == {"CAUSE_SNAPSHOT"}
+    assert [bool(block.id) for block in snapshot] == [False] * 7 + [True]
     assert done.event == "done"
+
+
+def response(*revisions, **fields):
+    events = [Event(revision=revision).SerializeToString() for revision in revisions]
+    return RawWatchResponse(events=events, log_id="log", **fields)
+
+
+SYNCED = {"revision": 9, "synced": True}
+
+
+@pytest.mark.parametrize(
+    "responses",
+    [
+        [response(1), response(), response(7, 8), response(**SYNCED)],
+        [response(), response(1), response(7, 8, **SYNCED)],
+        [response(1, revision=5), response(7, revision=7), response(8, **SYNCED)],
+    ],
+)
+async def test_the_first_id_is_on_the_last_event_before_synced(responses):
+    encoder = sse.WatchEncoder(WatchRequest(), event_json.EventJson(SimpleNamespace(purges=0)))
+    responses = [*responses, response(10, 11, revision=11, synced=True)]
+    texts = [await encoder.encode(one, 0) for one in responses]
+    assert not any(b"id:" in text for text in texts[:-2])
+    heard = [(b.data["revision"], b.id) for b in blocks_of(b"".join(texts).decode().splitlines())]
+    assert heard == [("1", None), ("7", None), ("8", "9:log"), ("10", "10:log"), ("11", "11:log")]
+
+
+@pytest.mark.slow
+def test_a_refusal_in_a_snapshot_is_an_event_of_its_own_and_gives_no_cursor(site, api, workspace):
+    large = {"generation": {"parameters": {"text": "x" * 900_000}}}
+    for _ in range(12):
+        api.create(**large)
+    with Web(site.url, workspace, site.issue(workspace, name=workspace)) as web:
+        with web.listen("/events") as blocks:
+            admin.revoke_token(site.db, workspace)
+            eventually(lambda: web.get("/events?until_done&name=none").status_code == 401)
+            *snapshot, last = blocks
+    assert {(block.id, block.data["cause"]) for block in snapshot} == {(None, "CAUSE_SNAPSHOT")}
+    assert (last.id, last.data["reason"]) == ("/refused", "BAD_TOKEN")
+
+
+def test_cursors_from_after_a_restore_are_read_in_full():
+    far = 60_000_000_000_001
+    assert watch_request(Query(b""), f"{far}:log").after_revision == far
+    assert output_request(Query(b"id=a"), str(far)).after_position == far
 
 
 def test_every_id_resumes_with_the_next_event_and_wins_over_the_query(api, web):
@@ -50,12 +97,12 @@ def test_events_arrive_as_they_happen_past_any_proxy_and_the_watch_ends_with_its
 ):
     api.create("a")
     with web.listen("/events", id="a") as blocks:
-        assert [bool(block.data) for block in islice(blocks, 2)] == [True, False]
+        assert ids_of([next(blocks)]) == ["a"]
         api.report("a", {"progress": {"message": "a\n\ndata: b\r"}})
         assert next(blocks).data["operation"]["progress"] == {"message": "a\n\ndata: b\r"}
         assert site.metric("runwatch_watchers")
     eventually(lambda: not site.metric("runwatch_watchers"))
-    headers = web.get("/events", params={"until_done": "", "group": "none"}).headers
+    headers = web.get("/events?until_done&group=none").headers
     assert (headers["x-accel-buffering"], headers["cache-control"]) == (
         "no",
         "no-store, no-transform",
@@ -67,7 +114,7 @@ def test_an_idle_stream_speaks(open_site, workspace):
         web.call("Create", spec={"id": "a"})
         for path, query in {"/events": {"name": "b"}, "/output": {"id": "a", "follow": 1}}.items():
             with web.listen(path, **query) as blocks:
-                assert [(bool(b.id), b.data) for b in islice(blocks, 3)] == [(True, None)] * 3
+                assert [(bool(b.id), b.data) for b in islice(blocks, 1, 4)] == [(True, None)] * 3
 
 
 @pytest.mark.parametrize(
@@ -98,7 +145,17 @@ def test_filters(api, web, query, expected):
     ("target", "cause"),
     [
         ("/events?group_id=g", "'group_id' is unknown; use id, group,"),
-        ("/events?account=", "account is empty"),
+        *(
+            (f"/events?{name}=", f"{name} is empty")
+            for name in ("account", "group", "workspace", "environment", "id", "name", "state")
+        ),
+        *(
+            (f"/output?id=a&{name}=", f"{name} is empty")
+            for name in ("stream", "workspace", "ticket", "follow", "tail_bytes")
+        ),
+        ("/events?ticket=%20", "ticket is empty"),
+        ("/events?account", "account is empty"),
+        ("/events?id=,", "id has an empty item"),
         ("/events?group=a&group=b", "only once"),
         ("/events?state=done", "use one of queued,"),
         ("/events?until_done=maybe", "true or false"),

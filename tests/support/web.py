@@ -60,6 +60,8 @@ class Block(NamedTuple):
 def blocks_of(lines):
     fields = {}
     for line in lines:
+        if line.startswith(":"):
+            continue
         if line:
             name, _, value = line.partition(": ")
             fields[name] = json.loads(value) if name == "data" else value

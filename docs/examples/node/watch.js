@@ -64,7 +64,7 @@ function watch(filter, handle) {
       for await (const { events = [], revision, logId, synced } of stream) {
         silence.refresh();
         held.push(...events);
-        // Part of a snapshot: it starts over if it is cut, so nothing is handled yet.
+        // There is no cursor before `synced`. A cut would start over, so nothing is handled yet.
         if (!cursor.logId && !synced) continue;
         held.splice(0).forEach(handle);
         cursor = { afterRevision: revision, logId };

@@ -38,9 +38,12 @@ WEBHOOK_FILTER_BYTES = 16 * 1024
 URL_LENGTH = 2048
 TICKET_LENGTH = 4096
 LONGEST_TICKET = 24 * HOUR
-# These two are for HTTP. gRPC has limits of its own.
 REQUEST_BYTES = 4 * MIB
+# This one is for HTTP. gRPC has a limit of its own.
 HEADER_BYTES = 64 * 1024
+# How long a caller may keep the server waiting. It is above the minute for which balancers
+# commonly keep an idle connection.
+PATIENCE_SECONDS = 75
 SHORTEST_LEASE = SECOND
 LONGEST_LEASE = HOUR
 # A page or a watch response is closed once it holds this much; one item may be up to 3 MiB.

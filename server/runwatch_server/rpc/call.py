@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -15,15 +14,13 @@ from runwatch_server.common.access import Principal
 from runwatch_server.common.digests import digest
 from runwatch_server.common.selection import Scope
 from runwatch_server.feed.feed import Feed
+from runwatch_server.rpc.memory import Reservation
+from runwatch_server.rpc.threads import LARGE_REQUEST, VALIDATOR
 from runwatch_server.rpc.validation import fields
 from runwatch_server.store.parts.idempotency import RequestId
 from runwatch_server.store.store import Store
 
 T = TypeVar("T")
-
-_LARGE_REQUEST = 256 * 1024
-# More threads would only take the GIL from the event loop and the writer more often.
-_LARGE_REQUESTS = ThreadPoolExecutor(1, "validator")
 
 
 @dataclass(slots=True)
@@ -45,6 +42,7 @@ class Call:
     deadline: float | None
     # The size of the request, in bytes.
     size: int
+    reservation: Reservation
 
     def guard(self) -> None:
         """Ends an open wait or watch that may not go on here."""
@@ -54,9 +52,11 @@ class Call:
 
     async def compute(self, work: Callable[[], T]) -> T:
         """Runs work that grows with the request, in a thread if it could hold up the event loop."""
-        if self.size < _LARGE_REQUEST:
+        if self.size < LARGE_REQUEST:
             return work()
-        return await asyncio.get_running_loop().run_in_executor(_LARGE_REQUESTS, work)
+        # A handler may have added what it has read to the size.
+        self.reservation.hold_request(self.size)
+        return await VALIDATOR.run(work)
 
     def wait_until(self, seconds: float) -> float:
         """The loop's time at which to give up, early enough to answer before the deadline."""

@@ -15,6 +15,8 @@ from runwatch_server.common import bounds, telemetry, times
 from runwatch_server.common.access import Permission
 from runwatch_server.rpc.auth import Authenticator
 from runwatch_server.rpc.call import Backend, Call
+from runwatch_server.rpc.memory import Reservation
+from runwatch_server.rpc.threads import LARGE_REQUEST, VALIDATOR
 from runwatch_server.rpc.tickets.calls import for_tickets
 from runwatch_server.rpc.tickets.ticket import TicketHolder
 from runwatch_server.store.turns import current_workspace, sheddable
@@ -48,15 +50,19 @@ def parse_binary(request_type: type[Message], body: bytes) -> Message:
 
 
 class Envelope(NamedTuple):
-    """A request as a transport received it."""
+    """A request as a transport offers it."""
 
-    body: bytes
+    # It returns the body, and is called only once the caller has been admitted.
+    read: Callable[[], Awaitable[bytes]]
+    reservation: Reservation
     # The value of the authorization header, or an empty string.
     authorization: str
     # The seconds until the caller's deadline, if it set one.
     timeout: float | None
     # It reads a body that is not in protobuf's binary encoding.
     parse: Callable[[type[Message], bytes], Awaitable[Message]] | None = None
+    # It writes a response in another encoding, given the size of the binary one.
+    render: Callable[[Any, int], Awaitable[bytes]] | None = None
 
 
 class Method:
@@ -73,6 +79,7 @@ class Method:
         self._handler = handler
         self._ticket_handler = for_tickets(descriptor, handler)
         self._permission: Permission = handler.permission
+        self._writes = self._permission != Permission.READ
         self._request_type = GetMessageClass(descriptor.input_type)
         fields = descriptor.input_type.fields_by_name
         self._scoped, self._batched = "scope" in fields, "reports" in fields
@@ -82,10 +89,10 @@ class Method:
         if not descriptor.server_streaming:
             self._seconds = telemetry.CALL_SECONDS.labels(descriptor.name)
 
-    async def unary(self, envelope: Envelope) -> Message:
+    async def unary(self, envelope: Envelope) -> bytes:
         started = time.perf_counter()
         try:
-            response: Message = await (await self._begin(envelope))
+            response = await self._encode(await (await self._begin(envelope)), envelope)
         except Exception as error:
             raise self._refusal(error) from None
         except BaseException:
@@ -96,38 +103,69 @@ class Method:
         self._succeeded.inc()
         return response
 
-    async def stream(self, envelope: Envelope) -> AsyncGenerator[Message, None]:
+    async def stream(self, envelope: Envelope) -> AsyncGenerator[bytes, None]:
         try:
             async with aclosing(await self._begin(envelope)) as responses:
-                async for response in responses:
-                    yield response
+                # No variable keeps a response, which would stay while the stream is idle.
+                while True:
+                    yield await self._encode(await anext(responses), envelope)
+                    envelope.reservation.hold_response(0)
+        except StopAsyncIteration:
+            self._succeeded.inc()
         except Exception as error:
             raise self._refusal(error) from None
         except BaseException:
             self._count("CANCELLED")
             raise
-        self._succeeded.inc()
 
     async def _begin(self, envelope: Envelope) -> Any:
         """Admits a call, and returns its handler's coroutine or generator."""
-        body, authorization, timeout, parse = envelope
+        reservation, timeout = envelope.reservation, envelope.timeout
         deadline = None if timeout is None else time.monotonic() + timeout
         self._backend.require_running()
-        principal = await self._authenticator.identify(authorization)
+        principal = await self._authenticator.identify(envelope.authorization)
         handler = self._ticket_handler if isinstance(principal, TicketHolder) else self._handler
         if handler is None:
             raise NotAllowed(f"a ticket may not call {self.descriptor.name}")
         principal.require(self._permission)
-        if parse is None:
-            request, size = parse_binary(self._request_type, body), len(body)
-        else:
-            request = await parse(self._request_type, body)
-            size = request.ByteSize()
+        # Until the request has named its workspace, it counts for the token's default one.
+        current_workspace.set(principal.workspaces.in_turn(""))
+        reservation.assign(caller := f"{principal.name}/{current_workspace.get()}")
+        reservation.hold_request(0)
+        request, size = await self._read(envelope)
+        # The request may have been long in coming.
+        self._backend.require_running()
+        principal.require_valid()
         current_workspace.set(principal.workspaces.in_turn(self._named_workspace(request)))
         sheddable.set(True)
         if advance := self._backend.store.clock.advance:
             times.shift_all(request, advance)
-        return handler(request, Call(self._backend, principal, deadline, size))
+        reservation.assign(f"{caller}/{current_workspace.get()}")
+        if self._writes:
+            reservation.require_room_to_write()
+        return handler(request, Call(self._backend, principal, deadline, size, reservation))
+
+    async def _read(self, envelope: Envelope) -> tuple[Message, int]:
+        """Returns the request, and its size in the binary encoding."""
+        body = await envelope.read()
+        envelope.reservation.hold_request(size := len(body))
+        if envelope.parse:
+            request = await envelope.parse(self._request_type, body)
+            envelope.reservation.hold_request(size := request.ByteSize())
+        elif size < LARGE_REQUEST:
+            request = parse_binary(self._request_type, body)
+        else:
+            request = await VALIDATOR.parse(parse_binary, self._request_type, body)
+        return request, size
+
+    async def _encode(self, response: Message, envelope: Envelope) -> bytes:
+        if envelope.render:
+            envelope.reservation.hold_response(size := response.ByteSize(), written=self._writes)
+            data = await envelope.render(response, size)
+        else:
+            data = response.SerializeToString()
+        envelope.reservation.hold_response(len(data), written=self._writes)
+        return data
 
     def _named_workspace(self, request: Any) -> str:
         if self._batched and request.reports:

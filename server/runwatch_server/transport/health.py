@@ -2,16 +2,18 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Collection
-from typing import Any
 
 import grpc
-from grpc_health.v1 import health_pb2, health_pb2_grpc
+from grpc_health.v1 import health, health_pb2
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 
-Context = grpc.aio.ServicerContext[Any, Any]
+from runwatch_server.transport.grpc_handlers import public_handler
+from runwatch_server.transport.grpc_requests import Context
+
+Requests = AsyncIterator[HealthCheckRequest]
 
 
-class Health(health_pb2_grpc.HealthServicer):
+class Health:
     def __init__(self, services: Collection[str]) -> None:
         self._services = {"", *services}
         self.serving = True
@@ -27,19 +29,28 @@ class Health(health_pb2_grpc.HealthServicer):
         self.serving, self._closed = False, True
         self._announce()
 
-    async def Check(self, request: HealthCheckRequest, context: Context) -> HealthCheckResponse:
+    def add_to(self, server: grpc.aio.Server) -> None:
+        answers = {"Check": self._check, "Watch": self._watch}
+        # Older grpcio-health-checking has neither this RPC nor its messages.
+        if hasattr(health_pb2, "HealthListResponse"):
+            answers["List"] = self._list
+        handlers = {name: public_handler(HealthCheckRequest, one) for name, one in answers.items()}
+        service = grpc.method_handlers_generic_handler(health.SERVICE_NAME, handlers)
+        server.add_generic_rpc_handlers([service])
+
+    async def _check(self, requests: Requests, context: Context) -> AsyncIterator[object]:
+        request = await anext(requests, HealthCheckRequest())
         if request.service not in self._services:
             await context.abort(grpc.StatusCode.NOT_FOUND, "no such service")
-        return self._status(request.service)
+        yield self._status(request.service)
 
-    async def List(self, request: object, context: Context) -> object:
-        # Older grpcio-health-checking has neither this RPC nor its messages.
+    async def _list(self, requests: Requests, context: Context) -> AsyncIterator[object]:
+        await anext(requests, None)
         statuses = {service: self._status(service) for service in self._services}
-        return vars(health_pb2)["HealthListResponse"](statuses=statuses)
+        yield vars(health_pb2)["HealthListResponse"](statuses=statuses)
 
-    async def Watch(
-        self, request: HealthCheckRequest, context: Context
-    ) -> AsyncIterator[HealthCheckResponse]:
+    async def _watch(self, requests: Requests, context: Context) -> AsyncIterator[object]:
+        request = await anext(requests, HealthCheckRequest())
         while True:
             changed, closed = self._changed, self._closed
             yield self._status(request.service)

@@ -11,6 +11,7 @@ from runwatch_server.settings import Settings
 _PENDING_SECONDS = 300
 _PENDING_CALLS = 100_000
 _PING_TIMEOUT_MS = 20_000
+_WINDOW_BYTES = 256 * 1024
 
 
 def resolve(text: str, flag: str, example_port: int = 50051) -> Address:
@@ -39,6 +40,10 @@ def new_server(settings: Settings) -> grpc.aio.Server:
             ("grpc.server.max_pending_requests", _PENDING_CALLS),
             ("grpc.server.max_pending_requests_hard_limit", _PENDING_CALLS),
             ("grpc.server_max_unrequested_time_in_server", _PENDING_SECONDS),
+            # gRPC would otherwise grow each call's window to megabytes, and so take in a whole
+            # request that no handler has asked for.
+            ("grpc.http2.bdp_probe", 0),
+            ("grpc.http2.lookahead_bytes", _WINDOW_BYTES),
             # Our pings find dead clients; theirs are welcome at any rate.
             ("grpc.keepalive_time_ms", ping_ms),
             ("grpc.keepalive_timeout_ms", _PING_TIMEOUT_MS),

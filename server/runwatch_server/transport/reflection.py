@@ -11,6 +11,11 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSe
 from grpc_reflection.v1alpha import reflection
 from grpc_reflection.v1alpha.reflection_pb2 import ServerReflectionRequest, ServerReflectionResponse
 
+from runwatch_server.transport.grpc_handlers import public_handler
+
+# A response holds a file with all that it imports.
+_CALL_BYTES = 256 * 1024
+
 
 class _Pool:
     """Wraps the default pool, so that grpcurl can also decode a refusal's ErrorInfo."""
@@ -39,11 +44,7 @@ class Reflection:
 
     def add_to(self, server: grpc.aio.Server) -> None:
         """Serves both versions of the protocol, whose messages are the same on the wire."""
-        handler: Any = grpc.stream_stream_rpc_method_handler(
-            self._answer,
-            ServerReflectionRequest.FromString,
-            ServerReflectionResponse.SerializeToString,
-        )
+        handler = public_handler(ServerReflectionRequest, self._answer, _CALL_BYTES)
         for version in ("v1", "v1alpha"):
             name = f"grpc.reflection.{version}.ServerReflection"
             methods = {"ServerReflectionInfo": handler}

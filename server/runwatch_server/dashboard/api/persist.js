@@ -1,8 +1,11 @@
+import { hrefWith } from "../lib/router.js";
 import { ApiError } from "./client.js";
 import { noteFailure, visible } from "./connection.js";
 
 export const POLL_MILLIS = 2000;
 const RETRY_MILLIS = 1000;
+// The URL's parameters that hold page tokens.
+const FIRST_PAGES = { page: "", history: "", accounts: "" };
 
 /** Waits, for less long if the signal comes. @param {number} millis @param {AbortSignal} signal */
 export function pause(millis, signal) {
@@ -15,6 +18,12 @@ export function pause(millis, signal) {
     const timer = setTimeout(end, signal.aborted ? 0 : millis);
     signal.addEventListener("abort", end);
   });
+}
+
+/** After a restore or a failover, nothing that the page has read may still be true. */
+function startOver() {
+  history.replaceState(null, "", hrefWith(FIRST_PAGES));
+  location.reload();
 }
 
 /**
@@ -48,6 +57,9 @@ export function persist(task, refused) {
         if (error instanceof ApiError && error.passing) {
           noteFailure(task, true);
           await pause(RETRY_MILLIS, signal);
+        } else if (error instanceof ApiError && error.reason === "LOG_REPLACED") {
+          await pause(RETRY_MILLIS, signal);
+          if (!signal.aborted) return startOver();
         } else {
           stop();
           refused(/** @type {Error} */ (error));

@@ -3,7 +3,9 @@
 import asyncio
 import struct
 import zlib
+from collections.abc import Awaitable, Callable
 from contextlib import aclosing
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -14,6 +16,7 @@ from runwatch_server.common import bounds
 from runwatch_server.common.formatting import quoted
 from runwatch_server.common.record_pb2 import RawWatchResponse
 from runwatch_server.rpc.dispatch import Envelope, Method
+from runwatch_server.rpc.memory import Reservation
 from runwatch_server.transport.http import json_codec
 from runwatch_server.transport.http.event_json import EncodedEvent, EventJson
 from runwatch_server.transport.http.exchange import JSON, Exchange, describe, reason, require_size
@@ -36,46 +39,59 @@ async def serve_call(method: Method, events: EventJson, exchange: Exchange) -> N
         hint = "curl can read /events and /output" if streaming else "curl --json sends the first"
         error = InvalidField(f"the Content-Type must be {b' or '.join(types).decode()}; {hint}")
         return await exchange.refuse(error, 415, (b"accept-post", b", ".join(types)))
-    if streaming:
-        return await _stream(method, events, exchange, content_type)
-    return await _unary(method, exchange, content_type)
+    with Reservation() as reservation:
+        if streaming:
+            return await _stream(method, events, exchange, content_type, reservation)
+        return await _unary(method, exchange, content_type, reservation)
 
 
-async def _unary(method: Method, exchange: Exchange, content_type: bytes) -> None:
-    try:
-        body = _inflate(await exchange.read(), exchange.header(b"content-encoding"))
-    except LimitExceeded as error:
-        return await exchange.refuse(error, 413)
-    envelope = _envelope(exchange, body, content_type)
-    if envelope.timeout is None:
-        response = await method.unary(envelope)
-    else:
+async def _unary(method: Method, exchange: Exchange, kind: bytes, reservation: Reservation) -> None:
+    too_large = False
+
+    async def read() -> bytes:
+        nonlocal too_large
         try:
-            async with asyncio.timeout(envelope.timeout):
-                response = await method.unary(envelope)
-        except TimeoutError:
-            return await exchange.answer(504, JSON, msgspec.json.encode(_TOO_LATE))
-    if envelope.parse:
-        return await exchange.answer(200, JSON, await json_codec.render(response) + b"\n")
-    return await exchange.answer(200, content_type, response.SerializeToString())
+            body = await exchange.read(reservation.hold_request)
+            return _inflate(body, exchange.header(b"content-encoding"))
+        except LimitExceeded:
+            too_large = True
+            raise
+
+    envelope = _envelope(exchange, read, reservation)
+    if kind == JSON:
+        envelope = envelope._replace(parse=json_codec.parse, render=_json_line)
+    try:
+        async with asyncio.timeout(envelope.timeout):
+            response = await method.unary(envelope)
+    except TimeoutError:
+        return await exchange.answer(504, JSON, msgspec.json.encode(_TOO_LATE))
+    except LimitExceeded as error:
+        return await exchange.refuse(error, 413 if too_large else 400)
+    return await exchange.answer(200, kind, response)
 
 
-async def _stream(method: Method, events: EventJson, exchange: Exchange, kind: bytes) -> None:
+async def _stream(
+    method: Method, events: EventJson, exchange: Exchange, kind: bytes, reservation: Reservation
+) -> None:
+    async def read() -> bytes:
+        return _unframe(await exchange.read(reservation.hold_request), exchange)
+
     ending: dict[str, Any] = {}
     headers = []
     try:
-        envelope = _envelope(exchange, _unframe(await exchange.read(), exchange), kind)
+        envelope = _envelope(exchange, read, reservation)._replace(render=_binary_frame)
+        if kind.endswith(b"json"):
+            render = partial(_json_frame, events)
+            envelope = envelope._replace(parse=json_codec.parse, render=render)
         async with (
             asyncio.timeout(envelope.timeout),
-            aclosing(method.stream(envelope)) as responses,
+            aclosing(method.stream(envelope)) as frames,
         ):
-            async for response in responses:
+            async for frame in frames:
                 if not exchange.started:
                     await exchange.start_stream(kind)
-                if envelope.parse:
-                    await exchange.write(await _json_frame(response, events))
-                else:
-                    await exchange.write(_frame(response.SerializeToString()))
+                await exchange.write(frame)
+                del frame
     except CallError as error:
         ending = {"error": describe(error), "metadata": {"runwatch-reason": [error.reason]}}
         headers.append(reason(error))
@@ -86,14 +102,15 @@ async def _stream(method: Method, events: EventJson, exchange: Exchange, kind: b
     await exchange.write(_frame(msgspec.json.encode(ending), _END), last=True)
 
 
-def _envelope(exchange: Exchange, body: bytes, content_type: bytes) -> Envelope:
+def _envelope(
+    exchange: Exchange, read: Callable[[], Awaitable[bytes]], reservation: Reservation
+) -> Envelope:
     timeout = None
     if (millis := exchange.headers.get(b"connect-timeout-ms")) is not None:
         if not (millis.isdigit() and len(millis) <= 10):
             raise InvalidField("Connect-Timeout-Ms must be a whole number of up to 10 digits")
         timeout = int(millis) / 1000
-    parse = json_codec.parse if content_type.endswith(b"json") else None
-    return Envelope(body, exchange.header(b"authorization"), timeout, parse)
+    return Envelope(read, reservation, exchange.header(b"authorization"), timeout)
 
 
 def _inflate(body: bytes, encoding: str) -> bytes:
@@ -127,10 +144,18 @@ def _frame(message: bytes, flags: int = 0) -> bytes:
     return _PREFIX.pack(flags, len(message)) + message
 
 
-async def _json_frame(response: Message, events: EventJson) -> bytes:
+async def _json_line(response: Message, size: int) -> bytes:
+    return await json_codec.convert(size, json_codec.encode, response) + b"\n"
+
+
+async def _binary_frame(response: Message, size: int) -> bytes:
+    return _frame(response.SerializeToString())
+
+
+async def _json_frame(events: EventJson, response: Message, size: int) -> bytes:
     if isinstance(response, RawWatchResponse):
         return await events.frame(response, _watch_frame)
-    return _frame(await json_codec.render(response))
+    return _frame(await json_codec.convert(size, json_codec.encode, response))
 
 
 def _watch_frame(response: RawWatchResponse, events: list[EncodedEvent]) -> bytes:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
-from runwatch.v1.event_pb2 import CAUSE_SNAPSHOT, Event
+from runwatch.v1.event_pb2 import Event
 from runwatch_server.common import bounds
 from runwatch_server.common.record_pb2 import RawWatchResponse
 from runwatch_server.feed.feed import Feed
@@ -18,8 +18,7 @@ _KEPT_SECONDS = 0.5
 
 class EncodedEvent(NamedTuple):
     text: bytes
-    # It is None in a snapshot, from where no watch can resume.
-    revision: int | None
+    revision: int
 
 
 Framer = Callable[[RawWatchResponse, list[EncodedEvent]], bytes]
@@ -46,13 +45,13 @@ class EventJson:
         return latest[1]
 
     async def _encode_all(self, response: RawWatchResponse) -> list[EncodedEvent]:
-        loop, encoded, work = asyncio.get_running_loop(), [], 0
+        encoded, work = [], 0
         for body in response.events:
             if (event := self._events.get(body)) is None:
                 if len(body) < json_codec.LARGE:
                     event, work = _encode(body), work + len(body)
                 else:
-                    event = loop.run_in_executor(json_codec.THREAD, _encode, body)
+                    event = asyncio.ensure_future(json_codec.convert(len(body), _encode, body))
                 # JSON takes about three times the room of the bytes that are its key.
                 self._make_room(4 * len(body))
                 self._events[body] = event
@@ -78,5 +77,4 @@ class EventJson:
 
 def _encode(body: bytes) -> EncodedEvent:
     event = Event.FromString(body)
-    revision = None if event.cause == CAUSE_SNAPSHOT else event.revision
-    return EncodedEvent(json_codec.encode(event), revision)
+    return EncodedEvent(json_codec.encode(event), event.revision)

@@ -1,11 +1,12 @@
 """One HTTP request and its response.
 
-Whole responses and the pieces of streams go straight to the socket. Through ASGI's `send`, a
+Small responses and the small pieces of streams go straight to the socket. Through ASGI's `send`, a
 response would take two system calls, and each piece several more checks and copies.
 """
 
+import asyncio
 import base64
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from http import HTTPStatus
 from typing import Any
 
@@ -20,6 +21,9 @@ from runwatch_server.common import bounds
 Headers = Iterable[tuple[bytes, bytes]]
 
 JSON = b"application/json"
+# More is written in slices of this size, so that a slow reader's progress shows and its
+# connection keeps no copy of the rest.
+SLICE_BYTES = 32 * 1024
 
 # These are the Connect protocol's statuses for gRPC's codes. The other codes that we use get 400.
 _STATUSES = {
@@ -40,7 +44,17 @@ _STREAMING = ((b"cache-control", b"no-store, no-transform"), (b"x-accel-bufferin
 
 
 class Exchange:
-    __slots__ = ("_cycle", "cors", "headers", "method", "path", "query", "started")
+    __slots__ = (
+        "_cycle",
+        "_unread",
+        "_unsent",
+        "cors",
+        "headers",
+        "method",
+        "path",
+        "query",
+        "started",
+    )
 
     def __init__(self, cycle: RequestResponseCycle) -> None:
         scope = cycle.scope
@@ -52,29 +66,38 @@ class Exchange:
         self.cors: Headers = ()
         self.started = False
         self._cycle = cycle
+        self._unread = b"content-length" in self.headers or b"transfer-encoding" in self.headers
+        # The rest of a write that is under way, or that a deadline has interrupted.
+        self._unsent: bytes | memoryview = b""
 
     def header(self, name: bytes) -> str:
         return self.headers.get(name, b"").decode("latin-1")
 
-    async def read(self) -> bytes:
-        """Returns the whole body. One that declares too great a length is refused unread."""
-        require_size(int(self.headers.get(b"content-length", 0)))
-        parts, size = [], 0
+    async def read(self, reserve: Callable[[int], None]) -> bytes:
+        """Returns the whole body. `reserve` is told its size beforehand, and may refuse it."""
+        require_size(declared := int(self.headers.get(b"content-length", 0)))
+        reserve(declared)
+        body = bytearray()
         while True:
-            message: Any = await self._cycle.receive()
-            if "body" not in message:
-                raise ConnectionAbortedError
-            parts.append(message["body"])
-            require_size(size := size + len(parts[-1]))
-            if not message["more_body"]:
-                return b"".join(parts)
+            part = await self._receive()
+            if (size := len(body) + len(part)) > declared:
+                require_size(size)
+                reserve(size)
+            if not self._unread:
+                return b"".join((body, part))
+            body += part
 
     async def answer(self, status: int, content_type: bytes, body: bytes) -> None:
         await self.respond(status, body, (b"content-type", content_type), _NOT_STORED)
 
     async def respond(self, status: int, body: bytes, *headers: tuple[bytes, bytes]) -> None:
         """Sends a whole response. The headers are not checked, so none may hold a line break."""
+        if len(body) > SLICE_BYTES and self.method != "HEAD":
+            await self._start(status, *headers, (b"content-length", b"%d" % len(body)))
+            return await self.write(body, last=True)
         cycle, self.started = self._cycle, True
+        if self._unread:
+            await self._skip_body()
         if cycle.flow.write_paused:
             await cycle.flow.drain()
         lines = [b"%s: %s\r\n" % header for header in (*headers, *self.cors, _NOT_SNIFFED)]
@@ -99,16 +122,50 @@ class Exchange:
         await self.respond(status, body, (b"content-type", JSON), _NOT_STORED, reason(error), *more)
 
     async def start_stream(self, content_type: bytes, *more: tuple[bytes, bytes]) -> None:
-        self.started = True
-        headers = [(b"content-type", content_type), *_STREAMING, *more, *self.cors, _NOT_SNIFFED]
-        await self._cycle.send({"type": "http.response.start", "status": 200, "headers": headers})
+        await self._start(200, (b"content-type", content_type), *_STREAMING, *more)
 
     async def write(self, data: bytes, *, last: bool = False) -> None:
         cycle = self._cycle
-        if last or cycle.flow.write_paused or not cycle.chunked_encoding:
-            await cycle.send({"type": "http.response.body", "body": data, "more_body": not last})
+        if self._unsent or len(data) > SLICE_BYTES or cycle.flow.write_paused:
+            self._unsent = memoryview(bytes(self._unsent) + data)
+            while self._unsent:
+                await self._send(bytes(self._unsent[:SLICE_BYTES]))
+                self._unsent = self._unsent[SLICE_BYTES:] or b""
+            data = b""
+        if last or not cycle.chunked_encoding:
+            await self._send(data, last=last)
         elif data and not cycle.transport.is_closing():
             cycle.transport.write(b"%x\r\n%s\r\n" % (len(data), data))
+
+    async def _start(self, status: int, *headers: tuple[bytes, bytes]) -> None:
+        self.started = True
+        if self._unread:
+            await self._skip_body()
+        every = [*headers, *self.cors, _NOT_SNIFFED]
+        await self._cycle.send({"type": "http.response.start", "status": status, "headers": every})
+
+    async def _send(self, data: bytes, *, last: bool = False) -> None:
+        if self._cycle.transport.is_closing():
+            raise asyncio.CancelledError
+        await self._cycle.send({"type": "http.response.body", "body": data, "more_body": not last})
+
+    async def _receive(self) -> bytes:
+        message: Any = await self._cycle.receive()
+        if "body" not in message:
+            raise asyncio.CancelledError
+        self._unread = message["more_body"]
+        part: bytes = message["body"]
+        return part
+
+    async def _skip_body(self) -> None:
+        """Prepares to answer a request whose body has not been read."""
+        if b"expect" in self.headers:
+            # The caller may or may not send the body now, so no further request could be found.
+            self._cycle.keep_alive = False
+        elif not self._cycle.keep_alive:
+            # Closing on a caller that is still sending would reset it before it reads the answer.
+            while self._unread:
+                await self._receive()
 
 
 def require_size(size: int) -> None:

@@ -1,10 +1,8 @@
 """Requests from JSON and responses to it, in protobuf's standard mapping."""
 
-import asyncio
 import json
 from collections import Counter
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from decimal import Decimal
 from functools import cache
@@ -18,16 +16,17 @@ from google.protobuf.message import Message
 from runwatch._errors import InvalidField
 from runwatch._proto_json import to_dict
 from runwatch_server.common.formatting import quoted
+from runwatch_server.rpc.threads import LARGE_REQUEST, VALIDATOR, SharedThread
 from runwatch_server.transport.http.exchange import require_size
 
 T = TypeVar("T")
 
 # Converting more bytes than this would hold up the event loop for several milliseconds.
 LARGE = 16 * 1024
-# More threads would only take the GIL from the event loop and the writer more often.
-THREAD = ThreadPoolExecutor(1, "json")
+_THREAD = SharedThread("json")
 
 _LONGEST_COMPLAINT = 1000
+_MARKS = bytes.maketrans(b"[-123456789", b",0000000000")
 _PLAIN_TYPES = (FieldDescriptor.TYPE_STRING, FieldDescriptor.TYPE_BOOL, FieldDescriptor.TYPE_INT32)
 
 
@@ -35,20 +34,34 @@ async def convert(size: int, work: Callable[..., T], *arguments: Any) -> T:
     """Runs work on so many bytes, in a thread if it could hold up the event loop."""
     if size < LARGE:
         return work(*arguments)
-    return await asyncio.get_running_loop().run_in_executor(THREAD, work, *arguments)
+    return await _THREAD.run(work, *arguments)
 
 
 def parse(request_type: type[Message], body: bytes) -> Awaitable[Message]:
-    return convert(len(body), _parse, request_type, body)
-
-
-def render(message: Message) -> Awaitable[bytes]:
-    return convert(message.ByteSize(), encode, message)
+    if len(body) < LARGE_REQUEST:
+        return convert(len(body), _parse, request_type, body)
+    # This can take seconds, for which ordinary requests and responses must not wait.
+    return VALIDATOR.parse(_parse_large, request_type, body)
 
 
 def encode(message: Message) -> bytes:
     """Returns one line of JSON."""
     return msgspec.json.encode(to_dict(message))
+
+
+def _parse_large(request_type: type[Message], body: bytes) -> Message:
+    require_size(_least_size(body))
+    return _parse(request_type, body)
+
+
+def _least_size(body: bytes) -> int:
+    """What the JSON's values take in protobuf's encoding: 11 bytes a listed number, 4 any other.
+
+    It only counts characters, since decoding millions of values would take seconds.
+    """
+    between_strings = body.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"')[::2]
+    marks = b'"'.join(between_strings).translate(_MARKS, b" \t\r\n")
+    return 4 * (marks.count(b",") - marks.count(b",]")) + 7 * marks.count(b",0")
 
 
 def _parse(request_type: type[Message], body: bytes) -> Message:

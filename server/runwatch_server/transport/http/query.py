@@ -9,7 +9,7 @@ from runwatch.v1.output_service_pb2 import ReadOutputRequest
 from runwatch.v1.status_service_pb2 import WatchRequest
 from runwatch_server.common.formatting import quoted
 
-_TRUTHS = {"": True, "true": True, "1": True, "false": False, "0": False}
+_TRUTHS = {"true": True, "1": True, "false": False, "0": False}
 
 
 class Query:
@@ -20,19 +20,23 @@ class Query:
             self._values = parse_qs(raw.decode(), keep_blank_values=True, errors="strict")
         except UnicodeError:
             raise InvalidField("the query is not UTF-8") from None
+        self._bare = raw.split(b"&")
         self._known: list[str] = []
 
     def each(self, name: str) -> list[str]:
         self._known.append(name)
         values = self._values.get(name, [])
         # An empty filter, as from an unset shell variable, must not pass for no filter.
-        if "" in values:
+        if any(not value.strip() for value in values):
             raise invalid(name, "is empty; give it a value or leave it out")
         return values
 
     def words(self, name: str) -> list[str]:
         """The values of a parameter that may be repeated or hold commas."""
-        return [word.strip() for value in self.each(name) for word in value.split(",")]
+        words = [word.strip() for value in self.each(name) for word in value.split(",")]
+        if "" in words:
+            raise invalid(name, "has an empty item; remove its comma")
+        return words
 
     def one(self, name: str) -> str:
         first, *others = self.each(name) or [""]
@@ -41,8 +45,10 @@ class Query:
         return first
 
     def flag(self, name: str) -> bool:
-        self._known.append(name)
-        text = self._values.get(name, ["false"])[-1]
+        """A name with no `=` means true."""
+        if name.encode() in self._bare:
+            self._values[name] = ["true"]
+        text = (self.each(name) or ["false"])[-1]
         if (truth := _TRUTHS.get(text.strip().lower())) is None:
             raise invalid(name, f"is {quoted(text)}; use true or false")
         return truth

@@ -3,19 +3,24 @@
 EventSource reconnects whenever a stream ends, and tells its page nothing about a bad status. So it
 gets a refusal as an event, and the last id of a stream that should not go on has a mark. When
 that id comes back, the answer is a status at which EventSource stops.
+
+Some clients, such as npm's eventsource 3, ignore an id that comes without data. So the first id of
+a stream always comes with an event, since a client that missed it would resume from another place.
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import aclosing
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 from google.protobuf.message import Message
 
 from runwatch._errors import BadToken, CallError, Overloaded, ShuttingDown, StoreUnavailable
-from runwatch.v1.output_service_pb2 import ReadOutputResponse
+from runwatch.v1.output_service_pb2 import ReadOutputRequest, ReadOutputResponse
+from runwatch.v1.status_service_pb2 import WatchRequest
 from runwatch_server.common.record_pb2 import RawWatchResponse
 from runwatch_server.rpc.dispatch import Envelope, Method
+from runwatch_server.rpc.memory import Reservation
 from runwatch_server.rpc.tickets.ticket import is_ticket
 from runwatch_server.transport.http import json_codec
 from runwatch_server.transport.http.event_json import EncodedEvent, EventJson
@@ -28,33 +33,50 @@ _DONE, _REFUSED = "done", "refused"
 _PASSING = (Overloaded, ShuttingDown, StoreUnavailable)
 
 
+class Encoder(Protocol):
+    """Turns the responses of one stream into text."""
+
+    # The id from which to resume after the latest response, or nothing.
+    cursor: str
+
+    async def encode(self, response: Any, size: int, /) -> bytes: ...
+
+
 class Source(NamedTuple):
     method: Method
     read_request: Callable[[Query, str], Message]
-    encode: Callable[[Any], Awaitable[bytes]]
-    # Gives the id from which to resume after a response, or nothing.
-    cursor: Callable[[Any], str]
+    new_encoder: Callable[[Any], Encoder]
 
 
 def events_source(watch: Method, events: EventJson) -> Source:
-    return Source(watch, watch_request, lambda one: events.frame(one, _events), _watch_cursor)
+    return Source(watch, watch_request, lambda request: WatchEncoder(request, events))
 
 
 def output_source(read_output: Method) -> Source:
-    return Source(read_output, output_request, _chunks, lambda one: str(one.position))
+    return Source(read_output, output_request, _OutputEncoder)
 
 
 async def serve_stream(source: Source, exchange: Exchange) -> None:
     cursor, _, mark = exchange.header(b"last-event-id").strip().partition("/")
     if mark == _DONE:
         return await exchange.respond(204, b"")
-    response, refusal, encode = None, None, source.encode
+    refusal, last = None, b""
     try:
-        async with aclosing(source.method.stream(_envelope(source, exchange, cursor))) as responses:
-            async for response in responses:
-                if not exchange.started:
-                    await _open(exchange)
-                await exchange.write(await encode(response))
+        request, authorization = _read_query(source, exchange, cursor)
+        encoder = source.new_encoder(request)
+
+        async def read() -> bytes:
+            return request.SerializeToString()
+
+        with Reservation() as reservation:
+            envelope = Envelope(read, reservation, authorization, None, render=encoder.encode)
+            async with aclosing(source.method.stream(envelope)) as texts:
+                async for text in texts:
+                    if not exchange.started:
+                        await _open(exchange)
+                    await exchange.write(text)
+                    cursor, last = encoder.cursor, text[-2:] or last
+                    del text
     except CallError as error:
         if not exchange.started:
             wants_events = "text/event-stream" in exchange.header(b"accept").lower()
@@ -62,12 +84,13 @@ async def serve_stream(source: Source, exchange: Exchange) -> None:
                 raise
             await _open(exchange, reason(error))
         refusal = error
-    if response is not None:
-        cursor = source.cursor(response)
-    return await exchange.write(_ending(cursor, refusal), last=True)
+    # A snapshot that is cut off leaves its latest event open.
+    closing = b"" if last in (b"", b"\n\n") else b"\n"
+    return await exchange.write(closing + _ending(cursor, refusal), last=True)
 
 
-def _envelope(source: Source, exchange: Exchange, cursor: str) -> Envelope:
+def _read_query(source: Source, exchange: Exchange, cursor: str) -> tuple[Message, str]:
+    """Returns the request and its authorization."""
     query = Query(exchange.query)
     request, ticket = source.read_request(query, cursor), query.one("ticket").strip()
     query.finish()
@@ -76,8 +99,7 @@ def _envelope(source: Source, exchange: Exchange, cursor: str) -> Envelope:
             "?ticket= takes only a ticket from CreateTicket, because URLs get logged; send a "
             "token as `authorization: Bearer X`"
         )
-    authorization = f"Bearer {ticket}" if ticket else exchange.header(b"authorization")
-    return Envelope(request.SerializeToString(), authorization, None)
+    return request, f"Bearer {ticket}" if ticket else exchange.header(b"authorization")
 
 
 async def _open(exchange: Exchange, *headers: tuple[bytes, bytes]) -> None:
@@ -97,29 +119,73 @@ def _named(name: bytes, data: dict[str, str]) -> bytes:
     return b"event: %s\ndata: %s\n\n" % (name, msgspec.json.encode(data))
 
 
-def _watch_cursor(response: RawWatchResponse) -> str:
-    return f"{response.revision}:{response.log_id}" if response.HasField("revision") else ""
+def _cursor_event(cursor: str) -> bytes:
+    return f"id: {cursor}\n".encode() + _named(b"cursor", {})
 
 
-def _events(response: RawWatchResponse, events: list[EncodedEvent]) -> bytes:
-    log_id, revision, parts = response.log_id.encode(), None, []
-    for text, revision in events:
-        id = b"" if revision is None else b"id: %d:%s\n" % (revision, log_id)
-        parts.append(b"%sdata: %s\n\n" % (id, text))
+class WatchEncoder:
+    """A watch that begins with a snapshot can be resumed only once it is synced."""
+
+    def __init__(self, request: WatchRequest, events: EventJson) -> None:
+        self.cursor = ""
+        self._events = events
+        self._resumable = request.HasField("after_revision")
+        self._event_is_open = False
+
+    async def encode(self, response: RawWatchResponse, size: int) -> bytes:
+        if response.synced or self._resumable:
+            self.cursor = f"{response.revision}:{response.log_id}"
+        if self._resumable:
+            return await self._events.frame(response, _with_ids)
+        # An event gets the empty line that ends it only once it is known whether it is the last
+        # before `synced`, because that one must have the id.
+        text = await self._events.frame(response, _without_ids)
+        if text and self._event_is_open:
+            text = b"\n" + text
+        self._event_is_open |= bool(text)
+        if not response.synced:
+            # A comment keeps proxies from taking a long search for a dead stream.
+            return text or b": wait\n"
+        self._resumable = True
+        if self._event_is_open:
+            return text + f"id: {self.cursor}\n\n".encode()
+        return _cursor_event(self.cursor)
+
+
+def _without_ids(response: RawWatchResponse, events: list[EncodedEvent]) -> bytes:
+    return b"\n".join(b"data: %s\n" % event.text for event in events)
+
+
+def _with_ids(response: RawWatchResponse, events: list[EncodedEvent]) -> bytes:
+    log_id = response.log_id.encode()
+    parts = [b"id: %d:%s\ndata: %s\n\n" % (revision, log_id, text) for text, revision in events]
     # An id alone moves the cursor and makes no event. It is also the idle message.
-    if response.HasField("revision") and response.revision != revision:
+    if not events or events[-1].revision != response.revision:
         parts.append(b"id: %d:%s\n\n" % (response.revision, log_id))
     return b"".join(parts)
 
 
-async def _chunks(page: ReadOutputResponse) -> bytes:
-    return await json_codec.convert(page.ByteSize(), _encode_chunks, page)
+class _OutputEncoder:
+    def __init__(self, request: ReadOutputRequest) -> None:
+        self.cursor = ""
+        # Without an id, a reader would ask for the tail again, which may begin later by then.
+        self._needs_id = request.tail_bytes > 0
+
+    async def encode(self, page: ReadOutputResponse, size: int) -> bytes:
+        needs_id, self._needs_id, self.cursor = self._needs_id, False, str(page.position)
+        if needs_id and not (page.chunks or page.dropped_bytes):
+            return _cursor_event(self.cursor)
+        return await json_codec.convert(size, _encode_chunks, page)
 
 
 def _encode_chunks(page: ReadOutputResponse) -> bytes:
     parts = [b"id: %d\ndata: %s\n\n" % (c.position, json_codec.encode(c)) for c in page.chunks]
+    id = b"id: %d\n" % page.position
     if page.dropped_bytes:
-        parts.insert(0, _named(b"dropped", {"droppedBytes": str(page.dropped_bytes)}))
+        dropped = _named(b"dropped", {"droppedBytes": str(page.dropped_bytes)})
+        if not page.chunks:
+            return id + dropped
+        parts.insert(0, dropped)
     if not page.chunks or page.chunks[-1].position != page.position:
-        parts.append(b"id: %d\n\n" % page.position)
+        parts.append(id + b"\n")
     return b"".join(parts)

@@ -1,0 +1,6 @@
+// Usage: node events.js URL. It prints the data of each message that npm's eventsource gets.
+import { EventSource } from "eventsource";
+
+const source = new EventSource(process.argv[2]);
+source.onmessage = ({ data }) => console.log(data);
+source.addEventListener("cursor", ({ data }) => console.log(data));
