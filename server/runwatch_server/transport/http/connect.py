@@ -61,8 +61,11 @@ async def _unary(method: Method, exchange: Exchange, kind: bytes, reservation: R
     if kind == JSON:
         envelope = envelope._replace(parse=json_codec.parse, render=_json_line)
     try:
-        async with asyncio.timeout(envelope.timeout):
+        if envelope.timeout is None:
             response = await method.unary(envelope)
+        else:
+            async with asyncio.timeout(envelope.timeout):
+                response = await method.unary(envelope)
     except TimeoutError:
         return await exchange.answer(504, JSON, msgspec.json.encode(_TOO_LATE))
     except LimitExceeded as error:
