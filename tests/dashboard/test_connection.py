@@ -1,6 +1,5 @@
 """Tokens, scopes, outages, hidden tabs and proxies."""
 
-import json
 import re
 import subprocess
 
@@ -13,11 +12,10 @@ from runwatch.v1.operation_pb2 import Filter
 from runwatch_server import admin
 from runwatch_server.common.record_pb2 import PageToken
 from runwatch_server.rpc.validation.paging import write_token
-from runwatch_server.transport.http.exchange import describe
 from tests.dashboard.visitor import Visitor
 from tests.support.docs import blocks
 from tests.support.servers import eventually, free_port, serving
-from tests.support.web import Web, WebServer, frame
+from tests.support.web import Web, WebServer
 
 pytestmark = pytest.mark.slow
 
@@ -119,21 +117,28 @@ def test_an_outage_is_shown_and_nothing_that_happened_in_it_is_missed(profile, t
             expect(visitor.page.get_by_role("banner")).to_contain_text("Live")
 
 
-def test_a_page_whose_position_was_lost_starts_over(rw, visitor, page):
-    job = rw.reporter(rw.create_job("train", id="a").id)
-    job.log("one")
-    visitor.open("operations/a")
-    expect(page.get_by_role("log")).to_have_text("one")
+def test_after_a_restore_a_page_shows_nothing_that_was_lost(profile, tmp_path):
+    with (
+        serving(WebServer(tmp_path / "runwatch.db", tmp_path)) as site,
+        runwatch.Client(site.address) as rw,
+        Visitor(profile, site.url) as visitor,
+    ):
+        job = rw.reporter(rw.create_job("train", id="a").id)
+        job.log("kept")
+        visitor.open("operations/a")
+        lines = visitor.page.get_by_role("log").locator("div")
+        expect(lines).to_have_text(["kept"])
+        admin.back_up(site.db, tmp_path / "backup.db")
+        job.log("lost")
+        expect(lines).to_have_text(["kept", "lost"])
 
-    visitor.set_hidden(True)
-    job.log("two")
-    ending = {"error": describe(runwatch.LogReplaced("the position was lost"))}
-    answer = {"body": frame(json.dumps(ending).encode(), 2)}
-    kind = "application/connect+json"
-    page.route("**/ReadOutput", lambda route: route.fulfill(**answer, content_type=kind), times=1)
-    visitor.set_hidden(False)
-    expect(page.get_by_role("log").locator("div")).to_have_text(["one", "two"])
-    job.exit(0)
+        site.kill()
+        admin.restore(site.db, tmp_path / "backup.db")
+        site.start()
+        job.log("new")
+        job.exit(0)
+        expect(lines).to_have_text(["kept", "new"])
+        expect(visitor.card("Status")).to_contain_text("Succeeded")
 
 
 def test_a_link_to_a_page_of_another_database_leads_to_the_first_page(rw, visitor, workspace):

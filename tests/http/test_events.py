@@ -11,7 +11,6 @@ from runwatch.v1.status_service_pb2 import WatchRequest
 from runwatch_server import admin
 from runwatch_server.common.record_pb2 import RawWatchResponse
 from runwatch_server.transport.http import event_json, sse
-from runwatch_server.transport.http.query import Query, output_request, watch_request
 from tests.lifecycle import work as w
 from tests.support.servers import eventually
 from tests.support.web import Web, blocks_of, refusal
@@ -62,19 +61,43 @@ def test_a_refusal_in_a_snapshot_is_an_event_of_its_own_and_gives_no_cursor(site
     large = {"generation": {"parameters": {"text": "x" * 900_000}}}
     for _ in range(12):
         api.create(**large)
-    with Web(site.url, workspace, site.issue(workspace, name=workspace)) as web:
-        with web.listen("/events") as blocks:
-            admin.revoke_token(site.db, workspace)
-            eventually(lambda: web.get("/events?until_done&name=none").status_code == 401)
-            *snapshot, last = blocks
+    token = site.issue(workspace, name=workspace)
+    with Web(site.url, workspace, token) as web, web.listen("/events") as blocks:
+        admin.revoke_token(site.db, workspace)
+        eventually(lambda: web.get("/events?until_done&name=none").status_code == 401)
+        *snapshot, last = blocks
     assert {(block.id, block.data["cause"]) for block in snapshot} == {(None, "CAUSE_SNAPSHOT")}
     assert (last.id, last.data["reason"]) == ("/refused", "BAD_TOKEN")
 
 
-def test_cursors_from_after_a_restore_are_read_in_full():
-    far = 60_000_000_000_001
-    assert watch_request(Query(b""), f"{far}:log").after_revision == far
-    assert output_request(Query(b"id=a"), str(far)).after_position == far
+@pytest.mark.slow
+def test_after_a_restore_a_kept_id_resumes_and_a_lost_one_is_refused(start_site, tmp_path):
+    site = start_site()
+
+    def write(web, id):
+        web.call("Create", spec={"id": id, "group_id": "g"})
+        web.call("Append", id="kept", chunks=[{"text": id}])
+        with web.listen("/events", group="g") as blocks:
+            return next(b.id for b in blocks if b.id), web.hear("/output", id="kept")[-2].id
+
+    with Web(site.url) as web:
+        kept = write(web, "kept")
+        admin.back_up(site.db, tmp_path / "backup.db")
+        lost = write(web, "lost")
+    site.kill()
+    admin.restore(site.db, tmp_path / "backup.db")
+    with Web(site.start().url) as web:
+        new = write(web, "new")
+        streams = ("/events", {"group": "g"}), ("/output", {"id": "kept"})
+        for (path, query), *ids in zip(streams, kept, lost, new, strict=True):
+            firsts = []
+            for id in ids:
+                with web.listen(path, id, **query) as blocks:
+                    firsts.append(next(b for b in blocks if b.data or id in new))
+            resumed, refused, idle = firsts
+            assert (resumed.id, bool(resumed.data)) == (ids[2], True)
+            assert refused.data["reason"] == "LOG_REPLACED"
+            assert (idle.id, idle.data) == (ids[2], None)
 
 
 def test_every_id_resumes_with_the_next_event_and_wins_over_the_query(api, web):

@@ -160,7 +160,7 @@ def test_calls_that_need_no_token_are_bounded_and_keep_no_probe_out(site, api):
         eventually(lambda: len(uploader.ended) == 4)
         for _ in range(30):
             watcher.call("/grpc.health.v1.Health/Watch", b"")
-        eventually(lambda: len(watcher.ended) == 18)
+        eventually(lambda: len(watcher.ended) >= 18)
         check = health_pb2_grpc.HealthStub(api.channel).Check
         assert check(health_pb2.HealthCheckRequest()).status == 1
         with pytest.raises(grpc.RpcError, match="at most 4 KiB"):

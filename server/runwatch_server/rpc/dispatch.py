@@ -138,12 +138,13 @@ class Method:
         principal.require_valid()
         current_workspace.set(principal.workspaces.in_turn(self._named_workspace(request)))
         sheddable.set(True)
-        if advance := self._backend.store.clock.advance:
-            times.shift_all(request, advance)
         reservation.assign(f"{caller}/{current_workspace.get()}")
         if self._writes:
             reservation.require_room_to_write()
-        return handler(request, Call(self._backend, principal, deadline, size, reservation))
+        call = Call(self._backend, principal, deadline, size, reservation)
+        if advance := self._backend.store.clock.advance:
+            await call.compute(lambda: times.shift_all(request, advance))
+        return handler(request, call)
 
     async def _read(self, envelope: Envelope) -> tuple[Message, int]:
         """Returns the request, and its size in the binary encoding."""

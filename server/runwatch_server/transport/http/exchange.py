@@ -94,7 +94,8 @@ class Exchange:
         """Sends a whole response. The headers are not checked, so none may hold a line break."""
         if len(body) > SLICE_BYTES and self.method != "HEAD":
             await self._start(status, *headers, (b"content-length", b"%d" % len(body)))
-            return await self.write(body, last=True)
+            await self.write(body, last=True)
+            return
         cycle, self.started = self._cycle, True
         if self._unread:
             await self._skip_body()
