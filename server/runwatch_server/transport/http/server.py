@@ -115,7 +115,10 @@ class _Handshake(asyncio.Protocol):
 
     async def _secure(self, plain: asyncio.Transport) -> None:
         loop, secured = asyncio.get_running_loop(), None
+        plain.pause_reading()
         self._owner.idle.note(plain, _TLS_BYTES)
+        # Of a burst, those that are closed at once never get their buffer.
+        await asyncio.sleep(0)
         with contextlib.suppress(OSError):
             if not plain.is_closing():
                 secured = await loop.start_tls(plain, self, self._tls, server_side=True)
