@@ -60,6 +60,7 @@ def test_the_manual_lists_every_metric_and_no_caller_can_add_a_label(server, wor
         "reason",
         "le",
         "state",
+        "task",
     }
     names = {re.sub("_(bucket|count|sum)$", "", sample.name) for sample in samples}
     page = (ROOT / "docs/deployment.md").read_text()

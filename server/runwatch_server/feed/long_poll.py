@@ -44,5 +44,7 @@ async def wait_for(
             if seen.ready or last_look:
                 return seen.value
             look_at = min(until, seen.again_at)
+            # It may be megabytes, which every waiting call would hold.
+            del seen
             while latest == [source.latest for source in sources] and now() < look_at:
                 await subscription.sleep(look_at)

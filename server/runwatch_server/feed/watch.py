@@ -84,7 +84,7 @@ async def stream_events(
                 if not selection.can_judge_tombstones:
                     events = list(map(tombstones.without_amounts, events))
                 yield _response(cursor if resumable else None, synced, log_id, *events)
-                speak_at = now() + watch.idle_seconds
+                events, speak_at = [], now() + watch.idle_seconds
             if caught_up:
                 if finishing:
                     return

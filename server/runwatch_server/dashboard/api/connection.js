@@ -8,6 +8,10 @@ document.addEventListener("visibilitychange", () => visible.set(!document.hidden
 /** The server's time. It stands still while cut off, so that no cost grows on a guess. */
 export const clock = new Store(Date.now());
 let offset = 0;
+/** It rises when the server's clock has been stepped, which outdates the times of running work. */
+export const clockSteps = new Store(0);
+const STEP_MILLIS = 10_000;
+let clockKnown = false;
 
 /** @type {Set<object>} */
 const failing = new Set();
@@ -21,8 +25,11 @@ export function noteFailure(source, failed) {
 
 /** @param {number} serverTime */
 export function setClock(serverTime) {
+  const change = Math.abs(serverTime - Date.now() - offset);
+  if (clockKnown && change > STEP_MILLIS) clockSteps.set(clockSteps.value + 1);
+  clockKnown = true;
   // Following each answer's own delay would make the seconds stutter.
-  if (Math.abs(serverTime - Date.now() - offset) < 1000) return;
+  if (change < 1000) return;
   offset = serverTime - Date.now();
   clock.set(serverTime);
 }

@@ -1,6 +1,6 @@
 import { hrefWith } from "../lib/router.js";
 import { ApiError } from "./client.js";
-import { noteFailure, visible } from "./connection.js";
+import { clockSteps, noteFailure, visible } from "./connection.js";
 
 export const POLL_MILLIS = 2000;
 const RETRY_MILLIS = 1000;
@@ -35,11 +35,11 @@ function startOver() {
  */
 export function persist(task, refused) {
   let current = new AbortController();
-  const unsubscribe = visible.subscribe(restart);
+  const subscriptions = [visible.subscribe(restart), clockSteps.subscribe(restart)];
   const connected = () => noteFailure(task, false);
 
   function stop() {
-    unsubscribe();
+    for (const unsubscribe of subscriptions) unsubscribe();
     current.abort();
     connected();
   }
