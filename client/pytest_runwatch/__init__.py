@@ -39,11 +39,21 @@ def runwatch_server() -> Iterator["TemporaryServer"]:
 
 @pytest.fixture
 def runwatch_client(runwatch_server: "TemporaryServer") -> Iterator["Client"]:
-    """A Runwatch client in a new workspace, which clients made during the test use too."""
+    """A Runwatch client in a new workspace, which clients that were given no address use too."""
+    from runwatch._transport.redirect import redirect
+
     workspace = f"test-{os.urandom(8).hex()}"
     with pytest.MonkeyPatch.context() as patch, runwatch_server.client(workspace=workspace) as rw:
         for name in (*_ACCESS_VARIABLES, "ENVIRONMENT"):
             patch.delenv(f"RUNWATCH_{name}", raising=False)
         patch.setenv("RUNWATCH_ADDRESS", runwatch_server.address)
         patch.setenv("RUNWATCH_WORKSPACE", workspace)
-        yield rw
+        with redirect(rw._caller):
+            yield rw
+
+
+@pytest.fixture(autouse=True)
+def _runwatch_client_first(request: pytest.FixtureRequest) -> None:
+    """Sets up `runwatch_client` before the test's other fixtures, which may make calls too."""
+    if "runwatch_client" in request.fixturenames:
+        request.getfixturevalue("runwatch_client")

@@ -9,6 +9,7 @@ from runwatch._arguments import ExplainsArguments
 from runwatch._transport.caller import Caller
 from runwatch._transport.connection import Connection
 from runwatch._transport.credentials import read_credentials
+from runwatch._transport.redirect import resolve
 from runwatch._transport.runtime import Runtime
 from runwatch._transport.target import PathLike, Target, read_addresses, read_tls, setting
 from runwatch._values import Seconds, to_timeout
@@ -37,13 +38,18 @@ class ClientBase(ExplainsArguments):
         a busy one, is repeated for `retry_for` seconds.
         """
         target = Target(read_addresses(address), read_tls(tls, tls_ca, tls_cert, tls_key))
-        self._caller = Caller(
+        self._own_caller = Caller(
             Connection(target, self._runtime),
             read_credentials(token, token_file),
             workspace=setting(workspace, "workspace"),
             environment=setting(environment, "environment"),
             retry_for=to_timeout(retry_for, "retry_for"),
+            explicit=_given(address=address, workspace=workspace, environment=environment),
         )
+
+    @property
+    def _caller(self) -> Caller:
+        return resolve(self._own_caller)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({str(self._caller.connection.target)!r})"
@@ -58,7 +64,8 @@ class ClientBase(ExplainsArguments):
         retry_for: Seconds | None = None,
     ) -> Self:
         """Returns a client that differs in the given settings, and shares this one's connection."""
-        caller = self._caller
+        explicit = self._own_caller.explicit | _given(workspace=workspace, environment=environment)
+        caller = replace(self._own_caller, explicit=explicit)
         if token is not None or token_file is not None:
             caller = replace(caller, credentials=read_credentials(token, token_file))
         if workspace is not None:
@@ -71,9 +78,13 @@ class ClientBase(ExplainsArguments):
 
     def _in_default_scope(self) -> Self:
         """Returns a client that acts in its token's default scope, whatever the variables say."""
-        return self._with(replace(self._caller, workspace="", environment=""))
+        return self._with(replace(self._own_caller, workspace="", environment=""))
 
     def _with(self, caller: Caller) -> Self:
         other = copy.copy(self)
-        other._caller = caller
+        other._own_caller = caller
         return other
+
+
+def _given(**arguments: object) -> frozenset[str]:
+    return frozenset(name for name, value in arguments.items() if value is not None)

@@ -67,10 +67,8 @@ class AsyncWorkMethods(ClientBase):
         if input is not None:
             # Here the input only describes work that runs anyway, so it need not be exact.
             spec.input.CopyFrom(to_json(input, "input", lenient=True))
-        request = CreateRequest(
-            spec=spec, lease=acquisition.new_lease(worker, lease), scope=self._caller.scope()
-        )
-        return AsyncTracker(self._caller, request, ExitPolicy(retry_on, tracked=True))
+        request = CreateRequest(spec=spec, lease=acquisition.new_lease(worker, lease))
+        return AsyncTracker(self._own_caller, request, ExitPolicy(retry_on, tracked=True))
 
     def worker(
         self,
@@ -97,10 +95,9 @@ class AsyncWorkMethods(ClientBase):
         request = ClaimRequest(
             filter=filters.select(None, kinds, names or None, group, tags),
             lease=acquisition.new_lease(worker, lease),
-            scope=self._caller.scope(),
         )
         config = WorkerConfig(
-            self._caller, request, concurrency, to_timeout(drain, "drain"), ExitPolicy(retry_on)
+            self._own_caller, request, concurrency, to_timeout(drain, "drain"), ExitPolicy(retry_on)
         )
         return lambda function: AsyncWorker(function, config)
 

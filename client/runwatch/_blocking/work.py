@@ -69,10 +69,8 @@ class WorkMethods(ClientBase):
         if input is not None:
             # Here the input only describes work that runs anyway, so it need not be exact.
             spec.input.CopyFrom(to_json(input, "input", lenient=True))
-        request = CreateRequest(
-            spec=spec, lease=acquisition.new_lease(worker, lease), scope=self._caller.scope()
-        )
-        return Tracker(self._caller, request, ExitPolicy(retry_on, tracked=True))
+        request = CreateRequest(spec=spec, lease=acquisition.new_lease(worker, lease))
+        return Tracker(self._own_caller, request, ExitPolicy(retry_on, tracked=True))
 
     def worker(
         self,
@@ -99,10 +97,9 @@ class WorkMethods(ClientBase):
         request = ClaimRequest(
             filter=filters.select(None, kinds, names or None, group, tags),
             lease=acquisition.new_lease(worker, lease),
-            scope=self._caller.scope(),
         )
         config = WorkerConfig(
-            self._caller, request, concurrency, to_timeout(drain, "drain"), ExitPolicy(retry_on)
+            self._own_caller, request, concurrency, to_timeout(drain, "drain"), ExitPolicy(retry_on)
         )
         return lambda function: Worker(function, config)
 

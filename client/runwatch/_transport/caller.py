@@ -53,6 +53,8 @@ class Caller:
     workspace: str
     environment: str
     retry_for: float
+    # Those of "address", "workspace" and "environment" that were arguments, and not variables.
+    explicit: frozenset[str] = frozenset()
     # How long after a refusal of the token its file is given to receive a new one.
     token_patience: float = 0
     # A watch calls this with the cause when it cannot reconnect, and with None when it has.

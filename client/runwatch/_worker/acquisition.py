@@ -57,6 +57,7 @@ async def create(caller: Caller, template: pb.CreateRequest) -> ClaimState | Ope
     """
     request = copy.deepcopy(template)
     request.request_id = new_request_id()
+    request.scope.CopyFrom(caller.scope())
     request.lease.worker = request.lease.worker or _process_name()
     created = await caller.call("Create", request)
     if not created.claim_token:

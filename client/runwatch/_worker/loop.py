@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 from runwatch._errors import AlreadyDone, CallError, ClaimLost
 from runwatch._transport.caller import SHORTEST_TRY, Caller, deadline_after
+from runwatch._transport.redirect import resolve
 from runwatch._transport.runtime import Notifier, Task, longest_sleep
 from runwatch._work_errors import Stopped
 from runwatch._worker import exceptions, heartbeat, updates
@@ -61,6 +62,7 @@ class WorkerLoop:
         self._changes.notify()
 
     async def run(self) -> None:
+        self._config = replace(self._config, caller=resolve(self._config.caller))
         with stopped_by_signals(self.stop):
             claimer = self._runtime.spawn(self._claim_until_stopped(), then=self._claimed_last)
             try:
@@ -110,7 +112,7 @@ class WorkerLoop:
         self._changes.notify()
 
     async def _claim(self, count: int) -> list[ClaimState]:
-        request = WorkRequest(self._config.request, count)
+        request = WorkRequest(self._config.request, self._config.caller.scope(), count)
         lease = self._config.request.lease.duration.ToTimedelta().total_seconds()
         caller = replace(self._config.caller, retry_for=SHORTEST_TRY, token_patience=lease)
         warned = False

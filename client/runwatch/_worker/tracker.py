@@ -14,6 +14,7 @@ from runwatch._output.log_handler import running
 from runwatch._output.sender import is_on_event_loop
 from runwatch._transport.caller import Caller
 from runwatch._transport.connection import Connection
+from runwatch._transport.redirect import resolve
 from runwatch._transport.tasks import shield
 from runwatch._transport.threads import THREADS, drive
 from runwatch._worker import acquisition, functions, turns
@@ -45,7 +46,7 @@ class _TrackerBase:
 
     def _wrap_async(self, function: Callable[..., Awaitable[Any]]) -> Callable[..., Any]:
         async def tracked(*args: Any, **options: Any) -> Any:
-            caller = self._caller
+            caller = resolve(self._caller)
             created = await _run(caller, self._create(caller))
             if isinstance(created, Operation):
                 created = await _run_long(caller, self._wait_for_turn(caller, created))
@@ -76,6 +77,7 @@ class _TrackerBase:
         return tracked
 
     async def _acquire(self, caller: Caller) -> ClaimState:
+        caller = resolve(caller)
         created = await acquisition.create(caller, self._request)
         if isinstance(created, Operation):
             return await turns.wait_as_tracked(caller, created, self._request.lease)

@@ -3,14 +3,16 @@
 from runwatch._limits import BATCH_ITEMS, WAIT_SECONDS
 from runwatch._transport.caller import Caller, new_request_id
 from runwatch._worker.acquisition import new_claim_request
+from runwatch.v1.operation_pb2 import Scope
 from runwatch.v1.worker_service_pb2 import BatchClaimRequest, ClaimRequest, ClaimResponse
 
 
 class WorkRequest:
     """Asks for up to `count` claims. However often it is sent, it is granted once."""
 
-    def __init__(self, template: ClaimRequest, count: int) -> None:
+    def __init__(self, template: ClaimRequest, scope: Scope, count: int) -> None:
         self._single = single = new_claim_request(template)
+        single.scope.CopyFrom(scope)
         self._batch: BatchClaimRequest | None = None
         if count > 1:
             self._batch = BatchClaimRequest(

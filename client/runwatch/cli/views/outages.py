@@ -9,7 +9,7 @@ from runwatch.cli.views.output import remark
 
 def reported(rw: Client) -> Client:
     """Returns a client whose watches remark on outages."""
-    return rw._with(replace(rw._caller, on_outage=_remark_on))
+    return rw._with(replace(rw._own_caller, on_outage=_remark_on))
 
 
 def _remark_on(cause: CallError | None) -> None:
