@@ -8,7 +8,7 @@ import threading
 import pytest
 
 import runwatch
-from runwatch._output import buffer, writer
+from runwatch._output import buffer, sender, writer
 from runwatch._transport.caller import Caller
 from tests.support.proxy import Proxy
 from tests.workers.flavours import done, serving, soon, within
@@ -66,6 +66,41 @@ async def test_bytes_and_bad_values_fail_no_work(rw, boss, caplog):
     assert text(boss, stream="stderr") == "7\n"
     assert points(boss) == {"good": [(0, 1.5), (1, 1.5)]}
     assert (boss.get("op").state, len(caplog.records)) == ("succeeded", 3)
+
+
+async def test_text_for_a_stream_with_a_bad_name_is_kept_apart(rw, boss, caplog):
+    names = ["secret\n", "secret\udcff", "x" * 300 + "a", "x" * 300 + "b", "\0" * 300, "", 0]
+    async with within(rw.track(id="op")) as run:
+        for name in names * 2:
+            run.write("private", stream=name)
+        run.write("public", stream=None)
+    assert text(boss, stream="stdout") == "public"
+    streams = [chunk.stream for chunk in boss.output("op") if chunk.text == "private"]
+    assert (len(streams), len(set(streams))) == (2 * len(names), len(names))
+    assert streams[0].startswith("secret\\n~")
+    assert repr(streams[0]) in caplog.messages[0]
+
+
+async def test_output_is_stored_before_a_claim_is_handed_on(rw, boss, monkeypatch):
+    monkeypatch.setattr(sender, "_GATHERING_SECONDS", 60)
+    boss.create_run(id="op")
+    run = await done(rw.claim())
+    run.log("booting")
+    with boss.attach(run.detach()) as agent:
+        agent.log("working")
+    assert text(boss) == "booting\nworking\n"
+
+
+@pytest.mark.slow
+async def test_an_outage_does_not_keep_a_claim_from_being_handed_on(connect, server, boss, caplog):
+    boss.create_run(id="op")
+    with Proxy(server.port) as proxy:
+        run = await done(connect(proxy.address, retry_for=0).claim())
+    run.log("booting")
+    boss.attach(run.detach()).succeed()
+    assert "op is handed on with output unsent" in caplog.text
+    # The sender would otherwise keep trying for the rest of the tests.
+    run._state.output.sender.close()
 
 
 async def test_a_series_too_many_takes_nothing_else_with_it(rw, boss, caplog):

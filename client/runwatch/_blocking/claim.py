@@ -123,7 +123,9 @@ class Claim(ReportMethods):
         return drive(approvals.require(self._state, question, checkpoint, ask_again))
 
     def detach(self) -> str:
-        """Stops renewing the lease, and returns the secret token that `attach` takes."""
-        self._state.given_up = True
-        self._state.release("lost", handed_on=True)
+        """Stops renewing the lease, and returns the secret token that `attach` takes.
+
+        It first blocks until the output that has been written is stored.
+        """
+        self._state.hand_on()
         return self._state.token

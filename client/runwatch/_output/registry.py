@@ -18,8 +18,8 @@ from runwatch._transport.threads import THREADS, drive
 
 logger = logging.getLogger("runwatch.output")
 
-# Neither closing a client nor leaving the program waits out a longer outage than this.
-_LONGEST_FAREWELL = 30.0
+# Closing a client, detaching a claim and leaving the program wait out no longer outage than this.
+LONGEST_FAREWELL = 30.0
 
 
 class _Key(NamedTuple):
@@ -62,7 +62,7 @@ async def _flush_all(runtime: Runtime, connection: Connection | None = None) -> 
     for key, sender in _senders.copy().items():
         if connection in (None, key.connection) and key.connection not in unreachable:
             try:
-                await sender.flush(runtime, min(sender.retry_for, _LONGEST_FAREWELL))
+                await sender.flush(runtime, min(sender.retry_for, LONGEST_FAREWELL))
             except CallError as outage:
                 unreachable.add(key.connection)
                 logger.warning("the last output of %s is not recorded: %s", key.id, outage)

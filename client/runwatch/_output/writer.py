@@ -1,6 +1,7 @@
 """Turns what the user's code writes into text and points. A bad value never fails the work."""
 
 import codecs
+import hashlib
 import logging
 import operator
 import re
@@ -20,6 +21,7 @@ LAST_STEP = 2**63 - 1
 _MOST_WARNINGS = 10
 _NAME = re.compile(r"[^\x00-\x1f\x7f-\x9f\ud800-\udfff]{1,256}")
 _NAME_RULE = "is not a name: 1 to 256 characters, with no control character"
+_KEPT_LENGTH = 100
 _Decoder = codecs.getincrementaldecoder("utf-8")
 # A character takes at most four bytes.
 _PIECE_LENGTH = PIECE_BYTES // 4
@@ -28,6 +30,14 @@ _PIECE_LENGTH = PIECE_BYTES // 4
 def is_name(name: object) -> TypeGuard[str]:
     """Whether the server takes this as the name of a stream or a series."""
     return isinstance(name, str) and bool(_NAME.fullmatch(name))
+
+
+def _to_name(stream: object) -> str:
+    """Escapes and shortens a name. A digest keeps it apart from others, which tickets may read."""
+    text = str(stream)
+    escaped = "".join(one if is_name(one) else ascii(one)[1:-1] for one in text[:_KEPT_LENGTH])
+    digest = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
+    return f"{escaped[:_KEPT_LENGTH]}~{digest[:12]}"
 
 
 def to_values(id: str, values: Mapping[Any, Any], warned_of: set[str]) -> dict[str, float]:
@@ -108,10 +118,12 @@ class OutputWriter:
     def _checked(self, stream: object) -> str:
         if is_name(stream):
             return stream
-        if stream:
-            problem = f"the stream {stream!r:.100} {_NAME_RULE}; its text goes to stdout"
-            _warn(self._id, problem, self._warned_of)
-        return "stdout"
+        if stream is None:
+            return "stdout"
+        name = _to_name(stream)
+        problem = f"the stream {stream!r:.100} {_NAME_RULE}; its text goes to {name!r}"
+        _warn(self._id, problem, self._warned_of)
+        return name
 
     def _decoded(self, data: bytes, stream: str) -> str:
         decoder = self._decoders.pop(stream, None) or _Decoder("backslashreplace")

@@ -89,6 +89,10 @@ class ClaimState:
     async def flush(self) -> None:
         await self._sender.flush()
 
+    def wait_out_outages(self) -> None:
+        """Makes later reports keep trying until a server answers."""
+        self._sender.wait_out_outages()
+
     async def send(self, *updates: Update, reserve: bool = False) -> Outcome:
         """Sends a report. One that gives up the claim takes the unsent progress along."""
         if is_last := gives_up(updates):
@@ -129,6 +133,12 @@ class ClaimState:
             if not self.inherited:
                 self.on_release()
             self._heartbeat.notify()
+
+    def hand_on(self) -> None:
+        """Releases the claim once its output is stored, since the next holder may end the work."""
+        self._sender.flush_before_handing_on()
+        self.given_up = True
+        self.release("lost", handed_on=True)
 
     def raise_if_stopped(self) -> None:
         if self.stop_reason:

@@ -1,21 +1,27 @@
 """Sends reports, joining those that are made at the same time into one BatchReport."""
 
 import logging
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Protocol
 
-from runwatch._errors import error_class
+from runwatch._errors import CallError, error_class
 from runwatch._models.operation import Outcome
 from runwatch._output import registry
 from runwatch._output.sender import OutputSender
 from runwatch._output.writer import OutputWriter
 from runwatch._transport.batching import Batcher
 from runwatch._transport.caller import Caller, new_request_id
+from runwatch._transport.threads import THREADS, drive
 from runwatch._worker.updates import gives_up
 from runwatch.v1.update_pb2 import Update
 from runwatch.v1.worker_service_pb2 import BatchReportRequest, ReportOutcome, ReportRequest
 
 logger = logging.getLogger("runwatch")
+
+# A blocked event loop renews no lease, so it waits out only this much of an outage.
+_LOOP_SECONDS = 1.0
 
 
 class Sender(Protocol):
@@ -51,6 +57,22 @@ class ReportSender:
     async def flush(self) -> None:
         if sender := self._output_sender():
             await sender.flush(self._caller.runtime, self._caller.retry_for)
+
+    def flush_before_handing_on(self) -> None:
+        """Blocks, also under asyncio: threads send the output, so the event loop is not needed."""
+        if self._output:
+            self._output.end_text()
+        if sender := self._output_sender():
+            longest = (
+                registry.LONGEST_FAREWELL if self._caller.runtime is THREADS else _LOOP_SECONDS
+            )
+            try:
+                drive(sender.flush(THREADS, min(self._caller.retry_for, longest)))
+            except CallError as outage:
+                logger.warning("%s is handed on with output unsent: %s", self._heading.id, outage)
+
+    def wait_out_outages(self) -> None:
+        self._caller = replace(self._caller, retry_for=math.inf)
 
     def close_output(self) -> None:
         if sender := self._output_sender():
