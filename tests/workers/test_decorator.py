@@ -71,9 +71,16 @@ async def test_the_function_keeps_its_name_and_its_kind_and_may_be_a_method(rw):
 @pytest.mark.parametrize(
     "value", [threading.Lock(), "x" * (2 << 20), iter([1])], ids=["object", "oversized", "iterator"]
 )
-def test_a_return_value_that_cannot_be_stored_is_still_returned(boss, value):
+def test_a_return_value_that_cannot_be_stored_is_still_returned_and_its_loss_shown(
+    boss, value, caplog
+):
     assert boss.track(id="t")(lambda: value)() is value
-    assert (boss.get("t").state, boss.get("t").result) == ("succeeded", None)
+    ended = boss.get("t")
+    assert (ended.state, ended.result) == ("succeeded", None)
+    ((chunk,), (warning,)) = boss.output("t", streams="stderr"), caplog.records
+    assert "return value was not stored" in ended.progress.message
+    assert warning.levelname == "WARNING"
+    assert all("result is " in text for text in (chunk.text, warning.message))
 
 
 def test_so_is_one_whose_ending_cannot_be_reported(server, workspace, caplog):

@@ -89,12 +89,21 @@ async def _succeed(claim: ClaimState, policy: ExitPolicy, result: Any) -> None:
         await claim.send(updates.requeue())
     except (InvalidField, LimitExceeded) as refusal:
         if policy.result_is_optional and result is not None:
-            logger.info("%s succeeds without its return value: %s", claim.as_claimed.id, refusal)
+            _note_lost_result(claim, refusal)
             await _succeed(claim, policy, None)
             return
         with suppress(CallError):
             await claim.send(updates.fail("bad_result", str(refusal)))
         raise
+
+
+def _note_lost_result(claim: ClaimState, refusal: CallError) -> None:
+    loss = "the return value was not stored"
+    logger.warning("%s succeeds, but %s: %s", claim.as_claimed.id, loss, refusal)
+    # A decorated function has no progress of its own to overwrite. Tickets see the message, so the
+    # cause, which may name parts of the value, goes only to the output.
+    claim.set_progress(updates.progress(0, 0, loss))
+    claim.output.write(f"[runwatch: {loss}: {refusal}]\n", "stderr")
 
 
 def _success(kind: pb.Kind.ValueType, result: Any) -> Update:
