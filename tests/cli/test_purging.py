@@ -31,6 +31,18 @@ def test_purge_shows_what_it_will_erase_and_asks(cli, rw):
     assert "c is called purged:" in cli("purge", "--account", "c", "--yes").stderr
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("customer")
+def test_purge_erases_only_what_it_has_shown(cli, rw):
+    screen = cli.on_terminal("purge", "--account", "c")
+    screen.expect("Erase? [y/N]")
+    rw.reporter("b").succeed()
+    rw.cancel(rw.create_run(id="new", account="c").id)
+    screen.type("y\n")
+    assert (screen.finish(), [run.id for run in rw.list()]) == (1, ["new", "b"])
+    assert "2 left that had not finished" in screen.text
+
+
 @pytest.mark.usefixtures("customer")
 def test_watch_names_tombstones_and_its_table_drops_them(cli, rw):
     table, (created, _) = LiveTable(), rw.events("a")

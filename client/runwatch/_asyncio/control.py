@@ -10,7 +10,7 @@ from runwatch._models.operation import Group, Operation
 from runwatch._values import Money, Several, several, to_money
 from runwatch.v1 import run_pb2
 from runwatch.v1 import status_service_pb2 as pb
-from runwatch.v1.operation_pb2 import GroupLimits
+from runwatch.v1.operation_pb2 import Filter, GroupLimits
 from runwatch.v1.worker_service_pb2 import PurgeRequest, PurgeResponse, SetGroupRequest
 
 # The server erases in slices, between other writes.
@@ -86,7 +86,12 @@ class AsyncControlMethods(ClientBase):
         filter = filters.select(ids, kinds, names, group, tags, states, account=account)
         if filter is None:
             return PurgeResult(PurgeResponse())
-        request = PurgeRequest(filter=filter, scope=self._caller.scope())
+        return await self._purge(filter)
+
+    async def _purge(self, filter: Filter, through_revision: int | None = None) -> PurgeResult:
+        request = PurgeRequest(
+            filter=filter, through_revision=through_revision, scope=self._caller.scope()
+        )
         return PurgeResult(await self._caller.call("Purge", request, takes=_PURGE_SECONDS))
 
     async def approve(

@@ -6,14 +6,19 @@ from typing import Annotated, Any
 
 import typer
 
+from runwatch._calls import pages
+from runwatch._calls.filters import select
 from runwatch._client import Client
 from runwatch._models.accounting import PurgeResult
+from runwatch._transport.threads import iterate
 from runwatch.cli import exit_codes
 from runwatch.cli.options import common, filters
 from runwatch.cli.options.common import option_groups
 from runwatch.cli.options.connection import ConnectionOptions
 from runwatch.cli.views import formatting, listings
 from runwatch.cli.views.output import inert, remark, say, say_json
+from runwatch.v1.operation_pb2 import Filter
+from runwatch.v1.status_service_pb2 import ListRequest
 
 commands = typer.Typer()
 
@@ -49,11 +54,14 @@ def purge(
         raise typer.BadParameter("a purge takes one workspace and environment, not '*'")
     whole_account = [name for name, value in selection.items() if value] == ["account"]
     account = selection["account"] if whole_account else ""
+    filter = select(**selection)
+    assert filter is not None
     with server.connect() as rw:
+        previewed = None
         if not yes:
-            _preview(rw, selection, account)
+            previewed = _preview(rw, filter, account)
             _confirm()
-        result = rw.purge(**selection)
+        result = rw._purge(filter, through_revision=previewed)
         if as_json:
             say_json(result.proto)
         else:
@@ -67,16 +75,20 @@ def _operations(count: int) -> str:
     return f"{count:,} {'operation' if count == 1 else 'operations'}"
 
 
-def _preview(rw: Client, selection: dict[str, Any], account: str) -> None:
-    """Shows what would be erased. It goes to standard error, as the question does."""
-    lines, finished, unfinished = [], Counter[str](), 0
-    for operation in rw.list(**selection):
-        if not operation.done:
-            unfinished += 1
-            continue
-        finished[operation.state] += 1
-        if finished.total() <= _SHOWN:
-            lines.append(f"  {listings.operation_line(operation.proto, scopes=False)}")
+def _preview(rw: Client, filter: Filter, account: str) -> int:
+    """Shows on standard error what would be erased, and returns the revision that it is as of."""
+    lines, finished, unfinished, revision = [], Counter[str](), 0, 0
+    request = ListRequest(filter=filter, scope=rw._caller.scope())
+    for page in iterate(pages.responses(rw._caller, "List", request, "operations")):
+        revision = page.revision
+        for operation in page.operations:
+            # A later page shows work that has ended since the first, which the purge will leave.
+            if not operation.done or operation.ended_revision > revision:
+                unfinished += 1
+                continue
+            finished[formatting.state(operation)] += 1
+            if finished.total() <= _SHOWN:
+                lines.append(f"  {listings.operation_line(operation, scopes=False)}")
     if finished.total() > _SHOWN:
         lines.append(f"  and {finished.total() - _SHOWN:,} more")
     states = formatting.join(*formatting.counts(finished).values())
@@ -89,6 +101,7 @@ def _preview(rw: Client, selection: dict[str, Any], account: str) -> None:
     if account:
         lines.append(f"The statement of {account} keeps its amounts and loses its reasons.")
     print(*map(inert, lines), sep="\n", file=sys.stderr)
+    return revision
 
 
 def _confirm() -> None:
@@ -102,7 +115,8 @@ def _confirm() -> None:
 
 def _explain(rw: Client, result: PurgeResult, account: str) -> None:
     if result.unfinished:
-        remark(f"{result.unfinished:,} unfinished left; cancel what is left, and purge again")
+        left_alone = f"{result.unfinished:,} left that had not finished"
+        remark(f"{left_alone}; cancel any that is still unfinished, and purge again")
     elif result.account_renamed_to:
         remark(f"in the ledger and in usage, {account} is called {result.account_renamed_to}")
     elif account and (left := rw.balance(account=account).remaining_points):
