@@ -119,9 +119,14 @@ def test_watch_tells_of_an_outage_in_a_pipe_and_on_a_terminal(cli, start_server,
         terminal.expect(notice)
 
 
-def test_waiting_for_a_group_that_does_not_exist_is_remarked_on(cli, rw, caplog):
-    assert "no operation matches" in cli("watch", "--group", "nope", "--until-done").stderr
-    assert list(rw.as_completed(group="nope")) == []
+def test_waiting_for_a_group_that_does_not_exist_is_refused(cli):
+    assert "no group nope" in cli.refused("watch", "--group", "nope", "--until-done", code=3)
+    cli("watch", "--group", "nope", "--timeout", "0")
+
+
+def test_waiting_for_a_filter_that_nothing_matches_is_remarked_on(cli, rw, caplog):
+    assert "no operation matches" in cli("watch", "--name", "nope", "--until-done").stderr
+    assert list(rw.as_completed(names="nope")) == []
     (warning,) = caplog.records
     assert (warning.levelname, '"nope"' in warning.message) == ("WARNING", True)
 

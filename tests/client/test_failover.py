@@ -72,7 +72,7 @@ def test_a_wait_whose_stream_ends_without_the_ending_looks_again(fake, take, mea
 
 
 def test_as_completed_checks_a_resumed_stream_for_skipped_endings(fake, take, meanwhile):
-    completing = meanwhile(list, fake.as_completed(group="g"))
+    completing = meanwhile(list, fake.as_completed(names="n"))
     rpc = take("Watch")
     rpc.send(("a", 7, True), revision=7, synced=True)
     rpc.end(StatusCode.UNAVAILABLE)

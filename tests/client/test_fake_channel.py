@@ -163,7 +163,7 @@ def test_with_a_bad_cursor_waits_start_over_and_a_watch_raises(rw, take, meanwhi
     lose_the_cursor()
     assert isinstance(watching.exception(30), kind)
 
-    completing = meanwhile(list, rw.as_completed(group="g"))
+    completing = meanwhile(list, rw.as_completed(names="n"))
     lose_the_cursor()
     rpc = take("Watch")
     rpc.send(("a", 9, True), ("b", 2, True), revision=9, synced=True)

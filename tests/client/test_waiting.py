@@ -162,3 +162,23 @@ def test_a_watch_of_every_workspace(rw, workspace):
 def test_a_watch_refuses_a_bad_cursor(rw, after, refusal):
     with pytest.raises(refusal):
         list(rw.watch(after=after, endings_only=True, timeout=0))
+
+
+def test_a_wait_for_an_unknown_group_is_not_found(rw):
+    for waiting in (rw.as_completed(group="typo"), rw.watch(group="typo", until_done=True)):
+        with pytest.raises(runwatch.NotFound, match="no group typo"):
+            list(waiting)
+    assert list(rw.watch(group="typo", timeout=0)) == []
+
+
+def test_a_group_exists_once_it_has_had_a_member_or_a_limit(rw, other):
+    other.set_group("sized", size=1)
+    with pytest.raises(runwatch.NotDone):
+        list(rw.as_completed(group="sized", timeout=0.1))
+    other.cancel(other.create_run(group="g").id)
+    assert list(rw.as_completed(group="g", names="another")) == []
+    other.with_options(environment="staging").set_group("staged", max_parallel=1)
+    assert list(rw.as_completed(group="staged", environment="staging")) == []
+    assert len(list(rw.as_completed(group="g", environment="*"))) == 1
+    customer = rw.with_options(token=other.ticket(group="g"))
+    assert len(list(customer.as_completed(group="g"))) == 1

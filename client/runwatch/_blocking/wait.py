@@ -50,7 +50,7 @@ class WaitMethods(ClientBase):
     ) -> Generator[Operation, None, None]:
         """Yields each matching operation once, as it ends, until none is unfinished.
 
-        Raises NotDone at `timeout`.
+        Raises NotFound for an unknown id or group, and NotDone at `timeout`.
         """
         filter = filters.select(ids, kinds, names, group, tags, account=account, read_only=True)
         if filter is None:

@@ -1,20 +1,22 @@
 """The waits that rest on a Watch. Each is one call, however long it takes, unless it is cut."""
 
 import logging
+import time
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
+from dataclasses import replace
 from typing import Any
 
 from google.protobuf import text_format
 
 from runwatch._calls import cursors
-from runwatch._errors import NotFound
+from runwatch._errors import NotAllowed, NotFound
 from runwatch._models.operation import Event, Operation
 from runwatch._transport.caller import Caller
 from runwatch._transport.watch_stream import DeadlineReached, follow
 from runwatch._work_errors import NotDone
 from runwatch.v1.operation_pb2 import Filter
-from runwatch.v1.status_service_pb2 import WatchRequest
+from runwatch.v1.status_service_pb2 import GetGroupRequest, WatchRequest
 
 logger = logging.getLogger("runwatch")
 
@@ -27,6 +29,9 @@ async def events(
     on_synced: Callable[[], object] | None,
 ) -> AsyncGenerator[Event, None]:
     """Yields a watch's events, each with its cursor. A cursor that the server refuses ends it."""
+    # A resumed watch may still have the tombstones of a purged group to deliver.
+    if request.until_done and not start:
+        await _require_group(caller, request, deadline)
     with suppress(DeadlineReached):
         async with aclosing(follow(caller, request, deadline)) as responses:
             async for response in responses:
@@ -71,6 +76,7 @@ async def endings(
     caller: Caller, request: WatchRequest, deadline: float
 ) -> AsyncGenerator[Operation, None]:
     """Yields each matching operation once as it ends, although a new snapshot repeats some."""
+    await _require_group(caller, request, deadline)
     seen: set[tuple[str, str, str]] = set()
     try:
         async with aclosing(follow(caller, request, deadline, start_over=True)) as responses:
@@ -94,6 +100,18 @@ async def endings(
             "check that and the workspace, and whether the work has been deleted",
             text_format.MessageToString(request.filter, as_one_line=True) or "no filter",
         )
+
+
+async def _require_group(caller: Caller, request: WatchRequest, deadline: float) -> None:
+    """Raises NotFound for an unknown group, which to a Watch is one with nothing unfinished."""
+    group, scope = request.filter.group_id, request.scope
+    # GetGroup looks in one scope only.
+    if group and "*" not in (scope.workspace, scope.environment):
+        patience = min(caller.retry_for, max(0, deadline - time.monotonic()))
+        asking = GetGroupRequest(group_id=group, scope=scope)
+        # A ticket may watch its group, but may not call GetGroup.
+        with suppress(NotAllowed):
+            await replace(caller, retry_for=patience).call("GetGroup", asking)
 
 
 async def nothing() -> AsyncGenerator[Any, None]:
