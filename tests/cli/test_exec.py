@@ -8,10 +8,17 @@ import pytest
 
 from runwatch import Client, Policy
 from tests.support.idle import is_idle
+from tests.support.proxy import Proxy
 from tests.support.servers import eventually
 
 # It prints the process id of a grandchild that ignores SIGTERM.
 FAMILY = """sh -c 'trap "" TERM; echo $$; exec sleep 60' & wait"""
+# The notice of an outage comes after every limited patience has run out.
+IMPATIENT = """
+from runwatch.cli import commands, exec_attempt, options
+options.connection._PATIENCE = commands.exec._PATIENCE_TO_START = 0
+exec_attempt._NOTICE_AFTER = 0.5
+"""
 
 
 def is_gone(pid):
@@ -76,6 +83,32 @@ def test_a_command_that_leaves_politely_when_cancelled_has_not_succeeded(cli, rw
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("flags", [[], ["--capture"]])
+def test_the_command_is_stopped_when_exec_is_killed(cli, tmp_path, flags):
+    script = f"trap 'touch {tmp_path}/told' TERM; {FAMILY}"
+    running = cli.start("exec", *flags, "--kill-after", "0.5", "--", "sh", "-c", script)
+    running.stdout.readline()
+    eventually(lambda: is_idle(running))
+    family = psutil.Process(running.pid).children(recursive=True)
+    # A supervisor kills the whole process group of `exec`.
+    os.killpg(running.pid, signal.SIGKILL)
+    eventually(lambda: all(is_gone(process.pid) for process in family))
+    assert (tmp_path / "told").exists()
+
+
+@pytest.mark.slow
+def test_an_exec_that_ends_leaves_only_what_its_command_has_left(cli):
+    running = cli.start("exec", "--", "sh", "-c", "sleep 60 & echo $!; read line")
+    left = psutil.Process(int(running.stdout.readline()))
+    children = psutil.Process(running.pid).children()
+    running.stdin.close()
+    running.wait(30)
+    assert not any(child.is_running() for child in children)
+    assert not is_gone(left.pid)
+    left.kill()
+
+
+@pytest.mark.slow
 def test_a_signal_is_passed_on(cli, rw):
     running = cli.start("exec", "--id", "j", "--", "sh", "-c", "echo ready; exec sleep 60")
     running.stdout.readline()
@@ -126,11 +159,7 @@ def test_a_queued_job_is_taken_and_no_job_runs_twice(cli, rw):
 @pytest.mark.slow
 def test_an_exit_during_an_outage_is_recorded_when_the_server_is_back(cli, start_server, workspace):
     server = start_server()
-    # The notice comes later than any other command would have given up.
-    cli.setup = (
-        "from runwatch.cli import exec_attempt, options\n"
-        "options.connection._PATIENCE, exec_attempt._NOTICE_AFTER = 0, 0.5"
-    )
+    cli.setup = IMPATIENT
     command = ["sh", "-c", "echo $$; read line; exit 3"]
     flags = ["--id", "j", "--address", server.address]
     running = cli.start("exec", *flags, "--", *command)
@@ -143,3 +172,20 @@ def test_an_exit_during_an_outage_is_recorded_when_the_server_is_back(cli, start
     assert running.wait(60) == 3
     with Client(server.address, workspace=workspace) as rw:
         assert rw.get("j").job.exit_code == 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("number", "flags"), [(signal.SIGINT, []), (signal.SIGTERM, ["--retry-on", "SIGTERM"])]
+)
+def test_one_signal_ends_the_wait_for_the_server(cli, server, number, flags):
+    cli.setup = IMPATIENT
+    with Proxy(server.port) as proxy:
+        command = ["sh", "-c", "echo ready; read line"]
+        running = cli.start("exec", "--id", "j", "--address", proxy.address, *flags, "--", *command)
+        running.stdout.readline()
+    running.stdin.close()
+    assert "waiting for the server" in running.stderr.readline()
+    running.send_signal(number)
+    assert running.wait(30) == 128 + number
+    assert "the ending of j was not recorded" in running.stderr.read()

@@ -44,27 +44,28 @@ class Ending(NamedTuple):
 
 
 def run(job: Claim, command: Command, stops: StopSignals) -> Ending:
+    job._state.wait_out_outages()
     with stops.deferred() if command.retry_on else nullcontext():
         try:
             group, code, output_problem = _run_to_its_end(job, command)
         except OSError as error:
-            return Ending(_report_cannot_run(job, command.arguments[0], error))
+            return Ending(_report_cannot_run(job, command.arguments[0], error, stops))
         if output_problem:
             remark(output_problem)
         if group.ended_by_us:
             remark(f"stopped the command of {job.id}: {_why_stopped(job)}")
             if job.stop_reason == "cancelled":
-                with _reporting(job):
+                with _reporting(job, stops):
                     job.exit(code) if code else job.cancelled()
             # A command that was cut short has not done its work, however politely it left.
             return Ending(code or exit_codes.TERMINATED)
         stopped_by = (group.received | stops.received) & _STOPPING
         if output_problem and not code:
             # The command's last writes reached only us, so it could not know that they failed.
-            with _reporting(job):
+            with _reporting(job, stops):
                 job.fail("output_lost", output_problem, next_action=_AFTER_LOST_OUTPUT)
             return Ending(exit_codes.CALL_FAILED)
-        with _reporting(job):
+        with _reporting(job, stops):
             if cause := _cause_for_retry(job, command, code, stopped_by):
                 queued = _fail_attempt(job, cause, reserve=not stopped_by)
                 return Ending(code, _goes_on(job, cause, queued, stopped_by | stops.received))
@@ -85,11 +86,11 @@ def _run_to_its_end(job: Claim, command: Command) -> tuple[ProcessGroup, int, st
             remark(f"the command runs without a socket to report through ({error}); check TMPDIR")
         if capture := Capture(job) if command.capture else None:
             stack.callback(capture.close)
-        group = ProcessGroup(command.arguments, environment, capture)
+        group = ProcessGroup(command.arguments, environment, capture, command.kill_after)
 
         def end_when_told() -> None:
             job.wait_until_stopped()
-            group.end(command.kill_after)
+            group.end()
 
         threading.Thread(target=end_when_told, daemon=True).start()
         code = group.wait()
@@ -123,12 +124,12 @@ def _goes_on(job: Claim, cause: str, queued: bool, stopped_by: Set[int]) -> bool
     return queued and not stopped_by
 
 
-def _report_cannot_run(job: Claim, program: str, error: OSError) -> int:
+def _report_cannot_run(job: Claim, program: str, error: OSError, stops: StopSignals) -> int:
     problem = f"cannot run {program!r}: {error.strerror}"
     if " " in program:
         problem += "; for a shell's syntax, write -- sh -c '...'"
     remark(problem)
-    with _reporting(job):
+    with _reporting(job, stops):
         job.fail("cannot_run", problem, next_action="Check the command, and run it again.")
     missing = isinstance(error, FileNotFoundError)
     return exit_codes.NOT_FOUND if missing else exit_codes.CANNOT_EXECUTE
@@ -146,14 +147,24 @@ def _why_stopped(job: Claim) -> str:
 
 
 @contextmanager
-def _reporting(job: Claim) -> Iterator[None]:
+def _reporting(job: Claim, stops: StopSignals) -> Iterator[None]:
     """Tells of trouble in recording the ending, which must not replace the command's exit code."""
-    waiting = f"the command has ended; waiting for the server, to record that for {job.id}"
-    notice = threading.Timer(_NOTICE_AFTER, remark, [waiting])
+
+    def tell_of_wait() -> None:
+        stops.stop_deferring()
+        remark(
+            f"the command has ended; waiting for the server, to record that for {job.id}. "
+            "Ctrl-C or SIGTERM gives up"
+        )
+
+    notice = threading.Timer(_NOTICE_AFTER, tell_of_wait)
     notice.start()
     try:
         yield
     except CallError as error:
         remark(f"the ending of {job.id} was not recorded: {errors.about_call(error)}")
+    except KeyboardInterrupt:
+        remark(f"the ending of {job.id} was not recorded: a signal came before the server's answer")
+        raise
     finally:
         notice.cancel()

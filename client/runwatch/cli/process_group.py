@@ -11,6 +11,7 @@ from contextlib import suppress
 from runwatch._transport.threads import THREADS, drive
 from runwatch._worker.turns import in_thread
 from runwatch.cli.capture import Capture
+from runwatch.cli.guardian import Guardian
 
 _PASSED_ON = (
     *(signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM),
@@ -22,11 +23,15 @@ class ProcessGroup:
     """A running command. The main thread must start it and wait for it; any thread may end it."""
 
     def __init__(
-        self, arguments: list[str], environment: Mapping[str, str], capture: Capture | None
+        self,
+        arguments: list[str],
+        environment: Mapping[str, str],
+        capture: Capture | None,
+        kill_after: float,
     ) -> None:
         # These are the signals that we were sent, and have passed on.
         self.received: set[int] = set()
-        self._capture = capture
+        self._capture, self._kill_after = capture, kill_after
         self.interrupted = False
         self.ended_by_us = False
         self._exited = False
@@ -39,6 +44,7 @@ class ProcessGroup:
             for number in _PASSED_ON
             if signal.getsignal(number) != signal.SIG_IGN
         }
+        self._guardian = Guardian(kill_after)
         try:
             self._leader = subprocess.Popen(
                 arguments,
@@ -49,8 +55,10 @@ class ProcessGroup:
                 stderr=capture.stderr if capture else None,
             )
         except OSError:
+            self._guardian.dismiss()
             self._restore_handlers()
             raise
+        self._guardian.guard(self._leader.pid)
         for number in self._handlers:
             signal.signal(number, self._pass_on)
         for caught in early:
@@ -64,11 +72,12 @@ class ProcessGroup:
         _move_terminal(self._leader.pid, os.getpgrp())
         with self._ending:
             self._exited = True
+        self._guardian.dismiss()
         self._restore_handlers()
         self.interrupted |= code == -signal.SIGINT
         return code if code >= 0 else 128 - code
 
-    def end(self, kill_after: float) -> None:
+    def end(self) -> None:
         """Sends SIGTERM to the whole group, and SIGKILL to what is left after `kill_after`."""
         with self._ending:
             if self._exited:
@@ -76,7 +85,7 @@ class ProcessGroup:
             self.ended_by_us = True
             self._send(signal.SIGTERM)
             self._send(signal.SIGCONT)
-            kill_at = time.monotonic() + kill_after
+            kill_at = time.monotonic() + self._kill_after
             # Only a parent can wait for a process, and we are the parent of the leader alone.
             while self._send(0) and time.monotonic() < kill_at:
                 time.sleep(0.02)

@@ -31,7 +31,10 @@ class StopSignals:
         try:
             yield
         finally:
-            self._deferring = False
+            self.stop_deferring()
+
+    def stop_deferring(self) -> None:
+        self._deferring = False
 
     def _handle(self, number: int, _frame: object) -> None:
         self.received.add(number)

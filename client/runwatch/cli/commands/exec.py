@@ -27,8 +27,8 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-# A command that ran for hours deserves more patience than a mistyped address.
-_PATIENCE_ONCE_STARTED = 600
+# A server that has answered once gets this long to record the start of an attempt.
+_PATIENCE_TO_START = 600
 # After a cancel, the server allows this long beyond --kill-after for the ending to be reported.
 _TIME_TO_REPORT = 25
 _DEFAULT_ATTEMPTS = 3
@@ -109,7 +109,7 @@ def execute(
         with server.connect() as rw:
             # A wrong address should fail at once, before the long patience below applies.
             list(rw.list(limit=1))
-            patient = rw.with_options(retry_for=_PATIENCE_ONCE_STARTED)
+            patient = rw.with_options(retry_for=_PATIENCE_TO_START)
             try:
                 job = exec_claims.create(patient, name, work | admission)
             except IdTaken:
