@@ -99,7 +99,7 @@ async def _run(
             await store.write(EndOutage() if alone else Pulse())
         except StoreUnavailable:
             # With a full disk, reads are still worth serving.
-            if not database.cramped:
+            if not database.short_of_space:
                 raise
         # Until here a signal just ends the process, which may be waiting for its database.
         stop = asyncio.Event()

@@ -2,14 +2,17 @@
 
 import json
 import sqlite3
+import subprocess
 from contextlib import closing
 from decimal import Decimal
+from pathlib import Path
 
 import jwt
 import pytest
 from google.protobuf.json_format import MessageToDict
 
 from runwatch.v1 import operation_pb2 as pb
+from runwatch_server import admin
 from runwatch_server.store import connect
 from tests.compat.dumps import FOLDER, TAGGED, everything, read
 from tests.support.api import Api
@@ -102,3 +105,16 @@ def test_the_first_formats_work_counts_in_usage_and_its_balance_has_an_opening(
         spends = [{"spend": {"cost_usd": "0.2"}}, {"spend": {"add_usd": "0.5"}}]
         found = api.report("running-run", *spends, claim_token=facts["claims"]["running-run"])
         assert (found.cost_usd, dict(found.spend_usd)) == ("0.750000", {"": "0.750000"})
+
+
+@pytest.mark.slow
+def test_an_older_dump_that_is_restored_over_a_migrated_database_migrates_again(
+    postgres, program, tmp_path
+):
+    db, dump = postgres.create_database(), tmp_path / "before.dump"
+    load("0002", "postgres", db)
+    programs = Path(program("postgres")).parent
+    subprocess.run([programs / "pg_dump", "-Fc", "-f", dump, db], check=True)
+    for _ in range(2):
+        assert [token.name for token in admin.list_tokens(db)] == ["fixture", "more"]
+        subprocess.run([programs / "pg_restore", "-c", "--if-exists", "-d", db, dump], check=True)

@@ -157,19 +157,43 @@ def test_work_that_retention_deleted_keeps_its_labels_until_it_is_purged_too(sta
         assert b"zoology" not in stored(db)
 
 
-def test_work_whose_rerun_was_purged_can_be_rerun_and_is_judged_by_the_new_rerun(api):
+@pytest.mark.slow
+def test_a_group_is_forgotten_only_once_all_its_members_are_erased(start_server, db):
+    with Api(start_server("--keep-operations", "0.1s", db=db).address) as api:
+        for id, group in (("ana", "cart-ana"), ("bob", "shared"), ("other", "shared")):
+            api.report(api.create(id, account=id, group_id=group).id, w.FAIL)
+        eventually(lambda: not api.list())
+        for account in ("ana", "bob", "bob"):
+            api.Purge(filter={"account": account})
+        assert b"cart-ana" not in stored(db)
+        assert api.GetGroup(group_id="shared").group.deleted == {"failed": 2}
+
+
+def test_purges_of_the_same_work_at_once_leave_no_label_behind(api):
+    for id, updates in (("paid", [w.spend("1")]), ("free", [])):
+        api.report(api.create(id, name=SECRET).id, *updates, w.FAIL)
+    api.Purge(filter={"ids": ["paid"]})
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda _: api.Purge(filter={"ids": ["free"]}), range(3)))
+    assert costs(api, "name") == {"purged": 1}
+
+
+@pytest.mark.parametrize("order", [[0], [0, 1], [1, 0]])
+def test_work_whose_reruns_were_purged_can_be_rerun_and_is_judged_by_the_new_rerun(api, order):
     api.SetGroup(group_id="g", limits={"size": 2})
     api.create("a", group_id="g")
     api.report("a", w.FAIL)
-    first = api.Rerun(id="a").operation.id
-    api.report(first, w.FAIL)
-    api.Purge(filter={"ids": [first]})
+    chain = ["a"]
+    for _ in order:
+        chain.append(api.report(api.Rerun(id=chain[-1]).operation.id, w.FAIL).id)
+    for place in order:
+        api.Purge(filter={"ids": [chain[1 + place]]})
     assert api.GetGroup(group_id="g").group.deleted == {"failed": 1}
     second = api.Rerun(id="a").operation.id
-    assert first != second == api.Rerun(id="a").operation.id == api.get("a").rerun_as
+    assert chain[1] != second == api.Rerun(id="a").operation.id == api.get("a").rerun_as
     api.report(second, w.SUCCEED)
     group = api.GetGroup(group_id="g").group
-    assert (group.total, group.superseded, group.deleted, group.done) == (3, 2, {}, False)
+    assert (group.superseded, group.deleted, group.done) == (group.total - 1, {}, False)
 
 
 @pytest.mark.slow

@@ -103,6 +103,7 @@ def test_a_restore_brings_back_a_whole_moment_and_refuses_older_cursors(
 # Each makes the folder `backup` from the folder `data`, and later restores it.
 WAYS_WITH_SQLITE = {
     "a copy of the stopped file": ("cp data/db backup/", "rm -f data/db-*; cp backup/db data/db"),
+    "a snapshot of the busy files": ("cp data/db data/db-wal backup/", "cp backup/* data/"),
     "a copy of the folder": ("cp -a data/. backup/", "rm -f data/db-*; cp -a backup/. data/"),
     "SQLite's own backup": (
         "python -c \"import sqlite3 as s; s.connect('data/db').backup(s.connect('backup/db'))\"",
@@ -127,7 +128,7 @@ def test_other_ways_of_restoring_a_file_are_noticed_and_a_restart_is_no_restore(
     if "stopped" in way:
         server.start()
     assert api.create().revision == 2
-    server.kill()
+    server.stop() if "busy" in way else server.kill()
     run_script(restore, tmp_path)
     server.start()
     after = api.BatchCreate(specs=[{}] * 3).revision

@@ -142,6 +142,12 @@ def test_after_a_lasting_step_new_times_are_the_wall_clocks_and_old_ones_stay(si
     assert [o.id for o in api.list(ended_after=past["start"], ended_before=began)] == ["old"]
     lately = api.list(ended_after=around["start"], ended_before=around["end"])
     assert [found.id for found in lately][1:] == ["task", "long"]
+    for up_at in (datetime(2025, 6, 1, hour, tzinfo=UTC) for hour in (1, 22)):
+        id = api.create(job={}).id
+        assert api.report(id, w.up("20", at=up_at)).job.machines[0].up_at.ToDatetime(UTC) == up_at
+        api.report(id, {"machine_down": {"at": up_at + timedelta(hours=1)}})
+    (day,) = api.GetUsage(end=datetime(2026, 1, 1, tzinfo=UTC), group_by=["day"]).rows
+    assert (day.keys["day"], day.cost_usd) == ("2025-06-01", "40.000000")
     assert a_timer_fires(api)
 
 

@@ -105,9 +105,9 @@ def test_everything_goes_on_in_the_copy(start_server, connect, target, tmp_path)
 
         with api.Watch(after_revision=log[-2].revision, log_id=log_id) as stream:
             assert not api.Claim(filter={"ids": ["blocked"]}).claim_token
-            api.report("holder", {"succeed": {}}, **held)
+            ended = api.report("holder", {"succeed": {}}, **held).revision
             last = log[-1].revision
-            assert take(stream, 2) == [(last, "holder"), (last + 1, "holder")]
+            assert take(stream, 2) == [(last, "holder"), (ended, "holder")]
         assert api.Claim(filter={"ids": ["blocked"]}).claim_token
         for id, claim in claims.items():
             api.report(id, {"requeue": {}}, claim_token=claim)

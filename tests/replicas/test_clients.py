@@ -3,6 +3,7 @@
 import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import pytest
 
@@ -76,4 +77,7 @@ def test_clients_lose_and_double_nothing_through_each_fault_in_turn(
         watcher.result(60)
         assert {found.id for found in rw.list()} == {"last", "doubtful", *made}
     log = read_log(connect(first))
-    assert watched == [event.revision for event in log] == list(range(1, 2 * len(made) + 6))
+    assert watched == [event.revision for event in log]
+    # Revisions jump once, at the restart of the database.
+    steps = [later - earlier for earlier, later in pairwise([0, *watched])]
+    assert (len(steps), steps.count(1)) == (2 * len(made) + 5, 2 * len(made) + 4)

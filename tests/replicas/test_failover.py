@@ -63,7 +63,7 @@ def test_after_a_lossy_failover_only_the_cursors_of_the_lost_tail_are_refused(
     with api.Watch(after_revision=kept, log_id=log_id) as resumed:
         assert take(resumed, 5) == expected[1:]
         assert [(api.create("live").revision, "live")] == take(resumed, 1)
-    assert "has failed over" in server.log
+    assert "revisions jump ahead" in server.log
 
     server.kill()
     api = connect(start_server("--keep-events", "0.1s", db=pair.db))

@@ -50,7 +50,7 @@ def test_while_the_database_is_away_calls_are_refused_and_health_says_so(
     statuses.cancel()
     # The outage was longer than the lease, and is not the worker's fault.
     assert a.report("work", {"succeed": {}}, claim_token=claim.claim_token).attempt == 1
-    assert [event.revision for event in read_log(a)] == [1, 2, 3]
+    assert [event.revision for event in read_log(a)] == [1, 2, a.get("work").revision]
 
 
 def test_a_server_gives_up_connections_that_a_proxy_has_stalled(postgres, start_server, connect):

@@ -70,3 +70,10 @@ def test_a_stall_costs_no_live_worker_its_claim(machine):
     work.now += round(machine.tick(4, waited=4) * SECOND)
     work.stall = machine.counter.stall_began_at, machine.counter.stall_ended_at
     assert work.heartbeat().state == "running"
+
+
+def test_a_clock_that_is_wrong_for_one_start_passes_no_time_when_it_is_right_again(machine):
+    for step in (-40 * DAY, 40 * DAY):
+        machine.clock, machine.wall = Clock(), machine.wall + step
+        assert machine.tick(0.5) <= 1
+    assert machine.counter.clock_offset == 0

@@ -79,6 +79,7 @@ class Record(google.protobuf.message.Message):
     USAGE_FIELD_NUMBER: builtins.int
     CLOCK_STEPS_FIELD_NUMBER: builtins.int
     PURGED_RERUN_FIELD_NUMBER: builtins.int
+    EARLIER_ORIGINAL_FIELD_NUMBER: builtins.int
     spec_digest: builtins.bytes
     """Tells a repeated Create from another one under the same id."""
     checkpoint_digest: builtins.bytes
@@ -106,7 +107,9 @@ class Record(google.protobuf.message.Message):
     carried_cost: builtins.str
     """The unrounded cost of earlier attempts, as a whole number in the units of lifecycle/cost.py."""
     purged_rerun: runwatch.v1.operation_pb2.State.ValueType
-    """The state in which its rerun ended, if that has been purged and had no rerun of its own."""
+    """The state in which the last of its chain of reruns ended, if all of those have been purged."""
+    earlier_original: builtins.str
+    """The id that takes the place of operation.rerun_of, once that work has been purged."""
     @property
     def operation(self) -> runwatch.v1.operation_pb2.Operation: ...
     @property
@@ -162,9 +165,10 @@ class Record(google.protobuf.message.Message):
         usage: global___UsageMark | None = ...,
         clock_steps: collections.abc.Iterable[global___ClockStep] | None = ...,
         purged_rerun: runwatch.v1.operation_pb2.State.ValueType = ...,
+        earlier_original: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_cancel_deadline", b"_cancel_deadline", "_counting_since", b"_counting_since", "cancel_deadline", b"cancel_deadline", "claim", b"claim", "counting_since", b"counting_since", "operation", b"operation", "reservation", b"reservation", "usage", b"usage"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_cancel_deadline", b"_cancel_deadline", "_counting_since", b"_counting_since", "asked_without_claim", b"asked_without_claim", "attempt_spend", b"attempt_spend", "cancel_deadline", b"cancel_deadline", "capacity_wait_used", b"capacity_wait_used", "carried_cost", b"carried_cost", "checkpoint_digest", b"checkpoint_digest", "claim", b"claim", "clock_steps", b"clock_steps", "counting_since", b"counting_since", "deltas", b"deltas", "earlier_cost", b"earlier_cost", "ending_digest", b"ending_digest", "ever_claimed", b"ever_claimed", "has_output", b"has_output", "metered", b"metered", "operation", b"operation", "purged_rerun", b"purged_rerun", "reservation", b"reservation", "runtime_used", b"runtime_used", "spec_digest", b"spec_digest", "spend", b"spend", "unconfirmed_losses", b"unconfirmed_losses", "usage", b"usage", "whole_revision", b"whole_revision"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_cancel_deadline", b"_cancel_deadline", "_counting_since", b"_counting_since", "asked_without_claim", b"asked_without_claim", "attempt_spend", b"attempt_spend", "cancel_deadline", b"cancel_deadline", "capacity_wait_used", b"capacity_wait_used", "carried_cost", b"carried_cost", "checkpoint_digest", b"checkpoint_digest", "claim", b"claim", "clock_steps", b"clock_steps", "counting_since", b"counting_since", "deltas", b"deltas", "earlier_cost", b"earlier_cost", "earlier_original", b"earlier_original", "ending_digest", b"ending_digest", "ever_claimed", b"ever_claimed", "has_output", b"has_output", "metered", b"metered", "operation", b"operation", "purged_rerun", b"purged_rerun", "reservation", b"reservation", "runtime_used", b"runtime_used", "spec_digest", b"spec_digest", "spend", b"spend", "unconfirmed_losses", b"unconfirmed_losses", "usage", b"usage", "whole_revision", b"whole_revision"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_cancel_deadline", b"_cancel_deadline"]) -> typing.Literal["cancel_deadline"] | None: ...
     @typing.overload
@@ -201,6 +205,7 @@ class UsageMark(google.protobuf.message.Message):
     FIRST_AT_FIELD_NUMBER: builtins.int
     LAST_AT_FIELD_NUMBER: builtins.int
     ANCHOR_FIELD_NUMBER: builtins.int
+    MACHINE_CLOCK_OFFSET_FIELD_NUMBER: builtins.int
     items: builtins.int
     """How many items it has, and the number of the one for the machine that is up, if any."""
     machine_item: builtins.int
@@ -209,6 +214,8 @@ class UsageMark(google.protobuf.message.Message):
     last_at: builtins.int
     anchor: builtins.int
     """The time under which its row is indexed, if an item has since been backdated to before that."""
+    machine_clock_offset: builtins.int
+    """How far stored time was ahead of the wall clock when the machine that is up was reported."""
     def __init__(
         self,
         *,
@@ -217,9 +224,10 @@ class UsageMark(google.protobuf.message.Message):
         first_at: builtins.int = ...,
         last_at: builtins.int = ...,
         anchor: builtins.int | None = ...,
+        machine_clock_offset: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_anchor", b"_anchor", "anchor", b"anchor"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_anchor", b"_anchor", "anchor", b"anchor", "first_at", b"first_at", "items", b"items", "last_at", b"last_at", "machine_item", b"machine_item"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_anchor", b"_anchor", "anchor", b"anchor", "first_at", b"first_at", "items", b"items", "last_at", b"last_at", "machine_clock_offset", b"machine_clock_offset", "machine_item", b"machine_item"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_anchor", b"_anchor"]) -> typing.Literal["anchor"] | None: ...
 
 global___UsageMark = UsageMark
@@ -428,6 +436,7 @@ class StoredTally(google.protobuf.message.Message):
     EXPIRED_THROUGH_FIELD_NUMBER: builtins.int
     ABSENT_FIELD_NUMBER: builtins.int
     ABSENT_OUTCOMES_FIELD_NUMBER: builtins.int
+    ERASED_FIELD_NUMBER: builtins.int
     fixed_cost: builtins.str
     """The cost at time t is fixed_cost + rate * t, in the units of lifecycle/cost.py."""
     rate: builtins.str
@@ -444,6 +453,8 @@ class StoredTally(google.protobuf.message.Message):
     """The log may have events up to this revision whose operations retention has deleted."""
     absent: builtins.int
     """How many of a group's `counts` have been deleted, and by state those that have no rerun."""
+    erased: builtins.int
+    """How many of those a purge has erased."""
     @property
     def counts(self) -> google.protobuf.internal.containers.ScalarMap[builtins.int, builtins.int]:
         """By runwatch.v1.State."""
@@ -469,9 +480,10 @@ class StoredTally(google.protobuf.message.Message):
         expired_through: builtins.int = ...,
         absent: builtins.int = ...,
         absent_outcomes: collections.abc.Mapping[builtins.int, builtins.int] | None = ...,
+        erased: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["control", b"control"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["absent", b"absent", "absent_outcomes", b"absent_outcomes", "active", b"active", "control", b"control", "counts", b"counts", "deleted", b"deleted", "deleted_cost", b"deleted_cost", "expired_through", b"expired_through", "fixed_cost", b"fixed_cost", "net_points", b"net_points", "rate", b"rate", "superseded", b"superseded"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["absent", b"absent", "absent_outcomes", b"absent_outcomes", "active", b"active", "control", b"control", "counts", b"counts", "deleted", b"deleted", "deleted_cost", b"deleted_cost", "erased", b"erased", "expired_through", b"expired_through", "fixed_cost", b"fixed_cost", "net_points", b"net_points", "rate", b"rate", "superseded", b"superseded"]) -> None: ...
 
 global___StoredTally = StoredTally
 

@@ -51,6 +51,7 @@ class Tally:
     expired_through: int = 0
     absent: int = 0
     absent_outcomes: Counter[int] = field(default_factory=Counter)
+    erased: int = 0
 
     @classmethod
     def parse(cls, data: bytes) -> Self:
@@ -71,6 +72,7 @@ class Tally:
             stored.expired_through,
             stored.absent,
             Counter(dict(stored.absent_outcomes)),
+            stored.erased,
         )
 
     def serialise(self) -> bytes:
@@ -87,6 +89,7 @@ class Tally:
             expired_through=self.expired_through,
             absent=self.absent,
             absent_outcomes=+self.absent_outcomes,
+            erased=self.erased,
         ).SerializeToString()
 
     def move(self, old: Share | None, new: Share | None, at: int) -> None:
@@ -121,9 +124,10 @@ class Tally:
         """Whether a group has had members, or has been given something that needs none."""
         return bool(self.counts.total() or self.deleted) or self._is_controlled
 
-    @property
-    def is_only_history(self) -> bool:
-        return self.counts.total() == self.absent and not self._is_controlled
+    def may_be_forgotten(self, *, named: bool) -> bool:
+        """Unless a purge has named the group, what retention deleted of it must stay known."""
+        gone = self.absent if named else min(self.absent, self.erased)
+        return gone >= self.counts.total() and not self._is_controlled
 
     @property
     def _is_controlled(self) -> bool:

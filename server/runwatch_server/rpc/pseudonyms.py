@@ -1,6 +1,6 @@
 """The last part of a purge: what only erased work was called gives way to pseudonyms."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import TypeVar
 
 from runwatch_server.common.selection import Scope, TallyKey
@@ -12,27 +12,31 @@ from runwatch_server.store.writes import pseudonyms as writes
 T = TypeVar("T")
 
 
-async def rename_labels(store: Store, scope: Scope, also: Sequence[Label]) -> None:
-    """Deals with all that has been erased in a scope, by purges that were cut short too."""
+async def rename_labels(store: Store, scope: Scope, group_id: str) -> None:
+    """Deals with all that has been erased in a scope, by purges that were cut short too.
+
+    `group_id` is of a group that the purge has named alone, of whose members nothing may be left.
+    """
+    also = [Label("group_id", group_id)] if group_id else []
     while True:
         await store.read_in_slices(found := ErasedLabels(scope, also))
         if pseudonyms := {label: label.new_pseudonym() for label in found.unused}:
-            await _rename(store, scope, pseudonyms)
+            await _rename_rows(store, scope, pseudonyms)
         groups = [TallyKey(one.value, *scope) for one in found.unused if one.kind == "group_id"]
         for some in in_parts(groups):
-            await store.write(writes.ForgetGroups(some))
+            await store.write(writes.ForgetGroups(some, group_id))
         if not found.seqs:
             return
         for seqs in in_parts(found.seqs):
             await store.write(writes.FinishErasures(scope, seqs))
-        also = ()
+        also = []
 
 
 def in_parts(items: list[T], size: int = 1000) -> Iterator[list[T]]:
     return (items[first : first + size] for first in range(0, len(items), size))
 
 
-async def _rename(store: Store, scope: Scope, pseudonyms: Mapping[Label, str]) -> None:
+async def _rename_rows(store: Store, scope: Scope, pseudonyms: Mapping[Label, str]) -> None:
     spend_keys = {one.value: name for one, name in pseudonyms.items() if one.kind == "spend_key"}
     last = 0
     while rows := await store.read(read_erased, scope, last):

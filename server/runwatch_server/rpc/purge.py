@@ -13,7 +13,7 @@ from runwatch_server.common.times import EARLIEST, LATEST
 from runwatch_server.rpc.call import Call
 from runwatch_server.rpc.pseudonyms import in_parts, rename_labels
 from runwatch_server.rpc.validation import fields, filters
-from runwatch_server.store.labels import PSEUDONYM, Label
+from runwatch_server.store.labels import PSEUDONYM
 from runwatch_server.store.parts.balances import read_balance
 from runwatch_server.store.parts.tallies import read_tally
 from runwatch_server.store.reads import remains
@@ -61,14 +61,12 @@ async def purge(request: PurgeRequest, call: Call) -> PurgeResponse:
     while await store.write(ForgetOutput(None)):
         pass
     given = [field.name for field, _ in filter.ListFields()]
-    # A group is remembered even when nothing is left of its members.
-    group = [Label("group_id", filter.group_id)] if given == ["group_id"] else []
-    await rename_labels(store, scope, group)
+    await rename_labels(store, scope, filter.group_id if given == ["group_id"] else "")
     if given == ["account"]:
         account = AccountKey(*scope, filter.account)
         await _erase_reasons(store, account)
         if not response.unfinished:
-            response.account_renamed_to = await _rename(store, account, selection)
+            response.account_renamed_to = await _rename_account(store, account, selection)
     await store.erase_old_pages()
     return response
 
@@ -109,7 +107,7 @@ async def _erase_reasons(store: Store, account: AccountKey) -> None:
         position = await store.write(EraseReasons(account, position))
 
 
-async def _rename(store: Store, account: AccountKey, selection: Selection) -> str:
+async def _rename_account(store: Store, account: AccountKey, selection: Selection) -> str:
     """Returns the account's new name, or nothing if it keeps its own or nothing bears it."""
     balance = await store.look_up(read_balance, account)
     if balance.remaining:

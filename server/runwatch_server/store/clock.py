@@ -103,6 +103,9 @@ class Clock:
             # A server that has just started cannot tell a step forward from time that has passed.
             if shown < latest - _TOLERANCE:
                 offset = latest - wall_clock
+            elif offset > 0 and wall_clock >= latest:
+                # A clock that was behind may have been put right, which must not pass for time.
+                offset = 0
         else:
             slack = _TOLERANCE + self._doubt_at(answered_at)
             expected = max(answered_at + self._lead, latest)

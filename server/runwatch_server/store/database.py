@@ -26,7 +26,7 @@ class Database(ABC):
     # Rises when the open connections are in doubt, so that their threads make new ones.
     generation = 0
     # Space is short, so writes that must go on are kept apart from those that may be refused.
-    cramped = False
+    short_of_space = False
 
     @abstractmethod
     def session(self, connection: Connection) -> Session: ...
@@ -58,7 +58,7 @@ class Database(ABC):
     def erase_old_pages(self, session: Session) -> None:  # noqa: B027
         """Clears deleted rows from the files, now or as soon as no reader needs them."""
 
-    def ration_space(self, session: Session, *, vital: bool) -> int | None:
+    def ration_space(self, session: Session, *, essential: bool) -> int | None:
         """Limits how far the next transaction may grow the database.
 
         If space is short, it returns about how many bytes that transaction should change at most.
@@ -68,9 +68,8 @@ class Database(ABC):
     def lacks_space(self, error: Exception) -> bool:
         return False
 
-    def make_room(self) -> bool:
-        """Returns whether a write that lacked space is worth another try."""
-        return False
+    def make_room(self) -> None:  # noqa: B027
+        """Frees what it can for another try of a write that lacked space."""
 
     def has_pulse(self) -> bool:
         """Whether a server is alive. A recent commit may be that of one that has just died."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import filelock
-from sqlalchemy import URL, Connection, NullPool, create_engine, event
+from sqlalchemy import URL, Connection, NullPool, create_engine, event, select
 from sqlalchemy.exc import OperationalError
 
 from runwatch._errors import SetupError
@@ -15,7 +15,7 @@ from runwatch_server.store.counter import Counter, Reading
 from runwatch_server.store.database import Database
 from runwatch_server.store.prepared import Bulk, Parameters
 from runwatch_server.store.session import Answer, Session
-from runwatch_server.store.sqlite_origin import read_origin, renew_marker
+from runwatch_server.store.sqlite_origin import note_commit, read_origin
 from runwatch_server.store.sqlite_spare import Spare, file_limit
 from runwatch_server.store.tables import VERSION_TABLE, counter
 
@@ -119,6 +119,9 @@ class Sqlite(Database):
             self._spare.use_if_full()
             yield
         finally:
+            if self._origin:
+                with contextlib.suppress(OperationalError), self.engine.connect() as connection:
+                    note_commit(self.path, self.session(connection).read_counter().stored.alive_at)
             # The log's file has just gone, and another program must not get its space.
             if self._spare.in_use:
                 self._spare.replenish(stopping=True)
@@ -127,17 +130,12 @@ class Sqlite(Database):
     def take_over(self) -> None:
         with self.for_operator() as connection:
             version = connection.exec_driver_sql("PRAGMA schema_version").scalar_one()
-            self._origin = found = read_origin(self.path, version)
-            # On a full disk the old origin goes on for now, and the next start jumps needlessly.
-            with contextlib.suppress(OSError, OperationalError):
-                renew_marker(self.path)
-                renewed = read_origin(self.path, version)
-                same_file = counter.update().where(counter.c.origin == found)
-                connection.execute(same_file.values(origin=renewed))
-                self._origin = renewed
+            alive_at = connection.execute(select(counter.c.alive_at)).scalar_one()
+        self._origin = read_origin(self.path, version, alive_at)
         self._replenish()
 
     def maintain_files(self, session: Session) -> None:
+        note_commit(self.path, session.read_counter().stored.alive_at)
         self._replenish()
         if self._has_old_pages:
             # This kind of checkpoint holds up no write, and shows whether a reader is in the way.
@@ -152,10 +150,12 @@ class Sqlite(Database):
         finally:
             self._has_old_pages |= not erased
 
-    def ration_space(self, session: Session, *, vital: bool) -> int | None:
+    def ration_space(self, session: Session, *, essential: bool) -> int | None:
         assert isinstance(session, _SqliteSession)
         pages, logged = self._limits
-        if (limits := (_MOST_PAGES if vital and self.cramped else pages, logged)) != session.limits:
+        if (
+            limits := (_MOST_PAGES if essential and self.short_of_space else pages, logged)
+        ) != session.limits:
             session.send(f"PRAGMA max_page_count={limits[0]}")
             session.send(f"PRAGMA wal_autocheckpoint={limits[1]}")
             session.limits = limits
@@ -164,13 +164,12 @@ class Sqlite(Database):
     def lacks_space(self, error: Exception) -> bool:
         return getattr(getattr(error, "orig", None), "sqlite_errorcode", None) in _NO_SPACE
 
-    def make_room(self) -> bool:
+    def make_room(self) -> None:
         self._spare.use()
         self._set_limits()
         with contextlib.suppress(OperationalError), self.engine.connect() as connection:
             # The log starts again from its beginning, and keeps the space that it has.
             _checkpoint(self.session(connection), "RESTART")
-        return True
 
     def _replenish(self) -> None:
         self._spare.replenish()
@@ -184,7 +183,7 @@ class Sqlite(Database):
         # changed, so the log is as long as the spare space allows.
         logged = spare // (8 if self._spare.in_use else 2) // _PAGE_BYTES
         self._limits = min(max(1, pages), _MOST_PAGES), max(1, logged)
-        self.cramped = pages < _MOST_PAGES
+        self.short_of_space = pages < _MOST_PAGES
 
     async def attend_to_replicas(self, on_commit: Callable[[], None]) -> None:
         """Returns at once, since a file has one server."""

@@ -387,7 +387,7 @@ erasures = Table(
     metadata,
     *_scope(primary_key=True),
     Column("seq", BigInteger, primary_key=True),
-    # As JSON, the labels of an operation that has no row of usage.
+    # As JSON, its labels, if more than its row of usage was left of it.
     Column("labels", Text, nullable=False),
 )
 

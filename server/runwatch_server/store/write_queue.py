@@ -20,6 +20,8 @@ _QUEUE_BYTES = 64 * bounds.MIB
 # While retention is behind, it gets this many seconds of the writer for each that callers get.
 # Deleting a row takes less time than writing it did, so no load can outrun retention.
 _RETENTION_SHARE = 2
+# A longer commit has waited for the database, which earns neither side any time.
+_LONGEST_COMMIT_SECONDS = 1.0
 
 
 class Write(Needs, ABC, Generic[T]):
@@ -166,7 +168,7 @@ class WriteQueue:
             self._bytes.add(job.workspace, sign * job.size)
 
     def _finish_batch(self) -> None:
-        seconds = time.monotonic() - self._taken_at
+        seconds = min(time.monotonic() - self._taken_at, _LONGEST_COMMIT_SECONDS)
         if not self._retention:
             self._owed = 0
         elif self._taken:

@@ -66,9 +66,11 @@ class Writer:
         self._session.close()
 
     def _process(self, jobs: list[Job], *, retried: bool = False) -> None:
-        if self._database.cramped and len({_is_vital(job) for job in jobs}) > 1:
-            for vital in (True, False):
-                self._process([job for job in jobs if _is_vital(job) is vital], retried=retried)
+        if self._database.short_of_space and len({_is_essential(job) for job in jobs}) > 1:
+            for essential in (True, False):
+                self._process(
+                    [job for job in jobs if _is_essential(job) is essential], retried=retried
+                )
             return
         commit = None
         try:
@@ -84,10 +86,11 @@ class Writer:
                 results = self._fail(jobs, error)
             else:
                 self._session.close()
-                if not retried and self._database.make_room():
+                if not retried:
+                    self._database.make_room()
                     self._process(jobs, retried=True)
                     return
-                results = self._fail(jobs, error) if _is_vital(jobs[0]) else _no_space(jobs)
+                results = self._fail(jobs, error) if _is_essential(jobs[0]) else _no_space(jobs)
         except Exception as error:
             self._session.close()
             if len(jobs) > 1:
@@ -114,7 +117,7 @@ class Writer:
         """Returns the results of as many jobs as fit, among them all that are urgent."""
         started = time.perf_counter()
         session = self._session.get()
-        room = self._database.ration_space(session, vital=_is_vital(jobs[0]))
+        room = self._database.ration_space(session, essential=_is_essential(jobs[0]))
         tx = Transaction(
             session,
             lambda prefetch: self._lock(session, prefetch),
@@ -163,7 +166,7 @@ class Writer:
             answer(job.future, result)
 
 
-def _is_vital(job: Job) -> bool:
+def _is_essential(job: Job) -> bool:
     return job.write.urgent or job.write.deletes
 
 

@@ -1,11 +1,11 @@
 """The events part of a transaction: it gives out revisions, appends to the log and trims it."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, func, select, tuple_
 
 from runwatch.v1.event_pb2 import Event
-from runwatch.v1.operation_pb2 import STATE_UNSPECIFIED
+from runwatch.v1.operation_pb2 import STATE_UNSPECIFIED, Operation
 from runwatch_server import lifecycle
 from runwatch_server.common import bounds
 from runwatch_server.common.record_pb2 import EventDelta, Record
@@ -49,6 +49,14 @@ _ORPHANED_DELTAS = Prepared(
 _DELETE = Prepared(
     events.delete().where(_revision > bindparam("floor"), _revision <= bindparam("last"))
 )
+
+
+class Buried(NamedTuple):
+    # The revision to go on before, or None at the end.
+    following: int | None
+    size: int
+    # As one of the events had it, unless all were tombstones already.
+    operation: Operation | None
 
 
 class Events:
@@ -129,18 +137,19 @@ class Events:
             self.floor = doomed[-1][0]
         return bool(doomed)
 
-    def bury(self, seq: int, before: int) -> tuple[int | None, int]:
+    def bury(self, seq: int, before: int) -> Buried:
         """Makes tombstones of some of an operation's events, going back from before a revision.
 
-        Returns where to go on, or None at the end, and how many bytes it has read. Going
-        backwards leaves each remaining delta the event that it builds on.
+        Going backwards leaves each remaining delta the event that it builds on.
         """
         self.flush()
         bodies, position = read_history(self._session, seq, before, _BURIED_AT_ONCE, True)
-        kept = [tombstones.make(Event.FromString(body)) for body in bodies]
+        found = list(map(Event.FromString, bodies))
+        kept = list(map(tombstones.make, found))
         rows = [{"revision": t.revision, **_whole(t, t.SerializeToString())} for t in kept]
         self._session.write_many(_MAKE_WHOLE, rows)
-        return position, sum(map(len, bodies))
+        operation = next((event.operation for event in found if not event.purged), None)
+        return Buried(position, sum(map(len, bodies)), operation)
 
     def flush(self) -> None:
         self._session.write_many(_INSERT, self._rows)

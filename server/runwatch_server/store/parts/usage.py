@@ -16,7 +16,7 @@ from sqlalchemy import and_, select
 
 from runwatch._money import read_dollars
 from runwatch.v1.operation_pb2 import KIND_GENERATION, KIND_JOB, Operation
-from runwatch_server.common.record_pb2 import Record
+from runwatch_server.common.record_pb2 import Record, UsageMark
 from runwatch_server.common.selection import Scope
 from runwatch_server.common.times import HOUR, LATEST, SECOND, Step, micros
 from runwatch_server.lifecycle import cost, settlement
@@ -36,7 +36,7 @@ _INSERT = insert_into(usage)
 _SUMS = ("cost_high", "cost_middle", "cost_low", "points")
 _UPDATE = update_by(usage, ["state", "first_at", "last_at", "radius", "open_ended", *_SUMS])
 _INSERT_ITEM = insert_into(usage_items)
-_STOP_MACHINE = update_by(usage_items, ["until"])
+_STOP_MACHINE = update_by(usage_items, ["at", "until"])
 _quarters = Given("keys")
 _READ_QUARTERS = Prepared(
     select(spending).select_from(
@@ -104,23 +104,41 @@ class Usage:
             machine = machines[place]
             if not (rate := read_dollars(machine.cost_per_hour)):
                 continue
-            mark = row.record.usage
+            mark, up_at = row.record.usage, micros(machine.up_at)
             if place >= known:
-                up_at = micros(machine.up_at)
+                mark.machine_clock_offset = self._step.offset
                 mark.machine_item = self._add_item(row, up_at, LATEST, _Amount("", rate, 0))
                 self._bend(row.key.scope, up_at, 0, rate)
             if machine.HasField("down_at"):
                 down_at = micros(machine.down_at)
-                self._stops.append({"seq": row.seq, "number": mark.machine_item, "until": down_at})
+                if shift := self._shift_of_backdated(mark, up_at, down_at):
+                    self._bend(row.key.scope, up_at, 0, -rate)
+                    up_at, down_at = up_at + shift, down_at + shift
+                    self._bend(row.key.scope, up_at, 0, rate)
+                    _reach(mark, up_at)
+                place_in_time = {"at": up_at, "until": down_at}
+                self._stops.append({"seq": row.seq, "number": mark.machine_item, **place_in_time})
                 self._bend(row.key.scope, down_at, 0, -rate)
                 mark.machine_item, mark.last_at = 0, max(mark.last_at, down_at)
 
+    def _shift_of_backdated(self, mark: UsageMark, up_at: int, down_at: int) -> int:
+        """How far to move a machine's time so that it counts on the days that were stated for it.
+
+        Stated times get the clock's offset of the moment, which keeps their difference. If they
+        lie before a step of the clock, usage would read them back with another.
+        """
+        offset, session = mark.machine_clock_offset, self._session
+        if down_at >= self._step.at or clock_steps.step_before(session, up_at).offset == offset:
+            return 0
+        latest_start = self._step.at - (down_at - up_at)
+        spans = clock_steps.read_spans(session, up_at - offset, up_at - offset + 1, latest_start)
+        return spans[-1].start - up_at if spans else 0
+
     def _add_item(self, row: Row, at: int, until: int | None, amount: _Amount) -> int:
         mark = row.record.usage
-        if mark.items and at < mark.first_at and not mark.HasField("anchor"):
-            mark.anchor = mark.first_at
-        mark.first_at = min(mark.first_at, at) if mark.items else at
-        mark.last_at = max(mark.last_at, at) if mark.items else at
+        if not mark.items:
+            mark.first_at = mark.last_at = at
+        _reach(mark, at)
         mark.items += 1
         place = {"seq": row.seq, "number": mark.items, "at": at, "until": until}
         sums = {"spend_key": amount.spend_key, "amount": str(amount.cost), "points": amount.points}
@@ -146,6 +164,13 @@ class Usage:
         self._session.write_many(_INSERT_QUARTER, changed[False])
         self._session.write_many(_UPDATE_QUARTER, changed[True])
         self._quarters.clear()
+
+
+def _reach(mark: UsageMark, at: int) -> None:
+    """Widens the span of a row's items."""
+    if at < mark.first_at and not mark.HasField("anchor"):
+        mark.anchor = mark.first_at
+    mark.first_at, mark.last_at = min(mark.first_at, at), max(mark.last_at, at)
 
 
 def _amounts(old: Operation, new: Operation, spend_keys: Iterable[str]) -> Iterator[_Amount]:

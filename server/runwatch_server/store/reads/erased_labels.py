@@ -1,19 +1,21 @@
 """Works out, for a purge, which labels only erased work has, and where they are left."""
 
 import json
+from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
+from typing import Any
 from urllib.parse import unquote
 
-from sqlalchemy import bindparam, select, tuple_
+from sqlalchemy import bindparam, select, text, tuple_
 
 from runwatch_server.common import bounds
 from runwatch_server.common.selection import Scope, Selection, TallyKey
 from runwatch_server.common.times import EARLIEST, LATEST
-from runwatch_server.store.labels import Label, Labelled
+from runwatch_server.store.labels import PLAIN, Label, Labelled
 from runwatch_server.store.parts.tallies import read_tally
-from runwatch_server.store.prepared import Prepared, among, having
+from runwatch_server.store.prepared import Prepared, among, collect, having, json_text, unindexed
 from runwatch_server.store.reads import filters, usage_index
 from runwatch_server.store.reads.search import Search
 from runwatch_server.store.session import Session
@@ -27,7 +29,15 @@ _LABELS_A_ROUND = 200_000
 
 _LABELLED = select(*usage.c[Labelled._fields])
 BY_SEQS = Prepared(_LABELLED.where(among(usage.c.seq, "seqs")))
-_KEPT = Prepared(_LABELLED.where(*usage_index.IN_WINDOW, ~usage.c.erased))
+_kept, _tag = (*usage_index.IN_WINDOW, ~usage.c.erased), json_text(usage.c.tags, "key")
+_KEPT = {
+    kind: Prepared(
+        select(label).where(*_kept, among(unindexed(label), "values")).group_by(text("1"))
+    )
+    for kind, label in {**{kind: usage.c[kind] for kind in PLAIN}, "tag": _tag}.items()
+}
+_ANY_WITH_TAG = Prepared(select(usage.c.seq).where(*_kept, _tag.is_not(None)).limit(1))
+_KEPT_SEQS = Prepared(select(collect(usage.c.seq)).where(*_kept))
 _ERASED = usage_index.marked(usage.c.erased, *usage.c[Labelled._fields], size=_ROWS)
 _PENDING = Prepared(
     select(erasures.c.seq, erasures.c.labels)
@@ -113,18 +123,34 @@ class ErasedLabels:
         unsure = self.unused.copy()
         if not (tally and tally.expired_through):
             unsure = {label for label in unsure if label.kind in ("spend_key", "tag_key")}
-        windows = usage_index.Windows(self._scope, EARLIEST, LATEST, _ROWS)
+        windows = usage_index.Windows(self._scope, EARLIEST, LATEST)
         while unsure and not windows.finished:
-            window = windows.advance(self._session)
-            rows = list(map(Labelled.of_row, self._session.read(_KEPT, **window)))
-            used = {label for row in rows for label in row.labels()}
-            if any(label.kind == "spend_key" for label in unsure):
-                for labels in self._spend_keys([row.seq for row in rows]):
-                    used.update(labels)
-                    yield
-            unsure -= used
-            self.unused -= used
-            yield
+            for used in self._used(windows.advance(self._session), unsure.copy()):
+                unsure -= used
+                self.unused -= used
+                yield
+
+    def _used(self, window: dict[str, Any], labels: set[Label]) -> Iterator[set[Label]]:
+        """Yields those of the labels that a window's work has, unless that is erased."""
+        values: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+        for kind, value, key in labels:
+            values[kind, value if kind == "tag_key" else key].append(value)
+        for (kind, key), wanted in values.items():
+            if kind == "tag_key":
+                found = wanted if self._session.read(_ANY_WITH_TAG, **window, key=key) else []
+            elif kind != "spend_key":
+                rows = self._session.read(_KEPT[kind], **window, key=key, values=wanted)
+                found = [value for (value,) in rows]
+            else:
+                continue
+            yield {Label(kind, value, key if kind == "tag" else "") for value in found}
+        if missing := {label for label in labels if label.kind == "spend_key"}:
+            seqs = sorted(self._session.ask(_KEPT_SEQS, **window).collected)
+            for first in range(0, len(seqs), _ROWS):
+                for spent in self._spend_keys(seqs[first : first + _ROWS]):
+                    yield set(spent)
+                    if not (missing := missing.difference(spent)):
+                        return
 
     def _spend_keys(self, seqs: list[int]) -> Iterator[list[Label]]:
         after: Item | None = (0, 0, "")

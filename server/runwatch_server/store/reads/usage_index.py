@@ -35,14 +35,14 @@ _WINDOW_END = Prepared(
     .offset(bindparam("skipped"))
     .limit(1)
 )
-# These orders, like those in lanes.py, leave the planner only the one index.
+# These orders, like those in lanes.py, leave the planner only the one index. PostgreSQL would not
+# end its scan at an upper bound on the anchor, so the caller stops at the first row past that.
 _NEARBY = Prepared(
-    select(_anchor, _seq)
+    select(_anchor, _seq, _radius)
     .where(*_in_scope, _radius != literal_column("0"))
     .where(tuple_(_radius, _anchor, _seq) > tuple_(*map(bindparam, ("radius", "first", "seq"))))
-    .where(tuple_(_radius, _anchor) < tuple_(bindparam("radius"), bindparam("end")))
     .order_by(_radius, _anchor, _seq)
-    .limit(_AT_ONCE)
+    .limit(bindparam("size"))
 )
 
 
@@ -89,15 +89,15 @@ def scopes_after(session: Session, selection: Selection, last: Scope) -> tuple[l
 class Windows:
     """Cuts the rows that are anchored in a stretch of time into windows, for IN_WINDOW."""
 
-    def __init__(self, scope: Scope, start: int, end: int, size: int | None = None) -> None:
+    def __init__(self, scope: Scope, start: int, end: int) -> None:
         self.finished = False
-        self._scope, self._end, self._size = scope, end, size or WINDOW
+        self._scope, self._end = scope, end
         self._reached: tuple[int, int] = (start, 0)
 
     def advance(self, session: Session) -> dict[str, Any]:
         anchor, seq = self._reached
         window = {**self._scope._asdict(), "after_anchor": anchor, "after_seq": seq}
-        rows = session.read(_WINDOW_END, **window, end=self._end, skipped=self._size - 1)
+        rows = session.read(_WINDOW_END, **window, end=self._end, skipped=WINDOW - 1)
         self.finished = not rows
         anchor, seq = self._reached = rows[0] if rows else (self._end, 0)
         return window | {"through_anchor": anchor, "through_seq": seq}
@@ -133,22 +133,28 @@ class Crossings:
                 break
             query, values = self._todo.pop()
             rows = session.read(query, **self._scope, **values)
-            if len(rows) == _AT_ONCE:
-                self._todo.append((query, values | {"first": rows[-1][0], "seq": rows[-1][1]}))
+            if query is _NEARBY:
+                rows = [
+                    row[:2] for row in rows if row[2] == values["radius"] and row[0] < values["end"]
+                ]
+            if len(rows) == values["size"]:
+                following = {"first": rows[-1][0], "seq": rows[-1][1], "size": _AT_ONCE}
+                self._todo.append((query, values | following))
             seqs += [seq for at, seq in rows if seq not in self._seen and not self._holds(at)]
             self._seen.update(seqs)
         return seqs
 
     def _searches(self, now: int) -> Iterator[tuple[Prepared, dict[str, int]]]:
         if any(start > EARLIEST or end <= now for start, end in self._ranges):
-            yield _OPEN_ENDED, {"seq": 0}
+            yield _OPEN_ENDED, {"seq": 0, "size": _AT_ONCE}
         for radius, length in enumerate(RADII, 1):
+            # Mostly there is no such row, which the first shows.
+            lane = {"radius": radius, "seq": 0, "size": 1}
             for start, end in self._ranges:
                 if start > EARLIEST:
-                    before = {"first": start - length, "end": start}
-                    yield _NEARBY, {"radius": radius, "seq": 0, **before}
+                    yield _NEARBY, lane | {"first": start - length, "end": start}
                 if end <= now:
-                    yield _NEARBY, {"radius": radius, "seq": 0, "first": end, "end": end + length}
+                    yield _NEARBY, lane | {"first": end, "end": end + length}
 
     def _holds(self, at: int) -> bool:
         place = bisect_right(self._ranges, at, key=lambda range: range[0])

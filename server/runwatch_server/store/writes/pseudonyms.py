@@ -90,11 +90,13 @@ class ForgetGroups(_Renaming[None]):
     """Forgets those of the groups that have neither members nor limits."""
 
     groups: Sequence[TallyKey]
+    # The id of the group that the purge has named, if any.
+    named: str
 
     def run(self, tx: Transaction) -> None:
         tx.tallies.expect(self.groups)
         for key in self.groups:
-            if tx.tallies.get(key).is_only_history:
+            if tx.tallies.get(key).may_be_forgotten(named=key.group_id == self.named):
                 tx.tallies.forget(key)
         tx.signals.forget_earlier()
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from sqlalchemy import bindparam, literal_column, select, true, tuple_
 
-from runwatch_server.common.selection import AccountKey, Key, Scope
+from runwatch.v1.operation_pb2 import Operation
+from runwatch_server.common.selection import AccountKey, Scope, TallyKey
 from runwatch_server.store.labels import Labelled
 from runwatch_server.store.parts.rows import Row
 from runwatch_server.store.prepared import Prepared, among, having, insert_into
@@ -19,8 +20,11 @@ STEP = 200
 _ENTRIES_AT_ONCE = 1000
 
 _MARK_USAGE = Prepared(usage.update().where(among(usage.c.seq, "seqs")).values(erased=true()))
-_DROP_ERASURES = Prepared(
-    erasures.delete().where(*having(erasures, *Scope._fields), among(erasures.c.seq, "seqs"))
+_GROUPS_IN_USAGE = Prepared(
+    select(usage.c.seq, usage.c.group_id).where(among(usage.c.seq, "seqs"), ~usage.c.erased)
+)
+_PENDING = Prepared(
+    select(erasures.c.seq).where(*having(erasures, *Scope._fields), among(erasures.c.seq, "seqs"))
 )
 _ADD_ERASURES = insert_into(erasures)
 _blank = entries.update().values(reason=literal_column("''"))
@@ -82,41 +86,59 @@ class EraseOperations(Write[Erasure]):
         forget_outbox(tx, numbers)
         if len(numbers) == OUTBOX_STEP or tx.session.read(_REASONS_LEFT, seqs=seqs):
             return todo
-        labels: dict[int, str] = {}
+        # For each that is finished: the operation, if a row or an event has still shown it.
+        erased: dict[int, Operation | None] = {}
         for seq in seqs:
             row = next(tx.rows([seq]), None)
             # A refund or a new link may have added an event since the last step.
             if row and row.record.operation.revision != newest:
                 position, newest = 0, row.record.operation.revision
-            following, size = tx.events.bury(seq, position)
+            following, size, shown = tx.events.bury(seq, position)
             tx.count(size, 5)
             position = following or 0
             if following:
                 break
-            labels[seq] = _delete(tx, row) if row else "[]"
-            purged += bool(row)
+            erased[seq] = row.record.operation if row else shown
+            if row:
+                _unlink_reruns(tx, row)
+                tx.delete(row)
+                purged += 1
             if tx.full:
                 break
-        scope = self._scope._asdict()
-        tx.session.write(_MARK_USAGE, seqs=list(labels))
-        tx.session.write(_DROP_ERASURES, **scope, seqs=list(labels))
-        rows = [scope | {"seq": seq, "labels": text} for seq, text in labels.items()]
-        tx.session.write_many(_ADD_ERASURES, rows)
-        return Erasure(todo.seqs[len(labels) :], position, newest, purged)
+        _note_erased(tx, self._scope, erased)
+        return Erasure(todo.seqs[len(erased) :], position, newest, purged)
 
 
-def _delete(tx: Transaction, row: Row) -> str:
-    """Deletes an operation, and returns as JSON the labels that no row of usage has for it."""
-    operation = row.record.operation
-    replaced = operation.rerun_of and not operation.rerun_as
-    if replaced and (original := tx.find(Key(*row.key.scope, operation.rerun_of))):
-        # No answer shows this field, so it can be set in place.
-        original.record.purged_rerun = operation.state
+def _unlink_reruns(tx: Transaction, row: Row) -> None:
+    """Lets an original that is left know how its reruns ended, so that it can be rerun again."""
+    record, operation = row.record, row.record.operation
+    if not (original_id := record.earlier_original or operation.rerun_of):
+        return
+    # No answer shows these fields, so they can be set in place.
+    if operation.rerun_as and (rerun := tx.find(row.key._replace(id=operation.rerun_as))):
+        rerun.record.earlier_original = original_id
+        tx.operations.save(rerun)
+    elif (original := tx.find(row.key._replace(id=original_id))) and original.seq < row.seq:
+        original.record.purged_rerun = record.purged_rerun or operation.state
         tx.operations.save(original)
-    tx.delete(row)
-    if row.record.HasField("usage"):
-        return "[]"
-    return json.dumps(list(Labelled.of_operation(row.seq, operation).labels()))
+
+
+def _note_erased(tx: Transaction, scope: Scope, erased: dict[int, Operation | None]) -> None:
+    """Leaves their labels to be looked for. One that is erased for a second time adds nothing."""
+    session, seqs = tx.session, list(erased)
+    pending = {seq for (seq,) in session.read(_PENDING, **scope._asdict(), seqs=seqs)}
+    groups: dict[int, str] = dict(session.read(_GROUPS_IN_USAGE, seqs=seqs))
+    groups |= {seq: operation.group_id for seq, operation in erased.items() if operation}
+    for key in (TallyKey(group_id, *scope) for group_id in groups.values() if group_id):
+        tx.tallies.get(key).erased += 1
+        tx.tallies.save(key)
+    rows = []
+    for seq in groups.keys() - pending:
+        operation = erased[seq]
+        labels = list(Labelled.of_operation(seq, operation).labels()) if operation else []
+        rows.append({**scope._asdict(), "seq": seq, "labels": json.dumps(labels)})
+    session.write(_MARK_USAGE, seqs=seqs)
+    session.write_many(_ADD_ERASURES, rows)
 
 
 @dataclass

@@ -3,14 +3,20 @@
 import sqlalchemy as sa
 from alembic import op
 
-from runwatch_server.store.migrations.schema import add_column, number_key, rename, required
+from runwatch_server.store.migrations.schema import (
+    add_column,
+    new_table,
+    number_key,
+    rename,
+    required,
+)
 
 
 def upgrade() -> None:
-    op.create_table("clock_steps", number_key("at"), *required(clock_offset=sa.BigInteger))
+    new_table("clock_steps", number_key("at"), *required(clock_offset=sa.BigInteger))
     add_column("counter", "stepped_at", sa.BigInteger, "0")
-    # When an offset arose was not recorded. What is stored stays as it has been shown, and the
-    # offset applies from here on.
+    # When an offset arose was not recorded. Operations keep the times that they have shown, usage
+    # goes by those too, and the offset applies from here on.
     op.execute(
         "UPDATE counter SET stepped_at = alive_at + 1, alive_at = alive_at + 1 "
         "WHERE clock_offset != 0"

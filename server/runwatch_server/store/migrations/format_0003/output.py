@@ -12,7 +12,5 @@ def upgrade() -> None:
     add_column("outputs", "gaps", sa.Text, "[]")
     op.execute("UPDATE outputs SET text_position = position")
     # Existing blocks count as taking no space, which spares rewriting them all.
-    op.execute(
-        "UPDATE text_blocks SET at = at - clock_offset, clock_offset = 0 WHERE clock_offset != 0"
-    )
+    op.execute("UPDATE text_blocks SET clock_offset = 0 WHERE clock_offset != 0")
     rename("text_blocks", "clock_offset", "stored_end")

@@ -5,7 +5,7 @@ from alembic import op
 
 from runwatch.v1.credit_service_pb2 import Entry
 from runwatch_server.common.record_pb2 import StoredTally
-from runwatch_server.store.migrations.schema import SCOPE, add_column, index, required
+from runwatch_server.store.migrations.schema import SCOPE, add_column, index, new_table, required
 
 _PAGE = 5000
 _CHARGED = sa.text("""
@@ -22,7 +22,7 @@ _GONE = "NOT EXISTS (SELECT 1 FROM operations WHERE operations.seq = usage.seq)"
 
 def upgrade() -> None:
     add_column("usage", "erased", sa.Boolean, sa.false())
-    op.create_table(
+    new_table(
         "erasures",
         *required(workspace=sa.Text, environment=sa.Text, seq=sa.BigInteger, labels=sa.Text),
         sa.PrimaryKeyConstraint(*SCOPE, "seq"),

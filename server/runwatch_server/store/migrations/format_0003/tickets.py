@@ -5,9 +5,9 @@ import secrets
 import sqlalchemy as sa
 from alembic import op
 
-from runwatch_server.store.migrations.schema import number_key, required
+from runwatch_server.store.migrations.schema import new_table, number_key, required
 
 
 def upgrade() -> None:
-    table = op.create_table("ticket_key", number_key("id"), *required(secret=sa.LargeBinary))
+    table = new_table("ticket_key", number_key("id"), *required(secret=sa.LargeBinary))
     op.bulk_insert(table, [{"id": 1, "secret": secrets.token_bytes(32)}])
