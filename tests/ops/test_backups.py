@@ -12,6 +12,7 @@ from runwatch._errors import SetupError
 from runwatch_server import admin
 from tests.ops.manual import example
 from tests.replicas.faults import read_log, synced_watch, take
+from tests.support.databases import execute
 from tests.support.servers import eventually
 from tests.support.shell import run_script
 
@@ -98,6 +99,31 @@ def test_a_restore_brings_back_a_whole_moment_and_refuses_older_cursors(
         with pytest.raises(LogReplaced):
             list(stream)
     assert "Traceback" not in server.log
+
+
+@pytest.mark.slow
+def test_a_backup_from_just_after_a_jump_can_be_restored_twice_too(
+    backend, db, start_server, connect, program, tmp_path
+):
+    back_up, restore = map(example, COMMANDS[backend])
+    programs = [program("postgres")] if backend == "postgres" else []
+    server = start_server(db=db)
+    api = connect(server)
+    api.create()
+    # The next write finds that the database has moved, as after a restart of PostgreSQL.
+    execute(db, "UPDATE counter SET origin = 1")
+    api.create()
+    run_script(back_up, tmp_path, *programs, RUNWATCH_DB=db)
+    lost = api.create().revision
+    for _ in range(2):
+        server.kill()
+        run_script(restore, tmp_path, *programs, RUNWATCH_DB=db)
+        server.start()
+        new = api.create().revision
+        assert new > lost
+        with pytest.raises(LogReplaced):
+            next(api.Watch(after_revision=lost))
+        lost = new
 
 
 # Each makes the folder `backup` from the folder `data`, and later restores it.

@@ -5,7 +5,7 @@ import pytest
 from runwatch_server.common.times import DAY, SECOND
 from runwatch_server.store import clock as clock_module
 from runwatch_server.store.clock import Clock
-from runwatch_server.store.counter import Counter
+from runwatch_server.store.counter import Counter, Reading
 from tests.lifecycle.work import BEGINNING, Work
 
 
@@ -77,3 +77,26 @@ def test_a_clock_that_is_wrong_for_one_start_passes_no_time_when_it_is_right_aga
         machine.clock, machine.wall = Clock(), machine.wall + step
         assert machine.tick(0.5) <= 1
     assert machine.counter.clock_offset == 0
+
+
+def jump(counter, wall_clock):
+    return Reading(counter, "", counter.origin + 1, wall_clock).counter
+
+
+@pytest.mark.parametrize("step", [0, DAY, -DAY])
+def test_a_restore_jumps_past_all_the_jumps_that_it_loses(machine, step):
+    machine.counter = jump(machine.counter._replace(origin=1), machine.wall)
+    machine.tick(1)
+    machine.wall += step
+    machine.tick(1)
+    backup = lost = machine.counter
+    for seconds in (1, 2, 3):
+        lost = jump(lost, machine.wall + seconds * SECOND)
+    assert jump(backup, machine.wall + 4 * SECOND).revision > lost.revision + 100_000
+
+
+def test_with_a_clock_that_is_behind_two_restores_of_one_backup_still_differ(machine):
+    backup = machine.counter._replace(revision=10**15)
+    first, second = (jump(backup, machine.wall + delay).revision for delay in (0, SECOND))
+    assert min(first, second) >= backup.revision + 10**9
+    assert abs(second - first) > 100_000

@@ -9,11 +9,12 @@ from runwatch_server.common.times import SECOND, Step
 
 # When a database may have lost its latest commits, revisions jump ahead, so that none ever means
 # two events and a cursor shows whether its event was lost. The lost commits cannot say how far they
-# came, and one backup may be restored twice, so the jump is to the microseconds since 2026 began.
-# That stays below 2^53, which JavaScript's numbers hold exactly, until the year 2311.
+# came, and one backup may be restored twice, so the jump is to the stored time, in microseconds
+# since 2026 began. That stays below 2^53, which JavaScript holds exactly, until the year 2311.
 _YEAR_2026 = 1_767_225_600 * SECOND
-# It is far more than can have been lost, in case the clock is behind.
-_SHORTEST_JUMP = 10**9
+# If the clock is behind the revisions, they jump by once to twice this, which is far more than can
+# have been lost. Otherwise they must not pass the clock, or the next restore would fall short.
+_LONG_JUMP = 10**9
 
 # Each is the last revision before a jump, and the head just after it.
 Gaps = tuple[tuple[int, int], ...]
@@ -120,8 +121,9 @@ class Reading(NamedTuple):
         """What the next write will store."""
         counter = self.stored
         if self.moved:
-            last = counter.revision
-            target = max(last + _SHORTEST_JUMP, self.wall_clock - _YEAR_2026)
+            last, target = counter.revision, self.wall_clock + counter.clock_offset - _YEAR_2026
+            if target <= last:
+                target = last + _LONG_JUMP + self.wall_clock % _LONG_JUMP
             gaps = [gap for gap in counter.head.gaps if gap[1] >= counter.compacted]
             counter = counter._replace(revision=target, gaps=json.dumps([*gaps, (last, target)]))
         return counter if counter.origin == self.origin else counter._replace(origin=self.origin)
