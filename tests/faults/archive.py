@@ -1,40 +1,42 @@
 """What the database holds, read from it and not through the server that is on trial.
 
-Triggers keep what retention deletes, and each offset that the stored clock has had.
+Triggers keep what retention deletes and what purges erase.
 """
 
 import contextlib
 import sqlite3
+from collections import defaultdict
 
 from runwatch.v1.credit_service_pb2 import Entry
 from runwatch.v1.event_pb2 import Event
 from runwatch.v1.output_service_pb2 import Point
 from runwatch_server.common.record_pb2 import EventDelta, TextBlock
 from runwatch_server.store import deltas
-from tests.faults.history import Item, Stored
+from tests.faults.history import PSEUDONYM, Item, Stored
 from tests.support.postgres import sql
 
 _KEPT = {
     "events": ["revision", "seq", "at", "id", "data"],
     "text_blocks": ["seq", "position", "attempt", "at", "data"],
     "points": ["seq", "position", "level", "data"],
-    "counter": ["clock_offset"],
+    "balances": ["id", "workspace", "environment", "account"],
+    "entries": ["balance_id", "number", "reason", "data"],
 }
-_STEPPED = "UPDATE ON counter FOR EACH ROW WHEN (OLD.clock_offset <> NEW.clock_offset)"
-_ENTRIES = """
-    SELECT workspace, environment, account, reason, data
-    FROM balances JOIN entries ON balance_id = id ORDER BY id, number
-"""
+_LOSSES = [
+    *(("DELETE", table) for table in ("events", "text_blocks", "points")),
+    *(("UPDATE", table) for table in ("events", "entries")),
+    ("UPDATE OF account", "balances"),
+]
 
 
 def install(db):
     for table, columns in _KEPT.items():
         _run(db, f"CREATE TABLE old_{table} AS SELECT {', '.join(columns)} FROM {table}")
-        keep = f"INSERT INTO old_{table} VALUES (OLD.{', OLD.'.join(columns)})"
-        change = _STEPPED if table == "counter" else f"DELETE ON {table} FOR EACH ROW"
-        trigger = f"CREATE TRIGGER keep_{table} AFTER {change}"
+    for number, (change, table) in enumerate(_LOSSES):
+        keep = f"INSERT INTO old_{table} VALUES (OLD.{', OLD.'.join(_KEPT[table])})"
+        trigger = f"CREATE TRIGGER keep_{number} AFTER {change} ON {table} FOR EACH ROW"
         if _is_postgres(db):
-            function = f"FUNCTION keep_{table}()"
+            function = f"FUNCTION keep_{number}()"
             body = f"BEGIN {keep}; RETURN OLD; END"
             _run(db, f"CREATE {function} RETURNS trigger LANGUAGE plpgsql AS '{body}'")
             _run(db, f"{trigger} EXECUTE {function}")
@@ -44,22 +46,24 @@ def install(db):
 
 def read(db):
     """No server may be writing."""
-    offsets = [offset for (offset,) in _rows(db, "counter")]
-    return Stored(_read_log(db), _read_output(db), _read_ledgers(db), offsets)
+    steps = _run(db, "SELECT at, clock_offset FROM clock_steps ORDER BY at")
+    return Stored(_read_log(db), _read_output(db), *_read_ledgers(db), steps)
 
 
 def _read_log(db):
     """Whole events. The checker compares what was stored as a delta with what watchers saw."""
-    log, latest = [], {}
+    log, latest = {}, {}
     for revision, seq, at, id, data in _rows(db, "events"):
+        if revision in log:
+            continue
         if id:
             event = Event.FromString(data)
         else:
             (event := Event()).CopyFrom(latest[seq])
             deltas.apply(event, EventDelta.FromString(data), revision, at)
-        log.append(event)
-        latest[seq] = event
-    return log
+        if not event.purged:
+            log[revision] = latest[seq] = event
+    return list(log.values())
 
 
 def _read_output(db):
@@ -78,11 +82,18 @@ def _read_output(db):
 
 
 def _read_ledgers(db):
-    ledgers = {}
-    for *account, reason, data in _run(db, _ENTRIES):
-        ledgers.setdefault(tuple(account), []).append(entry := Entry.FromString(data))
+    """The entries and the accounts' names as they were before any purge, and the pseudonyms."""
+    accounts, pseudonyms, versions = {}, {}, defaultdict(list)
+    for id, *account in _rows(db, "balances"):
+        (pseudonyms if account[2].startswith(PSEUDONYM) else accounts)[id] = tuple(account)
+    for id, number, reason, data in _rows(db, "entries"):
+        versions[id, number].append(entry := Entry.FromString(data))
         entry.reason = reason
-    return ledgers
+    ledgers = {}
+    for (id, _), entries in sorted(versions.items()):
+        first = min(entries, key=lambda it: (it.operation_id.startswith(PSEUDONYM), not it.reason))
+        ledgers.setdefault(accounts[id], []).append(first)
+    return ledgers, {account[2]: accounts[id][2] for id, account in pseudonyms.items()}
 
 
 def _rows(db, table):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import grpc
 from google.protobuf.message import Message
 
-from tests.faults.history import REQUESTS, RESPONSES, UNDECIDED, Recorder
+from tests.faults.history import REQUESTS, RESPONSES, RETRIED, Recorder
 from tests.support.api import METHODS, refusal
 
 _OPTIONS = [
@@ -69,14 +69,14 @@ class Caller:
         give_up_at, pause = time.monotonic() + _GIVE_UP_SECONDS, 0.02
         while time.monotonic() < give_up_at:
             answer = self._send(method, token or scope["workspace"], body)
-            if answer.response is not None or answer.reason not in UNDECIDED:
+            if answer.response is not None or answer.reason not in RETRIED:
                 return answer
             self.move()
             time.sleep(pause := min(2 * pause, 0.4))
         raise TimeoutError(f"no server answered {method} in {_GIVE_UP_SECONDS} s")
 
     def pages(self, method, scope, **fields):
-        """Yields the pages of a list. One that a failover has overtaken ends early."""
+        """Yields the pages of a list. One that a recovery has overtaken ends early."""
         page_token = ""
         while page := self.call(method, scope, page_token=page_token, **fields).response:
             yield page

@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 
 import grpc
 
@@ -15,17 +16,21 @@ from runwatch_server.common.access import Permission
 from tests.faults import archive, endpoint
 from tests.faults.actors import work
 from tests.faults.caller import Connections
-from tests.faults.history import SKIPPED
+from tests.faults.history import SECOND, now
 from tests.faults.hosts import Hosts
 from tests.support import processes
 from tests.support.api import Api
 from tests.support.faketime import WallClock
 from tests.support.programs import ROOT
 from tests.support.proxy import Proxy
-from tests.support.servers import Server, run_command
+from tests.support.servers import Server, eventually, run_command
 
 _REPLICAS = 3
 _WORKER_PROCESSES = 3
+# A few large batches fill the writer's queue, so that some calls get OVERLOADED.
+_MAX_QUEUE = 250
+# Revisions that rise by this much between two looks have jumped.
+_JUMP = 100_000
 
 
 class Actors:
@@ -76,14 +81,16 @@ class Cluster(contextlib.ExitStack):
         self.keep_events, self.keep_operations = keep_events, keep_operations
         self.folder, self.seed, self.quick = folder, seed, quick
         self.hosts = self.clock = None
-        # How many seconds the database's clock is ahead of the true one.
-        self.clock_lead = 0
+        # These two go into the history, which describes them.
+        self.recoveries, self.clock_leads = [], [(0, 0)]
         self.workers = [Actors(self, "workers", f"w{n}") for n in range(_WORKER_PROCESSES)]
         self.workers.append(Actors(self, "client worker", "cw"))
         self.callers = Actors(self, "callers", "c")
         self.waits = Actors(self, "client waits", "waits")
         self.actors = [*self.workers, self.callers, self.waits]
         self._backend = backend
+        self._counting = threading.Lock()
+        self._events = self._revision = 0
 
     @property
     def db(self):
@@ -98,17 +105,19 @@ class Cluster(contextlib.ExitStack):
             environment = self.clock.environment
         dbs = [self.db]
         if self._backend == "postgres":
-            self.hosts = self.enter_context(Hosts(environment)).start(fsync=not self.quick)
+            self.hosts = self.enter_context(Hosts(environment, self.recoveries))
+            self.hosts.start(fsync=not self.quick)
             # The first replica's link to the database can fail too, say in mid-commit.
             proxied, direct = self.hosts.both_urls()
             dbs, environment = [proxied, *[direct] * (_REPLICAS - 1)], {}
         self.tokens = {name: self._new_token(name) for name in work.WORKSPACES}
         archive.install(self.db)
         flags = ["--keep-events", self.keep_events, "--keep-operations", self.keep_operations]
-        flags += ["--idle-period", 1, *endpoint.FLAGS]
-        self.endpoint = self.enter_context(endpoint.Endpoint())
+        flags += ["--idle-period", 1, "--max-queue", _MAX_QUEUE, *endpoint.FLAGS]
+        self.endpoint = self.enter_context(endpoint.Endpoint(self.folder / "receiver.pem"))
         # A fork cannot load the library that fakes its clock.
         fork = self.quick and not environment
+        environment = environment | {"SSL_CERT_FILE": str(self.folder / "receiver.pem")}
         self.servers = [Server(db, self.folder, *flags, fork=fork, **environment) for db in dbs]
         self.proxies = [self.enter_context(Proxy(server.port)) for server in self.servers]
         for process in (*self.servers, *self.actors):
@@ -117,10 +126,27 @@ class Cluster(contextlib.ExitStack):
             self.enter_context(Api(server.address, token=self.tokens["acme"]))
             for server in self.servers
         ]
-        for server in self.servers:
+        self.restart(*self.servers)
+
+    def restart(self, *servers):
+        """Like a supervisor it tries again, since none starts while its database link is cut."""
+        for server in servers:
             server.start(wait=False)
-        for server in self.servers:
+        for server in servers:
+            for _ in range(3):
+                with contextlib.suppress(AssertionError):
+                    server.wait_until_serving()
+                    break
+                server.kill()
+                server.start(wait=False)
             server.wait_until_serving()
+
+    def step_clock(self, lead):
+        """Puts the database's wall clock this many microseconds ahead of the true one."""
+        self.clock.set(seconds := lead // SECOND)
+        self.clock_leads.append((now(), lead))
+        for metric in (server.metric for server in self.servers):
+            eventually(lambda m=metric: abs(m("runwatch_clock_skew_seconds") + seconds) < 60, 60)
 
     def connect(self, name):
         """Straight to the servers, past the proxies."""
@@ -130,11 +156,18 @@ class Cluster(contextlib.ExitStack):
         return connections
 
     def events(self):
-        """How many events there have been, or 0 if no server tells it just now."""
+        """About how many events there have been, or 0 if no server tells it just now."""
         for api in self._apis:
             with contextlib.suppress(grpc.RpcError, CallError):
-                return api.List(timeout=1, wait_for_ready=False, page_size=1).revision % SKIPPED
+                return self._count(api.List(timeout=1, wait_for_ready=False, page_size=1).revision)
         return 0
+
+    def _count(self, revision):
+        with self._counting:
+            if (rise := revision - self._revision) > 0:
+                self._events += rise if rise < _JUMP else 0
+                self._revision = revision
+            return self._events
 
     def _new_token(self, workspace):
         command = ["token", "create", workspace, "--workspace", workspace, "--db", self.db]

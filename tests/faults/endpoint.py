@@ -1,7 +1,8 @@
-"""The webhooks of a round, and their receiver on loopback, which records every request."""
+"""The webhooks of a round, and their receivers on loopback, which record every request."""
 
 import contextlib
 import time
+from collections import deque
 from datetime import UTC, datetime
 
 from standardwebhooks import Webhook
@@ -11,7 +12,8 @@ from runwatch.v1.webhook_service_pb2 import DELIVERY_STATE_PENDING
 from tests.faults import stamps
 from tests.faults.actors import work
 from tests.faults.history import Post, now
-from tests.support.receivers import Receiver
+from tests.support import broken_answers
+from tests.support.receivers import Receiver, certificate
 
 FLAGS = ["--webhook-allow", "127.0.0.1/32", "--webhook-retry", "0.05s"]
 
@@ -32,21 +34,22 @@ _REFUSED_ONE_IN = 10
 
 
 class Endpoint(contextlib.ExitStack):
-    def __init__(self):
+    def __init__(self, trusted):
+        """It writes the certificate that servers must trust to the file `trusted`."""
         super().__init__()
         self.posts = []
-        self._receiver = self.enter_context(Receiver())
-        self._receiver.answer = self._answer
+        secure, plain = (self.enter_context(Receiver(tls)) for tls in (certificate(trusted), None))
+        secure.answer = plain.answer = self._answer
+        self._urls = [f"{secure.url}/0", f"{plain.url}/1", f"{secure.url}/2"]
+        # The next deliveries are answered in these ways of `broken_answers`.
+        self.misbehaviours = deque()
         # By path, each webhook's scope and the answer that made it.
         self._webhooks = {}
         self._seen = set()
 
     def subscribe(self, caller):
         for number, (scope, fields) in enumerate(_WEBHOOKS):
-            fields = fields | {
-                "url": f"{self._receiver.url}/{number}",
-                "request_id": caller.unique(),
-            }
+            fields = fields | {"url": self._urls[number], "request_id": caller.unique()}
             self._webhooks[f"/{number}"] = (
                 scope,
                 caller.call("CreateWebhook", scope, **fields).response,
@@ -81,7 +84,19 @@ class Endpoint(contextlib.ExitStack):
         sent_at = datetime.fromtimestamp(int(request.headers["webhook-timestamp"]), UTC)
         signature = Webhook(made.secret).sign(request.id, sent_at, body)
         signed = signature == request.headers["webhook-signature"]
-        accepted = request.id in self._seen or len(self._seen) % _REFUSED_ONE_IN > 0
-        self._seen.add(request.id)
-        self.posts.append(Post(now(), made.webhook.id, request.id, body, signed, accepted))
-        return 204 if accepted else 503, {}
+        post = Post(now(), made.webhook.id, request.id, body, signed, accepted=True)
+        answer = 204, {}
+        # Only first tries fail, since a delivery that failed often would wait for minutes.
+        if request.id not in self._seen:
+            self._seen.add(request.id)
+            if way := self._next_misbehaviour():
+                accepted = way not in broken_answers.FAILING
+                post, answer = post._replace(accepted=accepted, broken=way.__name__), way
+            elif len(self._seen) % _REFUSED_ONE_IN == 1:
+                post, answer = post._replace(accepted=False), (503, {})
+        self.posts.append(post)
+        return answer
+
+    def _next_misbehaviour(self):
+        with contextlib.suppress(IndexError):
+            return self.misbehaviours.popleft()

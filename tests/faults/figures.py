@@ -21,8 +21,9 @@ def count(recorded):
     watches = [call for call in streams if call.method == "Watch"]
     by_timers = [event for event in log if event.cause == events.CAUSE_TIMER]
     kept = {event.revision for event in log}
-    old_logs = [promotion.old.log for promotion in recorded.promotions if promotion.old]
+    old_logs = [recovery.old.log for recovery in recorded.recoveries if recovery.old]
     items = itertools.chain(*stored.output.values())
+    purges = [call.response for call in calls if call.method == "Purge" and call.ok]
     delivered = {post.id for post in recorded.posts}
     return Counter(
         {
@@ -34,9 +35,11 @@ def count(recorded):
             ),
             "Reports from lost claims": outcomes["Report", "CLAIM_LOST"],
             "Watches resumed": sum(call.request.HasField("after_revision") for call in watches),
-            "Events lost in failovers": sum(
-                it.revision not in kept for it in itertools.chain(*old_logs)
+            "Events lost in failovers and restores": len(
+                {event.revision for event in itertools.chain(*old_logs)} - kept
             ),
+            "Operations purged": sum(purge.purged for purge in purges),
+            "Usage reports": outcomes["GetUsage", "OK"],
             "Appends": sum(item.content[0] == "stamp" for item in items),
             "Operations blocked by a limit": len(
                 {event.operation.id for event in log if event.operation.HasField("blocker")}
@@ -45,7 +48,9 @@ def count(recorded):
             "Waits of the Python client": sum(outcomes[method, "OK"] for method in WAITS),
             "Webhook deliveries": len(delivered),
             "webhook requests repeated": len(recorded.posts) - len(delivered),
+            "broken answers to webhooks": sum(bool(post.broken) for post in recorded.posts),
             "calls": len(calls),
+            "calls refused as overloaded": sum(call.reason == "OVERLOADED" for call in calls),
             "leases lost": sum(
                 attempt.failure.code == "worker_lost"
                 for event in by_timers
@@ -53,7 +58,12 @@ def count(recorded):
             ),
             "events watched": sum(len(r.events) for call in watches for _, r in call.responses),
             "cursors past retention": outcomes["Watch", "REVISION_COMPACTED"],
-            "cursors lost in failovers": outcomes["Watch", "LOG_REPLACED"],
+            "lost cursors refused": outcomes["Watch", "LOG_REPLACED"],
+            "lost positions refused": outcomes["ReadOutput", "LOG_REPLACED"],
+            "tombstones watched": sum(
+                event.purged for call in watches for _, r in call.responses for event in r.events
+            ),
+            "accounts given a pseudonym": len(stored.former_names),
             "appends from lost claims": outcomes["Append", "CLAIM_LOST"],
             "reads of output resumed": sum(
                 bool(getattr(call.request, "after_position", 0)) for call in streams

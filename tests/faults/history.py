@@ -27,12 +27,14 @@ RESPONSES = {name: GetMessageClass(method.output_type) for name, method in METHO
 WAITS = {"wait": REQUESTS["Get"], "as_completed": REQUESTS["Watch"]}
 REQUESTS |= WAITS
 RESPONSES |= dict.fromkeys(WAITS, RESPONSES["Get"])
-# Each promotion of a standby skips this many revisions.
-SKIPPED = 10**9
-# The harness steps the clock by multiples of this.
-SMALLEST_STEP = 600 * SECOND
-# After these, a write may or may not have happened. The first is gRPC's own, with no reason.
-UNDECIDED = {"", "STORE_UNAVAILABLE", "SHUTTING_DOWN", "OVERLOADED"}
+# The harness steps the clock by multiples of this, which is far longer than a round.
+SMALLEST_STEP = 3600 * SECOND
+# After these, a request is sent again. The first is gRPC's own, with no reason.
+RETRIED = {"", "STORE_UNAVAILABLE", "SHUTTING_DOWN", "OVERLOADED"}
+# After these, a write may or may not have happened.
+UNDECIDED = RETRIED - {"OVERLOADED"}
+# A purge puts names that begin with this in the place of labels.
+PSEUDONYM = "purged:"
 
 
 def now():
@@ -56,7 +58,7 @@ class Call:
     code: str = ""
     reason: str = ""
     message: str = ""
-    # The checker moves responses here that may tell of what a failover has lost.
+    # The checker moves responses here that may tell of what a recovery has lost.
     doubtful: list[tuple[int, Message]] = field(default_factory=list)
 
     @property
@@ -65,7 +67,11 @@ class Call:
 
     @property
     def refused(self):
-        return self.reason not in UNDECIDED
+        return self.reason not in RETRIED
+
+    @property
+    def may_have_effect(self):
+        return self.reason in UNDECIDED
 
     @property
     def response(self):
@@ -84,20 +90,24 @@ class Item(NamedTuple):
 
     position: int
     attempt: int
+    # By the wall clock.
     at: int
     # A chunk's stream and text, or a point's step and value.
     content: tuple
 
 
 class Stored(NamedTuple):
-    """What a database holds, with what retention has removed."""
+    """What a database holds, with what retention and purges have removed."""
 
     log: list[Event]
     # By the revision that created its operation.
     output: dict[int, list[Item]]
     # By workspace, environment and account, the oldest first.
     ledgers: dict[tuple[str, str, str], list[Entry]]
-    clock_offsets: list[int]
+    # The name that each account with a pseudonym had before.
+    former_names: dict[str, str]
+    # Each is a stored time, with how far stored time was ahead of the wall clock from then on.
+    clock_steps: list[tuple[int, int]]
 
 
 class Post(NamedTuple):
@@ -111,12 +121,16 @@ class Post(NamedTuple):
     signed: bool
     # The receiver answered with a success.
     accepted: bool
+    # How its answer was broken below HTTP, if it was.
+    broken: str = ""
 
 
-class Promotion(NamedTuple):
-    # The old primary took no more writes, and the new one none yet.
+class Recovery(NamedTuple):
+    """A restore, a promotion or a restart of PostgreSQL. Revisions jump ahead after each."""
+
+    # The old database took no more writes, and the new one none yet.
     at: int
-    # If it lost commits: until when the standby had all, and what the old primary held at its end.
+    # If it lost commits: until when it kept all, and what the old database held at its end.
     kept_until: int | None = None
     old: Stored | None = None
 
@@ -127,7 +141,9 @@ class History:
     stored: Stored
     posts: list[Post]
     faults: list[Fault]
-    promotions: list[Promotion]
+    recoveries: list[Recovery]
+    # When the harness stepped the database's wall clock, and how far ahead of the true one.
+    clock_leads: list[tuple[int, int]]
     keep_events: int
     keep_operations: int
     # The faults were over and the workers dead.

@@ -4,7 +4,7 @@ import contextlib
 import socket
 
 from tests.faults import archive
-from tests.faults.history import Promotion, now
+from tests.faults.history import Recovery, now
 from tests.support.postgres import Postgres, Standby, sql
 from tests.support.proxy import Proxy
 from tests.support.servers import eventually, free_port
@@ -15,10 +15,10 @@ _STILL_OPEN = """
 
 
 class Hosts(contextlib.ExitStack):
-    def __init__(self, environment):
+    def __init__(self, environment, recoveries):
+        """It adds each of its recoveries to the list."""
         super().__init__()
-        self.promotions = []
-        self._environment = environment
+        self._environment, self._recoveries = environment, recoveries
         # What occupies the port of the host that is not the primary.
         self._spare = self.enter_context(contextlib.ExitStack())
 
@@ -47,6 +47,11 @@ class Hosts(contextlib.ExitStack):
             for ports in ([proxy.port for proxy in self._proxies.values()], self._proxies)
         ]
 
+    def restart(self, *, crash):
+        self.primary.stop(crash=crash)
+        self._recoveries.append(Recovery(now()))
+        self.primary.start()
+
     def fail_over(self, meanwhile):
         """Promotes a standby that has missed what was committed during `meanwhile()`."""
         old, standby = self.primary, self._new_standby()
@@ -61,7 +66,7 @@ class Hosts(contextlib.ExitStack):
         old.port = free_port()
         lost = archive.read(old.start().url(self._name))
         old.stop(crash=True)
-        self.promotions.append(Promotion(promoted_at, kept_until, lost))
+        self._recoveries.append(Recovery(promoted_at, kept_until, lost))
 
     def switch_over(self):
         """Promotes a standby that has everything. The old primary stays up, and read-only."""
@@ -74,7 +79,7 @@ class Hosts(contextlib.ExitStack):
         eventually(lambda: not sql(old.url(), _STILL_OPEN, since), 60)
         standby.catch_up(old)
         self._spare.callback(old.stop, crash=True)
-        self.promotions.append(Promotion(self._promote(standby)))
+        self._recoveries.append(Recovery(self._promote(standby)))
 
     def _new_standby(self):
         standby = self._own(Standby(self.primary))

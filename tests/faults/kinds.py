@@ -8,25 +8,27 @@ import time
 import psutil
 import psycopg
 
+from tests.faults.backups import Backup
 from tests.faults.history import SECOND, SMALLEST_STEP
+from tests.support import broken_answers
 from tests.support.postgres import sql
 from tests.support.programs import require
 from tests.support.servers import eventually
 
-_STEPS = [SMALLEST_STEP // SECOND, 3600, 86_400]
+_STEPS = [SMALLEST_STEP, 3 * SMALLEST_STEP, 24 * SMALLEST_STEP]
 
 
 def kill_server(cluster, random):
     server = running(random.choice(cluster.servers))
     server.kill()
-    _restart(server)
+    cluster.restart(server)
     return server.address
 
 
 def terminate_server(cluster, random):
     server = running(random.choice(cluster.servers))
     assert (code := server.stop()) == 0, f"{server.address} ended with {code} on SIGTERM"
-    _restart(server)
+    cluster.restart(server)
     return server.address
 
 
@@ -56,30 +58,32 @@ def fill_database_disk(cluster, random):
 
 
 def restart_database(cluster, random):
-    cluster.hosts.primary.stop()
-    cluster.hosts.primary.start()
+    cluster.hosts.restart(crash=False)
     return "postgres"
 
 
 def crash_database(cluster, random):
-    cluster.hosts.primary.stop(crash=True)
-    cluster.hosts.primary.start()
+    cluster.hosts.restart(crash=True)
     return "postgres"
 
 
 def fail_over_database(cluster, random):
-    def let_callers_see_doomed_work():
-        first = eventually(cluster.events, 60)
-        time.sleep(random.uniform(0, 1))
-        eventually(lambda: cluster.events() > first + 20, 60)
-
-    cluster.hosts.fail_over(let_callers_see_doomed_work)
+    cluster.hosts.fail_over(lambda: _let_callers_see_doomed_work(cluster, random))
     return "postgres"
 
 
 def switch_over_database(cluster, random):
     cluster.hosts.switch_over()
     return "postgres"
+
+
+def restore_backup(cluster, random):
+    """Restores one backup twice, so the second restore also loses the first one's jump."""
+    backup = Backup(cluster)
+    for _ in range(2):
+        _let_callers_see_doomed_work(cluster, random)
+        backup.restore()
+    return "the database"
 
 
 def step_clock_forward(cluster, random):
@@ -122,6 +126,15 @@ def lose_database_commit(cluster, random):
     return _reset_later(proxy, random)
 
 
+def break_receiver(cluster, random):
+    """It lasts until the receiver has misbehaved once in each way."""
+    cluster.endpoint.misbehaviours.extend(
+        random.sample(broken_answers.ALL, len(broken_answers.ALL))
+    )
+    eventually(lambda: not cluster.endpoint.misbehaviours, 120)
+    return "the receiver"
+
+
 def kill_worker(cluster, random):
     return _replace_worker(random.choice(cluster.workers), signal.SIGKILL)
 
@@ -141,17 +154,18 @@ BY_VICTIM = {
     "servers": [kill_server, terminate_server, freeze_server, fill_server_disk],
     "the database": [
         *(restart_database, crash_database, fill_database_disk),
-        *(fail_over_database, switch_over_database),
+        *(fail_over_database, switch_over_database, restore_backup),
     ],
     "the clock": [step_clock_forward, step_clock_back],
     "the network": [
         *(reset_connections, stall_connections, lose_answers),
         *(lose_database_answers, lose_database_commit),
     ],
+    "the receiver": [break_receiver],
     "workers": [kill_worker, terminate_worker, freeze_worker],
 }
 # A step of the clock is known for one only while a server runs, so it is never made in an outage.
-_TRACKS = [["servers", "the database", "the clock"], ["the network"], ["workers"]]
+_TRACKS = [["servers", "the database", "the clock"], ["the network", "the receiver"], ["workers"]]
 
 
 def tracks(backend, only=None):
@@ -172,26 +186,24 @@ def running(target):
     return target
 
 
-def _restart(server):
-    # As a supervisor would: a server does not start while its link to the database is cut.
-    for _ in range(3):
-        with contextlib.suppress(AssertionError):
-            server.start()
-            return
-        server.kill()
-    server.start()
+def _let_callers_see_doomed_work(cluster, random):
+    first = eventually(cluster.events, 60)
+    time.sleep(random.uniform(0, 1))
+    eventually(lambda: cluster.events() > first + 20, 60)
 
 
 def _step_clock(cluster, random, direction):
-    """The clock stays where it is put, through the faults that follow. Some steps undo others."""
-    undoes = cluster.clock_lead * direction < 0 and random.random() < 0.5
-    lead = cluster.clock_lead = (
-        0 if undoes else cluster.clock_lead + direction * random.choice(_STEPS)
-    )
-    cluster.clock.set(lead)
-    for server in cluster.servers:
-        eventually(lambda s=server: abs(s.metric("runwatch_clock_skew_seconds") + lead) < 60, 60)
-    return f"{lead:+} s"
+    """The clock stays where it is put, through the faults that follow. Some steps correct it.
+
+    It is never wrong by the same amount twice, so a time that it showed tells when that was.
+    """
+    leads = [lead for _, lead in cluster.clock_leads]
+    corrects = leads[-1] * direction < 0 and random.random() < 0.5
+    lead = 0 if corrects else leads[-1]
+    while not corrects and lead in leads:
+        lead += direction * random.choice(_STEPS)
+    cluster.step_clock(lead)
+    return f"{lead // SECOND:+} s"
 
 
 def _freeze(process, seconds):

@@ -6,7 +6,7 @@ import traceback
 from random import Random
 
 from tests.faults import archive, history, injection, kinds, stamps
-from tests.faults.actors import work
+from tests.faults.actors import purges, work
 from tests.faults.caller import Caller
 from tests.faults.cluster import Cluster
 
@@ -45,6 +45,8 @@ def play(backend, folder, seed, options):
         cluster.waits.stop()
         for actors in cluster.actors:
             actors.kill()
+        # On a busy machine, the actors may not have got to the end of one.
+        purges.erase_a_customer(caller)
         finish(cluster, caller, faults)
 
 
@@ -59,8 +61,7 @@ def finish(cluster, caller, faults):
     for server in cluster.servers:
         server.kill()
     if cluster.hosts:
-        cluster.hosts.primary.stop(crash=True)
-        cluster.hosts.primary.start()
+        cluster.hosts.restart(crash=True)
     restarted_at = history.now()
     cluster.servers[0].start()
     caller.server = 0
@@ -68,14 +69,15 @@ def finish(cluster, caller, faults):
         caller.list_all(scope, page_size=1000)
     _end_all_work(caller)
     cluster.endpoint.wait_for_all(caller, _PATIENCE)
-    _read_the_books(caller)
+    _read_the_books(caller, cluster.clock_leads)
     cluster.servers[0].kill()
     history.save_outcome(
         cluster.folder,
         stored=archive.read(cluster.db),
         posts=list(cluster.endpoint.posts),
         faults=faults,
-        promotions=cluster.hosts.promotions if cluster.hosts else [],
+        recoveries=cluster.recoveries,
+        clock_leads=cluster.clock_leads,
         keep_events=cluster.keep_events * history.SECOND,
         keep_operations=cluster.keep_operations * history.SECOND,
         calm_at=calm_at,
@@ -155,11 +157,18 @@ def _end(caller, scope, addresses):
     caller.call("BatchReport", scope, reports=reports)
 
 
-def _read_the_books(caller):
+def _read_the_books(caller, clock_leads):
     for scope in work.SCOPES:
-        for balance in caller.call("ListBalances", scope).response.balances:
-            caller.call("GetBalance", scope, account=balance.account)
-            list(caller.pages("ListEntries", scope, account=balance.account, page_size=1000))
+        caller.call("GetGroup", scope, group_id=work.CROWDED)
+        for page in caller.pages("ListBalances", scope):
+            for account in (balance.account for balance in page.balances):
+                caller.call("GetBalance", scope, account=account)
+                list(caller.pages("ListEntries", scope, account=account, page_size=1000))
     for scope in (work.RICH, *_EVERYWHERE):
         for words in _GROUPINGS:
             caller.call("GetUsage", scope, group_by=words, time_zone="Asia/Kolkata")
+        # For each setting of the clock, all that accrued while the clock was so.
+        for lead in {lead for _, lead in clock_leads}:
+            wall, half = history.now() + lead, history.SMALLEST_STEP // 2
+            period = {"start": work.timestamp(wall - half), "end": work.timestamp(wall + half)}
+            caller.call("GetUsage", scope, group_by=["kind"], **period)

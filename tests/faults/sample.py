@@ -7,16 +7,20 @@ import runwatch
 from runwatch.v1.run_pb2 import DECISION_APPROVED
 from tests.faults import rounds, stamps
 from tests.faults.actors import client
-from tests.faults.actors.work import FREE, LIMITED, POOR, RICH
+from tests.faults.actors.work import FREE, LIMITED, POOR, RICH, timestamp
+from tests.faults.backups import Backup
 from tests.faults.caller import Caller
 from tests.faults.cluster import Cluster
+from tests.faults.history import SECOND, SMALLEST_STEP, now
+from tests.support import broken_answers
 
 
 def plain(folder):
-    with _scripted("sqlite", folder) as (_, script):
+    with _scripted("sqlite", folder) as (cluster, script):
         script.images()
         script.retried_job()
         script.approval_and_cancel()
+        cluster.endpoint.misbehaviours.append(broken_answers.reset)
         script.trespass()
         script.client_waits()
         script.account()
@@ -28,19 +32,26 @@ def plain(folder):
         script.start("abandoned", seconds=1)
 
 
-def failover(folder):
-    with _scripted("postgres", folder) as (cluster, script):
+def purge(folder):
+    with _scripted("sqlite", folder) as (_, script):
+        script.purged_customer()
+
+
+def recoveries(folder):
+    with _scripted("postgres", folder, steps_clock=True) as (cluster, script):
         token = script.start("kept")
         script.append("kept", token, "kept")
         cluster.hosts.fail_over(lambda: script.doomed_work(token))
         script.work_after_the_failover(token)
+        script.work_across_a_step(cluster.step_clock)
+        script.two_restores(Backup(cluster))
 
 
 @contextlib.contextmanager
-def _scripted(backend, folder):
+def _scripted(backend, folder, steps_clock=False):
     retention = {"keep_events": 3600, "keep_operations": 3600}
     with Cluster(backend, folder, seed=0, quick=True, **retention) as cluster:
-        cluster.start()
+        cluster.start(steps_clock=steps_clock)
         connections = cluster.connect("sample")
         caller = Caller(connections, "sample", Random(0), timeout=60)
         cluster.endpoint.subscribe(caller)
@@ -202,8 +213,59 @@ class _Script:
         self.create("new")
         self.append("kept", token, "new")
         self.read_output("kept", after_position=self._lost_position)
+        self.read_output("kept", after_position=3)
         self._call("Heartbeat", RICH, claim_tokens=[token, self._lost_token])
         self._call("List", RICH, page_size=1, page_token=self._lost_page.next_page_token)
         self.watch(after_revision=self._lost_page.revision)
         self.watch(after_revision=2)
         self.report("kept", token, "kept ends", {"succeed": {}})
+
+    def work_across_a_step(self, step_clock):
+        token = self.start("stepped", job={})
+        machine = {"machine_up": {"cost_per_hour": "3600"}}
+        self.report("stepped", token, "before the step", machine, {"spend": {"add_usd": "20"}})
+        self.create("asked", run={"approval": {"key": "k", "timeout": {"seconds": 600}}})
+        past = {"start": timestamp(now() - 60 * SECOND), "end": timestamp(now())}
+        step_clock(-24 * SMALLEST_STEP)
+        self._call("Get", RICH, id="asked")
+        self._call("Get", RICH, id="kept")
+        self._call("Grant", RICH, account="late", points="1", request_id="late")
+        self.append("stepped", token, "after the step")
+        self.report("stepped", token, "stepped ends", {"exit": {"exit_code": 0}})
+        self._call("GetUsage", RICH, **past)
+
+    def two_restores(self, backup):
+        for id in ("lost-first", "lost-second"):
+            self.create(id)
+            revision = self._call("Get", RICH, id=id).response.operation.revision
+            backup.restore()
+            self.watch(after_revision=revision)
+        self.create("restored")
+
+    def purged_customer(self):
+        """Only the customer has the name and the group `cart`. The red tag is a team's."""
+        self._call("Grant", RICH, account="eve", points="2", request_id="eve's")
+        labels = {"name": "cart", "group_id": "cart", "account": "eve"}
+        for id, spec in (("bystander", {"group_id": "team"}), ("erased", labels)):
+            token = self.start(
+                id, tags={"colour": "red"}, generation={"points_per_image": "2"}, **spec
+            )
+            self.append(id, token, f"{id} says")
+            self.report(
+                id, token, f"{id} ends", {"spend": {"add_usd": "1"}}, {"image": {"index": 0}}
+            )
+        self.create("member", group_id="team")
+        self._call("Cancel", RICH, id="member")
+        self._call("Refund", RICH, id="erased", points="1", **stamps.payment("goodwill"))
+        self._call("Debit", RICH, account="eve", points="1", **stamps.payment("closing"))
+        self._call("Get", RICH, id="erased")
+        self.read_output("erased")
+        self._call("Purge", RICH, filter={"account": "eve"})
+        self._call("Purge", RICH, filter={"ids": ["member"]})
+        self._call("Get", RICH, id="erased")
+        self.read_output("erased")
+        self._call("Refund", RICH, id="erased", points="1", **stamps.payment("goodwill"))
+        self._call("GetBalance", RICH, account="eve")
+        self._call("GetGroup", RICH, group_id="team")
+        self.watch(after_revision=0)
+        self.watch(after_revision=0, filter={"group_id": "team"})

@@ -2,20 +2,21 @@
 
 import functools
 import importlib
+import pkgutil
 import subprocess
 import sys
 
 import pytest
 
-from tests.faults import history, sample, verdict
+from tests.faults import history, sample, spoilers, verdict
 from tests.faults.checker import GUARANTEES, check
 from tests.faults.spoilers.reads import cut_snapshot_of_endings
-from tests.faults.spoilers.tools import SPOILERS, calls, story
+from tests.faults.spoilers.tools import SPOILERS, call, story
 from tests.support import processes
 from tests.support.programs import ROOT
 
-for area in ("reads", "claims", "money", "output", "limits", "failovers", "webhooks"):
-    importlib.import_module(f"tests.faults.spoilers.{area}")
+for area in pkgutil.iter_modules(spoilers.__path__):
+    importlib.import_module(f"{spoilers.__name__}.{area.name}")
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +30,7 @@ def recorded_folder(tmp_path_factory):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["plain", "failover"])
+@pytest.mark.parametrize("name", ["plain", "purge", "recoveries"])
 def test_a_sound_history_passes(recorded_folder, name):
     assert verdict.judge(recorded_folder(name)).problems == []
 
@@ -53,16 +54,14 @@ def test_a_snapshot_of_endings_may_show_a_later_adjustment(recorded_folder):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("synced", [False, True])
-def test_only_an_unsynced_snapshot_may_lack_work_whose_change_was_lost(recorded_folder, synced):
-    recorded = history.load(recorded_folder("failover"))
-    watch = next(call for call in calls(recorded, "Watch") if "kept" in call.request.filter.ids)
-    # Its answer arrives late, so that only the new primary's side judges it.
-    response, claimed = watch.response, story(recorded, "kept")[1]
-    watch.responses = [(recorded.promotions[0].at + 1, response)]
-    response.revision, response.synced = claimed.revision, synced
-    del response.events[:]
-    assert any("lacks it" in found.problem for found in check(recorded)) == synced
+def test_a_snapshot_of_endings_may_lack_an_adjustment_from_before_it_was_synced(recorded_folder):
+    recorded = history.load(recorded_folder("plain"))
+    watch, ending = call(recorded, "Watch", endings_only=True), story(recorded, "paid")[-3]
+    watch.sent_at = call(recorded, "Refund").sent_at
+    shown = next(event for event in watch.response.events if event.operation.id == "paid")
+    shown.revision = ending.revision
+    shown.operation.CopyFrom(ending.operation)
+    assert check(recorded) == []
 
 
 @pytest.mark.slow

@@ -10,10 +10,12 @@ from tests.support.programs import ROOT
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
 # On PostgreSQL these have a round of their own, since one round with every kind would be long.
-_APART = {"fail_over_database", "switch_over_database", "step_clock_forward", "step_clock_back"}
+_APART = {"fail_over_database", "switch_over_database", "restore_backup"}
+_APART |= {"step_clock_forward", "step_clock_back"}
 _EXERCISED = [
     *("Writes", "leases lost", "Calls with an unknown outcome", "Watches resumed"),
     *("Appends", "Ledger entries", "Webhook deliveries", "Waits of the Python client"),
+    *("Operations purged", "Usage reports"),
 ]
 
 
@@ -43,6 +45,6 @@ def test_the_guarantees_hold_through_every_kind_of_fault(backend, play):
     play(backend, names - _APART if backend == "postgres" else names, 14)
 
 
-def test_they_hold_through_failovers_and_steps_of_the_databases_clock(play):
+def test_they_hold_through_failovers_restores_and_steps_of_the_databases_clock(play):
     figures = play("postgres", [*_APART, "kill_worker", "reset_connections"], 1)
-    assert figures["Events lost in failovers"]
+    assert figures["Events lost in failovers and restores"]

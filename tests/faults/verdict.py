@@ -9,6 +9,7 @@ from pathlib import Path
 from google.protobuf.text_format import MessageToString
 
 from tests.faults import checker, figures, history
+from tests.faults.checker.stored_clock import StoredClock
 
 
 @dataclass
@@ -39,13 +40,14 @@ def judge(folder):
 def story(recorded, id):
     """The faults, and every event and call that mentions an operation, in the order of time."""
     lines = [(fault.began_at, str(fault)) for fault in recorded.faults]
-    old_logs = [promotion.old.log for promotion in recorded.promotions if promotion.old]
+    old_logs = [recovery.old.log for recovery in recorded.recoveries if recovery.old]
     kept = {event.revision for event in recorded.log}
     lost = [event for log in old_logs for event in log if event.revision not in kept]
+    clock = StoredClock(recorded)
     for event in recorded.log + lost:
         if event.operation.id == id:
-            label = "log" if event.revision in kept else "lost in a failover"
-            lines.append((event.operation.updated_at.ToMicroseconds(), f"{label}: {_line(event)}"))
+            label = "log" if event.revision in kept else "lost in a recovery"
+            lines.append((clock.read(event.operation.updated_at), f"{label}: {_line(event)}"))
     for call in recorded.calls:
         where = f"{call.method} on server {call.server}"
         if asked := id.encode() in call.request.SerializeToString():

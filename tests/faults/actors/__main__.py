@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from random import Random
 
-from tests.faults.actors import books, callers, client, output, sweeps, watcher, work
+from tests.faults.actors import books, callers, client, output, purges, sweeps, watcher, work
 from tests.faults.actors.worker import Worker
 from tests.faults.caller import Caller, Connections
 
@@ -22,6 +22,7 @@ _CALLERS = [
     callers.read,
     callers.trespass,
 ]
+_PURGERS = [purges.purge_finished_work, purges.erase_a_customer]
 _WAITS = [client.wait, client.wait, client.wait_for_group]
 # How long the actors get to finish their steps, once they are told to stop.
 _PATIENCE = 60
@@ -35,11 +36,15 @@ def main(role, name, folder, addresses, tokens, seed, keep_events):
     connections = Connections(Path(folder), name, addresses, tokens)
     names = (f"{name}.{thread}" for thread in range(100))
     people = (Caller(connections, name, Random(f"{seed}/{name}")) for name in names)
+    # A purge takes many commits, one after another.
+    patient = (Caller(connections, name, Random(f"{seed}/{name}"), 30) for name in names)
     match role:
         case "workers":
             steps = [Worker(next(people), name).step for name in ["acme", *work.WORKSPACES]]
         case "callers":
             steps = [partial(step, next(people)) for step in _CALLERS]
+            steps += [partial(step, next(patient)) for step in _PURGERS]
+            steps.append(partial(books.report_on_the_past, next(people), []))
             steps += [watcher.Watcher(next(people), w, keep_events).step for w in watcher.WATCHES]
         case "client waits":
             real = client.connect(connections.recorder, addresses, tokens)

@@ -1,10 +1,11 @@
-"""Those who move money. Two of each run at once, and race each other and the work."""
+"""Those who move money and report on it. They race each other and the work."""
 
 import time
 
 from runwatch.v1 import operation_pb2 as pb
 from tests.faults import stamps
 from tests.faults.actors import work
+from tests.faults.history import SECOND
 
 
 def keep_books(caller):
@@ -39,6 +40,20 @@ def correct(caller):
     for operation in caller.newest(scope, 1, done=caller.chance(0.5)):
         usd = random.choice(["", "-"]) + work.decimal(random.randrange(1, 10**17), 18)
         _pay(caller, "Adjust", scope, id=operation.id, usd=usd)
+    time.sleep(0.5)
+
+
+def report_on_the_past(caller, periods):
+    """Asks about a few seconds that have just passed on the server's clock, and older ones."""
+    random = caller.random
+    for newest in caller.newest(work.RICH, 1):
+        end = newest.created_at.ToMicroseconds() - random.randint(SECOND, 2 * SECOND)
+        start = end - random.randint(1, 5 * SECOND)
+        periods.append({"start": work.timestamp(start), "end": work.timestamp(end)})
+        for period in (periods[-1], random.choice(periods)):
+            words = random.sample(["day", "kind", "name", "account", "spend_key"], 2)
+            caller.call("GetUsage", random.choice(work.SCOPES), group_by=words, **period)
+            caller.move()
     time.sleep(0.5)
 
 

@@ -136,6 +136,7 @@ def read(caller):
         caller.move()
         caller.call("ListEvents", scope, id=operation.id)
         caller.call("Get", scope, id=operation.id, wait_seconds=1)
+    caller.call("GetGroup", scope, group_id=work.CROWDED)
     time.sleep(0.3)
 
 

@@ -26,7 +26,7 @@ _POLICY = runwatch.Policy(max_attempts=4, retry_delay=0.05, cancel_grace=1, time
 
 def connect(recorder, addresses, tokens):
     _tap(recorder)
-    # A failover can take an operation away from its worker, which then logs just that.
+    # A restore or a failover can take an operation away from its worker, which then logs just that.
     logging.getLogger("runwatch").addFilter(
         lambda record: not (record.exc_info and isinstance(record.exc_info[1], NotFound))
     )

@@ -6,6 +6,7 @@ import time
 from runwatch.v1 import operation_pb2 as pb
 from tests.faults import stamps
 from tests.faults.actors import work
+from tests.faults.history import RETRIED
 
 _CHATTY = "chatty"
 
@@ -34,7 +35,7 @@ def chatter(caller):
 
 
 def follow(caller):
-    """Reads one operation's output to its end, or for a few seconds."""
+    """Reads one operation's output to its end, or for a few seconds without a fault."""
     random = caller.random
     scope, name = random.choice([(work.FREE, _CHATTY)] * 3 + [(work.RICH, work.QUEUED)])
     if not (found := caller.newest(scope, 2, states=[pb.STATE_RUNNING], names=[name])):
@@ -54,6 +55,10 @@ def follow(caller):
                     return
                 if response:
                     positions += [*(chunk.position for chunk in response.chunks), response.position]
+                elif reason == "LOG_REPLACED":
+                    positions = [known for known in positions if known < position] or [0]
+                elif reason in RETRIED:
+                    give_up_at = time.monotonic() + 4
                 if caller.chance(0.2):
                     break
         caller.move()

@@ -48,10 +48,9 @@ class Watcher:
                         self._cursors.clear()
                     return
                 self._log_id = response.log_id
-                self._cursors.extend(
-                    event.revision for event in response.events if event.cause != CAUSE_SNAPSHOT
-                )
                 if response.HasField("revision"):
-                    self._cursors.append(response.revision)
+                    live = [it.revision for it in response.events if it.cause != CAUSE_SNAPSHOT]
+                    # Events that complete a snapshot are no place to resume from.
+                    self._cursors.extend([*live * bool(self._cursors), response.revision])
                 if time.monotonic() > hang_up_at:
                     return

@@ -25,6 +25,10 @@ def duration(seconds):
     return {"seconds": int(seconds), "nanos": int(seconds % 1 * 1e9)}
 
 
+def timestamp(micros):
+    return {"seconds": micros // 10**6, "nanos": micros % 10**6 * 1000}
+
+
 def decimal(units, places):
     return f"{units // 10**places}.{units % 10**places:0{places}d}"
 
@@ -141,7 +145,7 @@ class Task:
         if self.kind == pb.KIND_JOB:
             return {"exit": {"exit_code": random.choice([0, 0, 0, 137]), "result": result}}
         if not self.images:
-            # A failover has undone some of its reports.
+            # A restore or a failover has undone some of its reports.
             return {"fail": {"code": "forgotten"}}
         index = self.images.pop()
         if random.random() < 0.2:

@@ -9,13 +9,15 @@ from typing import NamedTuple
 from tests.faults.checker import (
     budgets,
     claims,
+    clocks,
     durability,
-    failovers,
     isolation,
     ledgers,
     limits,
     money,
     output,
+    purges,
+    recoveries,
     repeats,
     timers,
     usage,
@@ -26,16 +28,19 @@ from tests.faults.checker import (
 from tests.faults.checker.branches import branches
 
 GUARANTEES = {
-    "Durable": [durability.durable, output.durable, webhooks.durable],
+    "Durable": [durability.durable, output.durable, webhooks.durable, purges.durable],
     "Fresh": [durability.fresh, output.fresh],
     "Final": [durability.final, output.final],
-    "Gapless": [watches.gapless, output.gapless, waits.gapless, webhooks.gapless],
-    "Resumable": [watches.resumable, failovers.resumable, output.resumable, waits.resumable],
+    "Gapless": [watches.gapless, output.gapless, waits.gapless, webhooks.gapless, purges.gapless],
+    "Resumable": [watches.resumable, recoveries.resumable, output.resumable, waits.resumable],
     "Fenced": [claims.fenced, output.fenced],
     "Live": [timers.live],
     "Once": [repeats.once, output.once, webhooks.once],
-    "Conserved": [money.conserved, ledgers.conserved, usage.conserved, timers.time_runs_evenly],
-    "Isolated": [isolation.isolated, webhooks.isolated],
+    "Conserved": [
+        *(money.conserved, ledgers.conserved, usage.conserved),
+        *(clocks.time_runs_evenly, clocks.times_follow_the_wall_clock),
+    ],
+    "Isolated": [isolation.isolated, webhooks.isolated, purges.isolated],
     "Limited": [limits.limited, budgets.limited],
 }
 
@@ -58,5 +63,5 @@ def check(history):
         for find in checks
         for key, problem in find(evidence)
     )
-    # What came before a failover is judged on both sides of it.
+    # What came before a restore or a failover is judged on both sides of it.
     return list(dict.fromkeys(found))

@@ -7,7 +7,7 @@ from google.protobuf.message import Message
 
 from runwatch.v1 import event_pb2 as events
 from tests.faults import stamps
-from tests.faults.history import UNDECIDED, Call
+from tests.faults.history import RETRIED, UNDECIDED, Call
 
 
 def scope_of(message):
@@ -26,7 +26,7 @@ class Sighting(NamedTuple):
     at: int
     key: tuple[str, str, str]
     revision: int
-    # None if the answer gave only the revision.
+    # None if the answer gave only the revision, or a tombstone.
     operation: Message | None
 
 
@@ -41,7 +41,11 @@ class Write(NamedTuple):
 
     @property
     def refused(self):
-        return self.reason not in UNDECIDED
+        return self.reason not in RETRIED
+
+    @property
+    def may_have_effect(self):
+        return self.reason in UNDECIDED
 
 
 def claims_in(response):
@@ -50,12 +54,19 @@ def claims_in(response):
     return [part for part in parts if getattr(part, "claim_token", "")]
 
 
+def is_of_deleted_work(call):
+    """A repeated refund or adjustment is answered even then, with little more than the id."""
+    return call.method in ("Refund", "Adjust") and call.ok and not call.response.operation.revision
+
+
 def sightings(call):
     for at, response in call.responses:
         operations = []
         match call.method:
             case "Watch" | "ListEvents":
-                operations = [event.operation for event in response.events]
+                operations = [event.operation for event in response.events if not event.purged]
+                for event in (event for event in response.events if event.purged):
+                    yield Sighting(call, at, key_of(event.operation), event.revision, None)
             case "List" | "BatchGet":
                 operations = response.operations
             case "BatchClaim":
@@ -64,6 +75,8 @@ def sightings(call):
                 for report, outcome in zip(call.request.reports, response.outcomes, strict=True):
                     if not outcome.code:
                         yield Sighting(call, at, key_of(report), outcome.revision, None)
+            case _ if is_of_deleted_work(call):
+                pass
             case _ if hasattr(response, "operation") and response.HasField("operation"):
                 operations = [response.operation]
         for operation in operations:

@@ -18,7 +18,7 @@ def limited(evidence):
         key, is_claim = groups.group_of(change.operation), change.event.cause == CAUSE_CLAIM
         if key not in timelines or not (is_claim or groups.is_active(change.before)):
             continue
-        group, at = timelines[key].at(change.revision - 1), groups.took_effect_at(change)
+        group, at = timelines[key].at(change.revision - 1), groups.took_effect_at(evidence, change)
         budgets = groups.settings(evidence, key, "budget_usd", at, change.at)
         reached_at = group.reaches(max(budget for budget, _ in budgets))
         where = f"at revision {change.revision}"

@@ -6,14 +6,15 @@ from dataclasses import dataclass, field
 
 from runwatch.v1.event_pb2 import CAUSE_CLAIM, CAUSE_REPORT, CAUSE_TIMER
 from tests.faults.checker.answers import claims_in, key_of
-from tests.faults.checker.evidence import Change, micros, shared
+from tests.faults.checker.evidence import Change, shared
+from tests.faults.checker.stored_clock import micros
 
 
 @dataclass(eq=False)
 class Claim:
     key: tuple[str, str, str]
     stamp: str
-    # The events that granted it and that ended it. One that a failover undid has neither.
+    # The events that granted it and that ended it. One that a recovery undid has neither.
     grant: Change | None = None
     release: Change | None = None
     # The requests that asked for it.
@@ -61,7 +62,7 @@ def claim_of_each_token(evidence):
             for given in claims_in(response):
                 key, stamp = key_of(given.operation), call.request.lease.worker
                 claim = claims.get((key, stamp))
-                # After a failover, a repeat of the request may have made a new claim.
+                # After a recovery, a repeat of the request may have made a new claim.
                 if claim is None or claim.grant.revision > given.operation.revision:
                     claim = Claim(key, stamp)
                 owners[given.claim_token] = claim
@@ -118,7 +119,7 @@ def _heartbeats_tell_the_truth(evidence, owners):
 def _leases_last(evidence):
     for claim in all_claims(evidence).values():
         if claim.ran_out and claim.writes:
-            reported_at = micros(claim.release.before.holder.last_heard_at)
+            reported_at = evidence.clock.read(claim.release.before.holder.last_heard_at)
             heard_at = max(renewals(evidence)[claim] - evidence.drift, reported_at)
             if claim.released_at < heard_at + micros(claim.writes[0].command.duration):
                 yield claim.key, f"{claim.stamp} was taken away before its lease ran out"

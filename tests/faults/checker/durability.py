@@ -1,15 +1,15 @@
 """Durable, Fresh and Final: what callers were told, against what the log holds."""
 
 import itertools
-from bisect import bisect_right
 
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.event_pb2 import CAUSE_RERUN
-from tests.faults.checker.answers import key_of, scope_of
-from tests.faults.history import SKIPPED
+from tests.faults.checker.answers import is_of_deleted_work, key_of, scope_of
+from tests.faults.history import SECOND, SMALLEST_STEP
 
 FINAL_STATES = {pb.STATE_SUCCEEDED, pb.STATE_FAILED, pb.STATE_CANCELLED, pb.STATE_TIMED_OUT}
-_OUTCOME = ("done", "state", "result", "failure", "cost_usd", "ended_at", "ended_revision")
+_OUTCOME = ("done", "state", "result", "failure", "cost_usd", "ended_revision", "attempts")
+_OUTCOME += ("created_at", "started_at", "ended_at", "state_changed_at", "job")
 _SPEC = ("kind", "name", "group_id", "tags", "policy", "priority", "locks", "account")
 
 
@@ -18,11 +18,12 @@ def durable(evidence):
     yield from _answers_match_effects(evidence)
     yield from _steering_took_effect(evidence)
     yield from _reruns_are_whole(evidence)
+    yield from _groups_count_every_member(evidence)
     for call, _, key, revision, operation in evidence.sightings:
         change = evidence.log.get(revision)
         if change is None or change.key != key:
             yield key, f"{call.method} showed it at revision {revision}, which the log lacks"
-        elif operation is not None and not _same(operation, change.operation):
+        elif operation is not None and not _same(evidence, operation, change.operation):
             yield key, f"{call.method} showed another revision {revision} than the log holds"
     yield from _lists_are_whole(evidence, after_restart=True)
 
@@ -73,7 +74,8 @@ def _missing_ids(call):
     if call.method == "BatchGet" and call.ok:
         found = {operation.id for operation in call.response.operations}
         return set(call.request.ids) - found - set(call.response.unread_ids)
-    return [call.request.id] if call.reason == "NOT_FOUND" and hasattr(call.request, "id") else []
+    is_missing = call.reason == "NOT_FOUND" or is_of_deleted_work(call)
+    return [call.request.id] if is_missing and hasattr(call.request, "id") else []
 
 
 def _unchanged(ending, operation, where):
@@ -91,18 +93,19 @@ def _not_behind(call, key, revision, known):
 
 
 def _log_is_whole(evidence):
-    previous, promoted_at = 0, [promotion.at for promotion in evidence.history.promotions]
+    """Revisions are consecutive, but for a jump at each recovery, past all that it lost."""
+    previous, previous_at, drift = 0, 0, evidence.drift
     for event in evidence.history.log:
         change = evidence.log[event.revision]
-        promotions, count = divmod(event.revision, SKIPPED)
-        fewest, most = (
-            bisect_right(promoted_at, change.at + way * evidence.drift) for way in (-1, 1)
-        )
-        if count != previous % SKIPPED + 1 or not fewest <= promotions <= most:
+        near = [it for it in evidence.history.recoveries if previous_at - drift < it.at]
+        near = [it for it in near if it.at < change.at + drift]
+        due = [it for it in near if previous_at + drift < it.at < change.at - drift]
+        highest = max([previous, *(it.old.log[-1].revision for it in due if it.old)])
+        if event.revision <= highest + bool(due) or (event.revision > previous + 1 and not near):
             yield change.key, f"the log goes from revision {previous} to {event.revision}"
         if event.previous_state != (change.before.state if change.before else 0):
             yield change.key, f"revision {event.revision} does not build on the one before it"
-        previous = event.revision
+        previous, previous_at = event.revision, change.at
 
 
 def _answers_match_effects(evidence):
@@ -111,7 +114,7 @@ def _answers_match_effects(evidence):
         if answered and stamped not in evidence.effects:
             yield answered.key, f"{answered.call.method} {stamped[1]} was answered, and is lost"
     for stamped, (change, *_) in evidence.effects.items():
-        if all(write.refused for write in evidence.writes.get(stamped, [])):
+        if not any(write.may_have_effect for write in evidence.writes.get(stamped, [])):
             yield change.key, f"revision {change.revision} was refused, or never asked for"
 
 
@@ -144,6 +147,30 @@ def _reruns_are_whole(evidence):
             yield key, f"it has another spec than {rerun.rerun_of}, of which it is the rerun"
 
 
+def _groups_count_every_member(evidence):
+    """Those that retention or a purge has deleted count too."""
+    for call in evidence.answered("GetGroup"):
+        keys, group = evidence.members(call, call.request.group_id), call.response.group
+        fewest, most = (
+            [change.operation for key in keys if (change := evidence.as_of(key, revision))]
+            for revision in evidence.span(call, call.ended_at)
+        )
+        key, where = (*scope_of(call.request), group.group_id), f"GetGroup on server {call.server}"
+        ended = sum(group.counts.get(_word(state), 0) for state in FINAL_STATES)
+        if not len(fewest) <= group.total <= len(most):
+            yield key, f"{where} counted {group.total} members, and not {len(most)}"
+        if not sum(it.done for it in fewest) <= ended <= sum(it.done for it in most):
+            yield key, f"{where} counted {ended} finished members, which is untrue"
+        if sum(group.deleted.values()) > sum(
+            evidence.may_be_deleted(it, call.ended_at) for it in keys
+        ):
+            yield key, f"{where} counted members as deleted that are still kept"
+
+
+def _word(state):
+    return pb.State.Name(state).removeprefix("STATE_").lower()
+
+
 def _is_stopping(operation):
     return operation.done or operation.cancel_requested
 
@@ -174,9 +201,23 @@ def _lists_are_whole(evidence, *, after_restart):
                 yield key, f"List on server {first.server} lacks its revision {change.revision}"
 
 
-def _same(shown, logged):
+def _same(evidence, shown, logged):
+    if shown == logged:
+        return True
     blocked = shown.HasField("blocker") or logged.HasField("blocker")
-    return shown == logged or _lasting(shown, blocked) == _lasting(logged, blocked)
+    shown, logged = _lasting(shown, blocked), _lasting(logged, blocked)
+    # A time that is still to come moves with the wall clock.
+    for one, other in zip(_times_ahead(shown), _times_ahead(logged), strict=False):
+        is_stepped = abs(one.seconds - other.seconds) * SECOND > SMALLEST_STEP // 2
+        if is_stepped and abs(evidence.clock.read(one) - evidence.clock.read(other)) < SECOND:
+            one.CopyFrom(other)
+    return shown == logged
+
+
+def _times_ahead(operation):
+    if not operation.done:
+        yield operation.next_attempt_at
+        yield from (approval.expires_at for approval in operation.run.approvals[-1:])
 
 
 def _lasting(shown, blocked):
@@ -193,4 +234,7 @@ def _lasting(shown, blocked):
     if (machines := operation.job.machines) and not machines[-1].HasField("down_at"):
         operation.ClearField("cost_usd")
         operation.attempts[-1].ClearField("cost_usd")
+        machines[-1].ClearField("clock_step")
+    if (attempts := operation.attempts) and not attempts[-1].HasField("ended_at"):
+        attempts[-1].ClearField("clock_step")
     return operation

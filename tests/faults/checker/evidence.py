@@ -11,30 +11,18 @@ from google.protobuf.message import Message
 from tests.faults import stamps
 from tests.faults.checker import answers
 from tests.faults.checker.answers import key_of, scope_of
-from tests.faults.history import SECOND, SMALLEST_STEP
-
-# However the wall clock is stepped, stored time must stay this close to the true time.
-LARGEST_DRIFT = SECOND
-
-
-def micros(time):
-    return time.seconds * SECOND + time.nanos // 1000
-
-
-def drift(stored):
-    """How far stored time has been from the true time: what an offset had beyond the steps."""
-    half = SMALLEST_STEP // 2
-    return max(abs((offset + half) % SMALLEST_STEP - half) for offset in stored.clock_offsets)
+from tests.faults.checker.erasures import Erasures
+from tests.faults.checker.stored_clock import StoredClock
 
 
 def shared(work_out):
     """Has a function of the evidence worked out once, for all the checks that need it."""
 
     @functools.wraps(work_out)
-    def recall(evidence):
-        if work_out not in evidence.memo:
-            evidence.memo[work_out] = work_out(evidence)
-        return evidence.memo[work_out]
+    def recall(evidence, *arguments):
+        if (work_out, arguments) not in evidence.memo:
+            evidence.memo[work_out, arguments] = work_out(evidence, *arguments)
+        return evidence.memo[work_out, arguments]
 
     return recall
 
@@ -46,6 +34,7 @@ def describes(filter, operation):
         and (not filter.kinds or operation.kind in filter.kinds)
         and (not filter.names or operation.name in filter.names)
         and filter.group_id in ("", operation.group_id)
+        and filter.account in ("", operation.account)
         and all(operation.tags.get(name) == value for name, value in filter.tags.items())
     )
 
@@ -61,7 +50,7 @@ class Change:
 
     revision: int
     key: tuple[str, str, str]
-    # When its transaction began to write; the commit came later.
+    # By the stored clock, when its transaction began to write; the commit came later.
     at: int
     event: Message
     operation: Message
@@ -82,10 +71,11 @@ class _HighWater:
 class Evidence:
     def __init__(self, history, lost):
         self.history = history
-        # The revisions that failovers had undone before this log's end, each with its operation.
+        # What recoveries had undone before this log's end.
         self.lost = lost
+        self.clock = StoredClock(history)
         # A comparison of stored time with a caller's time allows for this much.
-        self.drift = min(drift(history.stored), LARGEST_DRIFT)
+        self.drift = self.clock.drift
         self.calls = defaultdict(list)
         self.log = {}
         self.stories = {}
@@ -115,6 +105,7 @@ class Evidence:
                 marks[key].append((call.ended_at, created))
         self._known = {key: _HighWater(seen) for key, seen in marks.items()}
         self._known_head = _HighWater([mark for seen in marks.values() for mark in seen])
+        self.erased = Erasures(self)
 
     def answered(self, method):
         return [call for call in self.calls[method] if call.ok]
@@ -140,16 +131,23 @@ class Evidence:
         keys = self._groups[group_id] if group_id else self.stories
         return [key for key in keys if reaches(call, key)]
 
+    def matching(self, call, filter):
+        """The keys that a call reaches, and that a filter describes."""
+        named = [(*scope_of(call.request), id) for id in filter.ids]
+        keys = self.stories.keys() & named if named else self.members(call, filter.group_id)
+        return [key for key in keys if describes(filter, self.stories[key][0].operation)]
+
     def as_of(self, key, revision):
         story = self.stories.get(key, [])
         position = bisect_right(story, revision, key=lambda change: change.revision)
         return story[position - 1] if position else None
 
     def may_be_deleted(self, key, at):
-        if key not in self.stories:
+        """By retention or by a purge."""
+        if key not in self.stories or not (last := self.stories[key][-1].operation).done:
             return False
-        last = self.stories[key][-1].operation
-        return last.done and micros(last.ended_at) + self.history.keep_operations < at + self.drift
+        expires_at = self.clock.read(last.ended_at) + self.history.keep_operations
+        return expires_at < at + self.drift or self.erased.operations.maybe(key, at)
 
     def _add_event(self, event):
         operation = event.operation
@@ -159,7 +157,7 @@ class Evidence:
         if before is None:
             self._groups[operation.group_id].append(key)
         stamp = stamps.read(event, before)
-        at = micros(operation.updated_at)
+        at = self.clock.read(operation.updated_at)
         change = Change(event.revision, key, at, event, operation, before, stamp)
         story.append(change)
         self.log[event.revision] = change

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.event_pb2 import CAUSE_TIMER
 from tests.faults.checker.answers import scope_of
-from tests.faults.checker.evidence import micros, shared
+from tests.faults.checker.evidence import shared
 from tests.faults.checker.money import HOUR, exact
 
 
@@ -63,10 +63,10 @@ def group_of(operation):
     return (*scope_of(operation), operation.group_id)
 
 
-def took_effect_at(change):
+def took_effect_at(evidence, change):
     """A timer acts as of its deadline, however late it fires."""
     moved = change.event.cause == CAUSE_TIMER and change.operation.state != change.before.state
-    return micros(change.operation.state_changed_at) if moved else change.at
+    return evidence.clock.read(change.operation.state_changed_at) if moved else change.at
 
 
 @shared
@@ -86,18 +86,19 @@ def holders(evidence):
 
 @shared
 def groups(evidence):
-    """Those that have ever been given a limit."""
-    timelines, lines = {key: Timeline(Group()) for key in _settings(evidence)}, {}
+    """Those that have ever been given a limit, or been asked about."""
+    asked = [(*scope_of(it.request), it.request.group_id) for it in evidence.answered("GetGroup")]
+    timelines, lines = {key: Timeline(Group()) for key in [*_settings(evidence), *asked]}, {}
     for change in evidence.log.values():
         if (timeline := timelines.get(group_of(change.operation))) is None:
             continue
         active, fixed, rate, since = timeline.latest
         active += is_active(change.operation) - is_active(change.before)
-        old, new = lines.get(change.key, (0, 0)), _line(change.operation)
+        old, new = lines.get(change.key, (0, 0)), _line(evidence.clock, change.operation)
         if old != new:
             lines[change.key] = new
             fixed, rate = fixed + new[0] - old[0], rate + new[1] - old[1]
-            since = max(since, took_effect_at(change))
+            since = max(since, took_effect_at(evidence, change))
         timeline.set(change.revision, Group(active, fixed, rate, since))
     return timelines
 
@@ -122,7 +123,7 @@ def possible(evidence, group, name, start, end):
 @shared
 def _settings(evidence):
     found = defaultdict(lambda: defaultdict(list))
-    for call in evidence.calls["SetGroup"]:
+    for call in (call for call in evidence.calls["SetGroup"] if call.may_have_effect):
         request = call.request
         values = {field.name: exact(str(value)) for field, value in request.limits.ListFields()}
         for name, value in (values | dict.fromkeys(request.clear, math.inf)).items():
@@ -130,10 +131,10 @@ def _settings(evidence):
     return found
 
 
-def _line(operation):
+def _line(clock, operation):
     fixed, rate = sum(map(exact, operation.spend_usd.values())), 0
     for machine in operation.job.machines:
         own = exact(machine.cost_per_hour) / HOUR
-        fixed += own * (micros(machine.down_at) - micros(machine.up_at))
+        fixed += own * (clock.read(machine.down_at) - clock.read(machine.up_at))
         rate += 0 if machine.HasField("down_at") else own
     return fixed, rate

@@ -6,8 +6,8 @@ from collections import defaultdict
 
 from runwatch.v1 import credit_service_pb2 as pb
 from tests.faults.checker.answers import scope_of
-from tests.faults.checker.evidence import micros
 from tests.faults.checker.money import amounts, exact, shown
+from tests.faults.history import PSEUDONYM
 
 
 def conserved(evidence):
@@ -21,12 +21,21 @@ def conserved(evidence):
         # The harness grants points before any work, or never.
         caused = movements[key] if key[2] or transfers[key] else []
         caused.sort(key=lambda movement: movement.change.revision)
-        ledgers[key] = ledger = _Ledger(evidence, stored.get(key, []))
+        ledgers[key] = ledger = _Ledger(evidence, key, stored.get(key, []))
         for problem in (*ledger.audit_tasks(caused), *ledger.audit_transfers(transfers[key])):
             yield key[: 3 if key[2] else 2], problem
     for call, account, judge, shown_part in _reads(evidence):
-        key = (*scope_of(call.request), account)
-        for problem in judge(ledgers.get(key) or _Ledger(evidence, []), call, shown_part):
+        name = evidence.history.stored.former_names.get(account, account)
+        key, renamed = (*scope_of(call.request), name), evidence.erased.account_names
+        empty = _Ledger(evidence, key, [])
+        problems = list(judge(ledgers.get(key, empty), call, shown_part))
+        # An account that a purge has renamed is empty under its old name.
+        if name == account and renamed.maybe(key, call.ended_at):
+            if not any(judge(empty, call, shown_part)):
+                continue
+            if renamed.surely(key, call.sent_at):
+                problems = ["it has kept its name after a purge"]
+        for problem in problems:
             yield key[: 3 if account else 2], f"{call.method} on server {call.server}: {problem}"
 
 
@@ -43,9 +52,9 @@ def _reads(evidence):
 class _Ledger:
     """One account's stored entries. Auditing their causes also notes when each became known."""
 
-    def __init__(self, evidence, entries):
-        self._evidence, self._entries = evidence, entries
-        self._times = [micros(entry.at) for entry in entries]
+    def __init__(self, evidence, key, entries):
+        self._evidence, self._key, self._entries = evidence, key, entries
+        self._times = [evidence.clock.read(entry.at) for entry in entries]
         # The points granted and the points remaining after each number of entries.
         self._sums = [(0, 0)]
         for entry in entries:
@@ -67,7 +76,7 @@ class _Ledger:
                 return
             change, points = movement
             kind = pb.ENTRY_KIND_CHARGE if points < 0 else pb.ENTRY_KIND_REFUND
-            wanted = (change.key[2], kind, points, change.at, change.event.reason)
+            wanted = (change.key[2], kind, points, change.operation.updated_at, change.event.reason)
             if found is None or _content(found[1]) != wanted:
                 yield f"revision {change.revision} lacks its entry of {shown(points)} points"
                 return
@@ -85,7 +94,7 @@ class _Ledger:
         marks = []
         for transfer in {*entered, *sent}:
             certain = {call.request.request_id for call in sent[transfer] if call.ok}
-            possible = {call.request.request_id for call in sent[transfer] if not call.refused}
+            possible = {call.request.request_id for call in sent[transfer] if call.may_have_effect}
             if not len(certain) <= len(counts := entered[transfer]) <= len(possible):
                 what = f"{pb.EntryKind.Name(transfer[0])} of {shown(transfer[1])}"
                 yield f"{what} was answered {len(certain)} times, and has {len(counts)} entries"
@@ -110,12 +119,29 @@ class _Ledger:
         fewest, most = (
             (0, len(self._entries)) if call.request.page_token else self._counts_during(call)
         )
-        if not any(
-            self._entries[count - len(entries) : count] == entries
-            and bool(page.next_page_token) == (count > len(entries))
-            for count in range(max(fewest, len(entries)), most + 1)
-        ):
-            yield "its entries are not those that the ledger held during the call"
+        for count in range(max(fewest, len(entries)), most + 1):
+            pairs = zip(self._entries[count - len(entries) : count], entries, strict=True)
+            is_last = count == len(entries)
+            if is_last != bool(page.next_page_token) and all(
+                self._may_show(call, *pair) for pair in pairs
+            ):
+                return
+        yield "its entries are not those that the ledger held during the call"
+
+    def _may_show(self, call, stored, entry):
+        """A purge erases an entry's reason, and gives its operation a pseudonym."""
+        erased, operation = self._evidence.erased, (*self._key[:2], stored.operation_id)
+        ids, reasons = {stored.operation_id}, {stored.reason}
+        if erased.operations.maybe(operation, call.ended_at):
+            ids, reasons = ids | {PSEUDONYM}, reasons | {""}
+        if erased.accounts.maybe(self._key, call.ended_at):
+            reasons.add("")
+        if erased.operations.surely(operation, call.sent_at):
+            ids, reasons = {PSEUDONYM}, {""}
+        elif erased.account_names.surely(self._key, call.sent_at):
+            reasons = {""}
+        id = PSEUDONYM if entry.operation_id.startswith(PSEUDONYM) else entry.operation_id
+        return id in ids and entry.reason in reasons and _amounts(entry) == _amounts(stored)
 
     def _counts_during(self, call):
         evidence = self._evidence
@@ -126,4 +152,8 @@ class _Ledger:
 
 
 def _content(entry):
-    return entry.operation_id, entry.kind, exact(entry.points), micros(entry.at), entry.reason
+    return entry.operation_id, entry.kind, exact(entry.points), entry.at, entry.reason
+
+
+def _amounts(entry):
+    return entry.kind, entry.points, entry.remaining_points, entry.actor, entry.at

@@ -6,7 +6,8 @@ from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.event_pb2 import CAUSE_CLAIM, CAUSE_CREATE, CAUSE_REPORT, CAUSE_TIMER
 from tests.faults.checker import groups
 from tests.faults.checker.answers import scope_of
-from tests.faults.checker.evidence import describes, micros, reaches
+from tests.faults.checker.evidence import describes, reaches
+from tests.faults.checker.stored_clock import micros
 
 
 def limited(evidence):
@@ -85,7 +86,7 @@ def _claims_pass_over_nothing_free(evidence):
 def _was_free(evidence, change, call):
     operation, span = change.operation, evidence.span(call, call.ended_at)
     if (
-        micros(operation.next_attempt_at) + evidence.drift > call.sent_at
+        evidence.clock.read(operation.next_attempt_at) + evidence.drift > call.sent_at
         or evidence.as_of(change.key, span[1]) is not change
     ):
         return False
@@ -137,7 +138,7 @@ def _reservations_hold(evidence):
         lapsed = change.event.cause == CAUSE_TIMER and change.operation.state == pb.STATE_CANCELLED
         if not (taken or lapsed) or not (reserved := _reserving(evidence, change)):
             continue
-        (first, lease), at = reserved, groups.took_effect_at(change)
+        (first, lease), at = reserved, groups.took_effect_at(evidence, change)
         renewals = [
             call.sent_at - evidence.drift
             for call in named[change.key]

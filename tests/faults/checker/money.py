@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from runwatch.v1.event_pb2 import CAUSE_ADJUST, CAUSE_CREATE, CAUSE_REFUND, CAUSE_REPORT
-from tests.faults.checker.evidence import Change, micros, shared
+from tests.faults.checker.evidence import Change, shared
 from tests.faults.history import SECOND
 
 HOUR = 3600 * SECOND
@@ -36,11 +36,10 @@ class Movement(NamedTuple):
 
 
 class Amounts(NamedTuple):
-    """What an operation had come to at its last event."""
+    """What an operation's events added to its cost, apart from machines, and did to its points."""
 
-    spend: Counter
-    machines: Fraction
-    adjustment: Fraction
+    # Each is a change, a spend key and dollars. An adjustment has the key "".
+    payments: list[tuple[Change, str, Fraction]]
     movements: list[Movement]
     problems: list[str]
 
@@ -57,7 +56,7 @@ def amounts(evidence):
         problems = []
         is_task = story[0].operation.HasField("generation")
         movements = _settle(evidence, story, problems) if is_task else []
-        found[key] = Amounts(*_add_up_cost(evidence, story, problems), movements, problems)
+        found[key] = Amounts(_add_up_cost(evidence, story, problems), movements, problems)
     return found
 
 
@@ -71,7 +70,7 @@ def _updates(evidence, change):
 
 
 def _add_up_cost(evidence, story, problems):
-    spend, by_attempt, adjustment = Counter(), defaultdict(int), 0
+    spend, by_attempt, adjustment, payments = Counter(), defaultdict(int), 0, []
     for change in story:
         operation, where = change.operation, f"at revision {change.revision}"
         for given in (it.spend for it in _updates(evidence, change) if it.HasField("spend")):
@@ -79,19 +78,21 @@ def _add_up_cost(evidence, story, problems):
             more = exact(given.add_usd) or max(0, exact(given.cost_usd) - so_far)
             by_attempt[change.before.attempt, given.key] += more
             spend[given.key] += more
+            payments += [(change, given.key, more)] * bool(more)
         if request := _command(evidence, change, CAUSE_ADJUST):
             adjustment += exact(request.usd)
+            payments.append((change, "", exact(request.usd)))
         machines = 0
         for machine in operation.job.machines:
-            until = micros(machine.down_at) if machine.HasField("down_at") else change.at
-            machines += exact(machine.cost_per_hour) * (until - micros(machine.up_at)) / HOUR
+            up_at, down_at = map(evidence.clock.read, (machine.up_at, machine.down_at))
+            machines += exact(machine.cost_per_hour) * ((down_at or change.at) - up_at) / HOUR
         if exact(operation.cost_usd) != (cost := rounded(spend.total() + machines)):
             problems.append(f"{where}, it costs ${operation.cost_usd}, not ${shown(cost)}")
         if {key: exact(text) for key, text in operation.spend_usd.items()} != +spend:
             problems.append(f"{where}, its spend by key is not what was reported")
         if exact(operation.adjustment_usd) != adjustment:
             problems.append(f"{where}, its adjustments do not come to {operation.adjustment_usd}")
-    return spend, machines, adjustment
+    return payments
 
 
 def _settle(evidence, story, problems):

@@ -14,19 +14,16 @@ class _Effect(NamedTuple):
 
     key: tuple[str, str, str]
     stamp: str
+    at: int
     items: list
-
-    @property
-    def at(self):
-        return self.items[0].at
 
 
 def durable(evidence):
     requests, stored = _requests(evidence), set()
-    for key, stamp, items in _effects(evidence):
+    for key, stamp, _, items in _effects(evidence):
         stored.add(stamp)
         calls = [call for call in requests[stamp] if key_of(call.request) == key]
-        if all(call.refused for call in calls):
+        if not any(call.may_have_effect for call in calls):
             yield key, f"the output at {items[0].position} was refused, or never sent"
             continue
         request = calls[0].request
@@ -46,7 +43,7 @@ def durable(evidence):
 
 def once(evidence):
     seen = set()
-    for key, stamp, _ in _effects(evidence):
+    for key, stamp, *_ in _effects(evidence):
         if stamp in seen:
             yield key, f"the output of {stamp} is stored twice"
         seen.add(stamp)
@@ -64,7 +61,7 @@ def fenced(evidence):
     for effect in _effects(evidence):
         for call in _requests(evidence)[effect.stamp][:1]:
             if claim := owners.get(call.request.claim_token):
-                if claim.key != effect.key or effect.at > _held_until(claim):
+                if claim.key != effect.key or effect.at > _held_until(evidence, claim):
                     yield effect.key, f"the lost claim {claim.stamp} appended {effect.stamp}"
                 elif effect.items[0].attempt != claim.grant.operation.attempt:
                     yield effect.key, f"{effect.stamp} is stored under another claim's attempt"
@@ -134,14 +131,15 @@ def _judge(evidence, call):
             yield False, key, f"{read} said `done` at {cursor}, before the last item"
     if call.ok and request.follow and not call.responses[-1][1].done:
         yield False, key, f"{read} stopped following without a reason"
-    elif call.refused and call.reason not in ("NOT_FOUND", "NOT_ALLOWED"):
+    elif call.refused and call.reason not in ("NOT_FOUND", "NOT_ALLOWED", "LOG_REPLACED"):
+        # The checks of recoveries judge the last of these.
         yield at_seam, key, f"{read} was refused at {cursor}: {call.reason}"
 
 
-def _held_until(claim):
+def _held_until(evidence, claim):
     """A lease is over when it runs out, however late its timer fires."""
     if claim.ran_out and claim.release.operation.state != claim.release.before.state:
-        return claim.release.operation.state_changed_at.ToMicroseconds()
+        return evidence.clock.read(claim.release.operation.state_changed_at)
     return claim.released_at
 
 
@@ -168,6 +166,6 @@ def _effects(evidence):
     for key in evidence.stories:
         for place, item in enumerate(_items(evidence, key)):
             if not place or item.content[0] == "stamp":
-                effects.append(_Effect(key, item.content[1], []))
+                effects.append(_Effect(key, item.content[1], evidence.clock.from_wall(item.at), []))
             effects[-1].items.append(item)
     return effects

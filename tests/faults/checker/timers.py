@@ -1,11 +1,10 @@
-"""Live, and the stored clock that timers and costs run on."""
+"""Live: timers fire, and dead workers' work moves on."""
 
 from collections import Counter
 
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.event_pb2 import CAUSE_REPORT, CAUSE_TIMER
 from tests.faults.checker.claims import all_claims, claim_of_each_token, renewals
-from tests.faults.checker.evidence import LARGEST_DRIFT, micros
 from tests.faults.history import SECOND
 
 # Not a test of speed: a loaded machine must pass.
@@ -30,26 +29,14 @@ def live(evidence):
             if at_rest and any(not m.HasField("down_at") for m in operation.job.machines):
                 yield key, f"at revision {revision}, nobody works and a machine still costs"
             if change.event.cause == CAUSE_TIMER and at_rest:
-                late = _undisturbed(history, micros(operation.state_changed_at), change.at)
+                due_at = evidence.clock.read(operation.state_changed_at)
+                late = _undisturbed(history, due_at, change.at)
                 if late > _LATEST_TIMER:
                     yield key, f"the timer of revision {revision} was {late // SECOND} s late"
     for call, _, key, _, operation in evidence.sightings:
         if operation is not None and operation.reserved_by and call.sent_at > history.restarted_at:
             yield key, f"it is still reserved for the dead worker {operation.reserved_by}"
     yield from _only_confirmed_claims_use_attempts(evidence)
-
-
-def time_runs_evenly(evidence):
-    """Machines are billed by stored time, so each event must bear the true time of its request."""
-    for stamped, (change, *_) in evidence.effects.items():
-        if writes := evidence.writes.get(stamped):
-            sent_at = min(write.call.sent_at for write in writes)
-            answers = [write.call.ended_at for write in writes if write.ok]
-            error = max(sent_at - change.at, change.at - min(answers, default=change.at))
-            if error > LARGEST_DRIFT:
-                problem = f"stored time was {error / SECOND:.1f} s or more from the true time"
-                yield change.key, f"at revision {change.revision}, {problem}"
-                return
 
 
 def _only_confirmed_claims_use_attempts(evidence):
@@ -81,5 +68,5 @@ def _undisturbed(history, start, end):
     return (end - start) - sum(
         max(0, min(end, fault.ended_at) - max(start, fault.began_at))
         for fault in history.faults
-        if "server" in fault.kind or "database" in fault.kind
+        if any(word in fault.kind for word in ("server", "database", "restore"))
     )

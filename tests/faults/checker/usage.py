@@ -1,63 +1,136 @@
-"""Conserved, for usage: over all time it is the sum of the exact amounts, however it is grouped.
+"""Conserved, for usage: a report is the sum of the exact amounts that accrued in its period.
 
-The harness asks for it once all work has ended.
+Where work or a purge was under way during the call, a row may lie between two sums. Otherwise they
+are the same, so the usage of a past period cannot change.
 """
 
-from collections import Counter, defaultdict
-from fractions import Fraction
+import functools
+import math
+from collections import defaultdict
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 from runwatch.v1.operation_pb2 import Kind
+from tests.faults.checker.accruals import Accrual, accruals
 from tests.faults.checker.answers import scope_of
-from tests.faults.checker.evidence import reaches
-from tests.faults.checker.money import amounts, exact, rounded, shown
+from tests.faults.checker.evidence import reaches, shared
+from tests.faults.checker.money import exact, rounded, shown
+from tests.faults.checker.stored_clock import micros
+from tests.faults.history import PSEUDONYM, SECOND
 
-# A round seldom sees midnight, so the rows of its days are only added up.
-_TIME_WORDS = ("day", "month")
+_TIME_FORMATS = {"day": "%Y-%m-%d", "month": "%Y-%m"}
+
+
+class _Bounds:
+    """The least and the most that a row can hold."""
+
+    def __init__(self):
+        self.dollars, self.points = [0, 0], [0, 0]
+
+    def add(self, dollars, points, *, certain):
+        for bounds, amount in ((self.dollars, dollars), (self.points, points)):
+            if amount:
+                bounds[0] += amount if certain else min(0, amount)
+                bounds[1] += amount if certain else max(0, amount)
+
+    def difference(self, rows):
+        """Each row is rounded once, so a sum of several may be off by a millionth for each."""
+        cost = sum(exact(row.cost_usd) for row in rows)
+        charged = sum(exact(row.net_charged_points) for row in rows)
+        (least, most), slack = map(rounded, self.dollars), exact("1e-6") * len(rows[1:])
+        if least - slack <= cost <= most + slack and self.points[0] <= charged <= self.points[1]:
+            return ""
+        dollars, points = (
+            " to ".join(map(shown, sorted({*bounds}))) for bounds in (self.dollars, self.points)
+        )
+        return f"${shown(cost)} and {shown(charged)} points, not ${dollars} and {points}"
 
 
 def conserved(evidence):
     for call in evidence.answered("GetUsage"):
-        words = [word for word in call.request.group_by if word not in _TIME_WORDS]
-        scope, where = scope_of(call.request), f"usage by {list(call.request.group_by)}"
-        dollars, points = _add_up(evidence, call, words)
-        given = defaultdict(list)
+        request, words = call.request, list(call.request.group_by)
+        scope, where = scope_of(request), f"usage by {words}"
+        if request.HasField("start"):
+            where += f" from {micros(request.start)} to {micros(request.end)}"
+        (expected, total), given = _add_up(evidence, call), defaultdict(list)
         for row in call.response.rows:
-            given[tuple(row.keys[word] for word in words)].append(row)
-        for keys in {*given, *dollars, *points}:
-            if problem := _difference(given[keys], dollars[keys], points[keys]):
+            values = (row.keys[word] for word in words)
+            given[tuple(PSEUDONYM if it.startswith(PSEUDONYM) else it for it in values)].append(row)
+        for keys in {*given, *expected}:
+            if problem := expected[keys].difference(given[keys]):
                 yield scope, f"{where} has for {keys} {problem}"
-        if problem := _difference([call.response.total], dollars.total(), points.total()):
+        if problem := total.difference([call.response.total]):
             yield scope, f"{where} has in all {problem}"
 
 
-def _add_up(evidence, call, words):
-    dollars, points = Counter(), Counter()
-    for key, found in amounts(evidence).items():
-        if reaches(call, key):
-            operation = evidence.stories[key][0].operation
-            for spend_key, spent in found.spend.items():
-                dollars[_keys(operation, words, spend_key)] += spent
-            dollars[keys := _keys(operation, words, "")] += found.machines + found.adjustment
-            points[keys] -= sum(movement.points for movement in found.movements)
-    return dollars, points
+def _add_up(evidence, call):
+    request, rows, total = call.request, defaultdict(_Bounds), _Bounds()
+    start, end = micros(request.start), micros(request.end) or math.inf
+    known, latest = evidence.span(call, call.ended_at)
+    for one in accruals(evidence):
+        if one.start >= end or one.end <= start or one.until <= known:
+            continue
+        if reaches(call, one.key) and not latest < one.since < math.inf:
+            length, certain = min(end, one.end) - max(start, one.start), one.since <= known
+            amounts, choices = (one.dollars * length, one.points), [()]
+            for word in request.group_by:
+                values = _values(evidence, call, one, word)
+                choices = [(*keys, value) for keys in choices for value in values]
+            total.add(*amounts, certain=certain)
+            for keys in choices:
+                rows[keys].add(*amounts, certain=certain and len(choices) == 1)
+    return rows, total
 
 
-def _keys(operation, words, spend_key):
-    values = {
-        "name": operation.name,
-        "kind": Kind.Name(operation.kind).removeprefix("KIND_").lower(),
-        "group": operation.group_id,
-        "account": operation.account,
-        "workspace": operation.scope.workspace,
-        "spend_key": spend_key,
-    } | {f"tag:{key}": value for key, value in operation.tags.items()}
-    return tuple(values.get(word, "") for word in words)
+def _values(evidence, call, accrual, word):
+    """The values under which a report may count an amount. PSEUDONYM stands for any pseudonym."""
+    if word in _TIME_FORMATS:
+        return [_date(accrual.start // SECOND, call.request.time_zone, word)]
+    key, value = accrual.key, _label(evidence, accrual, word)
+    purged, names = evidence.erased.operations, evidence.erased.account_names
+    if not value or word in ("kind", "workspace") or not purged.maybe(key, call.ended_at):
+        return [value]
+    if word == "account":
+        account = (*key[:2], value)
+        if names.surely(account, call.sent_at):
+            return [PSEUDONYM]
+        return [value, PSEUDONYM] if names.maybe(account, call.ended_at) else [value]
+    # A label stays as long as work that was not purged has it, so that its total holds.
+    bearers = _bearers(evidence, word)[*key[:2], value]
+    ended = evidence.stories[key][-1].operation.ended_revision
+    for other, since in bearers.items():
+        if since <= ended and not purged.maybe(other, call.ended_at):
+            return [value]
+    all_purged = all(purged.surely(other, call.sent_at) for other in bearers)
+    return [PSEUDONYM] if all_purged else [value, PSEUDONYM]
 
 
-def _difference(rows, dollars, points):
-    """Each row is rounded once, so only a sum of several may be off, by a millionth for each."""
-    cost = sum(exact(row.cost_usd) for row in rows)
-    charged = sum(exact(row.net_charged_points) for row in rows)
-    if abs(cost - rounded(dollars)) <= Fraction(max(0, len(rows) - 1), 10**6) and charged == points:
-        return ""
-    return f"${shown(cost)} and {shown(charged)} points, not ${shown(dollars)} and {shown(points)}"
+@shared
+def _bearers(evidence, word):
+    """By scope and value, the operations that have a label, and since when their usage does."""
+    found = defaultdict(dict)
+    for one in [*accruals(evidence), *(Accrual(key, 0, 0, math.inf) for key in evidence.stories)]:
+        bearers = found[*one.key[:2], _label(evidence, one, word)]
+        bearers[one.key] = min(one.since, bearers.get(one.key, math.inf))
+    return found
+
+
+def _label(evidence, accrual, word):
+    operation = evidence.stories[accrual.key][0].operation
+    match word:
+        case "spend_key":
+            return accrual.spend_key
+        case "kind":
+            return Kind.Name(operation.kind).removeprefix("KIND_").lower()
+        case "workspace":
+            return accrual.key[0]
+        case "group":
+            return operation.group_id
+        case "name" | "account":
+            return getattr(operation, word)
+    return operation.tags.get(word.removeprefix("tag:"), "")
+
+
+@functools.cache
+def _date(seconds, zone, word):
+    return datetime.fromtimestamp(seconds, ZoneInfo(zone or "UTC")).strftime(_TIME_FORMATS[word])

@@ -4,10 +4,10 @@ import math
 from bisect import bisect_right
 
 from runwatch.v1.event_pb2 import CAUSE_SNAPSHOT
+from runwatch.v1.operation_pb2 import Filter
 from tests.faults.checker.answers import key_of, scope_of
 from tests.faults.checker.durability import FINAL_STATES
 from tests.faults.checker.evidence import describes, reaches
-from tests.faults.history import SKIPPED
 
 
 def gapless(evidence):
@@ -28,6 +28,9 @@ def resumable(evidence):
         for at_seam, key, problem in _differences(evidence, call):
             if at_seam:
                 yield key, f"resumed after {request.after_revision}, {problem}"
+        early = (r.HasField("revision") and not r.synced for _, r in call.responses)
+        if not request.HasField("after_revision") and any(early):
+            yield scope_of(request), "a snapshot gave a revision to resume from before `synced`"
         resumed = request.HasField("after_revision") and not call.responses
         if resumed and call.refused and not _is_excused(evidence, call, request.after_revision):
             problem = f"server {call.server} refused to resume after {request.after_revision}"
@@ -43,50 +46,73 @@ def _differences(evidence, call):
     at_seam = request.HasField("after_revision")
     cursor = request.after_revision if at_seam else None
     for _, response in call.responses:
-        live = [event for event in response.events if event.cause != CAUSE_SNAPSHOT]
+        live = _live_events(evidence, call, response)
+        if not response.HasField("revision") and not live:
+            continue
+        reached = response.revision if response.HasField("revision") else live[-1].revision
         if cursor is None:
-            if not response.HasField("revision") and not live:
-                continue
-            cursor = live[0].revision - 1 if live else response.revision
-        position = bisect_right(wanted, cursor)
-        due = iter(wanted[position : bisect_right(wanted, response.revision)])
+            cursor = live[0].revision - 1 if live else reached
+        due = iter(wanted[bisect_right(wanted, cursor) : bisect_right(wanted, reached)])
         for event in live:
             revision = next(due, None)
             if revision is not None and revision < event.revision:
                 yield at_seam, evidence.log[revision].key, f"{watch} skipped revision {revision}"
                 return
-            if revision != event.revision or event != evidence.log[revision].event:
+            if revision != event.revision or not (
+                event.purged or event == evidence.log[revision].event
+            ):
                 problem = f"sent revision {event.revision} twice, out of order, altered or unasked"
                 yield at_seam, key_of(event.operation), f"{watch} {problem}"
                 return
             at_seam = False
         if (revision := next(due, None)) is not None:
-            problem = f"said it had reached {response.revision} without sending {revision}"
+            problem = f"said it had reached {reached} without sending {revision}"
             yield at_seam, evidence.log[revision].key, f"{watch} {problem}"
             return
-        if response.revision < cursor:
-            yield at_seam, scope_of(request), f"{watch} went back to {response.revision}"
+        if reached < cursor:
+            yield at_seam, scope_of(request), f"{watch} went back to {reached}"
             return
-        cursor = response.revision
+        cursor = reached
+
+
+def _live_events(evidence, call, response):
+    """Leaves out other work's tombstones, which a filter may let in since it cannot judge them."""
+    request = call.request
+
+    def might_match(event):
+        change = evidence.log.get(event.revision)
+        return (
+            change is not None
+            and not describes(request.filter, change.operation)
+            and describes(
+                Filter(ids=request.filter.ids, kinds=request.filter.kinds), event.operation
+            )
+            and _concerns(request, change)
+        )
+
+    live = (event for event in response.events if event.cause != CAUSE_SNAPSHOT)
+    return [event for event in live if not (event.purged and might_match(event))]
 
 
 def _snapshot_is_whole(evidence, call):
     request, watch = call.request, f"a snapshot on server {call.server}"
-    completed = next(((at, r) for at, r in call.responses if r.HasField("revision")), None)
+    completed = next(((at, r) for at, r in call.responses if r.synced), None)
     if request.HasField("after_revision") or completed is None:
         return
-    at, response = completed
-    live = [event.revision for event in response.events if event.cause != CAUSE_SNAPSHOT]
-    as_of = live[0] - 1 if live else response.revision
-    synced_at = next((r.revision for _, r in call.responses if r.synced), None)
+    at, synced_at = completed[0], completed[1].revision
+    live = (event for _, r in call.responses for event in _live_events(evidence, call, r))
+    as_of = min(synced_at, next((event.revision - 1 for event in live), math.inf))
     sent = set()
     for event in (event for _, r in call.responses for event in r.events):
         if event.cause == CAUSE_SNAPSHOT:
             key = key_of(event.operation)
             change = evidence.as_of(key, as_of)
-            # A watch of endings sends no later event, so it may show a later refund or the like.
-            latest = math.inf if request.endings_only else as_of
-            if key in sent or change is None or not change.revision <= event.revision <= latest:
+            oldest, latest = change.revision if change else math.inf, as_of
+            if request.endings_only and change:
+                # It sends no later event, so a refund or the like during the call may show or not.
+                ended = change.operation.ended_revision
+                oldest, latest = max(ended, evidence.known(key, call.sent_at)), math.inf
+            if key in sent or not oldest <= event.revision <= latest:
                 yield key, f"{watch} as of {as_of} has it twice, or at the wrong revision"
             elif not _in_snapshot(request, change.operation):
                 yield key, f"{watch} holds it unasked"
@@ -97,25 +123,15 @@ def _snapshot_is_whole(evidence, call):
         change = evidence.as_of(key, as_of)
         if not _in_snapshot(request, change.operation) or evidence.may_be_deleted(key, at):
             continue
-        if synced_at is None and not request.endings_only and _lost_change(evidence, key, as_of):
-            continue
         # One that changed while the pages were read arrives as an event, before `synced`.
         following = next((later for later in story if later.revision > as_of), None)
         if (
             request.endings_only
             or following is None
             or following.at - evidence.drift > at
-            or following.revision > (synced_at or following.revision)
+            or following.revision > synced_at
         ):
             yield key, f"{watch} as of revision {as_of} lacks it"
-
-
-def _lost_change(evidence, key, revision):
-    """Whether the primary that made this revision changed the operation in its lost tail."""
-    return any(
-        changed == key and lost // SKIPPED == revision // SKIPPED
-        for lost, changed in evidence.lost.items()
-    )
 
 
 def _ending_is_named(evidence, call):
@@ -135,7 +151,7 @@ def _ending_is_named(evidence, call):
 
 
 def _is_excused(evidence, call, cursor):
-    """Whether its cursor was past retention. The checks of failovers judge LOG_REPLACED."""
+    """Whether its cursor was past retention. The checks of recoveries judge LOG_REPLACED."""
     following = evidence.following(cursor)
     return call.reason == "LOG_REPLACED" or (
         call.reason == "REVISION_COMPACTED"

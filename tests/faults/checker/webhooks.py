@@ -1,6 +1,7 @@
 """Webhooks under the guarantees: what their receiver was sent, against the log."""
 
 import json
+import math
 
 from google.protobuf.json_format import ParseDict
 
@@ -20,6 +21,9 @@ def durable(evidence):
     accepted = {subject for post, subject, _ in _deliveries(evidence) if post.accepted}
     for (webhook_id, type, about), key in _owed(evidence).items():
         if (webhook_id, type, about) not in accepted:
+            # A purge erases an operation's deliveries, but not its group's.
+            if type != _WARNING and evidence.erased.operations.maybe(key, math.inf):
+                continue
             yield key, f"the webhook {webhook_id} never got {type} for {about}"
 
 
@@ -28,7 +32,7 @@ def gapless(evidence):
         key = _key(evidence, post, event)
         if not post.signed:
             yield key, f"the delivery {post.id} has a wrong signature"
-        if event is None or event.revision in evidence.lost:
+        if event is None or event.revision in evidence.lost.revisions:
             continue
         if subject not in _owed(evidence) or event != evidence.log[event.revision].event:
             yield key, f"the delivery {post.id} of revision {event.revision} is altered or unasked"

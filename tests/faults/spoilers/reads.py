@@ -13,7 +13,7 @@ def cut_snapshot_of_endings(recorded, revision):
     """Makes it a snapshot as of that revision, whose rows were read much later."""
     watch = call(recorded, "Watch", endings_only=True)
     del watch.responses[1:]
-    watch.response.revision, watch.response.synced = revision, False
+    watch.response.revision = revision
 
 
 @breaks("Durable", "acme/main/abandoned")
@@ -29,6 +29,17 @@ def a_caller_saw_what_was_never_committed(recorded):
 @breaks("Durable", "acme/main/job")
 def a_refused_write_took_effect(recorded):
     refuse(call(recorded, "Report", request_id="up"), "WRONG_STATE")
+
+
+@breaks("Durable", "acme/main/job", "was refused")
+def a_write_that_was_refused_as_overloaded_took_effect(recorded):
+    refuse(call(recorded, "Report", request_id="up"), "OVERLOADED")
+
+
+@breaks("Durable", "acme/main/abandoned", "the log goes from")
+def a_plain_restart_makes_revisions_jump(recorded):
+    for event in recorded.log[story(recorded, "abandoned")[0].revision - 1 :]:
+        event.revision += 10**9
 
 
 @breaks("Durable", "acme/main/waiting")
@@ -117,6 +128,11 @@ def a_watch_resumes_too_late(recorded):
 @breaks("Resumable", "acme/main/images")
 def a_watch_resumes_too_early(recorded):
     resumed(recorded).responses[-1][1].events.insert(0, recorded.log[1])
+
+
+@breaks("Resumable", "acme/main", "before `synced`")
+def a_snapshot_offers_a_cursor_too_soon(recorded):
+    call(recorded, "Watch").response.synced = False
 
 
 @breaks("Resumable", "acme/main")

@@ -18,6 +18,12 @@ def a_refused_delivery_is_not_tried_again(recorded):
     alter(recorded, '"theirs"', lambda post: post._replace(accepted=False))
 
 
+@breaks("Durable", THEIRS, "never got")
+def a_broken_answer_passes_for_a_success(recorded):
+    broken = next(post for post in recorded.posts if post.broken)
+    recorded.posts[:] = [post for post in recorded.posts if post is broken or post.id != broken.id]
+
+
 @breaks("Durable", "acme/test/costly", "never got group.budget_warning")
 def a_reached_budget_is_not_announced(recorded):
     recorded.posts[:] = [post for post in recorded.posts if "budgetReachedAt" not in post.body]
