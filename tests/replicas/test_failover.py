@@ -7,6 +7,7 @@ import pytest
 
 from runwatch._errors import LogReplaced, StoreUnavailable
 from tests.replicas.faults import read_log, synced_watch, take
+from tests.support.api import Api
 from tests.support.postgres import Postgres, Standby, sql
 from tests.support.servers import eventually
 
@@ -120,3 +121,18 @@ def test_an_open_watch_goes_on_if_it_was_told_nothing_of_the_lost_tail(
         assert take(silent, 1) == [(failed.revision, "b")]
         with pytest.raises(LogReplaced):
             take(told, 1)
+
+
+def test_a_snapshot_that_spans_a_failover_is_never_synced(postgres, start_server):
+    """The reader's window is small, so that the server waits between the snapshot's pages."""
+    db = postgres.create_database()
+    options = [("grpc.http2.bdp_probe", 0), ("grpc.http2.lookahead_bytes", 1024)]
+    with Api(start_server(db=db).address, options=options) as api:
+        for _ in range(12):
+            api.create(run={"approval": {"key": "k", "prompt": "x" * 900_000}})
+        with api.Watch() as stream:
+            assert not next(stream).HasField("revision")
+            sql(db, "UPDATE counter SET origin = 1")
+            patiently(api.create)
+            with pytest.raises(StoreUnavailable):
+                stream.until(lambda response: response.synced)

@@ -5,8 +5,9 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import NamedTuple
 
-from runwatch._errors import LogReplaced
+from runwatch._errors import LogReplaced, StoreUnavailable
 from runwatch.v1.event_pb2 import CAUSE_SNAPSHOT, Event
 from runwatch.v1.operation_pb2 import Operation
 from runwatch_server.common import bounds
@@ -40,6 +41,14 @@ class Watch:
     idle_seconds: float
 
 
+class _Target(NamedTuple):
+    """The head as it was read, and whether the watch should end there."""
+
+    revision: int
+    finishing: bool
+    jumped_to: int
+
+
 async def stream_events(
     watch: Watch, feed: Feed, store: Store, guard: Guard
 ) -> AsyncIterator[RawWatchResponse]:
@@ -71,7 +80,9 @@ async def stream_events(
 
         # The watch is synced once delivered through `target`; it ends there if `finishing`.
         resized = [channel.latest for channel in resizings]
-        target, finishing = await _read_target(store, watch)
+        target, finishing, jumped_to = await _read_target(store, watch)
+        if watch.snapshot is not None and jumped_to != head.jumped_to:
+            raise StoreUnavailable("the database failed over during the snapshot; watch again")
         synced, speak_at, told = False, 0.0, cursor
         catch_up = event_log.CatchUp(selection, log_id)
         while True:
@@ -90,7 +101,7 @@ async def stream_events(
                     return
                 seen, resized = resized, [channel.latest for channel in resizings]
                 if endings is not None and (endings.latest > target or seen != resized):
-                    target, finishing = await _read_target(store, watch)
+                    target, finishing, _ = await _read_target(store, watch)
                 elif topic.latest <= cursor:
                     await subscription.sleep(speak_at)
             subscription.check()
@@ -113,7 +124,7 @@ async def stream_events(
                     # A failover may have lost only revisions that this watcher never heard of.
                     (await store.look_up(Session.read_head)).require_cursor(told, log_id)
                     events, cursor = [], told
-                    target, finishing = await _read_target(store, watch)
+                    target, finishing, _ = await _read_target(store, watch)
 
 
 def _group_channels(watch: Watch) -> list[str]:
@@ -146,26 +157,27 @@ def _open(session: Session, watch: Watch) -> Head:
     return head
 
 
-async def _read_target(store: Store, watch: Watch) -> tuple[int, bool]:
-    """Returns the head, and whether the watch should end there."""
+async def _read_target(store: Store, watch: Watch) -> _Target:
     if not watch.until_done:
-        return (await store.look_up(Session.read_head)).revision, False
+        head = await store.look_up(Session.read_head)
+        return _Target(head.revision, False, head.jumped_to)
     if key := watch.selection.sole_key:
         return await store.look_up(_read_target_of_one, key)
     unfinished = AnyUnfinished(watch.selection)
     await store.read_in_slices(unfinished)
-    return unfinished.head.revision, not unfinished.found
+    return _Target(unfinished.head.revision, not unfinished.found, unfinished.head.jumped_to)
 
 
-def _read_target_of_one(session: Session, key: Key) -> tuple[int, bool]:
+def _read_target_of_one(session: Session, key: Key) -> _Target:
     """Most watches are of one operation, and this spares them a snapshot and a search."""
-    head = session.read_head().revision
+    head = session.read_head()
     place = queries.find_place(session, key)
     if place is None:
         # It was deleted, perhaps after an ending that the first head lacks.
-        return session.read_head().revision, True
-    _, ended_revision = place
-    return max(head, ended_revision or 0), ended_revision is not None
+        head = session.read_head()
+        return _Target(head.revision, True, head.jumped_to)
+    _, ending = place
+    return _Target(max(head.revision, ending or 0), ending is not None, head.jumped_to)
 
 
 async def _read_snapshot(
