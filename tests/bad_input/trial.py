@@ -41,6 +41,7 @@ class Trial:
         self.api.Grant(points="1000", request_id="first")
         before = self._stage(situation)
         deck = DECK + ["Decide"] * 10 * (situation.state == "AWAITING_APPROVAL")
+        deck += ["Refund"] * 20 * (situation[:2] == ("generation", "SUCCEEDED"))
         for name in self._chance.sample(deck, len(deck)):
             request = self._generator.request(name)
             try:

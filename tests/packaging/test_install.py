@@ -98,7 +98,7 @@ def test_the_client_alone_and_then_the_whole_install_from_a_git_url_and_a_wheel(
     wheel, repository, tmp_path, start_server, server, workspace
 ):
     environment, url = Environment(tmp_path), f"git+file://localhost{repository}"
-    environment.pip("install", "--no-compile", f"runwatch-client @ {url}#subdirectory=client")
+    environment.uv(f"runwatch-client @ {url}#subdirectory=client")
     installed = {path.name.lower() for path in tmp_path.glob("venv/lib/*/site-packages/*")}
     assert {"runwatch", "pytest_runwatch"} <= installed
     assert not installed & {"runwatch_server", "sqlalchemy", "alembic", "uvicorn", "cryptography"}

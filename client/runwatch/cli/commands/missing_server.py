@@ -6,7 +6,7 @@ from runwatch._installation import require_server
 
 commands = typer.Typer()
 
-NAMES = ("serve", "token", "db", "receipts")
+NAMES = ("serve", "token", "db", "receipts", "tickets")
 
 
 def _refuse(context: typer.Context) -> None:
