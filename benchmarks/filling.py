@@ -26,6 +26,7 @@ from runwatch_server.feed.feed import Feed
 from runwatch_server.rpc.auth import Authenticator
 from runwatch_server.rpc.call import Backend
 from runwatch_server.rpc.dispatch import Envelope
+from runwatch_server.rpc.memory import Reservation
 from runwatch_server.rpc.services import build_services
 from runwatch_server.settings import Settings
 from runwatch_server.store import connect, tables
@@ -61,7 +62,13 @@ class Filler:
     async def call(self, name, /, **fields):
         method = self._methods[name]
         request = GetMessageClass(method.descriptor.input_type)(**fields)
-        return await method.unary(Envelope(request.SerializeToString(), "", None))
+
+        async def read():
+            return request.SerializeToString()
+
+        with Reservation() as reservation:
+            response = await method.unary(Envelope(read, reservation, "", None))
+        return GetMessageClass(method.descriptor.output_type).FromString(response)
 
     async def create(self, specs):
         await self.call("BatchCreate", specs=specs)

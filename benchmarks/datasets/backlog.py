@@ -17,6 +17,11 @@ EARLY = START + timedelta(hours=1)
 _IN_2100 = {"seconds": 4_102_444_800}
 
 
+def last_revision(count):
+    """A copy of the dataset counts as restored, so what is written to it jumps on from here."""
+    return 2 + 5 * count
+
+
 async def fill(filler, count):
     await filler.create([{"id": NEEDLE, "name": NEEDLE, "tags": NEEDLE_TAGS}])
     await filler.report([{"id": NEEDLE, "updates": [{"fail": {"code": "lost"}}]}])

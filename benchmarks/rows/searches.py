@@ -25,7 +25,9 @@ async def searches(lab, kind):
         listing = functools.partial(_lister, ours)
         reads = {
             f"a GetGroup on {count:,} members": _counter(ours, backlog.GROUP, count, {}),
-            f"a watch resumed {3 * count:,} events back": _resumer(ours, few, 3 * count),
+            f"a watch resumed {3 * count:,} events back": _resumer(
+                ours, few, backlog.last_revision(count) - 3 * count
+            ),
             f"a List by two tags, {among}": listing(needle, {}, tags=backlog.NEEDLE_TAGS),
             f"a List by two states, {among}": listing(
                 needle, {}, states=[STATE_FAILED, STATE_CANCELLED]
@@ -55,9 +57,9 @@ def _counter(ours, group_id, members, scope):
     return read
 
 
-def _resumer(ours, few, distance):
+def _resumer(ours, few, after):
     """The small workspace's watch, whose only events are the last in the log."""
-    request = status.WatchRequest(after_revision=few.revision - distance, scope=_SMALL)
+    request = status.WatchRequest(after_revision=after, scope=_SMALL)
 
     async def read():
         stream, ids = ours.waits.Watch(request), []
