@@ -5,6 +5,7 @@ import contextlib
 import json
 import ssl
 import subprocess
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -297,5 +298,10 @@ async def test_workspaces_take_turns_and_each_parse_is_validated_before_the_next
         await thread.parse(jobs.append, workspace)
         await thread.run(jobs.append, workspace.upper())
 
-    await asyncio.gather(*map(call, "aaab"))
+    # A job that is done at once may not suspend its caller, so the thread is held until all wait.
+    free = threading.Event()
+    calls = asyncio.gather(thread.run(free.wait), *map(call, "aaab"))
+    await asyncio.sleep(0)
+    free.set()
+    await calls
     assert "".join(jobs) == "aAbBaAaA"
