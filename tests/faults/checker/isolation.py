@@ -33,7 +33,7 @@ def _strangers_look_alike(evidence):
     owners = {key[2]: key for key in evidence.stories}
     usual, foreign = defaultdict(set), []
     for call in evidence.history.calls:
-        if not hasattr(call.request, "id") or not (call.ok or call.refused):
+        if not hasattr(call.request, "id") or call.doubtful or not (call.ok or call.refused):
             continue
         key = key_of(call.request)
         if key in evidence.stories and key[0] == call.token:

@@ -65,6 +65,8 @@ def _only_confirmed_claims_use_attempts(evidence):
 
 def _undisturbed(history, start, end):
     """The time between two moments, less that of the faults of servers and the database."""
+    # The last crash follows the settling, and is not among the faults.
+    end = min(end, history.settled_at or end)
     return (end - start) - sum(
         max(0, min(end, fault.ended_at) - max(start, fault.began_at))
         for fault in history.faults
