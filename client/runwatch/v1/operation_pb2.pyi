@@ -93,6 +93,8 @@ class _QueueReasonEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._En
     QUEUE_REASON_VOLUME_BUSY: _QueueReason.ValueType  # 4
     QUEUE_REASON_RETRY: _QueueReason.ValueType  # 5
     """Waiting out the delay before a retry."""
+    QUEUE_REASON_WINDING_DOWN: _QueueReason.ValueType  # 6
+    """It is a rerun, and its original is still winding down."""
 
 class QueueReason(_QueueReason, metaclass=_QueueReasonEnumTypeWrapper): ...
 
@@ -103,12 +105,14 @@ QUEUE_REASON_MAX_PARALLEL: QueueReason.ValueType  # 3
 QUEUE_REASON_VOLUME_BUSY: QueueReason.ValueType  # 4
 QUEUE_REASON_RETRY: QueueReason.ValueType  # 5
 """Waiting out the delay before a retry."""
+QUEUE_REASON_WINDING_DOWN: QueueReason.ValueType  # 6
+"""It is a rerun, and its original is still winding down."""
 global___QueueReason = QueueReason
 
 @typing.final
 class Operation(google.protobuf.message.Message):
     """One piece of long-running work: a run, a job or a generation task.
-    Once `done` is true, its state, result, failure and cost never change.
+    Once `done` is true, its state, result, failure and `cost_usd` never change.
     """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
@@ -183,6 +187,8 @@ class Operation(google.protobuf.message.Message):
     ACCOUNT_FIELD_NUMBER: builtins.int
     SPEND_USD_FIELD_NUMBER: builtins.int
     ADJUSTMENT_USD_FIELD_NUMBER: builtins.int
+    LATE_SPEND_USD_FIELD_NUMBER: builtins.int
+    WINDING_DOWN_UNTIL_FIELD_NUMBER: builtins.int
     RUN_FIELD_NUMBER: builtins.int
     JOB_FIELD_NUMBER: builtins.int
     GENERATION_FIELD_NUMBER: builtins.int
@@ -219,6 +225,10 @@ class Operation(google.protobuf.message.Message):
     """The caller's own name for the customer whose work this is."""
     adjustment_usd: builtins.str
     """The signed sum of adjustments, if there are any. It stands beside `cost_usd`."""
+    late_spend_usd: builtins.str
+    """Spend that was reported after the ending, if there is any. It stands beside `cost_usd`,
+    and counts in usage and in its group's cost and budget.
+    """
     @property
     def scope(self) -> global___Scope: ...
     @property
@@ -277,7 +287,14 @@ class Operation(google.protobuf.message.Message):
 
     @property
     def spend_usd(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
-        """The reported spend by key, over all attempts, unrounded."""
+        """The reported spend by key, over all attempts, unrounded. It includes late spend."""
+
+    @property
+    def winding_down_until(self) -> google.protobuf.timestamp_pb2.Timestamp:
+        """Set while the holder that the server took the work from is still stopping. Until it sends
+        `release`, or until this time, the operation keeps its slot and its locks, and that holder
+        may add output, artifacts and a checkpoint.
+        """
 
     @property
     def run(self) -> runwatch.v1.run_pb2.Run: ...
@@ -326,12 +343,14 @@ class Operation(google.protobuf.message.Message):
         account: builtins.str = ...,
         spend_usd: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
         adjustment_usd: builtins.str = ...,
+        late_spend_usd: builtins.str = ...,
+        winding_down_until: google.protobuf.timestamp_pb2.Timestamp | None = ...,
         run: runwatch.v1.run_pb2.Run | None = ...,
         job: runwatch.v1.job_pb2.Job | None = ...,
         generation: runwatch.v1.generation_pb2.Generation | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["blocker", b"blocker", "cancel_detail", b"cancel_detail", "created_at", b"created_at", "detail", b"detail", "ended_at", b"ended_at", "failure", b"failure", "generation", b"generation", "holder", b"holder", "input", b"input", "job", b"job", "next_attempt_at", b"next_attempt_at", "policy", b"policy", "progress", b"progress", "result", b"result", "run", b"run", "scope", b"scope", "started_at", b"started_at", "state_changed_at", b"state_changed_at", "updated_at", b"updated_at"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["account", b"account", "adjustment_usd", b"adjustment_usd", "artifacts", b"artifacts", "attempt", b"attempt", "attempts", b"attempts", "blocker", b"blocker", "cancel_detail", b"cancel_detail", "cancel_requested", b"cancel_requested", "cost_usd", b"cost_usd", "created_at", b"created_at", "detail", b"detail", "done", b"done", "ended_at", b"ended_at", "ended_revision", b"ended_revision", "failure", b"failure", "generation", b"generation", "group_id", b"group_id", "holder", b"holder", "id", b"id", "input", b"input", "job", b"job", "kind", b"kind", "locks", b"locks", "name", b"name", "next_attempt_at", b"next_attempt_at", "policy", b"policy", "priority", b"priority", "progress", b"progress", "queue_reason", b"queue_reason", "rerun_as", b"rerun_as", "rerun_of", b"rerun_of", "reserved_by", b"reserved_by", "result", b"result", "revision", b"revision", "run", b"run", "scope", b"scope", "spend_usd", b"spend_usd", "started_at", b"started_at", "state", b"state", "state_changed_at", b"state_changed_at", "tags", b"tags", "updated_at", b"updated_at"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["blocker", b"blocker", "cancel_detail", b"cancel_detail", "created_at", b"created_at", "detail", b"detail", "ended_at", b"ended_at", "failure", b"failure", "generation", b"generation", "holder", b"holder", "input", b"input", "job", b"job", "next_attempt_at", b"next_attempt_at", "policy", b"policy", "progress", b"progress", "result", b"result", "run", b"run", "scope", b"scope", "started_at", b"started_at", "state_changed_at", b"state_changed_at", "updated_at", b"updated_at", "winding_down_until", b"winding_down_until"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["account", b"account", "adjustment_usd", b"adjustment_usd", "artifacts", b"artifacts", "attempt", b"attempt", "attempts", b"attempts", "blocker", b"blocker", "cancel_detail", b"cancel_detail", "cancel_requested", b"cancel_requested", "cost_usd", b"cost_usd", "created_at", b"created_at", "detail", b"detail", "done", b"done", "ended_at", b"ended_at", "ended_revision", b"ended_revision", "failure", b"failure", "generation", b"generation", "group_id", b"group_id", "holder", b"holder", "id", b"id", "input", b"input", "job", b"job", "kind", b"kind", "late_spend_usd", b"late_spend_usd", "locks", b"locks", "name", b"name", "next_attempt_at", b"next_attempt_at", "policy", b"policy", "priority", b"priority", "progress", b"progress", "queue_reason", b"queue_reason", "rerun_as", b"rerun_as", "rerun_of", b"rerun_of", "reserved_by", b"reserved_by", "result", b"result", "revision", b"revision", "run", b"run", "scope", b"scope", "spend_usd", b"spend_usd", "started_at", b"started_at", "state", b"state", "state_changed_at", b"state_changed_at", "tags", b"tags", "updated_at", b"updated_at", "winding_down_until", b"winding_down_until"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["detail", b"detail"]) -> typing.Literal["run", "job", "generation"] | None: ...
 
 global___Operation = Operation
@@ -347,16 +366,25 @@ class Blocker(google.protobuf.message.Message):
     HOLDER_ID_FIELD_NUMBER: builtins.int
     ACTIVE_FIELD_NUMBER: builtins.int
     MAX_PARALLEL_FIELD_NUMBER: builtins.int
+    WINDING_DOWN_FIELD_NUMBER: builtins.int
+    KEPT_FIELD_NUMBER: builtins.int
     budget_usd: builtins.str
     """BUDGET: the group's budget."""
     lock: builtins.str
     """VOLUME_BUSY: the lock, and the id of the work that holds it. The id may be empty
     when reports without a claim have made several hold it at once.
+    WINDING_DOWN: the id of the original.
     """
     holder_id: builtins.str
     active: builtins.int
-    """MAX_PARALLEL: the group's active members, and its limit."""
+    """MAX_PARALLEL: the group's active members, and its limit, which is 0 while it is paused."""
     max_parallel: builtins.int
+    winding_down: builtins.bool
+    """VOLUME_BUSY: the holder has ended, and keeps the lock only until it has wound down."""
+    kept: builtins.bool
+    """VOLUME_BUSY: the lock is free, and kept for `holder_id`, which comes first in the queue
+    and needs other locks too.
+    """
     def __init__(
         self,
         *,
@@ -365,8 +393,10 @@ class Blocker(google.protobuf.message.Message):
         holder_id: builtins.str = ...,
         active: builtins.int = ...,
         max_parallel: builtins.int = ...,
+        winding_down: builtins.bool = ...,
+        kept: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["active", b"active", "budget_usd", b"budget_usd", "holder_id", b"holder_id", "lock", b"lock", "max_parallel", b"max_parallel"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["active", b"active", "budget_usd", b"budget_usd", "holder_id", b"holder_id", "kept", b"kept", "lock", b"lock", "max_parallel", b"max_parallel", "winding_down", b"winding_down"]) -> None: ...
 
 global___Blocker = Blocker
 
@@ -379,9 +409,10 @@ class GroupLimits(google.protobuf.message.Message):
     MAX_PARALLEL_FIELD_NUMBER: builtins.int
     BUDGET_USD_FIELD_NUMBER: builtins.int
     SIZE_FIELD_NUMBER: builtins.int
+    PAUSED_FIELD_NUMBER: builtins.int
     max_parallel: builtins.int
-    """No member is claimed while so many are active: STARTING, RUNNING, or awaiting
-    approval under a claim. 0 pauses the group.
+    """No member is claimed while so many are active: STARTING, RUNNING, awaiting
+    approval under a claim, or winding down. 0 pauses the group.
     """
     budget_usd: builtins.str
     """Once the members have cost this much, the active ones fail with the code
@@ -389,16 +420,24 @@ class GroupLimits(google.protobuf.message.Message):
     """
     size: builtins.int
     """The group is not done until it has so many members, apart from superseded ones."""
+    paused: builtins.bool
+    """No member is claimed, as under a `max_parallel` of 0, but that limit is kept. Set it to
+    false to resume, which also removes a `max_parallel` of 0.
+    """
     def __init__(
         self,
         *,
         max_parallel: builtins.int | None = ...,
         budget_usd: builtins.str = ...,
         size: builtins.int = ...,
+        paused: builtins.bool | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_max_parallel", b"_max_parallel", "max_parallel", b"max_parallel"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_max_parallel", b"_max_parallel", "budget_usd", b"budget_usd", "max_parallel", b"max_parallel", "size", b"size"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_max_parallel", b"_max_parallel", "_paused", b"_paused", "max_parallel", b"max_parallel", "paused", b"paused"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_max_parallel", b"_max_parallel", "_paused", b"_paused", "budget_usd", b"budget_usd", "max_parallel", b"max_parallel", "paused", b"paused", "size", b"size"]) -> None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_max_parallel", b"_max_parallel"]) -> typing.Literal["max_parallel"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_paused", b"_paused"]) -> typing.Literal["paused"] | None: ...
 
 global___GroupLimits = GroupLimits
 
@@ -510,7 +549,7 @@ class Policy(google.protobuf.message.Message):
 
     @property
     def cancel_grace(self) -> google.protobuf.duration_pb2.Duration:
-        """How long a worker has to confirm a cancel. Default 30 s."""
+        """How long a worker has to confirm a cancel, or to wind down after a limit. Default 30 s."""
 
     @property
     def timeout(self) -> google.protobuf.duration_pb2.Duration:

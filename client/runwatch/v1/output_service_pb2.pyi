@@ -25,6 +25,7 @@ class Chunk(google.protobuf.message.Message):
     ATTEMPT_FIELD_NUMBER: builtins.int
     AT_FIELD_NUMBER: builtins.int
     POSITION_FIELD_NUMBER: builtins.int
+    CLAIM_FIELD_NUMBER: builtins.int
     stream: builtins.str
     """Default "stdout"."""
     text: builtins.str
@@ -32,6 +33,8 @@ class Chunk(google.protobuf.message.Message):
     """Output only."""
     position: builtins.int
     """Output only. A read can be resumed from here too."""
+    claim: builtins.int
+    """Output only. Which of the operation's claims wrote it, from 1, or 0 if none did."""
     @property
     def at(self) -> google.protobuf.timestamp_pb2.Timestamp:
         """Default: when it was appended."""
@@ -44,9 +47,10 @@ class Chunk(google.protobuf.message.Message):
         attempt: builtins.int = ...,
         at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
         position: builtins.int = ...,
+        claim: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["at", b"at"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["at", b"at", "attempt", b"attempt", "position", b"position", "stream", b"stream", "text", b"text"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["at", b"at", "attempt", b"attempt", "claim", b"claim", "position", b"position", "stream", b"stream", "text", b"text"]) -> None: ...
 
 global___Chunk = Chunk
 
@@ -183,7 +187,7 @@ class ReadOutputRequest(google.protobuf.message.Message):
     tail_bytes: builtins.int
     """Begin with no more than the last so many bytes of those streams."""
     follow: builtins.bool
-    """Go on until the operation has ended, instead of stopping at what is there now."""
+    """Go on until the operation has ended and wound down, instead of stopping at what is there now."""
     with_points: builtins.bool
     @property
     def streams(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
@@ -223,7 +227,7 @@ class ReadOutputResponse(google.protobuf.message.Message):
     dropped_bytes: builtins.int
     """This much text, of all streams, came before these chunks and is no longer kept."""
     done: builtins.bool
-    """The operation has ended and all its output has been sent."""
+    """The operation has ended and wound down, and all its output has been sent."""
     @property
     def chunks(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Chunk]: ...
     @property

@@ -30,7 +30,7 @@ from runwatch.v1 import operation_pb2 as runwatch_dot_v1_dot_operation__pb2
 from runwatch.v1 import run_pb2 as runwatch_dot_v1_dot_run__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18runwatch/v1/update.proto\x12\x0brunwatch.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19runwatch/v1/failure.proto\x1a\x1crunwatch/v1/generation.proto\x1a\x1brunwatch/v1/operation.proto\x1a\x15runwatch/v1/run.proto\"\xee\x05\n\x06Update\x12#\n\x05start\x18\x01 \x01(\x0b\x32\x12.runwatch.v1.StartH\x00\x12)\n\x08progress\x18\x02 \x01(\x0b\x32\x15.runwatch.v1.ProgressH\x00\x12)\n\x08\x61rtifact\x18\x03 \x01(\x0b\x32\x15.runwatch.v1.ArtifactH\x00\x12#\n\x05spend\x18\x04 \x01(\x0b\x32\x12.runwatch.v1.SpendH\x00\x12\'\n\x07requeue\x18\x05 \x01(\x0b\x32\x14.runwatch.v1.RequeueH\x00\x12\'\n\x07succeed\x18\x06 \x01(\x0b\x32\x14.runwatch.v1.SucceedH\x00\x12$\n\x04\x66\x61il\x18\x07 \x01(\x0b\x32\x14.runwatch.v1.FailureH\x00\x12+\n\tcancelled\x18\x08 \x01(\x0b\x32\x16.runwatch.v1.CancelledH\x00\x12,\n\ncheckpoint\x18\x11 \x01(\x0b\x32\x16.google.protobuf.ValueH\x00\x12\x38\n\x10request_approval\x18\t \x01(\x0b\x32\x1c.runwatch.v1.ApprovalRequestH\x00\x12%\n\x06launch\x18\n \x01(\x0b\x32\x13.runwatch.v1.LaunchH\x00\x12,\n\nmachine_up\x18\x0b \x01(\x0b\x32\x16.runwatch.v1.MachineUpH\x00\x12\x30\n\x0cmachine_down\x18\x0c \x01(\x0b\x32\x18.runwatch.v1.MachineDownH\x00\x12!\n\x04\x65xit\x18\r \x01(\x0b\x32\x11.runwatch.v1.ExitH\x00\x12#\n\x05image\x18\x0e \x01(\x0b\x32\x12.runwatch.v1.ImageH\x00\x12\x30\n\x0c\x66\x61iled_image\x18\x0f \x01(\x0b\x32\x18.runwatch.v1.FailedImageH\x00\x12,\n\nrenew_link\x18\x10 \x01(\x0b\x32\x16.runwatch.v1.RenewLinkH\x00\x42\x08\n\x06update\"\x07\n\x05Start\"7\n\x05Spend\x12\x10\n\x08\x63ost_usd\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\x0f\n\x07\x61\x64\x64_usd\x18\x03 \x01(\t\"h\n\x07Requeue\x12(\n\x06reason\x18\x01 \x01(\x0e\x32\x18.runwatch.v1.QueueReason\x12\x33\n\x0fnext_attempt_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"1\n\x07Succeed\x12&\n\x06result\x18\x01 \x01(\x0b\x32\x16.google.protobuf.Value\"\x0b\n\tCancelled\"\x08\n\x06Launch\"X\n\tMachineUp\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x15\n\rcost_per_hour\x18\x02 \x01(\t\x12&\n\x02\x61t\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"5\n\x0bMachineDown\x12&\n\x02\x61t\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"T\n\x04\x45xit\x12\x16\n\texit_code\x18\x01 \x01(\x05H\x00\x88\x01\x01\x12&\n\x06result\x18\x02 \x01(\x0b\x32\x16.google.protobuf.ValueB\x0c\n\n_exit_code\"k\n\tRenewLink\x12\x12\n\x05index\x18\x01 \x01(\x05H\x00\x88\x01\x01\x12\x0b\n\x03url\x18\x02 \x01(\t\x12\x33\n\x0flink_expires_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x08\n\x06_indexb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18runwatch/v1/update.proto\x12\x0brunwatch.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19runwatch/v1/failure.proto\x1a\x1crunwatch/v1/generation.proto\x1a\x1brunwatch/v1/operation.proto\x1a\x15runwatch/v1/run.proto\"\x97\x06\n\x06Update\x12#\n\x05start\x18\x01 \x01(\x0b\x32\x12.runwatch.v1.StartH\x00\x12)\n\x08progress\x18\x02 \x01(\x0b\x32\x15.runwatch.v1.ProgressH\x00\x12)\n\x08\x61rtifact\x18\x03 \x01(\x0b\x32\x15.runwatch.v1.ArtifactH\x00\x12#\n\x05spend\x18\x04 \x01(\x0b\x32\x12.runwatch.v1.SpendH\x00\x12\'\n\x07requeue\x18\x05 \x01(\x0b\x32\x14.runwatch.v1.RequeueH\x00\x12\'\n\x07succeed\x18\x06 \x01(\x0b\x32\x14.runwatch.v1.SucceedH\x00\x12$\n\x04\x66\x61il\x18\x07 \x01(\x0b\x32\x14.runwatch.v1.FailureH\x00\x12+\n\tcancelled\x18\x08 \x01(\x0b\x32\x16.runwatch.v1.CancelledH\x00\x12,\n\ncheckpoint\x18\x11 \x01(\x0b\x32\x16.google.protobuf.ValueH\x00\x12\'\n\x07release\x18\x12 \x01(\x0b\x32\x14.runwatch.v1.ReleaseH\x00\x12\x38\n\x10request_approval\x18\t \x01(\x0b\x32\x1c.runwatch.v1.ApprovalRequestH\x00\x12%\n\x06launch\x18\n \x01(\x0b\x32\x13.runwatch.v1.LaunchH\x00\x12,\n\nmachine_up\x18\x0b \x01(\x0b\x32\x16.runwatch.v1.MachineUpH\x00\x12\x30\n\x0cmachine_down\x18\x0c \x01(\x0b\x32\x18.runwatch.v1.MachineDownH\x00\x12!\n\x04\x65xit\x18\r \x01(\x0b\x32\x11.runwatch.v1.ExitH\x00\x12#\n\x05image\x18\x0e \x01(\x0b\x32\x12.runwatch.v1.ImageH\x00\x12\x30\n\x0c\x66\x61iled_image\x18\x0f \x01(\x0b\x32\x18.runwatch.v1.FailedImageH\x00\x12,\n\nrenew_link\x18\x10 \x01(\x0b\x32\x16.runwatch.v1.RenewLinkH\x00\x42\x08\n\x06update\"\x07\n\x05Start\"7\n\x05Spend\x12\x10\n\x08\x63ost_usd\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\x0f\n\x07\x61\x64\x64_usd\x18\x03 \x01(\t\"h\n\x07Requeue\x12(\n\x06reason\x18\x01 \x01(\x0e\x32\x18.runwatch.v1.QueueReason\x12\x33\n\x0fnext_attempt_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"1\n\x07Succeed\x12&\n\x06result\x18\x01 \x01(\x0b\x32\x16.google.protobuf.Value\"\x0b\n\tCancelled\"\t\n\x07Release\"\x08\n\x06Launch\"X\n\tMachineUp\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x15\n\rcost_per_hour\x18\x02 \x01(\t\x12&\n\x02\x61t\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"5\n\x0bMachineDown\x12&\n\x02\x61t\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"T\n\x04\x45xit\x12\x16\n\texit_code\x18\x01 \x01(\x05H\x00\x88\x01\x01\x12&\n\x06result\x18\x02 \x01(\x0b\x32\x16.google.protobuf.ValueB\x0c\n\n_exit_code\"k\n\tRenewLink\x12\x12\n\x05index\x18\x01 \x01(\x05H\x00\x88\x01\x01\x12\x0b\n\x03url\x18\x02 \x01(\t\x12\x33\n\x0flink_expires_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x08\n\x06_indexb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,25 +38,27 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'runwatch.v1.update_pb2', _g
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_UPDATE']._serialized_start=214
-  _globals['_UPDATE']._serialized_end=964
-  _globals['_START']._serialized_start=966
-  _globals['_START']._serialized_end=973
-  _globals['_SPEND']._serialized_start=975
-  _globals['_SPEND']._serialized_end=1030
-  _globals['_REQUEUE']._serialized_start=1032
-  _globals['_REQUEUE']._serialized_end=1136
-  _globals['_SUCCEED']._serialized_start=1138
-  _globals['_SUCCEED']._serialized_end=1187
-  _globals['_CANCELLED']._serialized_start=1189
-  _globals['_CANCELLED']._serialized_end=1200
-  _globals['_LAUNCH']._serialized_start=1202
-  _globals['_LAUNCH']._serialized_end=1210
-  _globals['_MACHINEUP']._serialized_start=1212
-  _globals['_MACHINEUP']._serialized_end=1300
-  _globals['_MACHINEDOWN']._serialized_start=1302
-  _globals['_MACHINEDOWN']._serialized_end=1355
-  _globals['_EXIT']._serialized_start=1357
-  _globals['_EXIT']._serialized_end=1441
-  _globals['_RENEWLINK']._serialized_start=1443
-  _globals['_RENEWLINK']._serialized_end=1550
+  _globals['_UPDATE']._serialized_end=1005
+  _globals['_START']._serialized_start=1007
+  _globals['_START']._serialized_end=1014
+  _globals['_SPEND']._serialized_start=1016
+  _globals['_SPEND']._serialized_end=1071
+  _globals['_REQUEUE']._serialized_start=1073
+  _globals['_REQUEUE']._serialized_end=1177
+  _globals['_SUCCEED']._serialized_start=1179
+  _globals['_SUCCEED']._serialized_end=1228
+  _globals['_CANCELLED']._serialized_start=1230
+  _globals['_CANCELLED']._serialized_end=1241
+  _globals['_RELEASE']._serialized_start=1243
+  _globals['_RELEASE']._serialized_end=1252
+  _globals['_LAUNCH']._serialized_start=1254
+  _globals['_LAUNCH']._serialized_end=1262
+  _globals['_MACHINEUP']._serialized_start=1264
+  _globals['_MACHINEUP']._serialized_end=1352
+  _globals['_MACHINEDOWN']._serialized_start=1354
+  _globals['_MACHINEDOWN']._serialized_end=1407
+  _globals['_EXIT']._serialized_start=1409
+  _globals['_EXIT']._serialized_end=1493
+  _globals['_RENEWLINK']._serialized_start=1495
+  _globals['_RENEWLINK']._serialized_end=1602
 # @@protoc_insertion_point(module_scope)

@@ -31,6 +31,7 @@ class Update(google.protobuf.message.Message):
     FAIL_FIELD_NUMBER: builtins.int
     CANCELLED_FIELD_NUMBER: builtins.int
     CHECKPOINT_FIELD_NUMBER: builtins.int
+    RELEASE_FIELD_NUMBER: builtins.int
     REQUEST_APPROVAL_FIELD_NUMBER: builtins.int
     LAUNCH_FIELD_NUMBER: builtins.int
     MACHINE_UP_FIELD_NUMBER: builtins.int
@@ -70,6 +71,8 @@ class Update(google.protobuf.message.Message):
         """Where to go on from. Whoever claims the operation next receives it."""
 
     @property
+    def release(self) -> global___Release: ...
+    @property
     def request_approval(self) -> runwatch.v1.run_pb2.ApprovalRequest:
         """Runs only."""
 
@@ -108,6 +111,7 @@ class Update(google.protobuf.message.Message):
         fail: runwatch.v1.failure_pb2.Failure | None = ...,
         cancelled: global___Cancelled | None = ...,
         checkpoint: google.protobuf.struct_pb2.Value | None = ...,
+        release: global___Release | None = ...,
         request_approval: runwatch.v1.run_pb2.ApprovalRequest | None = ...,
         launch: global___Launch | None = ...,
         machine_up: global___MachineUp | None = ...,
@@ -117,9 +121,9 @@ class Update(google.protobuf.message.Message):
         failed_image: runwatch.v1.generation_pb2.FailedImage | None = ...,
         renew_link: global___RenewLink | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["artifact", b"artifact", "cancelled", b"cancelled", "checkpoint", b"checkpoint", "exit", b"exit", "fail", b"fail", "failed_image", b"failed_image", "image", b"image", "launch", b"launch", "machine_down", b"machine_down", "machine_up", b"machine_up", "progress", b"progress", "renew_link", b"renew_link", "request_approval", b"request_approval", "requeue", b"requeue", "spend", b"spend", "start", b"start", "succeed", b"succeed", "update", b"update"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["artifact", b"artifact", "cancelled", b"cancelled", "checkpoint", b"checkpoint", "exit", b"exit", "fail", b"fail", "failed_image", b"failed_image", "image", b"image", "launch", b"launch", "machine_down", b"machine_down", "machine_up", b"machine_up", "progress", b"progress", "renew_link", b"renew_link", "request_approval", b"request_approval", "requeue", b"requeue", "spend", b"spend", "start", b"start", "succeed", b"succeed", "update", b"update"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["update", b"update"]) -> typing.Literal["start", "progress", "artifact", "spend", "requeue", "succeed", "fail", "cancelled", "checkpoint", "request_approval", "launch", "machine_up", "machine_down", "exit", "image", "failed_image", "renew_link"] | None: ...
+    def HasField(self, field_name: typing.Literal["artifact", b"artifact", "cancelled", b"cancelled", "checkpoint", b"checkpoint", "exit", b"exit", "fail", b"fail", "failed_image", b"failed_image", "image", b"image", "launch", b"launch", "machine_down", b"machine_down", "machine_up", b"machine_up", "progress", b"progress", "release", b"release", "renew_link", b"renew_link", "request_approval", b"request_approval", "requeue", b"requeue", "spend", b"spend", "start", b"start", "succeed", b"succeed", "update", b"update"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["artifact", b"artifact", "cancelled", b"cancelled", "checkpoint", b"checkpoint", "exit", b"exit", "fail", b"fail", "failed_image", b"failed_image", "image", b"image", "launch", b"launch", "machine_down", b"machine_down", "machine_up", b"machine_up", "progress", b"progress", "release", b"release", "renew_link", b"renew_link", "request_approval", b"request_approval", "requeue", b"requeue", "spend", b"spend", "start", b"start", "succeed", b"succeed", "update", b"update"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["update", b"update"]) -> typing.Literal["start", "progress", "artifact", "spend", "requeue", "succeed", "fail", "cancelled", "checkpoint", "release", "request_approval", "launch", "machine_up", "machine_down", "exit", "image", "failed_image", "renew_link"] | None: ...
 
 global___Update = Update
 
@@ -135,6 +139,10 @@ global___Start = Start
 
 @typing.final
 class Spend(google.protobuf.message.Message):
+    """Money that was paid. Sent alone, it is taken from any claim that the operation has had, and
+    for 24 hours after the ending.
+    """
+
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     COST_USD_FIELD_NUMBER: builtins.int
@@ -208,6 +216,20 @@ class Cancelled(google.protobuf.message.Message):
     ) -> None: ...
 
 global___Cancelled = Cancelled
+
+@typing.final
+class Release(google.protobuf.message.Message):
+    """The holder that the server took the work from has stopped. This ends the winding down, and
+    changes nothing else. From a claim that is over in any other way, it does nothing.
+    """
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___Release = Release
 
 @typing.final
 class Launch(google.protobuf.message.Message):

@@ -389,7 +389,7 @@ class HeartbeatResponse(google.protobuf.message.Message):
     CANCEL_REQUESTED_TOKENS_FIELD_NUMBER: builtins.int
     @property
     def lost_tokens(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
-        """No longer held: stop working on these."""
+        """No longer held: stop working on these, and then report `release`."""
 
     @property
     def cancel_requested_tokens(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
@@ -559,7 +559,7 @@ class SetGroupRequest(google.protobuf.message.Message):
 
     @property
     def clear(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
-        """What to remove: "max_parallel", "budget_usd", "size" or "closed"."""
+        """What to remove: "max_parallel", "budget_usd", "size", "paused" or "closed"."""
 
     @property
     def scope(self) -> runwatch.v1.operation_pb2.Scope: ...
@@ -603,7 +603,9 @@ class RerunRequest(google.protobuf.message.Message):
     SCOPE_FIELD_NUMBER: builtins.int
     id: builtins.str
     from_checkpoint: builtins.bool
-    """Hand the last checkpoint on to the new operation."""
+    """Hand the last checkpoint on to the new operation. If the original is winding down, the
+    new one waits for that, and takes the checkpoint then.
+    """
     request_id: builtins.str
     @property
     def scope(self) -> runwatch.v1.operation_pb2.Scope: ...
@@ -680,7 +682,9 @@ class PurgeResponse(google.protobuf.message.Message):
     ACCOUNT_RENAMED_TO_FIELD_NUMBER: builtins.int
     purged: builtins.int
     unfinished: builtins.int
-    """The matching operations that were left alone. Cancel them, and purge again."""
+    """The matching operations that were left alone, as unfinished or winding down. Cancel them,
+    and purge again.
+    """
     account_renamed_to: builtins.str
     """What the account is called in the ledger and in usage from now on, if it lost its name."""
     def __init__(

@@ -55,6 +55,24 @@ class Record(google.protobuf.message.Message):
         ) -> None: ...
         def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
 
+    @typing.final
+    class EarlierSpendEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.int
+        @property
+        def value(self) -> global___AttemptSpend: ...
+        def __init__(
+            self,
+            *,
+            key: builtins.int = ...,
+            value: global___AttemptSpend | None = ...,
+        ) -> None: ...
+        def HasField(self, field_name: typing.Literal["value", b"value"]) -> builtins.bool: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     OPERATION_FIELD_NUMBER: builtins.int
     SPEC_DIGEST_FIELD_NUMBER: builtins.int
     CHECKPOINT_DIGEST_FIELD_NUMBER: builtins.int
@@ -80,6 +98,12 @@ class Record(google.protobuf.message.Message):
     CLOCK_STEPS_FIELD_NUMBER: builtins.int
     PURGED_RERUN_FIELD_NUMBER: builtins.int
     EARLIER_ORIGINAL_FIELD_NUMBER: builtins.int
+    CLAIMS_FIELD_NUMBER: builtins.int
+    TOKEN_KEY_FIELD_NUMBER: builtins.int
+    WINDING_DOWN_TOKEN_FIELD_NUMBER: builtins.int
+    EARLIER_SPEND_FIELD_NUMBER: builtins.int
+    AWAITED_ORIGINAL_FIELD_NUMBER: builtins.int
+    SEQ_FIELD_NUMBER: builtins.int
     spec_digest: builtins.bytes
     """Tells a repeated Create from another one under the same id."""
     checkpoint_digest: builtins.bytes
@@ -110,6 +134,13 @@ class Record(google.protobuf.message.Message):
     """The state in which the last of its chain of reruns ended, if all of those have been purged."""
     earlier_original: builtins.str
     """The id that takes the place of operation.rerun_of, once that work has been purged."""
+    claims: builtins.int
+    """How many claims it has had, and the key that signs their tokens."""
+    token_key: builtins.bytes
+    winding_down_token: builtins.str
+    """The claim that is winding down. It is set exactly when operation.winding_down_until is."""
+    seq: builtins.int
+    """Work with locks has its row's seq here, which says whether a kept lock is kept against it."""
     @property
     def operation(self) -> runwatch.v1.operation_pb2.Operation: ...
     @property
@@ -137,6 +168,14 @@ class Record(google.protobuf.message.Message):
     @property
     def clock_steps(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ClockStep]:
         """The steps of the wall clock by which its times are shown, oldest first."""
+
+    @property
+    def earlier_spend(self) -> google.protobuf.internal.containers.MessageMap[builtins.int, global___AttemptSpend]:
+        """What `attempt_spend` was for each earlier attempt, by its number."""
+
+    @property
+    def awaited_original(self) -> global___AwaitedOriginal:
+        """Set on a rerun while its original winds down."""
 
     def __init__(
         self,
@@ -166,15 +205,68 @@ class Record(google.protobuf.message.Message):
         clock_steps: collections.abc.Iterable[global___ClockStep] | None = ...,
         purged_rerun: runwatch.v1.operation_pb2.State.ValueType = ...,
         earlier_original: builtins.str = ...,
+        claims: builtins.int = ...,
+        token_key: builtins.bytes = ...,
+        winding_down_token: builtins.str = ...,
+        earlier_spend: collections.abc.Mapping[builtins.int, global___AttemptSpend] | None = ...,
+        awaited_original: global___AwaitedOriginal | None = ...,
+        seq: builtins.int = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_cancel_deadline", b"_cancel_deadline", "_counting_since", b"_counting_since", "cancel_deadline", b"cancel_deadline", "claim", b"claim", "counting_since", b"counting_since", "operation", b"operation", "reservation", b"reservation", "usage", b"usage"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_cancel_deadline", b"_cancel_deadline", "_counting_since", b"_counting_since", "asked_without_claim", b"asked_without_claim", "attempt_spend", b"attempt_spend", "cancel_deadline", b"cancel_deadline", "capacity_wait_used", b"capacity_wait_used", "carried_cost", b"carried_cost", "checkpoint_digest", b"checkpoint_digest", "claim", b"claim", "clock_steps", b"clock_steps", "counting_since", b"counting_since", "deltas", b"deltas", "earlier_cost", b"earlier_cost", "earlier_original", b"earlier_original", "ending_digest", b"ending_digest", "ever_claimed", b"ever_claimed", "has_output", b"has_output", "metered", b"metered", "operation", b"operation", "purged_rerun", b"purged_rerun", "reservation", b"reservation", "runtime_used", b"runtime_used", "spec_digest", b"spec_digest", "spend", b"spend", "unconfirmed_losses", b"unconfirmed_losses", "usage", b"usage", "whole_revision", b"whole_revision"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_cancel_deadline", b"_cancel_deadline", "_counting_since", b"_counting_since", "awaited_original", b"awaited_original", "cancel_deadline", b"cancel_deadline", "claim", b"claim", "counting_since", b"counting_since", "operation", b"operation", "reservation", b"reservation", "usage", b"usage"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_cancel_deadline", b"_cancel_deadline", "_counting_since", b"_counting_since", "asked_without_claim", b"asked_without_claim", "attempt_spend", b"attempt_spend", "awaited_original", b"awaited_original", "cancel_deadline", b"cancel_deadline", "capacity_wait_used", b"capacity_wait_used", "carried_cost", b"carried_cost", "checkpoint_digest", b"checkpoint_digest", "claim", b"claim", "claims", b"claims", "clock_steps", b"clock_steps", "counting_since", b"counting_since", "deltas", b"deltas", "earlier_cost", b"earlier_cost", "earlier_original", b"earlier_original", "earlier_spend", b"earlier_spend", "ending_digest", b"ending_digest", "ever_claimed", b"ever_claimed", "has_output", b"has_output", "metered", b"metered", "operation", b"operation", "purged_rerun", b"purged_rerun", "reservation", b"reservation", "runtime_used", b"runtime_used", "seq", b"seq", "spec_digest", b"spec_digest", "spend", b"spend", "token_key", b"token_key", "unconfirmed_losses", b"unconfirmed_losses", "usage", b"usage", "whole_revision", b"whole_revision", "winding_down_token", b"winding_down_token"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_cancel_deadline", b"_cancel_deadline"]) -> typing.Literal["cancel_deadline"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_counting_since", b"_counting_since"]) -> typing.Literal["counting_since"] | None: ...
 
 global___Record = Record
+
+@typing.final
+class AttemptSpend(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class TotalsEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.str
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+    TOTALS_FIELD_NUMBER: builtins.int
+    @property
+    def totals(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        totals: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["totals", b"totals"]) -> None: ...
+
+global___AttemptSpend = AttemptSpend
+
+@typing.final
+class AwaitedOriginal(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TAKES_CHECKPOINT_FIELD_NUMBER: builtins.int
+    takes_checkpoint: builtins.bool
+    def __init__(
+        self,
+        *,
+        takes_checkpoint: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["takes_checkpoint", b"takes_checkpoint"]) -> None: ...
+
+global___AwaitedOriginal = AwaitedOriginal
 
 @typing.final
 class ClockStep(google.protobuf.message.Message):
@@ -501,6 +593,7 @@ class GroupControl(google.protobuf.message.Message):
     BUDGET_CLOCK_OFFSET_FIELD_NUMBER: builtins.int
     CHANGED_BY_FIELD_NUMBER: builtins.int
     CHANGED_AT_FIELD_NUMBER: builtins.int
+    HAS_KEPT_LOCKS_FIELD_NUMBER: builtins.int
     closed: builtins.bool
     gated: builtins.bool
     """It has had a limit that blocks, so its queued members wait at its gate."""
@@ -516,6 +609,8 @@ class GroupControl(google.protobuf.message.Message):
     changed_by: builtins.str
     """The name of the token that last changed its limits or its closing, and the wall time of that."""
     changed_at: builtins.int
+    has_kept_locks: builtins.bool
+    """Locks have been kept for a member, so they must be given up whenever the group's gate closes."""
     @property
     def limits(self) -> runwatch.v1.operation_pb2.GroupLimits: ...
     def __init__(
@@ -531,9 +626,10 @@ class GroupControl(google.protobuf.message.Message):
         budget_clock_offset: builtins.int = ...,
         changed_by: builtins.str = ...,
         changed_at: builtins.int | None = ...,
+        has_kept_locks: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_budget_reached_at", b"_budget_reached_at", "_changed_at", b"_changed_at", "_swept_through", b"_swept_through", "budget_reached_at", b"budget_reached_at", "changed_at", b"changed_at", "limits", b"limits", "swept_through", b"swept_through"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_budget_reached_at", b"_budget_reached_at", "_changed_at", b"_changed_at", "_swept_through", b"_swept_through", "budget_clock_offset", b"budget_clock_offset", "budget_reached_at", b"budget_reached_at", "changed_at", b"changed_at", "changed_by", b"changed_by", "closed", b"closed", "gated", b"gated", "known_since", b"known_since", "limits", b"limits", "swept_through", b"swept_through", "warned", b"warned"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_budget_reached_at", b"_budget_reached_at", "_changed_at", b"_changed_at", "_swept_through", b"_swept_through", "budget_clock_offset", b"budget_clock_offset", "budget_reached_at", b"budget_reached_at", "changed_at", b"changed_at", "changed_by", b"changed_by", "closed", b"closed", "gated", b"gated", "has_kept_locks", b"has_kept_locks", "known_since", b"known_since", "limits", b"limits", "swept_through", b"swept_through", "warned", b"warned"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_budget_reached_at", b"_budget_reached_at"]) -> typing.Literal["budget_reached_at"] | None: ...
     @typing.overload
