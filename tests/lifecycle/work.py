@@ -110,7 +110,7 @@ class Work:
     def claim(self, lease=3600, worker="worker", confirm=False):
         token = f"claim-{len(self.tokens)}"
         self.apply(lifecycle.TakeClaim(token, worker, round(lease * SECOND), confirm))
-        self.token = token
+        self.token = token = self.record.claim.token
         self.tokens.append(token)
         return self
 

@@ -69,7 +69,7 @@ def decide(record: Record, command: Decide, now: int) -> None:
     approval.comment = command.comment
     assign(approval.decided_at, now)
     if command.decision != DECISION_APPROVED and not approval.optional:
-        states.end(record, pb.STATE_FAILED, now, failures.APPROVAL_REJECTED)
+        states.take_away(record, pb.STATE_FAILED, now, failures.APPROVAL_REJECTED)
     elif record.HasField("claim"):
         record.claim.unconfirmed = True
         states.move(record, pb.STATE_RUNNING, now)

@@ -1,11 +1,11 @@
-"""Leases and fencing: at most one claim holds an operation, and a lost one changes nothing."""
+"""Leases and fencing: at most one claim holds an operation, and a lost one cannot steer it."""
 
 from runwatch._errors import ClaimLost, WrongState
 from runwatch.v1 import operation_pb2 as pb
 from runwatch_server.common.formatting import state_name
 from runwatch_server.common.record_pb2 import Record
 from runwatch_server.common.times import assign
-from runwatch_server.lifecycle import failures, machines, states
+from runwatch_server.lifecycle import failures, states, tokens
 from runwatch_server.lifecycle.commands import TakeClaim
 
 # Work that kills its workers before they can confirm must still run out of attempts.
@@ -19,7 +19,8 @@ def take(record: Record, command: TakeClaim, now: int) -> None:
     states.leave_queue(record, now)
     operation.attempts[-1].worker = operation.holder.worker = command.worker
     record.ever_claimed = True
-    record.claim.token = command.token
+    record.claims += 1
+    record.claim.token = tokens.issue(record, command.nonce)
     record.claim.lease = command.lease
     renew(record, now)
     record.claim.unconfirmed = command.confirm and record.unconfirmed_losses < _FREE_LOSSES
@@ -31,11 +32,15 @@ def holds(record: Record, token: str) -> bool:
 
 def require_held(record: Record, token: str) -> None:
     if not holds(record, token):
-        raise ClaimLost(
-            f"this claim no longer holds {record.operation.id}: its lease ran out or it was "
-            "given up; stop working on it",
-            field="claim_token",
-        )
+        raise lost(record)
+
+
+def lost(record: Record) -> ClaimLost:
+    return ClaimLost(
+        f"this claim no longer holds {record.operation.id}: its lease ran out or it was "
+        "given up; stop working on it",
+        field="claim_token",
+    )
 
 
 def renew(record: Record, now: int) -> None:
@@ -51,7 +56,7 @@ def expire_at(record: Record, at: int) -> None:
     assign(record.operation.holder.expires_at, at)
 
 
-def release(record: Record, at: int) -> None:
+def let_go(record: Record, at: int) -> None:
     """Lets go of a run that awaits approval. It goes on waiting, unless it was cancelled."""
     if record.operation.cancel_requested:
         states.end(record, pb.STATE_CANCELLED, at)
@@ -60,9 +65,8 @@ def release(record: Record, at: int) -> None:
 
 
 def lose(record: Record, at: int) -> None:
-    machines.stop(record, record.claim.heard_at)
     if record.operation.state == pb.STATE_AWAITING_APPROVAL:
-        release(record, at)
+        let_go(record, at)
     elif record.claim.unconfirmed:
         record.unconfirmed_losses += 1
         states.queue(record, at)

@@ -14,7 +14,8 @@ from runwatch_server.common.record_pb2 import Record
 
 @dataclass(slots=True)
 class TakeClaim:
-    token: str
+    # The unguessable beginning of the claim's token.
+    nonce: str
     worker: str
     lease: int
     confirm: bool = False
@@ -83,6 +84,14 @@ class Supersede:
 
 
 @dataclass(slots=True)
+class OriginalStopped:
+    """Tells a rerun that its original has wound down, and what that saved last."""
+
+    checkpoint: Value | None
+    checkpoint_digest: bytes
+
+
+@dataclass(slots=True)
 class Refund:
     # None means all that is left.
     points: int | None
@@ -107,6 +116,7 @@ Command = (
     | Reserve
     | EndAtGroupBudget
     | Supersede
+    | OriginalStopped
 )
 
 
@@ -125,4 +135,6 @@ class Transition:
     updates: Set[str] = frozenset()
     # The keys under which it has reported spend.
     spend_keys: Set[str] = frozenset()
+    # The report came after its claim, its attempt or the work was over.
+    late: bool = False
     reason: str = ""

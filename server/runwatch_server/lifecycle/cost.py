@@ -4,6 +4,8 @@ Sums are whole numbers of 10^-18 dollars times microseconds in an hour, the unit
 which rate times time needs no division. Only what is shown is rounded.
 """
 
+from collections.abc import MutableMapping
+
 from runwatch import _money as money
 from runwatch.v1.job_pb2 import Machine
 from runwatch.v1.operation_pb2 import KIND_JOB
@@ -25,14 +27,15 @@ def refresh(record: Record, at: int) -> None:
     """Brings `cost_usd`, of the operation and of its attempt, up to `at`."""
     operation = record.operation
     attempts = operation.attempts
-    if (
+    # Late spend is in the exact total, and must stay out of the final `cost_usd`.
+    if operation.late_spend_usd or (
         operation.kind != KIND_JOB
         and not record.attempt_spend
         and attempts
         and attempts[-1].cost_usd
     ):
         return
-    this_attempt = _attempt_cost(record, at)
+    this_attempt = _attempt_cost(record, operation.attempt, at)
     operation.cost_usd = rounded(_earlier_cost(record) + this_attempt)
     if attempts and attempts[-1].number == operation.attempt:
         attempts[-1].cost_usd = rounded(this_attempt)
@@ -51,7 +54,25 @@ def carry_over(record: Record, at: int) -> None:
     """Adds the cost of an attempt that is about to be retried to that of the earlier ones."""
     refresh(record, at)
     record.carried_cost = str(_total(record, at))
+    earlier = record.earlier_spend.get_or_create(record.operation.attempt)
+    earlier.totals.update(record.attempt_spend)
     record.attempt_spend.clear()
+
+
+def add_to_earlier_attempt(record: Record, number: int, dollars: int, at: int) -> None:
+    """Follows a rise of that attempt's spend."""
+    operation = record.operation
+    record.carried_cost = str(_earlier_cost(record) + dollars * HOUR)
+    if not operation.done:
+        operation.cost_usd = rounded(_total(record, at))
+        attempt = next(one for one in operation.attempts if one.number == number)
+        attempt.cost_usd = rounded(_attempt_cost(record, number, at))
+
+
+def spend_of(record: Record, attempt: int) -> MutableMapping[str, str]:
+    """An attempt's spend by key."""
+    current = attempt == record.operation.attempt
+    return record.attempt_spend if current else record.earlier_spend[attempt].totals
 
 
 def over_budget(record: Record, at: int) -> bool:
@@ -87,18 +108,17 @@ def _budget(record: Record) -> int:
 
 
 def _total(record: Record, at: int) -> int:
-    return _earlier_cost(record) + _attempt_cost(record, at)
+    return _earlier_cost(record) + _attempt_cost(record, record.operation.attempt, at)
 
 
 def _earlier_cost(record: Record) -> int:
     return int(record.carried_cost or 0)
 
 
-def _attempt_cost(record: Record, at: int) -> int:
-    operation = record.operation
-    total = sum(map(money.read_dollars, record.attempt_spend.values())) * HOUR
-    for machine in operation.job.machines:
-        if machine.attempt == operation.attempt:
+def _attempt_cost(record: Record, number: int, at: int) -> int:
+    total = sum(map(money.read_dollars, spend_of(record, number).values())) * HOUR
+    for machine in record.operation.job.machines:
+        if machine.attempt == number:
             total += of_machine(machine, at)
     return total
 

@@ -6,8 +6,8 @@ from operator import itemgetter
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.failure_pb2 import Failure
 from runwatch_server.common.record_pb2 import Record
-from runwatch_server.common.times import SECOND, micros
-from runwatch_server.lifecycle import claims, cost, failures, reservations, states
+from runwatch_server.common.times import SECOND, assign, micros
+from runwatch_server.lifecycle import claims, cost, failures, reservations, states, winding_down
 from runwatch_server.lifecycle.commands import Timer
 
 _SHORTEST_REPRIEVE = 5 * SECOND
@@ -15,8 +15,12 @@ _SHORTEST_REPRIEVE = 5 * SECOND
 _Action = Callable[[Record, int], None]
 
 
-def _ending(state: pb.State.ValueType, failure: Failure | None = None) -> _Action:
-    return lambda record, at: states.end(record, state, at, failure)
+def _ending(state: pb.State.ValueType, failure: Failure) -> _Action:
+    return lambda record, at: states.take_away(record, state, at, failure)
+
+
+def _end_cancelled(record: Record, at: int) -> None:
+    states.end(record, pb.STATE_CANCELLED, at)
 
 
 _BUDGET = _ending(pb.STATE_FAILED, failures.BUDGET_REACHED)
@@ -24,7 +28,6 @@ _TIMEOUT = _ending(pb.STATE_TIMED_OUT, failures.DEADLINE)
 _MAX_RUNTIME = _ending(pb.STATE_TIMED_OUT, failures.MAX_RUNTIME)
 _CAPACITY_WAIT = _ending(pb.STATE_FAILED, failures.NO_CAPACITY)
 _APPROVAL = _ending(pb.STATE_FAILED, failures.APPROVAL_EXPIRED)
-_GRACE = _ending(pb.STATE_CANCELLED)
 
 
 def next_deadline(record: Record) -> int | None:
@@ -63,6 +66,11 @@ def forgive_outage(record: Record, timer: Timer) -> bool:
     ):
         record.cancel_deadline = earliest
         moved = True
+    if record.winding_down_token and micros(operation.winding_down_until) < (
+        earliest := reprieve(micros(operation.ended_at), micros(grace), timer)
+    ):
+        assign(operation.winding_down_until, earliest)
+        moved = True
     reservation = record.reservation
     if record.HasField("reservation") and reservation.expires_at < (
         earliest := reprieve(reservation.heard_at, reservation.lease, timer)
@@ -93,6 +101,8 @@ def _timers(record: Record) -> list[tuple[int, _Action]]:
     operation = record.operation
     timers: list[tuple[int, _Action]] = []
     if operation.done:
+        if record.winding_down_token:
+            timers.append((micros(operation.winding_down_until), winding_down.finish))
         return timers
     policy, state = operation.policy, operation.state
     if policy.budget_usd and (reached_at := cost.budget_reached_at(record)) is not None:
@@ -114,5 +124,5 @@ def _timers(record: Record) -> list[tuple[int, _Action]]:
     if record.HasField("claim"):
         timers.append((record.claim.expires_at, claims.lose))
     if operation.cancel_requested:
-        timers.append((record.cancel_deadline, _GRACE))
+        timers.append((record.cancel_deadline, _end_cancelled))
     return timers

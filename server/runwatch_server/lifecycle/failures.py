@@ -55,10 +55,26 @@ NOT_MADE = Failure(
 )
 
 
+# These numbers are the same on Linux and macOS.
+_SIGNALS = {
+    1: "SIGHUP, usually because its terminal was closed",
+    2: "SIGINT, usually by Ctrl-C",
+    4: "SIGILL, usually because it was built for another processor",
+    6: "SIGABRT, usually after a failed check in native code",
+    9: "SIGKILL, usually because it ran out of memory",
+    11: "SIGSEGV, usually after a fault in native code",
+    13: "SIGPIPE, usually because the reader of its output had gone",
+    15: "SIGTERM, usually because its machine or container was being stopped",
+}
+
+
 def exit_code(code: int) -> Failure:
+    # For a death by a signal, a shell gives 128 plus its number, and Python gives its negative.
+    signal = _SIGNALS.get(-code if code < 0 else code - 128)
+    cause = f", which means that it was killed by {signal}" if signal else ""
     return Failure(
         code="exit_code",
-        message=f"The command exited with code {code}.",
+        message=f"The command exited with code {code}{cause}.",
         next_action="Read the command's output, mend the cause and create the job again.",
     )
 

@@ -10,7 +10,7 @@ from runwatch.v1.update_pb2 import Update
 from runwatch_server.common.digests import digest
 from runwatch_server.common.formatting import kind_name, state_name
 from runwatch_server.common.record_pb2 import Record
-from runwatch_server.lifecycle import claims, cost, failures, images, states, updates
+from runwatch_server.lifecycle import claims, images, spending, states, updates, winding_down
 from runwatch_server.lifecycle.commands import Report
 
 _ONLY_FOR = {
@@ -26,6 +26,7 @@ _ONLY_FOR = {
 }
 # A provider's webhooks come twice and out of order, so these are ignored after the ending.
 _HARMLESS_WHEN_LATE = {"start", "progress", "image", "failed_image"}
+_ROUTINE = {"start", "progress", "spend"}
 
 
 def report(record: Record, command: Report, names: list[str], now: int) -> Value | None:
@@ -33,6 +34,7 @@ def report(record: Record, command: Report, names: list[str], now: int) -> Value
 
     Unfinished work takes a report from its claim, or from anyone if it was never claimed.
     Finished work takes new links to its images, and forgives a relay that repeats itself.
+    What else is taken after a claim or the work is over is in late_reports.py.
     """
     operation = record.operation
     for position, name in enumerate(names):
@@ -46,8 +48,11 @@ def report(record: Record, command: Report, names: list[str], now: int) -> Value
         # A worker must learn that it is too late, and so must a relay of an earlier attempt.
         if command.token or stale:
             raise _already_done(operation)
-        # The very report that ended the work has come again.
-        if record.ending_digest == digest(*command.updates):
+        if "spend" in names and record.ever_claimed:
+            _require_entitled(record, "", {"spend"})
+        # The very report that ended the work has come again. Spend that reached a budget is no
+        # such ending, since the next payment may well be of the same amount.
+        if set(names) - _ROUTINE and record.ending_digest == digest(*command.updates):
             return None
     if stale:
         raise WrongState(
@@ -56,8 +61,16 @@ def report(record: Record, command: Report, names: list[str], now: int) -> Value
             field="attempt",
         )
 
-    checkpoint = None
+    checkpoint, attempt = None, operation.attempt
     for position, (update, name) in enumerate(zip(command.updates, names, strict=True)):
+        field = f"updates[{position}].{name}"
+        if name == "release":
+            _require_given_up(record, command.token, field)
+            continue
+        # A claim's spend belongs to its own attempt, even if an earlier update has ended that.
+        if name == "spend" and (operation.done or command.token):
+            spending.add(record, update.spend, attempt, now, field)
+            continue
         # The work had ended before this report, or an earlier update of it has ended the work.
         if operation.done and name != "renew_link":
             if name in _HARMLESS_WHEN_LATE or _repeats_ending(operation, update, name):
@@ -74,11 +87,10 @@ def report(record: Record, command: Report, names: list[str], now: int) -> Value
             )
         if name == "checkpoint":
             checkpoint = update.checkpoint
-        updates.apply(record, update, name, now, f"updates[{position}].{name}", command)
+        updates.apply(record, update, name, now, field, command)
 
     # The budget is checked last, so a report that overspends and also succeeds keeps its result.
-    if not operation.done and cost.over_budget(record, now):
-        states.end(record, pb.STATE_FAILED, now, failures.BUDGET_REACHED)
+    states.enforce_budget(record, now)
     if operation.done and not was_done:
         record.ending_digest = digest(*command.updates)
     return checkpoint
@@ -95,7 +107,9 @@ def late_notice(record: Record, updates: Sequence[Update]) -> str:
 
 
 def require_may_append(record: Record, token: str) -> None:
-    """Output is taken from whoever could report progress."""
+    """Output is taken from whoever could report progress, and from a claim that winds down."""
+    if winding_down.is_winding_down(record, token):
+        return
     if record.operation.done:
         raise _already_done(record.operation)
     _require_entitled(record, token, {"progress"})
@@ -126,6 +140,16 @@ def _require_entitled(record: Record, token: str, names: set[str], *, force: boo
                 "claim that holds it",
                 field="claim_token",
             )
+
+
+def _require_given_up(record: Record, token: str, field: str) -> None:
+    if not token:
+        raise ClaimRequired(f"{field} needs the claim_token that it releases", field="claim_token")
+    if record.HasField("claim"):
+        raise WrongState(
+            f"{field} is for work that the server has ended, and this claim still holds "
+            f"{record.operation.id}; end the work, or requeue it"
+        )
 
 
 def _claim_is_gone(record: Record, command: Report, name: str) -> bool:

@@ -16,12 +16,14 @@ from runwatch_server.lifecycle import (
     deadlines,
     failures,
     images,
+    late_reports,
     reports,
     reservations,
     settlement,
     size,
     states,
     wall_time,
+    winding_down,
 )
 from runwatch_server.lifecycle.commands import (
     Adjust,
@@ -30,6 +32,7 @@ from runwatch_server.lifecycle.commands import (
     Decide,
     EndAtGroupBudget,
     Heartbeat,
+    OriginalStopped,
     Refund,
     Report,
     Reserve,
@@ -120,13 +123,15 @@ def apply(before: Record, command: Command, now: int) -> Transition:
     match command:
         case Report():
             names: list[str] = [update.WhichOneof("update") or "" for update in command.updates]
-            transition.checkpoint = reports.report(record, command, names, now)
             transition.updates = set(names)
+            transition.late = late_reports.is_late(record, command, transition.updates)
+            rule = late_reports.report if transition.late else reports.report
+            transition.checkpoint = rule(record, command, names, now)
             if "spend" in names:
                 transition.spend_keys = {
                     u.spend.key for u in command.updates if u.HasField("spend")
                 }
-            cause, heard = events.CAUSE_REPORT, bool(command.token)
+            cause, heard = events.CAUSE_REPORT, claims.holds(before, command.token)
             if heard and command.reserve and record.operation.state == pb.STATE_QUEUED:
                 worker, lease = before.operation.holder.worker, before.claim.lease
                 reservations.reserve(record, worker, lease, now, cancels=False)
@@ -155,9 +160,13 @@ def apply(before: Record, command: Command, now: int) -> Transition:
             else:
                 reservations.renew(record, now)
             return transition
+        case OriginalStopped():
+            if winding_down.free_rerun(record, command, now):
+                transition.checkpoint = command.checkpoint
+            return transition
         case EndAtGroupBudget():
             transition.at = max(command.at, micros(record.operation.state_changed_at))
-            states.end(record, pb.STATE_FAILED, transition.at, failures.GROUP_BUDGET_REACHED)
+            states.take_away(record, pb.STATE_FAILED, transition.at, failures.GROUP_BUDGET_REACHED)
             cause = events.CAUSE_TIMER
         case Refund():
             corrections.refund(record, command.points)

@@ -4,7 +4,7 @@ from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.failure_pb2 import Failure
 from runwatch_server.common.record_pb2 import Record
 from runwatch_server.common.times import SECOND, assign, micros
-from runwatch_server.lifecycle import cost, machines, settlement, size
+from runwatch_server.lifecycle import cost, failures, machines, settlement, size, winding_down
 
 AT_WORK = (pb.STATE_STARTING, pb.STATE_RUNNING)
 _LONGEST_BACKOFF = 300 * SECOND
@@ -12,7 +12,8 @@ _LONGEST_BACKOFF = 300 * SECOND
 
 def is_active(record: Record) -> bool:
     """Whether the work takes a slot of its group and holds its locks."""
-    return record.operation.state in AT_WORK or record.HasField("claim")
+    state = record.operation.state
+    return state in AT_WORK or record.HasField("claim") or bool(record.winding_down_token)
 
 
 def move(record: Record, state: pb.State.ValueType, at: int) -> None:
@@ -110,6 +111,17 @@ def end(record: Record, state: pb.State.ValueType, at: int, failure: Failure | N
         operation.failure.CopyFrom(failure)
     if operation.kind == pb.KIND_GENERATION:
         settlement.close_order(operation.generation)
+
+
+def take_away(record: Record, state: pb.State.ValueType, at: int, failure: Failure) -> None:
+    """Ends work whose holder, if it has one, does not know yet and must be given time to stop."""
+    winding_down.begin(record, at)
+    end(record, state, at, failure)
+
+
+def enforce_budget(record: Record, at: int) -> None:
+    if not record.operation.done and cost.over_budget(record, at):
+        take_away(record, pb.STATE_FAILED, at, failures.BUDGET_REACHED)
 
 
 def open_attempt(record: Record, at: int) -> None:

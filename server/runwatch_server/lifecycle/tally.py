@@ -145,11 +145,17 @@ class Tally:
         return bool(begun) and not self.awaits_members and not any(map(self.counts.get, UNFINISHED))
 
     @property
+    def max_parallel(self) -> int | None:
+        """How many members may be active now."""
+        if (control := self.control) is None:
+            return None
+        if control.limits.paused:
+            return 0
+        return control.limits.max_parallel if control.limits.HasField("max_parallel") else None
+
+    @property
     def is_full(self) -> bool:
-        limits = self.control and self.control.limits
-        return bool(
-            limits and limits.HasField("max_parallel") and self.active >= limits.max_parallel
-        )
+        return (limit := self.max_parallel) is not None and self.active >= limit
 
     def budget_due_at(self) -> int | None:
         """When the budget was reached, or will be if the machines that are up stay up."""

@@ -2,16 +2,24 @@
 
 from google.protobuf.struct_pb2 import Value
 
-from runwatch import _money as money
 from runwatch._errors import WrongState
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.failure_pb2 import Failure
-from runwatch.v1.update_pb2 import MachineDown, MachineUp, Requeue, Spend, Update
+from runwatch.v1.update_pb2 import MachineDown, MachineUp, Requeue, Update
 from runwatch_server.common import bounds
 from runwatch_server.common.digests import digest
 from runwatch_server.common.record_pb2 import Record
 from runwatch_server.common.times import micros, shifted
-from runwatch_server.lifecycle import approvals, claims, failures, images, machines, size, states
+from runwatch_server.lifecycle import (
+    approvals,
+    claims,
+    failures,
+    images,
+    machines,
+    size,
+    spending,
+    states,
+)
 from runwatch_server.lifecycle.commands import Report
 
 _SIGNS_OF_WORK = {"progress", "artifact", "spend", "checkpoint"}
@@ -34,7 +42,7 @@ def apply(record: Record, update: Update, name: str, now: int, field: str, repor
         case "artifact":
             _add_artifact(record, update.artifact, field)
         case "spend":
-            _spend(record, update.spend, field)
+            spending.add(record, update.spend, operation.attempt, now, field)
         case "checkpoint":
             record.checkpoint_digest = digest(update.checkpoint)
         case "requeue":
@@ -85,22 +93,10 @@ def _add_artifact(record: Record, artifact: pb.Artifact, field: str) -> None:
     size.require_room(record, field)
 
 
-def _spend(record: Record, spend: Spend, field: str) -> None:
-    key, totals = spend.key, record.operation.spend_usd
-    known = money.read_dollars(record.attempt_spend[key]) if key in record.attempt_spend else 0
-    added = money.read_dollars(spend.add_usd or spend.cost_usd) - (0 if spend.add_usd else known)
-    if added > 0:
-        record.attempt_spend[key] = money.write_dollars(known + added)
-        earlier = money.read_dollars(totals[key]) if key in totals else 0
-        totals[key] = money.write_dollars(earlier + added)
-        if not known:
-            size.require_room(record, field)
-
-
 def _requeue(record: Record, requeue: Requeue, now: int, clock_offset: int) -> None:
     operation = record.operation
     if operation.state == pb.STATE_AWAITING_APPROVAL:
-        claims.release(record, now)
+        claims.let_go(record, now)
         return
     not_before = None
     if requeue.HasField("next_attempt_at"):

@@ -13,6 +13,7 @@ from runwatch.v1.job_pb2 import Machine
 from runwatch.v1.operation_pb2 import Attempt, Operation
 from runwatch_server.common.record_pb2 import Record
 from runwatch_server.common.times import EARLIEST, LATEST, Step, assign, micros, shifted
+from runwatch_server.lifecycle import winding_down
 
 
 def begin(record: Record, step: Step) -> None:
@@ -37,7 +38,7 @@ def is_behind(record: Record, step: Step) -> bool:
     """Whether the clock was stepped after the last change of work that still has times ahead."""
     operation, steps = record.operation, record.clock_steps
     known = max(micros(operation.updated_at), steps[-1].at if steps else 0)
-    return step.at > known and not operation.done
+    return step.at > known and not winding_down.is_over(record)
 
 
 def convert(record: Record) -> None:
@@ -60,7 +61,7 @@ def timestamps(operation: Operation) -> Iterator[tuple[Timestamp, int]]:
     The times of images are left out, since they are a provider's and are kept as they were given.
     """
     yield from _of(operation, "created_at", "started_at", "ended_at", "updated_at")
-    yield from _of(operation, "state_changed_at", "next_attempt_at")
+    yield from _of(operation, "state_changed_at", "next_attempt_at", "winding_down_until")
     yield from _of(operation.cancel_detail, "requested_at")
     yield from _of(operation.holder, "last_heard_at", "expires_at")
     for attempt in operation.attempts:

@@ -46,7 +46,7 @@ async def _wait(
     news: list[Selection | str] = [terms.selection]
 
     def renewal_at(claimed: Claimed) -> float:
-        lease = claimed.reserved_for
+        lease = claimed.renewed_for
         return until if lease is None else min(until, now() + lease / SECOND / _RENEWALS_A_LEASE)
 
     look_at = renewal_at(last)

@@ -38,13 +38,13 @@ async def purge(request: PurgeRequest, call: Call) -> PurgeResponse:
     finished = replace(selection, states=states & FINAL)
 
     response = PurgeResponse()
-    limits, spared = {}, states & UNFINISHED
+    limits: dict[str, int] = {"over": True}
     if request.HasField("through_revision"):
         limits["ended_by"] = fields.number(request.through_revision, "through_revision")
-        spared = states
     async for seqs in _operations(store, finished, **limits):
         response.purged += await _erase(store, scope, seqs)
-    async for seqs in _operations(store, replace(selection, states=spared)):
+    # Work that has ended meanwhile is left too, and must not be taken for erased.
+    async for seqs in _operations(store, replace(selection, states=states)):
         response.unfinished += len(seqs)
     tally = await store.look_up(read_tally, TallyKey("", *scope))
     if tally and tally.expired_through:

@@ -105,7 +105,7 @@ operations = Table(
     Column("revision", BigInteger, nullable=False),
     Column("ended_revision", BigInteger),
     Column("ended_at", BigInteger),
-    # Its first timer, apart from its lease.
+    # Its first timer, apart from its lease. Finished work has one only while it winds down.
     Column("deadline", BigInteger),
     Column("spec_digest", LargeBinary, nullable=False),
     Column("record", LargeBinary, nullable=False),
@@ -138,7 +138,7 @@ leases = Table(
     Index("leases_by_expiry", "expires_at"),
 )
 
-# A row for each queued operation. parts/queue.py describes the rank and the statuses.
+# A row for each queued operation. parts/queue.py describes the statuses.
 queue = Table(
     "queue",
     metadata,
@@ -174,6 +174,8 @@ open_gates = Table(
     Column("gate", Text, primary_key=True),
     *_scope(),
     Column("head", BigInteger, nullable=False),
+    # The last rank that may pass. A kept lock lets nothing through that comes after its keeper.
+    Column("last", BigInteger, nullable=False, server_default=str(2**63 - 1)),
     Index("open_gates_by_head", "head"),
     Index("open_gates_by_scope", *_SCOPE, "head"),
     sqlite_with_rowid=False,
@@ -187,7 +189,29 @@ locks = Table(
     # Only reports without a claim can make it more than one.
     Column("holders", BigInteger, nullable=False),
     Column("holder_id", Text, nullable=False),
+    Column("winding_down", Boolean, nullable=False, server_default=false()),
     sqlite_with_rowid=False,
+)
+
+_KEPT = "kept_until IS NOT NULL"
+
+# For queued work that needs several locks, a row for each of them.
+lock_requests = Table(
+    "lock_requests",
+    metadata,
+    Column("seq", BigInteger, primary_key=True),
+    Column("gate", Text, primary_key=True),
+    Column("rank", BigInteger, nullable=False),
+    *_scope(),
+    *(Column(name, Text, nullable=False) for name in ("id", "name", "group_id")),
+    # Set while the lock is kept for it.
+    Column("kept_until", BigInteger),
+    Index("lock_requests_by_rank", "rank"),
+    Index("lock_requests_by_scope", *_SCOPE, "rank"),
+    Index("lock_requests_by_name", *_SCOPE, "name", "rank"),
+    _partial_index("kept_locks_by_gate", "gate", "rank", where=_KEPT),
+    _partial_index("kept_locks_by_group", "group_id", *_SCOPE, where=_KEPT),
+    _partial_index("kept_locks_by_expiry", "kept_until", where=_KEPT),
 )
 
 # The running totals of each group, and under an empty group_id those of each whole scope.
@@ -273,6 +297,7 @@ text_blocks = Table(
     *_numbers("at", "stored_end"),
     # A TextBlock.
     Column("data", LargeBinary, nullable=False),
+    Column("claim", Integer, nullable=False, server_default="0"),
     PrimaryKeyConstraint("seq", "text_end"),
     Index("text_blocks_by_position", "seq", "position"),
 )

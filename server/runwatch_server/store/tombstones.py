@@ -5,7 +5,8 @@ from google.protobuf.field_mask_pb2 import FieldMask
 from runwatch.v1.event_pb2 import Event
 
 _IDENTITY = ["id", "scope", "kind", "state", "done", "revision", "ended_revision"]
-_WITH_AMOUNTS = FieldMask(paths=[*_IDENTITY, "cost_usd", "adjustment_usd", "generation.settlement"])
+_AMOUNTS = ["cost_usd", "late_spend_usd", "adjustment_usd", "generation.settlement"]
+_WITH_AMOUNTS = FieldMask(paths=[*_IDENTITY, *_AMOUNTS])
 _WITHOUT_AMOUNTS = FieldMask(paths=_IDENTITY)
 # Fields are written in the order of their numbers, and a tombstone has none after this one.
 _ENDING = Event(purged=True).SerializeToString()

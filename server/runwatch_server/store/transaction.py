@@ -12,20 +12,21 @@ from runwatch_server.common.lag import note_lag
 from runwatch_server.common.record_pb2 import Record
 from runwatch_server.common.selection import AccountKey, Key, Scope, TallyKey
 from runwatch_server.common.times import SECOND, Now
-from runwatch_server.lifecycle import states, wall_time
+from runwatch_server.lifecycle import states, wall_time, winding_down
 from runwatch_server.store import budgets, clock_steps, receipt_keys, tables
 from runwatch_server.store.counter import Counter, Head
 from runwatch_server.store.parts.balances import Balances, Move
 from runwatch_server.store.parts.events import Events
+from runwatch_server.store.parts.gates import Gate
 from runwatch_server.store.parts.idempotency import Idempotency, RequestId
 from runwatch_server.store.parts.leases import Leases
-from runwatch_server.store.parts.limits import Gate, Limits
+from runwatch_server.store.parts.limits import Limits
 from runwatch_server.store.parts.operations import Operations
 from runwatch_server.store.parts.outbox import Outbox
 from runwatch_server.store.parts.output import ORPHANED, Output
 from runwatch_server.store.parts.queue import Queue
 from runwatch_server.store.parts.rows import Row
-from runwatch_server.store.parts.signals import Signals, group_channel
+from runwatch_server.store.parts.signals import Signals, group_channel, output_channel
 from runwatch_server.store.parts.tallies import EVERYTHING, Tallies
 from runwatch_server.store.parts.usage import Usage
 from runwatch_server.store.prepared import update_by
@@ -173,7 +174,10 @@ class Transaction:
 
     def insert(self, key: Key, created: lifecycle.Transition, input: bytes, actor: str) -> Row:
         wall_time.begin(created.record, self.clock.step)
-        row = self.operations.add(self.events.revision + 1, key, created.record, input)
+        seq = self.events.revision + 1
+        if created.record.operation.locks:
+            created.record.seq = seq
+        row = self.operations.add(seq, key, created.record, input)
         self._record_change(row, None, created, actor)
         self.count(row.size + len(input), 1)
         return row
@@ -282,13 +286,13 @@ class Transaction:
     def _enforce_budget(self, row: Row) -> None:
         if row.group_key.group_id and (at := self.settle_budget(row.group_key)) is not None:
             self._fire_timers(row, at - 1)
-            if states.is_active(row.record):
+            if states.is_active(row.record) and not row.record.operation.done:
                 self._apply(row, lifecycle.EndAtGroupBudget(at))
 
     def _fire_timers(self, row: Row, through: int) -> None:
         while (deadline := row.deadline) is not None and deadline <= through:
             operation, timer = row.record.operation, self.timer
-            if operation.state == STATE_QUEUED and self.limits.blocker(operation, self.now):
+            if operation.state == STATE_QUEUED and self.limits.blocker(row.record, self.now):
                 timer = replace(timer, blocked=True)
             if self._apply(row, timer):
                 telemetry.TIMER_LATENESS.observe((self.now - deadline) / SECOND)
@@ -296,10 +300,21 @@ class Transaction:
 
     def _apply(self, row: Row, command: lifecycle.Command, actor: str = "") -> bool:
         self._commands += 1
-        transition = lifecycle.apply(row.record, command, self.now)
-        if transition.record is not row.record:
-            self._record_change(row, row.record, transition, actor)
+        before, transition = row.record, lifecycle.apply(row.record, command, self.now)
+        if transition.record is not before:
+            self._record_change(row, before, transition, actor)
+            if before.winding_down_token and not row.record.winding_down_token:
+                self._after_winding_down(row)
         return bool(transition.cause)
+
+    def _after_winding_down(self, row: Row) -> None:
+        self.signals.send(output_channel(row.seq))
+        rerun_id = row.record.operation.rerun_as
+        rerun = self.operations.find(row.key._replace(id=rerun_id)) if rerun_id else None
+        if rerun and rerun.record.HasField("awaited_original"):
+            checkpoint = self.operations.checkpoint(row)
+            self.count(rerun.size + (checkpoint.ByteSize() if checkpoint else 0))
+            self._apply(rerun, lifecycle.OriginalStopped(checkpoint, row.record.checkpoint_digest))
 
     def _record_change(
         self, row: Row, before: Record | None, transition: lifecycle.Transition, actor: str
@@ -323,7 +338,8 @@ class Transaction:
             self.usage.move(row, before, transition.spend_keys, at)
             self.limits.move(before, after)
             self._note_due(self.queue.move(row, before, after))
-        if after.has_output and after.operation.done and not same_state:
+        was_over = before is not None and winding_down.is_over(before)
+        if after.has_output and winding_down.is_over(after) and not was_over:
             self.output.end(row.seq, self.now)
         if points := transition.points:
             kind = ENTRY_KIND_CHARGE if points > 0 else ENTRY_KIND_REFUND

@@ -159,6 +159,7 @@ class Events:
         return (
             bool(transition.updates)
             and transition.updates <= deltas.UPDATES
+            and not (transition.late or before.operation.done)
             and before.operation.state == transition.record.operation.state
             and before.deltas * deltas.BYTES_FOR_EACH < size
             and transition.record.whole_revision > 0

@@ -1,19 +1,22 @@
 """The limits part of a transaction: it keeps the locks, and says what blocks queued work.
 
-A gate is anything that can block: a group with limits, or a lock. Reads use this class too.
+Reads use this class too.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from sqlalchemy import select
 
 from runwatch.v1 import operation_pb2 as pb
 from runwatch_server import lifecycle
-from runwatch_server.common.record_pb2 import Record
-from runwatch_server.common.selection import Scope, TallyKey
+from runwatch_server.common.record_pb2 import GroupControl, Record
+from runwatch_server.common.selection import TallyKey
 from runwatch_server.common.times import Now, micros
-from runwatch_server.lifecycle import states
+from runwatch_server.lifecycle import cost, states
+from runwatch_server.store.parts.gates import LAST_RANK, Gate, rank_of
+from runwatch_server.store.parts.lock_requests import LockRequests
+from runwatch_server.store.parts.rows import Row
 from runwatch_server.store.parts.tallies import Tallies
 from runwatch_server.store.prepared import Prepared, among, delete_among, insert_into
 from runwatch_server.store.session import Answer, Session
@@ -22,42 +25,18 @@ from runwatch_server.store.tables import locks
 _LOCKS = Prepared(select(locks).where(among(locks.c.gate, "gates")))
 _DELETE = delete_among(locks.c.gate)
 _INSERT = insert_into(locks)
-_FREE = (0, "")
 
 
-class Gate(NamedTuple):
-    kind: str
-    workspace: str
-    environment: str
-    name: str
-
-    @classmethod
-    def parse(cls, text: str) -> "Gate":
-        return cls(*text.split("/", 3))
-
-    @classmethod
-    def of_group(cls, key: TallyKey) -> "Gate":
-        return cls("group", key.workspace, key.environment, key.group_id)
-
-    @classmethod
-    def of_locks(cls, scope: Scope | pb.Scope, names: Iterable[str]) -> list["Gate"]:
-        return [cls("lock", scope.workspace, scope.environment, name) for name in names]
-
-    def __str__(self) -> str:
-        """The name under which it is stored. No part but the last can hold a slash."""
-        return "/".join(self)
-
-    @property
-    def channel(self) -> str:
-        return f"gate/{self}"
-
-    @property
-    def group_key(self) -> TallyKey:
-        return TallyKey(self.name, self.workspace, self.environment)
+class _Lock(NamedTuple):
+    holders: int = 0
+    # One of the holders, and whether that one is winding down.
+    holder_id: str = ""
+    winding_down: bool = False
 
 
 class Blocked(NamedTuple):
-    gate: Gate
+    # A rerun that waits for its original is at no gate.
+    gate: Gate | None
     reason: pb.QueueReason.ValueType
     detail: pb.Blocker
 
@@ -66,17 +45,18 @@ class Limits:
     def __init__(self, session: Session, tallies: Tallies) -> None:
         # The gates that active work has just left or entered, and whether it has left.
         self.moved: dict[Gate, bool] = {}
+        self.requests = LockRequests(session)
         self._session = session
         self._tallies = tallies
-        # For each lock, its number of holders and the id of one.
-        self._locks: dict[Gate, tuple[int, str]] = {}
+        self._locks: dict[Gate, _Lock] = {}
         self._answers: list[Answer] = []
         self._dirty: set[Gate] = set()
 
     def expect(self, gates: Sequence[Gate]) -> None:
         self._tallies.expect(gate.group_key for gate in gates if gate.kind == "group")
         if new := {gate for gate in gates if gate.kind == "lock" and gate not in self._locks}:
-            self._locks.update(dict.fromkeys(new, _FREE))
+            self._locks.update(dict.fromkeys(new, _Lock()))
+            self.requests.expect(new)
             self._answers.append(self._session.ask(_LOCKS, gates=list(map(str, new))))
 
     def gates_of(self, operation: pb.Operation) -> list[Gate]:
@@ -90,11 +70,35 @@ class Limits:
 
     def is_open(self, gate: Gate, now: int) -> bool:
         if gate.kind == "lock":
-            return not self._lock(gate)[0]
+            return not self._lock(gate).holders
         tally = self._tallies.get(gate.group_key)
         return not (tally.is_full or tally.is_over_budget(now))
 
-    def blocker(self, operation: pb.Operation, now: int) -> Blocked | None:
+    def last_rank(self, gate: Gate) -> int:
+        """The last that an open gate lets through."""
+        keeper = self.requests.keeper(gate) if gate.kind == "lock" else None
+        return keeper.rank if keeper else LAST_RANK
+
+    def keep_locks(self, row: Row, now: int) -> list[Gate]:
+        if row.group_key.group_id:
+            tally = self._tallies.get(row.group_key)
+            tally.control = tally.control or GroupControl()
+            tally.control.has_kept_locks = True
+            self._tallies.save(row.group_key)
+        return self.requests.keep(row, now)
+
+    def give_up_members_locks(self, gate: Gate, now: int) -> list[Gate]:
+        """Work that its group now blocks has no locks kept. Returns those that had been."""
+        control = self._tallies.get(gate.group_key).control if gate.kind == "group" else None
+        if control and control.has_kept_locks and not self.is_open(gate, now):
+            return self.requests.give_up(self.requests.ask_for_members(gate.group_key))
+        return []
+
+    def blocker(self, record: Record, now: int) -> Blocked | None:
+        operation = record.operation
+        if record.HasField("awaited_original"):
+            detail = pb.Blocker(holder_id=operation.rerun_of)
+            return Blocked(None, pb.QUEUE_REASON_WINDING_DOWN, detail)
         if not (gates := self.gates_of(operation)):
             return None
         self.expect(gates)
@@ -104,23 +108,32 @@ class Limits:
             detail = pb.Blocker(budget_usd=tally.control.limits.budget_usd)
             return Blocked(group, pb.QUEUE_REASON_BUDGET, detail)
         for gate in gates:
-            holders, holder_id = self._lock(gate)
+            holders, holder_id, stopping = self._lock(gate)
             if holders:
-                detail = pb.Blocker(lock=gate.name, holder_id=holder_id)
+                detail = pb.Blocker(lock=gate.name, holder_id=holder_id, winding_down=stopping)
                 return Blocked(gate, pb.QUEUE_REASON_VOLUME_BUSY, detail)
-        if group and tally and tally.control and tally.is_full:
-            detail = pb.Blocker(active=tally.active, max_parallel=tally.control.limits.max_parallel)
+        if group and tally and tally.is_full:
+            detail = pb.Blocker(active=tally.active, max_parallel=tally.max_parallel or 0)
             return Blocked(group, pb.QUEUE_REASON_MAX_PARALLEL, detail)
+        for gate in gates:
+            keeper = self.requests.keeper(gate)
+            if keeper and keeper.rank < rank_of(operation.priority, record.seq):
+                detail = pb.Blocker(lock=gate.name, holder_id=keeper.id, kept=True)
+                return Blocked(gate, pb.QUEUE_REASON_VOLUME_BUSY, detail)
         return None
 
     def view(self, record: Record, now: Now) -> pb.Operation:
         """Like `lifecycle.view`, and also says why queued work waits, and for whom."""
+        if _accrues_in_group(record):
+            # A budget that is about to be enforced will stop the machine as of when it was reached.
+            due_at = self._tallies.get(_group_key(record.operation)).budget_due_at()
+            now = now._replace(stored=min(now.stored, due_at or now.stored))
         operation = lifecycle.view(record, *now)
         if operation.state != pb.STATE_QUEUED:
             return operation
         retry = operation.queue_reason == pb.QUEUE_REASON_RETRY
         delayed = retry and micros(record.operation.next_attempt_at) > now.stored
-        blocked = None if delayed else self.blocker(operation, now.stored)
+        blocked = None if delayed else self.blocker(record, now.stored)
         if blocked is None and not record.HasField("reservation"):
             return operation
         shown = pb.Operation()
@@ -137,44 +150,57 @@ class Limits:
         operation = after.operation
         if not (operation.group_id or operation.locks):
             return
-        active = states.is_active(after)
-        if active == (before is not None and states.is_active(before)):
-            return
-        self.expect(gates := self.gates_of(operation))
-        for gate in gates:
-            self.moved[gate] = self.moved.get(gate, False) or not active
-            if gate.kind == "lock":
-                holders, holder_id = self._lock(gate)
-                if active:
-                    self._locks[gate] = holders + 1, holder_id or operation.id
-                else:
-                    self._locks[gate] = holders - 1, "" if holder_id == operation.id else holder_id
-                self._dirty.add(gate)
+        was_active = before is not None and states.is_active(before)
+        if states.is_active(after) != was_active:
+            self._take_or_free(operation, take=not was_active)
+        if after.winding_down_token and not (before and before.winding_down_token):
+            for gate in Gate.of_locks(operation.scope, operation.locks):
+                if (lock := self._lock(gate)).holder_id == operation.id:
+                    self._locks[gate] = lock._replace(winding_down=True)
+                    self._dirty.add(gate)
 
     def flush(self) -> None:
         if self._dirty:
             self._session.write(_DELETE, keys=list(map(str, self._dirty)))
-            held = [(gate, *self._locks[gate]) for gate in self._dirty]
-            rows = [{"gate": str(g), "holders": n, "holder_id": id} for g, n, id in held if n]
+            held = [gate for gate in self._dirty if self._locks[gate].holders]
+            rows = [{"gate": str(gate), **self._locks[gate]._asdict()} for gate in held]
             self._session.write_many(_INSERT, rows)
 
-    def _lock(self, gate: Gate) -> tuple[int, str]:
+    def _take_or_free(self, operation: pb.Operation, *, take: bool) -> None:
+        self.expect(gates := self.gates_of(operation))
+        for gate in gates:
+            self.moved[gate] = self.moved.get(gate, False) or not take
+            if gate.kind == "lock":
+                lock = self._lock(gate)
+                if take:
+                    lock = lock._replace(holder_id=lock.holder_id or operation.id)
+                elif lock.holder_id == operation.id:
+                    lock = _Lock(lock.holders)
+                self._locks[gate] = lock._replace(holders=lock.holders + (1 if take else -1))
+                self._dirty.add(gate)
+
+    def _lock(self, gate: Gate) -> _Lock:
         self.expect([gate])
         while self._answers:
-            for text, holders, holder_id in self._answers.pop().rows:
-                self._locks[Gate.parse(text)] = holders, holder_id
+            for text, holders, holder_id, stopping in self._answers.pop().rows:
+                self._locks[Gate.parse(text)] = _Lock(holders, holder_id, bool(stopping))
         return self._locks[gate]
 
 
 def view_all(session: Session, records: Sequence[Record], now: Now) -> list[pb.Operation]:
     """Returns the operations as a read shows them."""
     queued = [r.operation for r in records if r.operation.state == pb.STATE_QUEUED]
-    if not queued:
+    limited = queued + [record.operation for record in records if _accrues_in_group(record)]
+    if not limited:
         return [lifecycle.view(record, *now) for record in records]
     limits = Limits(session, Tallies(session))
-    gates = [Gate.of_group(_group_key(operation)) for operation in queued if operation.group_id]
+    gates = [Gate.of_group(_group_key(operation)) for operation in limited if operation.group_id]
     limits.expect(gates + [g for one in queued for g in Gate.of_locks(one.scope, one.locks)])
     return [limits.view(record, now) for record in records]
+
+
+def _accrues_in_group(record: Record) -> bool:
+    return bool(record.operation.group_id) and cost.accruing(record)
 
 
 def _group_key(operation: pb.Operation) -> TallyKey:

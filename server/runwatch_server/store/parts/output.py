@@ -152,6 +152,7 @@ class Output:
             state.stored_end += len(block.data) + _ROW_BYTES
             marks.append(_mark(state, now))
             stamps = {"attempt": attempt, "at": wall, "stored_end": state.stored_end}
+            stamps["claim"] = row.record.claims
             self._blocks.append(marks[-1] | stamps | {"data": block.data})
         state.text_start = max(state.text_start, state.text_end - max_text)
         if blocks and state.stored_end > max_text:

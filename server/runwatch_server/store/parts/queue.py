@@ -1,33 +1,32 @@
 """The queue part of a transaction: a narrow row for each queued operation.
 
-Rows are ordered by rank: the highest priority first, and then the earliest created. Each has a
-status, and a claim looks only at those that it could take. Work that a group's limit or a lock
-may block waits at one such gate. `open_gates` lists the gates that let work through, each with the
-rank of its first, so freeing a slot changes one row however much waits behind it.
+Rows are ordered by rank. Each has a status, and a claim looks only at those that it could take.
+Work that a group's limit or a lock may block waits at one such gate. `open_gates` lists the gates
+that let work through, each with the rank of its first, so freeing a slot changes one row however
+much waits behind it.
 """
 
 from typing import Any
 
 from sqlalchemy import bindparam, case, null, select
 
-from runwatch.v1.operation_pb2 import STATE_QUEUED, Operation
-from runwatch_server.common import bounds
+from runwatch.v1.operation_pb2 import STATE_QUEUED
 from runwatch_server.common.record_pb2 import Record
 from runwatch_server.common.selection import Scope, TallyKey
-from runwatch_server.common.times import micros
-from runwatch_server.store.parts.limits import Gate, Limits
+from runwatch_server.common.times import LATEST, micros
+from runwatch_server.store.parts.gates import Gate, rank_of, seq_of
+from runwatch_server.store.parts.limits import Limits
 from runwatch_server.store.parts.rows import Row
 from runwatch_server.store.parts.signals import ANY_QUEUE, Signals, queue_channel
 from runwatch_server.store.prepared import Given, Prepared, among, delete_among, insert_into
 from runwatch_server.store.reads.lanes import WIDEST, Lead, Walk, read_window
-from runwatch_server.store.session import Session
+from runwatch_server.store.session import Answer, Session
 from runwatch_server.store.tables import open_gates, queue
 
 # Reserved work keeps that status while it is delayed or waits at a gate.
 READY, DELAYED, GATED, RESERVED = range(4)
 BY_GROUP = Walk(queue, "status", *Scope._fields, "group_id", "rank")
 
-_SEQ_BITS = 54
 _RELEASED_AT_ONCE = 1000
 
 _INSERT = insert_into(queue)
@@ -64,23 +63,15 @@ _head = (
 _OPEN_GATES = Prepared(
     open_gates.insert().from_select(
         open_gates.c.keys(),
-        select(*map(_gates.text, range(3)), _head)
+        select(*map(_gates.text, range(3)), _head, _gates.number(3))
         .select_from(_gates.table)
-        .where(_head.is_not(None)),
+        .where(_head <= _gates.number(3)),
     )
 )
 
 
-def rank_of(row: Row) -> int:
-    return (bounds.PRIORITY - row.record.operation.priority) << _SEQ_BITS | row.seq
-
-
-def seq_of(rank: int) -> int:
-    return rank & ((1 << _SEQ_BITS) - 1)
-
-
-def is_due(operation: Operation, now: int) -> bool:
-    return operation.state == STATE_QUEUED and micros(operation.next_attempt_at) <= now
+def is_due(record: Record, now: int) -> bool:
+    return (place := _place(record)) is not None and place[0] <= now
 
 
 class Queue:
@@ -100,14 +91,26 @@ class Queue:
         old, new = _place(before), _place(after)
         if old == new:
             return None
-        if old and new and old[1] and not new[1]:
-            # A reservation has lapsed, which makes no event to wake claims.
+        if old and new and (old[1] > new[1] or old[0] == LATEST):
+            # Neither a lapsed reservation nor a stopped original makes an event to wake claims.
             self._signals.send(ANY_QUEUE, queue_channel(row.key.scope))
+        if len(after.operation.locks) > 1:
+            if old:
+                self._touch_locks(self._limits.requests.remove(row))
+            if new:
+                self._limits.requests.add(row)
         return self._replace(row, stored=old is not None)
 
     def park(self, row: Row) -> None:
         """Moves work that a claim has found blocked to the gate that blocks it."""
         self._replace(row, stored=True)
+
+    def keep_locks(self, row: Row) -> None:
+        for gate in self._limits.keep_locks(row, self._now):
+            self.touch(gate)
+
+    def give_up_locks(self, kept_for: Answer) -> None:
+        self._touch_locks(self._limits.requests.give_up(kept_for))
 
     def park_members(self, group: TallyKey) -> bool:
         """Moves some of a group's ready members to its gate. Returns whether more may be left."""
@@ -144,17 +147,28 @@ class Queue:
             self._session.write(_DELETE, keys=self._deletions)
         self._session.write_many(_INSERT, list(self._inserts.values()))
         self._deletions, self._inserts = [], {}
+        self._limits.requests.flush()
         if moved := self._limits.moved:
+            self._limits.expect(list(moved))
+            for gate in list(moved):
+                self._touch_locks(self._limits.give_up_members_locks(gate, self._now))
             self._limits.moved, self.changed = {}, True
             self._limits.expect(list(moved))
             opened = [gate for gate in moved if self._limits.is_open(gate, self._now)]
             self._session.write(_CLOSE_GATES, keys=list(map(str, moved)))
             if opened:
-                rows = [(str(gate), gate.workspace, gate.environment) for gate in opened]
+                rows = [
+                    (str(gate), gate.workspace, gate.environment, self._limits.last_rank(gate))
+                    for gate in opened
+                ]
                 self._session.write(_OPEN_GATES, gates=rows)
             for gate in filter(moved.get, opened):
                 scope = Scope(gate.workspace, gate.environment)
                 self._signals.send(ANY_QUEUE, queue_channel(scope), gate.channel)
+
+    def _touch_locks(self, no_longer_kept: list[Gate]) -> None:
+        for gate in no_longer_kept:
+            self.touch(gate, freed=True)
 
     def _replace(self, row: Row, *, stored: bool) -> int | None:
         operation, place = row.record.operation, _place(row.record)
@@ -169,11 +183,11 @@ class Queue:
         due_at = place[0] if place[0] > self._now else None
         waits_at = None
         if gates:
-            blocked = self._limits.blocker(operation, self._now)
-            waits_at = str(blocked.gate if blocked else gates[0])
+            blocked = self._limits.blocker(row.record, self._now)
+            waits_at = str((blocked and blocked.gate) or gates[0])
         self._inserts[row.seq] = {
             "seq": row.seq,
-            "rank": rank_of(row),
+            "rank": rank_of(operation.priority, row.seq),
             "status": RESERVED if place[1] else DELAYED if due_at else GATED if gates else READY,
             "workspace": row.key.workspace,
             "environment": row.key.environment,
@@ -190,4 +204,6 @@ def _place(record: Record | None) -> tuple[int, bool] | None:
     """When queued work is due, and whether it is reserved."""
     if record is None or record.operation.state != STATE_QUEUED:
         return None
-    return micros(record.operation.next_attempt_at), record.HasField("reservation")
+    awaits = record.HasField("awaited_original")
+    due_at = LATEST if awaits else micros(record.operation.next_attempt_at)
+    return due_at, record.HasField("reservation")

@@ -11,7 +11,7 @@ from runwatch_server.common.selection import Scope, Selection
 from runwatch_server.store.clock_steps import on_the_wall
 from runwatch_server.store.prepared import Prepared, among, collect, having, unindexed
 from runwatch_server.store.reads.lanes import MOST_LANES
-from runwatch_server.store.reads.records import keyed
+from runwatch_server.store.reads.records import IS_OVER, keyed
 from runwatch_server.store.session import Session
 from runwatch_server.store.tables import operations, tags, tallies
 
@@ -34,6 +34,7 @@ _CONDITIONS: dict[str, ColumnElement[bool]] = {
     "alive_at": or_(
         unindexed(_columns.deadline).is_(None), unindexed(_columns.deadline) > bindparam("alive_at")
     ),
+    "over": bindparam("over") == IS_OVER,
     "tags": _tags_held.correlate(operations).scalar_subquery() == bindparam("tag_count"),
 }
 _SCOPES = select(*tallies.c[Scope._fields]).where(

@@ -14,6 +14,7 @@ from runwatch_server.common.selection import Key
 from runwatch_server.store.parts.output import OutputState
 from runwatch_server.store.prepared import Prepared, collect, having, unindexed
 from runwatch_server.store.reads import queries
+from runwatch_server.store.reads.records import IS_OVER
 from runwatch_server.store.session import Session
 from runwatch_server.store.tables import appends, operations, outputs, points, series, text_blocks
 
@@ -23,7 +24,7 @@ _POINTS = 1000
 _FIRST_TAIL_BLOCKS = 16
 
 _STATE = Prepared(
-    select(operations.c.ended_revision.is_not(None), outputs)
+    select(IS_OVER, outputs)
     .outerjoin(outputs, outputs.c.seq == operations.c.seq)
     .where(*having(operations, "seq"))
 )
@@ -46,7 +47,7 @@ _ENDS_AFTER, _ENDS_THROUGH = (
     )
 )
 _BETWEEN = Prepared(
-    select(*text_blocks.c["position", "text_end", "attempt", "at", "data"])
+    select(*text_blocks.c["position", "text_end", "attempt", "claim", "at", "data"])
     .where(*_of_operation, _end >= bindparam("first"), _end <= bindparam("last"))
     .order_by(_end)
 )
@@ -98,7 +99,7 @@ class OutputCursor:
         return response
 
     def read_state(self, session: Session) -> tuple[bool, OutputState]:
-        """Returns whether the operation has ended, and what output it has."""
+        """Returns whether the operation has ended and wound down, and what output it has."""
         rows = session.read(_STATE, seq=self.seq)
         if not rows:
             raise queries.not_found(session, self.key)
@@ -190,10 +191,10 @@ class Tail:
         return False
 
 
-def _parse(position: int, _: int, attempt: int, at: int, data: bytes) -> list[Chunk]:
+def _parse(position: int, _: int, attempt: int, claim: int, at: int, data: bytes) -> list[Chunk]:
     chunks = TextBlock.FromString(data).chunks[:]
     for place, chunk in enumerate(chunks, position - len(chunks) + 1):
-        chunk.position, chunk.attempt = place, attempt
+        chunk.position, chunk.attempt, chunk.claim = place, attempt, claim
         if not chunk.HasField("at"):
             times.assign(chunk.at, at)
     return chunks

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from sqlalchemy import exists, select
 
 from runwatch_server.common.selection import Scope, Selection
-from runwatch_server.store.parts.limits import Gate
-from runwatch_server.store.parts.queue import BY_GROUP, GATED, READY, RESERVED, seq_of
+from runwatch_server.store.parts.gates import LAST_RANK, Gate, seq_of
+from runwatch_server.store.parts.queue import BY_GROUP, GATED, READY, RESERVED
 from runwatch_server.store.prepared import Prepared, among, collect, having
 from runwatch_server.store.reads import filters
 from runwatch_server.store.reads.lanes import WIDEST, AskedWindow, Lead, Walk, Window, read_window
@@ -23,15 +23,14 @@ _BY_NAME = Walk(queue, "status", *Scope._fields, "name", "rank")
 _BY_KIND = Walk(queue, "status", *Scope._fields, "kind", "rank")
 _BY_GATE = Walk(queue, "status", "gate", "rank")
 _BY_GATE_AND_NAME = Walk(queue, "status", "gate", "name", "rank")
-_first_gates = select(open_gates.c.head, open_gates.c.gate).limit(_FEW_GATES + 1)
+_first_gates = select(*open_gates.c["head", "gate", "last"]).limit(_FEW_GATES + 1)
 _ALL_GATES = Prepared(_first_gates.order_by(open_gates.c.head))
 _GATES_OF_SCOPE = Prepared(
     _first_gates.where(*having(open_gates, *Scope._fields)).order_by(open_gates.c.head)
 )
 _listed = among(queue.c.seq, "seqs")
-_AT_OPEN_GATES = Prepared(
-    select(collect(queue.c.rank)).where(_listed, exists().where(open_gates.c.gate == queue.c.gate))
-)
+_may_pass = exists().where(open_gates.c.gate == queue.c.gate, open_gates.c.last >= queue.c.rank)
+_AT_OPEN_GATES = Prepared(select(collect(queue.c.rank)).where(_listed, _may_pass))
 _ENTRIES = Prepared(select(*queue.c["rank", "status", "due_at", "gate"]).where(_listed))
 
 
@@ -97,16 +96,21 @@ class QueueWindow:
         seqs = list(map(seq_of, ranks))
         return Window(filters.matching(self._session, seqs, filter) if filter else seqs, reach)
 
-    def _read_gated(self, gates: list[tuple[int, str]]) -> Window:
+    def _read_gated(self, gates: list[tuple[int, str, int]]) -> Window:
         leads = list(_leads(self._selection, self._scopes, GATED).values())
         if len(gates) <= _FEW_GATES:
-            lanes = [(GATED, gate) for _, gate in gates]
+            lanes = [(GATED, gate) for _, gate, _ in gates]
             behind = within(lanes, _BY_GATE_AND_NAME, self._selection.names)
             leads.insert(bool(self._selection.group_id), (behind or [Lead(_BY_GATE, lanes)])[0])
         # Nothing that waits before the first open gate's head can be taken.
         after = max(self._after, gates[0][0] - 1)
         ranks, reach = read_window(self._session, leads[: self._leads], after, self._size)
-        if ranks and not (self._leads and leads[0].walk in (_BY_GATE, _BY_GATE_AND_NAME)):
+        ends = {last for *_, last in gates}
+        if len(gates) <= _FEW_GATES and reach is not None and reach >= max(ends):
+            # All that waits further back is behind locks that are kept against it.
+            reach = None
+        all_may_pass = self._leads and leads[0].walk in (_BY_GATE, _BY_GATE_AND_NAME)
+        if ranks and not (all_may_pass and ends == {LAST_RANK}):
             ranks = self._session.ask(_AT_OPEN_GATES, seqs=list(map(seq_of, ranks))).collected
         return Window(ranks, reach)
 

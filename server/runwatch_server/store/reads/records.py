@@ -13,6 +13,10 @@ from runwatch_server.store.tables import leases, operations
 
 LEASE = tuple(leases.c["heard_at", "expires_at", "unconfirmed"])
 WITH_LEASES = (leases, leases.c.seq == operations.c.seq)
+# The operation has ended, and is not winding down.
+IS_OVER = and_(
+    unindexed(operations.c.ended_revision).is_not(None), unindexed(operations.c.deadline).is_(None)
+)
 
 _SMALL_BYTES = 8192
 _BY_SEQS = Prepared(

@@ -13,15 +13,17 @@ from runwatch_server.common.record_pb2 import Effect
 from runwatch_server.common.selection import Key, Selection, TallyKey
 from runwatch_server.lifecycle import claims
 from runwatch_server.store.parts import queue
+from runwatch_server.store.parts.gates import Gate, rank_of, seq_of
 from runwatch_server.store.parts.idempotency import RequestId
-from runwatch_server.store.parts.limits import Gate
-from runwatch_server.store.parts.queue import seq_of
+from runwatch_server.store.parts.lock_requests import KEPT_FOR
 from runwatch_server.store.parts.rows import Row
 from runwatch_server.store.reads import filters
+from runwatch_server.store.reads.lanes import AskedWindow
 from runwatch_server.store.reads.queue_search import QueueWindow, read_named
 from runwatch_server.store.session import Answer, Session
 from runwatch_server.store.transaction import Transaction
 from runwatch_server.store.write_queue import Write
+from runwatch_server.store.writes import kept_locks
 
 # The writer looks at this many rows beyond those wanted, and leaves a longer search to a reader.
 _GLANCE = 15
@@ -58,8 +60,17 @@ class Claimed:
     again: bool = False
     # If the claim names one operation and a limit blocks it: the gate, and that operation's rank.
     waits_at: tuple[Gate, int] | None = None
-    # The shortest lease of the reservations that it has renewed.
-    reserved_for: int | None = None
+    # How soon the first of the reservations and kept locks that it has renewed would run out.
+    renewed_for: int | None = None
+
+    def note_renewal(self, length: int) -> None:
+        self.renewed_for = min(self.renewed_for or length, length)
+
+
+class _Questions(NamedTuple):
+    next_due: Answer
+    window: QueueWindow
+    lock_requests: AskedWindow
 
 
 class ClaimNext(Write[Claimed]):
@@ -70,7 +81,7 @@ class ClaimNext(Write[Claimed]):
         self._scopes = filters.named_scopes(terms.selection)
         self.scopes = self._scopes or ()
         self._terms, self._candidates = terms, candidates
-        self._ahead: tuple[Answer, QueueWindow] | None = None
+        self._ahead: _Questions | None = None
 
     @property
     def commands(self) -> int:
@@ -79,7 +90,8 @@ class ClaimNext(Write[Claimed]):
 
     def ask_ahead(self, session: Session) -> bool:
         if not self._candidates and self._terms.selection.ids is None:
-            self._ahead = session.ask(queue.NEXT_DUE), self._window(session)
+            next_due = session.ask(queue.NEXT_DUE)
+            self._ahead = _Questions(next_due, self._window(session), self._requests(session))
         return self._ahead is not None
 
     def run(self, tx: Transaction) -> Claimed:
@@ -99,19 +111,20 @@ class ClaimNext(Write[Claimed]):
             claimed.conclusive, claimed.again = False, True
         return claimed
 
+    def _requests(self, session: Session) -> AskedWindow:
+        return kept_locks.ask_for_requests(session, self._terms.selection, self._scopes)
+
     def _window(self, session: Session) -> QueueWindow:
         size = _GLANCE + self._terms.count
         return QueueWindow(session, self._terms.selection, self._scopes, 0, size, every_lead=False)
 
-    def _find(
-        self, tx: Transaction, claimed: Claimed, ahead: tuple[Answer, QueueWindow] | None
-    ) -> Sequence[int]:
+    def _find(self, tx: Transaction, claimed: Claimed, ahead: _Questions | None) -> Sequence[int]:
         selection = self._terms.selection
         if (
             not ahead
             or tx.queue.changed
             or tx.limits.moved
-            or (ahead[0].scalar or tx.now + 1) <= tx.now
+            or (ahead.next_due.scalar or tx.now + 1) <= tx.now
         ):
             tx.count(0, tx.queue.release_due() // 10)
             claimed.again, ahead = not tx.queue.all_released, None
@@ -123,9 +136,21 @@ class ClaimNext(Write[Claimed]):
             if not any(tx.limits.is_open(gate, tx.now) for gate in gates):
                 claimed.conclusive = True
                 return []
-        seqs, reach = (ahead[1] if ahead else self._window(tx.session)).read()
+        if ahead:
+            window, requests = ahead.window, ahead.lock_requests
+        else:
+            window, requests = self._window(tx.session), self._requests(tx.session)
+        if waiting := kept_locks.matching_requests(tx, selection, requests):
+            self._keep_locks(tx, waiting, claimed)
+            tx.show_changes()
+            window = self._window(tx.session)
+        seqs, reach = window.read()
         claimed.conclusive = reach is None and not claimed.again
         return seqs
+
+    def _keep_locks(self, tx: Transaction, seqs: list[int], claimed: Claimed) -> None:
+        if kept_locks.keep_locks(tx, seqs, named=self._terms.selection.ids is not None):
+            claimed.note_renewal(KEPT_FOR)
 
     def _find_named(self, tx: Transaction, claimed: Claimed) -> list[int]:
         entries = read_named(tx.session, self._terms.selection)
@@ -133,13 +158,16 @@ class ClaimNext(Write[Claimed]):
         for row in tx.rows([seq_of(entry.rank) for entry in entries if entry.reserved]):
             if row.record.HasField("reservation"):
                 tx.apply(row, lifecycle.Reserve())
-                lease = row.record.reservation.lease
-                claimed.reserved_for = min(claimed.reserved_for or lease, lease)
+                claimed.note_renewal(row.record.reservation.lease)
+        self._keep_locks(tx, [seq_of(entry.rank) for entry in entries if entry.gate], claimed)
         free = []
         for entry in entries:
-            if entry.gate and not entry.delayed and not tx.limits.is_open(entry.gate, tx.now):
+            gate = None if entry.delayed else entry.gate
+            if gate and not (
+                tx.limits.is_open(gate, tx.now) and entry.rank <= tx.limits.last_rank(gate)
+            ):
                 if len(self._terms.selection.ids or ()) == 1:
-                    claimed.waits_at = entry.gate, entry.rank
+                    claimed.waits_at = gate, entry.rank
             elif not entry.delayed:
                 free.append(seq_of(entry.rank))
         size = _GLANCE + self._terms.count
@@ -154,12 +182,14 @@ class ClaimNext(Write[Claimed]):
         for row in tx.rows(seqs):
             operation = row.record.operation
             reserved = row.record.HasField("reservation") and terms.selection.ids is None
-            if reserved or not queue.is_due(operation, tx.now):
+            if reserved or not queue.is_due(row.record, tx.now):
                 continue
-            if blocked := tx.limits.blocker(operation, tx.now):
+            if blocked := tx.limits.blocker(row.record, tx.now):
                 tx.queue.park(row)
-                if len(terms.selection.ids or ()) == 1:
-                    claimed.waits_at = blocked.gate, queue.rank_of(row)
+                if kept_locks.keep_locks_for(tx, row):
+                    claimed.note_renewal(KEPT_FOR)
+                if blocked.gate and len(terms.selection.ids or ()) == 1:
+                    claimed.waits_at = blocked.gate, rank_of(operation.priority, row.seq)
                 continue
             claimed.claims.append(_claimed(tx, row, take(tx, row, terms.lease, terms.actor)))
             room -= claimed.claims[-1].ByteSize()
@@ -188,9 +218,9 @@ class AttachClaim(Write[ClaimResponse]):
 
 def take(tx: Transaction, row: Row, lease: LeaseTerms, actor: str) -> str:
     # A heartbeat carries tokens alone, so each names its operation. No id holds a slash.
-    token = "/".join((*row.key, secrets.token_urlsafe(16)))
-    tx.apply(row, lifecycle.TakeClaim(token, *lease), actor)
-    return token
+    nonce = "/".join((*row.key, secrets.token_urlsafe(16)))
+    tx.apply(row, lifecycle.TakeClaim(nonce, *lease), actor)
+    return row.record.claim.token
 
 
 def key_of(token: str) -> Key | None:

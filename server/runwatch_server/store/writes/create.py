@@ -12,8 +12,8 @@ from runwatch_server import lifecycle
 from runwatch_server.common.formatting import state_name
 from runwatch_server.common.record_pb2 import Effect
 from runwatch_server.common.selection import AccountKey, Key, Scope, TallyKey
+from runwatch_server.store.parts.gates import Gate
 from runwatch_server.store.parts.idempotency import RequestId
-from runwatch_server.store.parts.limits import Gate
 from runwatch_server.store.transaction import Transaction
 from runwatch_server.store.write_queue import Write
 from runwatch_server.store.writes.claim import LeaseTerms, effect_on, recall, take
@@ -83,7 +83,7 @@ class CreateOne(Write[CreateResponse]):
             created = _create(tx, key.scope, [self._validated], self._actor)
             row = tx.get(key)
             if self._lease and row.record.operation.state == operation_pb2.STATE_QUEUED:
-                if tx.limits.blocker(row.record.operation, tx.now):
+                if tx.limits.blocker(row.record, tx.now):
                     tx.apply(row, lifecycle.Reserve(self._lease.worker, self._lease.length))
                 else:
                     token = take(tx, row, self._lease, self._actor)
@@ -122,9 +122,17 @@ class CreateRerun(Write[Operation]):
             raise WrongState(
                 f"{operation.id} is {state_name(operation.state)}; only finished work can be rerun"
             )
+        if original.record.HasField("awaited_original"):
+            raise WrongState(
+                f"{operation.id} is a rerun of {operation.rerun_of}, which is still winding down; "
+                "rerun it once that has stopped"
+            )
         spec = self._validated.spec
         created = _prepare(tx, key.scope, self._validated, 0)
         created.record.operation.rerun_of = operation.id
+        if original.record.winding_down_token:
+            created.record.awaited_original.SetInParent()
+            created.record.awaited_original.takes_checkpoint = self._from_checkpoint
         if self._from_checkpoint:
             created.checkpoint = tx.operations.checkpoint(original)
             created.record.checkpoint_digest = original.record.checkpoint_digest

@@ -13,7 +13,7 @@ from runwatch_server.common.selection import TallyKey
 from runwatch_server.common.times import HOUR
 from runwatch_server.lifecycle import states
 from runwatch_server.lifecycle.tally import Tally
-from runwatch_server.store.parts.limits import Gate
+from runwatch_server.store.parts.gates import Gate
 from runwatch_server.store.parts.signals import ANY_GROUP, group_channel
 from runwatch_server.store.reads import filters, queries
 from runwatch_server.store.reads.lanes import WIDEST, Lead, read_window
@@ -46,6 +46,8 @@ class SetLimits(Write[bool]):
         control.limits.MergeFrom(self.limits)
         for name in self.clear:
             (control if name == "closed" else control.limits).ClearField(name)  # type: ignore[arg-type]
+        if self.limits.HasField("paused") and not self.limits.paused:
+            _resume(control.limits, self.limits)
         if change := _forceful_change(tally, old, control, tx.now):
             self._require_cancel(change)
         if (control.limits, control.closed) != (old.limits, old.closed):
@@ -60,7 +62,7 @@ class SetLimits(Write[bool]):
             if reached_at is not None and tally.is_over_budget(tx.now):
                 control.budget_reached_at = reached_at
             control.warned = min(control.warned, tally.warning_level(tx.now))
-        control.gated |= control.limits.HasField("max_parallel") or bool(control.limits.budget_usd)
+        control.gated |= tally.max_parallel is not None or bool(control.limits.budget_usd)
         _announce(tx, self.group)
         tx.queue.touch(Gate.of_group(self.group), freed=True)
         sweep(tx, self.group)
@@ -154,8 +156,19 @@ def sweep(tx: Transaction, group: TallyKey) -> bool:
     return reach is None
 
 
+def _resume(limits: GroupLimits, given: GroupLimits) -> None:
+    limits.ClearField("paused")
+    # An earlier limit of 0 is a pause too, and would leave the group as it was.
+    if not limits.max_parallel and not given.HasField("max_parallel"):
+        limits.ClearField("max_parallel")
+
+
 def _forceful_change(tally: Tally, old: GroupControl, new: GroupControl, now: int) -> str:
     """Describes what would undo another caller's limit or stop work, if anything would."""
+    if old.limits.paused and not new.limits.paused:
+        return "the group is paused"
+    if new.limits.paused and not old.limits.paused and old.limits.max_parallel:
+        return f"the group's max_parallel is set to {old.limits.max_parallel}"
     kept = dict(new.limits.ListFields())
     for field, value in old.limits.ListFields():
         if kept.get(field) != value:

@@ -9,6 +9,7 @@ from runwatch_server.common.selection import TallyKey
 from runwatch_server.store import budgets
 from runwatch_server.store.parts import queue
 from runwatch_server.store.prepared import Prepared
+from runwatch_server.store.reads.records import IS_OVER
 from runwatch_server.store.tables import leases, operations
 from runwatch_server.store.transaction import Transaction
 from runwatch_server.store.write_queue import Write
@@ -32,7 +33,7 @@ _LATELY_DUE = _due(operations.c.deadline, STEP // 4, latest=True)
 _NEXT = _next(operations.c.deadline), _next(leases.c.expires_at)
 _ENDED = Prepared(
     select(operations.c.seq)
-    .where(operations.c.ended_at < bindparam("before"))
+    .where(operations.c.ended_at < bindparam("before"), IS_OVER)
     .order_by(operations.c.ended_at)
     .limit(STEP)
 )
@@ -59,6 +60,7 @@ class FireTimers(Write[int | None]):
         upcoming = [session.ask(query, now=tx.now) for query in _NEXT]
         next_delay = session.ask(queue.NEXT_DUE)
         groups = session.ask(budgets.FIRST_DEADLINES)
+        tx.queue.give_up_locks(tx.limits.requests.ask_for_expired(tx.now))
         due = sorted(deadlines.rows + expiries.rows)
         if len(deadlines.rows) == STEP // 2:
             # A backlog of old deadlines, such as an outage leaves, does not hold up new ones.

@@ -1,11 +1,18 @@
 """The third format. Its steps are in format_0003/."""
 
-from runwatch_server.store.migrations.format_0003 import clock, output, purges, tickets, usage
+from runwatch_server.store.migrations.format_0003 import (
+    clock,
+    locks,
+    output,
+    purges,
+    tickets,
+    usage,
+)
 
 revision = "0003"
 down_revision = "0002"
 
 
 def upgrade() -> None:
-    for step in (clock, output, usage, purges, tickets):
+    for step in (clock, output, usage, purges, tickets, locks):
         step.upgrade()

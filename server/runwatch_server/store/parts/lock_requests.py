@@ -1,0 +1,158 @@
+"""The part of a transaction that keeps locks for queued work which needs several at once.
+
+Such work would starve while other work took its locks one at a time. So when a claim finds it
+blocked by locks alone, all its locks are kept for a minute against work of a later rank.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import bindparam, null, select
+
+from runwatch_server.common.selection import TallyKey
+from runwatch_server.common.times import SECOND
+from runwatch_server.store.parts.gates import Gate, rank_of
+from runwatch_server.store.parts.rows import Row
+from runwatch_server.store.prepared import Given, Prepared, among, delete_among, having, insert_into
+from runwatch_server.store.session import Answer, Session
+from runwatch_server.store.tables import lock_requests
+
+KEPT_FOR = 60 * SECOND
+# Locks that were kept so lately are not kept anew, or every claim would rewrite their rows.
+_FRESH_FOR = SECOND
+_GIVEN_UP_AT_ONCE = 1000
+
+_columns = lock_requests.c
+_kept = _columns.kept_until.is_not(None)
+_INSERT = insert_into(lock_requests)
+_DELETE = delete_among(_columns.seq)
+_GIVE_UP = Prepared(
+    lock_requests.update().where(among(_columns.seq, "seqs")).values(kept_until=null())
+)
+_GATES = Prepared(select(_columns.gate).where(among(_columns.seq, "seqs")))
+_EXPIRIES = Prepared(select(_columns.seq, _columns.kept_until).where(among(_columns.seq, "seqs")))
+_EXPIRED = Prepared(
+    select(_columns.seq)
+    .where(_columns.kept_until <= bindparam("now"))
+    .order_by(_columns.kept_until)
+    .limit(_GIVEN_UP_AT_ONCE)
+)
+_OF_GROUP = Prepared(
+    select(_columns.seq)
+    .where(*having(lock_requests, *TallyKey._fields), _kept)
+    .order_by(*_columns[TallyKey._fields])
+    .limit(_GIVEN_UP_AT_ONCE)
+)
+_gates, _other = Given("gates"), lock_requests.alias()
+_first = (
+    select(_other.c.seq)
+    .where(_other.c.gate >= _gates.text(0), _other.c.gate <= _gates.text(0))
+    .where(_other.c.kept_until.is_not(None))
+    .order_by(_other.c.gate, _other.c.rank)
+    .limit(1)
+    .correlate(_gates.table)
+    .scalar_subquery()
+)
+_KEEPERS = Prepared(
+    select(*_columns["gate", "rank", "id"]).select_from(
+        _gates.table.join(
+            lock_requests, (_columns.seq == _first) & (_columns.gate == _gates.text(0))
+        )
+    )
+)
+
+
+class Keeper(NamedTuple):
+    """The first of the queued work for which a lock is kept."""
+
+    rank: int
+    id: str
+
+
+class LockRequests:
+    """The methods that give up kept locks return them, since their gates may open."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._keepers: dict[Gate, Keeper | None] = {}
+        self._answers: list[Answer] = []
+        self._deletions: list[int] = []
+        self._inserts: dict[int, list[dict[str, Any]]] = {}
+
+    def expect(self, gates: Iterable[Gate]) -> None:
+        if new := {gate for gate in gates if gate not in self._keepers}:
+            self._keepers.update(dict.fromkeys(new))
+            self._answers.append(self._session.ask(_KEEPERS, gates=[[str(gate)] for gate in new]))
+
+    def keeper(self, gate: Gate) -> Keeper | None:
+        self.expect([gate])
+        while self._answers:
+            for text, *keeper in self._answers.pop().rows:
+                self._keepers[Gate.parse(text)] = Keeper(*keeper)
+        return self._keepers[gate]
+
+    def add(self, row: Row, kept_until: int | None = None) -> None:
+        operation = row.record.operation
+        shared = {
+            "seq": row.seq,
+            "rank": rank_of(operation.priority, row.seq),
+            **row.key._asdict(),
+            "name": operation.name,
+            "group_id": operation.group_id,
+            "kept_until": kept_until,
+        }
+        gates = Gate.of_locks(row.key.scope, operation.locks)
+        self._inserts[row.seq] = [shared | {"gate": str(gate)} for gate in gates]
+
+    def remove(self, row: Row) -> list[Gate]:
+        if self._inserts.pop(row.seq, None) is None:
+            self._deletions.append(row.seq)
+        gates = Gate.of_locks(row.key.scope, row.record.operation.locks)
+        self.expect(gates)
+        if any(map(self.keeper, gates)):
+            self._forget(gates)
+        return gates
+
+    def keep(self, row: Row, now: int) -> list[Gate]:
+        """Keeps all its locks for queued work, and returns them."""
+        gates = self.remove(row)
+        self.add(row, now + KEPT_FOR)
+        self._forget(gates)
+        return gates
+
+    def staleness(self, seqs: Sequence[int], now: int) -> dict[int, bool]:
+        """For those of the operations that need several locks, whether to keep them anew."""
+        self.flush()
+        rows = self._session.read(_EXPIRIES, seqs=list(seqs))
+        return {seq: (until or 0) <= now + KEPT_FOR - _FRESH_FOR for seq, until in rows}
+
+    def ask_for_expired(self, now: int) -> Answer:
+        self.flush()
+        return self._session.ask(_EXPIRED, now=now)
+
+    def ask_for_members(self, group: TallyKey) -> Answer:
+        self.flush()
+        return self._session.ask(_OF_GROUP, **group._asdict())
+
+    def give_up(self, asked: Answer) -> list[Gate]:
+        """Stops keeping locks for the work that one of the two questions above has found."""
+        if not (seqs := list({seq for (seq,) in asked.rows})):
+            return []
+        self._session.write(_GIVE_UP, seqs=seqs)
+        gates = [Gate.parse(text) for (text,) in self._session.read(_GATES, seqs=seqs)]
+        self._forget(gates)
+        return gates
+
+    def flush(self) -> None:
+        if self._deletions:
+            self._session.write(_DELETE, keys=self._deletions)
+        self._session.write_many(_INSERT, [row for rows in self._inserts.values() for row in rows])
+        self._deletions, self._inserts = [], {}
+
+    def _forget(self, gates: Sequence[Gate]) -> None:
+        """Has the keepers of these locks read again, after a change."""
+        self.flush()
+        for gate in gates:
+            if gate in self._keepers:
+                self.keeper(gate)
+                del self._keepers[gate]
