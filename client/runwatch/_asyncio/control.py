@@ -48,19 +48,23 @@ class AsyncControlMethods(ClientBase):
         max_parallel: int | None = None,
         budget_usd: Money | None = None,
         size: int | None = None,
+        paused: bool | None = None,
         clear: Several = None,
     ) -> Group:
         """Changes the given limits of a group, which need not have a member yet.
 
-        `clear` removes "max_parallel", "budget_usd" or "size", and "closed" opens the group again.
-        Changing a limit that is set, reopening, or stopping active members needs the cancel
-        permission too.
+        While it is `paused`, no member is claimed, and its `max_parallel` is kept. `clear` removes
+        "max_parallel", "budget_usd" or "size", and "closed" opens the group again. Changing a limit
+        that is set, resuming, reopening, or stopping members needs the cancel permission too.
         """
         # On the wire this means "no change", so the call would do nothing and say nothing.
         if size == 0:
             raise invalid("size", 'is 0; to remove it, pass clear="size"')
         limits = GroupLimits(
-            max_parallel=max_parallel, budget_usd=to_money(budget_usd, "budget_usd"), size=size or 0
+            max_parallel=max_parallel,
+            budget_usd=to_money(budget_usd, "budget_usd"),
+            size=size or 0,
+            paused=paused,
         )
         request = SetGroupRequest(
             group_id=group, limits=limits, clear=several(clear, "clear"), scope=self._caller.scope()

@@ -67,6 +67,8 @@ class Operation(Model[operation_pb2.Operation]):
     account = fields.text()
     spend_usd: Field[Mapping[str, Decimal]] = fields.mapping(Decimal)
     adjustment_usd = fields.money()
+    late_spend_usd = fields.money()
+    winding_down_until = fields.optional_time()
     run = fields.optional(parts.Run)
     job = fields.optional(parts.Job)
     generation = fields.optional(Generation)

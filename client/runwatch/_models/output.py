@@ -15,6 +15,7 @@ class Chunk(Model[pb.Chunk]):
     attempt = fields.integer()
     at = fields.optional_time()
     position = fields.integer()
+    claim = fields.integer()
 
     def __init__(self, proto: pb.Chunk, dropped_bytes: int = 0) -> None:
         vars(self).update(_message=proto, _dropped_bytes=dropped_bytes)

@@ -58,6 +58,8 @@ class Blocker(Model[operation_pb2.Blocker]):
     holder_id = fields.text()
     active = fields.integer()
     max_parallel = fields.integer()
+    winding_down = fields.flag()
+    kept = fields.flag()
 
 
 class GroupLimits(Model[operation_pb2.GroupLimits]):
@@ -66,6 +68,7 @@ class GroupLimits(Model[operation_pb2.GroupLimits]):
     max_parallel = fields.optional(int)
     budget_usd = fields.optional_money()
     size = fields.integer()
+    paused = fields.flag()
 
 
 class Failure(Model[failure_pb2.Failure]):
