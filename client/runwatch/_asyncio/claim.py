@@ -36,6 +36,7 @@ class AsyncClaim(AsyncReportMethods):
         return f"{type(self).__name__}(id={self.id!r}, attempt={self.attempt})"
 
     async def __aenter__(self) -> Self:
+        self._state.in_block = True
         self._outer = running_claim.get()
         running_claim.set(self._state)
         return self

@@ -38,6 +38,7 @@ class Claim(ReportMethods):
         return f"{type(self).__name__}(id={self.id!r}, attempt={self.attempt})"
 
     def __enter__(self) -> Self:
+        self._state.in_block = True
         self._outer = running_claim.get()
         running_claim.set(self._state)
         return self

@@ -80,6 +80,6 @@ async def started(state: ClaimState) -> ClaimState:
         try:
             await state.send(updates.start())
         except BaseException:
-            state.release("lost")
+            await state.release()
             raise
     return state

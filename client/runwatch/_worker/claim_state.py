@@ -3,8 +3,10 @@
 import os
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
+from runwatch._calls import gets
 from runwatch._errors import AlreadyDone, CallError, ClaimLost
 from runwatch._json import from_json
 from runwatch._models.operation import Operation, Outcome
@@ -14,7 +16,7 @@ from runwatch._transport.caller import Caller
 from runwatch._transport.runtime import Notifier
 from runwatch._work_errors import Stopped, StopReason
 from runwatch._worker.report_sender import ReportSender
-from runwatch._worker.updates import gives_up
+from runwatch._worker.updates import gives_up, is_last_image
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.update_pb2 import Update
 from runwatch.v1.worker_service_pb2 import ClaimResponse, ReportRequest
@@ -42,6 +44,7 @@ class ClaimState:
         self.checkpoint = from_json(claimed.checkpoint)
         self.as_claimed = self.latest = operation
         self.held = True
+        self._taken = self._released = False
         self.stop_reason: StopReason | None = "cancelled" if operation.cancel_requested else None
         # This is set if the claim was lost because the server refused to renew it.
         self.refusal: CallError | None = None
@@ -49,6 +52,8 @@ class ClaimState:
         self.confirming = self.ending = False
         # The holder itself has ended the work or given it up.
         self.given_up = False
+        # The holder's code runs in a block, so only the end of that shows that it has stopped.
+        self.in_block = False
         # The holder's code has dropped the Claim, so the lease is left to run out.
         self.dropped = False
         # The claim's worker wants to exit, and will not stay for an approval.
@@ -57,7 +62,7 @@ class ClaimState:
         self.snapshots = 0
         self.progress: Update | None = None
         self.progress_sent: Update | None = None
-        self.on_release: Callable[[], None] = lambda: None
+        self.on_end: Callable[[], None] = lambda: None
         self.changes, self._heartbeat = Notifier(), heartbeat
         self._sender = ReportSender(self.caller, operation.id, token=self.token)
         self._process = os.getpid()
@@ -66,6 +71,11 @@ class ClaimState:
     def inherited(self) -> bool:
         """Whether this is a forked child's copy. The claim and its watch remain the parent's."""
         return self._process != os.getpid()
+
+    @property
+    def winding_down(self) -> bool:
+        """Whether the server has taken the work away, so that it may be waiting for a release."""
+        return self._taken and not self.given_up
 
     def drop_with(self, owner: object) -> None:
         """Lets the lease run out once `owner` is garbage, since nobody can report after that."""
@@ -104,14 +114,19 @@ class ClaimState:
         except BaseException as error:
             self.ending = False
             if isinstance(error, AlreadyDone | ClaimLost):
-                self.release("ended" if isinstance(error, AlreadyDone) else "lost")
+                await self.lose_and_read("ended" if isinstance(error, AlreadyDone) else "lost")
+                if is_last and not self.in_block:
+                    await self.release()
             raise
         if outcome.cancel_requested:
             self.stop("cancelled")
-        ended = outcome._message.state in FINAL
-        if is_last or ended:
+        state = outcome._message.state
+        if is_last or is_last_image(updates, state):
             self.given_up = True
-            self.release("ended" if ended else "lost")
+            self._sender.close_output()
+            self._end("ended" if state in FINAL else "lost")
+        elif state in FINAL:
+            await self.lose_and_read("ended")
         return outcome
 
     async def until(self, condition: Callable[[], object], timeout: float | None = None) -> bool:
@@ -123,22 +138,51 @@ class ClaimState:
         self.stop_reason = self.stop_reason or reason
         self.changes.notify()
 
-    def release(self, reason: StopReason, *, handed_on: bool = False) -> None:
-        """Stops renewing and watching the claim. Only one that is handed on still takes output."""
+    def lose(self, reason: StopReason) -> None:
+        """Notes that the server has taken the work. Output goes on until the server refuses it."""
+        self._taken = True
+        self._end(reason)
+
+    async def lose_and_read(self, reason: StopReason) -> None:
+        """Loses the claim, and first reads why, since only the operation itself says that."""
+        try:
+            if self.held:
+                with suppress(CallError):
+                    caller = replace(self.caller, retry_for=0, token_patience=0)
+                    self.observe(await gets.get(caller, self.as_claimed.id), snapshot=False)
+        finally:
+            self.lose(reason)
+
+    def abandon(self) -> None:
+        """Leaves the lease of a claim that is still held to run out."""
         if self.held:
-            if not handed_on:
-                self._sender.close_output()
+            self._sender.close_output()
+            self._end("lost")
+
+    def hand_on(self) -> None:
+        """Ends the claim here once its output is stored, since the next holder may end the work."""
+        self._sender.flush_before_handing_on()
+        self.given_up = True
+        self._end("lost")
+
+    async def release(self) -> None:
+        """Says that the holder's code has stopped, which frees the work's slot and locks.
+
+        It makes a call only if the server took the work away, and never raises a CallError.
+        """
+        self.abandon()
+        if self.winding_down and not (self._released or self.inherited):
+            self._released = True
+            await self._sender.release()
+
+    def _end(self, reason: StopReason) -> None:
+        """Stops renewing and watching the claim."""
+        if self.held:
             self.held = False
             self.stop(reason)
             if not self.inherited:
-                self.on_release()
+                self.on_end()
             self._heartbeat.notify()
-
-    def hand_on(self) -> None:
-        """Releases the claim once its output is stored, since the next holder may end the work."""
-        self._sender.flush_before_handing_on()
-        self.given_up = True
-        self.release("lost", handed_on=True)
 
     def raise_if_stopped(self) -> None:
         if self.stop_reason:
@@ -159,11 +203,11 @@ class ClaimState:
         if operation.cancel_requested:
             self.stop("cancelled")
         if operation.done:
-            self.release("ended")
+            self.lose("ended")
         elif (
             not operation.HasField("holder")
             or operation.holder.worker != claimed.holder.worker
             or operation.attempt != claimed.attempt
         ):
-            self.release("lost")
+            self.lose("lost")
         self.changes.notify()

@@ -58,7 +58,7 @@ class _Watch:
                 with suppress(NotFound):
                     await self._follow(claims)
                 # Retention or a failover has removed one of the operations. The heartbeat will
-                # release its claim, and the others still need their news.
+                # end its claim, and the others still need their news.
                 await self._caller.runtime.sleep(_PAUSE_AFTER_NOT_FOUND)
 
     async def _follow(self, claims: list[ClaimState]) -> None:
@@ -126,7 +126,7 @@ class ClaimWatches:
                 kept.append(watch)
         opened = [_Watch(batch) for batch in cut(claims, lambda claim: len(claim.as_claimed.id))]
         self._watches = kept + opened
-        # A claim that was released just now did not find its watch.
+        # A claim that has ended just now did not find its watch.
         for watch in opened:
             watch.end_if_unneeded()
 

@@ -14,6 +14,7 @@ from runwatch._errors import (
     WrongState,
     invalid,
 )
+from runwatch._work_errors import Stopped
 from runwatch._worker import exceptions, updates
 from runwatch._worker.claim_state import ClaimState
 from runwatch._worker.exceptions import RetryOn
@@ -48,10 +49,12 @@ async def complete(
     """Ends the operation, unless it has ended already, and releases the claim."""
     if claim.inherited:
         return
+    if error is not None and not claim.given_up and _is_fault(claim, error):
+        claim.output.write(exceptions.traceback_of(error), "stderr")
+    last = _report_and_release(claim, policy, result, error) if claim.held else claim.release()
     try:
-        if claim.held:
-            # A cancel scope of anyio cancels every await inside it, and this one must get through.
-            await claim.caller.runtime.shielded(_report(claim, policy, result, error))
+        # A cancel scope of anyio cancels every await inside it, and this one must get through.
+        await claim.caller.runtime.shielded(last)
     except (AlreadyDone, ClaimLost):
         pass
     except CallError as failure:
@@ -61,13 +64,40 @@ async def complete(
         logger.warning("the ending of %s is not recorded: %s", claim.as_claimed.id, failure)
         return
     finally:
-        claim.release("lost")
+        claim.abandon()
     if error is None and not claim.given_up:
         logger.warning(
             "the result of %s is not recorded: it was no longer held (%s)",
             claim.as_claimed.id,
             claim.refusal or claim.stop_reason,
         )
+
+
+def is_own_stop(claim: ClaimState, error: BaseException) -> bool:
+    """Whether an exception only says that this claim has stopped, and is no fault of the work."""
+    return bool(claim.stop_reason) and all(
+        leaf.operation.id == claim.as_claimed.id
+        if isinstance(leaf, Stopped)
+        else isinstance(leaf, AlreadyDone | ClaimLost) and not claim.given_up
+        for leaf in exceptions.leaves(error)
+    )
+
+
+def _is_fault(claim: ClaimState, error: BaseException) -> bool:
+    return not (
+        exceptions.is_clean_exit(error)
+        or exceptions.is_interruption(error)
+        or is_own_stop(claim, error)
+    )
+
+
+async def _report_and_release(
+    claim: ClaimState, policy: ExitPolicy, result: Any, error: BaseException | None
+) -> None:
+    try:
+        await _report(claim, policy, result, error)
+    finally:
+        await claim.release()
 
 
 async def _report(
@@ -121,6 +151,4 @@ def _ending(claim: ClaimState, policy: ExitPolicy, error: BaseException) -> Upda
         return updates.requeue()
     if exceptions.is_interruption(error):
         return updates.cancelled() if policy.tracked else updates.requeue()
-    if traceback := exceptions.traceback_of(error):
-        claim.output.write(traceback, "stderr")
     return exceptions.failure_of(error, policy.retry_on)

@@ -24,7 +24,7 @@ from runwatch.v1.worker_service_pb2 import (
 logger = logging.getLogger("runwatch")
 
 _BEATS_PER_LEASE = 4
-# A lost worker's machine is billed only until it was last heard, so long leases are renewed early.
+# Long leases are renewed early too, so that `last_heard_at` shows whether a holder is alive.
 _LONGEST_SILENCE = 10.0
 _SHORTEST_PATIENCE = 1.0
 _PAUSE = 0.25
@@ -37,12 +37,12 @@ class _Heartbeat:
         self._key, self._runtime = key, caller.runtime
         self.progress, self._plans = Notifier(), Notifier()
         self._watches = ClaimWatches(caller.runtime)
-        # A claim leaves this without a lock, since a signal handler may release it.
+        # A claim leaves this without a lock, since a signal handler may end it.
         self._claims: dict[ClaimState, None] = {}
         self._beat_at = math.inf
 
     def add(self, claim: ClaimState) -> None:
-        claim.on_release = functools.partial(self._remove, claim)
+        claim.on_end = functools.partial(self._remove, claim)
         self._watches.add(claim)
         self._claims[claim] = None
         if (beat_at := time.monotonic() + _period(claim)) < self._beat_at:
@@ -87,7 +87,7 @@ class _Heartbeat:
     def _still_held(self) -> list[ClaimState]:
         for claim in self._claims.copy():
             if claim.dropped:
-                claim.release("lost")
+                claim.abandon()
         with _lock:
             if not (claims := list(self._claims.copy())):
                 del _heartbeats[self._key]
@@ -101,13 +101,18 @@ class _Heartbeat:
         for batch in cut(claims, lambda claim: len(claim.token)):
             request = HeartbeatRequest(claim_tokens=[claim.token for claim in batch])
             try:
-                _apply(await batch[0].caller.call_once("Heartbeat", request, patience), batch)
+                answer = await batch[0].caller.call_once("Heartbeat", request, patience)
             except CallError as error:
                 if isinstance(error, BadToken | NotAllowed):
-                    _release_refused(batch, error)
+                    _abandon_refused(batch, error)
                 # The server gives leases their time again after an outage, so the work goes on.
                 with _lock:
                     self._beat_at = min(self._beat_at, time.monotonic() + _PAUSE)
+            else:
+                for claim in _apply(answer, batch):
+                    # A claim whose ending is under way learns more from the answer to that.
+                    if claim.held and not claim.ending:
+                        self._runtime.spawn(claim.lose_and_read("lost"))
 
     async def _send_progress(self) -> None:
         while True:
@@ -155,40 +160,43 @@ async def confirm(claim: ClaimState) -> bool:
     try:
         await confirm_all([claim])
     except BaseException:
-        claim.release("lost")
+        claim.abandon()
         raise
+    if not claim.held:
+        await claim.release()
     return claim.held
 
 
 async def confirm_all(claims: list[ClaimState]) -> None:
-    """Tells the server that the claims of one answer have arrived, and releases any that ran out.
+    """Tells the server that the claims of one answer have arrived, and notes which are lost.
 
     From this heartbeat on, losing a claim uses up an attempt, so the work may begin only after.
     """
     request = HeartbeatRequest(claim_tokens=[claim.token for claim in claims])
     for claim in claims:
         claim.confirming = True
-    _apply(await claims[0].caller.call("Heartbeat", request), claims)
+    for claim in _apply(await claims[0].caller.call("Heartbeat", request), claims):
+        claim.lose("lost")
     for claim in claims:
         claim.confirming = False
 
 
-def _apply(answer: HeartbeatResponse, claims: list[ClaimState]) -> None:
+def _apply(answer: HeartbeatResponse, claims: list[ClaimState]) -> list[ClaimState]:
+    """Passes on the requests to cancel, and returns the claims that are lost."""
     lost, cancelled = set(answer.lost_tokens), set(answer.cancel_requested_tokens)
     for claim in claims:
-        if claim.token in lost:
-            claim.release("lost")
-        elif claim.token in cancelled:
+        if claim.token in cancelled:
             claim.stop("cancelled")
+    return [claim for claim in claims if claim.token in lost]
 
 
-def _release_refused(claims: list[ClaimState], refusal: CallError) -> None:
+def _abandon_refused(claims: list[ClaimState], refusal: CallError) -> None:
     """Gives up the claims, except those whose token file may yet get a new token in time."""
     for claim in claims:
         if not claim.caller.is_transient(refusal):
             logger.error("the claim on %s cannot be renewed: %s", claim.as_claimed.id, refusal)
             claim.refusal = refusal
-            claim.release("lost")
+            claim.abandon()
 
 
 def _period(claim: ClaimState) -> float:

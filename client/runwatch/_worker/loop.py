@@ -8,14 +8,13 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from runwatch._errors import AlreadyDone, CallError, ClaimLost
+from runwatch._errors import CallError, ClaimLost
 from runwatch._transport.caller import SHORTEST_TRY, Caller, deadline_after
 from runwatch._transport.redirect import resolve
 from runwatch._transport.runtime import Notifier, Task, longest_sleep
-from runwatch._work_errors import Stopped
 from runwatch._worker import exceptions, heartbeat, updates
 from runwatch._worker.claim_state import ClaimState
-from runwatch._worker.completion import ExitPolicy
+from runwatch._worker.completion import ExitPolicy, is_own_stop
 from runwatch._worker.signals import stopped_by_signals
 from runwatch._worker.work_request import WorkRequest
 from runwatch.v1.worker_service_pb2 import ClaimRequest
@@ -156,16 +155,14 @@ class WorkerLoop:
 
     async def _handle(self, claim: ClaimState, confirmed: bool) -> None:
         try:
-            if not claim.held:
-                return
-            if confirmed and not self._stops:
+            if claim.held and confirmed and not self._stops:
                 await self._work_on(claim)
             else:
                 await _hand_back(claim)
         except BaseException as error:
             if exceptions.is_interruption(error):
                 raise
-            if all(_is_own_stop(leaf, claim) for leaf in exceptions.leaves(error)):
+            if is_own_stop(claim, error):
                 logger.info("%s", error)
             elif not exceptions.is_clean_exit(error):
                 logger.exception("the work on %s raised an exception", claim.as_claimed.id)
@@ -192,6 +189,10 @@ class WorkerLoop:
         await self._hand_back_all(self._running.copy(), also=lambda: not self._claiming)
         for task in self._tasks.copy().values():
             task.cancel()
+        # A cancelled task releases its claim as it leaves, and the event loop may end with `serve`.
+        await self._until(
+            lambda: not any(claim.winding_down for claim in self._running.copy()), _NOTICE_SECONDS
+        )
 
     async def _hand_back_all(
         self, claims: set[ClaimState], also: Callable[[], bool] = lambda: True
@@ -203,19 +204,15 @@ class WorkerLoop:
             lambda: also() and not any(claim.held for claim in claims), _LAST_CALL_SECONDS
         )
         for claim in claims:
-            claim.release("lost")
-
-
-def _is_own_stop(error: BaseException, claim: ClaimState) -> bool:
-    """Whether an exception only says that this claim has stopped, and is no fault of the work."""
-    if isinstance(error, Stopped):
-        return error.operation.id == claim.as_claimed.id
-    return isinstance(error, AlreadyDone | ClaimLost) and not claim.given_up
+            claim.abandon()
 
 
 async def _hand_back(claim: ClaimState) -> None:
     try:
-        with suppress(CallError):
-            await claim.send(updates.requeue())
+        if claim.held:
+            with suppress(CallError):
+                await claim.send(updates.requeue())
     finally:
-        claim.release("lost")
+        claim.abandon()
+    if not claim.in_block:
+        await claim.release()

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol
 
-from runwatch._errors import CallError, error_class
+from runwatch._errors import CallError, ClaimLost, NotFound, error_class
 from runwatch._models.operation import Outcome
 from runwatch._output import registry
 from runwatch._output.sender import OutputSender
@@ -15,13 +15,15 @@ from runwatch._transport.batching import Batcher
 from runwatch._transport.caller import Caller, new_request_id
 from runwatch._transport.threads import THREADS, drive
 from runwatch._worker.updates import gives_up
-from runwatch.v1.update_pb2 import Update
+from runwatch.v1.update_pb2 import Release, Update
 from runwatch.v1.worker_service_pb2 import BatchReportRequest, ReportOutcome, ReportRequest
 
 logger = logging.getLogger("runwatch")
 
 # A blocked event loop renews no lease, so it waits out only this much of an outage.
 _LOOP_SECONDS = 1.0
+# Without a release, the server frees the slot and the locks when the grace is over.
+_RELEASE_SECONDS = 10.0
 
 
 class Sender(Protocol):
@@ -70,6 +72,25 @@ class ReportSender:
                 drive(sender.flush(THREADS, min(self._caller.retry_for, longest)))
             except CallError as outage:
                 logger.warning("%s is handed on with output unsent: %s", self._heading.id, outage)
+
+    async def release(self) -> None:
+        """Sends the last output and then the release, unless an outage lasts too long for that."""
+        caller = replace(self._caller, retry_for=min(self._caller.retry_for, _RELEASE_SECONDS))
+        request = ReportRequest(updates=[Update(release=Release())])
+        request.MergeFrom(self._heading)
+        if self._output:
+            self._output.end_text()
+        try:
+            if sender := self._output_sender():
+                await sender.flush(caller.runtime, caller.retry_for)
+            await _reports.submit(caller, request)
+        except (ClaimLost, NotFound):
+            # After a purge or a restore, there is nothing to release.
+            pass
+        except CallError as error:
+            logger.warning("%s is not released before its grace is over: %s", request.id, error)
+        finally:
+            self.close_output()
 
     def wait_out_outages(self) -> None:
         self._caller = replace(self._caller, retry_for=math.inf)

@@ -8,9 +8,11 @@ from typing import Any, SupportsFloat
 from runwatch._enums import QUEUE_REASONS
 from runwatch._errors import invalid
 from runwatch._json import optional_json, to_json
+from runwatch._states import FINAL
 from runwatch._values import Money, Seconds, to_duration, to_money, to_text, to_timestamp
 from runwatch.v1 import update_pb2 as pb
 from runwatch.v1.failure_pb2 import Failure
+from runwatch.v1.operation_pb2 import STATE_SUCCEEDED, State
 from runwatch.v1.run_pb2 import ApprovalRequest
 from runwatch.v1.update_pb2 import Update
 
@@ -23,6 +25,15 @@ _FINEST_TOTAL = 10**6
 def gives_up(updates: Iterable[Update]) -> bool:
     """Whether a report ends the work or puts it back into the queue."""
     return any(update.WhichOneof("update") in _GIVING_UP for update in updates)
+
+
+def is_last_image(updates: Iterable[Update], state: State.ValueType) -> bool:
+    """Whether a report that left a task in `state` ended it by its images, and not by a budget."""
+    if state not in FINAL:
+        return False
+    names = {update.WhichOneof("update") for update in updates}
+    has_image = not names.isdisjoint(("image", "failed_image"))
+    return has_image and (state == STATE_SUCCEEDED or "spend" not in names)
 
 
 def start() -> Update:

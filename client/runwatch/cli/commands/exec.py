@@ -15,6 +15,7 @@ from runwatch._client import Client
 from runwatch._errors import CallError, IdTaken
 from runwatch._installation import has_posix_signals
 from runwatch._models.parts import Policy
+from runwatch._transport.threads import drive
 from runwatch.cli import errors, exec_claims, exit_codes
 from runwatch.cli.options import common, parsers, specs
 from runwatch.cli.options.common import option, option_groups
@@ -163,7 +164,7 @@ def _run_attempts(
         try:
             code, again = exec_attempt.run(job, command, stops)
         finally:
-            job._state.release("lost")
+            drive(job._state.release())
         if not again:
             return code
         try:
