@@ -96,17 +96,26 @@ def test_another_sites_page_can_neither_read_nor_change_a_server_without_tokens(
         assert len(api.list()) == 1
 
 
-def test_the_example_shop_shows_an_orders_progress(start_site, page):
+def test_the_example_shop_shows_one_story_of_an_order_across_a_redeployment(start_site, page):
     shop, port = ROOT / "docs/examples/shop.py", free_port()
-    assert len(shop.read_text().splitlines()) < 40
+    assert len(shop.read_text().splitlines()) < 60
     site = start_site("--http-origin", origin := f"http://127.0.0.1:{port}")
     variables = clean_environment(RUNWATCH_ADDRESS=site.address, RUNWATCH_TOKEN=site.issue())
-    with Piped([sys.executable, shop, str(port), site.url], variables) as program:
+    command = [sys.executable, shop, str(port), site.url]
+    with Piped(command, variables) as program:
         assert origin in program.stdout.readline()
         page.goto(origin)
         page.click("button")
         page.wait_for_function("document.querySelector('progress')?.value % 10 > 0")
         assert page.inner_text("output") == "STATE_RUNNING"
+        page.wait_for_selector("#story:has-text('Weigh')")
+        program.terminate()
+        page.wait_for_selector("output:text('STATE_QUEUED')")
+        assert program.wait(30) == 0
+    with Piped(command, variables):
         page.wait_for_selector("output:text('STATE_SUCCEEDED')")
+        page.wait_for_function("text.readyState === EventSource.CLOSED")
+        story = page.inner_text("#story").split()
+        assert (story[0], len(story), story[-1]) == ("Weigh...", 10, "box...")
         assert page.evaluate("document.querySelector('progress').position") == 1
         assert variables["RUNWATCH_TOKEN"] not in page.content()

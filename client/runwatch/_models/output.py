@@ -16,6 +16,7 @@ class Chunk(Model[pb.Chunk]):
     at = fields.optional_time()
     position = fields.integer()
     claim = fields.integer()
+    restart = fields.flag()
 
     def __init__(self, proto: pb.Chunk, dropped_bytes: int = 0) -> None:
         vars(self).update(_message=proto, _dropped_bytes=dropped_bytes)

@@ -26,6 +26,7 @@ class Chunk(google.protobuf.message.Message):
     AT_FIELD_NUMBER: builtins.int
     POSITION_FIELD_NUMBER: builtins.int
     CLAIM_FIELD_NUMBER: builtins.int
+    RESTART_FIELD_NUMBER: builtins.int
     stream: builtins.str
     """Default "stdout"."""
     text: builtins.str
@@ -35,6 +36,10 @@ class Chunk(google.protobuf.message.Message):
     """Output only. A read can be resumed from here too."""
     claim: builtins.int
     """Output only. Which of the operation's claims wrote it, from 1, or 0 if none did."""
+    restart: builtins.bool
+    """Output only. The text before it, in the streams that are being read, was of another claim
+    or attempt. That includes the text before `after_position`.
+    """
     @property
     def at(self) -> google.protobuf.timestamp_pb2.Timestamp:
         """Default: when it was appended."""
@@ -48,9 +53,10 @@ class Chunk(google.protobuf.message.Message):
         at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
         position: builtins.int = ...,
         claim: builtins.int = ...,
+        restart: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["at", b"at"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["at", b"at", "attempt", b"attempt", "claim", b"claim", "position", b"position", "stream", b"stream", "text", b"text"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["at", b"at", "attempt", b"attempt", "claim", b"claim", "position", b"position", "restart", b"restart", "stream", b"stream", "text", b"text"]) -> None: ...
 
 global___Chunk = Chunk
 

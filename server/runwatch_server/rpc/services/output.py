@@ -14,6 +14,7 @@ from runwatch_server.rpc.validation.output import DEFAULT_STREAM, check_append
 from runwatch_server.store.reads import queries
 from runwatch_server.store.reads.metrics import Metrics
 from runwatch_server.store.reads.output import OutputCursor, Tail
+from runwatch_server.store.reads.restarts import Restarts
 from runwatch_server.store.writes.output import AppendOutput
 
 _DEFAULT_POINTS = 1000
@@ -48,6 +49,7 @@ class OutputService:
         tail_bytes = fields.number(request.tail_bytes, "tail_bytes")
         seq = await store.look_up(queries.read_seq, key)
         cursor = OutputCursor(key, seq, after, streams, request.with_points)
+        restarts = Restarts(cursor)
         if tail_bytes:
             await store.read_in_slices(Tail(cursor, tail_bytes))
         pages = stream_output(
@@ -55,6 +57,9 @@ class OutputService:
         )
         async with aclosing(pages):
             async for page in pages:
+                if page.chunks and restarts.must_look_back:
+                    await store.read_in_slices(restarts)
+                restarts.mark(page.chunks)
                 yield page
 
     @needs(Permission.READ)

@@ -18,7 +18,7 @@ _LISTS = {
     "FailedImage": "index failure",
     "ImageProgress": "total ready failed pending",
     "Artifact": "name url mime_type size_bytes sha256",
-    "Chunk": "stream text at position claim",
+    "Chunk": "stream text at position claim restart",
 }
 _SHOWN = {f"runwatch.v1.{type}.{name}" for type, names in _LISTS.items() for name in names.split()}
 _WITH_RESULTS = _SHOWN | {"runwatch.v1.Operation.result", "runwatch.v1.Operation.artifacts"}

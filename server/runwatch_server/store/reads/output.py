@@ -3,6 +3,7 @@
 import json
 from collections.abc import Set
 from dataclasses import dataclass
+from typing import Any
 
 from sqlalchemy import Table, bindparam, select
 
@@ -20,8 +21,8 @@ from runwatch_server.store.tables import appends, operations, outputs, points, s
 
 _BLOCKS = 256
 _POINTS = 1000
-# A tail is mostly short, so its first slice is too.
-_FIRST_TAIL_BLOCKS = 16
+# A backward scan is mostly short, so its first slice is too.
+_FIRST_SCAN_BLOCKS = 16
 
 _STATE = Prepared(
     select(IS_OVER, outputs)
@@ -143,7 +144,7 @@ class OutputCursor:
         for row in session.read(_BETWEEN, seq=self.seq, first=ends[0], last=last):
             if row[0] > reach:
                 return offset, reach
-            block = _parse(*row)
+            block = parse_block(*row)
             for chunk in _from_offset(block, row[1] - offset):
                 if chunk.position > self.position and self.wants(chunk):
                     response.chunks.append(chunk)
@@ -156,27 +157,38 @@ class OutputCursor:
         return not self.streams or chunk.stream in self.streams
 
 
+class BackwardScan:
+    """Reads blocks a slice at a time, from the one that ends at `through` to ever earlier ones."""
+
+    def __init__(self, seq: int, through: int) -> None:
+        self._seq, self._through, self._blocks = seq, through, _FIRST_SCAN_BLOCKS
+
+    def read(self, session: Session, lowest: int = 0, size: int = bounds.PAGE_BYTES) -> list[Any]:
+        """Returns about `size` bytes of the blocks that end after `lowest`, the latest first."""
+        asked = session.ask(_ENDS_THROUGH, seq=self._seq, offset=self._through, size=self._blocks)
+        if not (ends := [end for end in asked.collected if end > lowest]):
+            return []
+        first = min(end for end in ends if max(ends) - end <= size)
+        rows = session.read(_BETWEEN, seq=self._seq, first=first, last=self._through)
+        self._through, self._blocks = first - 1, _BLOCKS
+        return rows[::-1]
+
+
 class Tail:
     """A sliced read that moves a cursor forward to the last so many bytes of its streams."""
 
     def __init__(self, cursor: OutputCursor, size: int) -> None:
         self._cursor, self._wanted = cursor, size
-        self._through: int | None = None
-        self._blocks = _FIRST_TAIL_BLOCKS
+        self._scan: BackwardScan | None = None
 
     def step(self, session: Session) -> bool:
         cursor = self._cursor
         _, state = cursor.read_state(session)
         lowest = max(cursor.find_offset(session, state), state.text_start)
-        through = state.text_end if self._through is None else self._through
-        asked = session.ask(_ENDS_THROUGH, seq=cursor.seq, offset=through, size=self._blocks)
-        if not (ends := [end for end in asked.collected if end > lowest]):
-            return True
+        self._scan = self._scan or BackwardScan(cursor.seq, state.text_end)
         budget = bounds.PAGE_BYTES if cursor.streams else min(self._wanted, bounds.PAGE_BYTES)
-        first = min(end for end in ends if max(ends) - end <= budget)
-        for position, end, *_, data in reversed(
-            session.read(_BETWEEN, seq=cursor.seq, first=first, last=through)
-        ):
+        rows = self._scan.read(session, lowest, budget)
+        for position, end, *_, data in rows:
             for chunk in reversed(TextBlock.FromString(data).chunks):
                 size = len(chunk.text.encode())
                 if cursor.wants(chunk):
@@ -187,11 +199,12 @@ class Tail:
                         return True
                     self._wanted -= size
                 position, end = position - 1, end - size
-        self._through, self._blocks = first - 1, _BLOCKS
-        return False
+        return not rows
 
 
-def _parse(position: int, _: int, attempt: int, claim: int, at: int, data: bytes) -> list[Chunk]:
+def parse_block(
+    position: int, _: int, attempt: int, claim: int, at: int, data: bytes
+) -> list[Chunk]:
     chunks = TextBlock.FromString(data).chunks[:]
     for place, chunk in enumerate(chunks, position - len(chunks) + 1):
         chunk.position, chunk.attempt, chunk.claim = place, attempt, claim

@@ -16,7 +16,7 @@ import msgspec
 from google.protobuf.message import Message
 
 from runwatch._errors import BadToken, CallError, Overloaded, ShuttingDown, StoreUnavailable
-from runwatch.v1.output_service_pb2 import ReadOutputRequest, ReadOutputResponse
+from runwatch.v1.output_service_pb2 import Chunk, ReadOutputRequest, ReadOutputResponse
 from runwatch.v1.status_service_pb2 import WatchRequest
 from runwatch_server.common.record_pb2 import RawWatchResponse
 from runwatch_server.rpc.dispatch import Envelope, Method
@@ -178,8 +178,14 @@ class _OutputEncoder:
         return await json_codec.convert(size, _encode_chunks, page)
 
 
+def _encode_chunk(chunk: Chunk) -> bytes:
+    # The restart has no id, so a reader that is cut off before the chunk gets both again.
+    restart = _named(b"restart", {}) if chunk.restart else b""
+    return b"%sid: %d\ndata: %s\n\n" % (restart, chunk.position, json_codec.encode(chunk))
+
+
 def _encode_chunks(page: ReadOutputResponse) -> bytes:
-    parts = [b"id: %d\ndata: %s\n\n" % (c.position, json_codec.encode(c)) for c in page.chunks]
+    parts = [_encode_chunk(chunk) for chunk in page.chunks]
     id = b"id: %d\n" % page.position
     if page.dropped_bytes:
         dropped = _named(b"dropped", {"droppedBytes": str(page.dropped_bytes)})
