@@ -49,7 +49,8 @@ class WorkMethods(ClientBase):
 
         An exception fails the operation and is raised again. If `id` is running elsewhere or has
         ended, WrongState or AlreadyDone is raised before the code starts. If a lock or a limit of
-        its group blocks the work, it logs that and waits for its turn.
+        its group blocks the work, it logs that and waits for its turn. It also waits out the lease
+        of a holder that has died, and then takes the next attempt.
         """
         if callable(name):
             raise DecoratorError('track needs its parentheses, as in @client.track("resize")')

@@ -4,11 +4,11 @@ import copy
 import os
 import socket
 
-from runwatch._errors import AlreadyDone, ClaimLost, WrongState
+from runwatch._errors import ClaimLost
 from runwatch._models.operation import Operation
 from runwatch._transport.caller import Caller, new_request_id, wait_seconds
 from runwatch._values import Seconds, to_duration
-from runwatch._worker import heartbeat, updates
+from runwatch._worker import heartbeat, other_holder, updates
 from runwatch._worker.claim_state import ClaimState
 from runwatch.v1 import worker_service_pb2 as pb
 from runwatch.v1.operation_pb2 import KIND_JOB
@@ -53,7 +53,8 @@ async def attach(caller: Caller, token: str) -> ClaimState:
 async def create(caller: Caller, template: pb.CreateRequest) -> ClaimState | Operation:
     """Creates an operation and claims it in the same step. A job is also started.
 
-    If a limit blocks it, the operation is returned, which is reserved and must wait for its turn.
+    If a limit blocks it, or it has a holder that may be dead, the operation is returned for
+    `turns.wait`.
     """
     request = copy.deepcopy(template)
     request.request_id = new_request_id()
@@ -62,11 +63,9 @@ async def create(caller: Caller, template: pb.CreateRequest) -> ClaimState | Ope
     created = await caller.call("Create", request)
     if not created.claim_token:
         found = Operation(created.operation)
-        if found.state == "queued":
+        if found.state == "queued" or other_holder.may_be_dead(found):
             return found
-        raise (AlreadyDone if found.done else WrongState)(
-            f"{found.id} exists and is {found.state}; track this work under another id", field="id"
-        )
+        raise other_holder.refusal(found)
     claimed = pb.ClaimResponse(
         operation=created.operation, claim_token=created.claim_token, checkpoint=created.checkpoint
     )

@@ -14,6 +14,7 @@ from runwatch._transport.caller import SHORTEST_TRY, Caller
 from runwatch._transport.runtime import Notifier, Task
 from runwatch._worker.claim_state import ClaimState
 from runwatch._worker.claim_watch import BRIEF_SECONDS, ClaimWatches
+from runwatch.v1.operation_pb2 import Operation
 from runwatch.v1.worker_service_pb2 import (
     BatchReportRequest,
     ClaimResponse,
@@ -48,6 +49,9 @@ class _Heartbeat:
         if (beat_at := time.monotonic() + _period(claim)) < self._beat_at:
             self._beat_at = beat_at
             self._plans.notify()
+
+    def operations(self) -> list[Operation]:
+        return [claim.as_claimed for claim in self._claims.copy() if not claim.dropped]
 
     def _remove(self, claim: ClaimState) -> None:
         self._claims.pop(claim, None)
@@ -153,6 +157,15 @@ def hold(caller: Caller, claimed: ClaimResponse) -> ClaimState:
             heartbeat.unregister()
             raise
     return claim
+
+
+def is_held_here(operation: Operation) -> bool:
+    """Whether this process renews a claim on the operation. A restarted one may reuse its name."""
+    return any(
+        (own.id, own.scope, own.created_at) == (operation.id, operation.scope, operation.created_at)
+        for heartbeat in _heartbeats.copy().values()
+        for own in heartbeat.operations()
+    )
 
 
 async def confirm(claim: ClaimState) -> bool:

@@ -1,4 +1,4 @@
-"""Waits for the turn of one queued operation, which a limit blocks or a retry delays."""
+"""Waits for the turn of one operation, which a limit, a retry's delay or a dead holder keeps."""
 
 import logging
 import math
@@ -13,7 +13,7 @@ from runwatch._errors import AlreadyDone, CallError, ClaimLost, WrongState
 from runwatch._models.operation import Operation
 from runwatch._transport.caller import SHORTEST_TRY, Caller, deadline_after
 from runwatch._transport.threads import THREADS
-from runwatch._worker import acquisition, heartbeat
+from runwatch._worker import acquisition, heartbeat, other_holder
 from runwatch._worker.claim_state import ClaimState
 from runwatch.v1 import status_service_pb2 as status
 from runwatch.v1.operation_pb2 import Filter
@@ -29,14 +29,19 @@ _LOOK_SECONDS = 3
 
 
 def obstacle(operation: Operation) -> str:
-    """Says which limit blocks an operation, if one does."""
+    """Says which limit blocks an operation, or who holds it."""
     blocker, group = operation.blocker, operation.group_id
     if blocker is None:
-        return ""
+        return other_holder.describe(operation) if operation.holder else ""
     if operation.queue_reason == "budget":
         return f"{group} has reached its budget"
+    if operation.queue_reason == "winding_down":
+        return f"its original, {blocker.holder_id}, is winding down"
+    if blocker.kept:
+        return f"{blocker.lock} is kept for {blocker.holder_id}"
     if blocker.lock:
-        return f"{blocker.lock} is held by {blocker.holder_id or 'other work'}"
+        stopping = ", which is winding down" if blocker.winding_down else ""
+        return f"{blocker.lock} is held by {blocker.holder_id or 'other work'}{stopping}"
     if not blocker.max_parallel:
         return f"{group} is paused"
     return f"{blocker.active} of {blocker.max_parallel} running in {group}"
@@ -49,6 +54,9 @@ async def wait(
 
     `on_blocked` is called whenever another kind of limit blocks it. It raises AlreadyDone if the
     operation ends meanwhile, and WrongState if somebody else takes it.
+
+    If the operation has a holder, it calls `on_blocked` too, and first waits for that lease to run
+    out. It raises WrongState as soon as the holder is heard from.
     """
     waiting = _wait(caller, queued, lease, on_blocked)
     if caller.runtime is not THREADS or threading.current_thread() is not threading.main_thread():
@@ -83,6 +91,9 @@ async def _wait(
 ) -> ClaimState:
     patient, scope, id = replace(caller, retry_for=math.inf), queued._message.scope, queued.id
     template, told = ClaimRequest(filter=Filter(ids=[id]), lease=lease, scope=scope), None
+    if queued.holder:
+        on_blocked(queued)
+        queued = await other_holder.outlast(patient, queued)
     while queued.state == "queued":
         if queued.blocker and told != (told := queued.queue_reason):
             on_blocked(queued)
