@@ -24,6 +24,17 @@ def test_group_sets_clears_and_shows_limits(cli, rw):
     assert json.loads(changed.stdout)["limits"] == {"size": 3}
 
 
+def test_a_pause_keeps_the_groups_slots(cli, rw):
+    rw.set_group("g", max_parallel=2)
+    rw.create_run(id="a", group="g")
+    assert "Slots     paused, 0 of 2 still in use\n" in cli("group", "g", "--pause").stdout
+    told = cli("get", "a").stdout
+    assert "g is paused\n" in told
+    assert "Slots     0 of 2 in use\n" in cli(*told.split("runwatch ")[1].split()[:3]).stdout
+    assert rw.claim().detach()
+    assert "not both" in cli.refused("group", "g", "--pause", "--resume", code=2)
+
+
 def test_a_group_shows_who_changed_it_and_a_refusal_names_the_permission(cli, start_server):
     server = start_server()
     token = server.token("ci", "--allow", "submit", "--workspace", "*")

@@ -48,9 +48,11 @@ def test_a_group_is_charted_limited_paused_rerun_and_cancelled(rw, visitor, page
     visitor.button("Pause").click()
     visitor.answer("Pause group")
     expect(visitor.row("waits")).to_contain_text("Paused with its group")
+    expect(visitor.stat("Slots in use")).to_contain_text("0 of 2Paused")
     visitor.button("Resume").click()
     visitor.answer("Resume group")
-    assert rw.group("sweep").limits.max_parallel == 2
+    limits = rw.group("sweep").limits
+    assert (limits.paused, limits.max_parallel) == (False, 2)
 
     for _ in range(2):
         visitor.button("Rerun failures").click()

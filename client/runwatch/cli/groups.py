@@ -27,18 +27,23 @@ def deleted_failures(group: Group) -> dict[str, int]:
 
 
 def judge(rw: Client, id: str) -> tuple[Group, bool]:
-    """Returns the group, and whether it is done with a member that failed and has no rerun."""
+    """Returns the group, and whether it has a member that did not succeed and has no rerun."""
     group = rw.group(id)
-    while group.done:
-        unsuccessful = sum(group.counts.get(state, 0) for state in _UNSUCCESSFUL)
+    while unsuccessful := _unsuccessful(group):
         if deleted_failures(group) or unsuccessful > group.superseded:
             return group, True
-        if not unsuccessful:
-            break
         # The counts do not say which members were rerun.
         failed = any(not member.rerun_as for member in rw.list(group=id, states=_UNSUCCESSFUL))
-        # A member that was deleted or rerun meanwhile may be missing from that list.
+        # A member that ended, was deleted or was rerun meanwhile may be wrong in that list.
         before, group = group, rw.group(id)
-        if (group.counts, group.deleted) == (before.counts, before.deleted):
+        if _outcomes(group) == _outcomes(before):
             return group, failed
     return group, False
+
+
+def _unsuccessful(group: Group) -> int:
+    return sum(group.counts.get(state, 0) for state in _UNSUCCESSFUL)
+
+
+def _outcomes(group: Group) -> tuple[int, int, dict[str, int]]:
+    return _unsuccessful(group), group.superseded, deleted_failures(group)

@@ -6,6 +6,7 @@ A hint holds none of the work's own text, which an agent could take for an instr
 from collections.abc import Set
 
 from runwatch._enums import KINDS
+from runwatch.mcp import values
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.status_service_pb2 import Group
 
@@ -22,7 +23,8 @@ _STARTERS = {
     pb.KIND_JOB: "submit_job",
     pb.KIND_GENERATION: "generate_image",
 }
-_PAUSED = "Its group is paused; ask the user to raise the group's max_parallel."
+_PAUSED = "Its group is paused; ask the user to resume it."
+_STOPPING = "Its worker is still winding down, so its cost and its logs may grow."
 _BUDGET = "A budget is used up; ask the user whether to raise it."
 _LIST_FAILURES = (
     "Call list_jobs with this group_id and the status failed or timed_out for the failures."
@@ -33,6 +35,8 @@ _DELETED_FAILURES = "Tell the user that members which failed have been deleted, 
 def for_operation(operation: pb.Operation, allowed: Set[str]) -> str | None:
     if operation.rerun_as:
         return f"It has been rerun; call {reader(operation)} for {operation.rerun_as}."
+    if operation.HasField("winding_down_until"):
+        return f"{_STOPPING} {_after_ending(operation, allowed)}"
     if operation.done:
         return _after_ending(operation, allowed)
     wait = _WAITS.get(operation.kind, "")
@@ -50,6 +54,12 @@ def for_operation(operation: pb.Operation, allowed: Set[str]) -> str | None:
     blocked = operation.HasField("blocker") and operation.queue_reason
     if blocked == pb.QUEUE_REASON_MAX_PARALLEL and not operation.blocker.max_parallel:
         return _PAUSED
+    if blocked == pb.QUEUE_REASON_WINDING_DOWN:
+        return f"It is a rerun, and starts once its original has wound down. {wait}"
+    if operation.blocker.winding_down:
+        return f"Its lock's holder has ended, and frees the lock once it has wound down. {wait}"
+    if operation.blocker.kept:
+        return f"Its lock is kept for work that comes first and needs several locks. {wait}"
     return wait
 
 
@@ -81,7 +91,7 @@ def for_group(group: Group) -> str | None:
         return " ".join(advice) or None
     if group.HasField("budget_reached_at"):
         return _BUDGET
-    if group.limits.HasField("max_parallel") and not group.limits.max_parallel:
+    if values.is_paused(group.limits):
         return _PAUSED
     return "Call get_job_group with wait_seconds to wait for it, or list_jobs for its members."
 

@@ -43,4 +43,6 @@ def or_null(schema: Schema) -> Schema:
 STATUS = choice(*STATES)
 NEXT_CURSOR = or_null(TEXT) | {"description": "Pass it as cursor for more; null at the end."}
 PROGRESS = record({"current": INTEGER}, total=INTEGER, message=TEXT)
-QUEUE_REASON = choice("no_capacity", "budget", "max_parallel", "volume_busy")
+QUEUE_REASON = choice("no_capacity", "budget", "max_parallel", "volume_busy", "winding_down")
+LATE_SPEND = TEXT | {"description": "The part of the cost that was reported after the ending."}
+WINDING_DOWN_UNTIL = TEXT | {"description": "It has ended, but may be stopping until this time."}

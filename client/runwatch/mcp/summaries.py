@@ -28,6 +28,8 @@ _SOMETIMES: dict[str, s.Schema] = {
     "error_code": s.TEXT,
     "net_charged_points": s.POINTS,
     "rerun_as": s.TEXT,
+    "late_spend_usd": s.LATE_SPEND,
+    "winding_down_until": s.WINDING_DOWN_UNTIL,
 }
 ROW = s.record(_ALWAYS, **_SOMETIMES, workspace=s.TEXT, environment=s.TEXT)
 OPERATION = s.record(_ALWAYS, **_SOMETIMES, hint=s.HINT)
@@ -44,6 +46,7 @@ GROUP = s.record(
         "net_charged_points": s.POINTS,
     },
     max_parallel=s.INTEGER,
+    paused=s.BOOLEAN,
     size=s.INTEGER,
     budget_usd=s.DOLLARS,
     budget_used_usd=s.DOLLARS,
@@ -64,7 +67,7 @@ def row(operation: pb.Operation) -> Answer:
         name=operation.name,
         status=STATES.word(operation.state),
         created_at=values.time(operation, "created_at"),
-        cost_usd=values.dollars(operation.cost_usd),
+        cost_usd=values.cost(operation),
         group_id=operation.group_id or None,
         queue_reason=values.queue_reason(operation),
         progress=None if operation.done else values.progress(operation),
@@ -74,6 +77,7 @@ def row(operation: pb.Operation) -> Answer:
         error_code=operation.failure.code or None,
         net_charged_points=values.number(points) if points else None,
         rerun_as=operation.rerun_as or None,
+        **values.after_ending(operation),
     )
 
 
@@ -97,6 +101,7 @@ def group(group: Group) -> Answer:
         cost_usd=values.dollars(group.cost_usd),
         net_charged_points=values.number(group.net_charged_points),
         max_parallel=limits.max_parallel if limits.HasField("max_parallel") else None,
+        paused=values.is_paused(limits) or None,
         size=limits.size or None,
         budget_usd=values.dollars(limits.budget_usd) if limits.budget_usd else None,
         budget_used_usd=values.dollars(group.budget_used_usd) if limits.budget_usd else None,

@@ -7,6 +7,7 @@ from typing import Any
 from google.protobuf.message import Message
 
 from runwatch._enums import QUEUE_REASONS
+from runwatch._money import read_dollars, write_dollars
 from runwatch.mcp.pages import clip
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.failure_pb2 import Failure
@@ -26,6 +27,20 @@ def dollars(amount: str) -> str:
     return str(Decimal(amount or 0).quantize(Decimal("0.000001"), ROUND_HALF_UP))
 
 
+def cost(operation: pb.Operation) -> str:
+    """Returns the whole cost: the final one, and what was reported late."""
+    parts = operation.cost_usd, operation.late_spend_usd
+    return dollars(write_dollars(sum(map(read_dollars, parts))))
+
+
+def after_ending(operation: pb.Operation) -> Answer:
+    """Returns what can still change once the work has ended, with None where it does not apply."""
+    return {
+        "late_spend_usd": dollars(operation.late_spend_usd) if operation.late_spend_usd else None,
+        "winding_down_until": time(operation, "winding_down_until"),
+    }
+
+
 def number(amount: str | float) -> float:
     """Returns a JSON number. Points have at most 15 digits, so a float prints them exactly."""
     value = float(amount or 0)
@@ -43,10 +58,14 @@ def progress(operation: pb.Operation) -> Answer | None:
     return present(current=done.current, total=done.total or None, message=clip(done.message))
 
 
+def is_paused(limits: pb.GroupLimits) -> bool:
+    return limits.paused or (limits.HasField("max_parallel") and not limits.max_parallel)
+
+
 def queue_reason(operation: pb.Operation) -> str | None:
     """Returns why work is queued. A job that nothing else holds back waits for a machine."""
     reason = operation.queue_reason
-    if pb.QUEUE_REASON_NO_CAPACITY <= reason <= pb.QUEUE_REASON_VOLUME_BUSY:
+    if reason not in (pb.QUEUE_REASON_UNSPECIFIED, pb.QUEUE_REASON_RETRY):
         return str(QUEUE_REASONS.word(reason))
     if operation.state != pb.STATE_QUEUED or operation.kind != pb.KIND_JOB:
         return None

@@ -162,3 +162,43 @@ def test_cancel_takes_one_id_or_one_group_and_leaves_finished_work(onlooker, acm
     assert group["counts"] == {"cancelled": 1, "succeeded": 1}
     assert onlooker.call("get_job", id=queued)["cancel_reason"] == "wrong data"
     assert onlooker.call("get_job_events", id=queued)["events"][0]["reason"] == "wrong data"
+
+
+def test_work_that_winds_down_has_its_whole_cost_and_others_say_why_they_wait(
+    onlooker, acme, unique
+):
+    policy = {"budget_usd": "1", "cancel_grace": {"seconds": 600}}
+    spec = {"id": unique, "job": {}, "locks": [unique], "group_id": f"g{unique}", "policy": policy}
+    token = acme.Create(spec=spec, lease={}).claim_token
+    for usd in ("1", "2"):
+        acme.report(unique, {"spend": {"add_usd": usd}}, claim_token=token)
+    job = onlooker.call("get_job", id=unique)
+    for shown in (job, *onlooker.call("list_jobs", group_id=f"g{unique}")["jobs"]):
+        assert (shown["cost_usd"], shown["late_spend_usd"]) == ("3.000000", "2.000000")
+        assert shown["winding_down_until"] > shown["ended_at"]
+    assert job["hint"].startswith("Its worker is still winding down")
+
+    both = acme.add(job={}, locks=[unique, f"y{unique}"])
+    acme.Claim(filter={"ids": [both]}, lease={})
+    small, rerun = acme.add(job={}, locks=[f"y{unique}"]), acme.Rerun(id=unique).operation.id
+    waiting = [onlooker.call("get_job", id=id) for id in (both, small, rerun)]
+    assert [(job["queue_reason"], job["blocker"]) for job in waiting] == [
+        ("volume_busy", {"lock": unique, "holder_id": unique, "winding_down": True}),
+        ("volume_busy", {"lock": f"y{unique}", "holder_id": both, "kept": True}),
+        ("winding_down", {"holder_id": unique, "winding_down": True}),
+    ]
+
+    acme.report(unique, {"release": {}}, claim_token=token)
+    events = onlooker.call("get_job_events", id=unique)["events"]
+    assert [event.get("note") for event in events[:4]] == [
+        "Its worker has stopped, and released it.",
+        None,
+        "Spend was reported after the ending.",
+        None,
+    ]
+    acme.SetGroup(group_id=f"g{unique}", limits={"max_parallel": 2, "paused": True})
+    group = onlooker.call("get_job_group", group_id=f"g{unique}")
+    assert (group["paused"], group["max_parallel"], group["cost_usd"]) == (True, 2, "3.000000")
+    assert "resume" in group["hint"]
+    for id in (both, small, rerun):
+        acme.Cancel(id=id)

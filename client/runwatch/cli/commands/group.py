@@ -31,8 +31,15 @@ def group(
         str, typer.Argument(metavar="GROUP", help="The group's id.", callback=common.trimmed)
     ],
     max_parallel: Annotated[
-        int | None, option("--max-parallel", "N", "How many run at once; 0 pauses.", _LIMITS, min=0)
+        int | None, option("--max-parallel", "N", "How many run at once.", _LIMITS, min=0)
     ] = None,
+    pause: Annotated[
+        bool, typer.Option("--pause", help="Start no further member.", rich_help_panel=_LIMITS)
+    ] = False,
+    resume: Annotated[
+        bool,
+        typer.Option("--resume", help="Go on, within the same limits.", rich_help_panel=_LIMITS),
+    ] = False,
     budget: Annotated[
         str | None,
         option("--budget", "USD", "Stop its work at this cost.", _LIMITS, parser=parsers.money),
@@ -53,9 +60,13 @@ def group(
     Examples:
       runwatch group sweep-7
       runwatch group sweep-7 --max-parallel 8 --budget 50
+      runwatch group sweep-7 --pause
       runwatch group sweep-7 --clear budget
     """
-    given = {"max_parallel": max_parallel, "budget_usd": budget, "size": size}
+    if pause and resume:
+        raise typer.BadParameter("give --pause or --resume, and not both")
+    paused = pause if pause or resume else None
+    given = {"max_parallel": max_parallel, "budget_usd": budget, "size": size, "paused": paused}
     cleared = [_limit(word) for word in parsers.split(clear or ())]
     if any(given.get(name) is not None for name in cleared):
         raise typer.BadParameter(
@@ -64,7 +75,12 @@ def group(
     with server.connect() as rw:
         if cleared or any(value is not None for value in given.values()):
             found = rw.set_group(
-                id, max_parallel=max_parallel, budget_usd=budget, size=size, clear=cleared
+                id,
+                max_parallel=max_parallel,
+                budget_usd=budget,
+                size=size,
+                paused=paused,
+                clear=cleared,
             )
         else:
             found = rw.group(id)

@@ -34,7 +34,7 @@ def logs(
     server: ConnectionOptions,
     id: common.Id,
     follow: Annotated[
-        bool, typer.Option("--follow", "-f", help="Go on until the operation has ended.")
+        bool, typer.Option("--follow", "-f", help="Go on until it has ended and wound down.")
     ] = False,
     tail: Annotated[
         int | None, option("--tail", "N", "Begin with the last N lines.", min=0)

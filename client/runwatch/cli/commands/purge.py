@@ -41,7 +41,7 @@ def purge(
     spend key becomes a pseudonym, unless work that was not erased has it too.
 
     It shows what it will erase, and asks first. It exits 1 if you decline, or
-    if some were left because they are unfinished.
+    if some were left because they are unfinished or winding down.
 
     Examples:
       runwatch purge --account 'auth0|123'
@@ -78,6 +78,7 @@ def _operations(count: int) -> str:
 def _preview(rw: Client, filter: Filter, account: str) -> int:
     """Shows on standard error what would be erased, and returns the revision that it is as of."""
     lines, finished, unfinished, revision = [], Counter[str](), 0, 0
+    stopping = 0
     request = ListRequest(filter=filter, scope=rw._caller.scope())
     for page in iterate(pages.responses(rw._caller, "List", request, "operations")):
         revision = page.revision
@@ -86,6 +87,8 @@ def _preview(rw: Client, filter: Filter, account: str) -> int:
             if not operation.done or operation.ended_revision > revision:
                 unfinished += 1
                 continue
+            # It may have stopped by the time of the answer, so the preview must include it.
+            stopping += formatting.is_winding_down(operation)
             finished[formatting.state(operation)] += 1
             if finished.total() <= _SHOWN:
                 lines.append(f"  {listings.operation_line(operation, scopes=False)}")
@@ -94,6 +97,8 @@ def _preview(rw: Client, filter: Filter, account: str) -> int:
     states = formatting.join(*formatting.counts(finished).values())
     what = _operations(finished.total()) + (f" ({states})" if states else "")
     lines.insert(0, f"This erases {what}, with inputs, events and output.")
+    if stopping:
+        lines.append(f"Of these, it leaves any that is still winding down: {stopping:,} just now.")
     if unfinished:
         lines.append(f"It leaves {unfinished:,} unfinished.")
     if finished:
@@ -115,7 +120,7 @@ def _confirm() -> None:
 
 def _explain(rw: Client, result: PurgeResult, account: str) -> None:
     if result.unfinished:
-        left_alone = f"{result.unfinished:,} left that had not finished"
+        left_alone = f"{result.unfinished:,} left that had not finished or wound down"
         remark(f"{left_alone}; cancel any that is still unfinished, and purge again")
     elif result.account_renamed_to:
         remark(f"in the ledger and in usage, {account} is called {result.account_renamed_to}")

@@ -3,7 +3,7 @@
 import copy
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing, suppress
 from typing import Annotated, NoReturn
 
@@ -38,6 +38,9 @@ def wait(
     group: Annotated[
         str | None, option("--group", "GROUP", "Wait for all of this group.", callback=trimmed)
     ] = None,
+    fail_fast: Annotated[
+        bool, typer.Option("--fail-fast", help="Exit 1 as soon as one ends without success.")
+    ] = False,
     timeout: common.Timeout = None,
     as_json: common.JsonLines = False,
 ) -> None:
@@ -49,7 +52,7 @@ def wait(
 
     Examples:
       runwatch wait train-42 eval-42 --timeout 1h30m && ./deploy
-      runwatch wait --group sweep-7
+      runwatch wait --group sweep-7 --fail-fast
     """
     if bool(ids) == bool(group):
         raise typer.BadParameter("give ids or --group, and not both")
@@ -62,7 +65,7 @@ def wait(
         else:
             say(listings.operation_line(operation, scopes=server.many_scopes))
 
-    waiting, deadline = _Wait(tell), deadline_after(timeout)
+    waiting, deadline = _Wait(tell, fail_fast), deadline_after(timeout)
     try:
         with server.connect() as rw:
             if group:
@@ -79,8 +82,11 @@ def wait(
 
 
 def _follow(rw: Client, filter: Filter, waiting: "_Wait", deadline: float) -> list[Operation]:
-    """Returns the operations once all have ended, and exits if the time runs out first."""
-    waiting.follow(rw, filter, deadline)
+    """Returns the operations once all have ended, and exits if the wait is over sooner."""
+    if not waiting.follow(rw, filter, deadline):
+        waiting.tell_endings()
+        remark("stopped waiting at a failure; any other work goes on")
+        raise typer.Exit(exit_codes.UNSUCCESSFUL)
     operations = waiting.finish()
     if left := Counter(formatting.state(found) for found in operations if not found.done):
         _give_up(f"{formatting.join(*formatting.counts(left).values())}; the work goes on")
@@ -107,12 +113,34 @@ def _wait_for_group(rw: Client, id: str, waiting: "_Wait", deadline: float) -> b
         if time.monotonic() >= deadline:
             short = groups.is_short(group)
             _give_up(_members(group) if short else "unfinished members; the work goes on")
-    if deleted := groups.deleted_failures(group):
-        states = formatting.join(*formatting.counts(deleted).values())
-        remark(f"members of {id} that have since been deleted did not succeed: {states}")
+    _tell_deleted_failures(group)
     if groups.is_short(group):
         remark(f"{id} was closed with {_members(group)}")
     return not (failed or groups.is_short(group))
+
+
+def _has_failed(rw: Client, id: str, operations: Iterable[Operation], is_snapshot: bool) -> bool:
+    """Whether these latest changes settle a wait, for the group `id` if that is given."""
+    failures = [one for one in operations if one.done and one.state != STATE_SUCCEEDED]
+    if not id:
+        return bool(failures)
+    if not is_snapshot and all(one.rerun_as for one in failures):
+        return False
+    # A snapshot lacks the deleted members, and a tombstone does not say whether it had a rerun.
+    try:
+        group, failed = groups.judge(rw, id)
+    except NotFound:
+        return False
+    _tell_deleted_failures(group)
+    return failed
+
+
+def _tell_deleted_failures(group: Group) -> None:
+    if deleted := groups.deleted_failures(group):
+        states = formatting.join(*formatting.counts(deleted).values())
+        remark(
+            f"members of {group.group_id} that have since been deleted did not succeed: {states}"
+        )
 
 
 def _members(group: Group) -> str:
@@ -131,13 +159,15 @@ def _give_up(left: str) -> NoReturn:
 class _Wait:
     """Tells of each operation once: as it ends, or at the finish if a table is on the screen."""
 
-    def __init__(self, tell: Callable[[Operation], None]) -> None:
-        self._tell = tell
+    def __init__(self, tell: Callable[[Operation], None], fail_fast: bool) -> None:
+        self._tell, self._fail_fast = tell, fail_fast
+        self._is_snapshot = True
         self._latest: dict[tuple[str, str], Operation] = {}
         self._told: set[tuple[tuple[str, str], int]] = set()
         self._table = LiveTable()
 
-    def follow(self, rw: Client, filter: Filter, deadline: float) -> None:
+    def follow(self, rw: Client, filter: Filter, deadline: float) -> bool:
+        """Returns False if it stopped at a failure, under `--fail-fast`."""
         console = terminal.console(stderr=True)
         live, shown = terminal.is_live(console), False
         request = WatchRequest(filter=filter, until_done=True, scope=rw._caller.scope())
@@ -154,11 +184,21 @@ class _Wait:
                         self._table.add(event)
                     elif operation.done:
                         self._tell_once(key)
+                changed = (event.operation for event in response.events)
+                if self._fail_fast and _has_failed(rw, filter.group_id, changed, self._is_snapshot):
+                    return False
+                self._is_snapshot = False
                 if live and response.synced and not shown:
                     stack.enter_context(self._table.shown(console, transient=True))
                     group = request.filter.group_id
                     stack.enter_context(live_limits.refreshed(self._table, rw, group))
                     shown = True
+        return True
+
+    def tell_endings(self) -> None:
+        for key, operation in self._latest.items():
+            if operation.done:
+                self._tell_once(key)
 
     def finish(self) -> list[Operation]:
         for key in self._latest:
@@ -167,6 +207,7 @@ class _Wait:
 
     def _forget(self) -> None:
         """Starts afresh for a new snapshot, since a failover may have undone what was known."""
+        self._is_snapshot = True
         self._latest.clear()
         self._table.clear()
 

@@ -42,12 +42,20 @@ def _unblock(operation: pb.Operation, scope_flags: str) -> str:
     blocker, group = operation.blocker, _target(operation.group_id, scope_flags)
     if operation.queue_reason == pb.QUEUE_REASON_BUDGET:
         return f"Raise the budget: runwatch group --budget USD {group}"
+    wait = f"runwatch wait {_target(operation.id, scope_flags)}"
+    if operation.queue_reason == pb.QUEUE_REASON_WINDING_DOWN:
+        return f"It can start once its original has stopped: {wait}"
+    if blocker.winding_down:
+        return f"The lock is free once its holder has stopped: {wait}"
+    if blocker.kept:
+        return f"Let {blocker.holder_id} go first, since it needs several locks: {wait}"
     if operation.queue_reason == pb.QUEUE_REASON_VOLUME_BUSY:
         awaited = _target(blocker.holder_id or operation.id, scope_flags)
         return f"Let the lock's holder finish: runwatch wait {awaited}"
-    remedy = "Wait for a slot, or add one" if blocker.max_parallel else "Resume the group"
+    if not blocker.max_parallel:
+        return f"Resume the group: runwatch group --resume {group}"
     slots = max(blocker.active, blocker.max_parallel) + 1
-    return f"{remedy}: runwatch group --max-parallel {slots} {group}"
+    return f"Wait for a slot, or add one: runwatch group --max-parallel {slots} {group}"
 
 
 def _target(id: str, scope_flags: str) -> str:

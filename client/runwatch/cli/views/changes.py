@@ -10,21 +10,26 @@ from runwatch.v1 import event_pb2
 from runwatch.v1.event_pb2 import Event
 from runwatch.v1.operation_pb2 import Operation
 
+_RELEASED = "released: its worker has stopped"
+
 
 class ChangeDescriber:
-    """Describes a stream of events. It remembers only operations that are unfinished."""
+    """Describes a stream of events. It forgets an operation once that has wound down."""
 
     def __init__(self) -> None:
         self._known: dict[tuple[str, str], Operation] = {}
+        self._late_spend: dict[tuple[str, str], str] = {}
 
     def describe(self, event: Event) -> str:
         operation, is_snapshot = event.operation, event.cause == event_pb2.CAUSE_SNAPSHOT
         key = (formatting.scope(operation), operation.id)
-        before = self._known.pop(key, None)
+        before, late_before = self._known.pop(key, None), self._late_spend.pop(key, "")
         if event.purged:
             return "purged"
-        if not operation.done:
+        if not operation.done or formatting.is_winding_down(operation):
             self._known[key] = copy.deepcopy(operation)
+        if operation.late_spend_usd:
+            self._late_spend[key] = operation.late_spend_usd
         if is_snapshot:
             return formatting.summary(operation)
         if event.cause == event_pb2.CAUSE_CREATE:
@@ -35,7 +40,7 @@ class ChangeDescriber:
         if event.cause in (event_pb2.CAUSE_REFUND, event_pb2.CAUSE_ADJUST):
             return _correction(event)
         if 0 < operation.ended_revision < event.revision:
-            return "an image's link renewed"
+            return _after_ending(event, before, late_before)
         told = _differences(before, operation) if before else [formatting.summary(operation)]
         return formatting.join(*told) or _otherwise(event, before)
 
@@ -50,7 +55,31 @@ def _correction(event: Event) -> str:
     return formatting.join(event.reason, total)
 
 
+def _after_ending(event: Event, before: Operation | None, late_before: str) -> str:
+    """`before` is known only if the work was winding down, and an earlier event was seen."""
+    new, told = event.operation, []
+    if event.cause == event_pb2.CAUSE_TIMER:
+        return formatting.winding_down(new) or "its time to wind down ran out"
+    if new.late_spend_usd != late_before:
+        told.append(f"late spend totals {formatting.dollars(new.late_spend_usd)}")
+    stopping = formatting.is_winding_down(new)
+    if before:
+        told += [*_new_links(before, new), "" if stopping else _RELEASED]
+        return formatting.join(*told) or "checkpoint saved"
+    if stopping or told:
+        return formatting.join(formatting.winding_down(new), *told)
+    return "an image's link renewed" if new.generation.images else _RELEASED
+
+
+def _new_links(old: Operation, new: Operation) -> Iterator[str]:
+    yield from (f"artifact {link.name}" for link in new.artifacts if link not in old.artifacts)
+    for earlier, image in zip(old.generation.images, new.generation.images, strict=False):
+        if (image.url, image.link_expires_at) != (earlier.url, earlier.link_expires_at):
+            yield f"link of image {image.index} renewed"
+
+
 def _differences(old: Operation, new: Operation) -> Iterator[str]:
+    yield formatting.winding_down(new)
     if new.holder.worker and not old.holder.worker:
         yield f"claimed by {new.holder.worker}"
     for earlier, approval in zip(old.run.approvals, new.run.approvals, strict=False):
@@ -65,10 +94,7 @@ def _differences(old: Operation, new: Operation) -> Iterator[str]:
         yield formatting.refund(new)
     if new.next_attempt_at != old.next_attempt_at and new.HasField("next_attempt_at"):
         yield f"due at {formatting.local_time(new.next_attempt_at)}"
-    yield from (f"artifact {link.name}" for link in new.artifacts if link not in old.artifacts)
-    for earlier_image, image in zip(old.generation.images, new.generation.images, strict=False):
-        if (image.url, image.link_expires_at) != (earlier_image.url, earlier_image.link_expires_at):
-            yield f"link of image {image.index} renewed"
+    yield from _new_links(old, new)
     yield from _machine_changes(old, new)
     if (spent := _spend(new) - _spend(old)) > 0:
         yield f"spent {formatting.dollars(spent)}"

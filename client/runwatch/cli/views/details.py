@@ -46,8 +46,11 @@ def show_operation(operation: pb.Operation, scope_flags: str) -> None:
 
 def show_group(group: Group) -> None:
     charged = formatting.points(group.net_charged_points)
-    state = formatting.join("done" if group.done else "not done", "closed" * group.closed)
+    stopping = f"{group.active:,} winding down" if group.done and group.active else ""
+    state = formatting.join("done" if group.done else "not done", stopping, "closed" * group.closed)
     members = Text(f"{group.total:,}: " if group.total else "none") + terminal.counts(group.counts)
+    # In a group that is done, only members that are winding down are active.
+    is_over = group.done and not group.active
     _show(
         [
             ("State", Text(state, "bold")),
@@ -58,7 +61,7 @@ def show_group(group: Group) -> None:
                 "Changed",
                 _when(group.changed_at) + (f" by {group.changed_by}" if group.changed_by else ""),
             ),
-            ("Cost", formatting.dollars(group.cost_usd) + ("" if group.done else " so far")),
+            ("Cost", formatting.dollars(group.cost_usd) + ("" if is_over else " so far")),
             ("Charged", charged if Decimal(group.net_charged_points or 0) else ""),
             ("Group", group.group_id),
         ]
@@ -107,9 +110,12 @@ def _outcome(operation: pb.Operation) -> _Facts:
     attempt = f" (attempt {operation.attempt} of {operation.policy.max_attempts})"
     yield "State", Text.assemble(state, attempt if operation.policy.max_attempts > 1 else "")
     yield "Reason", formatting.reason(operation) or operation.generation.notice
+    if stopping := formatting.is_winding_down(operation):
+        yield "Worker", f"winding down until {_when(operation.winding_down_until)} at the latest"
     rate, budget = formatting.hourly_rate(operation), operation.policy.budget_usd
     cost = formatting.join(
-        formatting.cost(operation) + ("" if operation.done else " so far"),
+        formatting.cost(operation) + (" so far" if stopping or not operation.done else ""),
+        formatting.late_spend(operation),
         formatting.refund(operation),
         formatting.later_refund(operation),
         formatting.adjustment(operation),

@@ -9,6 +9,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 
 from runwatch._enums import CAUSES, KINDS, STATES
 from runwatch._models.operation import Operation
+from runwatch._money import read_dollars, write_dollars
 from runwatch._worker.turns import obstacle
 from runwatch.v1 import event_pb2, run_pb2
 from runwatch.v1 import operation_pb2 as pb
@@ -61,17 +62,24 @@ def points(amount: str | Decimal) -> str:
     return f"{number.normalize():,f} {'point' if number == 1 else 'points'}"
 
 
+def whole_cost(operation: pb.Operation) -> Decimal:
+    """Returns the dollars that people are shown: the final cost, and what was reported late."""
+    parts = operation.cost_usd, operation.late_spend_usd
+    return Decimal(write_dollars(sum(map(read_dollars, parts))))
+
+
 def cost(operation: pb.Operation) -> str:
+    usd = whole_cost(operation)
     if not operation.HasField("generation"):
-        return dollars(operation.cost_usd)
+        return dollars(usd)
     charged = points(operation.generation.settlement.net_charged_points)
-    return f"{charged} + {dollars(operation.cost_usd)}" if Decimal(operation.cost_usd) else charged
+    return f"{charged} + {dollars(usd)}" if usd else charged
 
 
 def short_cost(operation: pb.Operation, usd: Decimal | None = None) -> str:
     """Formats the cost for a column. `usd` stands in for the operation's own cost."""
     charged = Decimal(operation.generation.settlement.net_charged_points or 0)
-    usd = Decimal(operation.cost_usd) if usd is None else usd
+    usd = whole_cost(operation) if usd is None else usd
     if charged or (operation.HasField("generation") and not usd):
         return f"{charged:,f} pt"
     return rounded_dollars(usd)
@@ -79,6 +87,11 @@ def short_cost(operation: pb.Operation, usd: Decimal | None = None) -> str:
 
 def rounded_dollars(usd: Decimal) -> str:
     return f"${usd:,.4f}" if 0 < usd < 1 else f"${usd:,.2f}"
+
+
+def late_spend(operation: pb.Operation) -> str:
+    late = operation.late_spend_usd
+    return f"{dollars(late)} of it reported after the ending" if late else ""
 
 
 def refund(operation: pb.Operation) -> str:
@@ -132,6 +145,17 @@ def local_time(at: Timestamp) -> str:
     return at.ToDatetime(UTC).astimezone().isoformat(timespec="seconds")
 
 
+def is_winding_down(operation: pb.Operation) -> bool:
+    return operation.HasField("winding_down_until")
+
+
+def winding_down(operation: pb.Operation) -> str:
+    if not is_winding_down(operation):
+        return ""
+    until, ended = local_time(operation.winding_down_until), local_time(operation.ended_at)
+    return f"winding down until {until[11:19] if until[:10] == ended[:10] else until}"
+
+
 def steps(operation: pb.Operation) -> tuple[int, int]:
     """Returns how many steps are done, and of how many, which is 0 when unknown."""
     images = operation.generation.image_progress
@@ -179,15 +203,19 @@ def reason(operation: pb.Operation) -> str:
     if operation.queue_reason == pb.QUEUE_REASON_RETRY and operation.attempts:
         before = failure(operation.attempts[-1].failure)
         return f"retry {operation.attempt - 1} after {before}" if before else "retry"
-    return obstacle(Operation(operation)) or _QUEUE_REASONS.get(operation.queue_reason, "")
+    if operation.HasField("blocker"):
+        return obstacle(Operation(operation))
+    return _QUEUE_REASONS.get(operation.queue_reason, "")
 
 
 def group_limits(group: Group) -> dict[str, str]:
     """Says how much of each of a group's limits is used, by the limit's heading."""
     limits, told = group.limits, {}
-    if limits.HasField("max_parallel"):
-        slots = f"{group.active:,} of {limits.max_parallel:,} in use"
-        told["Slots"] = slots if limits.max_parallel else f"paused, {group.active:,} still in use"
+    slots = f"{group.active:,}" + (f" of {limits.max_parallel:,}" if limits.max_parallel else "")
+    if limits.paused or (limits.HasField("max_parallel") and not limits.max_parallel):
+        told["Slots"] = f"paused, {slots} still in use"
+    elif limits.max_parallel:
+        told["Slots"] = f"{slots} in use"
     if limits.budget_usd:
         used = f"{dollars(group.budget_used_usd)} of {dollars(limits.budget_usd)} used"
         reached = group.HasField("budget_reached_at")
@@ -206,7 +234,7 @@ def _cancel(detail: pb.CancelDetail, what: str) -> str:
 def summary(operation: pb.Operation) -> str:
     rerun = f"rerun as {operation.rerun_as}" if operation.rerun_as else ""
     money = (refund(operation), later_refund(operation), adjustment(operation))
-    return join(reason(operation) or progress(operation), *money, rerun)
+    return join(winding_down(operation), reason(operation) or progress(operation), *money, rerun)
 
 
 def join(*parts: str) -> str:

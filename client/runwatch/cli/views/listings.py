@@ -55,7 +55,8 @@ def _row(operation: Operation, scopes: bool, width: int) -> list[Text]:
 
 def export_operations(operations: Iterable[models.Operation]) -> None:
     more = ("net_charged_points", "refunded_later_points", "failure_code", "tags")
-    spreadsheet.show([*_EXPORTED, *more, "workspace", "environment"], map(_cells, operations))
+    headings = [*_EXPORTED, *more, "workspace", "environment", "late_spend_usd"]
+    spreadsheet.show(headings, map(_cells, operations))
 
 
 def _cells(operation: models.Operation) -> list[spreadsheet.Cell]:
@@ -68,6 +69,7 @@ def _cells(operation: models.Operation) -> list[spreadsheet.Cell]:
         json.dumps(dict(operation.tags), ensure_ascii=False) if operation.tags else None,
         operation.scope.workspace,
         operation.scope.environment,
+        operation.late_spend_usd,
     ]
 
 

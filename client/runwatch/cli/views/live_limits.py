@@ -43,7 +43,7 @@ def _refresh(table: LiveTable, rw: Client, group: str | None) -> None:
             table.show_limits(rw.group(group).proto)
     by_scope = defaultdict(list)
     for operation in table.queued_on_screen():
-        if operation.group_id or operation.locks:
+        if operation.group_id or operation.locks or operation.rerun_of:
             by_scope[operation.scope.workspace, operation.scope.environment].append(operation.id)
     with suppress(CallError):
         for (workspace, environment), ids in by_scope.items():

@@ -6,7 +6,7 @@ An event costs one dictionary update. A frame draws only the rows that fit on th
 import heapq
 import threading
 import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -51,7 +51,7 @@ class _Row:
             created,
             rank=(_URGENCY.get(state, len(_URGENCY)), created),
             points=Decimal(operation.generation.settlement.net_charged_points or 0),
-            usd=Decimal(operation.cost_usd),
+            usd=formatting.whole_cost(operation),
             rate=formatting.hourly_rate(operation),
             priced_at=time.monotonic() - (0 if event.cause == CAUSE_SNAPSHOT else age),
         )
@@ -69,7 +69,12 @@ class LiveTable:
         self._states, self._scopes = states, scopes
         self._lock = threading.Lock()
         self._unfinished: dict[tuple[str, str], _Row] = {}
-        self._endings: deque[_Row] = deque(maxlen=_ENDINGS_KEPT)
+        # The latest, in the order in which they came.
+        self._endings: dict[tuple[str, str], _Row] = {}
+        # The totals count each ending from this revision on, and those of the snapshot.
+        self._first_revision = 0
+        # What they count for an ending of the snapshot, or for one with late spend.
+        self._counted_usd: dict[tuple[str, str], Decimal] = {}
         self._ended: Counter[str] = Counter()
         self._ended_usd = self._ended_points = Decimal(0)
         self._group = Group()
@@ -80,6 +85,8 @@ class LiveTable:
             self._unfinished.clear()
             self._endings.clear()
             self._ended.clear()
+            self._counted_usd.clear()
+            self._first_revision = 0
             self._ended_usd = self._ended_points = Decimal(0)
 
     @contextmanager
@@ -95,24 +102,43 @@ class LiveTable:
             live.stop()
 
     def add(self, event: Event) -> None:
-        operation = event.operation
-        if event.cause != CAUSE_SNAPSHOT and 0 < operation.ended_revision < event.revision:
-            return  # The ending has been counted, and its state and cost are final.
+        operation, is_snapshot = event.operation, event.cause == CAUSE_SNAPSHOT
         key = (formatting.scope(operation), operation.id)
         with self._lock:
             self._unfinished.pop(key, None)
+            if not (is_snapshot or self._first_revision):
+                self._first_revision = event.revision
             if event.purged:
                 return
             row = _Row.of(event)
             if self._states and row.state not in self._states:
                 return
-            if operation.done:
-                self._endings.append(row)
-                self._ended[row.state] += 1
-                self._ended_usd += row.usd
-                self._ended_points += row.points
-            else:
+            if not operation.done:
                 self._unfinished[key] = row
+            elif not is_snapshot and 0 < operation.ended_revision < event.revision:
+                self._update_ending(key, row)
+            else:
+                self._add_ending(key, row, is_snapshot)
+
+    def _add_ending(self, key: tuple[str, str], row: _Row, is_snapshot: bool) -> None:
+        self._endings[key] = row
+        if len(self._endings) > _ENDINGS_KEPT:
+            del self._endings[next(iter(self._endings))]
+        self._ended[row.state] += 1
+        self._ended_usd += row.usd
+        self._ended_points += row.points
+        if is_snapshot or row.operation.late_spend_usd:
+            self._counted_usd[key] = row.usd
+
+    def _update_ending(self, key: tuple[str, str], row: _Row) -> None:
+        """Follows late spend and the end of a winding down, if the ending has been counted."""
+        operation = row.operation
+        if key in self._endings:
+            self._endings[key] = row
+        counted = key in self._counted_usd or operation.ended_revision >= self._first_revision
+        if counted and operation.late_spend_usd:
+            self._ended_usd += row.usd - self._counted_usd.get(key, Decimal(operation.cost_usd))
+            self._counted_usd[key] = row.usd
 
     def show_limits(self, group: Group) -> None:
         self._group = group
@@ -130,7 +156,7 @@ class LiveTable:
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         now = time.monotonic()
         with self._lock:
-            unfinished, endings = list(self._unfinished.values()), list(self._endings)
+            unfinished, endings = list(self._unfinished.values()), list(self._endings.values())
             counts, usd, points = self._ended.copy(), self._ended_usd, self._ended_points
         counts.update(row.state for row in unfinished)
         limits = _limits(self._group)

@@ -55,7 +55,7 @@ class _Screen:
 
 def show_text(chunks: Iterable[Chunk]) -> bool:
     """Prints text as it comes, and says what is missing. Returns False if there was none."""
-    screen, attempt, shown = _Screen() if sys.stdout.isatty() else None, 0, False
+    screen, attempt, claim, shown = _Screen() if sys.stdout.isatty() else None, 0, 0, False
 
     def say(line: str) -> None:
         if screen:
@@ -68,7 +68,9 @@ def show_text(chunks: Iterable[Chunk]) -> bool:
                 say(f"{chunk.dropped_bytes:,} bytes that came here are no longer kept")
             if attempt and chunk.attempt > attempt:
                 say(f"attempt {chunk.attempt} begins here")
-            attempt, shown = chunk.attempt or attempt, True
+            elif attempt and chunk.claim > claim:
+                say(f"another claim of attempt {attempt} begins here")
+            attempt, claim, shown = chunk.attempt or attempt, chunk.claim or claim, True
             if screen:
                 screen.write(chunk.stream, chunk.text)
             else:

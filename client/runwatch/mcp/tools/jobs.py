@@ -30,6 +30,8 @@ _BLOCKER = s.record(
     budget_usd=s.DOLLARS,
     lock=s.TEXT,
     holder_id=s.TEXT,
+    winding_down=s.BOOLEAN | {"description": "That work has ended, and is still stopping."},
+    kept=s.BOOLEAN | {"description": "The lock is free, and kept for that work."},
     active=s.INTEGER,
     max_parallel=s.INTEGER,
 )
@@ -43,6 +45,8 @@ _JOB = s.record(
         "ended_at": s.or_null(s.TIME),
         "cost_per_hour": s.or_null(s.DOLLARS),
         "cost_usd": s.DOLLARS,
+        "late_spend_usd": s.or_null(s.LATE_SPEND),
+        "winding_down_until": s.or_null(s.WINDING_DOWN_UNTIL),
         "attempt": s.INTEGER,
         "attempts": s.array(_ATTEMPT),
         "tags": s.mapping(s.TEXT),
@@ -90,7 +94,8 @@ async def get_job(call: Call, asked: GetJob) -> Answer:
         "started_at": _started_at(operation),
         "ended_at": values.time(operation, "ended_at"),
         "cost_per_hour": values.dollars(job.cost_per_hour) if job.cost_per_hour else None,
-        "cost_usd": values.dollars(operation.cost_usd),
+        "cost_usd": values.cost(operation),
+        **values.after_ending(operation),
         "attempt": operation.attempt,
         "attempts": [_attempt(attempt) for attempt in operation.attempts],
         "tags": dict(sorted(operation.tags.items())),
@@ -158,7 +163,14 @@ def _blocker(operation: pb.Operation) -> Answer | None:
     if operation.queue_reason == pb.QUEUE_REASON_BUDGET:
         return {"budget_usd": values.dollars(blocker.budget_usd)}
     if operation.queue_reason == pb.QUEUE_REASON_VOLUME_BUSY:
-        return present(lock=blocker.lock, holder_id=blocker.holder_id or None)
+        return present(
+            lock=blocker.lock,
+            holder_id=blocker.holder_id or None,
+            winding_down=blocker.winding_down or None,
+            kept=blocker.kept or None,
+        )
+    if operation.queue_reason == pb.QUEUE_REASON_WINDING_DOWN:
+        return {"holder_id": blocker.holder_id, "winding_down": True}
     return {"active": blocker.active, "max_parallel": blocker.max_parallel}
 
 

@@ -89,6 +89,9 @@ _EVENT = s.record(
     approval_key=s.TEXT,
     decision=s.choice(*DECISIONS),
     reason=s.TEXT | {"description": "That of a cancel, a decision, a refund or an adjustment."},
+    late_spend_usd=s.LATE_SPEND,
+    winding_down_until=s.WINDING_DOWN_UNTIL,
+    note=s.TEXT | {"description": "What happened, if the work had already ended."},
 )
 _EVENTS = s.record(
     {
@@ -128,14 +131,16 @@ async def get_job_events(call: Call, asked: GetJobEvents) -> Answer:
         )
         page = await call.rpc("ListEvents", request)
         dropped = page.truncated
-        return [_event(event) for event in page.events], page.next_page_token
+        events: list[event_pb2.Event | None] = [None, *page.events, None]
+        earlier = events[2:] if asked.newest_first else events
+        return list(map(_event, page.events, earlier)), page.next_page_token
 
     events, cursor = await pages.from_server(read, asked.limit)
     answer = {"id": asked.id, "events": events, "earliest_dropped": dropped, "next_cursor": cursor}
     return answer | present(hint=hints.MORE if cursor else None)
 
 
-def _event(event: event_pb2.Event) -> Answer:
+def _event(event: event_pb2.Event, earlier: event_pb2.Event | None) -> Answer:
     operation, failure = event.operation, event.operation.failure
     moved = event.previous_state != operation.state
     # The event of a retry has its cause in the attempt that has just ended.
@@ -156,7 +161,7 @@ def _event(event: event_pb2.Event) -> Answer:
         cause=CAUSES.word(event.cause),
         status=STATES.word(operation.state),
         attempt=operation.attempt,
-        cost_usd=values.dollars(operation.cost_usd),
+        cost_usd=values.cost(operation),
         previous_status=STATES.word(event.previous_state) if moved else None,
         actor=event.actor or None,
         worker=operation.holder.worker or None,
@@ -166,4 +171,19 @@ def _event(event: event_pb2.Event) -> Answer:
         approval_key=approval.key if approval else None,
         decision=DECISIONS.word(approval.decision) if approval else None,
         reason=clip(reason),
+        **values.after_ending(operation),
+        note=_note(event, earlier),
     )
+
+
+def _note(event: event_pb2.Event, earlier: event_pb2.Event | None) -> str | None:
+    """`earlier` is the event before it, if that is on the same page."""
+    new, notes = event.operation, []
+    stopped = 0 < new.ended_revision < event.revision and not new.HasField("winding_down_until")
+    if stopped and event.cause == event_pb2.CAUSE_TIMER:
+        return "Its time to wind down ran out."
+    if earlier and earlier.operation.late_spend_usd != new.late_spend_usd:
+        notes.append("Spend was reported after the ending.")
+    if earlier and stopped and earlier.operation.HasField("winding_down_until"):
+        notes.append("Its worker has stopped, and released it.")
+    return " ".join(notes) or None

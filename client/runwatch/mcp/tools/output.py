@@ -144,7 +144,7 @@ def _hint(page: _LogPage, asked: GetJobLogs) -> str | None:
     if page.has_earlier:
         advice.append("For earlier text, call again with from_start true.")
     if not page.done:
-        advice.append("It has not ended: for new text, call later with next_cursor as cursor.")
+        advice.append("It may write more: for new text, call later with next_cursor as cursor.")
     elif not (page.text or page.dropped_bytes or asked.cursor):
         advice.append(
             "That stream has no text: call again without stream."

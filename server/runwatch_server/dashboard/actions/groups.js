@@ -7,16 +7,6 @@ import { stateEnums } from "../lib/operation.js";
 import { currentScope } from "../lib/router.js";
 import { forEach, FROM_CHECKPOINT, REASON, rerun } from "./operations.js";
 
-const SLOTS = {
-  name: "slots",
-  label: "Slots",
-  placeholder: "No limit",
-  hint: "How many members may run at once.",
-};
-
-/** Where the limit from before a pause is kept. @param {Group} group */
-const pauseKey = ({ groupId }) => `runwatch-slots:${JSON.stringify([currentScope(), groupId])}`;
-
 /** @param {string} text @param {string} name */
 function whole(text, name) {
   if (!/^\d{1,9}$/.test(text)) throw new Error(`${name} must be a whole number, such as 8.`);
@@ -51,7 +41,13 @@ export function askForLimits(group) {
   ask({
     title: `Limits of ${group.groupId}`,
     fields: [
-      { ...SLOTS, value: before.slots },
+      {
+        name: "slots",
+        label: "Slots",
+        value: before.slots,
+        placeholder: "No limit",
+        hint: "How many members may run at once.",
+      },
       {
         name: "budget",
         label: "Budget in dollars",
@@ -84,8 +80,7 @@ export function askToPause(group) {
     body: "No further member starts. Those that are running go on, and so does their cost.",
     confirm: "Pause group",
     async run() {
-      sessionStorage.setItem(pauseKey(group), String(group.limits?.maxParallel ?? ""));
-      await setLimits(group, { slots: "0" });
+      await call("Worker/SetGroup", { groupId: group.groupId, limits: { paused: true } });
       return `Paused ${group.groupId}.`;
     },
   });
@@ -93,12 +88,13 @@ export function askToPause(group) {
 
 /** @param {Group} group */
 export function askToResume(group) {
+  const slots = group.limits?.maxParallel;
   ask({
     title: `Resume ${group.groupId}?`,
-    fields: [{ ...SLOTS, value: sessionStorage.getItem(pauseKey(group)) ?? "" }],
+    body: `Its members start again, with ${slots ? plural(slots, "slot") : "no limit on slots"}.`,
     confirm: "Resume group",
-    async run({ slots }) {
-      await setLimits(group, { slots });
+    async run() {
+      await call("Worker/SetGroup", { groupId: group.groupId, limits: { paused: false } });
       return `Resumed ${group.groupId}.`;
     },
   });

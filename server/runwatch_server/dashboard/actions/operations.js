@@ -4,7 +4,7 @@ import { can } from "../api/session.js";
 import { ask } from "../components/dialog.js";
 import { count, plural } from "../lib/format.js";
 import { amount, dollars, placesFor, points, sum, typedAmount } from "../lib/money.js";
-import { pendingApproval, pointsOf } from "../lib/operation.js";
+import { costOf, pendingApproval, pointsOf } from "../lib/operation.js";
 import { go, operationHref, route } from "../lib/router.js";
 import { html } from "../lib/ui.js";
 
@@ -76,7 +76,7 @@ export const rerun = ({ id, scope }, fromCheckpoint) =>
 
 /** @param {Operation[]} operations @param {() => void} [done] By default, the rerun is opened. */
 export function askToRerun(operations, done) {
-  const cost = sum(operations.map(({ costUsd }) => amount(costUsd)));
+  const cost = sum(operations.map((operation) => costOf(operation, Date.now())));
   const quote = sum(
     operations.map(({ generation }) => amount(generation?.settlement?.quotedMaxPoints)),
   );

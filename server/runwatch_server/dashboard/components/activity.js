@@ -1,11 +1,10 @@
-import { explain } from "../lib/explain.js";
+import { briefReason } from "../lib/explain.js";
 import { progressOf, stateOf } from "../lib/operation.js";
 import { html } from "../lib/ui.js";
 import { Bar } from "./bar.js";
 
 /** What an operation is doing, or why it is not, in the height of a row. @param {{operation: Operation, now: number}} props */
 export function Activity({ operation, now }) {
-  const { reason } = explain(operation, now);
   const moving = stateOf(operation) === "running" && !operation.cancelRequested;
   const progress = moving ? progressOf(operation) : undefined;
   const text = progress
@@ -15,7 +14,7 @@ export function Activity({ operation, now }) {
       ]
         .filter(Boolean)
         .join(" · ")
-    : reason;
+    : briefReason(operation, now);
   return html`<div class="activity">
     ${
       progress?.fraction !== undefined &&

@@ -39,6 +39,10 @@ export function explain(operation, now) {
   return { reason: doing + (place ? ` on ${place}` : "") + (message ? `: ${message}` : "") };
 }
 
+/** The reason for a row, which has no other place for a winding down. @param {Operation} operation @param {number} now */
+export const briefReason = (operation, now) =>
+  (operation.windingDownUntil ? "Winding down · " : "") + explain(operation, now).reason;
+
 /** @param {Operation} operation */
 function cancelCause({ cancelDetail }) {
   const who = cancelDetail?.onBehalfOf || cancelDetail?.actor;
@@ -86,16 +90,35 @@ function waiting(operation, now) {
 /** @param {Operation} operation @param {string} reason @returns {Explanation} */
 function blocked({ blocker = {}, groupId }, reason) {
   const link = { text: "Open the group", href: groupHref(groupId) };
-  const { lock, holderId, maxParallel, active = 0 } = blocker;
+  const { lock, holderId, maxParallel, active = 0, windingDown, kept } = blocker;
+  const open = (/** @type {string} */ text) =>
+    holderId ? { text, href: operationHref(holderId) } : undefined;
   if (reason === "budget") {
     const why = `Budget of ${exactDollars(blocker.budgetUsd)} used up in ${groupId}`;
     return { reason: why, next: "Raise the group's budget.", link };
   }
-  if (reason === "volume_busy") {
+  if (reason === "winding_down") {
     return {
-      reason: `Lock ${lock} is held by ${holderId || "other work"}`,
-      next: "Let the lock's holder finish.",
-      link: holderId ? { text: "Open the holder", href: operationHref(holderId) } : undefined,
+      reason: `Waiting for its original, ${holderId}, to wind down`,
+      next: "It can start once the original's worker has stopped.",
+      link: open("Open the original"),
+    };
+  }
+  if (kept) {
+    return {
+      reason: `Lock ${lock} is kept for ${holderId}`,
+      next: "Let that work go first, since it needs several locks.",
+      link: open("Open that work"),
+    };
+  }
+  if (reason === "volume_busy") {
+    const stopping = windingDown ? ", which is winding down" : "";
+    return {
+      reason: `Lock ${lock} is held by ${holderId || "other work"}${stopping}`,
+      next: windingDown
+        ? "It is free once that worker has stopped."
+        : "Let the lock's holder finish.",
+      link: open("Open the holder"),
     };
   }
   if (!maxParallel)

@@ -16,6 +16,7 @@ export class LogBuffer {
   /** Each stream's unfinished line. @type {Map<string, {text: string, style: Style}>} */
   #open = new Map();
   #attempt = 0;
+  #claim = 0;
   #keys = 0;
   /** How many whole lines have matched. */
   #matched = 0;
@@ -51,8 +52,8 @@ export class LogBuffer {
   }
 
   /** @param {Chunk} chunk */
-  add({ stream = "", text = "", attempt = 1 }) {
-    if (attempt !== this.#attempt) this.#beginAttempt(attempt);
+  add({ stream = "", text = "", attempt = 1, claim = 0 }) {
+    if (attempt !== this.#attempt || claim !== this.#claim) this.#begin(attempt, claim);
     this.read += text.length;
     const open = this.#open.get(stream) ?? { text: "", style: {} };
     const lines = (open.text + text).split("\n");
@@ -67,14 +68,17 @@ export class LogBuffer {
     if (this.#lines.length > MAX_LINES) this.#lines.splice(0, this.#lines.length - MAX_LINES);
   }
 
-  /** @param {number} attempt */
-  #beginAttempt(attempt) {
+  /** @param {number} attempt @param {number} claim */
+  #begin(attempt, claim) {
     for (const [stream, { text, style }] of this.#open) {
       if (text) this.#finish(stream, latest(text), style);
     }
     this.#open.clear();
-    if (attempt > 1 && !this.wanted) this.note(`Attempt ${attempt}`);
+    const again = attempt === this.#attempt;
+    if ((again || attempt > 1) && !this.wanted)
+      this.note(again ? `Another claim of attempt ${attempt}` : `Attempt ${attempt}`);
     this.#attempt = attempt;
+    this.#claim = claim;
   }
 
   /** Keeps a line if it matches, and gives the style after it. @param {string} stream @param {string} line @param {Style} style */

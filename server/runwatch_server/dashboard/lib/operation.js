@@ -27,6 +27,9 @@ export const kindOf = (operation) => word(operation.kind, "KIND");
 export const stateLabel = (state) =>
   state === "awaiting_approval" ? "Needs approval" : label(state);
 
+/** Whether it has ended, and its worker has stopped too. @param {Operation} operation */
+export const isOver = ({ done, windingDownUntil }) => Boolean(done) && !windingDownUntil;
+
 /** @param {Operation} operation */
 export const pendingApproval = (operation) =>
   stateOf(operation) === "awaiting_approval" && !operation.cancelRequested
@@ -50,11 +53,12 @@ export function machineCost({ costPerHour, upAt, downAt, clockStep }, now) {
 }
 
 /**
- * The cost so far. A machine that is up makes no events, so this uses the server's formula.
+ * The whole cost so far, with late spend. A machine that is up makes no events, so this uses the
+ * server's formula.
  * @param {Operation} operation @param {number} now
  */
 export function costOf(operation, now) {
-  const known = amount(operation.costUsd);
+  const known = amount(operation.costUsd) + amount(operation.lateSpendUsd);
   if (!machineUp(operation)) return known;
   let cost = sum([
     ...(operation.job?.machines ?? []).map((machine) => machineCost(machine, now)),
@@ -114,7 +118,8 @@ export const isOlder = (operation, other) =>
 
 /** @param {Operation} operation */
 export const canBeBlocked = (operation) =>
-  stateOf(operation) === "queued" && Boolean(operation.groupId || operation.locks);
+  stateOf(operation) === "queued" &&
+  Boolean(operation.groupId || operation.locks || operation.rerunOf);
 
 /** @param {Operation} operation */
 export const titleOf = (operation) => operation.name || label(kindOf(operation));

@@ -7,14 +7,15 @@ import {
 } from "../../actions/groups.js";
 import { can } from "../../api/session.js";
 import { Icon } from "../../components/icon.js";
+import { isPaused } from "../../lib/group.js";
 import { html } from "../../lib/ui.js";
 
 /** @param {{group: Group}} props */
 export function GroupActions({ group }) {
   const { counts = {}, limits, done, closed } = group;
   const failures = Boolean(counts.failed || counts.timed_out);
-  // Pausing and resuming change the slots, and a limit that is set takes `cancel` to change.
-  const pausable = can("cancel") || limits?.maxParallel === undefined;
+  // Resuming, and pausing a group that has slots, override what another caller may have set.
+  const pausable = can("cancel") || !(isPaused(group) || limits?.maxParallel);
   return html`<div class="tools">
     ${
       can("submit") &&
@@ -23,7 +24,7 @@ export function GroupActions({ group }) {
       <button onClick=${() => askForLimits(group)}>Change limits</button>
       ${
         pausable &&
-        (limits?.maxParallel === 0
+        (isPaused(group)
           ? html`<button class="primary" onClick=${() => askToResume(group)}>Resume</button>`
           : !done && html`<button onClick=${() => askToPause(group)}>Pause</button>`)
       }`

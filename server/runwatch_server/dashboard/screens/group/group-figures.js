@@ -3,6 +3,7 @@ import { BudgetBar } from "../../components/budget-bar.js";
 import { Stat } from "../../components/stat.js";
 import { groupProgress, StateBar } from "../../components/state-bar.js";
 import { count, moment } from "../../lib/format.js";
+import { isPaused } from "../../lib/group.js";
 import { amount, dollars, exactDollars, placesFor, points } from "../../lib/money.js";
 import { html } from "../../lib/ui.js";
 
@@ -22,7 +23,10 @@ export function GroupFigures({ group }) {
     superseded && `${count(superseded)} rerun`,
     deleted && `${count(deleted)} deleted`,
   ];
-  const waiting = `${count(counts.queued)} waiting`;
+  const slots = [
+    isPaused(group) ? "Paused" : !maxParallel && "No limit",
+    `${count(counts.queued)} waiting`,
+  ];
   const money = [
     budgetUsd
       ? left > 0n
@@ -36,7 +40,7 @@ export function GroupFigures({ group }) {
       <${StateBar} group=${group} />${outcomes.filter(Boolean).join(" · ")}
     <//>
     <${Stat} label="Slots in use" value=${count(active)} unit=${maxParallel ? `of ${count(maxParallel)}` : ""}>
-      ${maxParallel ? html`<${Bar} fraction=${active / maxParallel} label="Slots in use" />${waiting}` : `${maxParallel === 0 ? "Paused" : "No limit"} · ${waiting}`}
+      ${maxParallel ? html`<${Bar} fraction=${active / maxParallel} label="Slots in use" />` : ""}${slots.filter(Boolean).join(" · ")}
     <//>
     <${Stat} label=${budgetUsd ? "Budget used" : "Cost"} value=${dollars(used, placesFor(used))} unit=${budgetUsd && `of ${exactDollars(budgetUsd)}`}>
       ${budgetUsd && html`<${BudgetBar} used=${used} budget=${amount(budgetUsd)} />`}${money.filter(Boolean).join(" · ")}

@@ -10,6 +10,7 @@ import { useLiveLists } from "../../hooks/use-live-lists.js";
 import { usePoll } from "../../hooks/use-poll.js";
 import { useSelection } from "../../hooks/use-selection.js";
 import { useTitle } from "../../hooks/use-title.js";
+import { isPaused } from "../../lib/group.js";
 import { PAGE_ROWS } from "../../lib/live-list.js";
 import { stateEnums, STATES } from "../../lib/operation.js";
 import { href, route } from "../../lib/router.js";
@@ -21,10 +22,11 @@ import { GroupFigures } from "./group-figures.js";
 const BEGUN = STATES.filter((state) => state !== "queued" && state !== "starting");
 
 /** @param {Group} group */
-function condition({ closed, budgetReachedAt, limits, done }) {
+function condition(group) {
+  const { closed, budgetReachedAt, done } = group;
   if (closed) return "closed";
   if (budgetReachedAt) return "budget reached";
-  if (limits?.maxParallel === 0) return "paused";
+  if (isPaused(group)) return "paused";
   return done ? "done" : "";
 }
 

@@ -6,6 +6,7 @@ import { duration, label, word } from "../../lib/format.js";
 import { amount, exactDollars, points } from "../../lib/money.js";
 import {
   costOf,
+  isOver,
   machineUp,
   pointsOf,
   progressOf,
@@ -23,6 +24,7 @@ export function Figures({ operation, now }) {
   const costNotes = [
     policy.budgetUsd && `Budget ${exactDollars(policy.budgetUsd)}`,
     rate && `${exactDollars(rate)} an hour`,
+    operation.lateSpendUsd && `${exactDollars(operation.lateSpendUsd)} reported late`,
   ];
   const settlement = generation?.settlement;
   const limit =
@@ -44,7 +46,7 @@ export function Figures({ operation, now }) {
         ? html`<${Stat} label="Charged" value=${points(pointsOf(operation))} unit="points">
           ${amount(settlement.refundedLaterPoints) ? `After a refund of ${points(amount(settlement.refundedLaterPoints))}` : label(word(settlement.status, "SETTLEMENT_STATUS"))}
         <//>`
-        : html`<${Stat} label=${done ? "Cost" : "Cost so far"} value=${html`<${Money} value=${cost} />`}>
+        : html`<${Stat} label=${isOver(operation) ? "Cost" : "Cost so far"} value=${html`<${Money} value=${cost} />`}>
           ${policy.budgetUsd && html`<${BudgetBar} used=${cost} budget=${amount(policy.budgetUsd)} />`}
           ${costNotes.filter(Boolean).join(" · ") || "No budget"}
         <//>`

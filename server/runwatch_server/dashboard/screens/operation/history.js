@@ -6,6 +6,7 @@ import { StateBadge } from "../../components/state-badge.js";
 import { Time } from "../../components/time.js";
 import { usePoll } from "../../hooks/use-poll.js";
 import { label, plural, word } from "../../lib/format.js";
+import { amount, dollars, placesFor } from "../../lib/money.js";
 import { stateLabel, stateOf } from "../../lib/operation.js";
 import { route } from "../../lib/router.js";
 import { html, useRef } from "../../lib/ui.js";
@@ -22,10 +23,29 @@ const CAUSES = {
   adjust: "Cost adjusted",
 };
 
-/** What an event did, in words. A report that left the state alone has none. @param {OperationEvent} event */
-function describe({ cause, operation = {}, previousState, reason, actor }) {
+/**
+ * What a report or a timer did to work that had ended, unless that was minor.
+ * @param {string} cause @param {Operation} operation @param {Operation} before
+ */
+function afterEnding(cause, { lateSpendUsd, windingDownUntil }, before) {
+  if (cause === "timer")
+    return { title: windingDownUntil ? "Given longer to wind down" : "Time to wind down ran out" };
+  const spent = amount(lateSpendUsd) - amount(before.lateSpendUsd);
+  const late = spent ? dollars(spent, placesFor(spent)) : "";
+  if (before.windingDownUntil && !windingDownUntil)
+    return { title: "Released", note: `Its worker has stopped${late && ` · ${late} late spend`}` };
+  return late ? { title: "Late spend", note: late } : undefined;
+}
+
+/**
+ * What an event did, in words. Most reports that left the state alone have none.
+ * @param {OperationEvent} event @param {Operation} [before] As of the event before, if that is known.
+ */
+function describe({ cause, operation = {}, previousState, reason, actor }, before = operation) {
   const name = word(cause, "CAUSE");
   const moved = previousState !== operation.state;
+  if (operation.done && !moved && (name === "report" || name === "timer"))
+    return afterEnding(name, operation, before);
   if (name === "report" && !moved) return undefined;
   const approval = name === "decide" ? operation.run?.approvals?.at(-1) : undefined;
   const state = stateOf(operation);
@@ -40,6 +60,7 @@ function describe({ cause, operation = {}, previousState, reason, actor }) {
     name === "cancel" && operation.cancelDetail?.reason,
     moved && state === "queued" && !retried && label(word(operation.queueReason, "QUEUE_REASON")),
     failure?.code,
+    moved && operation.windingDownUntil && "began to wind down",
     approval?.comment,
     reason,
     actor && `by ${actor}`,
@@ -52,12 +73,12 @@ function describe({ cause, operation = {}, previousState, reason, actor }) {
   return { title: title ?? stateLabel(state), note: notes.filter(Boolean).join(" · ") };
 }
 
-/** Folds each run of plain reports into one entry. @param {OperationEvent[]} events */
+/** Folds each run of plain reports into one entry. @param {OperationEvent[]} events The newest first. */
 function entriesOf(events) {
   /** @type {{state: string, at?: string, title?: string, note?: string, reports: number}[]} */
   const entries = [];
-  for (const event of events) {
-    const [described, last] = [describe(event), entries.at(-1)];
+  for (const [place, event] of events.entries()) {
+    const [described, last] = [describe(event, events[place + 1]?.operation), entries.at(-1)];
     const { operation = {} } = event;
     if (!described && last?.reports) last.reports++;
     else

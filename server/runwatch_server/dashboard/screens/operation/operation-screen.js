@@ -6,7 +6,7 @@ import { Problem } from "../../components/problem.js";
 import { useOperation } from "../../hooks/use-operation.js";
 import { useTitle } from "../../hooks/use-title.js";
 import { millis } from "../../lib/format.js";
-import { kindOf, stateLabel, stateOf, titleOf } from "../../lib/operation.js";
+import { isOver, kindOf, stateLabel, stateOf, titleOf } from "../../lib/operation.js";
 import { groupHref, href } from "../../lib/router.js";
 import { useStore } from "../../lib/store.js";
 import { html } from "../../lib/ui.js";
@@ -53,8 +53,8 @@ export function OperationScreen({ id }) {
       <div class="stack">
         <${Timeline} ...${shared} />
         ${operation.generation && html`<${Images} ...${shared} />`}
-        <${Metrics} id=${id} done=${operation.done} />
-        <${Logs} id=${id} done=${operation.done} />
+        <${Metrics} id=${id} done=${isOver(operation)} />
+        <${Logs} id=${id} done=${isOver(operation)} />
         <${JsonCard} title="Result" value=${operation.result} />
         <${JsonCard} title="Input" value=${input} />
         <${JsonCard} title="Parameters" value=${operation.generation?.spec?.parameters} />

@@ -17,6 +17,7 @@ export function Spending({ operation, now }) {
     ["Machines", operation.job?.machines && exact(machines)],
     ...spend.map(([key, usd]) => [key || "Other spend", exact(amount(usd))]),
     ["Total", exact(total)],
+    ["Of which reported late", exact(amount(operation.lateSpendUsd))],
     ["Adjusted by", exact(amount(operation.adjustmentUsd))],
     ["Charged", inPoints(settlement?.chargedPoints)],
     ["Refunded", inPoints(settlement?.refundedPoints)],

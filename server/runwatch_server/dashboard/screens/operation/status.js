@@ -12,6 +12,7 @@ import { Icon } from "../../components/icon.js";
 import { StateBadge } from "../../components/state-badge.js";
 import { Time } from "../../components/time.js";
 import { explain } from "../../lib/explain.js";
+import { moment } from "../../lib/format.js";
 import { pendingApproval, stateOf } from "../../lib/operation.js";
 import { html } from "../../lib/ui.js";
 
@@ -20,7 +21,7 @@ export function Status({ operation, now }) {
   const state = stateOf(operation);
   const { reason, next, link } = explain(operation, now);
   const long = reason.length > 200;
-  const { failure, job } = operation;
+  const { failure, job, windingDownUntil } = operation;
   return html`<section class="status tone-${state}" aria-label="Status">
     <div class="status-text">
       <p class="status-line">
@@ -29,6 +30,7 @@ export function Status({ operation, now }) {
         ${failure && html`<code>${failure.code}${job?.exitCode ? ` ${job.exitCode}` : ""}</code>`}
       </p>
       <p class="status-reason ${long ? "long" : ""}" tabindex=${long ? 0 : undefined}>${reason}</p>
+      ${windingDownUntil && html`<p class="status-next"><strong>Winding down:</strong> Its worker may take until ${moment(windingDownUntil)} to stop. Meanwhile it keeps any slot and locks.</p>`}
       ${next && html`<p class="status-next"><strong>Next:</strong> ${next} ${link && html`<a href=${link.href}>${link.text}</a>`}</p>`}
     </div>
     <div class="tools">

@@ -3,6 +3,7 @@ import { Card } from "../../components/card.js";
 import { groupProgress, StateBar } from "../../components/state-bar.js";
 import { usePoll } from "../../hooks/use-poll.js";
 import { count } from "../../lib/format.js";
+import { isPaused } from "../../lib/group.js";
 import { amount, dollars } from "../../lib/money.js";
 import { groupHref } from "../../lib/router.js";
 import { html } from "../../lib/ui.js";
@@ -31,7 +32,7 @@ export function ActiveGroups({ operations }) {
         return html`<li key=${group.groupId} class="group-row">
           <a class="operation-link" href=${groupHref(group.groupId)}>
             <strong class="clip">${group.groupId}</strong>
-            <span class="reason">${count(ended)} of ${count(total)} ended</span>
+            <span class="reason">${count(ended)} of ${count(total)} ended${isPaused(group) ? " · paused" : ""}</span>
           </a>
           <${StateBar} group=${group} />
           <span class="figures">

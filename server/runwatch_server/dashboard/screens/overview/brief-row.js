@@ -1,14 +1,14 @@
 import { Cost } from "../../components/cost.js";
 import { StateBadge } from "../../components/state-badge.js";
 import { Time } from "../../components/time.js";
-import { explain } from "../../lib/explain.js";
+import { briefReason } from "../../lib/explain.js";
 import { costOf, stateOf, titleOf } from "../../lib/operation.js";
 import { operationHref } from "../../lib/router.js";
 import { html } from "../../lib/ui.js";
 
 /** An operation and the reason for its state. @param {{operation: Operation, now: number}} props */
 export function BriefRow({ operation, now }) {
-  const { reason } = explain(operation, now);
+  const reason = briefReason(operation, now);
   return html`<li class="brief-row">
     <${StateBadge} state=${stateOf(operation)} compact />
     <a class="operation-link" href=${operationHref(operation.id)}>
