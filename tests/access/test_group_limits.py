@@ -21,13 +21,17 @@ def test_a_token_that_only_submits_cannot_undo_a_limit_or_stop_members(db, start
         first = ci.SetGroup(group_id="capped", limits=limits).group
         assert (first.changed_by, first.HasField("changed_at")) == ("ci", True)
         assert ops.SetGroup(group_id="capped", limits=limits).group == first
-        ci.create(group_id="closed")
+        ci.SetGroup(group_id="held", limits={"paused": True})
+        for group in ("held", "closed"):
+            ci.create(group_id=group)
         assert ops.CancelGroup(group_id="closed", close=True).group.changed_by == "ops"
 
         forceful = [
             {"group_id": "capped", "limits": {"budget_usd": "0"}},
             {"group_id": "capped", "limits": {"max_parallel": 50}},
             {"group_id": "capped", "clear": ["budget_usd"]},
+            {"group_id": "capped", "limits": {"paused": True}},
+            {"group_id": "held", "limits": {"paused": False}},
             {"group_id": "open", "limits": {"budget_usd": "1"}},
             {"group_id": "closed", "clear": ["closed"]},
         ]

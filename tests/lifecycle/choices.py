@@ -49,6 +49,10 @@ _indexes = _of(0, 1, 2)
 _offsets = _of(None, None, -40, -0.1, 5)
 _spend = st.builds(w.spend, _dollars, _of("", "llm"))
 _steps = st.one_of(_of(w.START, w.PROGRESS, w.ARTIFACT, w.CHECKPOINT), _spend)
+_late_steps = st.one_of(
+    _spend, st.builds(w.add_spend, _dollars), _of(w.CHECKPOINT, w.ARTIFACT, w.RELEASE, w.PROGRESS)
+)
+late_updates = st.lists(_late_steps, min_size=1, max_size=2)
 _exits = _of(
     w.RETRY,
     w.RETRY,

@@ -36,6 +36,8 @@ from tests.lifecycle.model import HOUR, Claim, Model, shown
 
 # Most commands go to the latest unfinished operation, so that its life gets long.
 targets = st.sampled_from([0, 0, 0, 0, 1, -1])
+GIVING_UP = {"succeed", "exit", "fail", "cancelled", "requeue"}
+FROM_ANY_CLAIM = {"spend", "release"}
 while_any_lives = precondition(lambda self: any(not m.ending for m in self.models.values()))
 
 
@@ -122,12 +124,12 @@ class Lives(RuleBasedStateMachine):
         at = min(timers.values())
         assert at <= self.store.now
         due = {code for code, moment in timers.items() if moment == at}
-        if operation.HasField("failure"):
+        if model.ending:
+            model.stopping = None
+        elif operation.HasField("failure"):
             assert operation.failure.code in due
-        if operation.attempts and model.claim:
-            last = operation.attempts[-1]
-            if (last.number, last.failure.code) == (model.attempt, "worker_lost"):
-                model.stop_machine(model.claim.heard)
+        if due <= {"worker_lost", "grace"}:
+            model.claim = None
         self.seen.update(due)
         self.follow(operation, at)
 
@@ -174,6 +176,7 @@ class Lives(RuleBasedStateMachine):
             assert model.claim is None
             model.claim = Claim(token, lease, self.store.now)
             model.tokens.append(token)
+            model.attempt_of[token] = model.attempt
 
     @while_any_lives
     @rule(which=targets)
@@ -223,6 +226,25 @@ class Lives(RuleBasedStateMachine):
         token = [*model.tokens, "", "", ""][sender]
         self.report(model, data.draw(choices.updates(model.kind, self.store.now)), token)
 
+    @rule(which=st.integers(0, 3), data=st.data(), sender=st.sampled_from([-1, -1, 0]))
+    def go_on_after_losing_the_work(self, which, data, sender):
+        model = list(self.models.values())[-1 - which % len(self.models)]
+        for _ in range(3):
+            self.report(model, data.draw(choices.late_updates), (model.tokens or [""])[sender])
+
+    @rule(spec=choices.specs, data=st.data())
+    def work_on_despite_a_lost_lease(self, spec, data):
+        self.create(spec, 10**6)
+        self.store.now += 10**6
+        self.go_on_after_losing_the_work(0, data, -1)
+
+    @rule(spec=choices.specs, lease=choices.leases, data=st.data())
+    def work_on_despite_a_budget(self, spec, lease, data):
+        self.create(spec, lease)
+        model = list(self.models.values())[-1]
+        self.report(model, [w.add_spend("9")], (model.tokens or [""])[-1])
+        self.go_on_after_losing_the_work(0, data, -1)
+
     @while_any_lives
     @rule(which=targets, updates=st.sampled_from([[w.RETRY], [w.DOWN], [w.DOWN, w.RETRY]]))
     def preempt(self, which, updates):
@@ -237,24 +259,36 @@ class Lives(RuleBasedStateMachine):
         names = {name for update in updates for name in update}
 
         def accepted(_):
-            if model.ending:
-                assert not token or names == {"renew_link"}
-                return
-            if token:
-                assert token == model.claim.token
+            if model.claim and token == model.claim.token:
                 model.claim.heard = self.store.now
-            elif model.tokens and not options:
+            elif token and token == model.stopping:
+                assert names <= {*FROM_ANY_CLAIM, "checkpoint", "artifact", "renew_link"}
+                self.seen.update(("winding down", name) for name in names)
+            elif token:
+                assert names <= FROM_ANY_CLAIM or (model.ending and names == {"renew_link"})
+                self.seen["lost claim", bool(model.ending)] += "spend" in names
+            elif model.tokens and not options and not model.ending:
                 assert names <= ({"renew_link"} if model.claim else {"renew_link", "requeue"})
+            # The report that ended the work is known when it comes again.
+            if model.ending and updates == model.last_report and names - {"spend", "progress"}:
+                return
             for update in updates:
-                model.accept(update, self.store.now)
+                model.accept(update, self.store.now, token)
+            if not model.ending:
+                model.last_report = updates
+            if names & GIVING_UP or model.has_every_image:
+                model.claim = None
 
         write = reporting_write(model.id, updates=updates, claim_token=token, **options)
         answer = self.run(write, accepted)
         self.seen[type(answer)] += 1
+        if names == {"spend"} and (token or not model.tokens):
+            too_late = model.ending and self.store.now > model.ended_at + 24 * HOUR
+            assert isinstance(answer, CallError) == bool(too_late and not model.stopping)
         if isinstance(answer, ClaimLost):
             assert not model.claim or model.claim.token != token
         elif isinstance(answer, ClaimRequired):
-            assert model.tokens
+            assert model.tokens or "release" in names
         elif isinstance(answer, AlreadyDone):
             assert model.ending
 
@@ -298,6 +332,7 @@ class Lives(RuleBasedStateMachine):
         for model in self.models.values():
             operation = self.store.get(model.id)
             assert not operation.HasField("holder")
+            assert not operation.HasField("winding_down_until")
             assert operation.done or not operation.cancel_requested
 
     @rule(age=choices.pauses)
@@ -310,6 +345,7 @@ class Lives(RuleBasedStateMachine):
             operation = self.store.get(model.id)
             assert operation.state == model.state
             assert operation.HasField("holder") == bool(model.claim)
+            assert operation.HasField("winding_down_until") == bool(model.stopping)
             if model.ending:
                 assert outcome(operation) == outcome(model.ending)
             # With a timer overdue, a read shows the cost only up to that timer.
@@ -325,9 +361,10 @@ class Lives(RuleBasedStateMachine):
 
     def check_cost(self, model, operation):
         now = self.store.now
-        assert operation.cost_usd == shown(model.cost(now))
+        assert operation.cost_usd == shown(model.final_cost(now))
+        assert Fraction(operation.late_spend_usd or 0) == model.late.total()
         for attempt in operation.attempts:
-            assert attempt.cost_usd == shown(model.cost(now, attempt.number))
+            assert attempt.cost_usd == shown(model.final_cost(now, attempt.number))
         if not model.ending:
             assert model.cost(now) < Fraction(model.policy["budget_usd"])
 

@@ -5,6 +5,7 @@ told of the updates that were accepted, and learns from events only which state 
 """
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 from datetime import timedelta
 from fractions import Fraction
@@ -52,10 +53,13 @@ class Model:
         self.refunded_later = self.adjustment = 0
         self.points_by_index = {}
         self.machines = []
-        self.spend = {}
+        # By attempt and key; `late` is the part of it that came after the ending, by attempt.
+        self.spend, self.late = {}, Counter()
         self.state, self.attempt, self.ending = pb.STATE_QUEUED, 1, None
         self.claim, self.tokens, self.cancelled_at = None, [], None
-        self.approval_expiry = None
+        # The attempt of each token, and the token that is winding down.
+        self.attempt_of, self.stopping = {}, None
+        self.approval_expiry = self.last_report = None
         # What the attempt has used of each limit, and which one it has been using since when.
         self.used = {"max_runtime": 0, "capacity_wait": 0}
         self.using, self.since = "capacity_wait", now
@@ -67,6 +71,17 @@ class Model:
             costs.append((machine.attempt, machine.rate * Fraction(until - machine.up, HOUR)))
         return sum(dollars for number, dollars in costs if attempt in (None, number))
 
+    def final_cost(self, now, attempt=None):
+        return self.cost(now, attempt) - (self.late[attempt] if attempt else self.late.total())
+
+    @property
+    def has_every_image(self):
+        return self.kind == "generation" and len(self.points_by_index) == self.image_count
+
+    @property
+    def ended_at(self):
+        return self.ending.ended_at.ToMicroseconds()
+
     def net_points(self):
         pending = 0 if self.ending else self.image_count - len(self.points_by_index)
         return sum(self.points_by_index.values()) + pending * self.price
@@ -74,13 +89,20 @@ class Model:
     def kept_points(self):
         return self.net_points() - self.refunded_later
 
-    def accept(self, update, now):
+    def accept(self, update, now, token):
         ((name, content),) = update.items()
         at = min(now, content["at"].ToMicroseconds()) if "at" in content else now
         if name == "spend":
-            key = self.attempt, content["key"]
-            so_far = self.spend.get(key, 0) + Fraction(content.get("add_usd", 0))
+            key = self.attempt_of.get(token, self.attempt), content["key"]
+            known = self.spend.get(key, 0)
+            so_far = known + Fraction(content.get("add_usd", 0))
             self.spend[key] = max(so_far, Fraction(content.get("cost_usd", 0)))
+            if self.ending or self.has_every_image:
+                self.late[key[0]] += self.spend[key] - known
+        elif name == "release" and token == self.stopping:
+            self.stopping = None
+        elif self.ending:
+            return
         elif name == "machine_up":
             self.stop_machine(at)
             at = max([at, *(machine.down for machine in self.machines)])
@@ -116,6 +138,9 @@ class Model:
             self.approval_expiry = operation.run.approvals[-1].expires_at.ToMicroseconds()
         if self.state not in AT_WORK:
             self.stop_machine(at)
+        # A holder that did not give up its claim itself has had the work taken from it.
+        if operation.done and self.claim and self.policy["cancel_grace"]:
+            self.stopping = self.claim.token
         if not operation.HasField("holder"):
             self.claim = None
         if operation.done:
@@ -128,7 +153,8 @@ class Model:
             return outage_ended + max(span, 5 * SECOND) if begun < outage_ended else begun + span
 
         if self.ending:
-            return {}
+            grace = length(self.policy["cancel_grace"])
+            return {"wound_down": spared(self.ended_at, grace)} if self.stopping else {}
         policy, timers = self.policy, {}
         if "timeout" in policy:
             timers["deadline"] = self.created + length(policy["timeout"])

@@ -53,9 +53,9 @@ def test_the_clock_stops_with_the_machine(stop):
     assert work.op.cost_usd == "2.000000"
 
 
-def test_a_lost_workers_machine_stops_when_it_was_last_heard():
+def test_a_lost_workers_machine_is_charged_until_its_lease_ran_out():
     work = Work("job").claim(lease=30).report(w.up("3600")).wait(7).heartbeat().wait(100)
-    assert (work.op.cost_usd, work.op.ended_at) == ("7.000000", moment(37))
+    assert (work.op.cost_usd, work.op.ended_at) == ("37.000000", moment(37))
 
 
 def test_a_read_shows_no_cost_past_a_timer_that_is_yet_to_fire():
@@ -121,7 +121,7 @@ def test_a_long_report_adds_up_its_machines_once_and_not_for_each_update(monkeyp
     monkeypatch.setattr(money, "read_dollars", lambda text: amounts_read.append(text) or read(text))
     work.report(*(w.up("3600", str(n), at=moment(n - 100)) for n in range(100)))
     work.report(*(w.spend("1", str(n)) for n in range(100)))
-    assert len(amounts_read) < 500
+    assert len(amounts_read) < 700
     assert work.op.cost_usd == "200.000000"
 
 

@@ -99,7 +99,6 @@ def test_with_a_token_any_report_after_the_end_is_already_done(kind, ending):
         ("run", w.SUCCEED, w.FAIL),
         ("run", w.SUCCEED, w.CANCELLED),
         ("run", w.SUCCEED, {"succeed": {"result": {"string_value": "other"}}}),
-        ("run", w.SUCCEED, w.spend("1")),
         ("run", w.SUCCEED, w.ARTIFACT),
         ("run", w.SUCCEED, w.CHECKPOINT),
         ("run", w.SUCCEED, w.REQUEUE),
@@ -127,7 +126,7 @@ def test_a_report_is_applied_whole_or_not_at_all():
 @pytest.mark.parametrize("last", [w.SUCCEED, w.REQUEUE, w.RETRY])
 def test_an_update_that_would_be_lost_behind_an_ending_or_a_requeue_is_refused(last):
     with pytest.raises(WrongState, match="last"):
-        Work(max_attempts=2).claim().report(last, w.spend("1"))
+        Work(max_attempts=2).claim().report(last, w.ARTIFACT)
 
 
 @pytest.mark.parametrize("max_attempts", [1, 2])

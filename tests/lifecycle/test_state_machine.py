@@ -21,4 +21,6 @@ def test_the_guarantees_hold_after_sequences_that_reach_every_timer_and_ending(t
         for state in ("SUCCEEDED", "FAILED", "CANCELLED", "TIMED_OUT")
     }
     refusals = {ClaimLost, ClaimRequired, AlreadyDone}
-    assert {*timers, "worker_lost", "grace", *endings, *refusals} <= set(seen)
+    late = {("winding down", name) for name in ("spend", "checkpoint", "artifact", "release")}
+    late |= {("lost claim", False), ("lost claim", True), "wound_down"}
+    assert {*timers, "worker_lost", "grace", *endings, *refusals, *late} <= set(+seen)

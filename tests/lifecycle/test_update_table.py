@@ -78,7 +78,8 @@ def in_state(kind, state, claimed=False):
 
 
 def test_the_table_has_every_update_of_the_contract():
-    assert set(TABLE) >= set(Update.DESCRIPTOR.fields_by_name)
+    # A release is for work that has ended, so test_winding_down.py has it.
+    assert {*TABLE, "release"} >= set(Update.DESCRIPTOR.fields_by_name)
 
 
 @pytest.mark.parametrize(("name", "kind", "state", "expected"), CELLS)

@@ -27,6 +27,7 @@ SUCCEED = {"succeed": {"result": {"string_value": "done"}}}
 FAIL = {"fail": {"code": "broken"}}
 RETRY = {"fail": {"code": "flaky", "retryable": True}}
 CANCELLED = {"cancelled": {}}
+RELEASE = {"release": {}}
 
 
 def moment(second):
@@ -41,6 +42,10 @@ def second_of(stamp):
 
 def spend(total, key=""):
     return {"spend": {"cost_usd": total, "key": key}}
+
+
+def add_spend(usd, key=""):
+    return {"spend": {"add_usd": usd, "key": key}}
 
 
 def up(rate, name="", **fields):
@@ -108,10 +113,10 @@ class Work:
         return self.wait(seconds)
 
     def claim(self, lease=3600, worker="worker", confirm=False):
-        token = f"claim-{len(self.tokens)}"
-        self.apply(lifecycle.TakeClaim(token, worker, round(lease * SECOND), confirm))
-        self.token = token = self.record.claim.token
-        self.tokens.append(token)
+        nonce = f"claim-{len(self.tokens)}"
+        self.apply(lifecycle.TakeClaim(nonce, worker, round(lease * SECOND), confirm))
+        self.token = self.record.claim.token
+        self.tokens.append(self.token)
         return self
 
     def heartbeat(self):

@@ -76,11 +76,12 @@ def test_work_holds_all_its_locks_or_none(api):
     for id, locks in {"a": ["x"], "ab": ["y", "x", "y"], "b": ["y"], "c": ["z/ü"]}.items():
         api.create(id, locks=locks)
     held = take(api)
-    assert list(held) == ["a", "b", "c"]
+    assert list(held) == ["a", "c"]
     assert api.get("ab").blocker == pb.Blocker(lock="x", holder_id="a")
+    api.report("b", w.START)
     finish(api, held, "a")
     assert (take(api), api.get("ab").blocker.holder_id) == ({}, "b")
-    finish(api, held, "b")
+    api.report("b", w.CANCELLED)
     assert list(take(api)) == ["ab"]
     assert api.get("ab").locks == ["x", "y"]
 
@@ -192,3 +193,16 @@ def test_reading_a_delayed_retry_that_has_a_lock_spoils_no_later_read(api):
     for _ in range(3):
         assert [state(api.Get(id="op").operation) for _ in range(8)] == ["queued"] * 8
         assert [operation.id for operation in api.List().operations] == ["op"]
+
+
+def test_a_pause_keeps_the_limit(api):
+    cap(api, 2)
+    api.BatchCreate(specs=[{"id": id, "group_id": "g"} for id in "abc"])
+    paused = api.SetGroup(group_id="g", limits={"paused": True}).group
+    assert (paused.limits, take(api)) == (pb.GroupLimits(max_parallel=2, paused=True), {})
+    assert api.get("a").queue_reason == pb.QUEUE_REASON_MAX_PARALLEL
+    resumed = api.SetGroup(group_id="g", limits={"paused": False}).group
+    assert (resumed.limits, list(take(api))) == (pb.GroupLimits(max_parallel=2), ["a", "b"])
+    cap(api, 0)
+    api.SetGroup(group_id="g", limits={"paused": False})
+    assert list(take(api)) == ["c"]

@@ -29,8 +29,9 @@ _DELETE = delete_among(_columns.seq)
 _GIVE_UP = Prepared(
     lock_requests.update().where(among(_columns.seq, "seqs")).values(kept_until=null())
 )
-_GATES = Prepared(select(_columns.gate).where(among(_columns.seq, "seqs")))
-_EXPIRIES = Prepared(select(_columns.seq, _columns.kept_until).where(among(_columns.seq, "seqs")))
+_OF_OPERATIONS = Prepared(
+    select(*_columns["rank", "gate", "kept_until"]).where(among(_columns.seq, "seqs"))
+)
 _EXPIRED = Prepared(
     select(_columns.seq)
     .where(_columns.kept_until <= bindparam("now"))
@@ -67,6 +68,13 @@ class Keeper(NamedTuple):
 
     rank: int
     id: str
+
+
+class Request(NamedTuple):
+    rank: int
+    locks: list[Gate]
+    # They have just been kept for it.
+    fresh: bool
 
 
 class LockRequests:
@@ -120,11 +128,14 @@ class LockRequests:
         self._forget(gates)
         return gates
 
-    def staleness(self, seqs: Sequence[int], now: int) -> dict[int, bool]:
-        """For those of the operations that need several locks, whether to keep them anew."""
+    def read(self, seqs: Sequence[int], now: int) -> list[Request]:
+        """Returns the requests of those operations that need several locks, by rank."""
         self.flush()
-        rows = self._session.read(_EXPIRIES, seqs=list(seqs))
-        return {seq: (until or 0) <= now + KEPT_FOR - _FRESH_FOR for seq, until in rows}
+        found: dict[int, Request] = {}
+        for rank, gate, until in self._session.read(_OF_OPERATIONS, seqs=list(seqs)):
+            fresh = (until or 0) > now + KEPT_FOR - _FRESH_FOR
+            found.setdefault(rank, Request(rank, [], fresh)).locks.append(Gate.parse(gate))
+        return sorted(found.values())
 
     def ask_for_expired(self, now: int) -> Answer:
         self.flush()
@@ -139,7 +150,7 @@ class LockRequests:
         if not (seqs := list({seq for (seq,) in asked.rows})):
             return []
         self._session.write(_GIVE_UP, seqs=seqs)
-        gates = [Gate.parse(text) for (text,) in self._session.read(_GATES, seqs=seqs)]
+        gates = [Gate.parse(row[1]) for row in self._session.read(_OF_OPERATIONS, seqs=seqs)]
         self._forget(gates)
         return gates
 

@@ -140,8 +140,8 @@ class ClaimNext(Write[Claimed]):
             window, requests = ahead.window, ahead.lock_requests
         else:
             window, requests = self._window(tx.session), self._requests(tx.session)
-        if waiting := kept_locks.matching_requests(tx, selection, requests):
-            self._keep_locks(tx, waiting, claimed)
+        self._keep_locks(tx, kept_locks.matching_requests(tx, selection, requests), claimed)
+        if tx.limits.moved:
             tx.show_changes()
             window = self._window(tx.session)
         seqs, reach = window.read()
@@ -186,8 +186,8 @@ class ClaimNext(Write[Claimed]):
                 continue
             if blocked := tx.limits.blocker(row.record, tx.now):
                 tx.queue.park(row)
-                if kept_locks.keep_locks_for(tx, row):
-                    claimed.note_renewal(KEPT_FOR)
+                # It may have stood too far back for the claim to see its requests for locks.
+                kept_locks.keep_locks_for(tx, row)
                 if blocked.gate and len(terms.selection.ids or ()) == 1:
                     claimed.waits_at = blocked.gate, rank_of(operation.priority, row.seq)
                 continue

@@ -1,0 +1,82 @@
+"""Work that needs several locks is not starved by work that takes them one at a time."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from runwatch.v1 import operation_pb2 as pb
+from tests.limits.test_gates import finish, take
+from tests.support.servers import eventually
+
+
+def contend(api, **spec):
+    """Returns the claims on x and y, for which `big` and 40 small jobs then wait."""
+    api.BatchCreate(specs=[{"id": lock, "name": "small", "locks": [lock]} for lock in "xy"])
+    held = take(api)
+    api.create("big", **{"name": "big", "locks": ["x", "y"], "priority": 100} | spec)
+    small = {"name": "small", "priority": -100}
+    api.BatchCreate(specs=[small | {"id": f"s{n}", "locks": ["xy"[n % 2]]} for n in range(40)])
+    return held
+
+
+@pytest.mark.parametrize("order", ["xy", "yx"])
+def test_it_gets_its_locks_as_they_come_free(api, order):
+    held = contend(api)
+    finish(api, held, order[0])
+    assert take(api) == {}
+    waiting = api.get("s0" if order[0] == "x" else "s1")
+    assert waiting.blocker == pb.Blocker(lock=order[0], holder_id="big", kept=True)
+    finish(api, held, order[1])
+    held = take(api)
+    assert list(held) == ["big"]
+    finish(api, held, "big")
+    assert list(take(api)) == ["s0", "s1"]
+
+
+def test_a_waiting_claim_of_another_worker_keeps_them_too(api):
+    held = contend(api)
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(api.Claim, filter={"names": ["big"]}, wait_seconds=30)
+        finish(api, held, "y")
+        eventually(lambda: api.get("s1").blocker.kept)
+        assert take(api, names=["small"]) == take(api, ids=["s1"]) == {}
+        finish(api, held, "x")
+        assert take(api, names=["small"]) == {}
+    assert waiting.result().operation.id == "big"
+
+
+def test_they_are_not_kept_against_earlier_or_higher_work(api):
+    api.create("earlier", name="other", locks=["y"])
+    api.report("earlier", {"requeue": {"next_attempt_at": {"seconds": 2**32}}})
+    held = contend(api, priority=0)
+    finish(api, held, "y")
+    assert take(api) == {}
+    api.BatchCreate(specs=[{"id": "later", "locks": ["y"]}, {"locks": ["y"], "priority": 1}])
+    (higher,) = held = take(api)
+    finish(api, held, higher)
+    api.report("earlier", {"requeue": {}})
+    assert list(take(api)) == ["earlier"]
+
+
+def test_work_that_no_claim_asks_for_holds_up_nothing(api):
+    held = contend(api, name="mistyped")
+    finish(api, held, "x")
+    assert list(take(api, names=["small", "big"])) == ["s0"]
+
+
+@pytest.mark.parametrize(
+    "set_aside",
+    [
+        lambda api: api.SetGroup(group_id="g", limits={"paused": True}),
+        lambda api: api.report("big", {"requeue": {"next_attempt_at": {"seconds": 2**32}}}),
+        lambda api: api.Cancel(id="big"),
+    ],
+)
+def test_they_are_given_up_at_once_when_it_could_not_start_anyway(api, set_aside):
+    held = contend(api, group_id="g")
+    finish(api, held, "x")
+    assert take(api) == {}
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(api.Claim, wait_seconds=10)
+        set_aside(api)
+    assert waiting.result().operation.id == "s0"
