@@ -4,6 +4,7 @@ The command never gets the claim token, with which an orphan could keep the leas
 message is a JSON list of a method's name and its arguments; `cli/report_server.py` answers.
 """
 
+import atexit
 import functools
 import json
 import logging
@@ -13,12 +14,13 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, SupportsFloat
 
 from runwatch._arguments import ExplainsArguments
-from runwatch._errors import ClaimLost, InvalidField, error_class, too_much
-from runwatch._json import from_json
-from runwatch._limits import MIB
+from runwatch._errors import CallError, ClaimLost, InvalidField, error_class, too_much
+from runwatch._json import from_json, to_json
+from runwatch._limits import MIB, PAYLOAD_BYTES
 from runwatch._output.writer import to_step, to_values
-from runwatch._values import Money
+from runwatch._values import Money, to_link
 from runwatch._worker import updates
+from runwatch.v1.operation_pb2 import Artifact
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
@@ -52,6 +54,20 @@ class CurrentJob(ExplainsArguments):
         self._path, self._id = path, id
         self._idle = threading.local()
         self._warned_of: set[str] = set()
+        self._result: Any = None
+        self._result_sent: Any = None
+        if path:
+            atexit.register(self._send_changed_result)
+
+    # Type checkers would take this method as leave to assign any attribute.
+    if not TYPE_CHECKING:
+
+        def __setattr__(self, name, value):
+            if name != "result" and not name.startswith("_"):
+                raise AttributeError(
+                    f"cannot set {name!r} on the current job; only `result` can be"
+                )
+            super().__setattr__(name, value)
 
     def __bool__(self) -> bool:
         return bool(self._path)
@@ -63,6 +79,27 @@ class CurrentJob(ExplainsArguments):
     def id(self) -> str:
         """The job's id, or "" outside `exec`."""
         return self._id
+
+    @functools.cached_property
+    def attempt(self) -> int:
+        """The number of this attempt, counted from 1. It is 1 outside `exec`."""
+        return self._call("attempt") or 1
+
+    @functools.cached_property
+    def input(self) -> Any:
+        """The input that the job was created with, or None."""
+        return self._call("input")
+
+    @property
+    def result(self) -> Any:
+        """Set this to a JSON value, and the job ends with it when the command exits."""
+        return self._result
+
+    @result.setter
+    def result(self, result: Any) -> None:
+        plain = _plain_result(result)
+        self._call("result", plain)
+        self._result, self._result_sent = result, plain
 
     @property
     def checkpoint(self) -> Any:
@@ -106,6 +143,29 @@ class CurrentJob(ExplainsArguments):
         """Saves a JSON value for the next attempt to go on from, and waits for the commit."""
         self._call("save_checkpoint", from_json(updates.save_checkpoint(checkpoint).checkpoint))
 
+    def artifact(
+        self,
+        name: str,
+        url: str | os.PathLike[str] = "",
+        *,
+        mime_type: str = "",
+        size_bytes: int = 0,
+        sha256: str = "",
+    ) -> None:
+        """Links to a file that the work made, as a claim's `artifact` does."""
+        link = Artifact(
+            name=name, url=to_link(url), mime_type=mime_type, size_bytes=size_bytes, sha256=sha256
+        )
+        self._call("artifact", {"name": ""} | {key.name: value for key, value in link.ListFields()})
+
+    def _send_changed_result(self) -> None:
+        """Sends what was changed in place, as by `job.result["loss"] = 0.3`."""
+        try:
+            if (plain := _plain_result(self._result)) != self._result_sent:
+                self._call("result", plain)
+        except CallError as error:
+            self._warn("result", error)
+
     def _warn(self, what: str, error: Exception) -> None:
         if what not in self._warned_of:
             self._warned_of.add(what)
@@ -142,3 +202,10 @@ class CurrentJob(ExplainsArguments):
         # Once `exec` has sent this greeting, it reads all that follows before it ends the job.
         connection.recv_bytes()
         return connection
+
+
+def _plain_result(result: Any) -> Any:
+    value = to_json(result, "result", lenient=True)
+    if value.ByteSize() > PAYLOAD_BYTES:
+        raise too_much("result", "is over 1 MiB; store it elsewhere and pass a link")
+    return from_json(value)

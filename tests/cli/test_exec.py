@@ -66,9 +66,10 @@ def test_a_cancel_ends_the_whole_process_group(cli, rw):
 def test_a_limit_ends_the_whole_process_group(cli, rw, limit, code):
     flags = ["--id", "j", "--kill-after", "0.2", *limit.split()]
     ran = cli("exec", *flags, "--", "sh", "-c", FAMILY, code=143)
-    (line,) = ran.stderr.splitlines()
-    assert code in line
-    eventually(lambda: is_gone(int(ran.stdout)))
+    killed, stopped = ran.stderr.splitlines()
+    assert "--kill-after" in killed
+    assert code in stopped
+    assert is_gone(int(ran.stdout))
     assert rw.get("j").failure.code == code
 
 

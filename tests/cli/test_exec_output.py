@@ -97,6 +97,38 @@ def test_a_program_reports_through_its_socket_and_never_gets_the_claim_token(cli
     assert [(one.step, one.value) for one in loss.points] == [(n, n) for n in range(3000)]
 
 
+def test_a_program_has_its_input_and_attempt_and_leaves_a_result_and_artifacts(cli, rw):
+    program = """if True:
+        import pathlib, sys, runwatch
+        job = runwatch.current()
+        job.result = {"attempt": job.attempt, "lr": job.input["lr"]}
+        if job.attempt == 1:
+            sys.exit(75)
+        job.result["loss"] = float("nan")
+        job.artifact("model", pathlib.Path("/models/1"), size_bytes=3)
+    """
+    flags = ["--id", "j", "--input", '{"lr": 0.5}', "--retry-on", "75", "--retry-delay", "0"]
+    cli("exec", *flags, "--", sys.executable, "-c", program)
+    job = rw.get("j")
+    assert job.result == {"attempt": 2, "lr": 0.5, "loss": "NaN"}
+    assert [(one.url, one.size_bytes) for one in job.artifacts] == [("/models/1", 3)]
+
+
+def test_the_current_job_refuses_what_it_could_not_record():
+    job = CurrentJob("", "")
+    for name in ("results", "progress", "input", "checkpoint"):
+        with pytest.raises(AttributeError, match=name):
+            setattr(job, name, 1)
+    assert not hasattr(job, "results")
+    with pytest.raises(runwatch.InvalidField):
+        job.result = object()
+    with pytest.raises(runwatch.LimitExceeded):
+        job.result = "x" * 2**21
+    job.result = {"loss": 1}
+    job.artifact("model", "/models/1")
+    assert (job.result, job.input, job.attempt) == ({"loss": 1}, None, 1)
+
+
 def test_outside_exec_a_program_runs_on_and_a_script_is_told(cli):
     job = runwatch.current()
     job.save_checkpoint(1)

@@ -51,7 +51,7 @@ def test_a_reached_budget_starts_nothing(cli, rw, set_group):
     assert (waiting.communicate()[0], waiting.returncode) == ("", 125)
     line = cli.refused("exec", "--group", "sweep", "echo", "ran", code=125)
     assert "sweep has reached its budget" in line
-    assert rw.group("sweep").counts["cancelled"] == 2
+    assert rw.group("sweep").counts["failed"] == 3
 
 
 def test_a_retry_goes_on_from_its_checkpoint_until_an_ending_that_is_not_listed(cli, rw):

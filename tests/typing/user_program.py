@@ -18,7 +18,7 @@ from runwatch.v1.update_pb2 import Update
 def read(operation: Operation) -> None:
     assert_type(operation.state, runwatch.State)
     assert_type(operation.kind, runwatch.Kind)
-    assert_type(operation.cost_usd, Decimal)
+    assert_type(operation.cost_usd + operation.late_spend_usd, Decimal)
     assert_type(operation.failure, runwatch.Failure | None)
     assert_type(operation.attempts, tuple[runwatch.Attempt, ...])
     if operation.generation:
@@ -65,7 +65,7 @@ def submit() -> None:
         assert_type(list(rw.balances()), list[Balance])
         assert_type(list(rw.statement(account="a")), list[runwatch.Entry])
         assert_type(rw.usage(by=["day"]).rows[0].keys["day"], str)
-        assert_type(rw.set_group("g", max_parallel=8, clear="size"), Group)
+        assert_type(rw.set_group("g", max_parallel=8, paused=True, clear="size"), Group)
         assert_type(rw.rerun("a", from_checkpoint=True), Operation)
         assert_type(rw.purge(account="a"), runwatch.PurgeResult)
         assert_type(rw.create_webhook("url", states="failed").secret, str)
@@ -113,6 +113,8 @@ def under_exec() -> None:
     job.spend("1.40")
     job.add_spend(Decimal("0.02"), key="tokens")
     job.save_checkpoint({"before": job.checkpoint})
+    job.artifact("model", "s3://models/1")
+    job.result = {"input": job.input, "attempt": assert_type(job.attempt, int)}
 
 
 def work(rw: runwatch.Client) -> None:

@@ -1,22 +1,24 @@
 """One run of the command of `runwatch exec`, and the report of how it ended."""
 
+import math
 import os
 import signal
 import threading
 from collections.abc import Iterator, Set
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from runwatch._blocking.claim import Claim
 from runwatch._current_job import ID_VARIABLE, SOCKET_VARIABLE
 from runwatch._errors import CallError
 from runwatch._transport.threads import drive
 from runwatch._worker import updates
-from runwatch.cli import errors, exit_codes
+from runwatch.cli import errors, exit_codes, stop_deadlines
 from runwatch.cli.capture import Capture
 from runwatch.cli.process_group import ProcessGroup
 from runwatch.cli.report_server import ReportServer
+from runwatch.cli.stop_deadlines import StopDeadlines
 from runwatch.cli.stop_signals import StopSignals
 from runwatch.cli.views import formatting
 from runwatch.cli.views.output import remark
@@ -24,6 +26,8 @@ from runwatch.cli.views.output import remark
 _NOTICE_AFTER = 2
 _AFTER_LOST_OUTPUT = "Make room for its output and run it again, or read that with `runwatch logs`."
 _STOPPING = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}
+_SIGNAL_OF_CODE = {128 + known: known for known in signal.Signals}
+_KILLED = 128 + signal.SIGKILL
 
 
 @dataclass(frozen=True)
@@ -43,38 +47,40 @@ class Ending(NamedTuple):
     again: bool = False
 
 
+class _Run(NamedTuple):
+    group: ProcessGroup
+    code: int
+    result: Any
+    # This says why some of the command's output could not be passed on.
+    output_problem: str
+
+
 def run(job: Claim, command: Command, stops: StopSignals) -> Ending:
+    """Runs the command and reports its ending. The caller releases the claim after that."""
     job._state.wait_out_outages()
     with stops.deferred() if command.retry_on else nullcontext():
         try:
-            group, code, output_problem = _run_to_its_end(job, command)
+            ran = _run_to_its_end(job, command)
         except OSError as error:
             return Ending(_report_cannot_run(job, command.arguments[0], error, stops))
-        if output_problem:
-            remark(output_problem)
-        if group.ended_by_us:
+        if ran.output_problem:
+            remark(ran.output_problem)
+        if ran.group.killed_after is not None:
+            remark(_about_our_kill(ran.group.killed_after, command))
+        if ran.group.ended_by_us and job.stop_reason:
             remark(f"stopped the command of {job.id}: {_why_stopped(job)}")
             if job.stop_reason == "cancelled":
                 with _reporting(job, stops):
-                    job.exit(code) if code else job.cancelled()
+                    job.exit(ran.code, ran.result) if ran.code else job.cancelled()
             # A command that was cut short has not done its work, however politely it left.
-            return Ending(code or exit_codes.TERMINATED)
-        stopped_by = (group.received | stops.received) & _STOPPING
-        if output_problem and not code:
-            # The command's last writes reached only us, so it could not know that they failed.
-            with _reporting(job, stops):
-                job.fail("output_lost", output_problem, next_action=_AFTER_LOST_OUTPUT)
-            return Ending(exit_codes.CALL_FAILED)
-        with _reporting(job, stops):
-            if cause := _cause_for_retry(job, command, code, stopped_by):
-                queued = _fail_attempt(job, cause, reserve=not stopped_by)
-                return Ending(code, _goes_on(job, cause, queued, stopped_by | stops.received))
-            job.cancelled() if group.interrupted and code else job.exit(code)
-        return Ending(code)
+            return Ending(ran.code or exit_codes.TERMINATED)
+        return _report_ending(job, command, ran, stops)
 
 
-def _run_to_its_end(job: Claim, command: Command) -> tuple[ProcessGroup, int, str]:
+def _run_to_its_end(job: Claim, command: Command) -> _Run:
     """Returns once all that the command wrote and sent has been passed on, or says why not."""
+    deadlines = StopDeadlines(job._state.as_claimed, job._state.lease, command.kill_after)
+    reports = None
     with ExitStack() as stack:
         # These two may have been inherited from another `exec`, and are about another job then.
         environment = {**os.environ, ID_VARIABLE: job.id, SOCKET_VARIABLE: ""}
@@ -86,27 +92,81 @@ def _run_to_its_end(job: Claim, command: Command) -> tuple[ProcessGroup, int, st
             remark(f"the command runs without a socket to report through ({error}); check TMPDIR")
         if capture := Capture(job) if command.capture else None:
             stack.callback(capture.close)
-        group = ProcessGroup(command.arguments, environment, capture, command.kill_after)
-
-        def end_when_told() -> None:
-            job.wait_until_stopped()
-            group.end()
-
-        threading.Thread(target=end_when_told, daemon=True).start()
+        group = ProcessGroup(command.arguments, environment, capture, deadlines)
+        if reports:
+            reports.time_left = lambda: min(group.time_left(), stop_deadlines.under_outer_exec())
+        threading.Thread(target=_end_when_told, args=[job, group, deadlines], daemon=True).start()
+        threading.Thread(target=_end_with_outer_exec, args=[group], daemon=True).start()
         code = group.wait()
-    return group, code, capture.problem if capture else ""
+    return _Run(group, code, reports and reports.result, capture.problem if capture else "")
 
 
-def _cause_for_retry(job: Claim, command: Command, code: int, stopped_by: Set[int]) -> str:
-    """Says what the command did that fails only this attempt, if it did."""
-    if not code or job.stop_reason or job.attempt >= job.operation.policy.max_attempts:
-        return ""
-    # A command that handles a signal may leave with any code.
-    for candidate in (code, *(128 + number for number in stopped_by)):
-        if candidate in command.retry_on:
-            names = [known.name for known in signal.Signals if known == candidate - 128]
-            return f"was stopped by {names[0]}" if names else f"exited with code {code}"
-    return ""
+def _end_when_told(job: Claim, group: ProcessGroup, deadlines: StopDeadlines) -> None:
+    job.wait_until_stopped()
+    group.end(deadlines.after_stop(job._state.latest))
+
+
+def _end_with_outer_exec(group: ProcessGroup) -> None:
+    while group.wait_for_sigterm():
+        if (left := stop_deadlines.under_outer_exec()) < math.inf:
+            group.end(left, signalled=True)
+
+
+def _report_ending(job: Claim, command: Command, ran: _Run, stops: StopSignals) -> Ending:
+    group, code = ran.group, ran.code
+    stopped_by = (group.received | stops.received) & _STOPPING
+    listed = _listed_cause(command, code, stopped_by)
+    if listed or group.ended_by_us:
+        code = code or listed or exit_codes.TERMINATED
+    elif ran.output_problem and not code:
+        # The command's last writes reached only us, so it could not know that they failed.
+        with _reporting(job, stops):
+            job.fail("output_lost", ran.output_problem, next_action=_AFTER_LOST_OUTPUT)
+        return Ending(exit_codes.CALL_FAILED)
+    may_retry = not job.stop_reason and job.attempt < job.operation.policy.max_attempts
+    with _reporting(job, stops):
+        # An exit code of 0 would end the job in success, also on its last attempt.
+        if listed and (may_retry or not ran.code):
+            cause = _cause(listed)
+            queued = _fail_attempt(job, cause, reserve=not stopped_by)
+            return Ending(code, _goes_on(job, cause, queued, stopped_by | stops.received))
+        if group.ended_by_us:
+            remark(f"stopped the command of {job.id}: the `exec` that runs this one is stopping")
+        elif _died_unasked(group, code):
+            remark(f"the command {_cause(code)}")
+        if group.ended_by_us or (group.interrupted and code):
+            job.cancelled()
+        else:
+            job.exit(code, ran.result)
+    return Ending(code)
+
+
+def _listed_cause(command: Command, code: int, stopped_by: Set[int]) -> int:
+    """Returns the entry of --retry-on that applies to an ending, or else 0."""
+    # A command that handles a signal may leave with any code, and 0 is a usual one.
+    candidates = (code, *(128 + number for number in stopped_by))
+    return next((one for one in candidates if one in command.retry_on), 0)
+
+
+def _cause(code: int) -> str:
+    if code == _KILLED:
+        return "was killed by SIGKILL, usually because it ran out of memory"
+    if known := _SIGNAL_OF_CODE.get(code):
+        return f"was stopped by {known.name}"
+    return f"exited with code {code}"
+
+
+def _died_unasked(group: ProcessGroup, code: int) -> bool:
+    """Whether a shell would have named the signal, had we not stood between it and the command."""
+    expected = {signal.SIGINT, signal.SIGPIPE, *group.received}
+    return (group.died_of_signal or code == _KILLED) and code - 128 not in expected
+
+
+def _about_our_kill(seconds: float, command: Command) -> str:
+    killed = f"the command had not stopped after {formatting.length(seconds)}, and was killed"
+    if seconds >= command.kill_after:
+        return f"{killed}; --kill-after sets that time"
+    return f"{killed} before its job's cancel_grace, or an outer `exec`'s --kill-after, ran out"
 
 
 def _fail_attempt(job: Claim, cause: str, *, reserve: bool) -> bool:

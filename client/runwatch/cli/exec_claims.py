@@ -1,48 +1,86 @@
-"""How `runwatch exec` comes to hold its job: by creating it, or by taking it from the queue."""
+"""How `runwatch exec` comes to hold its job: by creating it, taking it or going on with it."""
 
 import time
+from contextlib import suppress
 from typing import Any
 
 from runwatch._blocking.claim import Claim
 from runwatch._client import Client
-from runwatch._errors import IdTaken, WrongState
+from runwatch._errors import AlreadyDone, CallError, IdTaken, WrongState
 from runwatch._models.operation import Operation
 from runwatch._transport.threads import drive
-from runwatch._worker import acquisition, turns
+from runwatch._worker import acquisition, other_holder, turns
 from runwatch._worker.completion import ExitPolicy
 from runwatch.cli.views import formatting
 from runwatch.cli.views.output import remark
 
 _LEASE_SECONDS = 30
+_GROUP_BUDGET = "group_budget_reached"
 
 
 class BudgetReached(WrongState):
     """The job's group has reached its budget, so waiting for a turn would not end by itself."""
 
+    def __init__(self, group: str) -> None:
+        super().__init__(f"the group {group} has reached its budget")
 
-def create(rw: Client, name: str, work: dict[str, Any]) -> Claim:
-    """Creates the job and holds it, waiting for its turn if a limit blocks it."""
+
+def acquire(
+    rw: Client, name: str, work: dict[str, Any], *, described: bool, retrying: bool
+) -> Claim:
+    """Holds the job that `work` stands for, after waiting for its turn if need be.
+
+    `described` says that options were given, which would be lost on a job with another spec.
+    """
     request = rw.track(name, kind="job", lease=_LEASE_SECONDS, **work)._request
-    created = drive(acquisition.create(rw._caller, request))
+    try:
+        created = drive(acquisition.create(rw._caller, request))
+    except (AlreadyDone, IdTaken) as refusal:
+        if not work["id"]:
+            raise
+        found = rw.get(work["id"])
+        described = described and isinstance(refusal, IdTaken)
+        if found.kind == "job" and not described and (rerun := _rerun_of(rw, found)):
+            return acquire(rw, name, work | {"id": rerun.id}, described=False, retrying=retrying)
+        return _take_existing(rw, found, described=described, retrying=retrying)
     if not isinstance(created, Operation):
         return Claim(created, ExitPolicy(tracked=True))
     try:
         return wait_for_turn(rw, created)
     except BudgetReached:
-        drive(turns.withdraw(rw._caller, created, "its group had reached its budget"))
+        _fail_for_budget(rw, created)
         raise
     except KeyboardInterrupt:
         drive(turns.withdraw(rw._caller, created, "interrupted before its turn"))
         raise
 
 
-def take_queued(rw: Client, id: str, *, described: bool, retrying: bool) -> Claim:
-    """Claims the existing job `id`, unless options that describe a new job would be lost on it."""
-    found = rw.get(id)
+def wait_for_turn(rw: Client, queued: Operation) -> Claim:
+    lease = acquisition.new_lease("", _LEASE_SECONDS)
+    return Claim(drive(turns.wait(rw._caller, queued, lease, _tell_or_give_up)), ExitPolicy())
+
+
+def _rerun_of(rw: Client, original: Operation) -> Operation | None:
+    """Returns the job's latest rerun, and makes one of a job that its group's budget stopped."""
+    latest = original
+    while latest.rerun_as:
+        latest = rw.get(latest.rerun_as)
+    if latest.failure and latest.failure.code == _GROUP_BUDGET:
+        if rw.group(latest.group_id).budget_reached_at:
+            raise BudgetReached(latest.group_id)
+        latest = rw.rerun(latest.id, from_checkpoint=True)
+    if latest is original:
+        return None
+    remark(f"{original.id} {'was rerun' if latest.done else 'goes on'} as {latest.id}")
+    return latest
+
+
+def _take_existing(rw: Client, found: Operation, *, described: bool, retrying: bool) -> Claim:
     problem = f"exists and is {found.state}; choose another --id"
     if (found.kind, found.state) == ("job", "queued"):
         due = found.proto.next_attempt_at
-        if not described and not found.blocker and (job := rw.claim(ids=id, kinds="job")):
+        free = not described and not found.blocker
+        if free and (job := rw.claim(ids=found.id, kinds="job", lease=_LEASE_SECONDS)):
             return job
         if formatting.epoch(due) > time.time() and not (retrying and found.attempt > 1):
             when = f"{formatting.local_time(due)} ({formatting.age(due)})"
@@ -55,15 +93,30 @@ def take_queued(rw: Client, id: str, *, described: bool, retrying: bool) -> Clai
             )
         else:
             return wait_for_turn(rw, found)
-    raise IdTaken(f"the {found.kind} {id} {problem}")
+    elif found.kind == "job" and not described:
+        if other_holder.may_be_dead(found):
+            return wait_for_turn(rw, found)
+        if found.failure and found.failure.code == "worker_lost":
+            raise other_holder.refusal(found)
+        if found.state == "succeeded":
+            problem = "has succeeded already; for new work, choose another --id"
+    raise IdTaken(f"the {found.kind} {found.id} {problem}")
 
 
-def wait_for_turn(rw: Client, queued: Operation) -> Claim:
-    lease = acquisition.new_lease("", _LEASE_SECONDS)
-    return Claim(drive(turns.wait(rw._caller, queued, lease, _tell_or_give_up)), ExitPolicy())
+def _fail_for_budget(rw: Client, queued: Operation) -> None:
+    """Ends a job that we created as the budget ends running ones, so that both resume alike."""
+    if not queued.reserved_by or queued.attempt > 1:
+        return
+    # If this is refused or lost, the job is another's by now, or its reservation runs out.
+    with suppress(CallError):
+        rw.with_options(retry_for=0).reporter(queued.id, attempt=1).fail(
+            _GROUP_BUDGET,
+            "The cost of its group reached the group's budget before its turn came.",
+            next_action="Raise the group's budget, and rerun it.",
+        )
 
 
 def _tell_or_give_up(blocked: Operation) -> None:
     if blocked.queue_reason == "budget":
-        raise BudgetReached(f"the group {turns.obstacle(blocked)}")
+        raise BudgetReached(blocked.group_id)
     remark(f"{blocked.id} waits for its turn: {turns.obstacle(blocked)}")

@@ -7,15 +7,17 @@ from contextlib import suppress
 
 from runwatch.cli.views.output import remark
 
-# The second `read` returns when our end of the pipe closes, which even SIGKILL brings about. A
+# The loop of `read`s ends when our end of the pipe closes, which even SIGKILL brings about. A
 # shell is small, and someone who kills `python` or `runwatch` by name does not kill it too.
 _SCRIPT = """
 trap '' HUP INT QUIT TERM
 read -r group || exit
-read -r nothing
+tenths=$1
+while read -r stopping; do
+    tenths=0
+done
 kill -TERM "-$group" || exit
 kill -CONT "-$group"
-tenths=$1
 while [ "$tenths" -gt 0 ]; do
     sleep 0.1
     kill -0 "-$group" || exit
@@ -30,6 +32,7 @@ class Guardian:
 
     def __init__(self, kill_after: float) -> None:
         self._process: subprocess.Popen[bytes] | None = None
+        self._stopping = False
         try:
             self._process = subprocess.Popen(
                 ["/bin/sh", "-c", _SCRIPT, "guardian", str(math.ceil(kill_after * 10))],
@@ -45,12 +48,24 @@ class Guardian:
             remark(f"the command would run on if this process were killed ({error})")
 
     def guard(self, group: int) -> None:
-        if self._process and self._process.stdin:
-            with suppress(BrokenPipeError):
-                self._process.stdin.write(b"%d\n" % group)
+        self._tell(b"%d\n" % group)
+
+    def note_stopping(self) -> None:
+        """Makes our death kill the group at once, since it has had its SIGTERM.
+
+        A supervisor that follows its SIGTERM with SIGKILL thus reaches the command with both.
+        """
+        if not self._stopping:
+            self._stopping = True
+            self._tell(b"\n")
 
     def dismiss(self) -> None:
         """Ends the guardian, and leaves the group alone."""
         if self._process:
             with self._process:
                 self._process.kill()
+
+    def _tell(self, line: bytes) -> None:
+        if self._process and self._process.stdin:
+            with suppress(BrokenPipeError):
+                self._process.stdin.write(line)

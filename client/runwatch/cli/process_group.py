@@ -1,5 +1,6 @@
 """A command in a process group of its own, which still behaves as if a shell had started it."""
 
+import math
 import os
 import signal
 import subprocess
@@ -7,16 +8,22 @@ import threading
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from queue import SimpleQueue
 
 from runwatch._transport.threads import THREADS, drive
 from runwatch._worker.turns import in_thread
 from runwatch.cli.capture import Capture
+from runwatch.cli.group_members import GroupMembers
 from runwatch.cli.guardian import Guardian
+from runwatch.cli.stop_deadlines import StopDeadlines
 
 _PASSED_ON = (
     *(signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM),
     *(signal.SIGTSTP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGWINCH),
 )
+_POLL_SECONDS = 0.02
+# A large process takes time to die. The wait has a limit, since one stuck in a driver never does.
+_LONGEST_DEATH = 5.0
 
 
 class ProcessGroup:
@@ -27,15 +34,20 @@ class ProcessGroup:
         arguments: list[str],
         environment: Mapping[str, str],
         capture: Capture | None,
-        kill_after: float,
+        deadlines: StopDeadlines,
     ) -> None:
         # These are the signals that we were sent, and have passed on.
         self.received: set[int] = set()
-        self._capture, self._kill_after = capture, kill_after
-        self.interrupted = False
-        self.ended_by_us = False
-        self._exited = False
+        self._capture, self._kill_after = capture, deadlines.kill_after
+        self.interrupted = self.died_of_signal = self.ended_by_us = False
+        # If we had to kill the group, this is how many seconds it was given.
+        self.killed_after: float | None = None
+        self._kill_at, self._given = math.inf, 0.0
+        self._killer: threading.Thread | None = None
+        self._over = False
         self._ending = threading.Lock()
+        # Unlike an Event, this queue may be used by a signal handler.
+        self._sigterms: SimpleQueue[bool] = SimpleQueue()
         # The command may be running, and signalled, before Popen has returned.
         early: list[int] = []
         # A signal that we were told to ignore, as by nohup, stays ignored.
@@ -44,7 +56,7 @@ class ProcessGroup:
             for number in _PASSED_ON
             if signal.getsignal(number) != signal.SIG_IGN
         }
-        self._guardian = Guardian(kill_after)
+        self._guardian = Guardian(deadlines.after_our_death())
         try:
             self._leader = subprocess.Popen(
                 arguments,
@@ -65,31 +77,72 @@ class ProcessGroup:
             self._pass_on(caught, None)
 
     def wait(self) -> int:
-        """Waits for the command's exit code, which is 128 + N after signal N, as in a shell."""
+        """Waits for the command's exit code, which is 128 + N after signal N, as in a shell.
+
+        If the group has had a SIGTERM from us, it also waits until all of the group is gone.
+        """
         while os.WIFSTOPPED(status := self._next_status()):
             self._attend_to_stop(os.WSTOPSIG(status))
         code = self._leader.returncode = os.waitstatus_to_exitcode(status)
         _move_terminal(self._leader.pid, os.getpgrp())
         with self._ending:
-            self._exited = True
-        self._guardian.dismiss()
+            # A shell dies of SIGTERM at once, while the program that it ran is still stopping.
+            if signal.SIGTERM in self.received:
+                self._plan_kill(self._kill_after)
+                self._start_killer()
+            self._over = self._killer is None
+        while self._killer and self._killer.is_alive():
+            self._killer.join(_POLL_SECONDS)
+        self._over = True
         self._restore_handlers()
+        self._guardian.dismiss()
+        self._sigterms.put(False)
         self.interrupted |= code == -signal.SIGINT
+        self.died_of_signal = code < 0
         return code if code >= 0 else 128 - code
 
-    def end(self) -> None:
-        """Sends SIGTERM to the whole group, and SIGKILL to what is left after `kill_after`."""
+    def end(self, seconds: float, *, signalled: bool = False) -> None:
+        """Sends the group SIGTERM, unless it is `signalled`, and SIGKILL within `seconds`."""
         with self._ending:
-            if self._exited:
+            if self._over:
                 return
-            self.ended_by_us = True
-            self._send(signal.SIGTERM)
+            first, self.ended_by_us = not self.ended_by_us, True
+            # An inner `exec` asks for the time left as soon as it gets the signal.
+            self._plan_kill(seconds)
+            if first and not signalled:
+                self._guardian.note_stopping()
+                self._send(signal.SIGTERM)
             self._send(signal.SIGCONT)
-            kill_at = time.monotonic() + self._kill_after
-            # Only a parent can wait for a process, and we are the parent of the leader alone.
-            while self._send(0) and time.monotonic() < kill_at:
-                time.sleep(0.02)
-            self._send(signal.SIGKILL)
+            self._start_killer()
+
+    def time_left(self) -> float:
+        """Returns the seconds until SIGKILL, which are infinite unless the group is being ended."""
+        return max(0, self._kill_at - time.monotonic())
+
+    def wait_for_sigterm(self) -> bool:
+        """Waits until we pass on a SIGTERM. Returns False once the command has ended."""
+        return self._sigterms.get()
+
+    def _plan_kill(self, seconds: float) -> None:
+        if (kill_at := time.monotonic() + seconds) < self._kill_at:
+            self._kill_at, self._given = kill_at, max(0, seconds)
+
+    def _start_killer(self) -> None:
+        if self._killer is None:
+            self._killer = threading.Thread(target=self._kill_in_time, daemon=True)
+            self._killer.start()
+
+    def _kill_in_time(self) -> None:
+        # Only a parent can wait for a process, and we are the parent of the leader alone.
+        members = GroupMembers(self._leader.pid)
+        while (running := members.any_running()) and self.time_left():
+            time.sleep(_POLL_SECONDS)
+        self._send(signal.SIGKILL)
+        if running:
+            self.killed_after = self._given
+        give_up_at = time.monotonic() + _LONGEST_DEATH
+        while members.any_running() and time.monotonic() < give_up_at:
+            time.sleep(_POLL_SECONDS)
 
     def _next_status(self) -> int:
         async def wait() -> int:
@@ -102,17 +155,18 @@ class ProcessGroup:
         for number, handler in self._handlers.items():
             signal.signal(number, handler)
 
-    def _send(self, number: int) -> bool:
+    def _send(self, number: int) -> None:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._leader.pid, number)
-            return True
-        return False
 
     def _pass_on(self, number: int, _frame: object) -> None:
         self.interrupted |= number == signal.SIGINT
         self.received.add(number)
         if number == signal.SIGWINCH and self._capture:
             self._capture.resize()
+        if number == signal.SIGTERM:
+            self._guardian.note_stopping()
+            self._sigterms.put(True)
         self._send(number)
 
     def _attend_to_stop(self, number: int) -> None:

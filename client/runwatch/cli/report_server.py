@@ -1,6 +1,7 @@
 """The private socket through which the command of `runwatch exec` reports on its job."""
 
 import json
+import math
 import os
 import socket
 import tempfile
@@ -20,6 +21,7 @@ from runwatch._errors import CallError
 _LAST_READ_SECONDS = 5.0
 # A message is held until the server answers. In an outage, those beyond this many stay unread.
 _MOST_MESSAGES = 16
+_QUESTIONS = ("checkpoint", "input", "attempt", "time_left")
 
 
 class ReportServer:
@@ -27,13 +29,21 @@ class ReportServer:
 
     def __init__(self, job: Claim) -> None:
         self._job, self._checkpoint = job, job.checkpoint
+        self.result: Any = None
+        # An `exec` that the command runs asks how long it has, once it is told to stop.
+        self.time_left: Callable[[], float] = lambda: math.inf
         self._methods: dict[str, Callable[..., Any]] = {
             "progress": job.progress,
             "metrics": lambda values, step: job.metrics(values, step=step),
             "spend": lambda usd, key: job.spend(usd, key=key),
             "add_spend": lambda usd, key: job.add_spend(usd, key=key),
             "save_checkpoint": self._save_checkpoint,
+            "artifact": lambda link: job.artifact(**link),
+            "result": lambda value: setattr(self, "result", value),
             "checkpoint": lambda: self._checkpoint,
+            "input": lambda: job.input,
+            "attempt": lambda: job.attempt,
+            "time_left": lambda: left if (left := self.time_left()) < math.inf else None,
         }
         self._threads: list[threading.Thread] = []
         self._slots = threading.Semaphore(_MOST_MESSAGES)
@@ -91,7 +101,7 @@ class ReportServer:
         except CallError as error:
             facts = ("reason", "message", "field", "metadata")
             return {"refusal": {fact: getattr(error, fact) for fact in facts}}
-        return {"value": value} if method == "checkpoint" else {}
+        return {"value": value} if method in _QUESTIONS else {}
 
     def _save_checkpoint(self, checkpoint: Any) -> None:
         self._job.save_checkpoint(checkpoint)

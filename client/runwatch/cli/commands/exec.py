@@ -12,7 +12,7 @@ import typer
 
 from runwatch._blocking.claim import Claim
 from runwatch._client import Client
-from runwatch._errors import CallError, IdTaken
+from runwatch._errors import CallError
 from runwatch._installation import has_posix_signals
 from runwatch._models.parts import Policy
 from runwatch._transport.threads import drive
@@ -80,7 +80,8 @@ def execute(
     It waits for its turn if a lock or its group's limit blocks it. A cancel or a
     limit ends its whole process group. If the job cannot be recorded, or its
     group has reached its budget, the command is not started and the exit code
-    is 125.
+    is 125. Once that budget is raised, the same line with the same --id goes
+    on from the last checkpoint.
 
     Examples:
       runwatch exec --name nightly --capture -- make all && ./deploy
@@ -111,12 +112,9 @@ def execute(
             # A wrong address should fail at once, before the long patience below applies.
             list(rw.list(limit=1))
             patient = rw.with_options(retry_for=_PATIENCE_TO_START)
-            try:
-                job = exec_claims.create(patient, name, work | admission)
-            except IdTaken:
-                job = exec_claims.take_queued(
-                    patient, work["id"], described=described, retrying=bool(retry_on)
-                )
+            job = exec_claims.acquire(
+                patient, name, work | admission, described=described, retrying=bool(retry_on)
+            )
             if retry_on and not max_attempts and job.operation.policy.max_attempts == 1:
                 remark(f"{job.id} was created with one attempt, so --retry-on cannot apply to it")
             _start(job, cost_per_hour)
