@@ -17,7 +17,7 @@ from tests.support.postgres import sql
 
 _KEPT = {
     "events": ["revision", "seq", "at", "id", "data"],
-    "text_blocks": ["seq", "position", "attempt", "at", "data"],
+    "text_blocks": ["seq", "position", "attempt", "claim", "at", "data"],
     "points": ["seq", "position", "level", "data"],
     "balances": ["id", "workspace", "environment", "account"],
     "entries": ["balance_id", "number", "reason", "data"],
@@ -68,10 +68,10 @@ def _read_log(db):
 
 def _read_output(db):
     output = {}
-    for seq, last, attempt, at, data in _rows(db, "text_blocks"):
+    for seq, last, attempt, claim, at, data in _rows(db, "text_blocks"):
         chunks = TextBlock.FromString(data).chunks
         for position, chunk in enumerate(chunks, last - len(chunks) + 1):
-            item = Item(position, attempt, at, (chunk.stream, chunk.text))
+            item = Item(position, attempt, at, (chunk.stream, chunk.text), claim)
             output.setdefault(seq, []).append(item)
     for seq, position, level, data in _rows(db, "points"):
         if level == 0:

@@ -4,15 +4,18 @@ import itertools
 from collections import Counter
 
 from runwatch.v1 import event_pb2 as events
+from runwatch.v1.operation_pb2 import QUEUE_REASON_WINDING_DOWN
 from tests.faults import kinds
+from tests.faults.checker.answers import is_winding_down
 from tests.faults.checker.budgets import is_stopped_by_budget
+from tests.faults.checker.claims import all_claims, claim_of_each_token
 from tests.faults.history import WAITS
 
 _COLUMNS = {"sqlite": "SQLite", "postgres": "PostgreSQL"}
 _STREAMS = ("Watch", "ReadOutput", *WAITS)
 
 
-def count(recorded):
+def count(recorded, evidence):
     """The figures whose names begin with a capital are those of the manual's table."""
     log, calls, stored = recorded.log, recorded.calls, recorded.stored
     causes = Counter(event.cause for event in log)
@@ -24,6 +27,8 @@ def count(recorded):
     old_logs = [recovery.old.log for recovery in recorded.recoveries if recovery.old]
     items = itertools.chain(*stored.output.values())
     purges = [call.response for call in calls if call.method == "Purge" and call.ok]
+    limits = [call.request.limits for call in calls if call.method == "SetGroup" and call.ok]
+    pauses = Counter(it.paused for it in limits if it.HasField("paused"))
     delivered = {post.id for post in recorded.posts}
     return Counter(
         {
@@ -78,8 +83,58 @@ def count(recorded):
             "refunds": causes[events.CAUSE_REFUND],
             "adjustments": causes[events.CAUSE_ADJUST],
             "debits": outcomes["Debit", "OK"],
+            "groups paused": pauses[True],
+            "groups resumed": pauses[False],
+            **_after_the_end(evidence),
         }
     )
+
+
+def _after_the_end(evidence):
+    """What holders did after their work was taken away, and what waited for them."""
+    claims = [claim for claim in all_claims(evidence).values() if claim.winds_down]
+    ends = Counter(claim.wound_down.event.cause for claim in claims if claim.wound_down)
+    owners, changes = claim_of_each_token(evidence), evidence.log.values()
+    kills = [fault for fault in evidence.history.faults if fault.kind == "kill_worker"]
+    stopping, late = Counter(), Counter()
+    for change in changes:
+        if report := evidence.command(change, events.CAUSE_REPORT):
+            claim = owners.get(report.claim_token)
+            if is_winding_down(change.before):
+                stopping.update(it.WhichOneof("update") for it in report.updates[1:])
+            if change.before.done and change.before.spend_usd != change.operation.spend_usd:
+                late["client" if "client" in change.operation.name else "others"] += 1
+            late["lost"] += bool(
+                claim and not change.before.done and not claim.held_until(change.revision)
+            )
+    shown = [sighting.operation for sighting in evidence.sightings if sighting.operation]
+    return {
+        "Claims wound down": len(claims),
+        "Late spends": late["client"] + late["others"],
+        "late spends of the Python client": late["client"],
+        "spends of lost claims on unfinished work": late["lost"],
+        "windings down released": ends[events.CAUSE_REPORT],
+        "windings down that ran out": ends[events.CAUSE_TIMER],
+        "workers killed while winding down": sum(
+            claim.stamp.startswith(f"{kill.target}-")
+            and claim.ended_at < kill.began_at < claim.wound_down_at
+            for claim in claims
+            for kill in kills
+        ),
+        "appends while winding down": sum(
+            call.sent_at > claim.ended_at
+            for call in evidence.answered("Append")
+            if (claim := owners.get(call.request.claim_token))
+            and claim.winds_down
+            and call.sent_at < claim.wound_down_at
+        ),
+        "checkpoints while winding down": stopping["checkpoint"],
+        "artifacts while winding down": stopping["artifact"],
+        "reruns that waited for their original": len(
+            {it.id for it in shown if it.queue_reason == QUEUE_REASON_WINDING_DOWN}
+        ),
+        "operations seen behind a kept lock": len({it.id for it in shown if it.blocker.kept}),
+    }
 
 
 def table(verdicts):

@@ -94,6 +94,8 @@ class Item(NamedTuple):
     at: int
     # A chunk's stream and text, or a point's step and value.
     content: tuple
+    # The number of the claim that wrote a chunk.
+    claim: int = 0
 
 
 class Stored(NamedTuple):

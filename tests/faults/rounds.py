@@ -5,6 +5,7 @@ import time
 import traceback
 from random import Random
 
+from runwatch.v1 import operation_pb2 as pb
 from tests.faults import archive, history, injection, kinds, stamps
 from tests.faults.actors import purges, work
 from tests.faults.caller import Caller
@@ -13,6 +14,7 @@ from tests.faults.cluster import Cluster
 # Far beyond the longest lease, plus the 5 s that a server adds after an outage.
 _PATIENCE = 30
 _EVERYWHERE = [{"workspace": workspace, "environment": "*"} for workspace in work.WORKSPACES]
+_UNFINISHED = {"done": False}
 _GROUPINGS = [
     [],
     ["name", "kind"],
@@ -55,6 +57,8 @@ def finish(cluster, caller, faults):
     # It queues behind any commit that is under way, so the reads that follow see that too.
     caller.call("Cancel", work.FREE, id="nothing")
     _wait_until_none(caller, lambda it: it.holder.worker or it.cancel_requested or it.reserved_by)
+    failed = {"states": [pb.STATE_FAILED, pb.STATE_TIMED_OUT, pb.STATE_CANCELLED]}
+    _wait_until_none(caller, lambda it: it.HasField("winding_down_until"), failed)
     settled_at = history.now()
     _watch_one_ending_everywhere(caller, len(cluster.servers))
 
@@ -96,18 +100,16 @@ def _prepare(caller):
         caller.call("SetGroup", scope, group_id=work.CROWDED, limits={"max_parallel": 2})
 
 
-def _unfinished(caller):
+def _list(caller, filter):
     return [
-        operation
-        for scope in _EVERYWHERE
-        for operation in caller.list_all(scope, filter={"done": False})
+        it for scope in _EVERYWHERE for it in caller.list_all(scope, page_size=500, filter=filter)
     ]
 
 
-def _wait_until_none(caller, is_pending):
+def _wait_until_none(caller, is_pending, filter=_UNFINISHED):
     """By reads alone, since a write would fire an operation's timers for it."""
     give_up_at = time.monotonic() + _PATIENCE
-    while time.monotonic() < give_up_at and any(is_pending(it) for it in _unfinished(caller)):
+    while time.monotonic() < give_up_at and any(map(is_pending, _list(caller, filter))):
         time.sleep(0.2)
 
 

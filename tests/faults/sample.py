@@ -12,6 +12,8 @@ from tests.faults.backups import Backup
 from tests.faults.caller import Caller
 from tests.faults.cluster import Cluster
 from tests.faults.history import SECOND, SMALLEST_STEP, now
+from tests.faults.sample_of_endings import Endings
+from tests.faults.script import Script
 from tests.support import broken_answers
 
 
@@ -32,6 +34,14 @@ def plain(folder):
         script.start("abandoned", seconds=1)
 
 
+def endings(folder):
+    with _scripted("sqlite", folder, kind=Endings) as (_, script):
+        script.start_what_must_run_out()
+        script.overrun()
+        script.kept_lock()
+        script.late_spend()
+
+
 def purge(folder):
     with _scripted("sqlite", folder) as (_, script):
         script.purged_customer()
@@ -48,7 +58,7 @@ def recoveries(folder):
 
 
 @contextlib.contextmanager
-def _scripted(backend, folder, steps_clock=False):
+def _scripted(backend, folder, steps_clock=False, kind=None):
     retention = {"keep_events": 3600, "keep_operations": 3600}
     with Cluster(backend, folder, seed=0, quick=True, **retention) as cluster:
         cluster.start(steps_clock=steps_clock)
@@ -58,43 +68,11 @@ def _scripted(backend, folder, steps_clock=False):
         with runwatch.Client(
             cluster.servers[0].address, token=cluster.tokens["acme"], **RICH
         ) as real:
-            yield cluster, _Script(caller, real, connections.recorder)
+            yield cluster, (kind or _Script)(caller, real, connections.recorder)
         rounds.finish(cluster, caller, faults=[])
 
 
-class _Script:
-    def __init__(self, caller, real_client, recorder):
-        self._caller, self._call = caller, caller.call
-        self._client, self._recorder = real_client, recorder
-
-    def create(self, id, scope=RICH, **spec):
-        spec = stamps.on_spec({"id": id, **spec}, id)
-        self._call("Create", scope, spec=spec, request_id=f"create-{id}")
-
-    def claim(self, id, stamp, seconds=600, confirm=False):
-        lease = stamps.lease(stamp, seconds, confirm)
-        fields = {"filter": {"ids": [id]}, "wait_seconds": 30, "request_id": stamp}
-        return self._call("Claim", RICH, lease=lease, **fields).response.claim_token
-
-    def start(self, id, seconds=600, **spec):
-        self.create(id, **spec)
-        return self.claim(id, f"claim-{id}", seconds)
-
-    def report(self, id, token, stamp, *updates):
-        self._call("Report", RICH, id=id, claim_token=token, **stamps.report(stamp, *updates))
-
-    def append(self, id, token, stamp):
-        output = stamps.append(stamp, [{"stream": "stdout", "text": "text"}], [{"name": "loss"}])
-        return self._call("Append", RICH, id=id, claim_token=token, **output).response
-
-    def read_output(self, id, **fields):
-        list(self._caller.stream("ReadOutput", RICH, 60, id=id, with_points=True, **fields))
-
-    def watch(self, **start):
-        for response, _ in self._caller.stream("Watch", RICH, 60, **start):
-            if response and response.synced:
-                break
-
+class _Script(Script):
     def images(self):
         self._call("Grant", RICH, points="100.000001", request_id="grant")
         self._call("Grant", RICH, points="100.000001", request_id="grant")
@@ -189,6 +167,7 @@ class _Script:
         spec = stamps.on_spec(
             {"id": "costly", "name": LIMITED, "group_id": "budget", "job": {}}, "costly"
         )
+        spec["policy"] = {"cancel_grace": {}}
         created = self._call("Create", FREE, spec=spec, lease=stamps.lease("costly", 600)).response
         report = stamps.report("gpu", {"machine_up": {"cost_per_hour": "37"}})
         self._call("Report", FREE, id="costly", claim_token=created.claim_token, **report)

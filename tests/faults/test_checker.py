@@ -30,7 +30,7 @@ def recorded_folder(tmp_path_factory):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["plain", "purge", "recoveries"])
+@pytest.mark.parametrize("name", ["plain", "endings", "purge", "recoveries"])
 def test_a_sound_history_passes(recorded_folder, name):
     assert verdict.judge(recorded_folder(name)).problems == []
 
@@ -39,7 +39,7 @@ def test_a_sound_history_passes(recorded_folder, name):
 @pytest.mark.parametrize("spoiler", SPOILERS.values(), ids=SPOILERS)
 def test_a_broken_guarantee_is_named_with_its_operation(recorded_folder, spoiler):
     spoiler.spoil(recorded := history.load(recorded_folder(spoiler.sample)))
-    found = check(recorded)
+    found = check(recorded, [spoiler.guarantee])
     blamed = [
         problem for *blame, problem in found if blame == [spoiler.guarantee, spoiler.operation]
     ]

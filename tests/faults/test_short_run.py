@@ -15,7 +15,7 @@ _APART |= {"step_clock_forward", "step_clock_back"}
 _EXERCISED = [
     *("Writes", "leases lost", "Calls with an unknown outcome", "Watches resumed"),
     *("Appends", "Ledger entries", "Webhook deliveries", "Waits of the Python client"),
-    *("Operations purged", "Usage reports"),
+    *("Operations purged", "Usage reports", "Claims wound down", "Late spends"),
 ]
 
 

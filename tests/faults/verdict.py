@@ -22,7 +22,8 @@ class Verdict:
 
 def judge(folder):
     recorded = history.load(folder)
-    problems = [str(violation) for violation in checker.check(recorded)]
+    violations, evidence = checker.examine(recorded)
+    problems = [str(violation) for violation in violations]
     problems += [
         f"{path} holds a traceback"
         for path in sorted(folder.glob("*.log"))
@@ -34,7 +35,8 @@ def judge(folder):
         # Some refunds ask for more than is left, on purpose or because they lose a race.
         if call.reason in ("INVALID_FIELD", "LIMIT_EXCEEDED") and call.method != "Refund"
     }
-    return Verdict(problems, Counter(it.kind for it in recorded.faults), figures.count(recorded))
+    faults = Counter(fault.kind for fault in recorded.faults)
+    return Verdict(problems, faults, figures.count(recorded, evidence))
 
 
 def story(recorded, id):

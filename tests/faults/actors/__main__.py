@@ -10,7 +10,17 @@ from functools import partial
 from pathlib import Path
 from random import Random
 
-from tests.faults.actors import books, callers, client, output, purges, sweeps, watcher, work
+from tests.faults.actors import (
+    books,
+    callers,
+    client,
+    output,
+    purges,
+    stopping,
+    sweeps,
+    watcher,
+    work,
+)
 from tests.faults.actors.worker import Worker
 from tests.faults.caller import Caller, Connections
 
@@ -41,6 +51,7 @@ def main(role, name, folder, addresses, tokens, seed, keep_events):
     match role:
         case "workers":
             steps = [Worker(next(people), name).step for name in ["acme", *work.WORKSPACES]]
+            steps.append(partial(stopping.overrun, next(people)))
         case "callers":
             steps = [partial(step, next(people)) for step in _CALLERS]
             steps += [partial(step, next(patient)) for step in _PURGERS]

@@ -60,17 +60,27 @@ def relay(caller):
     task = work.Task.of(random, response.operation)
     while response is not None and not (operation := response.operation).done:
         task.state, task.cancel_requested = operation.state, operation.cancel_requested
-        report = stamps.report(caller.unique(), *task.next_updates(random))
+        report = task.next_report(random, caller.unique())
         caller.move()
         time.sleep(0.02)
         if caller.chance(0.2):
             caller.call("Append", **task.address, **stamps.append(caller.unique()))
-        response, _ = caller.call("Report", **task.address, **report)
+        if operation.attempt > 1 and caller.chance(0.3):
+            _spend_late(caller, task, operation)
+        response, _ = caller.call("Report", **report)
+    for _ in range(random.randint(0, 2)):
+        _spend_late(caller, task, operation)
     for image in operation.generation.images if operation.done else ():
         caller.call("Report", **task.address, **stamps.renewal(caller.unique(), image.index))
     late = stamps.report(caller.unique(), {"fail": {"code": "late"}})
     caller.call("Report", **task.address, **late)
     caller.call("Append", **task.address, **stamps.append(caller.unique()))
+
+
+def _spend_late(caller, task, operation):
+    report = stamps.spend(caller.unique(), work.new_spend(caller.random))
+    attempt = caller.random.randint(0, operation.attempt)
+    caller.call("Report", **task.address, **report, attempt=attempt)
 
 
 def relay_many(caller):
@@ -85,10 +95,7 @@ def relay_many(caller):
     for task in tasks:
         task.steps_left += 8
     while len(tasks) >= 10:
-        reports = [
-            task.address | stamps.report(caller.unique(), *task.next_updates(random))
-            for task in tasks
-        ]
+        reports = [task.next_report(random, caller.unique()) for task in tasks]
         outcomes = caller.call("BatchReport", scope, reports=reports).response.outcomes
         unfinished = []
         for task, outcome in zip(tasks, outcomes, strict=True):
@@ -115,7 +122,8 @@ def cancel(caller):
         forced = stamps.forced_failure(caller.unique())
         caller.call("Report", scope, id=operation.id, attempt=operation.attempt, **forced)
     elif luck < 0.3 and operation.HasField("holder"):
-        caller.call("Report", scope, id=operation.id, **stamps.report(caller.unique()))
+        stamped = caller.random.choice([stamps.report, stamps.spend])
+        caller.call("Report", scope, id=operation.id, **stamped(caller.unique()))
         caller.call("Append", scope, id=operation.id, **stamps.append(caller.unique()))
     else:
         caller.call("Cancel", scope, id=operation.id, reason="changed my mind")

@@ -21,7 +21,9 @@ _SCOPE = work.RICH
 _TOKEN = _SCOPE["workspace"]
 _SERVER = "of the client's choice"
 # With a timeout the work ends however its worker fares, so each wait must end too.
-_POLICY = runwatch.Policy(max_attempts=4, retry_delay=0.05, cancel_grace=1, timeout=12)
+_POLICY = {"max_attempts": 4, "retry_delay": 0.05, "cancel_grace": 1, "timeout": 12}
+# The worker's first spend reaches that budget.
+_LIMITS = [{}, {}, {"budget_usd": "0.0000004"}, {"max_runtime": 0.1}]
 
 
 def connect(recorder, addresses, tokens):
@@ -42,7 +44,8 @@ def serve(client, random):
             claim.log(f"step {step}")
             claim.metrics(step=step, loss=random.random())
             claim.add_spend("0.0000004", key="client")
-            claim.wait_until_stopped(random.uniform(0, 0.3))
+            if claim.wait_until_stopped(random.uniform(0, 0.3)):
+                _wind_down(claim, step)
             claim.raise_if_stopped()
         if random.random() < 0.1:
             claim.fail("flaky", retryable=True)
@@ -52,16 +55,27 @@ def serve(client, random):
     worker.serve()
 
 
+def _wind_down(claim, step):
+    claim.log("stopping")
+    claim.add_spend("0.0000003", key="client")
+    claim.save_checkpoint(step)
+    claim.artifact("dump", "file:///dump")
+
+
+def _policy(random):
+    return runwatch.Policy(**_POLICY, **random.choice(_LIMITS))
+
+
 def wait(client, recorder, caller):
     stamp = caller.unique()
-    id = client.create_run(_NAME, tags={"stamp": stamp}, policy=_POLICY).id
+    id = client.create_run(_NAME, tags={"stamp": stamp}, policy=_policy(caller.random)).id
     record(recorder, "wait", {"id": id}, lambda: [client.wait(id)])
 
 
 def wait_for_group(client, recorder, caller):
-    group = caller.unique()
+    group, policy = caller.unique(), _policy(caller.random)
     client.create_batch(
-        runwatch.Spec.run(_NAME, group=group, tags={"stamp": f"{group}#{place}"}, policy=_POLICY)
+        runwatch.Spec.run(_NAME, group=group, tags={"stamp": f"{group}#{place}"}, policy=policy)
         for place in range(caller.random.randint(2, 5))
     )
     fields = {"filter": {"group_id": group}}
@@ -105,7 +119,10 @@ def _stamped(method, request):
     elif method == "Append":
         request.chunks.insert(0, Chunk(**stamps.append(request.request_id)["chunks"][0]))
     for report in [request] if method == "Report" else getattr(request, "reports", ()):
-        report.updates.insert(0, Update(**stamps.report(report.request_id)["updates"][0]))
+        names = {update.WhichOneof("update") for update in report.updates}
+        if names != {"release"}:
+            stamped = stamps.spend if names <= {"spend", "release"} else stamps.report
+            report.updates.insert(0, Update(**stamped(report.request_id)["updates"][0]))
     return request
 
 

@@ -9,12 +9,19 @@ from tests.faults.actors import work
 from tests.faults.history import RETRIED
 
 _CHATTY = "chatty"
+_FOLLOWED = [
+    *[(work.FREE, _CHATTY, [pb.STATE_RUNNING])] * 3,
+    (work.RICH, work.QUEUED, [pb.STATE_RUNNING]),
+    # The newest of these are mostly still winding down.
+    (work.FREE, work.OVERRUN, [pb.STATE_FAILED, pb.STATE_TIMED_OUT]),
+]
 
 
 def chatter(caller):
     """Does one run in two attempts, and appends in each with every claim token that it has had."""
     id, tokens = caller.unique(), []
     policy = {"max_attempts": 2, "retry_delay": work.duration(0), "timeout": work.duration(20)}
+    policy["cancel_grace"] = work.duration(1)
     spec = stamps.on_spec({"id": id, "name": _CHATTY, "policy": policy}, id)
     caller.call("Create", work.FREE, spec=spec, request_id=id)
     for ending in ({"fail": {"code": "flaky", "retryable": True}}, {"succeed": {}}):
@@ -37,8 +44,8 @@ def chatter(caller):
 def follow(caller):
     """Reads one operation's output to its end, or for a few seconds without a fault."""
     random = caller.random
-    scope, name = random.choice([(work.FREE, _CHATTY)] * 3 + [(work.RICH, work.QUEUED)])
-    if not (found := caller.newest(scope, 2, states=[pb.STATE_RUNNING], names=[name])):
+    scope, name, states = random.choice(_FOLLOWED)
+    if not (found := caller.newest(scope, 2, states=states, names=[name])):
         time.sleep(0.1)
         return
     streams = random.choice([[], [], ["stdout"], work.STREAMS])

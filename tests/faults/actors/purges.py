@@ -3,6 +3,7 @@
 import contextlib
 import time
 
+from runwatch.v1 import operation_pb2 as pb
 from tests.faults import stamps
 from tests.faults.actors import work
 
@@ -15,6 +16,8 @@ def purge_finished_work(caller):
     scope = random.choice(work.SCOPES)
     # A sweep's members are left alone, since purging a rerun allows a second one.
     which = random.choice([{"names": [work.QUEUED, work.RELAYED]}, {"group_id": work.CROWDED}])
+    # These may be winding down, and must then be left alone.
+    which["states"] = [pb.STATE_FAILED, pb.STATE_TIMED_OUT] * caller.chance(0.4)
     if found := caller.newest(scope, 3, done=True, **which):
         filter = {"ids": [operation.id for operation in found]}
         if "names" in which and found[0].group_id and caller.chance(0.3):

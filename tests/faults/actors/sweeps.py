@@ -19,6 +19,9 @@ def sweep(caller):
         response, _ = caller.call("GetGroup", scope, group_id=group)
         if response is None or response.group.done:
             break
+        if caller.chance(0.6 if response.group.limits.paused else 0.15):
+            limits = {"paused": not response.group.limits.paused}
+            caller.call("SetGroup", scope, group_id=group, limits=limits)
         if response.group.HasField("budget_reached_at") or caller.chance(0.15):
             caller.call("SetGroup", scope, group_id=group, **_change(random, response.group))
         if caller.chance(0.4):
@@ -37,7 +40,8 @@ def _change(random, group):
         *[{"limits": {"budget_usd": _budget(random, group.budget_used_usd)}}] * 4,
         {"limits": {"budget_usd": _budget(random)}},
         *[{"limits": {"max_parallel": random.randint(0, 4)}}] * 2,
-        {"clear": [random.choice(["max_parallel", "budget_usd"])]},
+        {"limits": {"paused": False}},
+        {"clear": [random.choice(["max_parallel", "budget_usd", "paused"])]},
     ]
     return random.choice(changes)
 
@@ -46,7 +50,8 @@ def _rerun(caller, scope, members):
     """It may have been rerun already, or not have ended yet."""
     if not members:
         return
-    chosen = caller.random.choice([one for one in members if one.done] or members)
+    stopping = [one for one in members if one.HasField("winding_down_until")]
+    chosen = caller.random.choice(stopping or [one for one in members if one.done] or members)
     for _ in range(caller.random.randint(1, 2)):
         fields = {"from_checkpoint": caller.chance(0.5), "request_id": caller.unique()}
         caller.call("Rerun", scope, id=chosen.id, **fields)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from runwatch.v1 import operation_pb2 as pb
+from tests.faults import stamps
 
 # The first has more points than a float can count, the second is not metered, and the third
 # keeps running out.
@@ -13,6 +14,7 @@ SCOPES = [RICH, FREE, POOR]
 WORKSPACES = ["acme", "globex"]
 # Workers claim the first two; the others are done by whoever creates them.
 QUEUED, LIMITED, TRACKED, RELAYED = "queued", "limited", "tracked", "relayed"
+OVERRUN = "overrun"
 # Each metered scope has these balances, of which the first is its own.
 ACCOUNTS = ["", "ann", "auth0|bob"]
 LOCKS = ["volume:a", "volume:b", "volume:c"]
@@ -53,11 +55,16 @@ def new_output(random):
     return chunks, points
 
 
+def new_spend(random):
+    amount = {random.choice(["cost_usd", "add_usd"]): decimal(random.randrange(10**16), 18)}
+    return {"spend": {"key": random.choice("ab"), **amount}}
+
+
 def new_spec(random, name, scope):
     policy = {
         "max_attempts": random.randint(1, 4),
         "retry_delay": duration(0.05),
-        "cancel_grace": duration(random.choice([0.1, 1])),
+        "cancel_grace": duration(random.choice([0, 0.1, 0.1, 1, 1, 1])),
     }
     # Short enough for the timer to race the worker.
     if random.random() < 0.1:
@@ -114,7 +121,17 @@ class Task:
     def address(self):
         return {"id": self.id, "scope": self.scope, "claim_token": self.claim_token}
 
-    def next_updates(self, random):
+    def next_report(self, random, request_id):
+        updates = self._next_updates(random)
+        # A relay's progress is ignored after the ending, so that cannot stamp its spend.
+        if "spend" in updates[0] and (not self.claim_token or random.random() < 0.5):
+            return self.address | stamps.spend(request_id, *updates)
+        if self.claim_token and random.random() < 0.05:
+            # It may follow the ending, or the update that gives the claim up.
+            updates.append(new_spend(random))
+        return self.address | stamps.report(request_id, *updates)
+
+    def _next_updates(self, random):
         self.steps_left -= 1
         if self.cancel_requested and random.random() < 0.7:
             return [{"cancelled": {}}]
@@ -126,8 +143,7 @@ class Task:
         if luck < 0.04:
             return [{"requeue": {"reason": pb.QUEUE_REASON_VOLUME_BUSY}}]
         if luck < 0.25:
-            amount = {random.choice(["cost_usd", "add_usd"]): decimal(random.randrange(10**16), 18)}
-            return [{"spend": {"key": random.choice("ab"), **amount}}]
+            return [new_spend(random)]
         if self.kind == pb.KIND_JOB and (self.state != pb.STATE_RUNNING or luck < 0.35):
             rate = decimal(random.randrange(10**11), 9)
             return [{"machine_up": {"name": "gpu", "cost_per_hour": rate}}, {"start": {}}]

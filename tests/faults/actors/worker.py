@@ -1,11 +1,14 @@
-"""A worker that mostly behaves. It also walks away, ignores cancels and uses claims it has lost."""
+"""A worker that mostly behaves. It also walks away, ignores cancels and uses claims it has lost.
+
+When its work is taken away it goes on for a few steps, and then mostly releases.
+"""
 
 import time
 from collections import deque
 
 from runwatch.v1 import operation_pb2 as pb
 from tests.faults import stamps
-from tests.faults.actors import work
+from tests.faults.actors import stopping, work
 
 _HAND = 8
 _CLAIMED = [work.QUEUED, work.LIMITED]
@@ -20,6 +23,8 @@ class Worker:
         self._hand = []
         # The scope and the id of each operation that is reserved for this worker.
         self._reserved = deque()
+        # What it has still to send for work that was taken away.
+        self._stopping = deque()
         self._given_up = deque(maxlen=20)
         self._answered = deque(maxlen=30)
 
@@ -44,6 +49,8 @@ class Worker:
             caller.call("BatchGet", self._random.choice(self._scopes), ids=ids)
         if self._hand and caller.chance(0.02):
             self._give_up(self._random.choice(self._hand))
+        for _ in range(min(3, len(self._stopping))):
+            self._send(*self._stopping.popleft())
         if self._given_up and caller.chance(0.15):
             self._use_old_claim()
         if self._answered and caller.chance(0.15):
@@ -122,10 +129,13 @@ class Worker:
         return task.state == pb.STATE_AWAITING_APPROVAL and self._caller.chance(0.7)
 
     def _next_report(self, task):
-        return task.address | stamps.report(self._caller.unique(), *task.next_updates(self._random))
+        return task.next_report(self._random, self._caller.unique())
 
     def _learn(self, task, status):
-        if status is None or status.state not in _HELD:
+        # Its own spend may have reached a budget.
+        if status is None or status.state == pb.STATE_FAILED:
+            self._stop(task)
+        elif status.state not in _HELD:
             self._give_up(task)
         else:
             task.state, task.cancel_requested = status.state, status.cancel_requested
@@ -139,7 +149,7 @@ class Worker:
         for task in list(self._hand):
             task.cancel_requested |= task.claim_token in response.cancel_requested_tokens
             if task.claim_token in response.lost_tokens:
-                self._give_up(task)
+                self._stop(task)
         if self._caller.chance(0.1):
             (other,) = set(work.WORKSPACES) - {self._everywhere["workspace"]}
             self._caller.call("Heartbeat", None, token=other, claim_tokens=tokens)
@@ -148,8 +158,13 @@ class Worker:
         task = self._random.choice(self._given_up)
         if self._caller.chance(0.3):
             self._caller.call("Heartbeat", task.scope, claim_tokens=[task.claim_token])
-        elif self._caller.chance(0.4):
-            self._append(task)
+        elif self._caller.chance(0.1):
+            # This token was never that operation's.
+            other = self._random.choice(self._given_up)
+            report = stamps.spend(self._caller.unique()) | {"claim_token": other.claim_token}
+            self._send("Report", task.address | report)
+        elif self._caller.chance(0.7):
+            self._send(*stopping.next_write(self._caller, task))
         else:
             report = stamps.report(self._caller.unique(), {"fail": {"code": "late"}})
             self._caller.call("Report", **task.address, **report)
@@ -157,6 +172,16 @@ class Worker:
     def _append(self, task):
         output = stamps.append(self._caller.unique(), *work.new_output(self._random))
         self._write("Append", task.scope, {"id": task.id, "claim_token": task.claim_token} | output)
+
+    def _stop(self, task):
+        self._give_up(task)
+        for _ in range(self._random.randint(0, 3)):
+            self._stopping.append(stopping.next_write(self._caller, task))
+        if self._caller.chance(0.7):
+            self._stopping.append(stopping.release(self._caller, task))
+
+    def _send(self, method, fields):
+        self._write(method, fields.pop("scope"), fields)
 
     def _give_up(self, task):
         self._hand.remove(task)

@@ -8,12 +8,15 @@ from typing import NamedTuple
 
 from tests.faults.checker import (
     budgets,
+    checkpoints,
     claims,
     clocks,
+    costs,
     durability,
     isolation,
     ledgers,
     limits,
+    lost_claims,
     money,
     output,
     purges,
@@ -24,24 +27,29 @@ from tests.faults.checker import (
     waits,
     watches,
     webhooks,
+    winding_down,
 )
 from tests.faults.checker.branches import branches
 
 GUARANTEES = {
-    "Durable": [durability.durable, output.durable, webhooks.durable, purges.durable],
+    "Durable": [
+        *(durability.durable, output.durable, webhooks.durable, purges.durable),
+        *(checkpoints.durable, lost_claims.durable),
+    ],
     "Fresh": [durability.fresh, output.fresh],
     "Final": [durability.final, output.final],
     "Gapless": [watches.gapless, output.gapless, waits.gapless, webhooks.gapless, purges.gapless],
     "Resumable": [watches.resumable, recoveries.resumable, output.resumable, waits.resumable],
-    "Fenced": [claims.fenced, output.fenced],
+    "Fenced": [claims.fenced, lost_claims.fenced, output.fenced],
     "Live": [timers.live],
     "Once": [repeats.once, output.once, webhooks.once],
     "Conserved": [
         *(money.conserved, ledgers.conserved, usage.conserved),
+        *(costs.conserved, lost_claims.conserved),
         *(clocks.time_runs_evenly, clocks.times_follow_the_wall_clock),
     ],
     "Isolated": [isolation.isolated, webhooks.isolated, purges.isolated],
-    "Limited": [limits.limited, budgets.limited],
+    "Limited": [limits.limited, budgets.limited, winding_down.limited],
 }
 
 
@@ -55,13 +63,19 @@ class Violation(NamedTuple):
         return f"{self.guarantee}: {self.operation}: {self.problem}"
 
 
-def check(history):
-    found = (
-        Violation(guarantee, "/".join(key), problem)
-        for evidence in branches(history)
-        for guarantee, checks in GUARANTEES.items()
-        for find in checks
-        for key, problem in find(evidence)
-    )
+def check(history, guarantees=GUARANTEES):
+    return examine(history, guarantees)[0]
+
+
+def examine(history, guarantees=GUARANTEES):
+    """Returns the violations, and the evidence of the log that survived."""
+    found = []
+    for evidence in branches(history):
+        found += [
+            Violation(guarantee, "/".join(key), problem)
+            for guarantee in guarantees
+            for find in GUARANTEES[guarantee]
+            for key, problem in find(evidence)
+        ]
     # What came before a restore or a failover is judged on both sides of it.
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys(found)), evidence

@@ -19,6 +19,20 @@ def key_of(message):
     return (*scope_of(message), message.id)
 
 
+def is_winding_down(operation):
+    return operation is not None and operation.HasField("winding_down_until")
+
+
+def ending_code(operation):
+    """The code of the failure that ended it. Cancelled work has that only in its attempt."""
+    codes = [it.failure.code for it in operation.attempts[-1:] if it.number == operation.attempt]
+    return operation.failure.code or "".join(codes) if operation.done else ""
+
+
+def update_names(report):
+    return {update.WhichOneof("update") for update in report.updates}
+
+
 class Sighting(NamedTuple):
     """A caller was shown an operation."""
 
@@ -98,14 +112,17 @@ def writes(call):
         case "Rerun":
             stamp = stamps.of_rerun(request.scope, request.id)
             yield events.CAUSE_CREATE, stamp, write(request, key_of(request))
-        case "Report" | "Refund" | "Adjust":
+        case "Report":
+            yield events.CAUSE_REPORT, stamps.of_report(request), write(request, key_of(request))
+        case "Refund" | "Adjust":
             cause = events.Cause.Value(f"CAUSE_{call.method.upper()}")
             yield cause, request.request_id, write(request, key_of(request))
         case "BatchReport":
             outcomes = call.response.outcomes if call.ok else []
             for report, outcome in itertools.zip_longest(request.reports, outcomes):
                 status = () if outcome is None else (not outcome.code, outcome.reason)
-                yield events.CAUSE_REPORT, report.request_id, write(report, key_of(report), *status)
+                stamp = stamps.of_report(report)
+                yield events.CAUSE_REPORT, stamp, write(report, key_of(report), *status)
     if hasattr(request, "lease") and request.HasField("lease"):
         granted = claims_in(call.response) if call.ok else []
         is_one = granted and call.method != "BatchClaim"

@@ -4,19 +4,20 @@ import math
 
 from runwatch.v1.event_pb2 import CAUSE_CLAIM, CAUSE_TIMER
 from tests.faults.checker import groups
+from tests.faults.checker.answers import ending_code
 
 
 def is_stopped_by_budget(event):
-    # A member that was being cancelled has the failure only in its attempt.
-    codes = [attempt.failure.code for attempt in event.operation.attempts[-1:]]
-    return event.cause == CAUSE_TIMER and codes == ["group_budget_reached"]
+    operation = event.operation
+    ends = event.cause == CAUSE_TIMER and event.previous_state != operation.state
+    return ends and ending_code(operation) == "group_budget_reached"
 
 
 def limited(evidence):
     timelines = groups.groups(evidence)
     for change in evidence.log.values():
         key, is_claim = groups.group_of(change.operation), change.event.cause == CAUSE_CLAIM
-        if key not in timelines or not (is_claim or groups.is_active(change.before)):
+        if key not in timelines or not (is_claim or groups.is_at_work(change.before)):
             continue
         group, at = timelines[key].at(change.revision - 1), groups.took_effect_at(evidence, change)
         budgets = groups.settings(evidence, key, "budget_usd", at, change.at)

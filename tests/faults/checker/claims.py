@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from runwatch.v1.event_pb2 import CAUSE_CLAIM, CAUSE_REPORT, CAUSE_TIMER
-from tests.faults.checker.answers import claims_in, key_of
+from tests.faults.checker.answers import claims_in, is_winding_down, key_of, update_names
 from tests.faults.checker.evidence import Change, shared
 from tests.faults.checker.stored_clock import micros
 
@@ -14,29 +14,47 @@ from tests.faults.checker.stored_clock import micros
 class Claim:
     key: tuple[str, str, str]
     stamp: str
+    attempt: int
+    # Which of its operation's claims it is, from 1.
+    number: int = 0
     # The events that granted it and that ended it. One that a recovery undid has neither.
     grant: Change | None = None
-    release: Change | None = None
+    end: Change | None = None
+    # The event that ended its winding down.
+    wound_down: Change | None = None
     # The requests that asked for it.
     writes: list = field(default_factory=list)
 
     @property
-    def released_at(self):
+    def ended_at(self):
         if self.grant is None:
             return -math.inf
-        return self.release.at if self.release else math.inf
+        return self.end.at if self.end else math.inf
+
+    @property
+    def winds_down(self):
+        return self.end is not None and is_winding_down(self.end.operation)
+
+    @property
+    def wound_down_at(self):
+        return self.wound_down.at if self.wound_down else math.inf
 
     @property
     def ran_out(self):
-        if self.release is None or self.release.event.cause != CAUSE_TIMER:
+        if self.end is None or self.end.event.cause != CAUSE_TIMER:
             return False
-        operation = self.release.operation
+        operation = self.end.operation
         return not operation.done or operation.attempts[-1].failure.code == "worker_lost"
 
     def held_until(self, revision):
         """Whether it held the operation as that event found it."""
-        last = self.release.revision if self.release else math.inf
+        last = self.end.revision if self.end else math.inf
         return self.grant is not None and self.grant.revision < revision <= last
+
+    def wound_down_until(self, revision):
+        """Whether it was winding down as that event found it."""
+        last = self.wound_down.revision if self.wound_down else math.inf
+        return self.winds_down and self.end.revision < revision <= last
 
 
 @shared
@@ -44,13 +62,16 @@ def all_claims(evidence):
     """By key and stamp."""
     claims = {}
     for key, story in evidence.stories.items():
-        held = None
+        held, count = None, 0
         for change in story:
             if held and change.operation.holder.worker != held.stamp:
-                held.release, held = change, None
+                held.end, held.wound_down = change, evidence.over.get(key)
+                held = None
             if change.event.cause == CAUSE_CLAIM:
                 writes = evidence.writes.get((CAUSE_CLAIM, change.stamp), [])
-                held = claims[key, change.stamp] = Claim(key, change.stamp, change, None, writes)
+                attempt, count = change.operation.attempt, count + 1
+                held = Claim(key, change.stamp, attempt, count, change, writes=writes)
+                claims[key, change.stamp] = held
     return claims
 
 
@@ -64,7 +85,7 @@ def claim_of_each_token(evidence):
                 claim = claims.get((key, stamp))
                 # After a recovery, a repeat of the request may have made a new claim.
                 if claim is None or claim.grant.revision > given.operation.revision:
-                    claim = Claim(key, stamp)
+                    claim = Claim(key, stamp, given.operation.attempt)
                 owners[given.claim_token] = claim
     return owners
 
@@ -80,7 +101,7 @@ def renewals(evidence):
 
 
 def fenced(evidence):
-    owners = claim_of_each_token(evidence)
+    """What lost claims did is judged in lost_claims.py."""
     for key, story in evidence.stories.items():
         holder, ever_claimed = "", False
         for change in story:
@@ -91,15 +112,12 @@ def fenced(evidence):
                     yield key, f"{where}, {change.stamp} claimed it while {holder} held it"
             elif change.operation.holder.worker not in (holder, ""):
                 yield key, f"{where}, it changed hands without a claim"
-            if cause == CAUSE_REPORT and not change.before.done:
-                for write in evidence.writes.get((cause, change.stamp), [])[:1]:
-                    token = write.command.claim_token
-                    if token and not owners[token].held_until(change.revision):
-                        yield key, f"{where}, the lost claim {owners[token].stamp} changed it"
-                    elif not token and ever_claimed and not write.command.force:
-                        yield key, f"{where}, a report without a claim changed it"
+            report = evidence.command(change, CAUSE_REPORT)
+            unclaimed = report and not (report.claim_token or report.force)
+            if ever_claimed and unclaimed and update_names(report) != {"renew_link"}:
+                yield key, f"{where}, a report without a claim changed it"
             holder = change.operation.holder.worker
-    yield from _heartbeats_tell_the_truth(evidence, owners)
+    yield from _heartbeats_tell_the_truth(evidence, claim_of_each_token(evidence))
     yield from _leases_last(evidence)
 
 
@@ -110,16 +128,16 @@ def _heartbeats_tell_the_truth(evidence, owners):
             if call.token != claim.key[0]:
                 continue
             if token not in call.response.lost_tokens:
-                if claim.released_at + evidence.drift < call.sent_at:
+                if claim.ended_at + evidence.drift < call.sent_at:
                     yield claim.key, f"a heartbeat renewed the lost claim {claim.stamp}"
-            elif claim.released_at - evidence.drift > call.ended_at:
+            elif claim.ended_at - evidence.drift > call.ended_at:
                 yield claim.key, f"a heartbeat called {claim.stamp} lost while it held"
 
 
 def _leases_last(evidence):
     for claim in all_claims(evidence).values():
         if claim.ran_out and claim.writes:
-            reported_at = evidence.clock.read(claim.release.before.holder.last_heard_at)
+            reported_at = evidence.clock.read(claim.end.before.holder.last_heard_at)
             heard_at = max(renewals(evidence)[claim] - evidence.drift, reported_at)
-            if claim.released_at < heard_at + micros(claim.writes[0].command.duration):
+            if claim.ended_at < heard_at + micros(claim.writes[0].command.duration):
                 yield claim.key, f"{claim.stamp} was taken away before its lease ran out"

@@ -229,6 +229,9 @@ def _lasting(shown, blocked):
     if operation.HasField("holder"):
         operation.holder.ClearField("last_heard_at")
         operation.holder.ClearField("expires_at")
+    if operation.HasField("winding_down_until"):
+        # An outage puts it off, and it moves with the wall clock.
+        operation.winding_down_until.Clear()
     if operation.HasField("generation"):
         operation.generation.ClearField("credits_remaining")
     if (machines := operation.job.machines) and not machines[-1].HasField("down_at"):

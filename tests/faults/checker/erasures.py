@@ -16,9 +16,8 @@ class Erasures:
             # One that was never answered may go on at any time.
             latest = evidence.span(call, call.ended_at)[1] if call.ok else math.inf
             for key in evidence.matching(call, filter):
-                ended = evidence.stories[key][-1].operation.ended_revision
-                if 0 < ended <= latest:
-                    certain = call.ok and ended <= evidence.known_head(call.sent_at)
+                if (over := evidence.over.get(key)) and over.revision <= latest:
+                    certain = call.ok and over.revision <= evidence.known_head(call.sent_at)
                     self.operations.add(key, call, certain=certain)
             if [field.name for field, _ in filter.ListFields()] == ["account"]:
                 account = (*scope, filter.account)

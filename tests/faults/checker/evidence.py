@@ -8,9 +8,10 @@ from dataclasses import dataclass
 
 from google.protobuf.message import Message
 
+from runwatch.v1.event_pb2 import CAUSE_REPORT
 from tests.faults import stamps
 from tests.faults.checker import answers
-from tests.faults.checker.answers import key_of, scope_of
+from tests.faults.checker.answers import is_winding_down, key_of, scope_of
 from tests.faults.checker.erasures import Erasures
 from tests.faults.checker.stored_clock import StoredClock
 
@@ -82,6 +83,10 @@ class Evidence:
         # Both by (cause, stamp).
         self.effects = defaultdict(list)
         self.writes = defaultdict(list)
+        # Every sending of a report, with those that have no stamp.
+        self.reports = []
+        # For each operation, the event since which it has been done and not winding down.
+        self.over = {}
         self.sightings = []
         self._groups = defaultdict(list)
         self.memo = {}
@@ -91,7 +96,10 @@ class Evidence:
             self.calls[call.method].append(call)
             self.sightings += answers.sightings(call)
             for cause, stamp, write in answers.writes(call):
-                self.writes[cause, stamp].append(write)
+                if stamp is not None:
+                    self.writes[cause, stamp].append(write)
+                if cause == CAUSE_REPORT:
+                    self.reports.append(write)
         self.claiming = self.calls["Create"] + self.calls["Claim"] + self.calls["BatchClaim"]
         self._changes = list(self.log.values())
 
@@ -142,11 +150,25 @@ class Evidence:
         position = bisect_right(story, revision, key=lambda change: change.revision)
         return story[position - 1] if position else None
 
+    def between(self, key, first, last):
+        """The events that were an operation's latest at some revision of a span."""
+        story = self.stories.get(key, [])
+        start, end = (bisect_right(story, it, key=lambda one: one.revision) for it in (first, last))
+        return story[max(0, start - 1) : end]
+
+    def command(self, change, cause):
+        """What the request that made an event asked for, if the event has that cause."""
+        writes = self.writes.get((cause, change.stamp))
+        return writes[0].command if writes and change.event.cause == cause else None
+
+    def updates(self, change):
+        return getattr(self.command(change, CAUSE_REPORT), "updates", ())
+
     def may_be_deleted(self, key, at):
         """By retention or by a purge."""
-        if key not in self.stories or not (last := self.stories[key][-1].operation).done:
+        if (over := self.over.get(key)) is None or over.at > at + self.drift:
             return False
-        expires_at = self.clock.read(last.ended_at) + self.history.keep_operations
+        expires_at = self.clock.read(over.operation.ended_at) + self.history.keep_operations
         return expires_at < at + self.drift or self.erased.operations.maybe(key, at)
 
     def _add_event(self, event):
@@ -161,5 +183,7 @@ class Evidence:
         change = Change(event.revision, key, at, event, operation, before, stamp)
         story.append(change)
         self.log[event.revision] = change
+        if operation.done and not is_winding_down(operation):
+            self.over.setdefault(key, change)
         if stamp is not None:
             self.effects[event.cause, stamp].append(change)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.event_pb2 import CAUSE_TIMER
-from tests.faults.checker.answers import scope_of
+from tests.faults.checker.answers import is_winding_down, scope_of
 from tests.faults.checker.evidence import shared
 from tests.faults.checker.money import HOUR, exact
 
@@ -54,9 +54,14 @@ class Timeline:
         return self._values[bisect_right(revisions, first) - 1 : bisect_right(revisions, last)]
 
 
-def is_active(operation):
+def is_at_work(operation):
     at_work = (pb.STATE_STARTING, pb.STATE_RUNNING)
     return operation is not None and (operation.state in at_work or operation.HasField("holder"))
+
+
+def is_active(operation):
+    """Whether it takes a slot and holds its locks."""
+    return is_at_work(operation) or is_winding_down(operation)
 
 
 def group_of(operation):
@@ -94,7 +99,7 @@ def groups(evidence):
             continue
         active, fixed, rate, since = timeline.latest
         active += is_active(change.operation) - is_active(change.before)
-        old, new = lines.get(change.key, (0, 0)), _line(evidence.clock, change.operation)
+        old, new = lines.get(change.key, (0, 0)), line(evidence.clock, change.operation)
         if old != new:
             lines[change.key] = new
             fixed, rate = fixed + new[0] - old[0], rate + new[1] - old[1]
@@ -120,18 +125,56 @@ def possible(evidence, group, name, start, end):
     return [value for value, _ in settings(evidence, group, name, start, end)]
 
 
+def max_parallels(evidence, group, start, end):
+    """Each value that `max_parallel` may have had. Resuming a group removes a limit of 0."""
+    resumes = [
+        call
+        for _, call in _settings(evidence)[group]["paused"]
+        if call.request.limits.HasField("paused") and not call.request.limits.paused
+    ]
+    values = set()
+    for value, call in settings(evidence, group, "max_parallel", start, end):
+        later = [] if value else [it for it in resumes if not _is_before(it, call.sent_at)]
+        if any(it.sent_at <= end + evidence.drift for it in later):
+            values.add(math.inf)
+        if not any(
+            _is_before(call, it.sent_at) and _is_before(it, start - evidence.drift) for it in later
+        ):
+            values.add(value)
+    return values
+
+
+def slots(evidence, group, start, end):
+    """The fewest and the most members that may have been allowed to be active."""
+    limits = max_parallels(evidence, group, start, end)
+    pauses = possible(evidence, group, "paused", start, end)
+    return min(*limits, *pauses), min(max(limits), max(pauses))
+
+
+def _is_before(call, at):
+    return call.ok and call.ended_at < at
+
+
 @shared
 def _settings(evidence):
     found = defaultdict(lambda: defaultdict(list))
     for call in (call for call in evidence.calls["SetGroup"] if call.may_have_effect):
         request = call.request
-        values = {field.name: exact(str(value)) for field, value in request.limits.ListFields()}
+        values = {field.name: _limit(value) for field, value in request.limits.ListFields()}
         for name, value in (values | dict.fromkeys(request.clear, math.inf)).items():
             found[*scope_of(request), request.group_id][name].append((value, call))
     return found
 
 
-def _line(clock, operation):
+def _limit(value):
+    """`paused` is kept as the number of slots that it leaves."""
+    if isinstance(value, bool):
+        return 0 if value else math.inf
+    return exact(str(value))
+
+
+def line(clock, operation):
+    """Its whole cost at any later time t is `fixed + rate * t`."""
     fixed, rate = sum(map(exact, operation.spend_usd.values())), 0
     for machine in operation.job.machines:
         own = exact(machine.cost_per_hour) / HOUR

@@ -1,11 +1,12 @@
 """Limited, for slots, locks and reservations: none is exceeded, and none outlives its work."""
 
+import math
 from collections import defaultdict
 
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.event_pb2 import CAUSE_CLAIM, CAUSE_CREATE, CAUSE_REPORT, CAUSE_TIMER
-from tests.faults.checker import groups
-from tests.faults.checker.answers import scope_of
+from tests.faults.checker import groups, kept_locks
+from tests.faults.checker.answers import is_winding_down, scope_of
 from tests.faults.checker.evidence import describes, reaches
 from tests.faults.checker.stored_clock import micros
 
@@ -23,14 +24,14 @@ def _claims_keep_within(evidence):
         if change.event.cause != CAUSE_CLAIM:
             continue
         key, where = change.key, f"at revision {change.revision}, it was claimed"
+        if _awaits_original(evidence, change, (change.revision,) * 2):
+            yield key, f"{where} while its original was winding down"
         for lock in change.operation.locks:
             for other in holders[*key[:2], lock].at(change.revision - 1):
                 yield key, f"{where} while {other} held {lock}"
         if (group := groups.group_of(change.operation)) in timelines:
             active = timelines[group].at(change.revision - 1).active
-            if active >= max(
-                groups.possible(evidence, group, "max_parallel", change.at, change.at)
-            ):
+            if active >= groups.slots(evidence, group, change.at, change.at)[1]:
                 yield key, f"{where} while {active} were active, which fills its group"
 
 
@@ -46,14 +47,28 @@ def _blockers_are_real(evidence):
         key, active = (*scope_of(call.request), call.request.group_id), call.response.group.active
         if active not in _active_counts(evidence, key, evidence.span(call, call.ended_at)):
             yield key, f"GetGroup on server {call.server} said that {active} were active"
+        limits = call.response.group.limits
+        limit = limits.max_parallel if limits.HasField("max_parallel") else math.inf
+        if limit not in groups.max_parallels(evidence, key, call.sent_at, call.ended_at):
+            yield key, f"GetGroup on server {call.server} gave a max_parallel of {limit}"
 
 
 def _is_real(evidence, key, operation, span, where):
     blocker = operation.blocker
-    if blocker.lock:
+    holder = evidence.between((*key[:2], blocker.holder_id), *span) if blocker.holder_id else []
+    stopping = {is_winding_down(change.operation) for change in holder}
+    if operation.queue_reason == pb.QUEUE_REASON_WINDING_DOWN:
+        if blocker.holder_id != operation.rerun_of or True not in stopping:
+            yield key, f"{where} has it wait for an original that was not winding down"
+    elif blocker.kept:
+        if not any(kept_locks.may_keep(evidence, it, key, [blocker.lock]) for it in holder):
+            yield key, f"{where} has {blocker.lock} kept for work that had no right to it"
+    elif blocker.lock:
         held = groups.holders(evidence)[*key[:2], blocker.lock].between(*span)
         if not any(blocker.holder_id in ids if blocker.holder_id else ids for ids in held):
             yield key, f"{where} has it wait for {blocker.lock}, which its holder had given up"
+        elif blocker.winding_down not in (stopping or {False}):
+            yield key, f"{where} is wrong on whether the holder of {blocker.lock} winds down"
     elif blocker.active and blocker.active not in _active_counts(
         evidence, groups.group_of(operation), span
     ):
@@ -96,16 +111,21 @@ def _was_free(evidence, change, call):
     holders = groups.holders(evidence)
     if any(any(holders[*change.key[:2], lock].between(*span)) for lock in operation.locks):
         return False
+    if _awaits_original(evidence, change, span) or kept_locks.may_block(evidence, change, call):
+        return False
     if (group := groups.group_of(operation)) not in groups.groups(evidence):
         return True
-    slots, budget = (
-        min(groups.possible(evidence, group, name, call.sent_at, call.ended_at))
-        for name in ("max_parallel", "budget_usd")
-    )
+    slots, _ = groups.slots(evidence, group, call.sent_at, call.ended_at)
+    budget = min(groups.possible(evidence, group, "budget_usd", call.sent_at, call.ended_at))
     return all(
         state.active < slots and state.reaches(budget) > call.ended_at + evidence.drift
         for state in groups.groups(evidence)[group].between(*span)
     )
+
+
+def _awaits_original(evidence, change, span):
+    original = evidence.between((*change.key[:2], change.operation.rerun_of), *span)
+    return any(is_winding_down(it.operation) for it in original)
 
 
 def _reserving(evidence, change):

@@ -61,19 +61,22 @@ def fenced(evidence):
     for effect in _effects(evidence):
         for call in _requests(evidence)[effect.stamp][:1]:
             if claim := owners.get(call.request.claim_token):
-                if claim.key != effect.key or effect.at > _held_until(evidence, claim):
+                if claim.key != effect.key or effect.at > _may_append_until(evidence, claim):
                     yield effect.key, f"the lost claim {claim.stamp} appended {effect.stamp}"
-                elif effect.items[0].attempt != claim.grant.operation.attempt:
+                elif effect.items[0].attempt != claim.attempt:
                     yield effect.key, f"{effect.stamp} is stored under another claim's attempt"
             elif effect.at > first_claimed_at.get(effect.key, effect.at):
                 yield effect.key, f"{effect.stamp} was appended to claimed work without a claim"
+            number = claim.number if claim else 0
+            if wrong := {it.claim for it in effect.items if _is_text(it)} - {number}:
+                yield effect.key, f"{effect.stamp} names claim {min(wrong)}, and not {number}"
 
 
 def final(evidence):
     for effect in _effects(evidence):
-        ending = _ending(evidence, effect.key)
-        if ending and effect.at > ending.at:
-            yield effect.key, f"{effect.stamp} was appended after the ending"
+        over = evidence.over.get(effect.key)
+        if over and effect.at > over.at:
+            yield effect.key, f"{effect.stamp} was appended after the ending and any winding down"
 
 
 def fresh(evidence):
@@ -107,26 +110,34 @@ def _judge(evidence, call):
     request, key = call.request, key_of(call.request)
     read, items = f"ReadOutput on server {call.server}", _items(evidence, key)
     cursor, at_seam = request.after_position, bool(request.after_position)
+    streams = request.streams
+    text = [it for it in items if _is_text(it) and (not streams or it.content[0] in streams)]
+    restarts = {
+        item.position
+        for previous, item in itertools.pairwise(text)
+        if (previous.claim, previous.attempt) != (item.claim, item.attempt)
+    }
     for at, response in call.responses:
         due = [item for item in items if cursor < item.position <= response.position]
-        texts = [item for item in due if isinstance(item.content[0], str)]
-        points = [item for item in due if request.with_points and item not in texts]
-        texts = [it for it in texts if not request.streams or it.content[0] in request.streams]
+        texts = [item for item in text if cursor < item.position <= response.position]
+        points = [item for item in due if request.with_points and not _is_text(item)]
         wanted = (
-            [(it.position, it.attempt, it.content) for it in texts],
+            [(it.position, it.attempt, it.claim, it.content) for it in texts],
             [it.content for it in points],
+            [it.position in restarts for it in texts],
         )
         given = (
-            [(it.position, it.attempt, (it.stream, it.text)) for it in response.chunks],
+            [(it.position, it.attempt, it.claim, (it.stream, it.text)) for it in response.chunks],
             [(point.step, point.value) for point in response.points],
+            [it.restart for it in response.chunks],
         )
         if given != wanted or response.position < cursor or response.dropped_bytes:
             yield at_seam, key, f"{read} gave other items up to {response.position} than are stored"
             return
         cursor, at_seam = response.position, at_seam and not due
-        ending = _ending(evidence, key)
-        if response.done and (ending is None or ending.at - evidence.drift > at):
-            yield False, key, f"{read} said `done` of unfinished work"
+        over = evidence.over.get(key)
+        if response.done and (over is None or over.at - evidence.drift > at):
+            yield False, key, f"{read} said `done` of work that was unfinished or winding down"
         elif response.done and items and cursor < items[-1].position:
             yield False, key, f"{read} said `done` at {cursor}, before the last item"
     if call.ok and request.follow and not call.responses[-1][1].done:
@@ -136,15 +147,15 @@ def _judge(evidence, call):
         yield at_seam, key, f"{read} was refused at {cursor}: {call.reason}"
 
 
-def _held_until(evidence, claim):
+def _may_append_until(evidence, claim):
     """A lease is over when it runs out, however late its timer fires."""
-    if claim.ran_out and claim.release.operation.state != claim.release.before.state:
-        return evidence.clock.read(claim.release.operation.state_changed_at)
-    return claim.released_at
+    if claim.ran_out and claim.end.operation.state != claim.end.before.state:
+        return evidence.clock.read(claim.end.operation.state_changed_at)
+    return claim.wound_down_at if claim.winds_down else claim.ended_at
 
 
-def _ending(evidence, key):
-    return next((change for change in evidence.stories.get(key, []) if change.operation.done), None)
+def _is_text(item):
+    return isinstance(item.content[0], str)
 
 
 def _items(evidence, key):

@@ -5,7 +5,7 @@ from tests.faults.checker.answers import key_of
 from tests.faults.checker.evidence import reaches
 
 _IDENTITY = ("id", "scope", "kind", "state", "done", "revision", "ended_revision")
-_AMOUNTS = ("cost_usd", "adjustment_usd")
+_AMOUNTS = ("cost_usd", "adjustment_usd", "late_spend_usd")
 
 
 def can_judge_tombstones(filter):

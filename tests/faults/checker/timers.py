@@ -8,7 +8,7 @@ from tests.faults.checker.claims import all_claims, claim_of_each_token, renewal
 from tests.faults.history import SECOND
 
 # Not a test of speed: a loaded machine must pass.
-_LATEST_TIMER = 15 * SECOND
+LATEST_TIMER = 15 * SECOND
 # So many unconfirmed claims in a row may run out without using an attempt.
 _FREE_LOSSES = 3
 
@@ -28,10 +28,10 @@ def live(evidence):
             at_rest = operation.done or operation.state == pb.STATE_QUEUED
             if at_rest and any(not m.HasField("down_at") for m in operation.job.machines):
                 yield key, f"at revision {revision}, nobody works and a machine still costs"
-            if change.event.cause == CAUSE_TIMER and at_rest:
+            if change.event.cause == CAUSE_TIMER and at_rest and not change.before.done:
                 due_at = evidence.clock.read(operation.state_changed_at)
                 late = _undisturbed(history, due_at, change.at)
-                if late > _LATEST_TIMER:
+                if late > LATEST_TIMER:
                     yield key, f"the timer of revision {revision} was {late // SECOND} s late"
     for call, _, key, _, operation in evidence.sightings:
         if operation is not None and operation.reserved_by and call.sent_at > history.restarted_at:
@@ -50,9 +50,9 @@ def _only_confirmed_claims_use_attempts(evidence):
     used = {owners[token] for token in tokens if token}
     for claim in all_claims(evidence).values():
         # An approval spares attempts by rules of its own.
-        if not (claim.ran_out and claim.writes) or claim.release.before.run.approvals:
+        if not (claim.ran_out and claim.writes) or claim.end.before.run.approvals:
             continue
-        before, after = claim.release.before, claim.release.operation
+        before, after = claim.end.before, claim.end.operation
         was_free = not after.done and after.attempt == before.attempt
         may_be_free = claim.writes[0].command.confirm and free_losses[claim.key] < _FREE_LOSSES
         reported = before.holder.last_heard_at != claim.grant.operation.holder.last_heard_at
@@ -68,7 +68,11 @@ def _undisturbed(history, start, end):
     # The last crash follows the settling, and is not among the faults.
     end = min(end, history.settled_at or end)
     return (end - start) - sum(
-        max(0, min(end, fault.ended_at) - max(start, fault.began_at))
-        for fault in history.faults
-        if any(word in fault.kind for word in ("server", "database", "restore"))
+        max(0, min(end, fault.ended_at) - max(start, fault.began_at)) for fault in outages(history)
     )
+
+
+def outages(history):
+    """The faults that may have kept every server from committing."""
+    words = ("server", "database", "restore")
+    return [fault for fault in history.faults if any(word in fault.kind for word in words)]

@@ -74,4 +74,4 @@ def a_machine_is_stopped_within_the_budget(recorded):
 
 @breaks("Limited", "acme/test/costly", "it still worked")
 def a_budget_stops_nothing(recorded):
-    story(recorded, "costly")[-1].operation.attempts[-1].failure.code = "worker_lost"
+    story(recorded, "costly")[-1].operation.failure.code = "worker_lost"

@@ -71,7 +71,12 @@ def a_point_is_skipped(recorded):
     del call(recorded, "ReadOutput").response.points[0]
 
 
-@breaks("Gapless", JOB, "`done` of unfinished work")
+@breaks("Resumable", JOB, "other items")
+def a_resumed_read_joins_the_text_of_two_claims(recorded):
+    resumed(recorded).response.chunks[0].restart = False
+
+
+@breaks("Gapless", JOB, "said `done` of work")
 def output_is_done_too_soon(recorded):
     call(recorded, "ReadOutput").response.done = True
 

@@ -38,6 +38,10 @@ def call(recorded, method, **fields):
     return calls(recorded, method, **fields)[0]
 
 
+def report(recorded, request_id):
+    return call(recorded, "Report", request_id=request_id).request
+
+
 def story(recorded, id):
     return [event for event in recorded.log if event.operation.id == id]
 
