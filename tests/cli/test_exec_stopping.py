@@ -175,3 +175,20 @@ def test_a_killed_command_is_said_to_have_had_sigkill_and_why(cli, rw, flags):
     assert len(said.splitlines()) == len(messages) == (3 if flags else 1)
     for message in (*said.splitlines(), *messages):
         assert "SIGKILL, usually because it ran out of memory" in message
+
+
+def test_a_preempted_job_is_still_there_after_its_line_has_met_the_budget(cli, rw):
+    cli.setup = SHORT_LEASE
+    flags = ["--id", "j", "--group", "g", "--retry-on", "SIGTERM", "--"]
+    line = ["exec", *flags, "sh", "-c", "echo ready; read word"]
+    running = cli.start(*line)
+    running.stdout.readline()
+    rw.create_job(id="spender", group="g")
+    rw.reporter("spender").add_spend(2)
+    running.send_signal(signal.SIGTERM)
+    running.wait(30)
+    rw.set_group("g", budget_usd=1)
+    assert "reached its budget" in cli.refused(*line, code=125)
+    eventually(lambda: not rw.get("j").reserved_by)
+    rw.set_group("g", budget_usd=10)
+    cli(*line, input="go\n")

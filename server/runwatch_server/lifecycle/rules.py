@@ -156,7 +156,9 @@ def apply(before: Record, command: Command, now: int) -> Transition:
             cause = events.CAUSE_TIMER
         case Reserve():
             if command.lease:
-                reservations.reserve(record, command.worker, command.lease, now, cancels=True)
+                # A retry was left queued for any worker, so one that gives up must not end it.
+                first = record.operation.attempt == 1
+                reservations.reserve(record, command.worker, command.lease, now, cancels=first)
             else:
                 reservations.renew(record, now)
             return transition
