@@ -86,13 +86,15 @@ def test_the_billing_consumer_bills_once_however_it_is_killed(start_server, exam
         assert example("billing_consumer.py", server, ledger).stdout.readline()
         server.kill()
         server.start()
+        eventually(lambda: len(charges()) == len(made), 60)
+        rw.reporter(made[0]).add_spend("0.1")
         elsewhere = rw.with_options(workspace="b")
         elsewhere.create_generation(id="last", points_per_image="1.5")
         elsewhere.reporter("last").image(0)
     eventually(lambda: charges()[-1][1] == "last", 60)
     *runs, (workspace, _, _, points) = charges()
-    assert sorted(id for _, id, _, _ in runs) == sorted(made)
-    assert sum(Decimal(usd) for _, _, usd, _ in runs) == Decimal("0.4")
+    assert sorted(id for _, id, _, _ in runs) == sorted([*made, made[0]])
+    assert sum(Decimal(usd) for _, _, usd, _ in runs) == Decimal("0.5")
     assert (workspace, Decimal(points)) == ("b", Decimal("1.5"))
 
 

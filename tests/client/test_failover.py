@@ -107,6 +107,9 @@ def test_a_claim_is_confirmed_before_it_is_returned_or_else_made_anew(fake, take
     assert (first.request.lease.confirm, confirmation.request.claim_tokens) == (True, ["late"])
     assert not claiming.done()
     confirmation.answer(worker.HeartbeatResponse(lost_tokens=["late"]))
+    release = take("Report")
+    assert release.request.updates[0].HasField("release")
+    release.answer(worker.ReportResponse())
     second = take("Claim")
     second.answer(worker.ClaimResponse())
     assert claiming.result(30) is None

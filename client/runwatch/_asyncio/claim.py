@@ -21,7 +21,8 @@ class AsyncClaim(AsyncReportMethods):
     """Sole charge of an operation, under a lease that is renewed in the background.
 
     Leaving an `async with` block ends the operation, unless the block's code already has: in
-    success with `result`, or in failure on an exception.
+    success with `result`, or in failure on an exception. If the server has ended it meanwhile,
+    leaving the block frees its slot and locks.
     """
 
     def __init__(self, state: ClaimState, exit_policy: ExitPolicy) -> None:

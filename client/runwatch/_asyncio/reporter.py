@@ -47,7 +47,10 @@ class AsyncReportMethods(AsyncWriteMethods):
         return await self._sender.send(updates.spend(cost_usd, key))
 
     async def add_spend(self, usd: Money, *, key: str = "") -> Outcome:
-        """Adds to what has been spent under `key`, once, however often the call is retried."""
+        """Adds to what has been spent under `key`, once, however often the call is retried.
+
+        It counts even after the work has ended or the claim is lost, so it does not raise then.
+        """
         return await self._sender.send(updates.add_spend(usd, key))
 
     async def save_checkpoint(self, checkpoint: Any) -> Outcome:

@@ -23,7 +23,8 @@ class Claim(ReportMethods):
     """Sole charge of an operation, under a lease that is renewed in the background.
 
     Leaving a `with` block ends the operation, unless the block's code already has: in
-    success with `result`, or in failure on an exception.
+    success with `result`, or in failure on an exception. If the server has ended it meanwhile,
+    leaving the block frees its slot and locks.
     """
 
     def __init__(self, state: ClaimState, exit_policy: ExitPolicy) -> None:

@@ -29,9 +29,9 @@ class OutputMethods(ClientBase):
         """Yields an operation's text in chunks, once each and in order.
 
         It starts at the beginning, `after` a chunk's position, or with the last `tail` lines.
-        With `follow` it goes on, through any outage, until the operation has ended, and raises
-        NotDone at `timeout`. It raises LogReplaced if a restore or a failover has lost the text
-        that it was to go on after.
+        With `follow` it goes on, through any outage, until the operation has ended and wound down,
+        and raises NotDone at `timeout`. It raises LogReplaced if a restore or a failover has lost
+        the text that it was to go on after.
         """
         for field, count in (("after", after), ("tail", tail)):
             if operator.index(count or 0) < 0:

@@ -49,7 +49,10 @@ class ReportMethods(WriteMethods):
         return drive(self._sender.send(updates.spend(cost_usd, key)))
 
     def add_spend(self, usd: Money, *, key: str = "") -> Outcome:
-        """Adds to what has been spent under `key`, once, however often the call is retried."""
+        """Adds to what has been spent under `key`, once, however often the call is retried.
+
+        It counts even after the work has ended or the claim is lost, so it does not raise then.
+        """
         return drive(self._sender.send(updates.add_spend(usd, key)))
 
     def save_checkpoint(self, checkpoint: Any) -> Outcome:
