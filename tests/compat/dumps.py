@@ -66,7 +66,8 @@ def fill_more(api, receiver):
     api.SetGroup(group_id="sweep", limits={"max_parallel": 2, "budget_usd": "50", "size": 9})
     limited = {"group_id": "sweep", "locks": ["volume"], "priority": 7, "tags": {"team": "red"}}
     held = api.Create(spec={"id": "holder", **limited}, lease=HOUR).claim_token
-    api.create("blocked", **limited)
+    api.create("blocked", **limited | {"locks": ["volume", "gpu"]})
+    api.SetGroup(group_id="sweep", limits={"paused": True})
     for step in range(1, 6):
         spend = {"spend": {"key": "tokens", "add_usd": "0.00001876875"}}
         api.report("holder", {"progress": {"current": step}}, spend, claim_token=held)
@@ -82,6 +83,7 @@ def fill_more(api, receiver):
     api.create("task", account="acme", generation={"points_per_image": "2.5"})
     api.report("task", {"image": {"index": 0, "url": "u"}})
     api.Refund(id="task", points="1", reason="blurry", request_id="refund")
+    api.report("task", {"spend": {"key": "gpu", "add_usd": "0.02"}})
     api.Debit(account="acme", points="3", request_id="debit")
     api.Adjust(id="task", usd="4.03", reason="a late invoice", request_id="adjust")
     api.create("erased")
