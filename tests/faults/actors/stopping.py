@@ -45,18 +45,20 @@ def overrun(caller):
     if claim is None or not claim.claim_token:
         return
     task = work.Task.of(random, claim.operation, claim.claim_token)
-    paid = stamps.spend(caller.unique(), {"spend": {"key": "a", "add_usd": "0.001"}})
-    caller.call("Report", **task.address, **paid)
-    caller.call("Get", work.FREE, id=task.id, wait_seconds=1)
+    if "budget_usd" in limit:
+        paid = stamps.spend(caller.unique(), {"spend": {"key": "a", "add_usd": "0.001"}})
+        caller.call("Report", **task.address, **paid)
+    else:
+        caller.call("Get", work.FREE, id=task.id, wait_seconds=1)
     fields = {"id": task.id, "from_checkpoint": True, "request_id": caller.unique()}
     rerun, _ = caller.call("Rerun", work.FREE, **fields)
-    steps = [next_write(caller, task) for _ in range(random.randint(1, 4))]
+    if rerun and _do(caller, rerun.operation.id, wait_seconds=0):
+        rerun = None
+    steps = [next_write(caller, task) for _ in range(random.randint(1, 3))]
     steps += [release(caller, task)] * releases + [next_write(caller, task)]
     for method, fields in steps:
         caller.move()
         caller.call(method, **fields)
-        if rerun and _do(caller, rerun.operation.id, wait_seconds=0):
-            rerun = None
     if rerun:
         _do(caller, rerun.operation.id, wait_seconds=2)
     time.sleep(0.7)

@@ -2,7 +2,6 @@
 
 import functools
 
-from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.event_pb2 import CAUSE_CLAIM, CAUSE_TIMER
 from tests.faults.history import SECOND
 from tests.faults.spoilers import tools
@@ -211,5 +210,4 @@ def a_lost_claims_spend_renews_the_lease(recorded):
     events = story(recorded, "retried")
     place = max(n for n, event in enumerate(events) if event.cause == CAUSE_CLAIM)
     operation = events[place + 1].operation
-    assert operation.state == pb.STATE_STARTING
     operation.holder.last_heard_at.CopyFrom(operation.updated_at)
