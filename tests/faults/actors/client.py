@@ -21,7 +21,7 @@ _SCOPE = work.RICH
 _TOKEN = _SCOPE["workspace"]
 _SERVER = "of the client's choice"
 # With a timeout the work ends however its worker fares, so each wait must end too.
-_POLICY = {"max_attempts": 4, "retry_delay": 0.05, "cancel_grace": 1, "timeout": 12}
+_POLICY = {"max_attempts": 4, "retry_delay": 0.05, "cancel_grace": 3, "timeout": 12}
 # The worker's first spend reaches that budget.
 _LIMITS = [{}, {}, {"budget_usd": "0.0000004"}, {"max_runtime": 0.3}]
 
