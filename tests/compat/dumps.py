@@ -122,7 +122,9 @@ def write(name, db, dump):
     with tempfile.TemporaryDirectory() as folder, receivers.Receiver() as receiver:
         server = Server(db, folder, *receivers.FLAGS)
         token = server.token("fixture")
-        more = server.token("more", "--workspace", "more", "--allow", "submit,work,billing,admin")
+        more = server.token(
+            "more", "--workspace", "more", "--allow", "submit,work,cancel,billing,admin"
+        )
         try:
             with Api(server.start().address, token=token) as api:
                 facts = {"token": token, "claims": fill(api), "log_id": api.List().log_id}
