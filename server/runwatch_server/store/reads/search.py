@@ -141,14 +141,15 @@ class PageOfOperations:
         self._last = 0
 
     def step(self, session: Session) -> bool:
-        wanted = self._size - len(self.operations)
+        # A later time would count machines that have been stopped since the snapshot began.
+        now, wanted = self._now(), self._size - len(self.operations)
         seqs = self._search.advance(session, wanted + 1)
         taken: list[Record] = []
         if seqs[:wanted]:
             taken, self._room = read_records(
                 session, seqs[:wanted], self._room, at_least_one=not self.operations
             )
-            self.operations += view_all(session, taken, self._now())
+            self.operations += view_all(session, taken, now)
             self._last = seqs[len(taken) - 1] if taken else self._last
         if len(taken) < len(seqs):
             self.position = self._last
