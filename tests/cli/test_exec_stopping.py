@@ -162,6 +162,7 @@ def test_the_same_lines_resume_a_sweep_once_its_budget_is_raised(cli, rw):
     rw.set_group("sweep", budget_usd=10)
     assert "choose another" in cli.refused(*line("waiting", "another"), code=125)
     assert "succeeded already" in cli.refused(*line("done", "true"), code=125)
+    rw.purge(ids=rw.cancel(rw.rerun("running").id).id)
     assert cli(*line("running", *trainer())).stdout == "12\n"
     assert cli(*line("waiting", "echo", "ran")).stdout == "ran\n"
     assert not cli(*line("waiting", "echo", "ran"), code=125).stdout

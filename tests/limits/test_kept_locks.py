@@ -1,11 +1,20 @@
 """Work that needs several locks is not starved by work that takes them one at a time."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
 from runwatch.v1 import operation_pb2 as pb
+from runwatch_server.common.times import SECOND
+from runwatch_server.lifecycle import Cancel
+from runwatch_server.store import connect
+from runwatch_server.store.writes.control import ApplyCommand
+from runwatch_server.store.writes.maintenance import FireTimers
+from tests.lifecycle import work as w
+from tests.lifecycle.clocked_store import ClockedStore, creating_write, key, reporting_write
 from tests.limits.test_gates import finish, take
+from tests.store.test_claim_queues import claiming, selecting
 from tests.support.servers import eventually
 
 
@@ -56,6 +65,36 @@ def test_they_are_not_kept_against_earlier_or_higher_work(api):
     finish(api, held, higher)
     api.report("earlier", {"requeue": {}})
     assert list(take(api)) == ["earlier"]
+
+
+@pytest.mark.parametrize("filter", [{}, {"names": ["small", "big"]}])
+def test_a_paused_backlog_does_not_hide_it(api, filter):
+    api.SetGroup(group_id="paused", limits={"paused": True})
+    backlog = {"name": "big", "group_id": "paused", "locks": ["x", "y"], "priority": 100}
+    held = contend(api, priority=50)
+    api.BatchCreate(specs=[backlog] * 150)
+    finish(api, held, "y")
+    assert take(api, **filter) == {}
+
+
+def test_a_holder_that_waits_for_a_kept_lock_is_let_through_at_ever_rarer_breaks(db):
+    def passes(minute):
+        store.now = w.BEGINNING + minute * 60 * SECOND
+        store.run(FireTimers())
+        store.run(creating_write({"id": f"inner{minute}", "locks": ["y"]}))
+        claimed, _ = store.run(claiming(selecting()))
+        store.run(ApplyCommand(key(f"inner{minute}"), Cancel()))
+        for claim in claimed.claims:
+            ending = {"updates": [w.CANCELLED], "claim_token": claim.claim_token}
+            store.run(reporting_write(claim.operation.id, **ending))
+        return bool(claimed.claims)
+
+    with connect.connect(db, create=True) as database:
+        connect.migrate(database)
+        with closing(ClockedStore(database)) as store:
+            store.run(creating_write({"id": "outer", "locks": ["x"]}, lease=3600 * SECOND))
+            store.run(creating_write({"id": "both", "locks": ["x", "y"]}))
+            assert [minute for minute in range(45) if passes(minute)] == [10, 20, 40]
 
 
 def test_work_that_no_claim_asks_for_holds_up_nothing(api):

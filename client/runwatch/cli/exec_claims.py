@@ -6,7 +6,7 @@ from typing import Any
 
 from runwatch._blocking.claim import Claim
 from runwatch._client import Client
-from runwatch._errors import AlreadyDone, CallError, IdTaken, WrongState
+from runwatch._errors import AlreadyDone, CallError, IdTaken, NotFound, WrongState
 from runwatch._models.operation import Operation
 from runwatch._transport.threads import drive
 from runwatch._worker import acquisition, other_holder, turns
@@ -63,8 +63,10 @@ def wait_for_turn(rw: Client, queued: Operation) -> Claim:
 def _rerun_of(rw: Client, original: Operation) -> Operation | None:
     """Returns the job's latest rerun, and makes one of a job that its group's budget stopped."""
     latest = original
-    while latest.rerun_as:
-        latest = rw.get(latest.rerun_as)
+    # A rerun that has been purged leaves the one before it as the latest.
+    with suppress(NotFound):
+        while latest.rerun_as:
+            latest = rw.get(latest.rerun_as)
     if latest.failure and latest.failure.code == _GROUP_BUDGET:
         if rw.group(latest.group_id).budget_reached_at:
             raise BudgetReached(latest.group_id)

@@ -209,6 +209,7 @@ lock_requests = Table(
     Index("lock_requests_by_rank", "rank"),
     Index("lock_requests_by_scope", *_SCOPE, "rank"),
     Index("lock_requests_by_name", *_SCOPE, "name", "rank"),
+    Index("lock_requests_by_group", *_SCOPE, "group_id", "rank"),
     _partial_index("kept_locks_by_gate", "gate", "rank", where=_KEPT),
     _partial_index("kept_locks_by_group", "group_id", *_SCOPE, where=_KEPT),
     _partial_index("kept_locks_by_expiry", "kept_until", where=_KEPT),

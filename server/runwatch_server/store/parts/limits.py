@@ -79,13 +79,13 @@ class Limits:
         keeper = self.requests.keeper(gate) if gate.kind == "lock" else None
         return keeper.rank if keeper else LAST_RANK
 
-    def keep_locks(self, row: Row, now: int) -> list[Gate]:
+    def keep_locks(self, row: Row, until: int) -> list[Gate]:
         if row.group_key.group_id:
             tally = self._tallies.get(row.group_key)
             tally.control = tally.control or GroupControl()
             tally.control.has_kept_locks = True
             self._tallies.save(row.group_key)
-        return self.requests.keep(row, now)
+        return self.requests.keep(row, until)
 
     def give_up_members_locks(self, gate: Gate, now: int) -> list[Gate]:
         """Work that its group now blocks has no locks kept. Returns those that had been."""

@@ -9,11 +9,19 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, null, select
 
+from runwatch.v1.operation_pb2 import Operation
 from runwatch_server.common.selection import TallyKey
-from runwatch_server.common.times import SECOND
+from runwatch_server.common.times import SECOND, micros
 from runwatch_server.store.parts.gates import Gate, rank_of
 from runwatch_server.store.parts.rows import Row
-from runwatch_server.store.prepared import Given, Prepared, among, delete_among, having, insert_into
+from runwatch_server.store.prepared import (
+    Given,
+    Prepared,
+    among,
+    delete_among,
+    having,
+    insert_into,
+)
 from runwatch_server.store.session import Answer, Session
 from runwatch_server.store.tables import lock_requests
 
@@ -21,6 +29,7 @@ KEPT_FOR = 60 * SECOND
 # Locks that were kept so lately are not kept anew, or every claim would rewrite their rows.
 _FRESH_FOR = SECOND
 _GIVEN_UP_AT_ONCE = 1000
+_FIRST_BREAK_AFTER, _BREAK = 600 * SECOND, 60 * SECOND
 
 _columns = lock_requests.c
 _kept = _columns.kept_until.is_not(None)
@@ -30,7 +39,7 @@ _GIVE_UP = Prepared(
     lock_requests.update().where(among(_columns.seq, "seqs")).values(kept_until=null())
 )
 _OF_OPERATIONS = Prepared(
-    select(*_columns["rank", "gate", "kept_until"]).where(among(_columns.seq, "seqs"))
+    select(*_columns["rank", "gate", "kept_until", "group_id"]).where(among(_columns.seq, "seqs"))
 )
 _EXPIRED = Prepared(
     select(_columns.seq)
@@ -63,6 +72,19 @@ _KEEPERS = Prepared(
 )
 
 
+def kept_until(operation: Operation, now: int) -> int | None:
+    """Until when to keep its locks, or None during a break.
+
+    The holder of one of them may itself be waiting for work that needs another, so the keeping
+    has breaks. They come each time that the wait has doubled, so that any holder is outlasted.
+    """
+    since = max(micros(operation.state_changed_at), micros(operation.next_attempt_at))
+    break_after = _FIRST_BREAK_AFTER
+    while since + break_after + _BREAK <= now:
+        break_after *= 2
+    return min(now + KEPT_FOR, since + break_after) if now < since + break_after else None
+
+
 class Keeper(NamedTuple):
     """The first of the queued work for which a lock is kept."""
 
@@ -73,6 +95,7 @@ class Keeper(NamedTuple):
 class Request(NamedTuple):
     rank: int
     locks: list[Gate]
+    group: Gate | None
     # They have just been kept for it.
     fresh: bool
 
@@ -99,7 +122,7 @@ class LockRequests:
                 self._keepers[Gate.parse(text)] = Keeper(*keeper)
         return self._keepers[gate]
 
-    def add(self, row: Row, kept_until: int | None = None) -> None:
+    def add(self, row: Row, until: int | None = None) -> None:
         operation = row.record.operation
         shared = {
             "seq": row.seq,
@@ -107,7 +130,7 @@ class LockRequests:
             **row.key._asdict(),
             "name": operation.name,
             "group_id": operation.group_id,
-            "kept_until": kept_until,
+            "kept_until": until,
         }
         gates = Gate.of_locks(row.key.scope, operation.locks)
         self._inserts[row.seq] = [shared | {"gate": str(gate)} for gate in gates]
@@ -121,10 +144,10 @@ class LockRequests:
             self._forget(gates)
         return gates
 
-    def keep(self, row: Row, now: int) -> list[Gate]:
+    def keep(self, row: Row, until: int) -> list[Gate]:
         """Keeps all its locks for queued work, and returns them."""
         gates = self.remove(row)
-        self.add(row, now + KEPT_FOR)
+        self.add(row, until)
         self._forget(gates)
         return gates
 
@@ -132,10 +155,17 @@ class LockRequests:
         """Returns the requests of those operations that need several locks, by rank."""
         self.flush()
         found: dict[int, Request] = {}
-        for rank, gate, until in self._session.read(_OF_OPERATIONS, seqs=list(seqs)):
+        for rank, text, until, group_id in self._session.read(_OF_OPERATIONS, seqs=list(seqs)):
+            lock = Gate.parse(text)
+            group = lock._replace(kind="group", name=group_id) if group_id else None
             fresh = (until or 0) > now + KEPT_FOR - _FRESH_FOR
-            found.setdefault(rank, Request(rank, [], fresh)).locks.append(Gate.parse(gate))
+            found.setdefault(rank, Request(rank, [], group, fresh)).locks.append(lock)
         return sorted(found.values())
+
+    def set_aside(self, seqs: Sequence[int]) -> None:
+        """Deletes the requests of work that its group holds back. `keep` makes them again."""
+        self._deletions += seqs
+        self.flush()
 
     def ask_for_expired(self, now: int) -> Answer:
         self.flush()

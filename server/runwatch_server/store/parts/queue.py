@@ -105,8 +105,8 @@ class Queue:
         """Moves work that a claim has found blocked to the gate that blocks it."""
         self._replace(row, stored=True)
 
-    def keep_locks(self, row: Row) -> None:
-        for gate in self._limits.keep_locks(row, self._now):
+    def keep_locks(self, row: Row, until: int) -> None:
+        for gate in self._limits.keep_locks(row, until):
             self.touch(gate)
 
     def give_up_locks(self, kept_for: Answer) -> None:

@@ -112,7 +112,7 @@ class ClaimNext(Write[Claimed]):
         return claimed
 
     def _requests(self, session: Session) -> AskedWindow:
-        return kept_locks.ask_for_requests(session, self._terms.selection, self._scopes)
+        return kept_locks.ask_for_requests(session, self._terms.selection)
 
     def _window(self, session: Session) -> QueueWindow:
         size = _GLANCE + self._terms.count
@@ -186,7 +186,7 @@ class ClaimNext(Write[Claimed]):
                 continue
             if blocked := tx.limits.blocker(row.record, tx.now):
                 tx.queue.park(row)
-                # It may have stood too far back for the claim to see its requests for locks.
+                # Its requests for locks may have been set aside, or too far back to be seen.
                 kept_locks.keep_locks_for(tx, row)
                 if blocked.gate and len(terms.selection.ids or ()) == 1:
                     claimed.waits_at = blocked.gate, rank_of(operation.priority, row.seq)

@@ -6,7 +6,7 @@ from itertools import islice
 from runwatch_server.common.selection import Scope, Selection
 from runwatch_server.store.parts import queue
 from runwatch_server.store.parts.gates import Gate, rank_of, seq_of
-from runwatch_server.store.parts.limits import Limits
+from runwatch_server.store.parts.lock_requests import Request, kept_until
 from runwatch_server.store.parts.rows import Row
 from runwatch_server.store.reads import filters
 from runwatch_server.store.reads.lanes import AskedWindow, Lead, Walk
@@ -17,25 +17,43 @@ from runwatch_server.store.transaction import Transaction
 
 # A claim reads this many requests for locks, and loads this many of their operations.
 _REQUESTS, _OPERATIONS = 128, 16
+# It sets aside at most this many windows of the requests of work that a group holds back.
+_WINDOWS_SET_ASIDE = 8
 
 _ALL = Walk(lock_requests, "rank")
 _BY_SCOPE = Walk(lock_requests, *Scope._fields, "rank")
 _BY_NAME = Walk(lock_requests, *Scope._fields, "name", "rank")
+_BY_GROUP = Walk(lock_requests, *Scope._fields, "group_id", "rank")
 
 
-def ask_for_requests(
-    session: Session, selection: Selection, scopes: list[Scope] | None
-) -> AskedWindow:
-    if scopes is None:
-        leads = [Lead(_ALL, [()])]
-    else:
-        leads = within(scopes, _BY_NAME, selection.names) or [Lead(_BY_SCOPE, scopes)]
-    return AskedWindow(session, leads, 0, _REQUESTS)
+def ask_for_requests(session: Session, selection: Selection) -> AskedWindow:
+    if (scopes := filters.named_scopes(selection)) is None:
+        return AskedWindow(session, [Lead(_ALL, [()])], 0, _REQUESTS)
+    group = [selection.group_id] if selection.group_id else None
+    leads = within(scopes, _BY_GROUP, group) + within(scopes, _BY_NAME, selection.names)
+    return AskedWindow(session, leads or [Lead(_BY_SCOPE, scopes)], 0, _REQUESTS)
 
 
 def matching_requests(tx: Transaction, selection: Selection, asked: AskedWindow) -> list[int]:
-    seqs = list(dict.fromkeys(map(seq_of, asked.read().positions)))
+    """Returns the seqs of the first work that needs several locks and that a claim matches."""
+    ranks, reach = asked.read()
+    for _ in range(_WINDOWS_SET_ASIDE):
+        if reach is None or not _set_aside_held_back(tx, list(map(seq_of, ranks))):
+            break
+        ranks, reach = ask_for_requests(tx.session, selection).read()
+    seqs = list(dict.fromkeys(map(seq_of, ranks)))
     return filters.matching(tx.session, seqs, filters.lifelong(selection))
+
+
+def _set_aside_held_back(tx: Transaction, seqs: list[int]) -> bool:
+    """Keeps a paused or full group's backlog from hiding the requests behind it."""
+    requests = tx.limits.requests.read(seqs, tx.now)
+    tx.limits.expect([request.group for request in requests if request.group])
+    held_back = [seq_of(request.rank) for request in requests if _is_held_back(tx, request)]
+    # A group that has only just closed may still have locks kept, which this gives up.
+    tx.show_changes()
+    tx.limits.requests.set_aside(held_back)
+    return bool(held_back)
 
 
 def keep_locks(tx: Transaction, seqs: Sequence[int], *, named: bool) -> bool:
@@ -45,11 +63,10 @@ def keep_locks(tx: Transaction, seqs: Sequence[int], *, named: bool) -> bool:
     """
     requests = tx.limits.requests.read(seqs, tx.now) if seqs else []
     stale = [request for request in requests if not request.fresh]
-    tx.limits.expect([gate for request in stale for gate in request.locks])
+    tx.limits.expect([gate for one in stale for gate in (*one.locks, one.group) if gate])
     # This is lazy, since locks that are kept for one spare those behind it the same.
-    wanting = (rank for rank, locks, _ in stale if _would_gain(tx.limits, rank, locks, tx.now))
-    for rank in islice(wanting, _OPERATIONS):
-        row = next(tx.rows([seq_of(rank)]), None)
+    for request in islice((one for one in stale if _would_gain(tx, one)), _OPERATIONS):
+        row = next(tx.rows([seq_of(request.rank)]), None)
         if row and (named or not row.record.HasField("reservation")):
             keep_locks_for(tx, row)
         if tx.full:
@@ -58,18 +75,22 @@ def keep_locks(tx: Transaction, seqs: Sequence[int], *, named: bool) -> bool:
 
 
 def keep_locks_for(tx: Transaction, row: Row) -> None:
-    operation, limits = row.record.operation, tx.limits
+    operation = row.record.operation
     if len(operation.locks) < 2 or not queue.is_due(row.record, tx.now):
         return
-    if operation.group_id and not limits.is_open(Gate.of_group(row.group_key), tx.now):
-        return
     locks = Gate.of_locks(operation.scope, operation.locks)
-    if _would_gain(limits, rank_of(operation.priority, row.seq), locks, tx.now):
-        tx.queue.keep_locks(row)
+    group = Gate.of_group(row.group_key) if operation.group_id else None
+    request = Request(rank_of(operation.priority, row.seq), locks, group, fresh=False)
+    if (until := kept_until(operation, tx.now)) and _would_gain(tx, request):
+        tx.queue.keep_locks(row, until)
 
 
-def _would_gain(limits: Limits, rank: int, locks: list[Gate], now: int) -> bool:
-    """Whether one of the locks blocks it, and not all are kept for earlier work already."""
-    kept = [limits.last_rank(gate) < rank for gate in locks]
-    held = any(not limits.is_open(gate, now) for gate in locks)
-    return (held or any(kept)) and not all(kept)
+def _is_held_back(tx: Transaction, request: Request) -> bool:
+    return request.group is not None and not tx.limits.is_open(request.group, tx.now)
+
+
+def _would_gain(tx: Transaction, request: Request) -> bool:
+    """Whether locks alone block it, and not all of them are kept for earlier work already."""
+    kept = [tx.limits.last_rank(gate) < request.rank for gate in request.locks]
+    held = any(not tx.limits.is_open(gate, tx.now) for gate in request.locks)
+    return (held or any(kept)) and not all(kept) and not _is_held_back(tx, request)

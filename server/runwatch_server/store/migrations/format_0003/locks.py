@@ -30,6 +30,7 @@ def upgrade() -> None:
     index("lock_requests_by_rank", table, "rank")
     index("lock_requests_by_scope", table, *SCOPE, "rank")
     index("lock_requests_by_name", table, *SCOPE, "name", "rank")
+    index("lock_requests_by_group", table, *SCOPE, "group_id", "rank")
     index("kept_locks_by_gate", table, "gate", "rank", where=kept)
     index("kept_locks_by_group", table, "group_id", *SCOPE, where=kept)
     index("kept_locks_by_expiry", table, "kept_until", where=kept)
