@@ -87,10 +87,10 @@ def test_a_waiting_claim_comes_back_empty_before_its_deadline(api):
 def test_live_work_whose_worker_dies_fails_and_its_cost_stops(api, update):
     token = api.Create(spec={"id": "a", "job": {}}, lease=SHORT).claim_token
     machine = {"machine_up": {"cost_per_hour": "3600"}}
-    heard = api.report("a", update, machine, claim_token=token).holder.last_heard_at
+    holder = api.report("a", update, machine, claim_token=token).holder
     job = api.get("a", wait_seconds=30)
     assert (job.state, job.failure.code) == (pb.STATE_FAILED, "worker_lost")
-    assert (job.job.machines[0].down_at, job.cost_usd) == (heard, "0.000000")
+    assert (job.job.machines[0].down_at, job.cost_usd) == (holder.expires_at, "1.000000")
 
 
 @pytest.mark.slow

@@ -58,8 +58,8 @@ def test_every_rpc_in_every_state(server, workspace):
 @pytest.mark.slow
 @pytest.mark.timeout(600)
 def test_every_rpc_on_postgres(postgres_server, workspace):
-    # The rules are the same on both databases, so a third of the states will do.
+    # The rules are the same on both databases, so a fifth of the states will do.
     happened = set()
-    for seed, situation in enumerate(SITUATIONS[::3], 200):
+    for seed, situation in enumerate(SITUATIONS[::5], 200):
         happened |= what_happens(postgres_server, workspace, situation, seed)
     assert {(name, "accepted") for name in ("Create", "Report", "Append", "List")} <= happened

@@ -111,9 +111,11 @@ def test_a_hundred_attempts_do_not_make_it_outgrow_a_message():
     )
     check_spec(spec, "spec")
     record = lifecycle.create(spec, Scope(), 0, metered=False).record
-    failing = lifecycle.Report([Update(fail=FAILURE | {"retryable": True})], None, "t", 0, False)
-    for command in [lifecycle.TakeClaim("t", LABEL, 1), failing] * 100:
-        record = lifecycle.apply(record, command, 0).record
+    failing = [Update(fail=FAILURE | {"retryable": True})]
+    for _ in range(100):
+        record = lifecycle.apply(record, lifecycle.TakeClaim("t", LABEL, 1), 0).record
+        report = lifecycle.Report(failing, None, record.claim.token)
+        record = lifecycle.apply(record, report, 0).record
     assert (len(record.operation.attempts), record.operation.done) == (100, True)
     # google.longrunning sends it twice, beside its result.
     assert 2 * record.operation.ByteSize() + MIB < 4 * MIB

@@ -60,7 +60,9 @@ class Trial:
     def _stage(self, situation):
         self._staged += 1
         id = f"target-{self._staged}"
-        self.api.SetGroup(group_id="a", clear=["max_parallel", "budget_usd", "size", "closed"])
+        self.api.SetGroup(
+            group_id="a", clear=["max_parallel", "budget_usd", "size", "paused", "closed"]
+        )
         self.api.Grant(points="6", request_id=id)
         token = situation.stage(self.api, id)
         self._generator.target = Target(self.api.workspace, id, situation.kind, token)

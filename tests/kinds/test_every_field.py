@@ -138,6 +138,21 @@ def limits(api):
     api.BatchGet(ids=api.BatchCreate(specs=large).ids)
 
 
+def stopping(api):
+    api.SetGroup(group_id="held", limits={"paused": True})
+    spec = {"id": "stopping", "locks": ["x"], "policy": {"budget_usd": "1"}}
+    for update in (w.REQUEUE, w.spend("1")):
+        token = api.Create(spec=spec, lease={}).claim_token
+        api.Append(id="stopping", claim_token=token, chunks=[{"text": "a"}])
+        api.report("stopping", update, claim_token=token)
+    api.report("stopping", w.spend("2"), claim_token=token)
+    list(api.ReadOutput(id="stopping"))
+    api.Rerun(id="stopping")
+    api.create("both", locks=["x", "y"])
+    api.Claim(filter={"ids": ["both"]})
+    api.create(locks=["y"])
+
+
 def money(api):
     for account in ("a", "b"):
         api.Grant(points="3", account=account, request_id=account)
@@ -205,7 +220,7 @@ def test_no_field_of_a_response_stays_unfilled(start_server, db):
     token = admin.create_token(db, "tester", [], [], ["*", "admin"], seconds=3600)
     server = start_server("--max-output", "1kB", *FLAGS, db=db)
     with Recording(server.address, token=token) as api:
-        for scene in (run, job, generation, output, limits, money, webhooks, reads):
+        for scene in (run, job, generation, output, limits, stopping, money, webhooks, reads):
             scene(api)
         server.kill()
         start_server("--keep-events", "0.01s", "--listen", server.address, db=db)

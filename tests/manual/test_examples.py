@@ -5,7 +5,7 @@ import pytest
 from tests.support.docs import blocks
 from tests.support.shell import run_script
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(300)]
 
 # A page's sample of output may come from a command that only its text names.
 _SAMPLED = {"usage": "runwatch cost --month 2025-03 --by day\n"}

@@ -11,6 +11,7 @@ import pytest
 
 from runwatch._errors import AlreadyDone, ClaimLost, InsufficientCredits
 from runwatch.v1 import operation_pb2 as pb
+from tests.lifecycle.lives import outcome
 from tests.replicas.faults import read_log, synced_watch, take
 from tests.support.api import events_of
 from tests.support.servers import eventually
@@ -164,10 +165,12 @@ def test_final_cancel_success_failure_and_a_timer_race_to_one_ending_and_one_set
             ]
             answers += [racer.result() for racer in racers]
 
-    ended = [event.operation for event in read_log(b) if event.operation.done]
+    eventually(lambda: not any(one.HasField("winding_down_until") for one in a.list()))
+    done = [event for event in read_log(b) if event.operation.done]
+    ended = [event.operation for event in done if event.previous_state != event.operation.state]
     final = {operation.id: operation for operation in a.list()}
     assert Counter(operation.id for operation in ended) == Counter(final.keys())
-    assert all(final[seen.id] == seen for seen in ended)
+    assert all(outcome(final[one.operation.id]) == outcome(one.operation) for one in done)
     assert all(final[seen.id].state == seen.state for seen in answers if seen.done)
     states = Counter(operation.state for operation in ended)
     assert len(states) == 4, states

@@ -1,10 +1,12 @@
 """A process that imports Runwatch once, and forks a copy of itself for each program asked of it.
 
 `processes.py` starts it with a socket as its standard input. Unlike multiprocessing's fork server,
-it does not import the caller's main module again, and its children exit as any interpreter does.
+it does not import the caller's main module again, and its children run their exit handlers.
 """
 
+import atexit
 import contextlib
+import functools
 import gc
 import importlib
 import json
@@ -19,7 +21,10 @@ import tempfile
 import types
 from multiprocessing.connection import Connection
 
-from runwatch_server.store import connect
+import typer
+
+# It has the exit code of a `runwatch` command, once that has ended.
+_exit_codes = []
 
 
 def preload():
@@ -29,12 +34,17 @@ def preload():
         for module in pkgutil.walk_packages(package.__path__, f"{name}."):
             importlib.import_module(module.name)
     importlib.import_module("sqlalchemy.dialects.postgresql.psycopg")
+    connect = sys.modules["runwatch_server.store.connect"]
     # Making one database loads what SQLAlchemy and Alembic leave until their first use.
     with (
         tempfile.TemporaryDirectory() as folder,
         connect.connect(f"{folder}/runwatch.db", create=True) as database,
     ):
         connect.migrate(database)
+    # Typer takes longer to build the commands, and to load what parses them, than most take to run.
+    typer.main.get_command = functools.cache(typer.main.get_command)
+    root = typer.main.get_command(sys.modules["runwatch.cli"].app)
+    root.commands["list"].make_context("list", ["--limit", "1"])
     # A collection in a child would otherwise copy every page that it shares with this process.
     gc.collect()
     gc.freeze()
@@ -98,7 +108,21 @@ def become(command_file, *streams):
             runpy.run_module(module, run_name="__main__", alter_sys=True)
         case [script, *_]:
             sys.argv, sys.path[0] = arguments, os.path.dirname(os.path.abspath(script))
-            runpy.run_path(script, run_name="__main__")
+            try:
+                runpy.run_path(script, run_name="__main__")
+            except SystemExit as end:
+                if os.path.basename(script) == "runwatch" and isinstance(end.code, int):
+                    _exit_codes.append(end.code)
+                raise
+
+
+def _skip_teardown():
+    """Runs last at exit. Freeing every module would copy all the pages that are still shared."""
+    for code in _exit_codes:
+        with contextlib.suppress(OSError, ValueError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+        os._exit(code)
 
 
 def _reap(status_pipes):
@@ -120,5 +144,7 @@ def _close(*descriptors):
 
 
 if __name__ == "__main__":
+    # Exit handlers run in reverse order, so this one is registered before any import's.
+    atexit.register(_skip_teardown)
     preload()
     become(*serve())

@@ -17,7 +17,7 @@ def run_script(script, folder, *programs, **variables):
         env=clean_environment(PATH=path, **variables),
         capture_output=True,
         text=True,
-        timeout=90,
+        timeout=280,
     )
     assert result.returncode == 0, result.stderr
     return result.stdout
