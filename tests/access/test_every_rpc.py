@@ -14,6 +14,8 @@ from tests.access.calls import call, requests, served_methods
 from tests.support.api import Api, events_of
 from tests.support.docs import ROOT
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def channel(guarded):
@@ -36,7 +38,6 @@ def documented_calls(permission):
     return set(re.findall(r"`(\w+)`", re.search(rf"^\| `{permission}` \|(.*)\|", page, re.M)[1]))
 
 
-@pytest.mark.slow
 def test_every_rpc_but_health_and_reflection_needs_a_token(guarded, channel, ask):
     real = guarded.issue()
     for authorization in ("", "Bearer", "Bearer rw_unknown", f"Basic {real}", real):

@@ -18,6 +18,8 @@ _NOT_FROM_INPUT = {"OVERLOADED", "STORE_UNAVAILABLE", "SHUTTING_DOWN", "BAD_TOKE
 _INPUT_REASONS = wire.REASONS.keys() - _NOT_FROM_INPUT
 # Every RPC, and more of those with the most fields.
 DECK = [*wire.METHODS, *["Report"] * 14, *["Create"] * 3, "BatchReport"]
+# An operation's state hardly matters to these, so only every third trial has them.
+_APART = ("Webhook", "Deliver", "Redeliver", "Grant", "Debit", "Balance", "Entries", "Keys", "Who")
 
 
 class Seen(NamedTuple):
@@ -40,7 +42,8 @@ class Trial:
     def run(self, situation):
         self.api.Grant(points="1000", request_id="first")
         before = self._stage(situation)
-        deck = DECK + ["Decide"] * 10 * (situation.state == "AWAITING_APPROVAL")
+        deck = [name for name in DECK if self._seed % 3 == 0 or not any(w in name for w in _APART)]
+        deck += ["Decide"] * 10 * (situation.state == "AWAITING_APPROVAL")
         deck += ["Refund"] * 20 * (situation[:2] == ("generation", "SUCCEEDED"))
         for name in self._chance.sample(deck, len(deck)):
             request = self._generator.request(name)

@@ -18,6 +18,8 @@ from tests.compat.dumps import FOLDER, TAGGED, everything, read
 from tests.support.api import Api
 from tests.support.postgres import sql
 
+pytestmark = pytest.mark.slow
+
 FORMATS = sorted({dump.name.partition("-")[0] for dump in FOLDER.glob("*.sql")})
 
 
@@ -107,7 +109,6 @@ def test_the_first_formats_work_counts_in_usage_and_its_balance_has_an_opening(
         assert (found.cost_usd, dict(found.spend_usd)) == ("0.750000", {"": "0.750000"})
 
 
-@pytest.mark.slow
 def test_an_older_dump_that_is_restored_over_a_migrated_database_migrates_again(
     postgres, program, tmp_path
 ):

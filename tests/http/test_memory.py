@@ -28,6 +28,8 @@ from tests.support.api import METHODS, Api
 from tests.support.servers import changed_server, eventually, serving
 from tests.support.web import Web, path_of
 
+pytestmark = pytest.mark.slow
+
 CREATE, GET, REPORT, WATCH = (path_of(METHODS[n]) for n in ("Create", "Get", "Report", "Watch"))
 LARGE = {"string_value": "x" * 900_000}
 # One caller gets 8 MiB of each quota, which is also room for 256 calls.
@@ -130,7 +132,6 @@ def test_stalled_http_uploads_keep_out_only_large_requests_of_their_token(
     eventually(lambda: served(lambda: api.create(input=LARGE)))
 
 
-@pytest.mark.slow
 def test_stalled_grpc_uploads_keep_out_only_large_requests_of_their_token(site, api, neighbour):
     with Http2(site, site.token) as caller:
         for _ in range(40):
@@ -143,7 +144,6 @@ def test_stalled_grpc_uploads_keep_out_only_large_requests_of_their_token(site, 
     eventually(lambda: served(lambda: api.create(input=LARGE)))
 
 
-@pytest.mark.slow
 def test_a_stalled_grpc_upload_times_out(start_site):
     patience = "grpc_requests._PATIENCE_SECONDS = 0.2"
     site = start_site(command=changed_server("transport.grpc_requests", patience))
@@ -153,7 +153,6 @@ def test_a_stalled_grpc_upload_times_out(start_site):
         eventually(lambda: len(caller.ended) == 3)
 
 
-@pytest.mark.slow
 def test_calls_that_need_no_token_are_bounded_and_keep_no_probe_out(site, api):
     with Http2(site) as uploader, Http2(site) as watcher:
         for _ in range(12):
@@ -178,7 +177,6 @@ def test_waits_count_with_their_requests(site, api, workspace):
         eventually(lambda: refused(site, "Get") >= before + 8)
 
 
-@pytest.mark.slow
 def test_a_workspace_with_too_many_open_calls_keeps_no_other_out(site, api, workspace):
     request = wire.request_for("Watch", scope={"workspace": workspace}).SerializeToString()
     with Http2(site, site.token) as caller:
@@ -189,7 +187,6 @@ def test_a_workspace_with_too_many_open_calls_keeps_no_other_out(site, api, work
     eventually(lambda: served(api.create))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("rpc", ["Get", "Watch", "/events", "JSON"])
 def test_unread_responses_keep_out_only_large_reads_of_their_workspace(
     site, api, workspace, rpc, stack
@@ -219,7 +216,6 @@ def test_unread_responses_keep_out_only_large_reads_of_their_workspace(
     eventually(lambda: served(lambda: api.get("a")))
 
 
-@pytest.mark.slow
 def test_behind_unread_responses_a_write_is_refused_before_it_is_made(site, api, workspace):
     api.create("a", generation={"parameters": {"a": "x" * 900_000}})
     with Http2(site, site.token) as caller:
@@ -235,7 +231,6 @@ def test_behind_unread_responses_a_write_is_refused_before_it_is_made(site, api,
         assert api.Create(scope={"workspace": f"{workspace}-2"})
 
 
-@pytest.mark.slow
 def test_watchers_that_were_turned_away_get_their_event_in_the_end(site, api, workspace):
     api.create("a", generation={"parameters": {"a": "x" * 900_000}})
     with (
@@ -262,7 +257,6 @@ def test_short_headers_count_for_the_memory_that_they_take(site):
     assert b"over 64 KiB" in rest_of(connect(site, b"GET / HTTP/1.1\r\n" + b"a:\r\n" * 3000))
 
 
-@pytest.mark.slow
 def test_of_many_silent_tls_connections_the_oldest_are_cut(start_site, program, tmp_path, stack):
     key, cert = tmp_path / "key.pem", tmp_path / "cert.pem"
     make = "req -x509 -newkey ed25519 -nodes -subj /CN=a -addext subjectAltName=IP:127.0.0.1"

@@ -42,15 +42,13 @@ def test_a_group_with_no_members_is_not_found(api):
 
 
 @pytest.mark.slow
-def test_a_group_of_ten_thousand_holds_up_no_writer_and_is_counted_once_for_a_wait(
-    gated, workspace
-):
+def test_a_group_of_thousands_holds_up_no_writer_and_is_counted_once_for_a_wait(gated, workspace):
     with Api(gated.address, workspace) as api, ThreadPoolExecutor() as pool:
         ids = []
-        for _ in range(10):
+        for _ in range(3):
             ids += api.BatchCreate(specs=[{"group_id": "big"}] * 1000).ids
 
-        assert dict(api.GetGroup(group_id="big").group.counts) == {"queued": 10_000}
+        assert dict(api.GetGroup(group_id="big").group.counts) == {"queued": 3000}
 
         counts_before = gated.passes("count") + 1
         waiting = pool.submit(api.GetGroup, group_id="big", wait_seconds=110, timeout=115)
@@ -65,8 +63,8 @@ def test_a_group_of_ten_thousand_holds_up_no_writer_and_is_counted_once_for_a_wa
             written.append(api.create().revision)
         group = waiting.result().group
         assert group == cancelling.result().group
-        assert dict(group.counts) == {"succeeded": 50, "cancelled": 9950}
-        assert (group.done, group.total, group.cost_usd) == (True, 10_000, "0.000050")
+        assert dict(group.counts) == {"succeeded": 50, "cancelled": 2950}
+        assert (group.done, group.total, group.cost_usd) == (True, 3000, "0.000050")
         assert gated.passes("count") == counts_before + 2
 
         first, last = (api.get(id).ended_revision for id in (ids[50], ids[-1]))

@@ -232,6 +232,15 @@ class Lives(RuleBasedStateMachine):
         for _ in range(3):
             self.report(model, data.draw(choices.late_updates), (model.tokens or [""])[sender])
 
+    @rule(spec=choices.specs, lease=st.none() | choices.leases)
+    def succeed_and_then_pay(self, spec, lease):
+        self.create(spec, lease)
+        model = list(self.models.values())[-1]
+        images = [w.image(index, points="") for index in range(model.image_count)]
+        ending = images or [w.exit_with(0) if model.kind == "job" else w.SUCCEED]
+        for updates in (ending, [w.add_spend("0.3")]):
+            self.report(model, updates, (model.tokens or [""])[-1])
+
     @rule(spec=choices.specs, data=st.data())
     def work_on_despite_a_lost_lease(self, spec, data):
         self.create(spec, 10**6)
@@ -242,7 +251,8 @@ class Lives(RuleBasedStateMachine):
     def work_on_despite_a_budget(self, spec, lease, data):
         self.create(spec, lease)
         model = list(self.models.values())[-1]
-        self.report(model, [w.add_spend("9")], (model.tokens or [""])[-1])
+        for update in (w.add_spend("9"), w.CHECKPOINT):
+            self.report(model, [update], (model.tokens or [""])[-1])
         self.go_on_after_losing_the_work(0, data, -1)
 
     @while_any_lives

@@ -17,6 +17,8 @@ from tests.limits.test_gates import finish, take
 from tests.store.test_claim_queues import claiming, selecting
 from tests.support.servers import eventually
 
+pytestmark = pytest.mark.slow
+
 
 def contend(api, **spec):
     """Returns the claims on x and y, for which `big` and 40 small jobs then wait."""

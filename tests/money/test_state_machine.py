@@ -58,6 +58,14 @@ class Books(Lives):
         for share in (first, second):
             self.refund(list(self.models.values())[-1], share)
 
+    @rule(account=accounts, spec=tasks)
+    def refund_what_was_delivered(self, account, spec):
+        self.grant(10 * POINT, account)
+        order = {"image_count": 2, "points_per_image": "2.5"}
+        self.succeed_and_then_pay(spec | {"account": account, "generation": order}, None)
+        for share in ("too much", "a little"):
+            self.refund(list(self.models.values())[-1], share)
+
     @rule(which=st.integers(0, 9), share=shares)
     def refund_anything(self, which, share):
         # An overdue timer could end the task as the refund loads it.

@@ -9,6 +9,8 @@ from tests.support.api import Api
 from tests.support.receivers import FLAGS
 from tests.support.servers import eventually
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     "address",
@@ -51,7 +53,6 @@ def test_what_is_no_usable_url_type_or_filter_is_refused(api, receiver):
         api.CreateWebhook(url=receiver.url, filter={"names": ["n" * 200] * 100})
 
 
-@pytest.mark.slow
 def test_the_address_is_checked_again_at_each_connection(start_server, receiver):
     allowing = start_server(*FLAGS)
     with Api(allowing.address) as api:

@@ -13,6 +13,8 @@ from runwatch._worker import claim_watch, heartbeat, report_sender
 from tests.support.proxy import Proxy
 from tests.workers.flavours import done, serving, soon, within
 
+pytestmark = pytest.mark.slow
+
 slow = pytest.mark.slow
 # Only a release ends such a grace within a test.
 BRIEF = runwatch.Policy(max_runtime=0.2, cancel_grace=600)

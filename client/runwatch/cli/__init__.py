@@ -1,5 +1,6 @@
 """The `runwatch` command. Its flags are public; the Python names in here are not."""
 
+import gc
 import io
 import os
 import sys
@@ -89,6 +90,8 @@ def runwatch(
 
 
 def main() -> None:
+    # Collecting garbage among all that was imported would take a sixth of a short command's time.
+    gc.freeze()
     _open_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
