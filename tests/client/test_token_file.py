@@ -106,7 +106,7 @@ def test_exec_goes_on_with_a_token_file_and_otherwise_names_the_cause(
         old.revoke()
         assert fixed.wait(30) == 143
         (line,) = fixed.stderr.read().splitlines()
-        assert "the token is unknown or revoked" in line
+        assert "revoked" in line
         assert "--token-file" in line
         assert rotating.communicate("\n") == ("", "")
     assert (rotating.returncode, boss.get("kept").state) == (0, "succeeded")

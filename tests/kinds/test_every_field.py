@@ -146,7 +146,7 @@ def stopping(api):
         api.Append(id="stopping", claim_token=token, chunks=[{"text": "a"}])
         api.report("stopping", update, claim_token=token)
     api.report("stopping", w.spend("2"), claim_token=token)
-    list(api.ReadOutput(id="stopping"))
+    api.ReadOutput(id="stopping")
     api.Rerun(id="stopping")
     api.create("both", locks=["x", "y"])
     api.Claim(filter={"ids": ["both"]})

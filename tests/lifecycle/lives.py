@@ -2,6 +2,7 @@
 
 import copy
 from collections import Counter
+from datetime import timedelta
 from fractions import Fraction
 from itertools import count
 
@@ -240,6 +241,16 @@ class Lives(RuleBasedStateMachine):
         ending = images or [w.exit_with(0) if model.kind == "job" else w.SUCCEED]
         for updates in (ending, [w.add_spend("0.3")]):
             self.report(model, updates, (model.tokens or [""])[-1])
+
+    @rule(spec=choices.specs, limit=st.sampled_from(["timeout", "max_runtime", "capacity_wait"]))
+    def outlast_a_limit(self, spec, limit):
+        policy = spec["policy"] | {limit: timedelta(seconds=1)}
+        self.create(spec | {"policy": policy}, None if limit == "capacity_wait" else 60 * 10**6)
+        self.create({"job": {}, "policy": spec["policy"] | {"budget_usd": "0.4"}}, 60 * 10**6)
+        job = list(self.models.values())[-1]
+        self.report(job, [w.up("3600")], job.tokens[0])
+        for pause in (10**6, 4 * 10**6):
+            self.pause_and_fire_timers(pause, outage=False)
 
     @rule(spec=choices.specs, data=st.data())
     def work_on_despite_a_lost_lease(self, spec, data):
