@@ -59,12 +59,15 @@ class Books(Lives):
             self.refund(list(self.models.values())[-1], share)
 
     @rule(account=accounts, spec=tasks)
-    def refund_what_was_delivered(self, account, spec):
+    def correct_what_was_delivered(self, account, spec):
         self.grant(10 * POINT, account)
         order = {"image_count": 2, "points_per_image": "2.5"}
         self.succeed_and_then_pay(spec | {"account": account, "generation": order}, None)
         for share in ("too much", "a little"):
             self.refund(list(self.models.values())[-1], share)
+            self.debit(account, share)
+        self.adjust(0, 1)
+        self.repeat_a_payment(0)
 
     @rule(which=st.integers(0, 9), share=shares)
     def refund_anything(self, which, share):

@@ -32,6 +32,9 @@ def _repeats_are_recognised(evidence, stamp, keys, writes):
         call = write.call
         if call.sent_at < answered_at or write.ok or not (write.refused or call.ok):
             continue
+        # Reruns are known by their original, which another workspace's token may ask for too.
+        if call.token != keys[0][0]:
+            continue
         if write.reason == "CLAIM_LOST" and hasattr(call.request, "lease"):
             continue
         deleted = any(evidence.may_be_deleted(key, call.ended_at) for key in (*keys, write.key))
