@@ -15,12 +15,12 @@ LARGE = {"input": {"string_value": "x" * 100_000}}
 
 @pytest.fixture(params=["a small file system", "a limit on file size"])
 def disk(request, tmp_path, program):
-    """Gives the words that run a command on a disk of 8 MiB, and the disk's folder."""
+    """Gives the words that run a command on a disk of 16 MiB, and the disk's folder."""
     (folder := tmp_path / "disk").mkdir()
     if "limit" in request.param:
-        yield [program("prlimit"), f"--fsize={8 << 20}"], folder
+        yield [program("prlimit"), f"--fsize={16 << 20}"], folder
         return
-    script = f"mount -t tmpfs -o size=8m tmpfs {folder} && echo mounted && exec cat"
+    script = f"mount -t tmpfs -o size=16m tmpfs {folder} && echo mounted && exec cat"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([program("unshare"), "-rm", "sh", "-c", script], **pipes) as holder:
         if not holder.stdout.readline():
@@ -42,16 +42,16 @@ def test_reads_go_on_and_a_purge_or_retention_makes_room(disk, start_server, con
     server = start_server(**options)
     api = connect(server)
     claim = api.Create(spec={"id": "live"}, lease={}).claim_token
-    assert fill(api, "first") > 25
+    assert fill(api, "first") > 50
     assert not api.Heartbeat(claim_tokens=[claim]).lost_tokens
 
     assert server.stop() == 0
     if "nsenter" in on_disk[0]:
         subprocess.run([*on_disk, "cp", "/dev/zero", folder / "another program's"], check=False)
     server.start()
-    assert len(api.list(group_id="first")) > 25
-    assert api.Purge(filter={"group_id": "first"}).purged > 25
-    assert fill(api, "second") > 20
+    assert len(api.list(group_id="first")) > 50
+    assert api.Purge(filter={"group_id": "first"}).purged > 50
+    assert fill(api, "second") > 40
 
     server.kill()
     api = connect(server := start_server("--keep-operations", "0.1s", **options))
