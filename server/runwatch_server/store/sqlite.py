@@ -2,6 +2,7 @@
 
 import contextlib
 import sqlite3
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -91,6 +92,8 @@ class Sqlite(Database):
         # Only a server has one, so an operator's command takes no part in noticing a restore.
         self._origin = 0
         self._spare = Spare(self.path)
+        # SQLite refuses a second checkpoint at once, where a full disk must wait for the first.
+        self._checkpointing = threading.Lock()
         self._limits = _MOST_PAGES, 8000
         # A purge may have been cut short before its bytes were gone.
         self._has_old_pages = True
@@ -139,14 +142,16 @@ class Sqlite(Database):
         self._replenish()
         if self._has_old_pages:
             # This kind of checkpoint holds up no write, and shows whether a reader is in the way.
-            busy, logged, copied = session.send("PRAGMA wal_checkpoint(PASSIVE)").rows[0]
+            with self._checkpointing:
+                busy, logged, copied = session.send("PRAGMA wal_checkpoint(PASSIVE)").rows[0]
             if not busy and logged == copied:
                 self.erase_old_pages(session)
 
     def erase_old_pages(self, session: Session) -> None:
         self._has_old_pages, erased = False, False
         try:
-            erased = _checkpoint(session, "TRUNCATE")
+            with self._checkpointing:
+                erased = _checkpoint(session, "TRUNCATE")
         finally:
             self._has_old_pages |= not erased
 
@@ -167,7 +172,11 @@ class Sqlite(Database):
     def make_room(self) -> None:
         self._spare.use()
         self._set_limits()
-        with contextlib.suppress(OperationalError), self.engine.connect() as connection:
+        with (
+            contextlib.suppress(OperationalError),
+            self._checkpointing,
+            self.engine.connect() as connection,
+        ):
             # The log starts again from its beginning, and keeps the space that it has.
             _checkpoint(self.session(connection), "RESTART")
 
