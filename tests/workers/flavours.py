@@ -22,6 +22,10 @@ async def within(manager):
             yield entered
 
 
+def from_thread(loop, value):
+    return asyncio.run_coroutine_threadsafe(done(value), loop).result()
+
+
 async def soon(condition, seconds=20):
     """Waits without holding up the loop, which renews the asyncio client's leases."""
     deadline = time.monotonic() + seconds

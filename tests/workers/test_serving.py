@@ -13,7 +13,7 @@ from runwatch._worker import loop
 from tests.support.clock import wait_for_an_outage
 from tests.support.idle import is_idle
 from tests.support.servers import eventually
-from tests.workers.flavours import serving, soon
+from tests.workers.flavours import from_thread, serving, soon
 
 slow = pytest.mark.slow
 
@@ -69,6 +69,45 @@ async def test_a_stop_is_no_error_but_another_operations_ending_is(rw, boss, cap
         await soon(lambda: boss.get("outer").done)
     assert boss.get("cancelled").state == "cancelled"
     assert caplog.messages == ["the work on outer raised an exception"]
+
+
+async def test_a_report_that_the_drain_overtook_is_no_fault_of_the_work(
+    server, workspace, boss, caplog, monkeypatch
+):
+    monkeypatch.setattr(loop, "_NOTICE_SECONDS", 0.01)
+    boss.create_run(id="r")
+    handed_back = threading.Event()
+    with runwatch.Client(server.address, workspace=workspace) as rw:
+
+        @rw.worker(drain=0)
+        def worker(run):
+            worker.stop()
+            handed_back.wait(30)
+            run.save_checkpoint(1)
+
+        await asyncio.to_thread(worker.serve)
+        handed_back.set()
+        await soon(lambda: caplog.records)
+    [record] = caplog.records
+    assert (record.levelname, record.exc_info) == ("WARNING", None)
+    assert record.message.startswith("r outlasted the drain: this claim no longer holds r")
+    assert (boss.get("r").state, boss.get("r").attempt) == ("queued", 1)
+
+
+async def test_a_report_after_the_works_own_requeue_is_its_fault(rw, boss, caplog):
+    boss.create_run(id="r")
+    claims = []
+
+    def work(run):
+        claims.append(run)
+        if len(claims) == 1:
+            from_thread(event_loop, run.requeue())
+            from_thread(event_loop, run.save_checkpoint(1))
+
+    event_loop = asyncio.get_running_loop()
+    async with serving(rw, work):
+        await soon(lambda: boss.get("r").done)
+    assert caplog.messages == ["the work on r raised an exception"]
 
 
 async def test_work_that_cancels_itself_fails_and_is_not_run_for_ever(rw, boss, caplog):

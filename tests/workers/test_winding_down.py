@@ -11,7 +11,7 @@ import runwatch
 from runwatch._transport.caller import Caller
 from runwatch._worker import claim_watch, heartbeat, report_sender
 from tests.support.proxy import Proxy
-from tests.workers.flavours import done, serving, soon, within
+from tests.workers.flavours import done, from_thread, serving, soon, within
 
 pytestmark = pytest.mark.slow
 
@@ -23,10 +23,6 @@ CHEAP = runwatch.Policy(budget_usd=1, cancel_grace=600)
 
 def text(boss, id="op"):
     return "".join(chunk.text for chunk in boss.output(id))
-
-
-def from_thread(loop, value):
-    return asyncio.run_coroutine_threadsafe(done(value), loop).result()
 
 
 async def test_calls_in_flight_at_a_groups_budget_all_count(rw, boss, caplog):

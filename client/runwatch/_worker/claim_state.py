@@ -52,6 +52,8 @@ class ClaimState:
         self.confirming = self.ending = False
         # The holder itself has ended the work or given it up.
         self.given_up = False
+        # The worker is giving the claim up without waiting for its code, which may still report.
+        self.handed_back = False
         # The holder's code runs in a block, so only the end of that shows that it has stopped.
         self.in_block = False
         # The holder's code has dropped the Claim, so the lease is left to run out.

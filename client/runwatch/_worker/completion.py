@@ -75,10 +75,11 @@ async def complete(
 
 def is_own_stop(claim: ClaimState, error: BaseException) -> bool:
     """Whether an exception only says that this claim has stopped, and is no fault of the work."""
+    given_up_by_code = claim.given_up and not claim.handed_back
     return bool(claim.stop_reason) and all(
         leaf.operation.id == claim.as_claimed.id
         if isinstance(leaf, Stopped)
-        else isinstance(leaf, AlreadyDone | ClaimLost) and not claim.given_up
+        else isinstance(leaf, AlreadyDone | ClaimLost) and not given_up_by_code
         for leaf in exceptions.leaves(error)
     )
 

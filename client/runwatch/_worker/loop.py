@@ -162,10 +162,13 @@ class WorkerLoop:
         except BaseException as error:
             if exceptions.is_interruption(error):
                 raise
-            if is_own_stop(claim, error):
+            if not is_own_stop(claim, error):
+                if not exceptions.is_clean_exit(error):
+                    logger.exception("the work on %s raised an exception", claim.as_claimed.id)
+            elif claim.handed_back:
+                logger.warning("%s outlasted the drain: %s", claim.as_claimed.id, error)
+            else:
                 logger.info("%s", error)
-            elif not exceptions.is_clean_exit(error):
-                logger.exception("the work on %s raised an exception", claim.as_claimed.id)
         finally:
             self._running.remove(claim)
             self._changes.notify()
@@ -210,6 +213,7 @@ class WorkerLoop:
 async def _hand_back(claim: ClaimState) -> None:
     try:
         if claim.held:
+            claim.handed_back = True
             with suppress(CallError):
                 await claim.send(updates.requeue())
     finally:
