@@ -162,13 +162,13 @@ class WorkerLoop:
         except BaseException as error:
             if exceptions.is_interruption(error):
                 raise
-            if not is_own_stop(claim, error):
-                if not exceptions.is_clean_exit(error):
-                    logger.exception("the work on %s raised an exception", claim.as_claimed.id)
-            elif claim.handed_back:
+            stopped = is_own_stop(claim, error)
+            if stopped and claim.handed_back:
                 logger.warning("%s outlasted the drain: %s", claim.as_claimed.id, error)
-            else:
+            elif stopped:
                 logger.info("%s", error)
+            elif not exceptions.is_clean_exit(error):
+                logger.exception("the work on %s raised an exception", claim.as_claimed.id)
         finally:
             self._running.remove(claim)
             self._changes.notify()

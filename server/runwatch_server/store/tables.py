@@ -52,8 +52,8 @@ def _scope(**options: Any) -> tuple[Column[str], Column[str]]:
     )
 
 
-# One row. Every write locks it first and holds it until commit, so revisions are consecutive
-# and rise in commit order.
+# One row. Every write locks it first and holds it until commit, so revisions rise in
+# commit order.
 counter = Table(
     "counter",
     metadata,
