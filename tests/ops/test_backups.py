@@ -1,9 +1,12 @@
 """Backups of a busy database, and real restores, by the commands of docs/deployment.md."""
 
+import os
 import sqlite3
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -163,6 +166,44 @@ def test_other_ways_of_restoring_a_file_are_noticed_and_a_restart_is_no_restore(
     server.kill()
     server.start()
     assert api.create().revision == after + 1
+
+
+@pytest.fixture
+def other_file_system(tmp_path):
+    if not os.path.isdir("/dev/shm") or os.stat("/dev/shm").st_dev == tmp_path.stat().st_dev:
+        pytest.skip("it needs /dev/shm, on another file system than the tests' folders")
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        yield Path(folder)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("outer_note", ["kept", "gone", "a link"])
+def test_a_file_system_that_was_rolled_back_is_noticed(
+    outer_note, start_server, connect, other_file_system, tmp_path
+):
+    server = start_server(db=tmp_path / "db", fork=False, TMPDIR=str(other_file_system))
+    api = connect(server)
+    api.create()
+    server.stop()
+    run_script("mkdir snapshot; cp db db.commit snapshot/", tmp_path)
+    server.start()
+    assert api.create().revision == 2
+    server.stop()
+    # Like a rollback, this keeps the file's inode and the marker's time of change.
+    run_script("cp snapshot/* .", tmp_path)
+    target = tmp_path / "snapshot/db.commit"
+    before = target.read_bytes()
+    for note in list(other_file_system.iterdir()):
+        if outer_note != "kept":
+            note.unlink()
+        if outer_note == "a link":
+            note.symlink_to(target)
+    server.start()
+    api.BatchCreate(specs=[{}] * 3)
+    with pytest.raises(LogReplaced):
+        next(api.Watch(after_revision=2))
+    server.stop()
+    assert target.read_bytes() == before
 
 
 def test_a_restore_refuses_a_live_database_and_what_is_no_backup(server, tmp_path):
