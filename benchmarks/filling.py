@@ -22,16 +22,17 @@ from sqlalchemy.schema import CreateIndex, CreateTable
 
 from runwatch_server.app import tune_gc
 from runwatch_server.common import logging_config, record_pb2
+from runwatch_server.drivers import connect
 from runwatch_server.feed.feed import Feed
+from runwatch_server.kernel import tables
+from runwatch_server.kernel.store import Store
 from runwatch_server.rpc.auth import Authenticator
 from runwatch_server.rpc.call import Backend
 from runwatch_server.rpc.dispatch import Envelope
 from runwatch_server.rpc.memory import Reservation
 from runwatch_server.rpc.services import build_services
 from runwatch_server.settings import Settings
-from runwatch_server.store import connect, tables
-from runwatch_server.store.counter import Head
-from runwatch_server.store.store import Store
+from runwatch_server.sql.counter import Head
 
 # When every dataset begins. To a server that opens one, the time since then is an outage.
 START = datetime(2025, 6, 1, tzinfo=UTC)

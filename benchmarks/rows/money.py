@@ -15,7 +15,7 @@ from benchmarks.results import RUNWATCH, Result, Target
 from benchmarks.systems.ours import unique
 from runwatch.v1.usage_service_pb2 import GetUsageRequest
 from runwatch.v1.worker_service_pb2 import CreateRequest
-from runwatch_server.store import connect
+from runwatch_server.drivers import connect
 
 _READERS = 12
 _BARE = "a bare GROUP BY"

@@ -11,9 +11,9 @@ from benchmarks.systems.http_client import JSON, Connection
 from benchmarks.systems.ours import TAGS, unique
 from runwatch import Spec
 from runwatch_server.admin import create_token
-from runwatch_server.background.webhooks.connections import Connections
-from runwatch_server.background.webhooks.senders import WINDOW
-from runwatch_server.common.webhooks import address_policy
+from runwatch_server.features.webhooks.connections import Connections
+from runwatch_server.features.webhooks.rules import address_policy
+from runwatch_server.features.webhooks.senders import WINDOW
 
 _ALONE = "its HTTP client alone"
 _LOOPBACK = "127.0.0.1/32"

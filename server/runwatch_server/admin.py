@@ -7,14 +7,16 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from runwatch._errors import SetupError
-from runwatch_server.common import access, receipts
+from runwatch_server.common import access
 from runwatch_server.common.access import ALL, Permission
 from runwatch_server.common.times import SECOND
-from runwatch_server.store import connect, receipt_keys, sqlite_backups, ticket_key, tokens
-from runwatch_server.store.database import Database
-from runwatch_server.store.session import Session
-from runwatch_server.store.sqlite import Sqlite
-from runwatch_server.store.tables import counter
+from runwatch_server.drivers import connect, sqlite_backups
+from runwatch_server.drivers.sqlite import Sqlite
+from runwatch_server.features.credits import receipt_keys, receipts
+from runwatch_server.kernel import ticket_key, tokens
+from runwatch_server.kernel.tables import counter
+from runwatch_server.sql.database import Database
+from runwatch_server.sql.session import Session
 
 
 class NameTaken(SetupError):
@@ -158,7 +160,7 @@ def copy_database(source: str, target: str, on_progress: Callable[[int, int], No
         _argument("TARGET", target, create=True) as new,
     ):
         # It needs PostgreSQL's driver, which is an extra.
-        from runwatch_server.store.transfer import transfer
+        from runwatch_server.drivers.transfer import transfer
 
         return transfer(old, new, on_progress)
 

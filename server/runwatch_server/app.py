@@ -13,20 +13,21 @@ from typing import Any
 import structlog
 
 from runwatch._errors import SetupError, StoreUnavailable
-from runwatch_server.background import monitor, retention, supervisor, timers
-from runwatch_server.background.webhooks.senders import Senders
-from runwatch_server.common import logging_config, telemetry
+from runwatch_server.background import monitor, retention, timers
+from runwatch_server.common import logging_config, supervisor, telemetry
+from runwatch_server.drivers import connect
+from runwatch_server.features.webhooks.senders import Senders
 from runwatch_server.feed.feed import Feed
+from runwatch_server.kernel import tokens
+from runwatch_server.kernel.store import Store
+from runwatch_server.kernel.transaction import Commit
+from runwatch_server.kernel.writes.maintenance import EndOutage, Pulse
 from runwatch_server.rpc.auth import Authenticator
 from runwatch_server.rpc.call import Backend
 from runwatch_server.rpc.services import build_services
 from runwatch_server.settings import Settings
-from runwatch_server.store import connect, tokens
-from runwatch_server.store.counter import Head
-from runwatch_server.store.database import Database
-from runwatch_server.store.store import Store
-from runwatch_server.store.transaction import Commit
-from runwatch_server.store.writes.maintenance import EndOutage, Pulse
+from runwatch_server.sql.counter import Head
+from runwatch_server.sql.database import Database
 from runwatch_server.transport import listener
 from runwatch_server.transport.ports import Ports
 

@@ -18,9 +18,9 @@ from pathlib import Path
 
 from runwatch_server import app
 from runwatch_server.common.times import SECOND
+from runwatch_server.kernel.store import Store
+from runwatch_server.kernel.writes.maintenance import AdvanceClock, FireTimers
 from runwatch_server.settings import Settings
-from runwatch_server.store.store import Store
-from runwatch_server.store.writes.maintenance import AdvanceClock, FireTimers
 
 
 async def _obey(store: Store) -> None:

@@ -12,7 +12,7 @@ import pytest
 from runwatch import BadToken, Client, Error, NotAllowed
 from runwatch._errors import SetupError
 from runwatch_server import admin
-from runwatch_server.store import connect
+from runwatch_server.drivers import connect
 from runwatch_server.transport import listener
 from tests.replicas.faults import sessions, synced_watch
 from tests.support.api import Api

@@ -10,13 +10,13 @@ from sqlalchemy import text
 from runwatch._errors import StoreUnavailable
 from runwatch.v1.credit_service_pb2 import ENTRY_KIND_GRANT
 from runwatch_server.common.selection import AccountKey, Scope
-from runwatch_server.store import connect
-from runwatch_server.store.parts import balances
-from runwatch_server.store.parts.balances import Move
-from runwatch_server.store.parts.idempotency import RequestId
-from runwatch_server.store.write_queue import Write
-from runwatch_server.store.writer import Writer
-from runwatch_server.store.writes.credits import Transfer
+from runwatch_server.drivers import connect
+from runwatch_server.features.credits import balances
+from runwatch_server.features.credits.balances import Move
+from runwatch_server.features.credits.writes import Transfer
+from runwatch_server.kernel.idempotency import RequestId
+from runwatch_server.kernel.write_queue import Write
+from runwatch_server.kernel.writer import Writer
 from tests.bad_input import wire
 from tests.bad_input.holding import write_lock
 from tests.bad_input.situations import KINDS, image

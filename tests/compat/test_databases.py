@@ -13,7 +13,7 @@ from google.protobuf.json_format import MessageToDict
 
 from runwatch.v1 import operation_pb2 as pb
 from runwatch_server import admin
-from runwatch_server.store import connect
+from runwatch_server.drivers import connect
 from tests.compat.dumps import FOLDER, TAGGED, everything, read
 from tests.support.api import Api
 from tests.support.postgres import sql

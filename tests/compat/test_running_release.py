@@ -7,7 +7,7 @@ import tarfile
 import pytest
 
 from runwatch._errors import StoreUnavailable
-from runwatch_server.store import connect
+from runwatch_server.drivers import connect
 from tests.replicas.faults import health, synced_watch
 from tests.support.api import Api
 from tests.support.postgres import sql
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.slow
 FORMAT_0001 = "b1f78da"
 # The migration outlasts the five seconds after which a lock's holder passes for frozen.
 SLOW_MIGRATION = changed_server(
-    "store.connect",
+    "drivers.connect",
     "import time; real = connect.backfill; connect.backfill = lambda s: (real(s), time.sleep(7))",
 )
 

@@ -11,7 +11,7 @@ from runwatch.v1.credit_service_pb2 import Entry
 from runwatch.v1.event_pb2 import Event
 from runwatch.v1.output_service_pb2 import Point
 from runwatch_server.common.record_pb2 import EventDelta, TextBlock
-from runwatch_server.store import deltas
+from runwatch_server.kernel.log import deltas
 from tests.faults.history import PSEUDONYM, Item, Stored
 from tests.support.postgres import sql
 

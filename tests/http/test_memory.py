@@ -15,9 +15,9 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from runwatch import BadToken, Client, LimitExceeded, Overloaded
 from runwatch.v1.worker_service_pb2 import CreateRequest
 from runwatch_server.common.bounds import MIB, REQUEST_BYTES
+from runwatch_server.kernel.fair_queue import current_workspace
 from runwatch_server.rpc.memory import Quota
 from runwatch_server.rpc.threads import SharedThread
-from runwatch_server.store.turns import current_workspace
 from runwatch_server.transport.http import json_codec
 from tests.bad_input import wire
 from tests.bad_input.sizes import within

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from runwatch.cli import main
 from runwatch_server import lifecycle
-from runwatch_server.store.parts.leases import Leases
-from runwatch_server.store.reads import queries
+from runwatch_server.kernel.records import queries
+from runwatch_server.kernel.records.leases import Leases
 
 
 def gate(name):

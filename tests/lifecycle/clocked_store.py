@@ -6,14 +6,14 @@ from runwatch_server import lifecycle
 from runwatch_server.common.digests import digest
 from runwatch_server.common.selection import AccountKey, Key, Scope
 from runwatch_server.common.times import Now
+from runwatch_server.features.credits import balances
+from runwatch_server.kernel import clock_steps
+from runwatch_server.kernel.records import queries
+from runwatch_server.kernel.writes.claim import LeaseTerms
+from runwatch_server.kernel.writes.create import CreateOne, ValidatedSpec
+from runwatch_server.kernel.writes.report import ApplyReport, ValidatedReport
 from runwatch_server.rpc.validation.reports import check_report
 from runwatch_server.rpc.validation.specs import check_spec
-from runwatch_server.store import clock_steps
-from runwatch_server.store.parts import balances
-from runwatch_server.store.reads import queries
-from runwatch_server.store.writes.claim import LeaseTerms
-from runwatch_server.store.writes.create import CreateOne, ValidatedSpec
-from runwatch_server.store.writes.report import ApplyReport, ValidatedReport
 from tests.lifecycle.work import BEGINNING
 from tests.store.transactions import follow
 

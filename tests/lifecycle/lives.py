@@ -23,13 +23,13 @@ from runwatch.v1.event_pb2 import CAUSE_TIMER, Event
 from runwatch.v1.run_pb2 import DECISION_APPROVED, DECISION_REJECTED
 from runwatch_server import lifecycle
 from runwatch_server.common.selection import AccountKey
-from runwatch_server.store import connect
-from runwatch_server.store.parts.idempotency import RequestId
-from runwatch_server.store.reads import event_log
-from runwatch_server.store.writes.control import ApplyCommand
-from runwatch_server.store.writes.credits import Transfer
-from runwatch_server.store.writes.heartbeat import RenewLeases
-from runwatch_server.store.writes.maintenance import FireTimers, ForgetEvents
+from runwatch_server.drivers import connect
+from runwatch_server.features.credits.writes import Transfer
+from runwatch_server.kernel.idempotency import RequestId
+from runwatch_server.kernel.log import event_log
+from runwatch_server.kernel.writes.control import ApplyCommand
+from runwatch_server.kernel.writes.heartbeat import RenewLeases
+from runwatch_server.kernel.writes.maintenance import FireTimers, ForgetEvents
 from tests.lifecycle import choices
 from tests.lifecycle import work as w
 from tests.lifecycle.clocked_store import SCOPE, ClockedStore, creating_write, key, reporting_write

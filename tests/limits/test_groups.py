@@ -11,8 +11,8 @@ from runwatch.v1.event_pb2 import CAUSE_RERUN
 from runwatch_server.common.access import Principal
 from runwatch_server.common.selection import TallyKey
 from runwatch_server.common.times import SECOND
-from runwatch_server.store import connect
-from runwatch_server.store.writes.groups import SetLimits
+from runwatch_server.drivers import connect
+from runwatch_server.features.limits.writes import SetLimits
 from tests.kinds.calls import between, ended, history, seconds, state
 from tests.lifecycle import work as w
 from tests.lifecycle.clocked_store import SCOPE, ClockedStore, creating_write, reporting_write

@@ -7,10 +7,10 @@ import pytest
 
 from runwatch.v1 import operation_pb2 as pb
 from runwatch_server.common.times import SECOND
+from runwatch_server.drivers import connect
+from runwatch_server.kernel.writes.control import ApplyCommand
+from runwatch_server.kernel.writes.maintenance import FireTimers
 from runwatch_server.lifecycle import Cancel
-from runwatch_server.store import connect
-from runwatch_server.store.writes.control import ApplyCommand
-from runwatch_server.store.writes.maintenance import FireTimers
 from tests.lifecycle import work as w
 from tests.lifecycle.clocked_store import ClockedStore, creating_write, key, reporting_write
 from tests.limits.test_gates import finish, take

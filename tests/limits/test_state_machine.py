@@ -16,13 +16,13 @@ from runwatch_server import lifecycle
 from runwatch_server.common.access import Principal
 from runwatch_server.common.selection import Selection, TallyKey
 from runwatch_server.common.times import SECOND, Now, micros
-from runwatch_server.store import connect
-from runwatch_server.store.reads import queries
-from runwatch_server.store.reads.queue_search import QueueSearch
-from runwatch_server.store.writes.claim import ClaimNext, ClaimTerms, LeaseTerms
-from runwatch_server.store.writes.control import ApplyCommand
-from runwatch_server.store.writes.groups import ParkMembers, SetLimits
-from runwatch_server.store.writes.maintenance import FireTimers
+from runwatch_server.drivers import connect
+from runwatch_server.features.limits.writes import ParkMembers, SetLimits
+from runwatch_server.kernel.queue.search import QueueSearch
+from runwatch_server.kernel.records import queries
+from runwatch_server.kernel.writes.claim import ClaimNext, ClaimTerms, LeaseTerms
+from runwatch_server.kernel.writes.control import ApplyCommand
+from runwatch_server.kernel.writes.maintenance import FireTimers
 from tests.lifecycle import work as w
 from tests.lifecycle.clocked_store import SCOPE, ClockedStore, creating_write, key, reporting_write
 

@@ -10,11 +10,11 @@ from hypothesis.stateful import invariant, rule
 from runwatch._errors import InsufficientCredits, InvalidField, WrongState
 from runwatch.v1 import credit_service_pb2 as pb
 from runwatch_server import lifecycle
-from runwatch_server.common.calendar import Calendar
 from runwatch_server.common.selection import AccountKey, Selection
-from runwatch_server.store.reads.ledger import read_entries
-from runwatch_server.store.reads.usage import Period, UsageReport
-from runwatch_server.store.writes.credits import Correct, Transfer
+from runwatch_server.features.credits.ledger import read_entries
+from runwatch_server.features.credits.writes import Correct, Transfer
+from runwatch_server.features.usage.calendar import Calendar
+from runwatch_server.features.usage.report import Period, UsageReport
 from tests.lifecycle import choices
 from tests.lifecycle.clocked_store import SCOPE, key
 from tests.lifecycle.lives import Lives, explore, targets

@@ -11,15 +11,15 @@ import pytest
 
 from runwatch._errors import InvalidField, LimitExceeded
 from runwatch_server import lifecycle
-from runwatch_server.common.calendar import Calendar
 from runwatch_server.common.selection import Selection
 from runwatch_server.common.times import DAY, HOUR, LATEST, SECOND
-from runwatch_server.store import connect
-from runwatch_server.store.parts.idempotency import RequestId
-from runwatch_server.store.reads import usage_index
-from runwatch_server.store.reads.usage import Period, UsageReport, read_overview
-from runwatch_server.store.writes.credits import Correct
-from runwatch_server.store.writes.maintenance import ForgetOperations
+from runwatch_server.drivers import connect
+from runwatch_server.features.credits.writes import Correct
+from runwatch_server.features.usage import usage_index
+from runwatch_server.features.usage.calendar import Calendar
+from runwatch_server.features.usage.report import Period, UsageReport, read_overview
+from runwatch_server.kernel.idempotency import RequestId
+from runwatch_server.kernel.writes.maintenance import ForgetOperations
 from tests.lifecycle import work as w
 from tests.lifecycle.clocked_store import SCOPE, ClockedStore, creating_write, key, reporting_write
 from tests.lifecycle.model import shown

@@ -7,9 +7,9 @@ import asyncio
 import time
 from contextlib import closing
 
-from runwatch_server.background.webhooks import senders
-from runwatch_server.store import connect
-from runwatch_server.store.store import Store
+from runwatch_server.drivers import connect
+from runwatch_server.features.webhooks import senders
+from runwatch_server.kernel.store import Store
 
 
 async def cancel_at_every_turn(wait):

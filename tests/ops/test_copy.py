@@ -10,8 +10,8 @@ from google.protobuf.json_format import MessageToDict
 
 from runwatch._errors import SetupError
 from runwatch_server import admin
-from runwatch_server.store import transfer
-from runwatch_server.store.tables import metadata
+from runwatch_server.drivers import transfer
+from runwatch_server.kernel.tables import metadata
 from tests.cli.terminal import Terminal
 from tests.compat.dumps import HOUR, everything, fill
 from tests.compat.test_databases import assert_holds, load
@@ -134,7 +134,7 @@ def test_a_killed_copy_leaves_an_old_source_whole_and_nothing_to_serve_and_can_b
     )
     variables = clean_environment(TERM="xterm", COLUMNS="80")
     with Terminal(
-        [*changed_server("store.transfer", dying), "db", "copy", source, target], variables
+        [*changed_server("drivers.transfer", dying), "db", "copy", source, target], variables
     ) as terminal:
         assert terminal.finish() == -9, terminal.text
     assert "Copying and verifying" in terminal.text

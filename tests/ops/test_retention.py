@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from runwatch import Client, NotFound, RevisionCompacted
-from runwatch_server.store.writes.maintenance import STEP
+from runwatch_server.kernel.writes.maintenance import STEP
 from tests.lifecycle import work as w
 from tests.support.databases import count, execute
 from tests.support.proxy import Proxy

@@ -10,8 +10,8 @@ from typer.testing import CliRunner
 
 from runwatch.cli import durations
 from runwatch_server import app, cli
+from runwatch_server.drivers import postgres
 from runwatch_server.settings import Settings
-from runwatch_server.store import postgres
 from tests.support.docs import ROOT
 
 FLAGS = typer.main.get_command(cli.commands).commands["serve"].params

@@ -6,8 +6,8 @@ from datetime import timedelta
 import pytest
 
 from runwatch.v1.operation_pb2 import STATE_TIMED_OUT
-from runwatch_server.background.supervisor import supervise
 from runwatch_server.common import telemetry
+from runwatch_server.common.supervisor import supervise
 from tests.support.databases import count, execute
 from tests.support.servers import eventually
 

@@ -7,9 +7,9 @@ import pytest
 
 from runwatch._errors import SetupError, StoreUnavailable
 from runwatch_server import admin
-from runwatch_server.store import postgres as postgres_store
-from runwatch_server.store import postgres_session
-from runwatch_server.store.connect import connect as open_database
+from runwatch_server.drivers import postgres as postgres_store
+from runwatch_server.drivers import postgres_session
+from runwatch_server.drivers.connect import connect as open_database
 from tests.replicas.faults import (
     end_session,
     health,

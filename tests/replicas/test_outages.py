@@ -54,7 +54,7 @@ def test_while_the_database_is_away_calls_are_refused_and_health_says_so(
 
 
 def test_a_server_gives_up_connections_that_a_proxy_has_stalled(postgres, start_server, connect):
-    impatient = changed_server("store.postgres", "postgres._SILENT_SECONDS = 3")
+    impatient = changed_server("drivers.postgres", "postgres._SILENT_SECONDS = 3")
     with Proxy(postgres.port) as proxy:
         db = postgres.create_database().replace(f":{postgres.port}/", f":{proxy.port}/")
         server = start_server(db=db, command=impatient)

@@ -2,7 +2,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from runwatch_server.store import connect
+from runwatch_server.drivers import connect
 
 
 @contextmanager

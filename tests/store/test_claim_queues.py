@@ -6,10 +6,10 @@ from runwatch.v1.operation_pb2 import KIND_GENERATION, KIND_JOB, STATE_QUEUED, G
 from runwatch_server.common.access import Principal
 from runwatch_server.common.selection import Scope, Selection, TallyKey
 from runwatch_server.common.times import SECOND
-from runwatch_server.store.reads.queue_search import QueueSearch
-from runwatch_server.store.writes.claim import ClaimNext, ClaimTerms, LeaseTerms
-from runwatch_server.store.writes.groups import SetLimits
-from runwatch_server.store.writes.maintenance import FireTimers
+from runwatch_server.features.limits.writes import SetLimits
+from runwatch_server.kernel.queue.search import QueueSearch
+from runwatch_server.kernel.writes.claim import ClaimNext, ClaimTerms, LeaseTerms
+from runwatch_server.kernel.writes.maintenance import FireTimers
 from tests.store.transactions import begin, create_many, report, report_many, run, steps
 
 HOME = Scope("w", "e")

@@ -3,9 +3,9 @@
 import pytest
 
 from runwatch_server.common.times import DAY, SECOND
-from runwatch_server.store import clock as clock_module
-from runwatch_server.store.clock import Clock
-from runwatch_server.store.counter import Counter, Reading
+from runwatch_server.kernel import clock as clock_module
+from runwatch_server.kernel.clock import Clock
+from runwatch_server.sql.counter import Counter, Reading
 from tests.lifecycle.work import BEGINNING, Work
 
 

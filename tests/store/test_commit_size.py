@@ -17,18 +17,18 @@ from runwatch.v1.worker_service_pb2 import OperationSpec, ReportRequest
 from runwatch_server import lifecycle
 from runwatch_server.common.bounds import MIB
 from runwatch_server.common.selection import Key, Scope, Selection, TallyKey
-from runwatch_server.store.parts import operations
-from runwatch_server.store.parts.idempotency import RequestId
-from runwatch_server.store.turns import current_workspace, sheddable
-from runwatch_server.store.write_queue import Write
-from runwatch_server.store.writer import Writer
-from runwatch_server.store.writes.claim import ClaimNext, ClaimTerms, LeaseTerms
-from runwatch_server.store.writes.control import ApplyCommand
-from runwatch_server.store.writes.create import CreateMany, CreateOne, ValidatedSpec
-from runwatch_server.store.writes.groups import CancelChunk
-from runwatch_server.store.writes.heartbeat import RenewLeases
-from runwatch_server.store.writes.maintenance import FireTimers, ForgetOperations
-from runwatch_server.store.writes.report import ApplyReport, ApplyReports, ValidatedReport
+from runwatch_server.features.limits.writes import CancelChunk
+from runwatch_server.kernel.fair_queue import current_workspace, sheddable
+from runwatch_server.kernel.idempotency import RequestId
+from runwatch_server.kernel.records import operations
+from runwatch_server.kernel.write_queue import Write
+from runwatch_server.kernel.writer import Writer
+from runwatch_server.kernel.writes.claim import ClaimNext, ClaimTerms, LeaseTerms
+from runwatch_server.kernel.writes.control import ApplyCommand
+from runwatch_server.kernel.writes.create import CreateMany, CreateOne, ValidatedSpec
+from runwatch_server.kernel.writes.heartbeat import RenewLeases
+from runwatch_server.kernel.writes.maintenance import FireTimers, ForgetOperations
+from runwatch_server.kernel.writes.report import ApplyReport, ApplyReports, ValidatedReport
 
 pytestmark = pytest.mark.slow
 

@@ -5,11 +5,11 @@ import pytest
 from runwatch.v1 import webhook_service_pb2 as pb
 from runwatch_server.common.selection import Key, Scope
 from runwatch_server.common.times import DAY, HOUR, SECOND, Now
-from runwatch_server.common.webhooks import Schedule
-from runwatch_server.store.reads import webhooks
-from runwatch_server.store.writes.deliveries import Attempt, TakeTurn
-from runwatch_server.store.writes.maintenance import AdvanceClock
-from runwatch_server.store.writes.webhooks import CreateWebhook, ForgetDeliveries, Redeliver
+from runwatch_server.features.webhooks import reads
+from runwatch_server.features.webhooks.deliveries import Attempt, TakeTurn
+from runwatch_server.features.webhooks.rules import Schedule
+from runwatch_server.features.webhooks.writes import CreateWebhook, ForgetDeliveries, Redeliver
+from runwatch_server.kernel.writes.maintenance import AdvanceClock
 from tests.store.transactions import create_many, run, steps
 
 SCOPE, SCHEDULE = Scope("w", "e"), Schedule(5 * SECOND)
@@ -27,7 +27,7 @@ def attempt_all(session, key, error):
 
 
 def deliveries(session, key):
-    found = webhooks.read_deliveries(session, key, 0, 0, 10, Now(0))[0]
+    found = reads.read_deliveries(session, key, 0, 0, 10, Now(0))[0]
     session.rollback()
     return found
 
@@ -95,9 +95,7 @@ def test_no_query_passes_over_other_deliveries(session):
         TakeTurn(busy.id, [Attempt(1, 0, 200, "")], 16, SCHEDULE).run,
         Redeliver(busy, None).run,
         ForgetDeliveries().run,
-        lambda tx: webhooks.read_deliveries(tx.session, busy, 0, 0, 10, Now(0)),
-        lambda tx: webhooks.read_deliveries(
-            tx.session, busy, pb.DELIVERY_STATE_FAILED, 0, 10, Now(0)
-        ),
+        lambda tx: reads.read_deliveries(tx.session, busy, 0, 0, 10, Now(0)),
+        lambda tx: reads.read_deliveries(tx.session, busy, pb.DELIVERY_STATE_FAILED, 0, 10, Now(0)),
     ):
         assert steps(session, work) < history

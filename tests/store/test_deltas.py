@@ -10,10 +10,10 @@ from runwatch.v1.event_pb2 import Event
 from runwatch_server.common import bounds
 from runwatch_server.common.selection import Selection
 from runwatch_server.common.times import SECOND
-from runwatch_server.store.reads import event_log
-from runwatch_server.store.session import Session
-from runwatch_server.store.tables import events
-from runwatch_server.store.writes.maintenance import ForgetEvents, ForgetOperations
+from runwatch_server.kernel.log import event_log
+from runwatch_server.kernel.tables import events
+from runwatch_server.kernel.writes.maintenance import ForgetEvents, ForgetOperations
+from runwatch_server.sql.session import Session
 from tests.lifecycle import work as w
 from tests.lifecycle.clocked_store import ClockedStore, creating_write, reporting_write
 

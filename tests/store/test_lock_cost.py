@@ -2,7 +2,7 @@
 
 import pytest
 
-from runwatch_server.store.writes.maintenance import FireTimers
+from runwatch_server.kernel.writes.maintenance import FireTimers
 from tests.store.test_claim_queues import HOME, claim, claiming, create, selecting
 from tests.store.transactions import create_many, run, steps
 

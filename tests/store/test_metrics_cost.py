@@ -2,8 +2,8 @@
 
 from runwatch.v1.output_service_pb2 import Point
 from runwatch_server.common.selection import Key, Scope
-from runwatch_server.store.reads.metrics import Metrics
-from runwatch_server.store.writes.output import AppendOutput
+from runwatch_server.features.output.metrics import Metrics
+from runwatch_server.features.output.writes import AppendOutput
 from tests.store.transactions import create_many, run, steps
 
 HOME = Scope("w", "e")

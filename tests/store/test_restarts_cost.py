@@ -2,11 +2,11 @@
 
 from runwatch.v1.output_service_pb2 import AppendRequest, Chunk
 from runwatch_server.common.selection import Key, Scope
-from runwatch_server.rpc.validation.output import check_append
-from runwatch_server.store.reads import queries
-from runwatch_server.store.reads.output import OutputCursor
-from runwatch_server.store.reads.restarts import Restarts
-from runwatch_server.store.writes.output import AppendOutput
+from runwatch_server.features.output.cursor import OutputCursor
+from runwatch_server.features.output.restarts import Restarts
+from runwatch_server.features.output.validation import check_append
+from runwatch_server.features.output.writes import AppendOutput
+from runwatch_server.kernel.records import queries
 from tests.store.transactions import create_many, run, steps
 
 HOME = Scope("w", "e")

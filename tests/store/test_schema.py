@@ -2,8 +2,8 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import inspect
 
-from runwatch_server.store import connect
-from runwatch_server.store.tables import metadata
+from runwatch_server.drivers import connect
+from runwatch_server.kernel.tables import metadata
 
 
 def test_the_migrations_make_the_declared_schema(database):

@@ -9,17 +9,19 @@ from runwatch._states import UNFINISHED
 from runwatch.v1 import operation_pb2 as pb
 from runwatch_server.common.selection import Key, Scope, Selection
 from runwatch_server.common.times import Now, micros
-from runwatch_server.store.reads import event_log, lanes, queries
-from runwatch_server.store.reads.queue_search import QueueSearch
-from runwatch_server.store.reads.search import AnyUnfinished, PageOfOperations, Search
-from runwatch_server.store.writes.claim import ClaimNext, ClaimTerms, LeaseTerms
-from runwatch_server.store.writes.heartbeat import RenewLeases
-from runwatch_server.store.writes.maintenance import (
+from runwatch_server.kernel.log import event_log
+from runwatch_server.kernel.queue.search import QueueSearch
+from runwatch_server.kernel.records import queries
+from runwatch_server.kernel.records.search import AnyUnfinished, PageOfOperations, Search
+from runwatch_server.kernel.writes.claim import ClaimNext, ClaimTerms, LeaseTerms
+from runwatch_server.kernel.writes.heartbeat import RenewLeases
+from runwatch_server.kernel.writes.maintenance import (
     FireTimers,
     ForgetEvents,
     ForgetOperations,
     ForgetRequests,
 )
+from runwatch_server.sql import scans
 from tests.store.transactions import create_many, report, report_many, steps
 
 pytestmark = pytest.mark.slow
@@ -128,7 +130,7 @@ def test_a_backlog_costs_the_writer_no_steps(session, filter):
 def test_a_search_of_the_queue_goes_in_slices(session):
     search = QueueSearch(Selection(frozenset({"busy"}), frozenset("b"), tags=RED), 0)
     assert [search.step(session) for _ in range(2)] == [False, True]
-    assert lanes.WIDEST < HISTORY
+    assert scans.WIDEST < HISTORY
 
 
 @pytest.mark.parametrize("scopes", cases(**SCOPES))

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from runwatch.v1.event_pb2 import Event
 from runwatch_server.common.selection import Selection
 from runwatch_server.feed.topics import Topics
-from runwatch_server.store.reads.event_log import LoggedEvent
+from runwatch_server.kernel.log.event_log import LoggedEvent
 
 words = st.sampled_from("ab")
 sets = st.none() | st.frozensets(words)

@@ -2,11 +2,11 @@
 
 import pytest
 
-from runwatch_server.common.calendar import Calendar
 from runwatch_server.common.selection import Scope, Selection
 from runwatch_server.common.times import DAY, HOUR, LATEST, SECOND
-from runwatch_server.store.reads.erased_labels import read_erased
-from runwatch_server.store.reads.usage import Period, UsageReport
+from runwatch_server.features.purge.erased_labels import read_erased
+from runwatch_server.features.usage.calendar import Calendar
+from runwatch_server.features.usage.report import Period, UsageReport
 from tests.store.transactions import steps
 
 pytestmark = pytest.mark.slow

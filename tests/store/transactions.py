@@ -4,10 +4,10 @@ import time
 
 from runwatch.v1.worker_service_pb2 import OperationSpec, ReportRequest
 from runwatch_server.common.selection import Key
+from runwatch_server.kernel.transaction import Transaction
+from runwatch_server.kernel.writes.create import CreateMany, ValidatedSpec
+from runwatch_server.kernel.writes.report import ApplyReports, ValidatedReport
 from runwatch_server.rpc.validation.reports import check_report
-from runwatch_server.store.transaction import Transaction
-from runwatch_server.store.writes.create import CreateMany, ValidatedSpec
-from runwatch_server.store.writes.report import ApplyReports, ValidatedReport
 
 _ROWS_READ = """
     SELECT sum(pg_stat_get_xact_tuples_returned(oid))::bigint FROM pg_class

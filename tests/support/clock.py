@@ -3,7 +3,7 @@
 import time
 
 from runwatch_server.common.times import SECOND
-from runwatch_server.store.clock import OUTAGE_GAP
+from runwatch_server.kernel.clock import OUTAGE_GAP
 
 
 def wait_until(moment, offset=0):

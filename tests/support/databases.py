@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from runwatch_server.store import connect
+from runwatch_server.drivers import connect
 from tests.support.postgres import sql
 
 

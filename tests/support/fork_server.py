@@ -34,7 +34,7 @@ def preload():
         for module in pkgutil.walk_packages(package.__path__, f"{name}."):
             importlib.import_module(module.name)
     importlib.import_module("sqlalchemy.dialects.postgresql.psycopg")
-    connect = sys.modules["runwatch_server.store.connect"]
+    connect = sys.modules["runwatch_server.drivers.connect"]
     # Making one database loads what SQLAlchemy and Alembic leave until their first use.
     with (
         tempfile.TemporaryDirectory() as folder,

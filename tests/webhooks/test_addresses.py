@@ -3,7 +3,7 @@
 import pytest
 
 from runwatch import InvalidField, LimitExceeded
-from runwatch_server.common.webhooks import address_policy
+from runwatch_server.features.webhooks.rules import address_policy
 from tests.lifecycle import work as w
 from tests.support.api import Api
 from tests.support.receivers import FLAGS

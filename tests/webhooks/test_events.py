@@ -15,11 +15,11 @@ from runwatch.v1.webhook_service_pb2 import DELIVERY_STATE_DELIVERED, Webhook
 from runwatch_server.common.access import Principal
 from runwatch_server.common.selection import TallyKey
 from runwatch_server.common.times import SECOND
-from runwatch_server.store import connect
-from runwatch_server.store.prepared import Prepared
-from runwatch_server.store.tables import outbox
-from runwatch_server.store.writes.groups import SetLimits
-from runwatch_server.store.writes.webhooks import CreateWebhook
+from runwatch_server.drivers import connect
+from runwatch_server.features.limits.writes import SetLimits
+from runwatch_server.features.webhooks.writes import CreateWebhook
+from runwatch_server.kernel.tables import outbox
+from runwatch_server.sql.prepared import Prepared
 from tests.lifecycle import work as w
 from tests.lifecycle.clocked_store import SCOPE, ClockedStore, creating_write, reporting_write
 from tests.support.servers import eventually

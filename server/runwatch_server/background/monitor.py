@@ -13,11 +13,11 @@ from runwatch_server.common import telemetry
 from runwatch_server.common.formatting import state_name
 from runwatch_server.common.lag import note_lag
 from runwatch_server.feed.feed import Feed
+from runwatch_server.kernel.records.tallies import EVERYTHING, read_tally
+from runwatch_server.kernel.store import Store
 from runwatch_server.lifecycle import cost
 from runwatch_server.lifecycle.tally import Tally
 from runwatch_server.rpc.auth import Authenticator
-from runwatch_server.store.parts.tallies import EVERYTHING, read_tally
-from runwatch_server.store.store import Store
 from runwatch_server.transport.health import Health
 
 _log = structlog.get_logger()

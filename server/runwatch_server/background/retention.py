@@ -7,12 +7,12 @@ from functools import partial
 
 from runwatch._errors import ShuttingDown, StoreUnavailable
 from runwatch_server.common.times import SECOND
+from runwatch_server.features.output.writes import ForgetAppends, ForgetOutput
+from runwatch_server.features.webhooks.writes import ForgetDeliveries
+from runwatch_server.kernel.store import Store
+from runwatch_server.kernel.write_queue import Write
+from runwatch_server.kernel.writes.maintenance import ForgetEvents, ForgetOperations, ForgetRequests
 from runwatch_server.settings import Settings
-from runwatch_server.store.store import Store
-from runwatch_server.store.write_queue import Write
-from runwatch_server.store.writes.maintenance import ForgetEvents, ForgetOperations, ForgetRequests
-from runwatch_server.store.writes.output import ForgetAppends, ForgetOutput
-from runwatch_server.store.writes.webhooks import ForgetDeliveries
 
 # Retention takes most of the writer while it is behind, so it does a little often.
 _LONGEST_PAUSE = 5.0

@@ -5,10 +5,10 @@ import contextlib
 
 from runwatch._errors import StoreUnavailable
 from runwatch_server.common.times import SECOND
-from runwatch_server.store.database import PULSE_SECONDS
-from runwatch_server.store.store import Store
-from runwatch_server.store.transaction import Commit
-from runwatch_server.store.writes.maintenance import FireTimers
+from runwatch_server.kernel.store import Store
+from runwatch_server.kernel.transaction import Commit
+from runwatch_server.kernel.writes.maintenance import FireTimers
+from runwatch_server.sql.database import PULSE_SECONDS
 
 _SHORTEST_PAUSE = 0.005
 _PAUSE_AFTER_FAULT = 60 * SECOND

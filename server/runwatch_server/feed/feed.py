@@ -8,11 +8,11 @@ from runwatch._errors import Overloaded, StoreUnavailable
 from runwatch_server.common import bounds, telemetry
 from runwatch_server.feed.channels import Channels
 from runwatch_server.feed.topics import Topic, Topics
-from runwatch_server.store.counter import Head
-from runwatch_server.store.parts.signals import read_signals
-from runwatch_server.store.reads import event_log
-from runwatch_server.store.store import Store
-from runwatch_server.store.transaction import Commit
+from runwatch_server.kernel.log import event_log
+from runwatch_server.kernel.signals import read_signals
+from runwatch_server.kernel.store import Store
+from runwatch_server.kernel.transaction import Commit
+from runwatch_server.sql.counter import Head
 
 _TAIL_BYTES = 16 * bounds.MIB
 

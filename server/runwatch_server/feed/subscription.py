@@ -10,7 +10,7 @@ from runwatch_server.common.selection import Selection
 from runwatch_server.feed.channels import Channel
 from runwatch_server.feed.feed import Feed
 from runwatch_server.feed.topics import Topic
-from runwatch_server.store.counter import log_replaced
+from runwatch_server.sql.counter import log_replaced
 
 # Raises the refusal with which an open wait must end, if there is one.
 Guard = Callable[[], None]

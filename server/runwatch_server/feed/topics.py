@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from runwatch.v1.operation_pb2 import Operation
 from runwatch_server.common import bounds
 from runwatch_server.common.selection import Selection, searchable_tags
-from runwatch_server.store.reads.event_log import LoggedEvent
+from runwatch_server.kernel.log.event_log import LoggedEvent
 
 # Roughly what Python spends on keeping an event in a topic.
 _ENTRY_OVERHEAD = 128

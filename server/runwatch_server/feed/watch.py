@@ -14,17 +14,17 @@ from runwatch_server.common import bounds
 from runwatch_server.common.record_pb2 import RawWatchResponse
 from runwatch_server.common.selection import Key, Selection
 from runwatch_server.common.times import Now
+from runwatch_server.features.limits.part import view_all
 from runwatch_server.feed.feed import Feed
 from runwatch_server.feed.subscription import Guard, Subscription
-from runwatch_server.store import tombstones
-from runwatch_server.store.counter import Head
-from runwatch_server.store.parts.limits import view_all
-from runwatch_server.store.parts.signals import ANY_GROUP, group_channel
-from runwatch_server.store.reads import event_log, queries
-from runwatch_server.store.reads.filters import named_scopes
-from runwatch_server.store.reads.search import AnyUnfinished, PageOfOperations, Search
-from runwatch_server.store.session import Session
-from runwatch_server.store.store import Store
+from runwatch_server.kernel.log import event_log, tombstones
+from runwatch_server.kernel.records import queries
+from runwatch_server.kernel.records.filters import named_scopes
+from runwatch_server.kernel.records.search import AnyUnfinished, PageOfOperations, Search
+from runwatch_server.kernel.signals import ANY_GROUP, group_channel
+from runwatch_server.kernel.store import Store
+from runwatch_server.sql.counter import Head
+from runwatch_server.sql.session import Session
 
 # Up to this many ids, a query is as quick as a read by key.
 _FEW = 8

@@ -8,8 +8,8 @@ from google.protobuf.struct_pb2 import Value
 from runwatch.v1.event_pb2 import Cause
 from runwatch.v1.run_pb2 import Decision
 from runwatch.v1.update_pb2 import Update
-from runwatch_server.common.receipts import Signer
 from runwatch_server.common.record_pb2 import Record
+from runwatch_server.features.credits.receipts import Signer
 
 
 @dataclass(slots=True)

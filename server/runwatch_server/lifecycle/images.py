@@ -5,9 +5,9 @@ from runwatch._money import read_points
 from runwatch.v1 import generation_pb2 as pb
 from runwatch.v1 import operation_pb2
 from runwatch.v1.update_pb2 import RenewLink
-from runwatch_server.common.receipts import Signer
 from runwatch_server.common.record_pb2 import Record
 from runwatch_server.common.times import SECOND, micros
+from runwatch_server.features.credits.receipts import Signer
 from runwatch_server.lifecycle import failures, notices, settlement, size, states
 
 

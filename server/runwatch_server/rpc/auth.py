@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 from runwatch._errors import BadToken
 from runwatch_server.common.access import TOKEN_PREFIX, Principal, token_hash
+from runwatch_server.kernel import ticket_key, tokens
+from runwatch_server.kernel.store import Store
 from runwatch_server.rpc.tickets.ticket import Seal, TicketHolder, is_ticket, void_ticket
-from runwatch_server.store import ticket_key, tokens
-from runwatch_server.store.session import Session
-from runwatch_server.store.store import Store
+from runwatch_server.sql.session import Session
 
 
 class Authenticator:

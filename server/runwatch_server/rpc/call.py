@@ -14,11 +14,11 @@ from runwatch_server.common.access import Principal
 from runwatch_server.common.digests import digest
 from runwatch_server.common.selection import Scope
 from runwatch_server.feed.feed import Feed
+from runwatch_server.kernel.idempotency import RequestId
+from runwatch_server.kernel.store import Store
 from runwatch_server.rpc.memory import Reservation
 from runwatch_server.rpc.threads import LARGE_REQUEST, VALIDATOR
 from runwatch_server.rpc.validation import fields
-from runwatch_server.store.parts.idempotency import RequestId
-from runwatch_server.store.store import Store
 
 T = TypeVar("T")
 

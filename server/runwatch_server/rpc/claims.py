@@ -11,12 +11,12 @@ from runwatch_server.common.selection import Selection
 from runwatch_server.common.times import SECOND
 from runwatch_server.feed.claim_waiters import ClaimWaiters
 from runwatch_server.feed.long_poll import Seen, wait_for
+from runwatch_server.kernel.queue.search import QueueSearch
+from runwatch_server.kernel.records.filters import named_scopes
+from runwatch_server.kernel.signals import ANY_QUEUE, queue_channel
+from runwatch_server.kernel.writes.claim import Claimed, ClaimNext, ClaimTerms
 from runwatch_server.rpc.call import Call, wait_seconds
 from runwatch_server.rpc.validation import filters, specs
-from runwatch_server.store.parts.signals import ANY_QUEUE, queue_channel
-from runwatch_server.store.reads.filters import named_scopes
-from runwatch_server.store.reads.queue_search import QueueSearch
-from runwatch_server.store.writes.claim import Claimed, ClaimNext, ClaimTerms
 
 _QUEUED = frozenset({STATE_QUEUED})
 _RENEWALS_A_LEASE = 4

@@ -13,13 +13,13 @@ from google.protobuf.message_factory import GetMessageClass
 from runwatch._errors import CallError, InvalidField, NotAllowed
 from runwatch_server.common import bounds, telemetry, times
 from runwatch_server.common.access import Permission
+from runwatch_server.kernel.fair_queue import current_workspace, sheddable
 from runwatch_server.rpc.auth import Authenticator
 from runwatch_server.rpc.call import Backend, Call
 from runwatch_server.rpc.memory import Reservation
 from runwatch_server.rpc.threads import LARGE_REQUEST, VALIDATOR
 from runwatch_server.rpc.tickets.calls import for_tickets
 from runwatch_server.rpc.tickets.ticket import TicketHolder
-from runwatch_server.store.turns import current_workspace, sheddable
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 

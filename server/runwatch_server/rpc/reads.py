@@ -9,14 +9,14 @@ from runwatch.v1.status_service_pb2 import BatchGetResponse, ListRequest, ListRe
 from runwatch_server.common.record_pb2 import PageToken, Record
 from runwatch_server.common.selection import AccountKey, Key, Scope, Selection
 from runwatch_server.common.times import Now
+from runwatch_server.features.credits.balances import Balances
+from runwatch_server.features.limits.part import view_all
 from runwatch_server.feed.long_poll import Seen, wait_for
+from runwatch_server.kernel.records import queries
+from runwatch_server.kernel.records.search import PageOfOperations, Search
 from runwatch_server.rpc.call import Call
 from runwatch_server.rpc.validation import filters, paging
-from runwatch_server.store.parts.balances import Balances
-from runwatch_server.store.parts.limits import view_all
-from runwatch_server.store.reads import queries
-from runwatch_server.store.reads.search import PageOfOperations, Search
-from runwatch_server.store.session import Session
+from runwatch_server.sql.session import Session
 
 
 async def get(call: Call, key: Key, wait: float, *, stop_at_approval: bool = False) -> pb.Operation:

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
-from runwatch_server.store.turns import current_workspace
+from runwatch_server.kernel.fair_queue import current_workspace
 
 T = TypeVar("T")
 

@@ -11,17 +11,17 @@ from runwatch.v1 import (
     webhook_service_pb2,
     worker_service_pb2,
 )
-from runwatch_server.common.webhooks import address_policy
+from runwatch_server.features.credits.service import CreditService
+from runwatch_server.features.output.service import OutputService
+from runwatch_server.features.usage.service import UsageService
+from runwatch_server.features.webhooks.rules import address_policy
+from runwatch_server.features.webhooks.service import WebhookService
 from runwatch_server.rpc.auth import Authenticator
 from runwatch_server.rpc.call import Backend
 from runwatch_server.rpc.dispatch import Method
 from runwatch_server.rpc.services.access import AccessService
-from runwatch_server.rpc.services.credit import CreditService
 from runwatch_server.rpc.services.longrunning import Operations
-from runwatch_server.rpc.services.output import OutputService
 from runwatch_server.rpc.services.status import StatusService
-from runwatch_server.rpc.services.usage import UsageService
-from runwatch_server.rpc.services.webhook import WebhookService
 from runwatch_server.rpc.services.worker import WorkerService
 from runwatch_server.settings import Settings
 

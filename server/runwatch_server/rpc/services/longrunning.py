@@ -25,11 +25,11 @@ from runwatch_server.common.access import Permission
 from runwatch_server.common.formatting import quoted
 from runwatch_server.common.selection import Key
 from runwatch_server.common.times import SECOND
+from runwatch_server.kernel.writes.control import ApplyCommand
 from runwatch_server.rpc import reads
 from runwatch_server.rpc.call import Call
 from runwatch_server.rpc.dispatch import needs
 from runwatch_server.rpc.validation import fields
-from runwatch_server.store.writes.control import ApplyCommand
 
 _SCOPE = "workspaces/(?P<workspace>[^/]+)/environments/(?P<environment>[^/]+)"
 _NAME = re.compile(f"(?:{_SCOPE}/)?operations/(?P<id>[^/]+)")

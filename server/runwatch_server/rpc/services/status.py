@@ -16,17 +16,18 @@ from runwatch_server.common.formatting import kind_name
 from runwatch_server.common.record_pb2 import PageToken, RawWatchResponse
 from runwatch_server.common.selection import Key, Selection, TallyKey
 from runwatch_server.common.times import Now
+from runwatch_server.features.limits.writes import CancelChunk, CloseGroup
 from runwatch_server.feed.long_poll import Seen, wait_for
 from runwatch_server.feed.watch import Watch, stream_events
+from runwatch_server.kernel.log import event_log
+from runwatch_server.kernel.records import queries
+from runwatch_server.kernel.signals import group_channel
+from runwatch_server.kernel.writes.control import ApplyCommand
 from runwatch_server.rpc import reads
 from runwatch_server.rpc.call import Call, wait_seconds
 from runwatch_server.rpc.dispatch import needs
 from runwatch_server.rpc.validation import fields, filters, paging
-from runwatch_server.store.parts.signals import group_channel
-from runwatch_server.store.reads import event_log, queries
-from runwatch_server.store.session import Session
-from runwatch_server.store.writes.control import ApplyCommand
-from runwatch_server.store.writes.groups import CancelChunk, CloseGroup
+from runwatch_server.sql.session import Session
 
 _DECISIONS: dict[int, str] = {number: name for name, number in Decision.items() if number}
 

@@ -13,21 +13,21 @@ from runwatch_server.common import bounds
 from runwatch_server.common.access import Permission, require_id
 from runwatch_server.common.digests import digest
 from runwatch_server.common.selection import Key, TallyKey
+from runwatch_server.features.limits.writes import ParkMembers, SetLimits
+from runwatch_server.features.purge.service import purge
 from runwatch_server.feed.claim_waiters import ClaimWaiters
+from runwatch_server.kernel.idempotency import RequestId
+from runwatch_server.kernel.records import queries
+from runwatch_server.kernel.records.tallies import read_tally
+from runwatch_server.kernel.writes.claim import AttachClaim, key_of
+from runwatch_server.kernel.writes.create import CreateMany, CreateOne, CreateRerun, ValidatedSpec
+from runwatch_server.kernel.writes.heartbeat import RenewLeases
+from runwatch_server.kernel.writes.report import ApplyReport, ApplyReports, ValidatedReport
 from runwatch_server.lifecycle.tally import Tally
 from runwatch_server.rpc import claims
 from runwatch_server.rpc.call import Call
 from runwatch_server.rpc.dispatch import needs
-from runwatch_server.rpc.purge import purge
 from runwatch_server.rpc.validation import fields, reports, specs
-from runwatch_server.store.parts.idempotency import RequestId
-from runwatch_server.store.parts.tallies import read_tally
-from runwatch_server.store.reads import queries
-from runwatch_server.store.writes.claim import AttachClaim, key_of
-from runwatch_server.store.writes.create import CreateMany, CreateOne, CreateRerun, ValidatedSpec
-from runwatch_server.store.writes.groups import ParkMembers, SetLimits
-from runwatch_server.store.writes.heartbeat import RenewLeases
-from runwatch_server.store.writes.report import ApplyReport, ApplyReports, ValidatedReport
 
 _ID_PREFIXES = {"run": "run", "job": "job", "generation": "gen"}
 

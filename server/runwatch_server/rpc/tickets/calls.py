@@ -16,13 +16,13 @@ from runwatch_server.common.access import require_id
 from runwatch_server.common.record_pb2 import RawWatchResponse
 from runwatch_server.common.selection import ACCOUNT_TAG, Selection
 from runwatch_server.common.times import SECOND
+from runwatch_server.features.output.validation import DEFAULT_STREAM
+from runwatch_server.kernel.records import filters
 from runwatch_server.rpc.call import Call
 from runwatch_server.rpc.tickets.fields import hide
 from runwatch_server.rpc.tickets.ticket import Ticket, TicketHolder, expired_ticket
 from runwatch_server.rpc.validation import fields
-from runwatch_server.rpc.validation.output import DEFAULT_STREAM
-from runwatch_server.store.reads import filters
-from runwatch_server.store.session import Session
+from runwatch_server.sql.session import Session
 
 T = TypeVar("T")
 Handler = Callable[[Any, Call], Any]

@@ -12,8 +12,8 @@ from runwatch_server.common import bounds
 from runwatch_server.common.access import require_id
 from runwatch_server.common.formatting import quoted
 from runwatch_server.common.times import SECOND
+from runwatch_server.kernel.writes.claim import LeaseTerms
 from runwatch_server.rpc.validation import fields
-from runwatch_server.store.writes.claim import LeaseTerms
 
 _DEFAULT_LEASE = 30 * SECOND
 _CLEARABLE = (*GroupLimits.DESCRIPTOR.fields_by_name, "closed")

@@ -1,1 +1,0 @@
-"""The delivery of webhooks: their senders, their requests and their bodies."""

@@ -1,0 +1,1 @@
+"""SQLite and PostgreSQL: connecting to each, and copying from one to the other."""

@@ -1,0 +1,1 @@
+"""Balances of points, their ledgers, and the receipts for images."""

@@ -1,0 +1,98 @@
+"""runwatch.v1.CreditService."""
+
+from runwatch import _money as money
+from runwatch._errors import invalid
+from runwatch.v1 import credit_service_pb2 as pb
+from runwatch.v1 import operation_pb2
+from runwatch_server import lifecycle
+from runwatch_server.common.access import Permission
+from runwatch_server.common.record_pb2 import PageToken
+from runwatch_server.common.selection import AccountKey, Scope
+from runwatch_server.features.credits import ledger, receipt_keys, receipts
+from runwatch_server.features.credits.balances import read_balance
+from runwatch_server.features.credits.writes import Correct, Transfer
+from runwatch_server.rpc.call import Call, payment_id
+from runwatch_server.rpc.dispatch import needs
+from runwatch_server.rpc.validation import fields, paging
+
+
+class CreditService:
+    @needs(Permission.BILLING)
+    async def Grant(self, request: pb.GrantRequest, call: Call) -> pb.GrantResponse:
+        key = _account(call, request.scope, request.account)
+        points = money.parse(request.points, money.POINT_PLACES, "points")
+        # Stored digests have an account only if one was named.
+        content = ("Grant", str(points), *filter(None, [key.account]))
+        request_id = payment_id(request.request_id, Scope(*key[:2]), *content)
+        write = Transfer(key, points, request_id, call.principal.name)
+        return pb.GrantResponse(balance=(await call.backend.store.write(write)).to_message())
+
+    @needs(Permission.BILLING)
+    async def Debit(self, request: pb.DebitRequest, call: Call) -> pb.DebitResponse:
+        key, points = _account(call, request.scope, request.account), _some(request.points)
+        content = ("Debit", str(points), key.account)
+        request_id = payment_id(request.request_id, Scope(*key[:2]), *content)
+        write = Transfer(key, -points, request_id, call.principal.name, fields.cut(request.reason))
+        return pb.DebitResponse(balance=(await call.backend.store.write(write)).to_message())
+
+    @needs(Permission.BILLING)
+    async def Refund(self, request: pb.RefundRequest, call: Call) -> pb.RefundResponse:
+        key = call.principal.key(request.scope, request.id)
+        points = _some(request.points) if request.points else None
+        request_id = payment_id(request.request_id, key.scope, "Refund", key.id, str(points))
+        command = lifecycle.Refund(points, fields.cut(request.reason))
+        write = Correct(key, command, call.principal.name, request_id)
+        operation, balance = await call.backend.store.write(write)
+        return pb.RefundResponse(operation=operation, balance=balance.to_message())
+
+    @needs(Permission.READ)
+    async def GetBalance(self, request: pb.GetBalanceRequest, call: Call) -> pb.GetBalanceResponse:
+        key = _account(call, request.scope, request.account)
+        balance = await call.backend.store.look_up(read_balance, key)
+        return pb.GetBalanceResponse(balance=balance.to_message())
+
+    @needs(Permission.READ)
+    async def ListEntries(
+        self, request: pb.ListEntriesRequest, call: Call
+    ) -> pb.ListEntriesResponse:
+        key, size = (
+            _account(call, request.scope, request.account),
+            paging.page_size(request.page_size),
+        )
+        query = ("ListEntries", *key)
+        before = paging.read_token(request.page_token, *query).position
+        entries, position = await call.backend.store.read(ledger.read_entries, key, before, size)
+        token = paging.write_token(PageToken(position=position), *query) if position else ""
+        return pb.ListEntriesResponse(entries=entries, next_page_token=token)
+
+    @needs(Permission.READ)
+    async def ListBalances(
+        self, request: pb.ListBalancesRequest, call: Call
+    ) -> pb.ListBalancesResponse:
+        scope, size = call.principal.scope(request.scope), paging.page_size(request.page_size)
+        query = ("ListBalances", *scope)
+        first = fields.label(paging.read_token(request.page_token, *query).text, "page_token")
+        page, following = await call.backend.store.read(ledger.read_balances, scope, first, size)
+        return pb.ListBalancesResponse(
+            balances=[balance.to_message() for balance in page],
+            next_page_token=paging.write_token(PageToken(text=following), *query)
+            if following
+            else "",
+        )
+
+    @needs(Permission.READ)
+    async def GetReceiptKeys(
+        self, request: pb.GetReceiptKeysRequest, call: Call
+    ) -> pb.GetReceiptKeysResponse:
+        stored = await call.backend.store.read(receipt_keys.read_keys)
+        return pb.GetReceiptKeysResponse(jwks=receipts.key_set(stored))
+
+
+def _account(call: Call, scope: operation_pb2.Scope, account: str) -> AccountKey:
+    return AccountKey(*call.principal.scope(scope), fields.label(account, "account"))
+
+
+def _some(text: str) -> int:
+    if not (points := money.parse(text, money.POINT_PLACES, "points")):
+        raise invalid("points", "is 0, which moves nothing")
+    return points

@@ -1,0 +1,1 @@
+"""Locks, and the limits and budgets of groups."""

@@ -1,0 +1,192 @@
+"""The part of a transaction that keeps locks for queued work which needs several at once.
+
+Such work would starve while other work took its locks one at a time. So when a claim finds it
+blocked by locks alone, all its locks are kept for a minute against work of a later rank.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import bindparam, null, select
+
+from runwatch.v1.operation_pb2 import Operation
+from runwatch_server.common.selection import TallyKey
+from runwatch_server.common.times import SECOND, micros
+from runwatch_server.kernel.gates import Gate, rank_of
+from runwatch_server.kernel.records.rows import Row
+from runwatch_server.kernel.tables import lock_requests
+from runwatch_server.sql.prepared import Given, Prepared, among, delete_among, having, insert_into
+from runwatch_server.sql.session import Answer, Session
+
+KEPT_FOR = 60 * SECOND
+# Locks that were kept so lately are not kept anew, or every claim would rewrite their rows.
+_FRESH_FOR = SECOND
+_GIVEN_UP_AT_ONCE = 1000
+_FIRST_BREAK_AFTER, _BREAK = 600 * SECOND, 60 * SECOND
+
+_columns = lock_requests.c
+_kept = _columns.kept_until.is_not(None)
+_INSERT = insert_into(lock_requests)
+_DELETE = delete_among(_columns.seq)
+_GIVE_UP = Prepared(
+    lock_requests.update().where(among(_columns.seq, "seqs")).values(kept_until=null())
+)
+_OF_OPERATIONS = Prepared(
+    select(*_columns["rank", "gate", "kept_until", "group_id"]).where(among(_columns.seq, "seqs"))
+)
+_EXPIRED = Prepared(
+    select(_columns.seq)
+    .where(_columns.kept_until <= bindparam("now"))
+    .order_by(_columns.kept_until)
+    .limit(_GIVEN_UP_AT_ONCE)
+)
+_OF_GROUP = Prepared(
+    select(_columns.seq)
+    .where(*having(lock_requests, *TallyKey._fields), _kept)
+    .order_by(*_columns[TallyKey._fields])
+    .limit(_GIVEN_UP_AT_ONCE)
+)
+_gates, _other = Given("gates"), lock_requests.alias()
+_first = (
+    select(_other.c.seq)
+    .where(_other.c.gate >= _gates.text(0), _other.c.gate <= _gates.text(0))
+    .where(_other.c.kept_until.is_not(None))
+    .order_by(_other.c.gate, _other.c.rank)
+    .limit(1)
+    .correlate(_gates.table)
+    .scalar_subquery()
+)
+_KEEPERS = Prepared(
+    select(*_columns["gate", "rank", "id"]).select_from(
+        _gates.table.join(
+            lock_requests, (_columns.seq == _first) & (_columns.gate == _gates.text(0))
+        )
+    )
+)
+
+
+def kept_until(operation: Operation, now: int) -> int | None:
+    """Until when to keep its locks, or None during a break.
+
+    The holder of one of them may itself be waiting for work that needs another, so the keeping
+    has breaks. They come each time that the wait has doubled, so that any holder is outlasted.
+    """
+    since = max(micros(operation.state_changed_at), micros(operation.next_attempt_at))
+    break_after = _FIRST_BREAK_AFTER
+    while since + break_after + _BREAK <= now:
+        break_after *= 2
+    return min(now + KEPT_FOR, since + break_after) if now < since + break_after else None
+
+
+class Keeper(NamedTuple):
+    """The first of the queued work for which a lock is kept."""
+
+    rank: int
+    id: str
+
+
+class Request(NamedTuple):
+    rank: int
+    locks: list[Gate]
+    group: Gate | None
+    # They have just been kept for it.
+    fresh: bool
+
+
+class LockRequests:
+    """The methods that give up kept locks return them, since their gates may open."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._keepers: dict[Gate, Keeper | None] = {}
+        self._answers: list[Answer] = []
+        self._deletions: list[int] = []
+        self._inserts: dict[int, list[dict[str, Any]]] = {}
+
+    def expect(self, gates: Iterable[Gate]) -> None:
+        if new := {gate for gate in gates if gate not in self._keepers}:
+            self._keepers.update(dict.fromkeys(new))
+            self._answers.append(self._session.ask(_KEEPERS, gates=[[str(gate)] for gate in new]))
+
+    def keeper(self, gate: Gate) -> Keeper | None:
+        self.expect([gate])
+        while self._answers:
+            for text, *keeper in self._answers.pop().rows:
+                self._keepers[Gate.parse(text)] = Keeper(*keeper)
+        return self._keepers[gate]
+
+    def add(self, row: Row, until: int | None = None) -> None:
+        operation = row.record.operation
+        shared = {
+            "seq": row.seq,
+            "rank": rank_of(operation.priority, row.seq),
+            **row.key._asdict(),
+            "name": operation.name,
+            "group_id": operation.group_id,
+            "kept_until": until,
+        }
+        gates = Gate.of_locks(row.key.scope, operation.locks)
+        self._inserts[row.seq] = [shared | {"gate": str(gate)} for gate in gates]
+
+    def remove(self, row: Row) -> list[Gate]:
+        if self._inserts.pop(row.seq, None) is None:
+            self._deletions.append(row.seq)
+        gates = Gate.of_locks(row.key.scope, row.record.operation.locks)
+        self.expect(gates)
+        if any(map(self.keeper, gates)):
+            self._forget(gates)
+        return gates
+
+    def keep(self, row: Row, until: int) -> list[Gate]:
+        """Keeps all its locks for queued work, and returns them."""
+        gates = self.remove(row)
+        self.add(row, until)
+        self._forget(gates)
+        return gates
+
+    def read(self, seqs: Sequence[int], now: int) -> list[Request]:
+        """Returns the requests of those operations that need several locks, by rank."""
+        self.flush()
+        found: dict[int, Request] = {}
+        for rank, text, until, group_id in self._session.read(_OF_OPERATIONS, seqs=list(seqs)):
+            lock = Gate.parse(text)
+            group = lock._replace(kind="group", name=group_id) if group_id else None
+            fresh = (until or 0) > now + KEPT_FOR - _FRESH_FOR
+            found.setdefault(rank, Request(rank, [], group, fresh)).locks.append(lock)
+        return sorted(found.values())
+
+    def set_aside(self, seqs: Sequence[int]) -> None:
+        """Deletes the requests of work that its group holds back. `keep` makes them again."""
+        self._deletions += seqs
+        self.flush()
+
+    def ask_for_expired(self, now: int) -> Answer:
+        self.flush()
+        return self._session.ask(_EXPIRED, now=now)
+
+    def ask_for_members(self, group: TallyKey) -> Answer:
+        self.flush()
+        return self._session.ask(_OF_GROUP, **group._asdict())
+
+    def give_up(self, asked: Answer) -> list[Gate]:
+        """Stops keeping locks for the work that one of the two questions above has found."""
+        if not (seqs := list({seq for (seq,) in asked.rows})):
+            return []
+        self._session.write(_GIVE_UP, seqs=seqs)
+        gates = [Gate.parse(row[1]) for row in self._session.read(_OF_OPERATIONS, seqs=seqs)]
+        self._forget(gates)
+        return gates
+
+    def flush(self) -> None:
+        if self._deletions:
+            self._session.write(_DELETE, keys=self._deletions)
+        self._session.write_many(_INSERT, [row for rows in self._inserts.values() for row in rows])
+        self._deletions, self._inserts = [], {}
+
+    def _forget(self, gates: Sequence[Gate]) -> None:
+        """Has the keepers of these locks read again, after a change."""
+        self.flush()
+        for gate in gates:
+            if gate in self._keepers:
+                self.keeper(gate)
+                del self._keepers[gate]

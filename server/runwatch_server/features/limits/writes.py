@@ -1,0 +1,187 @@
+"""SetGroup, CancelGroup, and the failing of a group's members at its budget."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from runwatch._errors import NotAllowed
+from runwatch._money import read_dollars
+from runwatch.v1.operation_pb2 import STATE_AWAITING_APPROVAL, GroupLimits
+from runwatch_server import lifecycle
+from runwatch_server.common.access import Permission, Principal
+from runwatch_server.common.record_pb2 import GroupControl
+from runwatch_server.common.selection import TallyKey
+from runwatch_server.common.times import HOUR
+from runwatch_server.kernel.gates import Gate
+from runwatch_server.kernel.records import filters, queries
+from runwatch_server.kernel.records.search import UNFINISHED_BY_GROUP
+from runwatch_server.kernel.signals import ANY_GROUP, group_channel
+from runwatch_server.kernel.transaction import Transaction
+from runwatch_server.kernel.write_queue import Write
+from runwatch_server.lifecycle import states
+from runwatch_server.lifecycle.tally import Tally
+from runwatch_server.sql.scans import WIDEST, Lead, read_window
+
+_CHUNK = 200
+_MAYBE_ACTIVE = [*states.AT_WORK, STATE_AWAITING_APPROVAL]
+
+
+@dataclass
+class SetLimits(Write[bool]):
+    """Returns False, and has changed no limit, if it must be run again."""
+
+    group: TallyKey
+    limits: GroupLimits
+    clear: Collection[str]
+    caller: Principal
+
+    def run(self, tx: Transaction) -> bool:
+        # Those that the old budget has stopped must not be revived by a new one.
+        if not sweep(tx, self.group):
+            return False
+        # By the commit, a new budget would hide that the old one was reached.
+        tx.warn_of_budgets(self.group)
+        tally = tx.tallies.get(self.group)
+        old, control = tally.control or GroupControl(), GroupControl()
+        control.CopyFrom(old)
+        control.limits.MergeFrom(self.limits)
+        for name in self.clear:
+            (control if name == "closed" else control.limits).ClearField(name)  # type: ignore[arg-type]
+        if self.limits.HasField("paused") and not self.limits.paused:
+            _resume(control.limits, self.limits)
+        if change := _forceful_change(tally, old, control, tx.now):
+            self._require_cancel(change)
+        if (control.limits, control.closed) != (old.limits, old.closed):
+            control.changed_by, control.changed_at = self.caller.name, tx.clock.wall
+        tally.control = control
+        if control.limits.budget_usd != old.limits.budget_usd:
+            control.known_since = tx.now
+            reached_at = (
+                control.budget_reached_at if control.HasField("budget_reached_at") else None
+            )
+            control.ClearField("budget_reached_at")
+            if reached_at is not None and tally.is_over_budget(tx.now):
+                control.budget_reached_at = reached_at
+            control.warned = min(control.warned, tally.warning_level(tx.now))
+        control.gated |= tally.max_parallel is not None or bool(control.limits.budget_usd)
+        _announce(tx, self.group)
+        tx.queue.touch(Gate.of_group(self.group), freed=True)
+        sweep(tx, self.group)
+        return True
+
+    def _require_cancel(self, change: str) -> None:
+        try:
+            self.caller.require(Permission.CANCEL)
+        except NotAllowed as refusal:
+            raise NotAllowed(f"{change}; {refusal.message}", metadata=refusal.metadata) from None
+
+
+@dataclass
+class ParkMembers(Write[bool]):
+    """Takes some members of a group with limits out of claims' way. Says if more may be left."""
+
+    group: TallyKey
+
+    @property
+    def commands(self) -> int:
+        return _CHUNK
+
+    def run(self, tx: Transaction) -> bool:
+        control = tx.tallies.get(self.group).control
+        return bool(control and control.gated) and tx.queue.park_members(self.group)
+
+
+@dataclass
+class CloseGroup(Write[None]):
+    group: TallyKey
+    actor: str
+
+    def run(self, tx: Transaction) -> None:
+        tally = tx.tallies.get(self.group)
+        if not tally.exists:
+            raise queries.unknown_group(self.group)
+        control = tally.control = tally.control or GroupControl()
+        if not control.closed:
+            control.closed, control.changed_by, control.changed_at = True, self.actor, tx.clock.wall
+        _announce(tx, self.group)
+
+
+class CancelChunk(Write[int | None]):
+    """Cancels the next few of a group, so that other writes get their turn between.
+
+    It returns the seq to go on after, or None at the end.
+    """
+
+    def __init__(
+        self, group: TallyKey, after_seq: int, through_seq: int, command: lifecycle.Cancel
+    ) -> None:
+        self._lead = Lead(UNFINISHED_BY_GROUP, [group])
+        self._after, self._through = after_seq, through_seq
+        self._command = command
+
+    @property
+    def commands(self) -> int:
+        return _CHUNK
+
+    def run(self, tx: Transaction) -> int | None:
+        tx.show_changes()
+        window = read_window(tx.session, [self._lead], self._after, _CHUNK)
+        seqs = [seq for seq in window.positions if seq <= self._through]
+        last = None
+        for row in tx.rows(seqs):
+            tx.apply(row, self._command, self._command.actor)
+            last = row.seq
+        return last if tx.full or len(seqs) == _CHUNK else None
+
+
+def sweep(tx: Transaction, group: TallyKey) -> bool:
+    """Fails some active members of a group that is over its budget. Says if none is left."""
+    tally = tx.tallies.get(group)
+    tx.settle_budget(group)
+    if (control := tally.control) is None or not control.HasField("swept_through"):
+        return True
+    reach = None
+    if tally.active:
+        tx.show_changes()
+        lead = Lead(UNFINISHED_BY_GROUP, [group])
+        positions, reach = read_window(tx.session, [lead], control.swept_through, WIDEST)
+        seqs = filters.matching(tx.session, positions, {"state": _MAYBE_ACTIVE})
+        # Loading a row enforces its group's budget.
+        swept = [row.seq for row in tx.rows(seqs[:_CHUNK])]
+        reach = swept[-1] if len(swept) < len(seqs) else reach
+    if reach is None:
+        control.ClearField("swept_through")
+    else:
+        control.swept_through = reach
+    tx.tallies.save(group)
+    return reach is None
+
+
+def _resume(limits: GroupLimits, given: GroupLimits) -> None:
+    limits.ClearField("paused")
+    # An earlier limit of 0 is a pause too, and would leave the group as it was.
+    if not limits.max_parallel and not given.HasField("max_parallel"):
+        limits.ClearField("max_parallel")
+
+
+def _forceful_change(tally: Tally, old: GroupControl, new: GroupControl, now: int) -> str:
+    """Describes what would undo another caller's limit or stop work, if anything would."""
+    if old.limits.paused and not new.limits.paused:
+        return "the group is paused"
+    if new.limits.paused and not old.limits.paused and old.limits.max_parallel:
+        return f"the group's max_parallel is set to {old.limits.max_parallel}"
+    kept = dict(new.limits.ListFields())
+    for field, value in old.limits.ListFields():
+        if kept.get(field) != value:
+            return f"the group's {field.name} is set to {value}"
+    if old.closed and not new.closed:
+        return "the group is closed"
+    if tally.active and new.limits.budget_usd != old.limits.budget_usd:
+        used = tally.cost_at(now) + tally.deleted_cost
+        if used >= read_dollars(new.limits.budget_usd) * HOUR:
+            return "that budget would stop the group's active members"
+    return ""
+
+
+def _announce(tx: Transaction, group: TallyKey) -> None:
+    tx.tallies.save(group)
+    tx.signals.send(ANY_GROUP, group_channel(group.scope, group.group_id))

@@ -1,0 +1,1 @@
+"""The text and the metrics that operations put out."""

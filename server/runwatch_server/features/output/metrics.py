@@ -1,0 +1,99 @@
+"""Reads series of metrics, and thins long ones by their summaries."""
+
+from collections.abc import Set
+from functools import reduce
+
+from sqlalchemy import select
+
+from runwatch.v1.output_service_pb2 import GetMetricsResponse, Point
+from runwatch_server.common.selection import Key
+from runwatch_server.features.output import summaries
+from runwatch_server.features.output.summaries import FAN_OUT, LEVELS, Summary
+from runwatch_server.kernel.records import queries
+from runwatch_server.kernel.tables import points, series
+from runwatch_server.sql.prepared import Given, Prepared, having
+from runwatch_server.sql.session import Session
+
+# So many points, in all series together, fit into one message.
+_ANSWERED_POINTS = 50_000
+
+_NAMES = Prepared(select(series.c.name).where(*having(series, "seq")))
+_SERIES = Prepared(select(*series.c["id", "start", "stop"]).where(*having(series, "seq", "name")))
+_places = Given("places")
+_level_asked, _number_asked = _places.number(0), _places.number(1)
+# Every place has a point. With a join or an equality, both planners may scan all the operation's
+# points for each place; this order can come only from `points_by_number`.
+_data_there = (
+    select(points.c.data)
+    .where(*having(points, "series", "seq"), points.c.level == _level_asked)
+    .where(points.c.number >= _number_asked)
+    .order_by(points.c.number)
+    .limit(1)
+    .correlate(_places.table)
+    .scalar_subquery()
+)
+_AT_PLACES = Prepared(select(_level_asked, _number_asked, _data_there).select_from(_places.table))
+
+
+class Metrics:
+    """A sliced read, of one series in each slice."""
+
+    def __init__(self, key: Key, names: Set[str], max_points: int) -> None:
+        self.response = GetMetricsResponse()
+        self._key, self._wanted, self._max_points = key, names, max_points
+        self._seq = 0
+        self._names: list[str] = []
+
+    def step(self, session: Session) -> bool:
+        if not self._seq:
+            self._seq = queries.read_seq(session, self._key)
+            stored = {name for (name,) in session.read(_NAMES, seq=self._seq)}
+            self._names = sorted(stored & self._wanted if self._wanted else stored, reverse=True)
+            share = _ANSWERED_POINTS // max(1, len(self._names))
+            self._max_points = min(self._max_points, share)
+        if self._names:
+            self._add(session, self._names.pop())
+        return not self._names
+
+    def _add(self, session: Session, name: str) -> None:
+        # There is no row if the series has been dropped since the first slice.
+        for id, start, stop in session.read(_SERIES, seq=self._seq, name=name):
+
+            def read(places: list[tuple[int, int]], id: int = id) -> list[bytes]:
+                rows = session.read(_AT_PLACES, seq=self._seq, series=id, places=places)
+                found = {(level, number): data for level, number, data in rows}
+                return [found[place] for place in places]
+
+            numbers = list(range(start, stop)) if stop - start <= self._max_points else None
+            if numbers is None:
+                places = list(summaries.cover(start, stop, _level(stop - start, self._max_points)))
+                parts = list(map(_summary, places, read(places)))
+                numbers = _thin(parts, start, stop, self._max_points)
+            chosen = map(Point.FromString, read([(0, number) for number in numbers]))
+            self.response.series.add(name=name, points=chosen, total_points=stop - start)
+
+
+def _level(count: int, max_points: int) -> int:
+    """The highest level that still has a summary for each pair of points to be shown."""
+    fine_enough = (n for n in range(LEVELS + 1) if count // FAN_OUT**n >= max_points // 2)
+    return max(fine_enough)
+
+
+def _summary(place: tuple[int, int], data: bytes) -> Summary:
+    level, number = place
+    if level:
+        return summaries.unpack(data)[0]
+    return Summary.of_point(0, number, Point.FromString(data).value)
+
+
+def _thin(parts: list[Summary], start: int, stop: int, max_points: int) -> list[int]:
+    """Chooses the ends, and of each stretch between them its lowest, highest and first NaN."""
+    each = 3 if any(part.first_nan_at >= 0 for part in parts) else 2
+    count = max(1, min(len(parts), (max_points - 2) // each))
+    chosen = [stop - 1, start]
+    for n in range(count):
+        whole = reduce(
+            Summary.followed_by, parts[n * len(parts) // count : (n + 1) * len(parts) // count]
+        )
+        chosen += [whole.low_at, whole.high_at, whole.first_nan_at]
+    return sorted([number for number in dict.fromkeys(chosen) if number >= 0][:max_points])

@@ -1,0 +1,59 @@
+"""Finds where the text that a reader gets passes from one claim or attempt to another."""
+
+from collections.abc import Iterable
+
+from sqlalchemy import bindparam, select
+
+from runwatch.v1.output_service_pb2 import Chunk
+from runwatch_server.features.output.cursor import BackwardScan, OutputCursor, parse_block
+from runwatch_server.kernel.tables import text_blocks
+from runwatch_server.sql.prepared import Prepared, having
+from runwatch_server.sql.session import Session
+
+_END_OF_BLOCK_WITH = Prepared(
+    select(text_blocks.c.text_end)
+    .where(*having(text_blocks, "seq"), text_blocks.c.position >= bindparam("position"))
+    .order_by(text_blocks.c.position)
+    .limit(1)
+)
+
+
+class Restarts:
+    """Marks one reader's chunks. As a sliced read, it finds the text that it resumed after."""
+
+    def __init__(self, cursor: OutputCursor) -> None:
+        self._cursor, self._after = cursor, cursor.position
+        self._scan: BackwardScan | None = None
+        # The claim and the attempt of the reader's latest text. A requeue changes only the first,
+        # and a relay's retry only the second.
+        self._author: tuple[int, int] | None = None
+        self._earlier_text_is_gone = False
+
+    @property
+    def must_look_back(self) -> bool:
+        return self._after > 0 and self._author is None
+
+    def step(self, session: Session) -> bool:
+        cursor = self._cursor
+        if self._scan is None:
+            end = session.ask(_END_OF_BLOCK_WITH, seq=cursor.seq, position=self._after).scalar
+            self._scan = BackwardScan(cursor.seq, end or 0)
+        if not (rows := self._scan.read(session)):
+            self._earlier_text_is_gone = cursor.read_state(session)[1].text_start > 0
+            return True
+        for row in rows:
+            for chunk in reversed(parse_block(*row)):
+                if chunk.position <= self._after and cursor.wants(chunk):
+                    self._author = chunk.claim, chunk.attempt
+                    return True
+        return False
+
+    def mark(self, chunks: Iterable[Chunk]) -> None:
+        for chunk in chunks:
+            author = chunk.claim, chunk.attempt
+            if self._author:
+                chunk.restart = author != self._author
+            else:
+                # Nobody can tell whose that text was, and two answers must not pass for one.
+                chunk.restart = self._earlier_text_is_gone and max(author) > 1
+            self._author = author

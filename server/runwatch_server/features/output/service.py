@@ -1,0 +1,76 @@
+"""runwatch.v1.OutputService."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import aclosing
+
+from runwatch.v1 import output_service_pb2 as pb
+from runwatch_server.common import bounds
+from runwatch_server.common.access import Permission
+from runwatch_server.features.output.cursor import OutputCursor, Tail
+from runwatch_server.features.output.follower import stream_output
+from runwatch_server.features.output.metrics import Metrics
+from runwatch_server.features.output.restarts import Restarts
+from runwatch_server.features.output.validation import DEFAULT_STREAM, check_append
+from runwatch_server.features.output.writes import AppendOutput
+from runwatch_server.kernel.records import queries
+from runwatch_server.rpc.call import Call
+from runwatch_server.rpc.dispatch import needs
+from runwatch_server.rpc.validation import fields
+
+_DEFAULT_POINTS = 1000
+
+
+class OutputService:
+    def __init__(self, idle_seconds: float, max_text: int) -> None:
+        self._idle_seconds, self._max_text = idle_seconds, max_text
+
+    @needs(Permission.WORK)
+    async def Append(self, request: pb.AppendRequest, call: Call) -> pb.AppendResponse:
+        key = call.principal.key(request.scope, request.id)
+
+        def validate() -> AppendOutput:
+            blocks = check_append(request)
+            # The same scope may be named or left to its default.
+            request.ClearField("scope")
+            request_id = call.request_id(request.request_id, *key.scope, "Append", request)
+            token, points = request.claim_token, request.points[:]
+            return AppendOutput(key, token, blocks, points, request_id, self._max_text)
+
+        write = await call.compute(validate)
+        return pb.AppendResponse(position=await call.backend.store.write(write, call.size))
+
+    @needs(Permission.READ)
+    async def ReadOutput(
+        self, request: pb.ReadOutputRequest, call: Call
+    ) -> AsyncIterator[pb.ReadOutputResponse]:
+        key, store = call.principal.key(request.scope, request.id), call.backend.store
+        streams = {stream or DEFAULT_STREAM for stream in _labels(request.streams, "streams")}
+        after = fields.number(request.after_position, "after_position")
+        tail_bytes = fields.number(request.tail_bytes, "tail_bytes")
+        seq = await store.look_up(queries.read_seq, key)
+        cursor = OutputCursor(key, seq, after, streams, request.with_points)
+        restarts = Restarts(cursor)
+        if tail_bytes:
+            await store.read_in_slices(Tail(cursor, tail_bytes))
+        pages = stream_output(
+            cursor, call.backend.feed, store, call.guard, self._idle_seconds, follow=request.follow
+        )
+        async with aclosing(pages):
+            async for page in pages:
+                if page.chunks and restarts.must_look_back:
+                    await store.read_in_slices(restarts)
+                restarts.mark(page.chunks)
+                yield page
+
+    @needs(Permission.READ)
+    async def GetMetrics(self, request: pb.GetMetricsRequest, call: Call) -> pb.GetMetricsResponse:
+        key = call.principal.key(request.scope, request.id)
+        max_points = fields.number(request.max_points, "max_points", bounds.CHART_POINTS)
+        metrics = Metrics(key, _labels(request.names, "names"), max_points or _DEFAULT_POINTS)
+        await call.backend.store.read_in_slices(metrics)
+        return metrics.response
+
+
+def _labels(texts: Sequence[str], field: str) -> set[str]:
+    fields.count(texts, bounds.BATCH_ITEMS, field)
+    return {fields.label(text, f"{field}[{place}]") for place, text in enumerate(texts)}

@@ -1,0 +1,140 @@
+"""Append, and the retention of output."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import BigInteger, Table, bindparam, func, select, tuple_
+
+from runwatch.v1.output_service_pb2 import Point
+from runwatch_server.common.selection import Key
+from runwatch_server.common.times import DAY
+from runwatch_server.features.output.part import ORPHANED, Block
+from runwatch_server.kernel.idempotency import RequestId
+from runwatch_server.kernel.tables import appends, outputs, points, series, text_blocks
+from runwatch_server.kernel.transaction import Transaction
+from runwatch_server.kernel.write_queue import Write
+from runwatch_server.lifecycle import reports
+from runwatch_server.sql.prepared import Prepared, having
+
+# This many points cost about as much as one more command.
+_POINTS_A_COMMAND = 10
+
+
+class AppendOutput(Write[int]):
+    """Returns the position of the last item."""
+
+    def __init__(
+        self,
+        key: Key,
+        token: str,
+        blocks: Sequence[Block],
+        new_points: Sequence[Point],
+        request_id: RequestId | None,
+        max_text: int,
+    ) -> None:
+        self.keys, self.appends = [key], [(key, request_id)]
+        self._token, self._blocks, self._points = token, blocks, new_points
+        self._max_text = max_text
+
+    @property
+    def commands(self) -> int:
+        return 1 + len(self._points) // _POINTS_A_COMMAND
+
+    def run(self, tx: Transaction) -> int:
+        ((key, request_id),) = self.appends
+        if (position := tx.output.recall(request_id)) is not None:
+            return position
+        row = tx.get(key)
+        reports.require_may_append(row.record, self._token)
+        position = tx.output.append(
+            row, self._blocks, self._points, request_id, tx.counter, self._max_text
+        )
+        tx.count(sum(block.size for block in self._blocks), self.commands)
+        if not row.record.has_output:
+            # No answer shows this field, so it can be set in place.
+            row.record.has_output = True
+            tx.operations.save(row)
+        return position
+
+
+def _deleting(table: Table) -> tuple[Prepared, Prepared]:
+    """Statements that count, and that delete, the first rows of an operation in a table."""
+    rest = [column for column in table.primary_key if column.name != "seq"]
+    size = bindparam("size", type_=BigInteger)
+    first = select(*rest).where(*having(table, "seq")).order_by(*rest).limit(size)
+    return (
+        Prepared(select(func.count() == size).select_from(first.subquery())),
+        Prepared(table.delete().where(*having(table, "seq"), tuple_(*rest).in_(first))),
+    )
+
+
+_EXPIRED = Prepared(
+    select(*outputs.c["seq", "ended_at", "text_end", "points"])
+    .where(outputs.c.ended_at < bindparam("before"))
+    .order_by(outputs.c.ended_at)
+    .limit(64)
+)
+_DROP_ALL = Prepared(
+    outputs.update()
+    .where(*having(outputs, "seq"))
+    .values(text_start=outputs.c.text_end, points=0, series=0, ended_at=bindparam("ended_at"))
+)
+_DELETE_STATE = Prepared(outputs.delete().where(*having(outputs, "seq")))
+# Each table's statements, with what one of its rows counts as, in bytes of a commit's room.
+_DELETIONS = [
+    (*_deleting(series), 4096),
+    (*_deleting(text_blocks), 1 << 17),
+    (*_deleting(points), 4096),
+]
+_DELETE_APPENDS = (*_deleting(appends), 4096)
+_old = (
+    select(appends.c.seq, appends.c.position)
+    .where(appends.c.at < bindparam("before"))
+    .order_by(appends.c.at)
+    .limit(1000)
+)
+_COUNT_OLD = Prepared(select(func.count()).select_from(_old.subquery()))
+_DELETE_OLD = Prepared(appends.delete().where(tuple_(appends.c.seq, appends.c.position).in_(_old)))
+
+
+@dataclass
+class ForgetOutput(Write[bool]):
+    """Deletes some output of operations that ended long ago, or that have been deleted."""
+
+    # None leaves all but the latter alone.
+    age: int | None
+    deletes = True
+
+    def run(self, tx: Transaction) -> bool:
+        session = tx.session
+        tx.output.flush(tx.signals)
+        before = ORPHANED + 1 if self.age is None else max(ORPHANED + 1, tx.now - self.age)
+        expired = session.read(_EXPIRED, before=before)
+        for seq, ended_at, text_size, point_count in expired:
+            deletions = [*_DELETIONS, _DELETE_APPENDS] if ended_at == ORPHANED else _DELETIONS
+            full = []
+            for count, deletion, weight in deletions:
+                size = max(1, tx.room // weight)
+                full.append(session.ask(count, seq=seq, size=size))
+                session.write(deletion, seq=seq, size=size)
+            if any(answer.scalar for answer in full):
+                session.write(_DROP_ALL, seq=seq, ended_at=ended_at)
+                break
+            if ended_at == ORPHANED:
+                session.write(_DELETE_STATE, seq=seq)
+            else:
+                # The row stays, so that a reader is told how much has been dropped.
+                session.write(_DROP_ALL, seq=seq, ended_at=None)
+            tx.count(text_size, point_count // _POINTS_A_COMMAND)
+            if tx.full:
+                break
+        return bool(expired)
+
+
+class ForgetAppends(Write[bool]):
+    deletes = True
+
+    def run(self, tx: Transaction) -> bool:
+        if found := tx.session.ask(_COUNT_OLD, before=tx.now - DAY).scalar:
+            tx.session.write(_DELETE_OLD, before=tx.now - DAY)
+        return bool(found)

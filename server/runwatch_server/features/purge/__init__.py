@@ -1,0 +1,1 @@
+"""Erasing finished work from the kernel and from every other feature."""

@@ -1,0 +1,156 @@
+"""The steps of a purge. Each is bounded, and a purge that was cut short can be run again."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import bindparam, literal_column, select, true, tuple_
+
+from runwatch.v1.operation_pb2 import Operation
+from runwatch_server.common.selection import AccountKey, Scope, TallyKey
+from runwatch_server.features.purge.labels import Labelled
+from runwatch_server.features.webhooks.writes import OUTBOX_STEP, forget_outbox
+from runwatch_server.kernel.records.rows import Row
+from runwatch_server.kernel.tables import entries, erasures, outbox, usage
+from runwatch_server.kernel.transaction import Transaction
+from runwatch_server.kernel.write_queue import Write
+from runwatch_server.sql.prepared import Prepared, among, having, insert_into
+
+STEP = 200
+_ENTRIES_AT_ONCE = 1000
+
+_MARK_USAGE = Prepared(usage.update().where(among(usage.c.seq, "seqs")).values(erased=true()))
+_GROUPS_IN_USAGE = Prepared(
+    select(usage.c.seq, usage.c.group_id).where(among(usage.c.seq, "seqs"), ~usage.c.erased)
+)
+_PENDING = Prepared(
+    select(erasures.c.seq).where(*having(erasures, *Scope._fields), among(erasures.c.seq, "seqs"))
+)
+_ADD_ERASURES = insert_into(erasures)
+_blank = entries.update().values(reason=literal_column("''"))
+_with_reasons = select(*entries.primary_key).where(
+    among(entries.c.seq, "seqs"), entries.c.reason != ""
+)
+_REASONS_LEFT = Prepared(_with_reasons.limit(1))
+_ERASE_REASONS = Prepared(
+    _blank.where(tuple_(*entries.primary_key).in_(_with_reasons.limit(_ENTRIES_AT_ONCE)))
+)
+_ERASE_RANGE = Prepared(
+    _blank.where(
+        *having(entries, "balance_id"),
+        entries.c.number > bindparam("after"),
+        entries.c.number <= bindparam("through"),
+        entries.c.reason != "",
+    )
+)
+_IN_OUTBOX = Prepared(select(outbox.c.number).where(among(outbox.c.seq, "seqs")).limit(OUTBOX_STEP))
+
+
+@dataclass
+class Erasure:
+    """The operations that are yet to be erased, and how far the first has come."""
+
+    seqs: Sequence[int]
+    # Its events from this revision on are tombstones, up to `newest`. 0 means that none is.
+    position: int = 0
+    newest: int = 0
+    purged: int = 0
+
+
+class EraseOperations(Write[Erasure]):
+    """Erases some finished operations, or what those that retention has deleted left behind."""
+
+    deletes = True
+
+    def __init__(self, scope: Scope, erasure: Erasure) -> None:
+        self._scope, self._erasure = scope, erasure
+
+    @property
+    def commands(self) -> int:
+        return 5 * min(STEP, len(self._erasure.seqs))
+
+    def run(self, tx: Transaction) -> Erasure:
+        todo = self._erasure
+        seqs, position, newest, purged = (
+            tx.operations.deletable(todo.seqs[:STEP], tx.room),
+            todo.position,
+            todo.newest,
+            todo.purged,
+        )
+        tx.note_purge()
+        tx.usage.flush()
+        tx.balances.flush()
+        tx.session.write(_ERASE_REASONS, seqs=seqs)
+        tx.outbox.flush()
+        numbers = [number for (number,) in tx.session.read(_IN_OUTBOX, seqs=seqs)]
+        forget_outbox(tx, numbers)
+        if len(numbers) == OUTBOX_STEP or tx.session.read(_REASONS_LEFT, seqs=seqs):
+            return todo
+        # For each that is finished: the operation, if a row or an event has still shown it.
+        erased: dict[int, Operation | None] = {}
+        for seq in seqs:
+            row = next(tx.rows([seq]), None)
+            # A refund or a new link may have added an event since the last step.
+            if row and row.record.operation.revision != newest:
+                position, newest = 0, row.record.operation.revision
+            following, size, shown = tx.events.bury(seq, position)
+            tx.count(size, 5)
+            position = following or 0
+            if following:
+                break
+            erased[seq] = row.record.operation if row else shown
+            if row:
+                _unlink_reruns(tx, row)
+                tx.delete(row)
+                purged += 1
+            if tx.full:
+                break
+        _note_erased(tx, self._scope, erased)
+        return Erasure(todo.seqs[len(erased) :], position, newest, purged)
+
+
+def _unlink_reruns(tx: Transaction, row: Row) -> None:
+    """Lets an original that is left know how its reruns ended, so that it can be rerun again."""
+    record, operation = row.record, row.record.operation
+    if not (original_id := record.earlier_original or operation.rerun_of):
+        return
+    # No answer shows these fields, so they can be set in place.
+    if operation.rerun_as and (rerun := tx.find(row.key._replace(id=operation.rerun_as))):
+        rerun.record.earlier_original = original_id
+        tx.operations.save(rerun)
+    elif (original := tx.find(row.key._replace(id=original_id))) and original.seq < row.seq:
+        original.record.purged_rerun = record.purged_rerun or operation.state
+        tx.operations.save(original)
+
+
+def _note_erased(tx: Transaction, scope: Scope, erased: dict[int, Operation | None]) -> None:
+    """Leaves their labels to be looked for. One that is erased for a second time adds nothing."""
+    session, seqs = tx.session, list(erased)
+    pending = {seq for (seq,) in session.read(_PENDING, **scope._asdict(), seqs=seqs)}
+    groups: dict[int, str] = dict(session.read(_GROUPS_IN_USAGE, seqs=seqs))
+    groups |= {seq: operation.group_id for seq, operation in erased.items() if operation}
+    for key in (TallyKey(group_id, *scope) for group_id in groups.values() if group_id):
+        tx.tallies.get(key).erased += 1
+        tx.tallies.save(key)
+    rows = []
+    for seq in groups.keys() - pending:
+        operation = erased[seq]
+        labels = list(Labelled.of_operation(seq, operation).labels()) if operation else []
+        rows.append({**scope._asdict(), "seq": seq, "labels": json.dumps(labels)})
+    session.write(_MARK_USAGE, seqs=seqs)
+    session.write_many(_ADD_ERASURES, rows)
+
+
+@dataclass
+class EraseReasons(Write[int | None]):
+    """Erases the reasons of some of an account's entries, and returns where to go on, if at all."""
+
+    account: AccountKey
+    after: int
+    deletes = True
+
+    def run(self, tx: Transaction) -> int | None:
+        balance, through = tx.balances.balance(self.account), self.after + _ENTRIES_AT_ONCE
+        tx.balances.flush()
+        tx.session.write(_ERASE_RANGE, balance_id=balance.id, after=self.after, through=through)
+        return through if through < balance.entries else None

@@ -1,0 +1,124 @@
+"""Purge: erases finished operations, and then whatever else names them or their account."""
+
+import secrets
+from collections.abc import AsyncIterator, Callable
+from dataclasses import replace
+from functools import partial
+
+from runwatch._errors import invalid
+from runwatch._states import FINAL, UNFINISHED
+from runwatch.v1.worker_service_pb2 import PurgeRequest, PurgeResponse
+from runwatch_server.common.selection import AccountKey, Scope, Selection, TallyKey
+from runwatch_server.common.times import EARLIEST, LATEST
+from runwatch_server.features.credits.balances import read_balance
+from runwatch_server.features.output.writes import ForgetOutput
+from runwatch_server.features.purge import orphans
+from runwatch_server.features.purge.erasure import EraseOperations, EraseReasons, Erasure
+from runwatch_server.features.purge.labels import PSEUDONYM
+from runwatch_server.features.purge.pseudonyms import in_parts, rename_labels
+from runwatch_server.features.purge.renaming import RenameAccount, RenameBalance
+from runwatch_server.features.usage.usage_index import Windows
+from runwatch_server.kernel.records.search import Search
+from runwatch_server.kernel.records.tallies import read_tally
+from runwatch_server.kernel.store import Store
+from runwatch_server.rpc.call import Call
+from runwatch_server.rpc.validation import fields, filters
+from runwatch_server.sql.scans import WIDEST
+
+_Finder = Callable[..., tuple[list[int], int | None]]
+
+
+async def purge(request: PurgeRequest, call: Call) -> PurgeResponse:
+    filter, store = request.filter, call.backend.store
+    scope = call.principal.scope(request.scope)
+    selection = filters.select(filter, request.scope, call.principal)
+    if not (filter.ids or filter.group_id or filter.account):
+        raise invalid("filter", "must name ids, a group_id or an account")
+    states = FINAL | UNFINISHED if selection.states is None else selection.states
+    finished = replace(selection, states=states & FINAL)
+
+    response = PurgeResponse()
+    limits: dict[str, int] = {"over": True}
+    if request.HasField("through_revision"):
+        limits["ended_by"] = fields.number(request.through_revision, "through_revision")
+    async for seqs in _operations(store, finished, **limits):
+        response.purged += await _erase(store, scope, seqs)
+    # Work that has ended meanwhile is left too, and must not be taken for erased.
+    async for seqs in _operations(store, replace(selection, states=states)):
+        response.unfinished += len(seqs)
+    tally = await store.look_up(read_tally, TallyKey("", *scope))
+    if tally and tally.expired_through:
+        in_log = partial(orphans.in_log, last=tally.expired_through)
+        endings = replace(finished, arrivals_only=True)
+        for found in (
+            _remains(store, in_log, endings, scope),
+            _in_usage(store, endings, scope),
+            # The outbox may hold an operation's earlier states without its ending.
+            _remains(store, orphans.in_outbox, endings if selection.states else selection, scope),
+        ):
+            async for seqs in found:
+                await _erase(store, scope, seqs)
+    while await store.write(ForgetOutput(None)):
+        pass
+    given = [field.name for field, _ in filter.ListFields()]
+    await rename_labels(store, scope, filter.group_id if given == ["group_id"] else "")
+    if given == ["account"]:
+        account = AccountKey(*scope, filter.account)
+        await _erase_reasons(store, account)
+        if not response.unfinished:
+            response.account_renamed_to = await _rename_account(store, account, selection)
+    await store.erase_old_pages()
+    return response
+
+
+async def _operations(
+    store: Store, selection: Selection, **limits: int
+) -> AsyncIterator[list[int]]:
+    search = Search(selection, 0, limits=limits)
+    while not search.finished:
+        yield await store.read(search.advance, WIDEST)
+
+
+async def _remains(
+    store: Store, find: _Finder, selection: Selection, scope: Scope
+) -> AsyncIterator[list[int]]:
+    position: int | None = 0
+    while position is not None:
+        seqs, position = await store.read(find, selection, scope, position)
+        yield seqs
+
+
+async def _in_usage(store: Store, selection: Selection, scope: Scope) -> AsyncIterator[list[int]]:
+    windows = Windows(scope, EARLIEST, LATEST)
+    while not windows.finished:
+        yield await store.read(orphans.in_usage, selection, windows)
+
+
+async def _erase(store: Store, scope: Scope, seqs: list[int]) -> int:
+    erasure = Erasure(seqs)
+    while erasure.seqs:
+        erasure = await store.write(EraseOperations(scope, erasure))
+    return erasure.purged
+
+
+async def _erase_reasons(store: Store, account: AccountKey) -> None:
+    position: int | None = 0
+    while position is not None:
+        position = await store.write(EraseReasons(account, position))
+
+
+async def _rename_account(store: Store, account: AccountKey, selection: Selection) -> str:
+    """Returns the account's new name, or nothing if it keeps its own or nothing bears it."""
+    balance = await store.look_up(read_balance, account)
+    if balance.remaining:
+        return ""
+    # The balance's id is random, and gives a purge that is run again the same name.
+    pseudonym, named = (
+        f"{PSEUDONYM}{balance.id or secrets.randbits(63):016x}",
+        bool(balance.entries),
+    )
+    async for seqs in _in_usage(store, selection, Scope(*account[:2])):
+        for some in in_parts(seqs):
+            await store.write(RenameAccount(some, pseudonym))
+            named = True
+    return pseudonym if named and await store.write(RenameBalance(account, pseudonym)) else ""

@@ -1,0 +1,1 @@
+"""When each cost accrued, and the reports that add it up."""

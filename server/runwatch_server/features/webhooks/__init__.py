@@ -1,0 +1,1 @@
+"""Webhooks: their outbox, their deliveries and their senders."""

@@ -1,0 +1,1 @@
+"""The event log: appending to it, trimming it and reading it."""

@@ -1,0 +1,193 @@
+"""The events part of a transaction: it gives out revisions, appends to the log and trims it."""
+
+from typing import Any, NamedTuple
+
+from sqlalchemy import bindparam, func, select, tuple_
+
+from runwatch.v1.event_pb2 import Event
+from runwatch.v1.operation_pb2 import STATE_UNSPECIFIED, Operation
+from runwatch_server import lifecycle
+from runwatch_server.common import bounds
+from runwatch_server.common.record_pb2 import EventDelta, Record
+from runwatch_server.common.times import Now
+from runwatch_server.features.limits.part import Limits
+from runwatch_server.kernel.log import deltas, tombstones
+from runwatch_server.kernel.log.event_log import IS_DELTA, LoggedEvent, read_bodies, read_history
+from runwatch_server.kernel.records.rows import Row
+from runwatch_server.kernel.tables import events
+from runwatch_server.sql.counter import Counter
+from runwatch_server.sql.prepared import Given, Prepared, insert_into, unindexed, update_by
+from runwatch_server.sql.session import Session
+
+# One step of trimming rewrites at most this much.
+_REWRITTEN_BYTES = 8 * bounds.MIB
+_BURIED_AT_ONCE = 500
+
+_INSERT = insert_into(events)
+_MAKE_WHOLE = update_by(events, ["workspace", "environment", "id", "group_id", "data"])
+_revision = events.c.revision
+_OLDEST = Prepared(
+    select(_revision, events.c.seq, events.c.at, func.length(events.c.data))
+    .where(_revision > bindparam("floor"))
+    .order_by(_revision)
+    .limit(bindparam("size"))
+)
+_seqs, _later = Given("seqs"), events.alias()
+_survivor = (
+    select(_later.c.revision)
+    .where(tuple_(_later.c.seq, _later.c.revision) > tuple_(_seqs.number(0), bindparam("last")))
+    .order_by(_later.c.seq, _later.c.revision)
+    .limit(1)
+    .correlate(_seqs.table)
+    .scalar_subquery()
+)
+_ORPHANED_DELTAS = Prepared(
+    select(_revision)
+    .select_from(_seqs.table.join(events, _revision == _survivor))
+    .where(IS_DELTA, unindexed(events.c.seq) == _seqs.number(0))
+)
+_DELETE = Prepared(
+    events.delete().where(_revision > bindparam("floor"), _revision <= bindparam("last"))
+)
+
+
+class Buried(NamedTuple):
+    # The revision to go on before, or None at the end.
+    following: int | None
+    size: int
+    # As one of the events had it, unless all were tombstones already.
+    operation: Operation | None
+
+
+class Events:
+    def __init__(self, session: Session, counter: Counter, limits: Limits) -> None:
+        self.revision = counter.revision
+        self.floor = counter.compacted
+        self.logged: list[LoggedEvent] = []
+        self._session = session
+        self._now = Now(counter.alive_at, counter.step)
+        self._limits = limits
+        self._rows: list[dict[str, Any]] = []
+
+    def append(
+        self, row: Row, before: Record | None, transition: lifecycle.Transition, actor: str
+    ) -> None:
+        """Logs the row as it now stands, and writes the event's revision into its record."""
+        record = row.record
+        operation = record.operation
+        revision = operation.revision = self.revision = self.revision + 1
+        ending = operation.done and not operation.ended_revision
+        if ending:
+            operation.ended_revision = revision
+        previous_state = STATE_UNSPECIFIED if before is None else before.operation.state
+        event = Event(
+            revision=revision, cause=transition.cause, previous_state=previous_state, actor=actor
+        )
+        if transition.reason:
+            event.reason = transition.reason
+        # Passed to the constructor, the operation would be serialised and parsed again.
+        event.operation.CopyFrom(self._limits.view(record, self._now))
+        body = event.SerializeToString()
+        row.size = len(body)
+        self.logged.append(LoggedEvent(revision, event, body))
+        # What blocks or reserves queued work changes between events, and no delta says so.
+        volatile = event.operation.HasField("blocker") or record.HasField("reservation")
+        if (
+            before is not None
+            and not volatile
+            and self._fits_a_delta(before, transition, len(body))
+        ):
+            record.deltas += 1
+            distance = revision - record.whole_revision
+            header = EventDelta(
+                distance=distance, size=len(body), clock_offset=self._now.step.offset
+            )
+            data = deltas.make(header, event, before.operation, transition.spend_keys)
+            columns = {"workspace": "", "environment": "", "id": "", "group_id": None, "data": data}
+        else:
+            record.whole_revision, record.deltas = 0 if volatile else revision, 0
+            columns = _whole(event, body)
+        self._rows.append(
+            {
+                "revision": revision,
+                "seq": row.seq,
+                "ending": ending,
+                "at": self._now.stored,
+                **columns,
+            }
+        )
+
+    def trim(self, before: int, limit: int, room: int) -> bool:
+        """Deletes events from before a time, up to a count and a size. Says if it found any."""
+        self.flush()
+        doomed = []
+        # Mostly nothing is due, which the oldest event alone shows.
+        oldest = self._session.read(_OLDEST, floor=self.floor, size=1)
+        if not oldest or oldest[0][2] >= before:
+            return False
+        for revision, seq, at, size in self._session.read(_OLDEST, floor=self.floor, size=limit):
+            if at >= before or room < 0:
+                break
+            doomed.append((revision, seq))
+            room -= size
+        while doomed and not self._make_survivors_whole(doomed):
+            del doomed[len(doomed) // 2 :]
+        if doomed:
+            self._session.write(_DELETE, floor=self.floor, last=doomed[-1][0])
+            self.floor = doomed[-1][0]
+        return bool(doomed)
+
+    def bury(self, seq: int, before: int) -> Buried:
+        """Makes tombstones of some of an operation's events, going back from before a revision.
+
+        Going backwards leaves each remaining delta the event that it builds on.
+        """
+        self.flush()
+        bodies, position = read_history(self._session, seq, before, _BURIED_AT_ONCE, True)
+        found = list(map(Event.FromString, bodies))
+        kept = list(map(tombstones.make, found))
+        rows = [{"revision": t.revision, **_whole(t, t.SerializeToString())} for t in kept]
+        self._session.write_many(_MAKE_WHOLE, rows)
+        operation = next((event.operation for event in found if not event.purged), None)
+        return Buried(position, sum(map(len, bodies)), operation)
+
+    def flush(self) -> None:
+        self._session.write_many(_INSERT, self._rows)
+        self._rows = []
+
+    def _fits_a_delta(self, before: Record, transition: lifecycle.Transition, size: int) -> bool:
+        return (
+            bool(transition.updates)
+            and transition.updates <= deltas.UPDATES
+            and not (transition.late or before.operation.done)
+            and before.operation.state == transition.record.operation.state
+            and before.deltas * deltas.BYTES_FOR_EACH < size
+            and transition.record.whole_revision > 0
+            and before.operation.revision > self.floor
+        )
+
+    def _make_survivors_whole(self, doomed: list[tuple[int, int]]) -> bool:
+        """Rewrites the deltas that build on doomed events, unless they are too large together."""
+        seqs = [[seq] for seq in {seq for _, seq in doomed}]
+        rows = self._session.read(_ORPHANED_DELTAS, seqs=seqs, last=doomed[-1][0])
+        bodies = read_bodies(self._session, [revision for (revision,) in rows], _REWRITTEN_BYTES)
+        if len(bodies) < len(rows):
+            return False
+        wholes = [
+            {"revision": revision, **_whole(Event.FromString(body), body)}
+            for revision, body in bodies
+        ]
+        self._session.write_many(_MAKE_WHOLE, wholes)
+        return True
+
+
+def _whole(event: Event, body: bytes) -> dict[str, Any]:
+    operation = event.operation
+    return {
+        "workspace": operation.scope.workspace,
+        "environment": operation.scope.environment,
+        "id": operation.id,
+        # An empty one stands for any, since a tombstone no longer says which.
+        "group_id": "" if event.purged else operation.group_id or None,
+        "data": body,
+    }

@@ -1,0 +1,1 @@
+"""Queued work, in the order in which claims take it."""

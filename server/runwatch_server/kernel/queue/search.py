@@ -1,0 +1,148 @@
+"""Finds the queued work that a claim could take. parts/queue.py describes the queue."""
+
+from typing import NamedTuple
+
+from sqlalchemy import exists, select
+
+from runwatch_server.common.selection import Scope, Selection
+from runwatch_server.kernel.gates import LAST_RANK, Gate, seq_of
+from runwatch_server.kernel.queue.entries import BY_GROUP, GATED, READY, RESERVED
+from runwatch_server.kernel.records import filters
+from runwatch_server.kernel.records.search import within
+from runwatch_server.kernel.tables import open_gates, queue
+from runwatch_server.sql.prepared import Prepared, among, collect, having
+from runwatch_server.sql.scans import WIDEST, AskedWindow, Lead, Walk, Window, read_window
+from runwatch_server.sql.session import Session
+
+# Up to this many open gates are each looked behind. With more, the gated work itself is walked.
+_FEW_GATES = 4
+
+_ALL = Walk(queue, "status", "rank")
+_BY_SCOPE = Walk(queue, "status", *Scope._fields, "rank")
+_BY_NAME = Walk(queue, "status", *Scope._fields, "name", "rank")
+_BY_KIND = Walk(queue, "status", *Scope._fields, "kind", "rank")
+_BY_GATE = Walk(queue, "status", "gate", "rank")
+_BY_GATE_AND_NAME = Walk(queue, "status", "gate", "name", "rank")
+_first_gates = select(*open_gates.c["head", "gate", "last"]).limit(_FEW_GATES + 1)
+_ALL_GATES = Prepared(_first_gates.order_by(open_gates.c.head))
+_GATES_OF_SCOPE = Prepared(
+    _first_gates.where(*having(open_gates, *Scope._fields)).order_by(open_gates.c.head)
+)
+_listed = among(queue.c.seq, "seqs")
+_may_pass = exists().where(open_gates.c.gate == queue.c.gate, open_gates.c.last >= queue.c.rank)
+_AT_OPEN_GATES = Prepared(select(collect(queue.c.rank)).where(_listed, _may_pass))
+_ENTRIES = Prepared(select(*queue.c["rank", "status", "due_at", "gate"]).where(_listed))
+
+
+class Entry(NamedTuple):
+    rank: int
+    reserved: bool
+    delayed: bool
+    gate: Gate | None
+
+
+def read_named(session: Session, selection: Selection) -> list[Entry]:
+    """Returns the matching queued work of a selection that names ids, whatever its status."""
+    seqs = filters.matching(
+        session, filters.with_ids(session, selection), filters.lifelong(selection)
+    )
+    return [
+        Entry(rank, status == RESERVED, due_at is not None, gate and Gate.parse(gate))
+        for rank, status, due_at, gate in (
+            sorted(session.read(_ENTRIES, seqs=seqs)) if seqs else ()
+        )
+    ]
+
+
+class QueueWindow:
+    """A look at about `size` rows of the queue after a rank, whatever the backlog.
+
+    It asks its first questions when it is made, so that they can be sent along with others.
+    """
+
+    def __init__(
+        self,
+        session: Session,
+        selection: Selection,
+        scopes: list[Scope] | None,
+        after: int,
+        size: int,
+        *,
+        every_lead: bool,
+    ) -> None:
+        self._session, self._selection, self._scopes = session, selection, scopes
+        self._after, self._size, self._leads = after, size, None if every_lead else 1
+        self._ready_leads = _leads(selection, scopes, READY)
+        self._ready = AskedWindow(
+            session, [*self._ready_leads.values()][: self._leads], after, size
+        )
+        if scopes is None:
+            self._gates = [session.ask(_ALL_GATES)]
+        else:
+            self._gates = [session.ask(_GATES_OF_SCOPE, **scope._asdict()) for scope in scopes]
+
+    def read(self, **limits: int) -> Window:
+        """Returns the seqs that match, by rank. `limits` are further conditions of filters.py."""
+        ranks, reach = self._ready.read()
+        filter = filters.lifelong(self._selection) | limits
+        if gates := sorted(row for answer in self._gates for row in answer.rows):
+            gated = self._read_gated(gates)
+            reach = min((end for end in (reach, gated.reach) if end), default=None)
+            ranks = sorted(r for r in ranks + gated.positions if reach is None or r <= reach)
+        elif self._leads and self._scopes is not None:
+            # The one index that was walked has settled these.
+            for name in (*Scope._fields, next(iter(self._ready_leads))):
+                filter.pop(name, None)
+        seqs = list(map(seq_of, ranks))
+        return Window(filters.matching(self._session, seqs, filter) if filter else seqs, reach)
+
+    def _read_gated(self, gates: list[tuple[int, str, int]]) -> Window:
+        leads = list(_leads(self._selection, self._scopes, GATED).values())
+        if len(gates) <= _FEW_GATES:
+            lanes = [(GATED, gate) for _, gate, _ in gates]
+            behind = within(lanes, _BY_GATE_AND_NAME, self._selection.names)
+            leads.insert(bool(self._selection.group_id), (behind or [Lead(_BY_GATE, lanes)])[0])
+        # Nothing that waits before the first open gate's head can be taken.
+        after = max(self._after, gates[0][0] - 1)
+        ranks, reach = read_window(self._session, leads[: self._leads], after, self._size)
+        ends = {last for *_, last in gates}
+        if len(gates) <= _FEW_GATES and reach is not None and reach >= max(ends):
+            # All that waits further back is behind locks that are kept against it.
+            reach = None
+        all_may_pass = self._leads and leads[0].walk in (_BY_GATE, _BY_GATE_AND_NAME)
+        if ranks and not (all_may_pass and ends == {LAST_RANK}):
+            ranks = self._session.ask(_AT_OPEN_GATES, seqs=list(map(seq_of, ranks))).collected
+        return Window(ranks, reach)
+
+
+class QueueSearch:
+    """A sliced read of the first work that a claim could take, outside the writer."""
+
+    def __init__(self, selection: Selection, now: int, wanted: int = 64) -> None:
+        self.seqs: list[int] = []
+        self._selection, self._now, self._wanted = selection, now, wanted
+        self._position = 0
+
+    def step(self, session: Session) -> bool:
+        scopes = filters.read_scopes(session, self._selection)
+        asked = QueueWindow(
+            session, self._selection, scopes, self._position, WIDEST, every_lead=True
+        )
+        # Work whose time has run out is left to the timers, which may have much of it to end.
+        seqs, reach = asked.read(alive_at=self._now)
+        self.seqs, self._position = seqs[: self._wanted], reach or 0
+        return bool(seqs) or reach is None
+
+
+def _leads(selection: Selection, scopes: list[Scope] | None, status: int) -> dict[str, Lead]:
+    """The indexes that hold all of a selection, by the column that each settles, best first."""
+    if scopes is None:
+        return {"": Lead(_ALL, [(status,)])}
+    lanes = [(status, *scope) for scope in scopes]
+    choices = {
+        "group_id": within(lanes, BY_GROUP, [selection.group_id] if selection.group_id else None),
+        "name": within(lanes, _BY_NAME, selection.names),
+        "kind": within(lanes, _BY_KIND, selection.kinds),
+    }
+    leads = {column: lead for column, found in choices.items() for lead in found}
+    return leads or {"": Lead(_BY_SCOPE, lanes)}

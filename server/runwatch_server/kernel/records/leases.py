@@ -1,0 +1,96 @@
+"""The leases part of a transaction. It renews a lease without touching the operation's record."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import select
+
+from runwatch_server.common.record_pb2 import Record
+from runwatch_server.common.selection import Key
+from runwatch_server.kernel.records.loading import WITH_LEASES, keyed
+from runwatch_server.kernel.tables import leases, operations
+from runwatch_server.sql.prepared import Prepared, delete_among, insert_into, update_by
+from runwatch_server.sql.session import Answer, Session
+
+
+class StoredLease(NamedTuple):
+    seq: int
+    token: str
+    length: int
+    heard_at: int
+    expires_at: int
+    unconfirmed: bool
+    cancel_requested: bool
+
+
+_BY_KEYS = Prepared(
+    select(
+        *operations.c[Key._fields], operations.c.deadline, *leases.c[StoredLease._fields]
+    ).select_from(keyed("keys").outerjoin(*WITH_LEASES))
+)
+_INSERT = insert_into(leases)
+_UPDATE = update_by(leases)
+_DELETE = delete_among(leases.c.seq)
+
+
+class Leases:
+    def __init__(self, session: Session) -> None:
+        self.changed = False
+        self._session = session
+        self._asked: set[Key] = set()
+        self._answers: list[Answer] = []
+        self._found: dict[Key, tuple[StoredLease, int | None]] = {}
+        self._renewed: dict[int, StoredLease] = {}
+        # For each lease to be written: whether it has a row now, and what that should become.
+        self._dirty: dict[int, tuple[bool, StoredLease | None]] = {}
+
+    def expect(self, keys: Sequence[Key]) -> None:
+        if new := [key for key in dict.fromkeys(keys) if key not in self._asked]:
+            self._asked.update(new)
+            self._answers.append(self._session.ask(_BY_KEYS, keys=new))
+
+    def find(self, key: Key) -> tuple[StoredLease, int | None] | None:
+        """The lease of an operation that no command has had, with its other deadline."""
+        if key not in self._asked:
+            self.expect([key])
+        while self._answers:
+            for workspace, environment, id, deadline, *lease in self._answers.pop().rows:
+                if lease[0] is not None:
+                    self._found[Key(workspace, environment, id)] = StoredLease(*lease), deadline
+        return self._found.get(key)
+
+    def renew(self, lease: StoredLease, now: int) -> None:
+        renewed = self._renewed[lease.seq] = lease._replace(
+            heard_at=now, expires_at=now + lease.length, unconfirmed=False
+        )
+        self._put(lease.seq, True, renewed)
+
+    def current(self, seq: int, stored: Sequence[Any]) -> Sequence[Any]:
+        """The LEASE columns that a row was read with, or newer ones from a renewal since."""
+        lease = self._renewed.get(seq)
+        return stored if lease is None else (lease.heard_at, lease.expires_at, lease.unconfirmed)
+
+    def move(self, seq: int, before: Record | None, after: Record) -> None:
+        had_one, lease = before is not None and before.HasField("claim"), None
+        if after.HasField("claim"):
+            claim, cancelled = after.claim, after.operation.cancel_requested
+            times = claim.lease, claim.heard_at, claim.expires_at
+            lease = StoredLease(seq, claim.token, *times, claim.unconfirmed, cancelled)
+        if had_one or lease:
+            self._put(seq, had_one, lease)
+
+    def flush(self) -> None:
+        if not self._dirty:
+            return
+        changes, self._dirty = self._dirty.items(), {}
+        if ended := [seq for seq, (stored, lease) in changes if stored and not lease]:
+            self._session.write(_DELETE, keys=ended)
+        for statement, existing in ((_INSERT, False), (_UPDATE, True)):
+            rows = [
+                lease._asdict() for _, (stored, lease) in changes if lease and stored is existing
+            ]
+            self._session.write_many(statement, rows)
+
+    def _put(self, seq: int, stored: bool, lease: StoredLease | None) -> None:
+        self.changed = True
+        self._dirty[seq] = (self._dirty[seq][0] if seq in self._dirty else stored), lease

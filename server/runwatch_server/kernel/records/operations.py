@@ -1,0 +1,234 @@
+"""The operations part of a transaction: it loads rows, and writes back those that changed."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+from google.protobuf.struct_pb2 import Value
+from sqlalchemy import and_, bindparam, func, select
+
+from runwatch_server.common import bounds
+from runwatch_server.common.record_pb2 import Record
+from runwatch_server.common.selection import Key, TallyKey, searchable_tags
+from runwatch_server.kernel import tables
+from runwatch_server.kernel.records import rows
+from runwatch_server.kernel.records.leases import Leases
+from runwatch_server.kernel.records.loading import LEASE, WITH_LEASES, keyed, parse_record
+from runwatch_server.kernel.records.rows import Row
+from runwatch_server.kernel.records.tallies import EVERYTHING, Tallies
+from runwatch_server.kernel.tables import operations, tallies
+from runwatch_server.sql.prepared import (
+    Bulk,
+    Prepared,
+    among,
+    delete_among,
+    having,
+    insert_into,
+    small,
+    update_by,
+)
+from runwatch_server.sql.session import Answer, Session
+
+# One query reads ahead this much at most. A larger share is read when a command asks for it.
+_READ_AHEAD_BYTES = 8 * bounds.MIB
+
+_WITH_GROUP = tallies, and_(*(tallies.c[name] == operations.c[name] for name in TallyKey._fields))
+_COLUMNS = select(
+    *operations.c["seq", "workspace", "environment", "id", "group_id"],
+    tallies.c.data,
+    *operations.c["deadline", "spec_digest"],
+    func.length(operations.c.record),
+    small(operations.c.record, bindparam("share")),
+    *LEASE,
+)
+_BY_KEYS = Prepared(
+    _COLUMNS.select_from(keyed("keys").outerjoin(*WITH_LEASES).outerjoin(*_WITH_GROUP))
+)
+_BY_SEQS = Prepared(
+    _COLUMNS.select_from(operations.outerjoin(*WITH_LEASES).outerjoin(*_WITH_GROUP)).where(
+        among(operations.c.seq, "seqs")
+    )
+)
+_READ_RECORD = Prepared(select(operations.c.record).where(*having(operations, "seq")))
+_INSERT_ROW = insert_into(operations)
+_UPDATE_ROW = update_by(operations, rows.EVERY_CHANGE)
+_UPDATE_ROW_AND_STATE = update_by(operations, rows.EVERY_CHANGE + rows.STATE_CHANGE)
+_INSERT_TAG = insert_into(tables.tags)
+_INSERT_INPUT = insert_into(tables.inputs)
+_INSERT_CHECKPOINT = insert_into(tables.checkpoints)
+_UPDATE_CHECKPOINT = update_by(tables.checkpoints)
+_READ_INPUT, _READ_CHECKPOINT = (
+    Prepared(select(table.c.value).where(*having(table, "seq")))
+    for table in (tables.inputs, tables.checkpoints)
+)
+_READ_INPUTS = Prepared(
+    select(tables.inputs.c.seq, small(tables.inputs.c.value, bindparam("share"))).where(
+        among(tables.inputs.c.seq, "seqs")
+    )
+)
+_PAYLOAD_SIZES = [
+    Prepared(select(table.c.seq, func.length(table.c.value)).where(among(table.c.seq, "seqs")))
+    for table in (tables.inputs, tables.checkpoints)
+]
+_DELETIONS = [
+    delete_among(table.c.seq)
+    for table in (operations, tables.tags, tables.inputs, tables.checkpoints)
+]
+
+
+class _Unparsed(NamedTuple):
+    seq: int
+    deadline: int | None
+    spec_digest: bytes
+    size: int
+    # None if it was too large to read ahead.
+    record: bytes | None
+    lease: Sequence[Any]
+
+
+class Operations:
+    def __init__(self, session: Session, leases: Leases, totals: Tallies) -> None:
+        self._session = session
+        self._leases = leases
+        self._tallies = totals
+        # None stands for an operation that does not exist, once `_answers` have been adopted.
+        self._rows: dict[Key, Row | _Unparsed | None] = {}
+        self._keys: dict[int, Key] = {}
+        self._answers: list[Answer] = []
+        self._dirty: dict[int, Row] = {}
+        self._inserts: defaultdict[Bulk, list[dict[str, Any]]] = defaultdict(list)
+        self._deleted: list[int] = []
+        self._payloads: list[Answer] = []
+        # Inputs and checkpoints that were read ahead. A large one is False, and a missing one None.
+        self._inputs: dict[int, bytes | bool | None] = {}
+
+    def expect(self, keys: Sequence[Key]) -> None:
+        """Asks for all these rows in one query."""
+        if new := [key for key in dict.fromkeys(keys) if key not in self._rows]:
+            self._rows.update(dict.fromkeys(new))
+            share = _READ_AHEAD_BYTES // len(new)
+            self._answers.append(self._session.ask(_BY_KEYS, keys=new, share=share))
+
+    def keys_of(self, seqs: Sequence[int]) -> list[Key]:
+        """Loads rows by their seqs, and returns the keys of those that exist, in order."""
+        self._adopt()
+        if new := [seq for seq in seqs if seq not in self._keys]:
+            share = _READ_AHEAD_BYTES // len(new)
+            self._answers.append(self._session.ask(_BY_SEQS, seqs=new, share=share))
+            self._adopt()
+        return [self._keys[seq] for seq in seqs if seq in self._keys]
+
+    def find(self, key: Key) -> Row | None:
+        found = self._look_up(key)
+        if isinstance(found, _Unparsed):
+            data = found.record or self._session.ask(_READ_RECORD, seq=found.seq).scalar
+            record = parse_record(data, *self._leases.current(found.seq, found.lease))
+            found = self._rows[key] = Row(found.seq, key, record, found.deadline, found.size)
+        return found
+
+    def is_open(self, key: Key) -> bool:
+        """Whether a command has had the row, so that it may differ from what is stored."""
+        return isinstance(self._rows.get(key), Row)
+
+    def spec_digest(self, key: Key) -> bytes | None:
+        """The digest of an existing operation's spec, without the cost of reading its record."""
+        found = self._look_up(key)
+        if isinstance(found, Row):
+            return found.record.spec_digest
+        return None if found is None else found.spec_digest
+
+    def expect_inputs(self, seqs: Sequence[int]) -> None:
+        """Reads ahead the inputs of rows that are about to be claimed."""
+        self._flush_inserts()
+        share = _READ_AHEAD_BYTES // len(seqs)
+        self._payloads.append(self._session.ask(_READ_INPUTS, seqs=list(seqs), share=share))
+        self._inputs.update(dict.fromkeys(seqs))
+
+    def input(self, row: Row) -> bytes | None:
+        while self._payloads:
+            self._inputs.update((seq, data or False) for seq, data in self._payloads.pop().rows)
+        input = self._inputs.get(row.seq, False)
+        if isinstance(input, bool):
+            self._flush_inserts()
+            stored: bytes | None = self._session.ask(_READ_INPUT, seq=row.seq).scalar
+            return stored
+        return input
+
+    def checkpoint(self, row: Row) -> Value | None:
+        if not row.record.checkpoint_digest:
+            return None
+        return Value.FromString(self._session.ask(_READ_CHECKPOINT, seq=row.seq).scalar)
+
+    def add(self, seq: int, key: Key, record: Record, input: bytes) -> Row:
+        row = self._rows[key] = Row(seq, key, record, None, 0)
+        row.stored_state, self._keys[seq] = None, key
+        for name, value in searchable_tags(record.operation).items():
+            self._inserts[_INSERT_TAG].append({"seq": seq, "key": name, "value": value})
+        if input:
+            self._inserts[_INSERT_INPUT].append({"seq": seq, "value": input})
+        return row
+
+    def save(self, row: Row) -> None:
+        self._dirty[row.seq] = row
+
+    def save_checkpoint(self, row: Row, checkpoint: Value, *, first: bool) -> None:
+        statement = _INSERT_CHECKPOINT if first else _UPDATE_CHECKPOINT
+        self._session.write(statement, seq=row.seq, value=checkpoint.SerializeToString())
+
+    def deletable(self, seqs: Sequence[int], room: int) -> list[int]:
+        """The first operations whose inputs and checkpoints fit into `room`, and at least one."""
+        sizes: Counter[int] = Counter()
+        if seqs:
+            for answer in [self._session.ask(query, seqs=list(seqs)) for query in _PAYLOAD_SIZES]:
+                sizes.update(dict(answer.rows))
+        totals = accumulate((sizes[seq] for seq in seqs), initial=0)
+        return [seq for seq, before in zip(seqs, totals, strict=False) if before < room]
+
+    def delete(self, row: Row) -> None:
+        self._rows[row.key] = None
+        del self._keys[row.seq]
+        self._dirty.pop(row.seq, None)
+        self._deleted.append(row.seq)
+
+    def flush(self) -> None:
+        self._flush_inserts()
+        if self._deleted:
+            for deletion in _DELETIONS:
+                self._session.write(deletion, keys=self._deleted)
+            self._deleted = []
+        for row in self._dirty.values():
+            if row.stored_state is None:
+                statement = _INSERT_ROW
+            else:
+                statement = _UPDATE_ROW_AND_STATE if row.changed_state else _UPDATE_ROW
+            self._inserts[statement].append(row.columns())
+            row.stored_state = row.record.operation.state
+        self._dirty.clear()
+        self._flush_inserts()
+
+    def _flush_inserts(self) -> None:
+        for statement, parameters in self._inserts.items():
+            self._session.write_many(statement, parameters)
+        self._inserts.clear()
+
+    def _look_up(self, key: Key) -> Row | _Unparsed | None:
+        if key not in self._rows:
+            self.expect([key])
+        if self._answers:
+            self._adopt()
+        return self._rows[key]
+
+    def _adopt(self) -> None:
+        scopes: set[TallyKey] = set()
+        for answer in self._answers:
+            for seq, workspace, environment, id, group_id, tally, *rest in answer.rows:
+                if seq not in self._keys and seq not in self._deleted:
+                    deadline, digest, size, data, *lease = rest
+                    key = self._keys[seq] = Key(workspace, environment, id)
+                    self._rows[key] = _Unparsed(seq, deadline, digest, size, data, lease)
+                    scopes |= {EVERYTHING, TallyKey("", workspace, environment)}
+                    if group_id:
+                        self._tallies.offer(TallyKey(group_id, workspace, environment), tally)
+        self._answers.clear()
+        self._tallies.expect(scopes)

@@ -1,0 +1,214 @@
+"""Finds the operations of a selection in order of creation, a bounded slice at a time."""
+
+import json
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from typing import Any
+
+from sqlalchemy import bindparam, func, select, tuple_
+
+from runwatch._states import UNFINISHED
+from runwatch.v1.operation_pb2 import Operation
+from runwatch_server.common import bounds, times
+from runwatch_server.common.record_pb2 import Record
+from runwatch_server.common.selection import Scope, Selection, TallyKey
+from runwatch_server.features.limits.part import view_all
+from runwatch_server.kernel import clock_steps
+from runwatch_server.kernel.records import filters
+from runwatch_server.kernel.records.loading import read_records
+from runwatch_server.kernel.records.tallies import read_tally
+from runwatch_server.kernel.tables import operations, tags
+from runwatch_server.sql.counter import Head
+from runwatch_server.sql.prepared import Prepared, collect
+from runwatch_server.sql.scans import MOST_LANES, WIDEST, Lead, Walk, Window, read_window
+from runwatch_server.sql.session import Session
+
+_columns = operations.c
+_unfinished = [_columns.ended_revision.is_(None)]
+_ALL = Walk(operations, "seq")
+_UNFINISHED = Walk(operations, "seq", where=_unfinished)
+_BY_SCOPE = Walk(operations, *Scope._fields, "seq")
+_BY_NAME = Walk(operations, *Scope._fields, "name", "seq")
+_BY_STATE = Walk(operations, *Scope._fields, "state", "seq")
+_BY_GROUP = Walk(operations, "group_id", *Scope._fields, "seq")
+UNFINISHED_BY_GROUP = Walk(operations, "group_id", *Scope._fields, "seq", where=_unfinished)
+_BY_TAG = Walk(tags, "key", "value", "seq")
+_TAG_LEADS = 8
+
+_ended = (
+    select(_columns.ended_at, _columns.seq)
+    .where(
+        _columns.ended_at >= bindparam("at"),
+        tuple_(_columns.ended_at, _columns.seq) > tuple_(bindparam("at"), bindparam("seq")),
+        _columns.ended_at < bindparam("before"),
+    )
+    .order_by(_columns.ended_at, _columns.seq)
+    .limit(WIDEST)
+    .subquery()
+)
+_ENDED = Prepared(select(collect(_ended.c.ended_at), collect(_ended.c.seq), func.count()))
+_LAST = 2**62
+
+
+class Search:
+    """A position in a selection, which moves on with each call of `advance`."""
+
+    def __init__(
+        self,
+        selection: Selection,
+        position: int,
+        *,
+        descending: bool = False,
+        limits: filters.Filter | None = None,
+    ) -> None:
+        """`limits` are further conditions of filters.py."""
+        self.position = position
+        self.finished = False
+        self._selection = selection
+        self._filter = filters.whole(selection) | (limits or {})
+        self._descending = descending
+        self._size = 0
+        self._endings = _Endings(selection) if self._filter.keys() & _Endings.BOUNDS else None
+
+    def advance(self, session: Session, wanted: int) -> list[int]:
+        """Returns the matching seqs in the next window, which grows while too few match."""
+        first, self._size = not self._size, min(max(wanted, 4 * self._size), WIDEST)
+        if self._endings and self._endings.advance(session):
+            lowest, highest = self._endings.span
+            self.position = min(self.position, highest + 1)
+            if self.position <= lowest:
+                self.finished = True
+                return []
+        if self._selection.ids is not None:
+            window = self._window_of(filters.with_ids(session, self._selection))
+        else:
+            leads = _leads(self._selection, filters.read_scopes(session, self._selection))
+            # The likeliest lead mostly serves, so the others are tried only once it has not.
+            tried = leads[:1] if first else leads
+            window = read_window(
+                session, tried, self.position, self._size, descending=self._descending
+            )
+        self.position, self.finished = window.reach or self.position, window.reach is None
+        return filters.matching(session, window.positions, self._filter)
+
+    def _window_of(self, seqs: list[int]) -> Window:
+        sign = -1 if self._descending else 1
+        ahead = sorted(sign * seq for seq in seqs if sign * seq > sign * self.position)
+        positions = [sign * seq for seq in ahead[:WIDEST]]
+        return Window(positions, positions[-1] if len(ahead) > WIDEST else None)
+
+
+class _Endings:
+    """Works out between which seqs the operations lie that ended within a List's times.
+
+    It runs beside the search, which can then skip what is newer and stop at what is older.
+    """
+
+    BOUNDS = frozenset({"ended_after", "ended_before"})
+
+    def __init__(self, selection: Selection) -> None:
+        after, before = selection.ended_after, selection.ended_before
+        self.span = (_LAST, 0)
+        self._position: tuple[int, int] | None = (times.EARLIEST if after is None else after, _LAST)
+        self._before = times.LATEST if before is None else before
+        self._in_stored_time = False
+
+    def advance(self, session: Session) -> bool:
+        """Reads one more window of endings, and returns whether `span` is known."""
+        if self._position is not None:
+            at, seq = self._position
+            if not self._in_stored_time:
+                least, greatest = clock_steps.offset_range(session)
+                at, self._before, self._in_stored_time = at + least, self._before + greatest, True
+            ((ends, seqs, count),) = session.read(_ENDED, at=at, seq=seq, before=self._before)
+            seqs = json.loads(seqs)
+            self.span = min([self.span[0], *seqs]), max([self.span[1], *seqs])
+            self._position = (
+                max(zip(json.loads(ends), seqs, strict=True)) if count == WIDEST else None
+            )
+        return self._position is None
+
+
+class PageOfOperations:
+    """A sliced read of one page, which is cut by count and by bytes."""
+
+    def __init__(self, search: Search, size: int, now: Callable[[], times.Now]) -> None:
+        self.operations: list[Operation] = []
+        # The seq to go on after, or None if nothing is left.
+        self.position: int | None = None
+        self._search, self._size, self._now = search, size, now
+        self._room = bounds.PAGE_BYTES
+        self._last = 0
+
+    def step(self, session: Session) -> bool:
+        # A later time would count machines that have been stopped since the snapshot began.
+        now, wanted = self._now(), self._size - len(self.operations)
+        seqs = self._search.advance(session, wanted + 1)
+        taken: list[Record] = []
+        if seqs[:wanted]:
+            taken, self._room = read_records(
+                session, seqs[:wanted], self._room, at_least_one=not self.operations
+            )
+            self.operations += view_all(session, taken, now)
+            self._last = seqs[len(taken) - 1] if taken else self._last
+        if len(taken) < len(seqs):
+            self.position = self._last
+            return True
+        return self._search.finished
+
+
+class AnyUnfinished:
+    """A sliced read of the head, and of whether anything selected was unfinished at that head.
+
+    Finished work stays finished and new work gets higher seqs, so the last slice settles both.
+    A group that has yet to reach its size counts as unfinished.
+    """
+
+    head: Head
+    found = False
+
+    def __init__(self, selection: Selection) -> None:
+        self._selection = selection
+        self._search = Search(replace(selection, states=UNFINISHED), 0)
+
+    def step(self, session: Session) -> bool:
+        self.found = bool(self._search.advance(session, 8))
+        if last := self.found or self._search.finished:
+            self.head = session.read_head()
+            self.found = self.found or self._group_awaits_members(session)
+        return last
+
+    def _group_awaits_members(self, session: Session) -> bool:
+        selection = self._selection
+        if not selection.group_id or selection.ids:
+            return False
+        scopes = filters.read_scopes(session, selection) or ()
+        found = (read_tally(session, TallyKey(selection.group_id, *scope)) for scope in scopes)
+        return any(tally and tally.awaits_members for tally in found)
+
+
+def _leads(selection: Selection, scopes: list[Scope] | None) -> list[Lead]:
+    """The indexes that hold all of a selection, those likely to hold the least else first."""
+    states = selection.states
+    unfinished = states is not None and states <= UNFINISHED
+    by_state = within(scopes, _BY_STATE, states)
+    leads = []
+    if selection.group_id and scopes is not None:
+        lanes = [(selection.group_id, *scope) for scope in scopes]
+        leads.append(Lead(UNFINISHED_BY_GROUP if unfinished else _BY_GROUP, lanes))
+    if unfinished:
+        leads += by_state or [Lead(_UNFINISHED, [()])]
+    leads += [Lead(_BY_TAG, [tag]) for tag in sorted(selection.tags)[:_TAG_LEADS]]
+    leads += within(scopes, _BY_NAME, selection.names)
+    if not unfinished:
+        leads += by_state
+    return [*leads, Lead(_ALL, [()]) if scopes is None else Lead(_BY_SCOPE, scopes)]
+
+
+def within(
+    scopes: Sequence[Sequence[Any]] | None, walk: Walk, values: Collection[Any] | None
+) -> list[Lead]:
+    """A lead with a lane for each value in each scope, unless that makes too many."""
+    if scopes is None or values is None or len(scopes) * len(values) > MOST_LANES:
+        return []
+    return [Lead(walk, [(*scope, value) for scope in scopes for value in values])]

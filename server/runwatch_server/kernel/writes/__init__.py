@@ -1,0 +1,1 @@
+"""The kernel's own changes to the database. Each runs in the writer."""

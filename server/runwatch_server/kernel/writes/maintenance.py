@@ -1,0 +1,147 @@
+"""The server's own writes. Each is one small step, so live traffic is never held up for long."""
+
+from collections.abc import Set
+from dataclasses import dataclass
+
+from sqlalchemy import ColumnElement, bindparam, select
+
+from runwatch_server.common.selection import TallyKey
+from runwatch_server.features.limits import budgets
+from runwatch_server.features.limits.writes import sweep
+from runwatch_server.kernel.queue import entries
+from runwatch_server.kernel.records.loading import IS_OVER
+from runwatch_server.kernel.tables import leases, operations
+from runwatch_server.kernel.transaction import Transaction
+from runwatch_server.kernel.write_queue import Write
+from runwatch_server.sql.prepared import Prepared
+
+STEP = 200
+_EVENTS_AT_ONCE = 1000
+
+
+def _due(time: ColumnElement[int], size: int, *, latest: bool = False) -> Prepared:
+    query = select(time, time.table.c.seq).where(time <= bindparam("now"))
+    return Prepared(query.order_by(time.desc() if latest else time).limit(size))
+
+
+def _next(time: ColumnElement[int]) -> Prepared:
+    return Prepared(select(time).where(time > bindparam("now")).order_by(time).limit(1))
+
+
+_DUE = _due(operations.c.deadline, STEP // 2), _due(leases.c.expires_at, STEP // 2)
+_LATELY_DUE = _due(operations.c.deadline, STEP // 4, latest=True)
+_NEXT = _next(operations.c.deadline), _next(leases.c.expires_at)
+_ENDED = Prepared(
+    select(operations.c.seq)
+    .where(operations.c.ended_at < bindparam("before"), IS_OVER)
+    .order_by(operations.c.ended_at)
+    .limit(STEP)
+)
+
+
+class FireTimers(Write[int | None]):
+    """Fires some due timers, and records that a server is alive.
+
+    It returns when the next is due, which is 0 if more may be due already.
+    """
+
+    urgent = True
+
+    def __init__(self, skipped: Set[int] = frozenset()) -> None:
+        # The seq of the operation in hand, which is to blame if this write fails.
+        self.firing: int | None = None
+        self._skipped = skipped
+
+    def run(self, tx: Transaction) -> int | None:
+        tx.pulse()
+        tx.show_changes()
+        session = tx.session
+        deadlines, expiries = (session.ask(query, now=tx.now) for query in _DUE)
+        upcoming = [session.ask(query, now=tx.now) for query in _NEXT]
+        next_delay = session.ask(entries.NEXT_DUE)
+        groups = session.ask(budgets.FIRST_DEADLINES)
+        tx.queue.give_up_locks(tx.limits.requests.ask_for_expired(tx.now))
+        due = sorted(deadlines.rows + expiries.rows)
+        if len(deadlines.rows) == STEP // 2:
+            # A backlog of old deadlines, such as an outage leaves, does not hold up new ones.
+            due = session.read(_LATELY_DUE, now=tx.now)[::-1] + due
+        due = [(at, seq) for at, seq in due if seq not in self._skipped]
+        self._fire(tx, [seq for _, seq in due])
+        if released := next_delay.scalar is not None and next_delay.scalar <= tx.now:
+            tx.count(0, tx.queue.release_due() // 10)
+        over_budget = [TallyKey(*key) for at, *key in groups.rows if at <= tx.now]
+        for group in over_budget:
+            if not tx.full or group is over_budget[0]:
+                sweep(tx, group)
+        if due or released or over_budget:
+            return 0
+        times: list[int] = [
+            row[0] for answer in (*upcoming, next_delay, groups) for row in answer.rows
+        ]
+        return min(times, default=None)
+
+    def _fire(self, tx: Transaction, seqs: list[int]) -> None:
+        tx.operations.keys_of(seqs)
+        for self.firing in seqs:
+            if next(tx.rows([self.firing]), None) and tx.full:
+                break
+        self.firing = None
+
+
+class Pulse(Write[None]):
+    """Commits the counter, with any jump of revisions or step of the clock that is due."""
+
+    urgent = True
+
+    def run(self, tx: Transaction) -> None:
+        tx.pulse()
+
+
+class EndOutage(Write[None]):
+    urgent = True
+
+    def run(self, tx: Transaction) -> None:
+        tx.end_outage()
+
+
+@dataclass
+class AdvanceClock(Write[None]):
+    """Moves both clocks forward for a test. It counts as an outage, so no live claim is lost."""
+
+    length: int
+
+    def run(self, tx: Transaction) -> None:
+        tx.end_outage(self.length)
+
+
+@dataclass
+class ForgetEvents(Write[bool]):
+    """Deletes some old events. Like the other steps of retention, it says if more may be left."""
+
+    age: int
+    deletes = True
+
+    def run(self, tx: Transaction) -> bool:
+        return tx.events.trim(tx.now - self.age, _EVENTS_AT_ONCE, tx.room)
+
+
+@dataclass
+class ForgetOperations(Write[bool]):
+    age: int
+    deletes = True
+
+    def run(self, tx: Transaction) -> bool:
+        tx.show_changes()
+        seqs = [seq for (seq,) in tx.session.read(_ENDED, before=tx.now - self.age)]
+        for row in tx.rows(tx.operations.deletable(seqs, tx.room)):
+            tx.delete(row)
+            tally = tx.tallies.get(TallyKey("", *row.key.scope))
+            tally.expired_through = max(tally.expired_through, row.record.operation.revision)
+        return bool(seqs)
+
+
+class ForgetRequests(Write[bool]):
+    deletes = True
+
+    def run(self, tx: Transaction) -> bool:
+        return tx.idempotency.expire(5 * STEP)

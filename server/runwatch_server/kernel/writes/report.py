@@ -1,0 +1,105 @@
+"""Report and BatchReport."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from runwatch._errors import CallError
+from runwatch.v1.worker_service_pb2 import BatchReportResponse, ReportRequest, ReportResponse
+from runwatch_server import lifecycle
+from runwatch_server.common.selection import Key
+from runwatch_server.kernel.idempotency import RequestId
+from runwatch_server.kernel.records.rows import Row
+from runwatch_server.kernel.transaction import Transaction
+from runwatch_server.kernel.write_queue import Write
+from runwatch_server.lifecycle.reports import late_notice
+
+# This many updates cost about as much as one more command.
+_UPDATES_A_COMMAND = 5
+
+
+class ValidatedReport(NamedTuple):
+    """A report that has passed validation and access control."""
+
+    key: Key
+    request: ReportRequest
+    request_id: RequestId | None
+
+
+class ApplyReport(Write[ReportResponse]):
+    def __init__(self, report: ValidatedReport, actor: str) -> None:
+        self.keys = (report.key,)
+        if report.request_id:
+            self.request_ids = (report.request_id,)
+        self._report, self._actor = report, actor
+
+    @property
+    def commands(self) -> int:
+        return 1 + len(self._report.request.updates) // _UPDATES_A_COMMAND
+
+    def run(self, tx: Transaction) -> ReportResponse:
+        row, notice = _apply(tx, self._report, self._actor)
+        response = ReportResponse(notice=notice)
+        response.operation.CopyFrom(tx.view(row))
+        return response
+
+
+class ApplyReports(Write[BatchReportResponse]):
+    """Returns the outcomes of as many reports as fit into one commit, and of at least one."""
+
+    def __init__(
+        self, reports: Sequence[ValidatedReport | CallError], actor: str, *, begun: bool
+    ) -> None:
+        checked = [report for report in reports if isinstance(report, ValidatedReport)]
+        # The rest of a batch loads its rows singly, or all would be loaded again for each commit.
+        self.keys = () if begun else [report.key for report in checked]
+        self.request_ids = [report.request_id for report in checked if report.request_id]
+        self._reports, self._actor = reports, actor
+
+    @property
+    def commands(self) -> int:
+        return len(self._reports)
+
+    def run(self, tx: Transaction) -> BatchReportResponse:
+        response = BatchReportResponse()
+        add_outcome = response.outcomes.add
+        for report in self._reports:
+            if isinstance(report, CallError):
+                add_outcome(**_refused(report))
+                continue
+            try:
+                row, notice = _apply(tx, report, self._actor)
+            except CallError as error:
+                add_outcome(**_refused(error))
+            else:
+                operation = row.record.operation
+                add_outcome(
+                    revision=operation.revision,
+                    state=operation.state,
+                    cancel_requested=operation.cancel_requested,
+                    notice=notice,
+                )
+            if tx.full:
+                break
+        return response
+
+
+def _refused(error: CallError) -> dict[str, Any]:
+    code = error.code.value[0]
+    return {"code": code, "reason": error.reason, "message": error.message, "field": error.field}
+
+
+def _apply(tx: Transaction, report: ValidatedReport, actor: str) -> tuple[Row, str]:
+    key, request, request_id = report
+    repeated = tx.idempotency.recall(request_id) is not None
+    row = tx.get(key)
+    if not repeated:
+        # A list is several times quicker to go through than a repeated field.
+        updates = request.updates[:]
+        tx.count(0, len(updates) // _UPDATES_A_COMMAND)
+        terms = request.claim_token, request.attempt, request.force, request.reserve
+        command = lifecycle.Report(updates, tx.sign, *terms, tx.clock.step.offset)
+        if tx.apply(row, command, actor):
+            tx.idempotency.remember(request_id)
+        else:
+            return row, late_notice(row.record, updates)
+    return row, ""

@@ -1,0 +1,1 @@
+"""Statements, sessions and index scans, for either kind of database."""

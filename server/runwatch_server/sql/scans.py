@@ -1,0 +1,116 @@
+"""Walks indexes a window at a time, so that no query passes over an unbounded number of rows."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Table, bindparam, select, tuple_
+
+from runwatch_server.sql.prepared import Prepared, collect
+from runwatch_server.sql.session import Answer, Session
+
+# A search that would need more lanes than this takes a broader index instead.
+MOST_LANES = 32
+# No window holds more rows, in all its lanes together.
+WIDEST = 2048
+
+
+class Walk:
+    """An index whose leading columns are fixed, and whose last column is a position to go by."""
+
+    def __init__(
+        self, table: Table, *columns: str, where: Sequence[ColumnElement[bool]] = ()
+    ) -> None:
+        *prefix, position = table.c[columns]
+        self._statements = {
+            descending: Prepared(
+                _window(prefix, position, where, descending, ranged=False),
+                postgres=_window(prefix, position, where, descending, ranged=bool(prefix)),
+            )
+            for descending in (False, True)
+        }
+
+    def ask(
+        self, session: Session, values: Sequence[Any], after: int, size: int, descending: bool
+    ) -> Answer:
+        fixed = {f"v{place}": value for place, value in enumerate(values)}
+        return session.ask(self._statements[descending], after=after, size=size, **fixed)
+
+
+class Lead(NamedTuple):
+    """One way to search: an index, and each value of its leading columns, which is a lane."""
+
+    walk: Walk
+    lanes: Sequence[Sequence[Any]]
+
+
+class Window(NamedTuple):
+    positions: list[int]
+    # Every position up to here that the lead has is among them. None means all to the end.
+    reach: int | None
+
+
+class AskedWindow:
+    """The next positions, by whichever lead gets furthest with about `size` rows.
+
+    Each lead must hold all that the search is for. The one that gets furthest is the most
+    selective here, which needs no statistics to find out.
+    """
+
+    def __init__(
+        self,
+        session: Session,
+        leads: Sequence[Lead],
+        after: int,
+        size: int,
+        descending: bool = False,
+    ) -> None:
+        self._sign = -1 if descending else 1
+        self._asked = []
+        for walk, lanes in leads:
+            share = max(2, size // max(1, len(lanes)))
+            answers = [walk.ask(session, lane, after, share, descending) for lane in lanes]
+            self._asked.append((share, answers))
+
+    def read(self) -> Window:
+        sign, windows = self._sign, []
+        for share, answers in self._asked:
+            found = [[sign * position for position in answer.collected] for answer in answers]
+            reach = min((max(lane) for lane in found if len(lane) == share), default=None)
+            within = [at for lane in found for at in lane if reach is None or at <= reach]
+            windows.append((reach is None, reach or -len(within), within))
+        complete, reach, within = max(windows, key=lambda window: window[:2])
+        return Window([sign * at for at in sorted(within)], None if complete else sign * reach)
+
+
+def read_window(
+    session: Session, leads: Sequence[Lead], after: int, size: int, *, descending: bool = False
+) -> Window:
+    return AskedWindow(session, leads, after, size, descending).read()
+
+
+def _window(
+    prefix: Sequence[ColumnElement[Any]],
+    position: ColumnElement[int],
+    where: Sequence[ColumnElement[bool]],
+    descending: bool,
+    *,
+    ranged: bool,
+) -> Any:
+    """With `ranged`, the last fixed column is a range of one value and part of the order.
+
+    Then only this index has the order that is asked for. Otherwise PostgreSQL may take a broader
+    one, on the strength of old statistics, and pass over all that does not match.
+    """
+    fixed = [(column, bindparam(f"v{n}", type_=column.type)) for n, column in enumerate(prefix)]
+    order: list[ColumnElement[Any]] = [position]
+    here: ColumnElement[Any] = position
+    start: ColumnElement[Any] = bindparam("after", type_=position.type)
+    conditions = [*where]
+    if ranged:
+        column, value = fixed.pop()
+        order, here, start = [column, position], tuple_(column, position), tuple_(value, start)
+        conditions.append(column >= value if descending else column <= value)
+    conditions += [column == value for column, value in fixed]
+    query = select(position).where(*conditions, here < start if descending else here > start)
+    query = query.order_by(*(column.desc() if descending else column for column in order))
+    return select(collect(query.limit(bindparam("size")).subquery().c[0]))

@@ -1,1 +1,0 @@
-"""The database: its tables, the one writer, and the queries."""

@@ -1,1 +1,0 @@
-"""The parts of a write transaction. Each tracks and flushes its own changes."""
