@@ -23,8 +23,8 @@ from sqlalchemy.schema import CreateIndex, CreateTable
 from runwatch_server.app import tune_gc
 from runwatch_server.common import logging_config, record_pb2
 from runwatch_server.drivers import connect
+from runwatch_server.features import registry
 from runwatch_server.feed.feed import Feed
-from runwatch_server.kernel import tables
 from runwatch_server.kernel.store import Store
 from runwatch_server.rpc.auth import Authenticator
 from runwatch_server.rpc.call import Backend
@@ -50,9 +50,8 @@ class Filler:
             alive_at=round(self.time.timestamp() * 1e6)
         )
         backend = Backend(store, Feed(Head(0, 0, "")))
-        services = build_services(
-            backend, Authenticator(store, lambda: None, loopback=True), Settings()
-        )
+        authenticator, settings = Authenticator(store, lambda: None, loopback=True), Settings()
+        services = build_services(backend, authenticator, settings, registry.services(settings))
         self._methods = {
             method.descriptor.name: method
             for service, methods in services.items()
@@ -117,7 +116,7 @@ def copy_to_postgres(path, url):
         connect.migrate(database)
         with database.for_operator() as target, contextlib.closing(sqlite3.connect(path)) as source:
             target.exec_driver_sql("SET maintenance_work_mem = '512MB'")
-            for table in tables.metadata.sorted_tables:
+            for table in registry.METADATA.sorted_tables:
                 # Autovacuum would not analyse an empty table either.
                 if source.execute(f"SELECT 1 FROM {table.name} LIMIT 1").fetchone():
                     _copy_table(table, source, target)
@@ -147,7 +146,7 @@ def _fingerprint(dataset):
     """It changes with the schema, the stored messages and the dataset's code."""
     parts = [inspect.getsource(dataset), record_pb2.DESCRIPTOR.serialized_pb.hex()]
     dialect = sqlite.dialect()
-    for table in tables.metadata.sorted_tables:
+    for table in registry.METADATA.sorted_tables:
         statements = CreateTable(table), *map(CreateIndex, table.indexes)
         parts += [str(statement.compile(dialect=dialect)) for statement in statements]
     return hashlib.sha256("".join(sorted(parts)).encode()).hexdigest()[:12]
@@ -159,7 +158,9 @@ async def _fill(path, dataset, count):
     with connect.connect(str(path), create=True) as database:
         event.listen(database.engine, "connect", _make_haste)
         connect.migrate(database)
-        with contextlib.closing(Store(database, Settings.max_queue, lambda _: None)) as store:
+        with contextlib.closing(
+            Store(database, registry.PARTS, Settings.max_queue, lambda _: None)
+        ) as store:
             await dataset.fill(Filler(store), count)
             # The writer may still be closing when the file is renamed, so the log is emptied here.
             with database.for_operator() as connection:

@@ -12,10 +12,10 @@ from runwatch_server.common.access import ALL, Permission
 from runwatch_server.common.times import SECOND
 from runwatch_server.drivers import connect, sqlite_backups
 from runwatch_server.drivers.sqlite import Sqlite
-from runwatch_server.features.credits import receipt_keys, receipts
-from runwatch_server.kernel import ticket_key, tokens
-from runwatch_server.kernel.tables import counter
+from runwatch_server.features.credits import receipts
+from runwatch_server.kernel import tokens
 from runwatch_server.sql.database import Database
+from runwatch_server.sql.schema import counter
 from runwatch_server.sql.session import Session
 
 
@@ -98,34 +98,34 @@ def rotate_receipt_key(db: str) -> str:
     """Adds a key that signs receipts from now on, and returns its id."""
     key = receipts.new_key()
     with _transaction(db) as (session, _):
-        receipt_keys.add_key(session, key)
+        receipts.add_key(session, key)
     return receipts.key_id(key)
 
 
 def list_receipt_keys(db: str) -> list[str]:
     """Returns the keys' ids, the oldest first. The last one signs."""
     with _reading(db) as session:
-        return [receipts.key_id(key) for key in receipt_keys.read_keys(session)]
+        return [receipts.key_id(key) for key in receipts.read_keys(session)]
 
 
 def revoke_receipt_key(db: str, kid: str) -> str | None:
     """Deletes a key. If it was the one that signs, returns the id of a new one that does."""
     with _transaction(db) as (session, _):
-        keys = {receipts.key_id(key): key for key in receipt_keys.read_keys(session)}
+        keys = {receipts.key_id(key): key for key in receipts.read_keys(session)}
         if kid not in keys:
             raise SetupError(f"no receipt key has the id {kid!r}; see `runwatch receipts list`")
         # An older key was rotated away for a reason, so it must not come to sign again.
         successor = receipts.new_key() if kid == list(keys)[-1] else None
         if successor:
-            receipt_keys.add_key(session, successor)
-        receipt_keys.delete_key(session, keys[kid])
+            receipts.add_key(session, successor)
+        receipts.delete_key(session, keys[kid])
     return receipts.key_id(successor) if successor else None
 
 
 def rotate_ticket_key(db: str) -> None:
     """Ends every ticket."""
     with _transaction(db) as (session, _):
-        ticket_key.replace_key(session)
+        tokens.replace_ticket_key(session)
 
 
 def back_up(db: str, target: Path) -> None:

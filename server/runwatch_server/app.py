@@ -16,10 +16,10 @@ from runwatch._errors import SetupError, StoreUnavailable
 from runwatch_server.background import monitor, retention, timers
 from runwatch_server.common import logging_config, supervisor, telemetry
 from runwatch_server.drivers import connect
-from runwatch_server.features.webhooks.senders import Senders
+from runwatch_server.features import registry
 from runwatch_server.feed.feed import Feed
 from runwatch_server.kernel import tokens
-from runwatch_server.kernel.store import Store
+from runwatch_server.kernel.store import Store, Task
 from runwatch_server.kernel.transaction import Commit
 from runwatch_server.kernel.writes.maintenance import EndOutage, Pulse
 from runwatch_server.rpc.auth import Authenticator
@@ -82,16 +82,19 @@ async def _run(
     supervise: Supervisor | None,
 ) -> None:
     alone = not database.shared or not await asyncio.to_thread(database.has_pulse)
-    feed, alarms, senders = Feed(head), timers.Timers(), Senders(settings)
+    feed = Feed(head)
+    woken: dict[str, Task] = {"timers": timers.Timers(), **registry.tasks(settings)}
 
     def on_commit(commit: Commit) -> None:
-        for notice in (feed.publish, alarms.notice, senders.notice):
+        for notice in (feed.publish, *(task.notice for task in woken.values())):
             try:
                 notice(commit)
             except Exception as error:
                 supervisor.note_fault("commits", error)
 
-    with contextlib.closing(Store(database, settings.max_queue, on_commit)) as store:
+    with contextlib.closing(
+        Store(database, registry.PARTS, settings.max_queue, on_commit)
+    ) as store:
         backend = Backend(store, feed)
         authenticator = Authenticator(store, feed.wake_all, loopback=not ports.public)
         await authenticator.reload()
@@ -106,7 +109,8 @@ async def _run(
         stop = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        await ports.open(build_services(backend, authenticator, settings), feed, authenticator)
+        services = build_services(backend, authenticator, settings, registry.services(settings))
+        await ports.open(services, feed, authenticator)
         lines = [f"Runwatch is listening on {ports.address}, with {database.label}"]
         if ports.url:
             lines.append(f"HTTP and the dashboard are at {ports.url}")
@@ -118,8 +122,7 @@ async def _run(
             _log.warning("tokens arrive unencrypted; use --tls-cert unless a proxy does the TLS")
 
         tasks: dict[str, Callable[[], Awaitable[object]]] = {
-            "timers": partial(alarms.run, store),
-            "webhooks": partial(senders.run, store),
+            **{name: partial(task.run, store) for name, task in woken.items()},
             "monitor": partial(monitor.monitor_database, store, feed, ports.health),
             "tokens": partial(monitor.monitor_tokens, authenticator),
             "feed": partial(feed.follow, store),

@@ -31,3 +31,8 @@ class Settings:
     idle_period: float = 15
     ping_period: float = 30
     webhook_retry: float = 5
+
+    @property
+    def idle_seconds(self) -> float:
+        """Idle responses are sent a little early, so that they arrive within the period."""
+        return 0.8 * self.idle_period

@@ -110,7 +110,7 @@ def test_a_hundred_attempts_do_not_make_it_outgrow_a_message():
         generation={"image_count": 100, "parameters": {"a": "x" * (MIB - 1024)}},
     )
     check_spec(spec, "spec")
-    record = lifecycle.create(spec, Scope(), 0, metered=False).record
+    record = lifecycle.create(spec, Scope(), 0).record
     failing = [Update(fail=FAILURE | {"retryable": True})]
     for _ in range(100):
         record = lifecycle.apply(record, lifecycle.TakeClaim("t", LABEL, 1), 0).record

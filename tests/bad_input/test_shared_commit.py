@@ -9,11 +9,12 @@ from sqlalchemy import text
 
 from runwatch._errors import StoreUnavailable
 from runwatch.v1.credit_service_pb2 import ENTRY_KIND_GRANT
-from runwatch_server.common.selection import AccountKey, Scope
+from runwatch_server.common.selection import Scope
 from runwatch_server.drivers import connect
 from runwatch_server.features.credits import balances
-from runwatch_server.features.credits.balances import Move
+from runwatch_server.features.credits.balances import AccountKey, Credits, Move
 from runwatch_server.features.credits.writes import Transfer
+from runwatch_server.features.registry import PARTS
 from runwatch_server.kernel.idempotency import RequestId
 from runwatch_server.kernel.write_queue import Write
 from runwatch_server.kernel.writer import Writer
@@ -78,14 +79,14 @@ SCOPE = Scope("a", "a")
 
 
 def crash(tx):
-    tx.balances.add(AccountKey(*SCOPE), Move(ENTRY_KIND_GRANT, 1000, 0))
-    tx.balances.flush()
+    tx.part(Credits).add(AccountKey(*SCOPE), Move(ENTRY_KIND_GRANT, 1000, 0))
+    tx.session.flush()
     raise ZeroDivisionError
 
 
 def break_a_constraint(tx):
-    tx.balances.add(AccountKey(*SCOPE), Move(ENTRY_KIND_GRANT, 1000, 0))
-    tx.balances.flush()
+    tx.part(Credits).add(AccountKey(*SCOPE), Move(ENTRY_KIND_GRANT, 1000, 0))
+    tx.session.flush()
     tx.session.connection.execute(text("INSERT INTO counter SELECT * FROM counter"))
 
 
@@ -95,7 +96,7 @@ def break_a_constraint(tx):
 async def test_a_command_that_breaks_its_transaction_fails_alone(db, fault, error):
     with connect.connect(db, create=True) as database:
         connect.migrate(database)
-        writer, all_queued = Writer(database, 100, lambda commit: None), threading.Event()
+        writer, all_queued = Writer(database, PARTS, 100, lambda commit: None), threading.Event()
         first, last = (Transfer(AccountKey(*SCOPE), 1, RequestId(key, b"")) for key in (b"a", b"b"))
         writes = [Step(lambda tx: all_queued.wait(60)), first, Step(fault), last]
         futures = [writer.submit(write, 0) for write in writes]

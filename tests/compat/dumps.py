@@ -12,7 +12,7 @@ from pathlib import Path
 
 from google.protobuf.json_format import MessageToDict
 
-from runwatch_server.kernel.tables import VERSION_TABLE
+from runwatch_server.sql.schema import VERSION_TABLE
 from tests.support import receivers
 from tests.support.api import Api, Stream
 from tests.support.postgres import Postgres, sql

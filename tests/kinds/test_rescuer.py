@@ -35,7 +35,7 @@ def test_a_transaction_that_began_in_time_wins_over_the_timer_that_waits_behind_
                 eventually(lambda: gated.metric("runwatch_queue_depth"))
             return answer.result()
 
-        # Unlike a lease, max_runtime gets no reprieve if the pause should pass for an outage.
+        # Unlike a lease, max_runtime gets no extension if the pause should pass for an outage.
         job = start_job(api, "finished", max_runtime=LEASE)
         exit = {"id": "finished", "updates": [w.exit_with(0)], "claim_token": job.claim_token}
         answer = commit_late(job, api.Report, **exit)

@@ -4,9 +4,10 @@ from runwatch._errors import CallError
 from runwatch.v1.worker_service_pb2 import OperationSpec, ReportRequest
 from runwatch_server import lifecycle
 from runwatch_server.common.digests import digest
-from runwatch_server.common.selection import AccountKey, Key, Scope
+from runwatch_server.common.selection import Key, Scope
 from runwatch_server.common.times import Now
 from runwatch_server.features.credits import balances
+from runwatch_server.features.credits.balances import AccountKey
 from runwatch_server.kernel import clock_steps
 from runwatch_server.kernel.records import queries
 from runwatch_server.kernel.writes.claim import LeaseTerms
@@ -59,8 +60,8 @@ class ClockedStore:
         self._counter = self._counter._replace(
             revision=commit.head.revision,
             compacted=commit.head.floor,
-            webhooks=tx.outbox.version,
-            outbox=tx.outbox.number,
+            webhooks=tx.counter.webhooks,
+            outbox=tx.counter.outbox,
         )
         self.log += commit.events
         return answer, [logged.event for logged in commit.events]

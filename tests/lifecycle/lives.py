@@ -22,8 +22,8 @@ from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.event_pb2 import CAUSE_TIMER, Event
 from runwatch.v1.run_pb2 import DECISION_APPROVED, DECISION_REJECTED
 from runwatch_server import lifecycle
-from runwatch_server.common.selection import AccountKey
 from runwatch_server.drivers import connect
+from runwatch_server.features.credits.balances import AccountKey
 from runwatch_server.features.credits.writes import Transfer
 from runwatch_server.kernel.idempotency import RequestId
 from runwatch_server.kernel.log import event_log

@@ -116,7 +116,7 @@ def test_a_rerun_awaits_an_approval_only_if_the_originals_spec_did(in_spec):
     )
     check_spec(spec, "spec")
     work = w.Work()
-    work.record = lifecycle.create(spec, work.op.scope, work.now, metered=False).record
+    work.record = lifecycle.create(spec, work.op.scope, work.now).record
     work.record.spec_digest = digest(spec)
     assert work.report(w.ask()).state == "awaiting_approval"
     assert lifecycle.spec_of(work.record, spec.input) == spec

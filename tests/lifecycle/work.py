@@ -87,7 +87,9 @@ class Work:
         self.token = ""
         self.tokens = []
         scope = pb.Scope(workspace="w", environment="e")
-        created = lifecycle.create(spec, scope, self.now, metered=metered)
+        created = lifecycle.create(spec, scope, self.now)
+        if metered and kind == "generation":
+            lifecycle.meter(created)
         self.record, self.charged, self.events = created.record, created.points, [created.cause]
 
     @property

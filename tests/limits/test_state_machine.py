@@ -14,13 +14,13 @@ from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.event_pb2 import CAUSE_REPORT, CAUSE_TIMER, Event
 from runwatch_server import lifecycle
 from runwatch_server.common.access import Principal
-from runwatch_server.common.selection import Selection, TallyKey
+from runwatch_server.common.selection import Owner, Selection
 from runwatch_server.common.times import SECOND, Now, micros
 from runwatch_server.drivers import connect
 from runwatch_server.features.limits.writes import ParkMembers, SetLimits
 from runwatch_server.kernel.queue.search import QueueSearch
 from runwatch_server.kernel.records import queries
-from runwatch_server.kernel.writes.claim import ClaimNext, ClaimTerms, LeaseTerms
+from runwatch_server.kernel.writes.claim import ClaimNext, ClaimTerms, LeaseTerms, Outcome
 from runwatch_server.kernel.writes.control import ApplyCommand
 from runwatch_server.kernel.writes.maintenance import FireTimers
 from tests.lifecycle import work as w
@@ -150,12 +150,12 @@ class Limits:
         (self.paused.add if paused else self.paused.discard)(group)
         if not paused and self.caps.get(group) == 0:
             self.caps[group] = math.inf
-        write = SetLimits(TallyKey(group, *SCOPE), pb.GroupLimits(paused=paused), (), Principal(""))
+        write = SetLimits(Owner(group, *SCOPE), pb.GroupLimits(paused=paused), (), Principal(""))
         while not self.run(write):
             pass
 
     def set_limits(self, group, cap, budget):
-        where, self.caps[group] = TallyKey(group, *SCOPE), cap
+        where, self.caps[group] = Owner(group, *SCOPE), cap
         while not self.run(
             SetLimits(where, pb.GroupLimits(max_parallel=cap, budget_usd=budget), (), Principal(""))
         ):
@@ -206,10 +206,8 @@ class Limits:
 
     def take(self, terms):
         candidates = []
-        while (
-            not (claimed := self.run(ClaimNext(terms, candidates))).claims
-            and not claimed.conclusive
-        ):
+        unsettled = Outcome.SEARCH, Outcome.REPEAT
+        while (claimed := self.run(ClaimNext(terms, candidates))).outcome in unsettled:
             search = QueueSearch(terms.selection, self.store.now)
             self.seen.add("search")
             while not self.store.read(search.step):

@@ -10,7 +10,8 @@ from hypothesis.stateful import invariant, rule
 from runwatch._errors import InsufficientCredits, InvalidField, WrongState
 from runwatch.v1 import credit_service_pb2 as pb
 from runwatch_server import lifecycle
-from runwatch_server.common.selection import AccountKey, Selection
+from runwatch_server.common.selection import Selection
+from runwatch_server.features.credits.balances import AccountKey
 from runwatch_server.features.credits.ledger import read_entries
 from runwatch_server.features.credits.writes import Correct, Transfer
 from runwatch_server.features.usage.calendar import Calendar

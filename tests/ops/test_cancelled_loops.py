@@ -8,6 +8,7 @@ import time
 from contextlib import closing
 
 from runwatch_server.drivers import connect
+from runwatch_server.features.registry import PARTS
 from runwatch_server.features.webhooks import senders
 from runwatch_server.kernel.store import Store
 
@@ -27,7 +28,7 @@ async def cancel_at_every_turn(wait):
 async def test_the_probe_of_the_database(tmp_path):
     with connect.connect(str(tmp_path / "db"), create=True) as database:
         connect.migrate(database)
-        with closing(Store(database, 1, lambda _: None)) as store:
+        with closing(Store(database, PARTS, 1, lambda _: None)) as store:
             assert await store.probe()
             await cancel_at_every_turn(store.probe)
 

@@ -11,7 +11,7 @@ from google.protobuf.json_format import MessageToDict
 from runwatch._errors import SetupError
 from runwatch_server import admin
 from runwatch_server.drivers import transfer
-from runwatch_server.kernel.tables import metadata
+from runwatch_server.features.registry import METADATA
 from tests.cli.terminal import Terminal
 from tests.compat.dumps import HOUR, everything, fill
 from tests.compat.test_databases import assert_holds, load
@@ -126,7 +126,7 @@ def test_a_killed_copy_leaves_an_old_source_whole_and_nothing_to_serve_and_can_b
     source, facts = old
     before = dump(source)
     # The process dies as it begins the last table, when all the others have been sent.
-    last = metadata.sorted_tables[-1].name
+    last = METADATA.sorted_tables[-1].name
     dying = (
         "import os, sys; sys.stdout = open(1, 'w'); read = transfer._read_source; "
         "transfer._read_source = lambda reader, table: "

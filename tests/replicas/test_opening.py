@@ -10,7 +10,7 @@ from runwatch_server import admin
 from runwatch_server.drivers import postgres_url
 from runwatch_server.drivers.connect import connect as open_database
 from runwatch_server.drivers.connect import migrate
-from runwatch_server.kernel.tables import VERSION_TABLE
+from runwatch_server.sql.schema import VERSION_TABLE
 from tests.replicas.faults import sessions
 from tests.support.postgres import sql
 from tests.support.servers import eventually, run_command

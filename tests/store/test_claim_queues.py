@@ -4,11 +4,11 @@ import pytest
 
 from runwatch.v1.operation_pb2 import KIND_GENERATION, KIND_JOB, STATE_QUEUED, GroupLimits
 from runwatch_server.common.access import Principal
-from runwatch_server.common.selection import Scope, Selection, TallyKey
+from runwatch_server.common.selection import Owner, Scope, Selection
 from runwatch_server.common.times import SECOND
 from runwatch_server.features.limits.writes import SetLimits
 from runwatch_server.kernel.queue.search import QueueSearch
-from runwatch_server.kernel.writes.claim import ClaimNext, ClaimTerms, LeaseTerms
+from runwatch_server.kernel.writes.claim import ClaimNext, ClaimTerms, LeaseTerms, Outcome
 from runwatch_server.kernel.writes.maintenance import FireTimers
 from tests.store.transactions import begin, create_many, report, report_many, run, steps
 
@@ -37,7 +37,7 @@ def claiming(selection, candidates=()):
 
 def claim(session, *names, **filter):
     claimed = run(session, claiming(selecting(*names, **filter)))
-    assert claimed.claims or claimed.conclusive
+    assert claimed.outcome in (Outcome.CLAIMED, Outcome.NO_WORK)
     return next((one.operation.id for one in claimed.claims), None)
 
 
@@ -77,12 +77,12 @@ def test_a_backlog_costs_a_claim_no_steps(session, names, kinds):
     assert steps(session, claiming(selecting(*names, kinds=kinds)).run) < BACKLOG
 
 
-def test_what_the_writer_does_not_see_at_a_glance_is_found_by_a_search(session):
+def test_what_the_writer_does_not_scan_is_found_by_a_search(session):
     create_many(session, HOME, [{"id": f"op{n}"} for n in range(40)])
     for id in ("first", "second"):
         create(session, id, "", tags={"gpu": "yes"})
     selection = selecting(tags=frozenset({("gpu", "yes")}))
-    assert not run(session, claiming(selection)).conclusive
+    assert run(session, claiming(selection)).outcome is Outcome.SEARCH
     search = QueueSearch(selection, 0)
     assert search.step(session)
     taken = [run(session, claiming(selection, search.seqs)) for _ in range(3)]
@@ -97,9 +97,9 @@ def test_blocked_work_costs_a_claim_no_steps(session, names, blocked_by):
     groups = {"a group": ["g"], "a lock": [], "a group each": [f"g{n}" for n in range(count)]}
     tx = begin(session)
     for group in groups[blocked_by]:
-        assert SetLimits(
-            TallyKey(group, *HOME), GroupLimits(max_parallel=0), (), Principal("")
-        ).run(tx)
+        assert SetLimits(Owner(group, *HOME), GroupLimits(max_parallel=0), (), Principal("")).run(
+            tx
+        )
     tx.flush()
     session.commit()
     create(session, "holder", "", locks=["disk"])

@@ -16,15 +16,15 @@ from runwatch.v1.operation_pb2 import STATE_QUEUED
 from runwatch.v1.worker_service_pb2 import OperationSpec, ReportRequest
 from runwatch_server import lifecycle
 from runwatch_server.common.bounds import MIB
-from runwatch_server.common.selection import Key, Scope, Selection, TallyKey
-from runwatch_server.features.limits.writes import CancelChunk
+from runwatch_server.common.selection import Key, Owner, Scope, Selection
+from runwatch_server.features.registry import PARTS
 from runwatch_server.kernel.fair_queue import current_workspace, sheddable
 from runwatch_server.kernel.idempotency import RequestId
 from runwatch_server.kernel.records import operations
 from runwatch_server.kernel.write_queue import Write
 from runwatch_server.kernel.writer import Writer
-from runwatch_server.kernel.writes.claim import ClaimNext, ClaimTerms, LeaseTerms
-from runwatch_server.kernel.writes.control import ApplyCommand
+from runwatch_server.kernel.writes.claim import ClaimNext, ClaimTerms, LeaseTerms, Outcome
+from runwatch_server.kernel.writes.control import ApplyCommand, CancelSlice
 from runwatch_server.kernel.writes.create import CreateMany, CreateOne, ValidatedSpec
 from runwatch_server.kernel.writes.heartbeat import RenewLeases
 from runwatch_server.kernel.writes.maintenance import FireTimers, ForgetOperations
@@ -33,7 +33,7 @@ from runwatch_server.kernel.writes.report import ApplyReport, ApplyReports, Vali
 pytestmark = pytest.mark.slow
 
 HOME = Scope("w", "e")
-GROUP = TallyKey("g", *HOME)
+GROUP = Owner("g", *HOME)
 LARGE = {"run": {"approval": {"key": "k", "prompt": "x" * 900_000}}}
 COUNT = 16
 
@@ -49,7 +49,7 @@ class Step(Write):
 class Bench:
     def __init__(self, database, max_queue=100_000):
         self.commits = []
-        self.writer = Writer(database, max_queue, self.commits.append)
+        self.writer = Writer(database, PARTS, max_queue, self.commits.append)
 
     def submit(self, write, *, first=True):
         """Submits it as a call's first write, or as a later one."""
@@ -112,7 +112,7 @@ async def test_a_group_of_large_operations_is_cancelled_over_several_commits(ben
     await bench.create(COUNT, **LARGE)
     position = 0
     while position is not None:
-        chunk = CancelChunk(GROUP, position, COUNT, lifecycle.Cancel())
+        chunk = CancelSlice(GROUP, position, COUNT, lifecycle.Cancel())
         position = await bench.submit(chunk)
     assert bench.causes() == [CAUSE_CANCEL] * COUNT
 
@@ -137,10 +137,10 @@ async def test_a_large_operation_that_is_forgotten_is_gone_for_the_rest_of_the_c
 async def test_a_call_that_has_changed_something_is_not_shed(bench):
     await bench.create(2)
     later = [
-        CancelChunk(GROUP, 1, 2, lifecycle.Cancel()),
+        CancelSlice(GROUP, 1, 2, lifecycle.Cancel()),
         ApplyReports([progress("op0", 1)], "", begun=True),
     ]
-    first = [Step(lambda tx: None), CancelChunk(GROUP, 0, 2, lifecycle.Cancel())]
+    first = [Step(lambda tx: None), CancelSlice(GROUP, 0, 2, lifecycle.Cancel())]
     _, new, group, reports = await bench.together([*first, *later], later)
     assert isinstance(new, Overloaded)
     assert group is None
@@ -181,7 +181,7 @@ async def test_a_claim_does_not_end_all_the_queued_work_whose_time_ran_out(bench
     await bench.create(1000, policy={"timeout": {"nanos": 1000}})
     queued = replace(Selection.of_group(HOME, "g"), states=frozenset({STATE_QUEUED}))
     claimed = await bench.submit(ClaimNext(ClaimTerms(queued, LeaseTerms("", 1))))
-    assert not claimed.conclusive
+    assert claimed.outcome is Outcome.SEARCH
     assert len(bench.causes()) < 100
 
 

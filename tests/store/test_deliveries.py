@@ -6,7 +6,7 @@ from runwatch.v1 import webhook_service_pb2 as pb
 from runwatch_server.common.selection import Key, Scope
 from runwatch_server.common.times import DAY, HOUR, SECOND, Now
 from runwatch_server.features.webhooks import reads
-from runwatch_server.features.webhooks.deliveries import Attempt, TakeTurn
+from runwatch_server.features.webhooks.deliveries import Attempt, LeaseDeliveries
 from runwatch_server.features.webhooks.rules import Schedule
 from runwatch_server.features.webhooks.writes import CreateWebhook, ForgetDeliveries, Redeliver
 from runwatch_server.kernel.writes.maintenance import AdvanceClock
@@ -21,9 +21,9 @@ def add_webhook(session, scope=SCOPE):
 
 
 def attempt_all(session, key, error):
-    turn = run(session, TakeTurn(key.id, [], 1000, SCHEDULE))
-    attempts = [Attempt(content.number, turn.lease, 500, error) for content in turn.taken]
-    return run(session, TakeTurn(key.id, attempts, 0, SCHEDULE))
+    batch = run(session, LeaseDeliveries(key.id, [], 1000, SCHEDULE))
+    attempts = [Attempt(content.number, batch.lease, 500, error) for content in batch.taken]
+    return run(session, LeaseDeliveries(key.id, attempts, 0, SCHEDULE))
 
 
 def deliveries(session, key):
@@ -35,11 +35,11 @@ def deliveries(session, key):
 def test_retries_back_off_from_five_seconds_to_over_a_day_and_then_end(session):
     key, delays = add_webhook(session), []
     create_many(session, SCOPE, [{}])
-    turn = attempt_all(session, key, "HTTP 500")
+    batch = attempt_all(session, key, "HTTP 500")
     while (delivery := deliveries(session, key)[0]).state == pb.DELIVERY_STATE_PENDING:
-        delays.append(delivery.next_attempt_at.ToMicroseconds() - turn.lease + SCHEDULE.lease)
+        delays.append(delivery.next_attempt_at.ToMicroseconds() - batch.lease + SCHEDULE.lease)
         run(session, AdvanceClock(delays[-1] + SECOND))
-        turn = attempt_all(session, key, "HTTP 500")
+        batch = attempt_all(session, key, "HTTP 500")
     assert delays == sorted(delays)
     assert 5 * SECOND <= delays[0] <= 5.5 * SECOND
     assert DAY < delays[-1] <= 33 * HOUR
@@ -57,8 +57,8 @@ def test_five_days_of_nothing_but_failure_disable_a_webhook(
     for error in errors:
         run(session, AdvanceClock(days_between * DAY))
         create_many(session, SCOPE, [{}])
-        turn = attempt_all(session, key, error.strip())
-    assert turn.stored.webhook.disabled == disabled
+        batch = attempt_all(session, key, error.strip())
+    assert batch.stored.webhook.disabled == disabled
     assert not disabled or {one.state for one in deliveries(session, key)} == {
         pb.DELIVERY_STATE_FAILED
     }
@@ -91,8 +91,8 @@ def test_no_query_passes_over_other_deliveries(session):
     while attempt_all(session, busy, "HTTP 500").more:
         pass
     for work in (
-        TakeTurn(quiet.id, [], 16, SCHEDULE).run,
-        TakeTurn(busy.id, [Attempt(1, 0, 200, "")], 16, SCHEDULE).run,
+        LeaseDeliveries(quiet.id, [], 16, SCHEDULE).run,
+        LeaseDeliveries(busy.id, [Attempt(1, 0, 200, "")], 16, SCHEDULE).run,
         Redeliver(busy, None).run,
         ForgetDeliveries().run,
         lambda tx: reads.read_deliveries(tx.session, busy, 0, 0, 10, Now(0)),

@@ -3,14 +3,14 @@ from alembic.migration import MigrationContext
 from sqlalchemy import inspect
 
 from runwatch_server.drivers import connect
-from runwatch_server.kernel.tables import metadata
+from runwatch_server.features.registry import METADATA
 
 
 def test_the_migrations_make_the_declared_schema(database):
     options = {"version_table": connect.VERSION_TABLE}
     with database.engine.connect() as connection:
         context = MigrationContext.configure(connection, opts=options)
-        assert compare_metadata(context, metadata) == []
+        assert compare_metadata(context, METADATA) == []
 
 
 def test_the_migrations_make_the_declared_partial_indexes(database):
@@ -20,7 +20,7 @@ def test_the_migrations_make_the_declared_partial_indexes(database):
     def plain(condition):
         return str(condition).replace("(", "").replace(")", "")
 
-    for table in metadata.sorted_tables:
+    for table in METADATA.sorted_tables:
         declared = {index.name: plain(index.dialect_kwargs[option]) for index in table.indexes}
         found = inspect(database.engine).get_indexes(table.name)
         assert declared == {

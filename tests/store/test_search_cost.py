@@ -9,6 +9,7 @@ from runwatch._states import UNFINISHED
 from runwatch.v1 import operation_pb2 as pb
 from runwatch_server.common.selection import Key, Scope, Selection
 from runwatch_server.common.times import Now, micros
+from runwatch_server.features.limits.part import Limits
 from runwatch_server.kernel.log import event_log
 from runwatch_server.kernel.queue.search import QueueSearch
 from runwatch_server.kernel.records import queries
@@ -105,7 +106,9 @@ def finish(make):
 
 def listing(selection):
     return finish(
-        lambda: PageOfOperations(Search(selection, 2**60, descending=True), 10, lambda: Now(0))
+        lambda: PageOfOperations(
+            Search(selection, 2**60, descending=True), 10, lambda: Now(0), Limits.view_all
+        )
     )
 
 
@@ -130,7 +133,7 @@ def test_a_backlog_costs_the_writer_no_steps(session, filter):
 def test_a_search_of_the_queue_goes_in_slices(session):
     search = QueueSearch(Selection(frozenset({"busy"}), frozenset("b"), tags=RED), 0)
     assert [search.step(session) for _ in range(2)] == [False, True]
-    assert scans.WIDEST < HISTORY
+    assert scans.LARGEST_WINDOW < HISTORY
 
 
 @pytest.mark.parametrize("scopes", cases(**SCOPES))

@@ -4,6 +4,7 @@ import time
 
 from runwatch.v1.worker_service_pb2 import OperationSpec, ReportRequest
 from runwatch_server.common.selection import Key
+from runwatch_server.features.registry import PARTS
 from runwatch_server.kernel.transaction import Transaction
 from runwatch_server.kernel.writes.create import CreateMany, ValidatedSpec
 from runwatch_server.kernel.writes.report import ApplyReports, ValidatedReport
@@ -22,7 +23,7 @@ def begin(session, *writes):
         stored = session.lock_counter(prefetch).counter
         return stored, stored._replace(alive_at=max(stored.alive_at, time.time_ns() // 1000))
 
-    return Transaction(session, lock, writes)
+    return Transaction(session, lock, PARTS, writes)
 
 
 def follow(session, counter, *writes):
@@ -32,7 +33,7 @@ def follow(session, counter, *writes):
         prefetch()
         return counter, counter
 
-    return Transaction(session, lock, writes)
+    return Transaction(session, lock, PARTS, writes)
 
 
 def run(session, write):

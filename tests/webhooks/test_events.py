@@ -13,12 +13,12 @@ from runwatch.v1.operation_pb2 import GroupLimits
 from runwatch.v1.status_service_pb2 import Group
 from runwatch.v1.webhook_service_pb2 import DELIVERY_STATE_DELIVERED, Webhook
 from runwatch_server.common.access import Principal
-from runwatch_server.common.selection import TallyKey
+from runwatch_server.common.selection import Owner
 from runwatch_server.common.times import SECOND
 from runwatch_server.drivers import connect
 from runwatch_server.features.limits.writes import SetLimits
+from runwatch_server.features.webhooks.tables import outbox
 from runwatch_server.features.webhooks.writes import CreateWebhook
-from runwatch_server.kernel.tables import outbox
 from runwatch_server.sql.prepared import Prepared
 from tests.lifecycle import work as w
 from tests.lifecycle.clocked_store import SCOPE, ClockedStore, creating_write, reporting_write
@@ -131,7 +131,7 @@ def test_a_running_machine_warns_with_no_report(api, receiver):
 def test_a_budget_that_stops_work_warns_although_the_same_commit_changes_it(db, clear):
     with connect.connect(db, create=True) as database:
         connect.migrate(database)
-    store, group = ClockedStore(database), TallyKey("g", *SCOPE)
+    store, group = ClockedStore(database), Owner("g", *SCOPE)
     store.run(CreateWebhook(SCOPE, Webhook(types=["group.budget_warning"]), None))
     store.run(SetLimits(group, GroupLimits(budget_usd="1"), (), Principal("")))
     store.run(creating_write({"id": "a", "group_id": "g", "job": {}}))

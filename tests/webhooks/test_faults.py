@@ -4,7 +4,7 @@ import pytest
 
 from runwatch.v1 import webhook_service_pb2 as pb
 from runwatch_server.drivers import connect
-from runwatch_server.kernel.tables import outbox, webhooks
+from runwatch_server.features.webhooks.tables import outbox, webhooks
 from tests.support import broken_answers
 from tests.support.api import Api
 from tests.support.receivers import FLAGS, Receiver, certificate

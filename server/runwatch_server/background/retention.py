@@ -7,8 +7,7 @@ from functools import partial
 
 from runwatch._errors import ShuttingDown, StoreUnavailable
 from runwatch_server.common.times import SECOND
-from runwatch_server.features.output.writes import ForgetAppends, ForgetOutput
-from runwatch_server.features.webhooks.writes import ForgetDeliveries
+from runwatch_server.features import registry
 from runwatch_server.kernel.store import Store
 from runwatch_server.kernel.write_queue import Write
 from runwatch_server.kernel.writes.maintenance import ForgetEvents, ForgetOperations, ForgetRequests
@@ -23,9 +22,7 @@ def loops(store: Store, settings: Settings) -> dict[str, Callable[[], Awaitable[
     steps: dict[str, Write[bool]] = {
         "events": ForgetEvents(int(settings.keep_events * SECOND)),
         "requests": ForgetRequests(),
-        "output": ForgetOutput(int(settings.keep_output * SECOND)),
-        "appends": ForgetAppends(),
-        "deliveries": ForgetDeliveries(),
+        **registry.retention(settings),
     }
     periods = [settings.keep_events, settings.keep_output]
     if settings.keep_operations is not None:

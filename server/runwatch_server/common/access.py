@@ -14,6 +14,7 @@ from runwatch_server.common.selection import Key, Scope
 ALL = "*"
 DEFAULT_WORKSPACE = "default"
 DEFAULT_ENVIRONMENT = "main"
+DEFAULT_STREAM = "stdout"
 TOKEN_PREFIX = "rw_"
 
 is_id = re.compile(rf"[A-Za-z0-9._:-]{{1,{bounds.ID_LENGTH}}}").fullmatch
@@ -72,8 +73,8 @@ class _AllowedNames:
     def many(self, name: str) -> frozenset[str] | None:
         return self.allowed if name == ALL else frozenset({self.one(name)})
 
-    def in_turn(self, name: str) -> str:
-        """The name whose turns a call takes. One that is refused later counts as the default."""
+    def or_default(self, name: str) -> str:
+        """The name under which a call is queued. One that is refused later gives the default."""
         return name if name and self.covers(name) else self._default
 
     def covers(self, name: str) -> bool:

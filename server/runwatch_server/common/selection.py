@@ -9,6 +9,7 @@ from runwatch.v1.operation_pb2 import Filter, Operation
 
 # An account is searched for like a tag, under a key that no real tag can have.
 ACCOUNT_TAG = ""
+OWNER_COLUMNS = ("group_id", "workspace", "environment")
 
 
 class Scope(NamedTuple):
@@ -26,9 +27,14 @@ class Key(NamedTuple):
         return Scope(self.workspace, self.environment)
 
 
-class TallyKey(NamedTuple):
-    # It is empty for the totals of a whole scope.
-    group_id: str
+class Owner(NamedTuple):
+    """Something that operations count towards. It has totals, and may have limits.
+
+    Its id is a group's, or is empty for a whole scope. No id of a caller's holds a slash, so
+    another kind of owner can have ids of its own.
+    """
+
+    id: str
     workspace: str
     environment: str
 
@@ -36,12 +42,16 @@ class TallyKey(NamedTuple):
     def scope(self) -> Scope:
         return Scope(self.workspace, self.environment)
 
+    @property
+    def columns(self) -> dict[str, str]:
+        return dict(zip(OWNER_COLUMNS, self, strict=True))
 
-class AccountKey(NamedTuple):
-    workspace: str
-    environment: str
-    # It is empty for the scope's own balance.
-    account: str = ""
+
+def owners_of(operation: Operation) -> tuple[Owner, ...]:
+    """The chain of an operation's owners below its scope, which is the same all its life."""
+    if not operation.group_id:
+        return ()
+    return (Owner(operation.group_id, operation.scope.workspace, operation.scope.environment),)
 
 
 def searchable_tags(operation: Operation) -> dict[str, str]:
@@ -57,7 +67,7 @@ def searchable_tags(operation: Operation) -> dict[str, str]:
 class Selection:
     """A validated Filter within scopes. None matches anything; an empty set, nothing.
 
-    store/reads/filters.py says the same in SQL.
+    kernel/records/filters.py says the same in SQL.
     """
 
     workspaces: frozenset[str] | None = None

@@ -9,9 +9,9 @@ from sqlalchemy import Connection, inspect, make_url
 
 from runwatch._errors import SetupError
 from runwatch_server.drivers.sqlite import Sqlite
-from runwatch_server.kernel.tables import FORMAT, VERSION_TABLE, metadata
 from runwatch_server.migrations.backfill import backfill
 from runwatch_server.sql.database import Database
+from runwatch_server.sql.schema import FORMAT, VERSION_TABLE
 
 # It stands in place of the format from the start of a `db copy` until its commit.
 UNFINISHED_COPY = "unfinished copy"
@@ -85,7 +85,10 @@ def read_version(connection: Connection) -> str | None:
 
 def _our_tables(connection: Connection) -> list[str]:
     """The existing tables that have one of our names, with the counter first."""
-    found = set(inspect(connection).get_table_names()) & set(metadata.tables)
+    # The features are slow to import, and most commands have nothing to migrate.
+    from runwatch_server.features.registry import METADATA
+
+    found = set(inspect(connection).get_table_names()) & set(METADATA.tables)
     return sorted(found, key=lambda name: (name != "counter", name))
 
 

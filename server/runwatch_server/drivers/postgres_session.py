@@ -9,10 +9,10 @@ from sqlalchemy import Connection
 from sqlalchemy.exc import OperationalError, ProgrammingError
 
 from runwatch_server.drivers.postgres_pipeline import Pipeline
-from runwatch_server.kernel.tables import VERSION_TABLE
 from runwatch_server.sql.counter import Counter, Reading
 from runwatch_server.sql.database import driver_text
 from runwatch_server.sql.prepared import Bulk, Parameters
+from runwatch_server.sql.schema import VERSION_TABLE
 from runwatch_server.sql.session import Answer, Session
 
 _log = structlog.get_logger()

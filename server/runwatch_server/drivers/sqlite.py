@@ -14,10 +14,10 @@ from sqlalchemy.exc import OperationalError
 from runwatch._errors import SetupError
 from runwatch_server.drivers.sqlite_origin import note_commit, read_origin
 from runwatch_server.drivers.sqlite_spare import Spare, file_limit
-from runwatch_server.kernel.tables import VERSION_TABLE, counter
 from runwatch_server.sql.counter import Counter, Reading
 from runwatch_server.sql.database import Database
 from runwatch_server.sql.prepared import Bulk, Parameters
+from runwatch_server.sql.schema import VERSION_TABLE, counter
 from runwatch_server.sql.session import Answer, Session
 
 _COUNTER = f"SELECT {', '.join(Counter._fields)}, version_num FROM counter, {VERSION_TABLE}"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from runwatch._errors import SetupError
 from runwatch_server.drivers.sqlite import Sqlite, explained
-from runwatch_server.kernel.tables import VERSION_TABLE
+from runwatch_server.sql.schema import VERSION_TABLE
 
 
 def back_up(database: Sqlite, target: Path) -> None:

@@ -17,8 +17,9 @@ from sqlalchemy.exc import DBAPIError
 from runwatch._errors import SetupError
 from runwatch_server.common import bounds
 from runwatch_server.drivers import connect
-from runwatch_server.kernel.tables import VERSION_TABLE, metadata
+from runwatch_server.features.registry import METADATA
 from runwatch_server.sql.database import Database, driver_text
+from runwatch_server.sql.schema import VERSION_TABLE
 
 Row = Sequence[Any]
 # It is told how many steps are done, and of how many. Each row is copied and then verified.
@@ -46,7 +47,7 @@ def transfer(source: Database, target: Database, on_progress: OnProgress) -> int
         # still be served by the release that wrote it.
         source.lock_schema(reader)
         connect.upgrade(source, reader)
-        counts = (select(func.count()).select_from(table) for table in metadata.sorted_tables)
+        counts = (select(func.count()).select_from(table) for table in METADATA.sorted_tables)
         total, done = sum(reader.execute(count).scalar_one() for count in counts), 0
 
         def advance(rows: int) -> None:
@@ -56,7 +57,7 @@ def transfer(source: Database, target: Database, on_progress: OnProgress) -> int
         with target.for_operator() as writer:
             _mark_unfinished(target, writer)
             _make_tables(target, writer)
-            for table in metadata.sorted_tables:
+            for table in METADATA.sorted_tables:
                 try:
                     written = _write(writer, table, _read_source(reader, table), advance)
                     if _read_back(writer, table, advance) != written:
@@ -111,7 +112,7 @@ def _make_tables(target: Database, writer: Connection) -> None:
     writer.exec_driver_sql(f"DROP TABLE {VERSION_TABLE}")
     connect.upgrade(target, writer)
     # The migrations put in a counter and a key of their own.
-    writer.exec_driver_sql(f"TRUNCATE {', '.join(map(_quoted, metadata.tables))}")
+    writer.exec_driver_sql(f"TRUNCATE {', '.join(map(_quoted, METADATA.tables))}")
 
 
 def _read_source(reader: Connection, table: Table) -> Iterator[Row]:

@@ -1,4 +1,4 @@
-"""The channels of signals that someone waits on. store/parts/signals.py says what those are."""
+"""The channels of signals that someone waits on. kernel/signals.py says what those are."""
 
 from collections.abc import Callable, Iterable
 

@@ -12,13 +12,13 @@ from runwatch_server.feed.channels import Channels
 
 class ClaimWaiters:
     def __init__(self) -> None:
-        self._turns: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
+        self._lines: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
         self._ranks: dict[str, list[int]] = {}
 
     @contextlib.asynccontextmanager
-    async def turn(self, line: Hashable, until: float) -> AsyncIterator[bool]:
+    async def first_in_line(self, line: Hashable, until: float) -> AsyncIterator[bool]:
         """Waits to be the first of the claims for the same thing. Yields False if time ran out."""
-        lock = self._turns.setdefault(line, asyncio.Lock())
+        lock = self._lines.setdefault(line, asyncio.Lock())
         first = False
         with contextlib.suppress(TimeoutError), telemetry.WATCHERS.track_inprogress():
             async with asyncio.timeout_at(until):

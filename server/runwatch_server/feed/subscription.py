@@ -87,11 +87,11 @@ class Subscription:
         if until < self._alarm_at:
             if self._alarm is not None:
                 self._alarm.cancel()
-            self._alarm, self._alarm_at = loop.call_at(until, self._ring), until
+            self._alarm, self._alarm_at = loop.call_at(until, self._on_alarm), until
         self._sleeper = loop.create_future()
         await self._sleeper
 
-    def _ring(self) -> None:
+    def _on_alarm(self) -> None:
         self._alarm, self._alarm_at = None, math.inf
         self._wake()
 

@@ -12,16 +12,15 @@ from runwatch.v1.event_pb2 import CAUSE_SNAPSHOT, Event
 from runwatch.v1.operation_pb2 import Operation
 from runwatch_server.common import bounds
 from runwatch_server.common.record_pb2 import RawWatchResponse
-from runwatch_server.common.selection import Key, Selection
+from runwatch_server.common.selection import Key, Owner, Selection
 from runwatch_server.common.times import Now
-from runwatch_server.features.limits.part import view_all
 from runwatch_server.feed.feed import Feed
 from runwatch_server.feed.subscription import Guard, Subscription
 from runwatch_server.kernel.log import event_log, tombstones
 from runwatch_server.kernel.records import queries
 from runwatch_server.kernel.records.filters import named_scopes
-from runwatch_server.kernel.records.search import AnyUnfinished, PageOfOperations, Search
-from runwatch_server.kernel.signals import ANY_GROUP, group_channel
+from runwatch_server.kernel.records.search import AnyUnfinished, PageOfOperations, Search, View
+from runwatch_server.kernel.signals import ANY_GROUP, owner_channel
 from runwatch_server.kernel.store import Store
 from runwatch_server.sql.counter import Head
 from runwatch_server.sql.session import Session
@@ -131,7 +130,9 @@ def _group_channels(watch: Watch) -> list[str]:
     if not (watch.until_done and (group_id := watch.selection.group_id)):
         return []
     scopes = named_scopes(watch.selection)
-    return [ANY_GROUP] if scopes is None else [group_channel(one, group_id) for one in scopes]
+    return (
+        [ANY_GROUP] if scopes is None else [owner_channel(Owner(group_id, *one)) for one in scopes]
+    )
 
 
 @lru_cache(maxsize=1)
@@ -189,19 +190,19 @@ async def _read_snapshot(
     """
     following = None
     if key := selection.sole_key:
-        found = await store.look_up(_read_one, key, store.clock.read())
+        found = await store.look_up(_read_one, key, store.clock.read(), store.view)
         operations = [one for one in found if one.revision <= as_of]
     else:
         # A link may be renewed after the ending, and that event would not be sent.
         limit = {"ended_by" if selection.endings_only else "changed_by": as_of}
         search = Search(selection, position, limits=limit)
-        page = PageOfOperations(search, bounds.PAGE_SIZE, store.clock.read)
+        page = PageOfOperations(search, bounds.PAGE_SIZE, store.clock.read, store.view)
         await store.read_in_slices(page)
         operations, following = page.operations, page.position
     events = (Event(revision=o.revision, cause=CAUSE_SNAPSHOT, operation=o) for o in operations)
     return [event.SerializeToString() for event in events], following
 
 
-def _read_one(session: Session, key: Key, now: Now) -> list[Operation]:
+def _read_one(session: Session, key: Key, now: Now, view: View) -> list[Operation]:
     record = queries.find_record(session, key)
-    return [] if record is None else view_all(session, [record], now)
+    return [] if record is None else view(session, [record], now)

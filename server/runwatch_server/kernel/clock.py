@@ -39,9 +39,9 @@ class Clock:
         self.step = Step()
         # How far a test has moved this server's wall clock ahead of its callers'.
         self.advance = 0
-        # Stored time is the steady clock plus `_lead`, plus at most `_doubt`.
-        self._lead = time.time_ns() // 1000 - steady()
-        self._doubt = 0
+        # Stored time is the steady clock plus `_base`, plus at most `_uncertainty`.
+        self._base = time.time_ns() // 1000 - steady()
+        self._uncertainty = 0
         self._set_at: int | None = None
         # By the steady clock, the current stretch in which this server could take heartbeats.
         self._serving_since: float = math.inf
@@ -49,7 +49,7 @@ class Clock:
         telemetry.CLOCK_SKEW.set_function(lambda: self.step.offset / SECOND)
 
     def now(self) -> int:
-        return steady() + self._lead
+        return steady() + self._base
 
     def read(self) -> Now:
         return Now(self.now(), self.step)
@@ -66,7 +66,7 @@ class Clock:
 
     def jump(self, length: int) -> None:
         """Follows a move of both clocks that this server has made on purpose."""
-        self._lead += length
+        self._base += length
         self.advance += length
 
     def tick(self, counter: Counter, wall_clock: int, asked_at: int, answered_at: int) -> Counter:
@@ -81,8 +81,11 @@ class Clock:
             now = max(now, counter.alive_at + 1)
             counter = counter._replace(stepped_at=now, clock_offset=offset)
         # A reading that waited long for the lock says less than an earlier, prompt one.
-        if self._set_at is None or answered_at - asked_at <= self._doubt_at(answered_at) + 10_000:
-            self._lead, self._doubt = now - answered_at, answered_at - asked_at
+        if (
+            self._set_at is None
+            or answered_at - asked_at <= self._uncertainty_at(answered_at) + 10_000
+        ):
+            self._base, self._uncertainty = now - answered_at, answered_at - asked_at
             self._set_at = answered_at
         self.step = counter.step
         if (gap := now - counter.alive_at) > OUTAGE_GAP:
@@ -107,14 +110,14 @@ class Clock:
                 # A clock that was behind may have been put right, which must not pass for time.
                 offset = 0
         else:
-            slack = _TOLERANCE + self._doubt_at(answered_at)
-            expected = max(answered_at + self._lead, latest)
-            earliest = max(asked_at + self._lead - slack, latest - _TOLERANCE)
+            slack = _TOLERANCE + self._uncertainty_at(answered_at)
+            expected = max(answered_at + self._base, latest)
+            earliest = max(asked_at + self._base - slack, latest - _TOLERANCE)
             if not earliest <= shown <= expected + slack:
                 offset = expected - wall_clock
                 if abs(offset) <= 2 * _TOLERANCE:
                     offset = 0
         return offset
 
-    def _doubt_at(self, at: int) -> int:
-        return self._doubt + (at - (self._set_at or at)) // _DRIFT
+    def _uncertainty_at(self, at: int) -> int:
+        return self._uncertainty + (at - (self._set_at or at)) // _DRIFT

@@ -13,43 +13,43 @@ current_workspace: ContextVar[str] = ContextVar("workspace", default="")
 sheddable: ContextVar[bool] = ContextVar("sheddable", default=False)
 
 
-class Turns(Generic[T]):
+class FairQueue(Generic[T]):
     """Keeps each workspace's items in order. It has no lock of its own."""
 
     def __init__(self) -> None:
-        self._lines: OrderedDict[str, deque[T]] = OrderedDict()
+        self._queues: OrderedDict[str, deque[T]] = OrderedDict()
 
     def __bool__(self) -> bool:
-        return bool(self._lines)
+        return bool(self._queues)
 
     def __iter__(self) -> Iterator[T]:
-        return (item for line in self._lines.values() for item in line)
+        return (item for items in self._queues.values() for item in items)
 
     def put(self, workspace: str, item: T) -> None:
         """A workspace that had nothing waiting joins at the back."""
-        self._lines.setdefault(workspace, deque()).append(item)
+        self._queues.setdefault(workspace, deque()).append(item)
 
     def put_back(self, workspace: str, item: T) -> None:
         """Undoes a `take`."""
-        self._lines.setdefault(workspace, deque()).appendleft(item)
-        self._lines.move_to_end(workspace, last=False)
+        self._queues.setdefault(workspace, deque()).appendleft(item)
+        self._queues.move_to_end(workspace, last=False)
 
     def peek(self) -> T:
-        return next(iter(self._lines.values()))[0]
+        return next(iter(self._queues.values()))[0]
 
     def take(self) -> T:
-        workspace, line = next(iter(self._lines.items()))
-        item = line.popleft()
-        if line:
-            self._lines.move_to_end(workspace)
+        workspace, items = next(iter(self._queues.items()))
+        item = items.popleft()
+        if items:
+            self._queues.move_to_end(workspace)
         else:
-            del self._lines[workspace]
+            del self._queues[workspace]
         return item
 
-    def yield_turn(self, workspace: str) -> None:
+    def move_back(self, workspace: str) -> None:
         """Sends a workspace that has just been served behind those that came meanwhile."""
-        if workspace in self._lines:
-            self._lines.move_to_end(workspace)
+        if workspace in self._queues:
+            self._queues.move_to_end(workspace)
 
     def clear(self) -> None:
-        self._lines.clear()
+        self._queues.clear()

@@ -1,11 +1,10 @@
 """Gates, at which queued work waits, and the rank that orders it."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from runwatch.v1 import operation_pb2 as pb
 from runwatch_server.common import bounds
-from runwatch_server.common.selection import Scope, TallyKey
+from runwatch_server.common.selection import Owner
 
 _SEQ_BITS = 54
 # No work has a rank as late as this.
@@ -13,7 +12,7 @@ LAST_RANK = 2**63 - 1
 
 
 class Gate(NamedTuple):
-    """Anything that can block queued work: a group with limits, or a lock."""
+    """Anything that can block queued work: an owner with limits, or a lock."""
 
     kind: str
     workspace: str
@@ -25,12 +24,8 @@ class Gate(NamedTuple):
         return cls(*text.split("/", 3))
 
     @classmethod
-    def of_group(cls, key: TallyKey) -> "Gate":
-        return cls("group", key.workspace, key.environment, key.group_id)
-
-    @classmethod
-    def of_locks(cls, scope: Scope | pb.Scope, names: Iterable[str]) -> list["Gate"]:
-        return [cls("lock", scope.workspace, scope.environment, name) for name in names]
+    def of_owner(cls, owner: Owner) -> "Gate":
+        return cls("group", owner.workspace, owner.environment, owner.id)
 
     def __str__(self) -> str:
         """The name under which it is stored. No part but the last can hold a slash."""
@@ -41,8 +36,16 @@ class Gate(NamedTuple):
         return f"gate/{self}"
 
     @property
-    def group_key(self) -> TallyKey:
-        return TallyKey(self.name, self.workspace, self.environment)
+    def owner(self) -> Owner | None:
+        """The owner whose limits it stands for, if it is an owner's gate."""
+        return Owner(self.name, self.workspace, self.environment) if self.kind == "group" else None
+
+
+class Blocked(NamedTuple):
+    # A rerun that waits for its original is at no gate.
+    gate: Gate | None
+    reason: pb.QueueReason.ValueType
+    detail: pb.Blocker
 
 
 def rank_of(priority: int, seq: int) -> int:

@@ -1,8 +1,8 @@
-"""The idempotency part of a transaction: what each request_id did, so a repeat does nothing."""
+"""What each request_id did, so that a repeat does nothing."""
 
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sqlalchemy import Integer, LargeBinary, Table, bindparam, cast, func, select
 
@@ -10,7 +10,7 @@ from runwatch._errors import RequestIdReused
 from runwatch_server.common.record_pb2 import Effect
 from runwatch_server.common.times import DAY
 from runwatch_server.kernel.tables import requests
-from runwatch_server.sql.prepared import Given, Prepared, insert_into
+from runwatch_server.sql.prepared import Given, Prepared
 from runwatch_server.sql.session import Answer, Session
 
 
@@ -33,7 +33,6 @@ def ask(session: Session, query: Prepared, ids: Sequence["RequestId"]) -> Answer
 
 
 _READ = by_keys(requests, "content", "effect")
-_INSERT = insert_into(requests)
 _expired = (
     select(requests.c.key)
     .where(requests.c.forget_at < bindparam("now"))
@@ -66,7 +65,6 @@ class Idempotency:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._new: list[dict[str, Any]] = []
         self._answers: list[Answer] = []
         self._known: dict[bytes, tuple[bytes, bytes]] = {}
 
@@ -90,8 +88,9 @@ class Idempotency:
             stored = b"" if effect is None else effect.SerializeToString()
             self._known[id.key] = (id.content, stored)
             forget_at = None if for_good else self.now + DAY
-            self._new.append(
-                {"key": id.key, "content": id.content, "effect": stored, "forget_at": forget_at}
+            self._session.insert(
+                requests,
+                {"key": id.key, "content": id.content, "effect": stored, "forget_at": forget_at},
             )
 
     def expire(self, limit: int) -> bool:
@@ -99,6 +98,3 @@ class Idempotency:
         if found := self._session.ask(_COUNT_EXPIRED, now=self.now, size=limit).scalar:
             self._session.write(_DELETE_EXPIRED, now=self.now, size=limit)
         return bool(found)
-
-    def flush(self) -> None:
-        self._session.write_many(_INSERT, self._new)

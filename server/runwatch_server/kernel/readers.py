@@ -10,7 +10,7 @@ import structlog
 from sqlalchemy.exc import DBAPIError
 
 from runwatch_server.common.lag import note_lag
-from runwatch_server.kernel.fair_queue import Turns, current_workspace
+from runwatch_server.kernel.fair_queue import FairQueue, current_workspace
 from runwatch_server.sql.database import Database, ThreadSession, driver_text
 from runwatch_server.sql.futures import answer, unavailable
 from runwatch_server.sql.session import Session
@@ -36,7 +36,7 @@ class Readers:
         self._loop = asyncio.get_running_loop()
         # It guards the two fields below it.
         self._arrival = threading.Condition(threading.Lock())
-        self._reads: Turns[_Read] = Turns()
+        self._reads: FairQueue[_Read] = FairQueue()
         self._closing = False
         self._threads = [
             threading.Thread(target=self._serve, name="reader", daemon=True) for _ in range(threads)

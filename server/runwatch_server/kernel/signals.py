@@ -1,4 +1,4 @@
-"""The signals part of a transaction: news that makes no event, for those who wait on any replica.
+"""Signals: news that makes no event, for those who wait on any replica.
 
 A signal is only the name of a channel. It tells a waiter to look again.
 """
@@ -7,7 +7,7 @@ import json
 
 from sqlalchemy import bindparam, select
 
-from runwatch_server.common.selection import Scope
+from runwatch_server.common.selection import Owner, Scope
 from runwatch_server.kernel.tables import signals
 from runwatch_server.sql.prepared import Prepared, insert_into
 from runwatch_server.sql.session import Session
@@ -20,7 +20,6 @@ ANY_GROUP = "group"
 # A replica that has missed more rows than are kept wakes every waiter instead.
 _KEPT = 256
 
-_INSERT = insert_into(signals)
 _TRIM = Prepared(signals.delete().where(signals.c.number <= bindparam("through")))
 _FOLLOWING = Prepared(
     select(signals)
@@ -34,12 +33,8 @@ def queue_channel(scope: Scope) -> str:
     return "/".join(("queue", *scope))
 
 
-def group_channel(scope: Scope, group_id: str) -> str:
-    return "/".join(("group", *scope, group_id))
-
-
-def output_channel(seq: int) -> str:
-    return f"output/{seq}"
+def owner_channel(owner: Owner) -> str:
+    return "/".join(("group", *owner.scope, owner.id))
 
 
 def read_signals(session: Session, after: int) -> list[tuple[int, list[str]]]:
@@ -47,25 +42,13 @@ def read_signals(session: Session, after: int) -> list[tuple[int, list[str]]]:
     return [(number, json.loads(channels)) for number, channels in rows]
 
 
-class Signals:
-    def __init__(self, session: Session, number: int, *, shared: bool) -> None:
-        self.raised: set[str] = set()
-        self.number = number
-        self._session = session
-        self._shared = shared
+def store(session: Session, number: int, channels: set[str]) -> None:
+    session.write_many(
+        insert_into(signals), [{"number": number, "channels": json.dumps([*channels])}]
+    )
+    if number % _KEPT == 0:
+        trim(session, number - _KEPT)
 
-    def send(self, *channels: str) -> None:
-        self.raised.update(channels)
 
-    def forget_earlier(self) -> None:
-        """Deletes the stored signals, which name groups. Their successor shows what was missed."""
-        self._session.write(_TRIM, through=self.number)
-        self.send(ANY_GROUP)
-
-    def flush(self) -> None:
-        """Stores the signals for other replicas. This server's own waiters get them directly."""
-        if self.raised and self._shared:
-            self.number += 1
-            self._session.write(_INSERT, number=self.number, channels=json.dumps([*self.raised]))
-            if self.number % _KEPT == 0:
-                self._session.write(_TRIM, through=self.number - _KEPT)
+def trim(session: Session, through: int) -> None:
+    session.write(_TRIM, through=through)

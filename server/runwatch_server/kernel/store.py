@@ -9,14 +9,15 @@ import structlog
 
 from runwatch._errors import Overloaded, StoreUnavailable
 from runwatch_server.kernel.fair_queue import current_workspace, sheddable
+from runwatch_server.kernel.interface import Parts
 from runwatch_server.kernel.readers import Readers, run_query
-from runwatch_server.kernel.tables import FORMAT
 from runwatch_server.kernel.transaction import Commit
 from runwatch_server.kernel.write_queue import Write
 from runwatch_server.kernel.writer import Writer
 from runwatch_server.sql.counter import Reading
 from runwatch_server.sql.database import Database, ThreadSession
 from runwatch_server.sql.futures import answer, unavailable
+from runwatch_server.sql.schema import FORMAT
 from runwatch_server.sql.session import Session
 
 P = ParamSpec("P")
@@ -35,15 +36,24 @@ class SlicedRead(Protocol):
         """Does a bounded part of the work, and returns whether that was the last."""
 
 
+class Task(Protocol):
+    """A background loop that commits may wake."""
+
+    def notice(self, commit: Commit) -> None: ...
+
+    async def run(self, store: "Store") -> None: ...
+
+
 class Store:
     def __init__(
-        self, database: Database, max_queue: int, on_commit: Callable[[Commit], None]
+        self, database: Database, parts: Parts, max_queue: int, on_commit: Callable[[Commit], None]
     ) -> None:
         # False from a failed probe to the next good one. Calls are refused at once meanwhile.
         self.reachable = True
         self._outdated = False
         self._database = database
-        self._writer = Writer(database, max_queue, on_commit)
+        self.parts, self.view = parts, parts.gatekeeper.view_all
+        self._writer = Writer(database, parts, max_queue, on_commit)
         self.clock = self._writer.clock
         self.now = self.clock.now
         self._readers = Readers(database, _READERS)
@@ -76,7 +86,7 @@ class Store:
         return await self._readers.run(lambda s: query(s, *args, **options), snapshot=True)
 
     async def read_in_slices(self, work: SlicedRead) -> None:
-        """Runs a long read as many short ones, between which other workspaces get their turn."""
+        """Runs a long read as many short ones, between which other workspaces are served."""
         done = await self.read(work.step)
         while not done:
             # Threads share the GIL, so a workspace's long reads would gain little from several,

@@ -1,10 +1,11 @@
-"""Access tokens. Only their hashes are stored."""
+"""Access tokens, of which only hashes are stored, and the key that encrypts tickets."""
 
+import secrets
 from typing import NamedTuple
 
 from sqlalchemy import or_, select
 
-from runwatch_server.kernel.tables import tokens
+from runwatch_server.kernel.tables import ticket_key, tokens
 from runwatch_server.sql.session import Session
 
 
@@ -41,3 +42,12 @@ def expire_token(session: Session, name: str, at: int) -> None:
 def revoke_token(session: Session, name: str, now: int) -> None:
     live = tokens.update().where(tokens.c.name == name, tokens.c.revoked_at.is_(None))
     session.connection.execute(live.values(revoked_at=now))
+
+
+def read_ticket_key(session: Session) -> bytes:
+    key: bytes = session.connection.scalars(select(ticket_key.c.secret)).one()
+    return key
+
+
+def replace_ticket_key(session: Session) -> None:
+    session.connection.execute(ticket_key.update().values(secret=secrets.token_bytes(32)))

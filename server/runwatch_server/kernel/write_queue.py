@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 
 from runwatch._errors import Overloaded, ShuttingDown
 from runwatch_server.common import bounds, telemetry
-from runwatch_server.kernel.fair_queue import Turns, current_workspace, sheddable
+from runwatch_server.kernel.fair_queue import FairQueue, current_workspace, sheddable
 from runwatch_server.kernel.transaction import Needs, Transaction
 
 T = TypeVar("T")
@@ -85,8 +85,8 @@ class WriteQueue:
     def __init__(self, max_commands: int) -> None:
         # It guards the fields below it.
         self._arrival = threading.Condition()
-        self._urgent: Turns[Job] = Turns()
-        self._ordinary: Turns[Job] = Turns()
+        self._urgent: FairQueue[Job] = FairQueue()
+        self._ordinary: FairQueue[Job] = FairQueue()
         self._retention: deque[Job] = deque()
         self._taken: list[Job] = []
         self._max_commands = max_commands
@@ -118,7 +118,7 @@ class WriteQueue:
             self._finish_batch()
             while not (self._urgent or self._ordinary or self._retention or self._closing):
                 self._arrival.wait()
-            # Each lane has a budget of its own, so that a flood of heartbeats starves no one.
+            # Each queue has a budget of its own, so that a flood of heartbeats starves no one.
             self._take_from(self._urgent)
             if self._retention and not self._closing and (self._owed > 0 or not self._ordinary):
                 self._owed = max(0, self._owed)
@@ -129,7 +129,7 @@ class WriteQueue:
             return self._taken
 
     def put_back(self, jobs: list[Job]) -> None:
-        """They keep their turn, but heartbeats that have come meanwhile go before them."""
+        """They keep their place, but heartbeats that have come meanwhile go before them."""
         with self._arrival:
             for job in reversed(jobs):
                 self._ordinary.put_back(job.workspace, job)
@@ -146,8 +146,8 @@ class WriteQueue:
         """Returns every job that is unanswered, among them those that the writer has in hand."""
         with self._arrival:
             jobs = [*self._taken, *self._urgent, *self._ordinary, *self._retention]
-            for lane in (self._urgent, self._ordinary, self._retention):
-                lane.clear()
+            for queue in (self._urgent, self._ordinary, self._retention):
+                queue.clear()
             self._depth = 0
             self._commands, self._bytes = _Backlog(self._max_commands), _Backlog(_QUEUE_BYTES)
         return jobs
@@ -174,15 +174,15 @@ class WriteQueue:
         elif self._taken:
             self._owed += -seconds if self._taken[-1].repeats else _RETENTION_SHARE * seconds
         for job in self._taken:
-            self._ordinary.yield_turn(job.workspace)
+            self._ordinary.move_back(job.workspace)
         self._taken = []
 
-    def _take_from(self, lane: Turns[Job]) -> None:
+    def _take_from(self, queue: FairQueue[Job]) -> None:
         commands = size = 0
-        while lane and size < _BATCH_BYTES:
-            if commands and commands + lane.peek().commands > _BATCH_COMMANDS:
+        while queue and size < _BATCH_BYTES:
+            if commands and commands + queue.peek().commands > _BATCH_COMMANDS:
                 return
-            self._taken.append(job := lane.take())
+            self._taken.append(job := queue.take())
             self._count(job, -1)
             commands += job.commands
             size += job.size

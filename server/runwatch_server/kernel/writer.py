@@ -13,12 +13,13 @@ from runwatch._errors import CallError, StoreUnavailable
 from runwatch_server.common import telemetry
 from runwatch_server.common.lag import note_lag
 from runwatch_server.kernel.clock import Clock, steady
-from runwatch_server.kernel.tables import FORMAT
+from runwatch_server.kernel.interface import Parts
 from runwatch_server.kernel.transaction import Commit, Transaction
 from runwatch_server.kernel.write_queue import Job, Write, WriteQueue
 from runwatch_server.sql.counter import Counter
 from runwatch_server.sql.database import Database, ThreadSession, driver_text
 from runwatch_server.sql.futures import answer, unavailable
+from runwatch_server.sql.schema import FORMAT
 from runwatch_server.sql.session import Session
 
 T = TypeVar("T")
@@ -28,12 +29,12 @@ _log = structlog.get_logger()
 
 class Writer:
     def __init__(
-        self, database: Database, max_queue: int, on_commit: Callable[[Commit], None]
+        self, database: Database, parts: Parts, max_queue: int, on_commit: Callable[[Commit], None]
     ) -> None:
         # Whether the latest transaction went through.
         self.healthy = True
         self.clock = Clock()
-        self._database = database
+        self._database, self._parts = database, parts
         self._on_commit = on_commit
         self._loop = asyncio.get_running_loop()
         self._session = ThreadSession(database)
@@ -121,6 +122,7 @@ class Writer:
         tx = Transaction(
             session,
             lambda prefetch: self._lock(session, prefetch),
+            self._parts,
             [job.write for job in jobs],
             shared=self._database.shared,
             advance=self.clock.advance,

@@ -8,7 +8,7 @@ from runwatch_server.lifecycle.commands import (
     Cancel,
     Command,
     Decide,
-    EndAtGroupBudget,
+    EndAtBudget,
     Heartbeat,
     OriginalStopped,
     Refund,
@@ -20,14 +20,14 @@ from runwatch_server.lifecycle.commands import (
     Transition,
 )
 from runwatch_server.lifecycle.deadlines import next_deadline
-from runwatch_server.lifecycle.rules import apply, create, spec_of, view
+from runwatch_server.lifecycle.rules import apply, create, meter, spec_of, view
 
 __all__ = [
     "Adjust",
     "Cancel",
     "Command",
     "Decide",
-    "EndAtGroupBudget",
+    "EndAtBudget",
     "Heartbeat",
     "OriginalStopped",
     "Refund",
@@ -39,6 +39,7 @@ __all__ = [
     "Transition",
     "apply",
     "create",
+    "meter",
     "next_deadline",
     "spec_of",
     "view",

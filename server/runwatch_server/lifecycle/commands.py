@@ -1,15 +1,18 @@
 """The commands that change an operation, and the transition that each results in."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
 
 from google.protobuf.struct_pb2 import Value
 
 from runwatch.v1.event_pb2 import Cause
+from runwatch.v1.failure_pb2 import Failure
 from runwatch.v1.run_pb2 import Decision
 from runwatch.v1.update_pb2 import Update
 from runwatch_server.common.record_pb2 import Record
-from runwatch_server.features.credits.receipts import Signer
+
+# FairQueue the claims of an image's receipt into a signed token.
+Signer = Callable[[dict[str, str | int]], str]
 
 
 @dataclass(slots=True)
@@ -74,8 +77,11 @@ class Reserve:
 
 
 @dataclass(slots=True)
-class EndAtGroupBudget:
+class EndAtBudget:
+    """Fails active work as of the time at which one of its owners reached its budget."""
+
     at: int
+    failure: Failure
 
 
 @dataclass(slots=True)
@@ -114,7 +120,7 @@ Command = (
     | Decide
     | Timer
     | Reserve
-    | EndAtGroupBudget
+    | EndAtBudget
     | Supersede
     | OriginalStopped
 )

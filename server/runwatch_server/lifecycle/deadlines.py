@@ -10,7 +10,7 @@ from runwatch_server.common.times import SECOND, assign, micros
 from runwatch_server.lifecycle import claims, cost, failures, reservations, states, winding_down
 from runwatch_server.lifecycle.commands import Timer
 
-_SHORTEST_REPRIEVE = 5 * SECOND
+_SHORTEST_EXTENSION = 5 * SECOND
 
 _Action = Callable[[Record, int], None]
 
@@ -51,49 +51,38 @@ def fire(record: Record, timer: Timer, now: int) -> int:
     return at
 
 
-def forgive_outage(record: Record, timer: Timer) -> bool:
+def extend_after_outage(record: Record, timer: Timer) -> bool:
     """Gives a worker that could not be heard its time again. Returns whether a timer moved."""
-    moved = False
-    operation, claim = record.operation, record.claim
-    if record.HasField("claim") and claim.expires_at < (
-        earliest := reprieve(claim.heard_at, claim.lease, timer)
-    ):
-        claims.expire_at(record, earliest)
-        moved = True
-    asked_at, grace = operation.cancel_detail.requested_at, operation.policy.cancel_grace
-    if record.HasField("cancel_deadline") and record.cancel_deadline < (
-        earliest := reprieve(micros(asked_at), micros(grace), timer)
-    ):
-        record.cancel_deadline = earliest
-        moved = True
-    if record.winding_down_token and micros(operation.winding_down_until) < (
-        earliest := reprieve(micros(operation.ended_at), micros(grace), timer)
-    ):
-        assign(operation.winding_down_until, earliest)
-        moved = True
-    reservation = record.reservation
-    if record.HasField("reservation") and reservation.expires_at < (
-        earliest := reprieve(reservation.heard_at, reservation.lease, timer)
-    ):
-        reservation.expires_at = earliest
-        moved = True
-    return moved
+    before = _timers(record)
+    operation, claim, reservation = record.operation, record.claim, record.reservation
+    grace = micros(operation.policy.cancel_grace)
+    if record.HasField("claim"):
+        claims.expire_at(record, expiry(claim.expires_at, claim.heard_at, claim.lease, timer))
+    if record.HasField("cancel_deadline"):
+        asked_at = micros(operation.cancel_detail.requested_at)
+        record.cancel_deadline = expiry(record.cancel_deadline, asked_at, grace, timer)
+    if record.winding_down_token:
+        until = operation.winding_down_until
+        assign(until, expiry(micros(until), micros(operation.ended_at), grace, timer))
+    if record.HasField("reservation"):
+        period = reservation.heard_at, reservation.lease
+        reservation.expires_at = expiry(reservation.expires_at, *period, timer)
+    return _timers(record) != before
 
 
-def reprieve(began_at: int, length: int, timer: Timer) -> int:
-    """The earliest time at which a lease or a grace period may run out.
+def expiry(due_at: int, began_at: int, length: int, timer: Timer) -> int:
+    """When a lease or a grace period runs out: at `due_at`, unless it is owed an extension.
 
     After an outage it gets its whole length again, since its worker must first find a server.
     A stall only delays calls that are already waiting, so it earns a few seconds, and only if
     the period was still running. However many stalls follow, a dead worker's lease runs out.
     """
-    earliest = 0
     if began_at < timer.outage_ended_at:
-        earliest = timer.outage_ended_at + max(length, _SHORTEST_REPRIEVE)
+        due_at = max(due_at, timer.outage_ended_at + max(length, _SHORTEST_EXTENSION))
     stall_began_at, stall_ended_at = timer.stall
     if stall_began_at - length <= began_at < stall_ended_at:
-        earliest = max(earliest, stall_ended_at + _SHORTEST_REPRIEVE)
-    return earliest
+        due_at = max(due_at, stall_ended_at + _SHORTEST_EXTENSION)
+    return due_at
 
 
 def _timers(record: Record) -> list[tuple[int, _Action]]:

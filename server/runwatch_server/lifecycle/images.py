@@ -7,8 +7,8 @@ from runwatch.v1 import operation_pb2
 from runwatch.v1.update_pb2 import RenewLink
 from runwatch_server.common.record_pb2 import Record
 from runwatch_server.common.times import SECOND, micros
-from runwatch_server.features.credits.receipts import Signer
 from runwatch_server.lifecycle import failures, notices, settlement, size, states
+from runwatch_server.lifecycle.commands import Signer
 
 
 def require_ordered(task: pb.Generation, index: int, field: str) -> None:

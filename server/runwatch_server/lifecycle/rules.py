@@ -14,7 +14,6 @@ from runwatch_server.lifecycle import (
     corrections,
     cost,
     deadlines,
-    failures,
     images,
     late_reports,
     reports,
@@ -30,7 +29,7 @@ from runwatch_server.lifecycle.commands import (
     Cancel,
     Command,
     Decide,
-    EndAtGroupBudget,
+    EndAtBudget,
     Heartbeat,
     OriginalStopped,
     Refund,
@@ -45,9 +44,7 @@ from runwatch_server.lifecycle.commands import (
 _NO_STEP = Step()
 
 
-def create(
-    spec: OperationSpec, scope: pb.Scope, now: int, *, metered: bool, field: str = "spec"
-) -> Transition:
+def create(spec: OperationSpec, scope: pb.Scope, now: int, field: str = "spec") -> Transition:
     record = Record()
     operation = record.operation
     operation.id = spec.id
@@ -71,7 +68,6 @@ def create(
             operation.job.SetInParent()
         case "generation":
             operation.kind = pb.KIND_GENERATION
-            record.metered = metered
             settlement.open_order(operation.generation, spec.generation)
         case _:
             operation.kind = pb.KIND_RUN
@@ -79,7 +75,13 @@ def create(
             if spec.run.HasField("approval"):
                 approvals.ask(record, spec.run.approval, now, f"{field}.run.approval")
     size.require_room(record, field)
-    return Transition(record, events.CAUSE_CREATE, _net_points(record))
+    return Transition(record, events.CAUSE_CREATE)
+
+
+def meter(created: Transition) -> None:
+    """Has a new generation task's points charged to a balance, and its refunds go back there."""
+    created.record.metered = True
+    created.points = _net_points(created.record)
 
 
 def spec_of(record: Record, input: Value | None) -> OperationSpec:
@@ -148,7 +150,7 @@ def apply(before: Record, command: Command, now: int) -> Transition:
             approvals.decide(record, command, now)
             cause = events.CAUSE_DECIDE
         case Timer():
-            if deadlines.forgive_outage(record, command):
+            if deadlines.extend_after_outage(record, command):
                 return transition
             transition.at = deadlines.fire(record, command, now)
             if record.operation == before.operation:
@@ -166,9 +168,9 @@ def apply(before: Record, command: Command, now: int) -> Transition:
             if winding_down.free_rerun(record, command, now):
                 transition.checkpoint = command.checkpoint
             return transition
-        case EndAtGroupBudget():
+        case EndAtBudget():
             transition.at = max(command.at, micros(record.operation.state_changed_at))
-            states.take_away(record, pb.STATE_FAILED, transition.at, failures.GROUP_BUDGET_REACHED)
+            states.take_away(record, pb.STATE_FAILED, transition.at, command.failure)
             cause = events.CAUSE_TIMER
         case Refund():
             corrections.refund(record, command.points)

@@ -8,15 +8,14 @@ from sqlalchemy import bindparam, func, select
 from runwatch import _money as money
 from runwatch_server.common import bounds
 from runwatch_server.common.record_pb2 import Record
-from runwatch_server.common.selection import Key, TallyKey
-from runwatch_server.common.times import HOUR, Step, micros
+from runwatch_server.common.selection import Key, Owner
+from runwatch_server.common.times import HOUR, micros
 from runwatch_server.features.limits.part import Limits
 from runwatch_server.features.usage.part import Usage
 from runwatch_server.kernel.queue.entries import Queue
 from runwatch_server.kernel.records.leases import Leases
 from runwatch_server.kernel.records.rows import Row
 from runwatch_server.kernel.records.tallies import Tallies
-from runwatch_server.kernel.signals import Signals
 from runwatch_server.kernel.tables import events, operations
 from runwatch_server.lifecycle import cost
 from runwatch_server.sql.prepared import Prepared, update_by
@@ -43,31 +42,30 @@ _EXPIRED = Prepared(
 
 
 def backfill(session: Session) -> None:
-    signals, position = Signals(session, 0, shared=False), 0
+    position = 0
     while rows := _next_page(session, position):
-        leases, tallies, usage = Leases(session), Tallies(session), Usage(session, Step())
+        leases, tallies = Leases(session), Tallies(session, set())
+        usage = Usage(session, tallies)
         # At the time 0 every delay is still ahead. The first timer releases those that are over.
-        queue = Queue(session, Limits(session, tallies), signals, 0)
-        tallies.expect(row.group_key for row in rows)
+        queue = Queue(session, Limits(session, tallies), set(), 0)
+        tallies.expect(owner for row in rows for owner in row.owners)
         for row in rows:
             operation = row.record.operation
             leases.move(row.seq, None, row.record)
-            queue.move(row, None, row.record)
-            tallies.move(row, None, row.record, 0)
+            queue.move(row, None)
+            tallies.move(row, None, 0)
             # When it was spent was not recorded, so it counts at the ending or the last change.
             at = micros(operation.ended_at if operation.done else operation.updated_at)
             usage.move(row, None, list(operation.spend_usd), at)
         digests = ({"spec_digest": row.record.spec_digest} | row.columns() for row in rows)
         session.write_many(_UPDATE, list(digests))
-        for part in (usage, leases, queue):
-            part.flush()
-        tallies.flush(signals)
+        session.flush()
         position = rows[-1].seq
-    tallies = Tallies(session)
+    tallies = Tallies(session, set())
     for *scope, revision in session.read(_EXPIRED):
-        tallies.get(key := TallyKey("", *scope)).expired_through = revision
+        tallies.get(key := Owner("", *scope)).expired_through = revision
         tallies.save(key)
-    tallies.flush(signals)
+    session.flush()
     session.sync()
 
 

@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 from runwatch._errors import BadToken
 from runwatch_server.common.access import TOKEN_PREFIX, Principal, token_hash
-from runwatch_server.kernel import ticket_key, tokens
+from runwatch_server.kernel import tokens
 from runwatch_server.kernel.store import Store
-from runwatch_server.rpc.tickets.ticket import Seal, TicketHolder, is_ticket, void_ticket
+from runwatch_server.rpc.tickets.ticket import TicketCipher, TicketHolder, is_ticket, void_ticket
 from runwatch_server.sql.session import Session
 
 
@@ -19,14 +19,14 @@ class Authenticator:
         self._store = store
         self._on_revoke = on_revoke
         self._principals: dict[str, Principal] = {}
-        self._seal: Seal | None = None
+        self._cipher: TicketCipher | None = None
         self._reloading = asyncio.Lock()
         self._loaded_at = 0.0
 
     @property
-    def seal(self) -> Seal:
-        assert self._seal is not None, "the first reload comes before any call"
-        return self._seal
+    def cipher(self) -> TicketCipher:
+        assert self._cipher is not None, "the first reload comes before any call"
+        return self._cipher
 
     async def identify(self, authorization: str) -> Principal:
         scheme, _, secret = authorization.strip().partition(" ")
@@ -75,10 +75,10 @@ class Authenticator:
         return holder
 
     def _find_holder(self, text: str) -> TicketHolder | None:
-        if ticket := self.seal.read(text):
+        if ticket := self.cipher.read(text):
             issuer = self._principals.get(ticket.issuer) if ticket.issuer else self.anonymous
             if issuer:
-                return TicketHolder(ticket, issuer, self.seal, self._store.now)
+                return TicketHolder(ticket, issuer, self.cipher, self._store.now)
         return None
 
     def _adopt_tokens(self, stored: list[tokens.Token]) -> None:
@@ -97,11 +97,11 @@ class Authenticator:
             self.anonymous = None
 
     def _adopt_secret(self, secret: bytes) -> None:
-        if self._seal is None or self._seal.secret != secret:
-            if self._seal is not None:
-                self._seal.retired = True
+        if self._cipher is None or self._cipher.secret != secret:
+            if self._cipher is not None:
+                self._cipher.retired = True
                 self._on_revoke()
-            self._seal = Seal(secret)
+            self._cipher = TicketCipher(secret)
 
     def _end_if_expired(self, principal: Principal) -> None:
         wall_clock = self._store.clock.read().wall
@@ -123,7 +123,7 @@ def _has_token(authorization: str) -> bool:
 
 
 def _read_secrets(session: Session) -> tuple[list[tokens.Token], bytes]:
-    return tokens.read_tokens(session), ticket_key.read_key(session)
+    return tokens.read_tokens(session), tokens.read_ticket_key(session)
 
 
 def _principal_of(token: tokens.Token) -> Principal:

@@ -12,7 +12,6 @@ from runwatch._errors import ShuttingDown
 from runwatch_server.common import bounds
 from runwatch_server.common.access import Principal
 from runwatch_server.common.digests import digest
-from runwatch_server.common.selection import Scope
 from runwatch_server.feed.feed import Feed
 from runwatch_server.kernel.idempotency import RequestId
 from runwatch_server.kernel.store import Store
@@ -78,13 +77,3 @@ class Call:
 
 def wait_seconds(asked: int) -> int:
     return fields.number(asked, "wait_seconds", bounds.WAIT_SECONDS)
-
-
-def payment_id(text: str, scope: Scope, *content: str) -> RequestId:
-    """The required request id of a call that moves money.
-
-    The token is no part of its key, so a payment counts once whoever reports it.
-    """
-    return RequestId(
-        digest(*scope, fields.label(text, "request_id", required=True)), digest(*content)
-    )

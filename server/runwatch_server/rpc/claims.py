@@ -1,4 +1,4 @@
-"""What Claim and BatchClaim share: looking for work, and waiting for it."""
+"""What Claim and BatchClaim share: their terms, and waiting for work."""
 
 import asyncio
 from dataclasses import replace
@@ -11,10 +11,9 @@ from runwatch_server.common.selection import Selection
 from runwatch_server.common.times import SECOND
 from runwatch_server.feed.claim_waiters import ClaimWaiters
 from runwatch_server.feed.long_poll import Seen, wait_for
-from runwatch_server.kernel.queue.search import QueueSearch
 from runwatch_server.kernel.records.filters import named_scopes
 from runwatch_server.kernel.signals import ANY_QUEUE, queue_channel
-from runwatch_server.kernel.writes.claim import Claimed, ClaimNext, ClaimTerms
+from runwatch_server.kernel.writes.claim import ClaimResult, ClaimTerms, look_for_work
 from runwatch_server.rpc.call import Call, wait_seconds
 from runwatch_server.rpc.validation import filters, specs
 
@@ -28,9 +27,9 @@ async def claim(
     terms, wait = _terms(call, request, count), wait_seconds(request.wait_seconds)
     now, until = asyncio.get_running_loop().time, call.wait_until(wait)
     # It looks before it gets in line, so that a repeated request finds its claims at once.
-    claimed = await _look(call, terms)
+    claimed = await look_for_work(call.backend.store, terms, call.size)
     if wait and not claimed.claims:
-        async with waiters.turn((terms.selection, call.principal), until) as first:
+        async with waiters.first_in_line((terms.selection, call.principal), until) as first:
             while first:
                 claimed = await _wait(call, waiters, terms, claimed, until)
                 if claimed.claims or now() >= until:
@@ -39,47 +38,34 @@ async def claim(
 
 
 async def _wait(
-    call: Call, waiters: ClaimWaiters, terms: ClaimTerms, last: Claimed, until: float
-) -> Claimed:
+    call: Call, waiters: ClaimWaiters, terms: ClaimTerms, last: ClaimResult, until: float
+) -> ClaimResult:
     """Waits until there is work, the claim waits for something else, or `until` has come."""
     feed, now = call.backend.feed, asyncio.get_running_loop().time
     news: list[Selection | str] = [terms.selection]
 
-    def renewal_at(claimed: Claimed) -> float:
-        lease = claimed.renewed_for
+    def renewal_at(claimed: ClaimResult) -> float:
+        lease = claimed.renew_within
         return until if lease is None else min(until, now() + lease / SECOND / _RENEWALS_A_LEASE)
 
     look_at = renewal_at(last)
 
-    async def look(is_first: bool = True) -> Seen[Claimed]:
+    async def look(is_first: bool = True) -> Seen[ClaimResult]:
         nonlocal look_at
         if not is_first and now() < look_at:
             return Seen(last, False, look_at)
-        claimed = await _look(call, terms)
+        claimed = await look_for_work(call.backend.store, terms, call.size)
         look_at = renewal_at(claimed)
-        return Seen(claimed, bool(claimed.claims) or claimed.waits_at != last.waits_at, look_at)
+        return Seen(claimed, bool(claimed.claims) or claimed.blocked_at != last.blocked_at, look_at)
 
-    if last.waits_at is None:
+    if last.blocked_at is None:
         scopes = named_scopes(terms.selection)
         news += [ANY_QUEUE] if scopes is None else map(queue_channel, scopes)
         return await wait_for(feed, news, call.guard, until, look)
-    gate, rank = last.waits_at
+    gate, rank = last.blocked_at
     with waiters.at_gate(feed.channels, gate.channel, rank) as is_first:
         news.append(gate.channel)
         return await wait_for(feed, news, call.guard, until, lambda: look(is_first()))
-
-
-async def _look(call: Call, terms: ClaimTerms) -> Claimed:
-    store, candidates = call.backend.store, list[int]()
-    while True:
-        claimed = await store.write(ClaimNext(terms, candidates), call.size)
-        if claimed.claims or claimed.conclusive:
-            return claimed
-        if terms.selection.ids is None:
-            search = QueueSearch(terms.selection, store.now(), terms.count + 63)
-            await store.read_in_slices(search)
-            if not ((candidates := search.seqs) or claimed.again):
-                return claimed
 
 
 def _terms(call: Call, request: ClaimRequest | BatchClaimRequest, count: int) -> ClaimTerms:

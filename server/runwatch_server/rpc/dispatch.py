@@ -129,14 +129,14 @@ class Method:
             raise NotAllowed(f"a ticket may not call {self.descriptor.name}")
         principal.require(self._permission)
         # Until the request has named its workspace, it counts for the token's default one.
-        current_workspace.set(principal.workspaces.in_turn(""))
+        current_workspace.set(principal.workspaces.or_default(""))
         reservation.assign(caller := f"{principal.name}/{current_workspace.get()}")
         reservation.hold_request(0)
         request, size = await self._read(envelope)
         # The request may have been long in coming.
         self._backend.require_running()
         principal.require_valid()
-        current_workspace.set(principal.workspaces.in_turn(self._named_workspace(request)))
+        current_workspace.set(principal.workspaces.or_default(self._named_workspace(request)))
         sheddable.set(True)
         reservation.assign(f"{caller}/{current_workspace.get()}")
         if self._writes:

@@ -2,18 +2,16 @@
 
 from dataclasses import replace
 
-from runwatch._money import write_points
 from runwatch._states import FINAL
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.status_service_pb2 import BatchGetResponse, ListRequest, ListResponse
 from runwatch_server.common.record_pb2 import PageToken, Record
-from runwatch_server.common.selection import AccountKey, Key, Scope, Selection
+from runwatch_server.common.selection import Key, Scope, Selection
 from runwatch_server.common.times import Now
-from runwatch_server.features.credits.balances import Balances
-from runwatch_server.features.limits.part import view_all
 from runwatch_server.feed.long_poll import Seen, wait_for
 from runwatch_server.kernel.records import queries
 from runwatch_server.kernel.records.search import PageOfOperations, Search
+from runwatch_server.kernel.store import Store
 from runwatch_server.rpc.call import Call
 from runwatch_server.rpc.validation import filters, paging
 from runwatch_server.sql.session import Session
@@ -22,11 +20,11 @@ from runwatch_server.sql.session import Session
 async def get(call: Call, key: Key, wait: float, *, stop_at_approval: bool = False) -> pb.Operation:
     store = call.backend.store
     if not wait:
-        return await store.look_up(_read_whole, key, store.clock.read())
+        return await store.look_up(_read_whole, store, key, store.clock.read())
     awaited = FINAL | {pb.STATE_AWAITING_APPROVAL} if stop_at_approval else FINAL
 
     async def look() -> Seen[pb.Operation]:
-        operation = await store.look_up(_read_whole, key, store.clock.read())
+        operation = await store.look_up(_read_whole, store, key, store.clock.read())
         return Seen(operation, operation.state in awaited)
 
     arrivals = replace(Selection.of_operation(key), states=awaited, arrivals_only=True)
@@ -43,7 +41,7 @@ async def list_operations(call: Call, request: ListRequest) -> ListResponse:
     head.require_log(token.log_id, token.revision)
     revision = token.revision or head.revision
     search = Search(selection, token.position or revision + 1, descending=True)
-    page = PageOfOperations(search, size, store.clock.read)
+    page = PageOfOperations(search, size, store.clock.read, store.view)
     await store.read_in_slices(page)
     response = ListResponse(
         operations=page.operations,
@@ -56,30 +54,27 @@ async def list_operations(call: Call, request: ListRequest) -> ListResponse:
     return response
 
 
-def read_batch(session: Session, scope: Scope, ids: list[str], now: Now) -> BatchGetResponse:
+def read_batch(
+    session: Session, store: Store, scope: Scope, ids: list[str], now: Now
+) -> BatchGetResponse:
     found, unread = queries.read_operations(session, scope, ids)
     known = {*unread, *(record.operation.id for record, _ in found)}
     missing = [id for id in ids if id not in known]
-    operations = _with_inputs(session, scope, found, now)
+    operations = _with_details(session, store, found, now)
     return BatchGetResponse(operations=operations, missing_ids=missing, unread_ids=unread)
 
 
-def _read_whole(session: Session, key: Key, now: Now) -> pb.Operation:
-    return _with_inputs(session, key.scope, [queries.read_operation(session, key)], now)[0]
+def _read_whole(session: Session, store: Store, key: Key, now: Now) -> pb.Operation:
+    return _with_details(session, store, [queries.read_operation(session, key)], now)[0]
 
 
-def _with_inputs(
-    session: Session, scope: Scope, found: list[tuple[Record, bytes | None]], now: Now
+def _with_details(
+    session: Session, store: Store, found: list[tuple[Record, bytes | None]], now: Now
 ) -> list[pb.Operation]:
-    operations = view_all(session, [record for record, _ in found], now)
-    ledger = Balances(session)
-    tasks = [one for one in operations if one.kind == pb.KIND_GENERATION]
-    ledger.expect(AccountKey(*scope, task.account) for task in tasks)
+    operations = store.view(session, [record for record, _ in found], now)
     for operation, (_, input) in zip(operations, found, strict=True):
         if input:
             operation.input.MergeFromString(input)
-        if operation.kind == pb.KIND_GENERATION:
-            balance = ledger.balance(AccountKey(*scope, operation.account))
-            if balance.metered:
-                operation.generation.credits_remaining = write_points(balance.remaining)
+    for part in (store.parts.gatekeeper, *store.parts.others):
+        part.add_details(session, operations)
     return operations

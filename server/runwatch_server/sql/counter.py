@@ -67,7 +67,7 @@ class Head(NamedTuple):
 
 
 class Counter(NamedTuple):
-    """The row's columns, which tables.py describes."""
+    """The row's columns, which schema.py describes."""
 
     revision: int
     compacted: int

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Engine, select
 from sqlalchemy.exc import DBAPIError
 
 from runwatch._errors import SetupError
-from runwatch_server.kernel.tables import counter
+from runwatch_server.sql.schema import counter
 from runwatch_server.sql.session import Session
 
 # Each server commits at least this often, so that a longer gap shows an outage.

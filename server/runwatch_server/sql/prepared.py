@@ -6,6 +6,7 @@ A list is passed as one parameter, in JSON, so a statement is the same however l
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache, cached_property
 from typing import Any
 
 import msgspec
@@ -36,6 +37,7 @@ from sqlalchemy.dialects import postgresql
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement, GenericFunction
+from sqlalchemy.sql.util import find_tables
 
 AnySelect = Select[*tuple[Any, ...]]
 Parameters = Mapping[str, Any]
@@ -52,6 +54,11 @@ class Prepared:
             "postgresql": statement if postgres is None else postgres,
         }
         self._compiled: dict[str, tuple[str, dict[str, Any]]] = {}
+
+    @cached_property
+    def tables(self) -> frozenset[object]:
+        """The tables that it reads or writes."""
+        return frozenset(find_tables(self._statements["sqlite"], include_crud=True))
 
     def sql(self, dialect: Dialect) -> str:
         if dialect.name not in self._compiled:
@@ -89,6 +96,7 @@ class Bulk(Prepared):
         return arrays
 
 
+@cache
 def insert_into(table: Table) -> Bulk:
     names = table.c.keys()
     return Bulk(table.insert(), table.insert().from_select(names, select(_unnested(table, names))))

@@ -1,6 +1,7 @@
-"""Walks indexes a window at a time, so that no query passes over an unbounded number of rows."""
+"""Scans indexes a window at a time, so that no query passes over an unbounded number of rows."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Table, bindparam, select, tuple_
@@ -8,13 +9,13 @@ from sqlalchemy import ColumnElement, Table, bindparam, select, tuple_
 from runwatch_server.sql.prepared import Prepared, collect
 from runwatch_server.sql.session import Answer, Session
 
-# A search that would need more lanes than this takes a broader index instead.
-MOST_LANES = 32
-# No window holds more rows, in all its lanes together.
-WIDEST = 2048
+# A search that would need more prefixes than this takes a broader index instead.
+MOST_PREFIXES = 32
+# No window holds more rows, in all its prefixes together.
+LARGEST_WINDOW = 2048
 
 
-class Walk:
+class Index:
     """An index whose leading columns are fixed, and whose last column is a position to go by."""
 
     def __init__(
@@ -36,56 +37,59 @@ class Walk:
         return session.ask(self._statements[descending], after=after, size=size, **fixed)
 
 
-class Lead(NamedTuple):
-    """One way to search: an index, and each value of its leading columns, which is a lane."""
+@dataclass(slots=True)
+class Scan:
+    """One way to search: an index, and each prefix, which is a value of its leading columns."""
 
-    walk: Walk
-    lanes: Sequence[Sequence[Any]]
+    index: Index
+    prefixes: Sequence[Sequence[Any]]
 
 
 class Window(NamedTuple):
     positions: list[int]
-    # Every position up to here that the lead has is among them. None means all to the end.
+    # Every position up to here that the scan has is among them. None means all to the end.
     reach: int | None
 
 
 class AskedWindow:
-    """The next positions, by whichever lead gets furthest with about `size` rows.
+    """The next positions, by whichever scan gets furthest with about `size` rows.
 
-    Each lead must hold all that the search is for. The one that gets furthest is the most
+    Each scan must hold all that the search is for. The one that gets furthest is the most
     selective here, which needs no statistics to find out.
     """
 
     def __init__(
         self,
         session: Session,
-        leads: Sequence[Lead],
+        scans: Sequence[Scan],
         after: int,
         size: int,
         descending: bool = False,
     ) -> None:
         self._sign = -1 if descending else 1
         self._asked = []
-        for walk, lanes in leads:
-            share = max(2, size // max(1, len(lanes)))
-            answers = [walk.ask(session, lane, after, share, descending) for lane in lanes]
+        for scan in scans:
+            share = max(2, size // max(1, len(scan.prefixes)))
+            answers = [
+                scan.index.ask(session, one, after, share, descending) for one in scan.prefixes
+            ]
             self._asked.append((share, answers))
 
     def read(self) -> Window:
         sign, windows = self._sign, []
         for share, answers in self._asked:
             found = [[sign * position for position in answer.collected] for answer in answers]
-            reach = min((max(lane) for lane in found if len(lane) == share), default=None)
-            within = [at for lane in found for at in lane if reach is None or at <= reach]
+            reach = min((max(prefix) for prefix in found if len(prefix) == share), default=None)
+            within = [at for prefix in found for at in prefix if reach is None or at <= reach]
             windows.append((reach is None, reach or -len(within), within))
         complete, reach, within = max(windows, key=lambda window: window[:2])
         return Window([sign * at for at in sorted(within)], None if complete else sign * reach)
 
 
 def read_window(
-    session: Session, leads: Sequence[Lead], after: int, size: int, *, descending: bool = False
+    session: Session, scans: Sequence[Scan], after: int, size: int, *, descending: bool = False
 ) -> Window:
-    return AskedWindow(session, leads, after, size, descending).read()
+    return AskedWindow(session, scans, after, size, descending).read()
 
 
 def _window(
@@ -114,3 +118,12 @@ def _window(
     query = select(position).where(*conditions, here < start if descending else here > start)
     query = query.order_by(*(column.desc() if descending else column for column in order))
     return select(collect(query.limit(bindparam("size")).subquery().c[0]))
+
+
+def within(
+    scopes: Sequence[Sequence[Any]] | None, index: Index, values: Collection[Any] | None
+) -> list[Scan]:
+    """A scan with a prefix for each value in each scope, unless that makes too many."""
+    if scopes is None or values is None or len(scopes) * len(values) > MOST_PREFIXES:
+        return []
+    return [Scan(index, [(*scope, value) for scope in scopes for value in values])]

@@ -2,15 +2,16 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence, Set
 from typing import Any
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, Table
 from sqlalchemy.exc import DBAPIError
 
 from runwatch_server.sql.counter import Head, Reading
 from runwatch_server.sql.futures import unavailable
-from runwatch_server.sql.prepared import Bulk, Parameters, Prepared
+from runwatch_server.sql.prepared import Bulk, Parameters, Prepared, insert_into
 
 Rows = list[tuple[Any, ...]]
 
@@ -48,6 +49,9 @@ class Session(ABC):
     """Statements take effect in order, but may wait to be sent until an answer is needed.
 
     They go straight to the driver, since SQLAlchemy's work on each call would outweigh most.
+
+    A writer gathers its changes, through `insert` and `defer`, so that they take few statements.
+    The session flushes them before any statement that names their table, so no query misses one.
     """
 
     def __init__(self, connection: Connection) -> None:
@@ -56,6 +60,8 @@ class Session(ABC):
         self.ended_holder = False
         self._connection = connection
         self._driver: Any = connection.connection.driver_connection
+        self._inserts: defaultdict[Table, list[Parameters]] = defaultdict(list)
+        self._deferred: dict[Callable[[], None], tuple[Table, ...]] = {}
 
     @property
     def connection(self) -> Connection:
@@ -64,6 +70,12 @@ class Session(ABC):
         return self._connection
 
     def ask(self, statement: Prepared, /, **parameters: Any) -> Answer:
+        if self._deferred or self._inserts:
+            self._flush_tables(statement.tables)
+        return self.send(*statement.bind(self.dialect, parameters))
+
+    def load(self, statement: Prepared, /, **parameters: Any) -> Answer:
+        """Asks for rows that the caller does not hold yet, so that no flush could change them."""
         return self.send(*statement.bind(self.dialect, parameters))
 
     def read(self, statement: Prepared, /, **parameters: Any) -> Rows:
@@ -72,8 +84,20 @@ class Session(ABC):
     def write(self, statement: Prepared, /, **parameters: Any) -> None:
         self.ask(statement, **parameters)
 
+    def insert(self, table: Table, row: Parameters) -> None:
+        self._inserts[table].append(row)
+
+    def defer(self, flush: Callable[[], None], *tables: Table) -> None:
+        """Has `flush` called once, before the next statement that names one of these tables."""
+        self._deferred[flush] = tables
+
+    def flush(self) -> None:
+        while self._deferred or self._inserts:
+            self._flush_tables(set(self._inserts).union(*self._deferred.values()))
+
     @abstractmethod
-    def write_many(self, statement: Bulk, rows: Sequence[Parameters]) -> None: ...
+    def write_many(self, statement: Bulk, rows: Sequence[Parameters]) -> None:
+        """Flushes nothing first, so the rows must be the caller's own or have just been read."""
 
     @abstractmethod
     def send(self, sql: str, parameters: Parameters | None = None) -> Answer: ...
@@ -113,6 +137,7 @@ class Session(ABC):
         return reading.stored.head
 
     def rollback(self) -> None:
+        self._discard()
         try:
             self._driver.rollback()
         except self._driver.Error as error:
@@ -120,8 +145,22 @@ class Session(ABC):
 
     def close(self) -> None:
         """Drops the connection, which rolls back whatever it had begun."""
+        self._discard()
         self._connection.invalidate()
         self._connection.close()
+
+    def _flush_tables(self, tables: Set[object]) -> None:
+        # One flush may cause another through its own statements, so each is looked up again.
+        for flush, written in list(self._deferred.items()):
+            if not tables.isdisjoint(written) and flush in self._deferred:
+                del self._deferred[flush]
+                flush()
+        for table in [table for table in self._inserts if table in tables]:
+            self.write_many(insert_into(table), self._inserts.pop(table))
+
+    def _discard(self) -> None:
+        self._inserts.clear()
+        self._deferred.clear()
 
     def _translated(self, error: Exception) -> Exception:
         root = self.dialect.loaded_dbapi.Error

@@ -1,4 +1,4 @@
-"""Turns the wall time that callers are shown into stored time, and back."""
+"""FairQueue the wall time that callers are shown into stored time, and back."""
 
 import functools
 import math

@@ -1,8 +1,9 @@
-"""The balances part of a transaction: points, in millionths, and the entries that move them."""
+"""Balances within a transaction: points, in millionths, and the entries that move them."""
 
 import secrets
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 from sqlalchemy import select
@@ -10,16 +11,29 @@ from sqlalchemy import select
 from runwatch._errors import InsufficientCredits
 from runwatch._money import read_points, write_points
 from runwatch.v1 import credit_service_pb2 as pb
-from runwatch_server.common.selection import AccountKey
-from runwatch_server.common.times import assign
-from runwatch_server.kernel.tables import balances, entries
+from runwatch.v1.operation_pb2 import KIND_GENERATION, Operation
+from runwatch_server import lifecycle
+from runwatch_server.common.times import SECOND, assign
+from runwatch_server.features.credits import receipts
+from runwatch_server.features.credits.tables import balances, entries
+from runwatch_server.kernel.interface import Change, Creation, Part
+from runwatch_server.kernel.records.rows import Row
+from runwatch_server.kernel.records.tallies import Tallies
+from runwatch_server.kernel.transaction import Transaction
+from runwatch_server.lifecycle.commands import Signer
 from runwatch_server.sql.prepared import Prepared, insert_into, joined_by_key, update_by
 from runwatch_server.sql.session import Answer, Session
 
 _READ = Prepared(select(balances).select_from(joined_by_key(balances, "keys")))
 _INSERT = insert_into(balances)
 _UPDATE = update_by(balances, ["entries", "granted", "net_charged"])
-_INSERT_ENTRY = insert_into(entries)
+
+
+class AccountKey(NamedTuple):
+    workspace: str
+    environment: str
+    # It is empty for the scope's own balance.
+    account: str = ""
 
 
 class Balance(NamedTuple):
@@ -41,6 +55,16 @@ class Balance(NamedTuple):
     @property
     def remaining(self) -> int:
         return self.granted - self.net_charged
+
+    def require(self, points: int, field: str, what: str) -> None:
+        if points and points > self.remaining:
+            facts = {"quote": write_points(points), "remaining": write_points(self.remaining)}
+            raise InsufficientCredits(
+                f"{field} makes {what} of {facts['quote']} points, and {facts['remaining']} "
+                "remain; grant more or order less",
+                field=field,
+                metadata=facts,
+            )
 
     def to_message(self) -> pb.Balance:
         return pb.Balance(
@@ -64,28 +88,68 @@ class Move(NamedTuple):
     seq: int | None = None
 
 
+def account_of(operation: Operation) -> AccountKey:
+    return AccountKey(operation.scope.workspace, operation.scope.environment, operation.account)
+
+
 def read_balance(session: Session, key: AccountKey) -> Balance:
-    return Balances(session).balance(key)
+    rows = session.read(_READ, keys=[key])
+    return Balance.of_row(rows[0]) if rows else Balance(key.account)
 
 
-class Balances:
-    def __init__(self, session: Session) -> None:
-        self._session = session
+class Credits(Part):
+    def __init__(self, session: Session, tallies: Tallies) -> None:
+        super().__init__(session, tallies)
         self._balances: dict[AccountKey, Balance] = {}
         self._answers: list[Answer] = []
         # Moves wait here until their balance is needed, so that many balances share one read.
         self._waiting: defaultdict[AccountKey, list[Move]] = defaultdict(list)
         # Whether each changed balance is new.
         self._dirty: dict[AccountKey, bool] = {}
-        self._entries: list[dict[str, Any]] = []
+        self._signer: Signer | None = None
 
-    def expect(self, keys: Iterable[AccountKey]) -> None:
-        if new := list({key for key in keys if key not in self._balances}):
-            self._balances.update((key, Balance(key.account)) for key in new)
-            self._answers.append(self._session.ask(_READ, keys=new))
+    def read_ahead(self, wanted: Sequence[object]) -> None:
+        tasks = (
+            one for one in wanted if isinstance(one, Creation) and one.spec.HasField("generation")
+        )
+        keys = [AccountKey(*scope, spec.account) for scope, spec in tasks]
+        self._expect(keys + [one for one in wanted if isinstance(one, AccountKey)])
+
+    def before_create(
+        self, tx: Transaction, created: lifecycle.Transition, field: str, sums: Counter[object]
+    ) -> None:
+        operation = created.record.operation
+        if operation.kind == KIND_GENERATION and self.balance(key := account_of(operation)).metered:
+            lifecycle.meter(created)
+            sums[key] += created.points
+            self.balance(key).require(sums[key], f"{field}.generation.points_per_image", "a quote")
+
+    def before_change(self, tx: Transaction, row: Row, command: lifecycle.Command) -> None:
+        if row.record.operation.kind == KIND_GENERATION and isinstance(command, lifecycle.Report):
+            # Those who verify a receipt compare its time with their own clocks.
+            command.sign = partial(self._sign, (tx.clock.wall - tx.advance) // SECOND)
+
+    def after_change(self, tx: Transaction, change: Change) -> None:
+        row, _, transition, actor, _ = change
+        if points := transition.points:
+            kind = pb.ENTRY_KIND_CHARGE if points > 0 else pb.ENTRY_KIND_REFUND
+            move = Move(kind, -points, tx.clock.wall, actor, transition.reason, row.key.id, row.seq)
+            self.add(account_of(row.record.operation), move)
+
+    def before_commit(self, tx: Transaction) -> None:
+        self._expect(self._waiting)
+
+    @classmethod
+    def add_details(cls, session: Session, operations: Sequence[Operation]) -> None:
+        if tasks := [one for one in operations if one.kind == KIND_GENERATION]:
+            credits = cls(session, Tallies(session, set()))
+            credits._expect(map(account_of, tasks))
+            for task in tasks:
+                if (balance := credits.balance(account_of(task))).metered:
+                    task.generation.credits_remaining = write_points(balance.remaining)
 
     def balance(self, key: AccountKey) -> Balance:
-        self.expect([key])
+        self._expect([key])
         while self._answers:
             rows = self._answers.pop().rows
             self._balances.update((AccountKey(*row[:3]), Balance.of_row(row)) for row in rows)
@@ -93,35 +157,31 @@ class Balances:
             self._enter(key, move)
         return self._balances[key]
 
-    def require(self, key: AccountKey, points: int, field: str, what: str = "a quote") -> None:
-        if points and points > (remaining := self.balance(key).remaining):
-            facts = {"quote": write_points(points), "remaining": write_points(remaining)}
-            raise InsufficientCredits(
-                f"{field} makes {what} of {facts['quote']} points, and {facts['remaining']} "
-                "remain; grant more or order less",
-                field=field,
-                metadata=facts,
-            )
-
     def add(self, key: AccountKey, move: Move) -> None:
         self._waiting[key].append(move)
+        self._session.defer(self._flush, balances, entries)
 
-    def expect_waiting(self) -> None:
-        self.expect(self._waiting)
+    def forget(self, key: AccountKey) -> None:
+        """Takes note that a flushed balance has been given another name."""
+        self._balances[key] = Balance(key.account)
 
-    def flush(self) -> None:
-        self.expect_waiting()
+    def _expect(self, keys: Iterable[AccountKey]) -> None:
+        if new := list({key for key in keys if key not in self._balances}):
+            self._balances.update((key, Balance(key.account)) for key in new)
+            self._answers.append(self._session.load(_READ, keys=new))
+
+    def _sign(self, issued_at: int, claims: dict[str, str | int]) -> str:
+        self._signer = self._signer or receipts.signer(receipts.read_keys(self._session)[-1])
+        return self._signer(claims | {"iat": issued_at})
+
+    def _flush(self) -> None:
+        self._expect(self._waiting)
         for key in list(self._waiting):
             self.balance(key)
         for statement, new in ((_INSERT, True), (_UPDATE, False)):
             rows = [self._row(key) for key, is_new in self._dirty.items() if is_new is new]
             self._session.write_many(statement, rows)
-        self._session.write_many(_INSERT_ENTRY, self._entries)
-        self._dirty, self._entries = {}, []
-
-    def forget(self, key: AccountKey) -> None:
-        """Takes note that a flushed balance has been given another name."""
-        self._balances[key] = Balance(key.account)
+        self._dirty = {}
 
     def _enter(self, key: AccountKey, move: Move) -> None:
         old = self._balances[key]
@@ -141,7 +201,8 @@ class Balances:
             actor=move.actor,
         )
         assign(entry.at, move.at)
-        self._entries.append(
+        self._session.insert(
+            entries,
             {
                 "balance_id": id,
                 "number": new.entries,
@@ -149,7 +210,7 @@ class Balances:
                 # PostgreSQL's text cannot hold a NUL.
                 "reason": move.reason.replace("\0", "\ufffd"),
                 "data": entry.SerializeToString(),
-            }
+            },
         )
 
     def _row(self, key: AccountKey) -> dict[str, Any]:

@@ -4,9 +4,9 @@ from sqlalchemy import bindparam, select
 
 from runwatch.v1.credit_service_pb2 import Entry
 from runwatch_server.common import bounds
-from runwatch_server.common.selection import AccountKey, Scope
-from runwatch_server.features.credits.balances import Balance, read_balance
-from runwatch_server.kernel.tables import balances, entries
+from runwatch_server.common.selection import Scope
+from runwatch_server.features.credits.balances import AccountKey, Balance, read_balance
+from runwatch_server.features.credits.tables import balances, entries
 from runwatch_server.sql.prepared import Prepared, having
 from runwatch_server.sql.session import Session
 

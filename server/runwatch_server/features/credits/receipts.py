@@ -1,15 +1,20 @@
-"""Receipts are JWTs signed with Ed25519. A key is its 32 private bytes."""
+"""Receipts are JWTs signed with Ed25519.
+
+A key is its 32 private bytes. Keys live in the database, so every replica has them.
+"""
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import jwt
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from jwt.algorithms import OKPAlgorithm
+from sqlalchemy import func, select
 
-# Turns the claims of an image's receipt into a signed token.
-Signer = Callable[[dict[str, str | int]], str]
+from runwatch_server.features.credits.tables import receipt_keys
+from runwatch_server.lifecycle.commands import Signer
+from runwatch_server.sql.session import Session
 
 _ALGORITHM = "EdDSA"
 
@@ -37,3 +42,18 @@ def _public_jwk(key: bytes) -> dict[str, str]:
     public = Ed25519PrivateKey.from_private_bytes(key).public_key()
     usage = {"kid": key_id(key), "alg": _ALGORITHM, "use": "sig"}
     return OKPAlgorithm.to_jwk(public, as_dict=True) | usage
+
+
+def read_keys(session: Session) -> list[bytes]:
+    """Oldest first; the last one signs."""
+    query = select(receipt_keys.c.private_key).order_by(receipt_keys.c.number)
+    return list(session.connection.scalars(query))
+
+
+def add_key(session: Session, key: bytes) -> None:
+    number = select(func.max(receipt_keys.c.number) + 1).scalar_subquery()
+    session.connection.execute(receipt_keys.insert().values(number=number, private_key=key))
+
+
+def delete_key(session: Session, key: bytes) -> None:
+    session.connection.execute(receipt_keys.delete().where(receipt_keys.c.private_key == key))

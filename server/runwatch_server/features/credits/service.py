@@ -1,29 +1,34 @@
-"""runwatch.v1.CreditService."""
+"""runwatch.v1.CreditService, and Adjust of UsageService, which is a payment like a refund."""
 
 from runwatch import _money as money
 from runwatch._errors import invalid
 from runwatch.v1 import credit_service_pb2 as pb
 from runwatch.v1 import operation_pb2
+from runwatch.v1.usage_service_pb2 import AdjustRequest, AdjustResponse
 from runwatch_server import lifecycle
 from runwatch_server.common.access import Permission
+from runwatch_server.common.digests import digest
 from runwatch_server.common.record_pb2 import PageToken
-from runwatch_server.common.selection import AccountKey, Scope
-from runwatch_server.features.credits import ledger, receipt_keys, receipts
-from runwatch_server.features.credits.balances import read_balance
+from runwatch_server.common.selection import Scope
+from runwatch_server.features.credits import ledger, receipts
+from runwatch_server.features.credits.balances import AccountKey, read_balance
 from runwatch_server.features.credits.writes import Correct, Transfer
-from runwatch_server.rpc.call import Call, payment_id
+from runwatch_server.kernel.idempotency import RequestId
+from runwatch_server.rpc.call import Call
 from runwatch_server.rpc.dispatch import needs
 from runwatch_server.rpc.validation import fields, paging
 
 
 class CreditService:
+    DESCRIPTOR = pb.DESCRIPTOR
+
     @needs(Permission.BILLING)
     async def Grant(self, request: pb.GrantRequest, call: Call) -> pb.GrantResponse:
         key = _account(call, request.scope, request.account)
         points = money.parse(request.points, money.POINT_PLACES, "points")
         # Stored digests have an account only if one was named.
         content = ("Grant", str(points), *filter(None, [key.account]))
-        request_id = payment_id(request.request_id, Scope(*key[:2]), *content)
+        request_id = _payment_id(request.request_id, Scope(*key[:2]), *content)
         write = Transfer(key, points, request_id, call.principal.name)
         return pb.GrantResponse(balance=(await call.backend.store.write(write)).to_message())
 
@@ -31,7 +36,7 @@ class CreditService:
     async def Debit(self, request: pb.DebitRequest, call: Call) -> pb.DebitResponse:
         key, points = _account(call, request.scope, request.account), _some(request.points)
         content = ("Debit", str(points), key.account)
-        request_id = payment_id(request.request_id, Scope(*key[:2]), *content)
+        request_id = _payment_id(request.request_id, Scope(*key[:2]), *content)
         write = Transfer(key, -points, request_id, call.principal.name, fields.cut(request.reason))
         return pb.DebitResponse(balance=(await call.backend.store.write(write)).to_message())
 
@@ -39,11 +44,22 @@ class CreditService:
     async def Refund(self, request: pb.RefundRequest, call: Call) -> pb.RefundResponse:
         key = call.principal.key(request.scope, request.id)
         points = _some(request.points) if request.points else None
-        request_id = payment_id(request.request_id, key.scope, "Refund", key.id, str(points))
+        request_id = _payment_id(request.request_id, key.scope, "Refund", key.id, str(points))
         command = lifecycle.Refund(points, fields.cut(request.reason))
         write = Correct(key, command, call.principal.name, request_id)
         operation, balance = await call.backend.store.write(write)
         return pb.RefundResponse(operation=operation, balance=balance.to_message())
+
+    @needs(Permission.BILLING)
+    async def Adjust(self, request: AdjustRequest, call: Call) -> AdjustResponse:
+        key = call.principal.key(request.scope, request.id)
+        if not (dollars := money.parse(request.usd, money.DOLLAR_PLACES, "usd", signed=True)):
+            raise invalid("usd", "is 0, which adjusts nothing")
+        request_id = _payment_id(request.request_id, key.scope, "Adjust", key.id, str(dollars))
+        command = lifecycle.Adjust(dollars, fields.cut(request.reason))
+        write = Correct(key, command, call.principal.name, request_id)
+        operation, _ = await call.backend.store.write(write)
+        return AdjustResponse(operation=operation)
 
     @needs(Permission.READ)
     async def GetBalance(self, request: pb.GetBalanceRequest, call: Call) -> pb.GetBalanceResponse:
@@ -84,7 +100,7 @@ class CreditService:
     async def GetReceiptKeys(
         self, request: pb.GetReceiptKeysRequest, call: Call
     ) -> pb.GetReceiptKeysResponse:
-        stored = await call.backend.store.read(receipt_keys.read_keys)
+        stored = await call.backend.store.read(receipts.read_keys)
         return pb.GetReceiptKeysResponse(jwks=receipts.key_set(stored))
 
 
@@ -96,3 +112,13 @@ def _some(text: str) -> int:
     if not (points := money.parse(text, money.POINT_PLACES, "points")):
         raise invalid("points", "is 0, which moves nothing")
     return points
+
+
+def _payment_id(text: str, scope: Scope, *content: str) -> RequestId:
+    """The required request id of a call that moves money.
+
+    The token is no part of its key, so a payment counts once whoever reports it.
+    """
+    return RequestId(
+        digest(*scope, fields.label(text, "request_id", required=True)), digest(*content)
+    )

@@ -6,10 +6,10 @@ from runwatch.v1.credit_service_pb2 import ENTRY_KIND_DEBIT, ENTRY_KIND_GRANT
 from runwatch.v1.operation_pb2 import Operation
 from runwatch_server import lifecycle
 from runwatch_server.common.record_pb2 import Effect
-from runwatch_server.common.selection import AccountKey, Key
-from runwatch_server.features.credits.balances import Balance, Move
+from runwatch_server.common.selection import Key
+from runwatch_server.features.credits.balances import AccountKey, Balance, Credits, Move, account_of
+from runwatch_server.features.usage.tables import usage
 from runwatch_server.kernel.idempotency import RequestId
-from runwatch_server.kernel.tables import usage
 from runwatch_server.kernel.transaction import Transaction
 from runwatch_server.kernel.write_queue import Write
 from runwatch_server.sql.prepared import Prepared, having
@@ -23,17 +23,18 @@ class Transfer(Write[Balance]):
     def __init__(
         self, key: AccountKey, points: int, request_id: RequestId, actor: str = "", reason: str = ""
     ) -> None:
-        self.request_ids, self.accounts = (request_id,), (key,)
-        self._points, self._actor, self._reason = points, actor, reason
+        self.request_ids, self.wanted = (request_id,), (key,)
+        self._key, self._points, self._actor, self._reason = key, points, actor, reason
 
     def run(self, tx: Transaction) -> Balance:
-        (key,), (request_id,), points = self.accounts, self.request_ids, self._points
+        key, (request_id,), points = self._key, self.request_ids, self._points
+        credits = tx.part(Credits)
         if tx.idempotency.recall(request_id) is None:
-            tx.balances.require(key, max(0, -points), "points", "a debit")
+            credits.balance(key).require(max(0, -points), "points", "a debit")
             kind = ENTRY_KIND_DEBIT if points < 0 else ENTRY_KIND_GRANT
-            tx.balances.add(key, Move(kind, points, tx.clock.wall, self._actor, self._reason))
+            credits.add(key, Move(kind, points, tx.clock.wall, self._actor, self._reason))
             tx.idempotency.remember(request_id, for_good=True)
-        return tx.balances.balance(key)
+        return credits.balance(key)
 
 
 class Correct(Write[tuple[Operation, Balance]]):
@@ -58,16 +59,14 @@ class Correct(Write[tuple[Operation, Balance]]):
         if effect is None:
             tx.apply(row, self._command, self._actor)
             tx.idempotency.remember(request_id, Effect(seq=row.seq), for_good=True)
-        account = AccountKey(*key.scope, row.record.operation.account)
-        return tx.view(row), tx.balances.balance(account)
+        return tx.view(row), tx.part(Credits).balance(account_of(row.record.operation))
 
 
 def _deleted(tx: Transaction, key: Key, seq: int) -> tuple[Operation, Balance]:
     """Answers a repeat with what usage still knows. A request of format 0002 has no seq."""
     operation, balance = Operation(id=key.id, done=True), Balance("")
     operation.scope.workspace, operation.scope.environment = key.scope
-    tx.usage.flush()
     for kind, state, account in tx.session.read(_USAGE, seq=seq):
         operation.kind, operation.state = kind, state
-        balance = tx.balances.balance(AccountKey(*key.scope, account))
+        balance = tx.part(Credits).balance(AccountKey(*key.scope, account))
     return operation, balance

@@ -1,4 +1,4 @@
-"""The part of a transaction that keeps locks for queued work which needs several at once.
+"""Keeps locks for queued work that needs several at once.
 
 Such work would starve while other work took its locks one at a time. So when a claim finds it
 blocked by locks alone, all its locks are kept for a minute against work of a later rank.
@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, null, select
 
-from runwatch.v1.operation_pb2 import Operation
-from runwatch_server.common.selection import TallyKey
+from runwatch.v1 import operation_pb2 as pb
+from runwatch_server.common.selection import OWNER_COLUMNS, Owner, Scope
 from runwatch_server.common.times import SECOND, micros
+from runwatch_server.features.limits.tables import lock_requests
 from runwatch_server.kernel.gates import Gate, rank_of
 from runwatch_server.kernel.records.rows import Row
-from runwatch_server.kernel.tables import lock_requests
 from runwatch_server.sql.prepared import Given, Prepared, among, delete_among, having, insert_into
-from runwatch_server.sql.session import Answer, Session
+from runwatch_server.sql.session import Answer, Rows, Session
 
 KEPT_FOR = 60 * SECOND
 # Locks that were kept so lately are not kept anew, or every claim would rewrite their rows.
@@ -42,8 +42,8 @@ _EXPIRED = Prepared(
 )
 _OF_GROUP = Prepared(
     select(_columns.seq)
-    .where(*having(lock_requests, *TallyKey._fields), _kept)
-    .order_by(*_columns[TallyKey._fields])
+    .where(*having(lock_requests, *OWNER_COLUMNS), _kept)
+    .order_by(*_columns[OWNER_COLUMNS])
     .limit(_GIVEN_UP_AT_ONCE)
 )
 _gates, _other = Given("gates"), lock_requests.alias()
@@ -65,7 +65,11 @@ _KEEPERS = Prepared(
 )
 
 
-def kept_until(operation: Operation, now: int) -> int | None:
+def lock_gates(scope: Scope | pb.Scope, names: Iterable[str]) -> list[Gate]:
+    return [Gate("lock", scope.workspace, scope.environment, name) for name in names]
+
+
+def kept_until(operation: pb.Operation, now: int) -> int | None:
     """Until when to keep its locks, or None during a break.
 
     The holder of one of them may itself be waiting for work that needs another, so the keeping
@@ -88,7 +92,8 @@ class Keeper(NamedTuple):
 class Request(NamedTuple):
     rank: int
     locks: list[Gate]
-    group: Gate | None
+    # The gates of its owners. A stored request names only its group.
+    owners: list[Gate]
     # They have just been kept for it.
     fresh: bool
 
@@ -125,13 +130,14 @@ class LockRequests:
             "group_id": operation.group_id,
             "kept_until": until,
         }
-        gates = Gate.of_locks(row.key.scope, operation.locks)
+        gates = lock_gates(row.key.scope, operation.locks)
         self._inserts[row.seq] = [shared | {"gate": str(gate)} for gate in gates]
+        self._session.defer(self._flush, lock_requests)
 
     def remove(self, row: Row) -> list[Gate]:
         if self._inserts.pop(row.seq, None) is None:
-            self._deletions.append(row.seq)
-        gates = Gate.of_locks(row.key.scope, row.record.operation.locks)
+            self.delete([row.seq])
+        gates = lock_gates(row.key.scope, row.record.operation.locks)
         self.expect(gates)
         if any(map(self.keeper, gates)):
             self._forget(gates)
@@ -146,38 +152,33 @@ class LockRequests:
 
     def read(self, seqs: Sequence[int], now: int) -> list[Request]:
         """Returns the requests of those operations that need several locks, by rank."""
-        self.flush()
         found: dict[int, Request] = {}
         for rank, text, until, group_id in self._session.read(_OF_OPERATIONS, seqs=list(seqs)):
             lock = Gate.parse(text)
-            group = lock._replace(kind="group", name=group_id) if group_id else None
+            owners = [lock._replace(kind="group", name=group_id)] if group_id else []
             fresh = (until or 0) > now + KEPT_FOR - _FRESH_FOR
-            found.setdefault(rank, Request(rank, [], group, fresh)).locks.append(lock)
+            found.setdefault(rank, Request(rank, [], owners, fresh)).locks.append(lock)
         return sorted(found.values())
 
-    def set_aside(self, seqs: Sequence[int]) -> None:
-        """Deletes the requests of work that its group holds back. `keep` makes them again."""
+    def delete(self, seqs: Sequence[int]) -> None:
         self._deletions += seqs
-        self.flush()
+        self._session.defer(self._flush, lock_requests)
 
-    def ask_for_expired(self, now: int) -> Answer:
-        self.flush()
-        return self._session.ask(_EXPIRED, now=now)
+    def give_up_expired(self, now: int) -> list[Gate]:
+        return self._give_up(self._session.read(_EXPIRED, now=now))
 
-    def ask_for_members(self, group: TallyKey) -> Answer:
-        self.flush()
-        return self._session.ask(_OF_GROUP, **group._asdict())
+    def give_up_members(self, group: Owner) -> list[Gate]:
+        return self._give_up(self._session.read(_OF_GROUP, **group.columns))
 
-    def give_up(self, asked: Answer) -> list[Gate]:
-        """Stops keeping locks for the work that one of the two questions above has found."""
-        if not (seqs := list({seq for (seq,) in asked.rows})):
+    def _give_up(self, found: Rows) -> list[Gate]:
+        if not (seqs := list({seq for (seq,) in found})):
             return []
         self._session.write(_GIVE_UP, seqs=seqs)
         gates = [Gate.parse(row[1]) for row in self._session.read(_OF_OPERATIONS, seqs=seqs)]
         self._forget(gates)
         return gates
 
-    def flush(self) -> None:
+    def _flush(self) -> None:
         if self._deletions:
             self._session.write(_DELETE, keys=self._deletions)
         self._session.write_many(_INSERT, [row for rows in self._inserts.values() for row in rows])
@@ -185,7 +186,6 @@ class LockRequests:
 
     def _forget(self, gates: Sequence[Gate]) -> None:
         """Has the keepers of these locks read again, after a change."""
-        self.flush()
         for gate in gates:
             if gate in self._keepers:
                 self.keeper(gate)

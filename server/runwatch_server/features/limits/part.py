@@ -1,23 +1,27 @@
-"""The limits part of a transaction: it keeps the locks, and says what blocks queued work.
+"""The limits of a transaction, or of a read: who holds each lock, and what blocks queued work."""
 
-Reads use this class too.
-"""
-
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from sqlalchemy import select
 
+from runwatch._errors import WrongState
 from runwatch.v1 import operation_pb2 as pb
 from runwatch_server import lifecycle
-from runwatch_server.common.record_pb2 import GroupControl, Record
-from runwatch_server.common.selection import TallyKey
+from runwatch_server.common.record_pb2 import Record
+from runwatch_server.common.selection import Owner, Selection, owners_of
 from runwatch_server.common.times import Now, micros
-from runwatch_server.features.limits.lock_requests import LockRequests
-from runwatch_server.kernel.gates import LAST_RANK, Gate, rank_of
+from runwatch_server.features.limits import budgets, kept_locks
+from runwatch_server.features.limits.lock_requests import KEPT_FOR, LockRequests, lock_gates
+from runwatch_server.features.limits.tables import locks
+from runwatch_server.kernel.gates import LAST_RANK, Blocked, Gate, rank_of
+from runwatch_server.kernel.interface import Change, Creation, Gatekeeper
+from runwatch_server.kernel.queue.entries import place_of
 from runwatch_server.kernel.records.rows import Row
 from runwatch_server.kernel.records.tallies import Tallies
-from runwatch_server.kernel.tables import locks
+from runwatch_server.kernel.transaction import Transaction
 from runwatch_server.lifecycle import cost, states
 from runwatch_server.sql.prepared import Prepared, among, delete_among, insert_into
 from runwatch_server.sql.session import Answer, Session
@@ -33,66 +37,90 @@ class _Lock(NamedTuple):
     holder_id: str = ""
     winding_down: bool = False
 
+    def moved(self, id: str, *, taken: bool) -> "_Lock":
+        """The lock once the operation with this id has taken it, or else has freed it."""
+        if taken:
+            return _Lock(self.holders + 1, self.holder_id or id, self.winding_down)
+        return (_Lock() if self.holder_id == id else self)._replace(holders=self.holders - 1)
 
-class Blocked(NamedTuple):
-    # A rerun that waits for its original is at no gate.
-    gate: Gate | None
-    reason: pb.QueueReason.ValueType
-    detail: pb.Blocker
 
-
-class Limits:
+class Limits(Gatekeeper):
     def __init__(self, session: Session, tallies: Tallies) -> None:
-        # The gates that active work has just left or entered, and whether it has left.
-        self.moved: dict[Gate, bool] = {}
-        self.requests = LockRequests(session)
-        self._session = session
-        self._tallies = tallies
+        super().__init__(session, tallies)
+        self._requests = LockRequests(session)
         self._locks: dict[Gate, _Lock] = {}
         self._answers: list[Answer] = []
         self._dirty: set[Gate] = set()
 
+    def read_ahead(self, wanted: Sequence[object]) -> None:
+        gates = []
+        for scope, spec in (one for one in wanted if isinstance(one, Creation)):
+            gates += [Gate.of_owner(Owner(spec.group_id, *scope))] if spec.group_id else []
+            gates += lock_gates(scope, spec.locks)
+        self.expect(gates)
+
+    def before_create(
+        self, tx: Transaction, created: lifecycle.Transition, field: str, sums: Counter[object]
+    ) -> None:
+        for owner in owners_of(created.record.operation):
+            if (control := self._tallies.get(owner).control) and control.closed:
+                raise WrongState(
+                    f"the group {owner.id} is closed, and takes no more members",
+                    field=f"{field}.group_id",
+                )
+
+    def after_change(self, tx: Transaction, change: Change) -> None:
+        row, before, after = change.row, change.before, change.row.record
+        operation = after.operation
+        if not (row.owners or operation.locks):
+            return
+        was_active = before is not None and states.is_active(before)
+        if states.is_active(after) != was_active:
+            self.expect(gates := self.gates_of(operation))
+            for gate in (gate for gate in gates if not gate.owner):
+                self._save(gate, self._lock(gate).moved(operation.id, taken=not was_active))
+            tx.queue.touch(gates, freed=was_active)
+        if after.winding_down_token and not (before and before.winding_down_token):
+            for gate in lock_gates(operation.scope, operation.locks):
+                if (lock := self._lock(gate)).holder_id == operation.id:
+                    self._save(gate, lock._replace(winding_down=True))
+        if len(operation.locks) > 1 and (old := place_of(before)) != (new := place_of(after)):
+            if old:
+                tx.queue.touch(self._requests.remove(row), freed=True)
+            if new:
+                self._requests.add(row)
+
+    def before_commit(self, tx: Transaction) -> None:
+        budgets.warn(tx, self._tallies.loaded)
+
+    def ask_for_timers(self, tx: Transaction) -> Callable[[], int | None]:
+        fire = budgets.ask_for_timers(tx)
+        tx.queue.touch(self._requests.give_up_expired(tx.now), freed=True)
+        return fire
+
     def expect(self, gates: Sequence[Gate]) -> None:
-        self._tallies.expect(gate.group_key for gate in gates if gate.kind == "group")
+        self._tallies.expect(owner for gate in gates if (owner := gate.owner))
         if new := {gate for gate in gates if gate.kind == "lock" and gate not in self._locks}:
             self._locks.update(dict.fromkeys(new, _Lock()))
-            self.requests.expect(new)
-            self._answers.append(self._session.ask(_LOCKS, gates=list(map(str, new))))
+            self._requests.expect(new)
+            self._answers.append(self._session.load(_LOCKS, gates=list(map(str, new))))
 
     def gates_of(self, operation: pb.Operation) -> list[Gate]:
-        """All that could block it. Locks come first, since they let the least through."""
-        gates = Gate.of_locks(operation.scope, operation.locks) if operation.locks else []
-        if operation.group_id:
-            control = self._tallies.get(key := _group_key(operation)).control
-            if control and control.gated:
-                gates.append(Gate.of_group(key))
+        gates = lock_gates(operation.scope, operation.locks) if operation.locks else []
+        for owner in owners_of(operation):
+            if (control := self._tallies.get(owner).control) and control.gated:
+                gates.append(Gate.of_owner(owner))
         return gates
 
     def is_open(self, gate: Gate, now: int) -> bool:
-        if gate.kind == "lock":
+        if not (owner := gate.owner):
             return not self._lock(gate).holders
-        tally = self._tallies.get(gate.group_key)
+        tally = self._tallies.get(owner)
         return not (tally.is_full or tally.is_over_budget(now))
 
     def last_rank(self, gate: Gate) -> int:
-        """The last that an open gate lets through."""
-        keeper = self.requests.keeper(gate) if gate.kind == "lock" else None
+        keeper = None if gate.owner else self._requests.keeper(gate)
         return keeper.rank if keeper else LAST_RANK
-
-    def keep_locks(self, row: Row, until: int) -> list[Gate]:
-        if row.group_key.group_id:
-            tally = self._tallies.get(row.group_key)
-            tally.control = tally.control or GroupControl()
-            tally.control.has_kept_locks = True
-            self._tallies.save(row.group_key)
-        return self.requests.keep(row, until)
-
-    def give_up_members_locks(self, gate: Gate, now: int) -> list[Gate]:
-        """Work that its group now blocks has no locks kept. Returns those that had been."""
-        control = self._tallies.get(gate.group_key).control if gate.kind == "group" else None
-        if control and control.has_kept_locks and not self.is_open(gate, now):
-            return self.requests.give_up(self.requests.ask_for_members(gate.group_key))
-        return []
 
     def blocker(self, record: Record, now: int) -> Blocked | None:
         operation = record.operation
@@ -102,32 +130,59 @@ class Limits:
         if not (gates := self.gates_of(operation)):
             return None
         self.expect(gates)
-        group = gates.pop() if gates[-1].kind == "group" else None
-        tally = group and self._tallies.get(group.group_key)
-        if group and tally and tally.control and tally.is_over_budget(now):
-            detail = pb.Blocker(budget_usd=tally.control.limits.budget_usd)
-            return Blocked(group, pb.QUEUE_REASON_BUDGET, detail)
-        for gate in gates:
+        owners = {gate: self._tallies.get(owner) for gate in gates if (owner := gate.owner)}
+        needed = [gate for gate in gates if gate not in owners]
+        for gate, tally in owners.items():
+            if tally.control and tally.is_over_budget(now):
+                detail = pb.Blocker(budget_usd=tally.control.limits.budget_usd)
+                return Blocked(gate, pb.QUEUE_REASON_BUDGET, detail)
+        for gate in needed:
             holders, holder_id, stopping = self._lock(gate)
             if holders:
                 detail = pb.Blocker(lock=gate.name, holder_id=holder_id, winding_down=stopping)
                 return Blocked(gate, pb.QUEUE_REASON_VOLUME_BUSY, detail)
-        if group and tally and tally.is_full:
-            detail = pb.Blocker(active=tally.active, max_parallel=tally.max_parallel or 0)
-            return Blocked(group, pb.QUEUE_REASON_MAX_PARALLEL, detail)
-        for gate in gates:
-            keeper = self.requests.keeper(gate)
+        for gate, tally in owners.items():
+            if tally.is_full:
+                detail = pb.Blocker(active=tally.active, max_parallel=tally.max_parallel or 0)
+                return Blocked(gate, pb.QUEUE_REASON_MAX_PARALLEL, detail)
+        for gate in needed:
+            keeper = self._requests.keeper(gate)
             if keeper and keeper.rank < rank_of(operation.priority, record.seq):
                 detail = pb.Blocker(lock=gate.name, holder_id=keeper.id, kept=True)
                 return Blocked(gate, pb.QUEUE_REASON_VOLUME_BUSY, detail)
         return None
 
+    def freed_by(self, gates: Sequence[Gate], now: int) -> list[Gate]:
+        """Work that its group now blocks has no locks kept, so those may be free."""
+        self.expect(gates)
+        freed = []
+        for gate in gates:
+            if owner := gate.owner:
+                control = self._tallies.get(owner).control
+                if control and control.has_kept_locks and not self.is_open(gate, now):
+                    freed += self._requests.give_up_members(owner)
+        return freed
+
+    def enforce(self, tx: Transaction, row: Row) -> None:
+        if row.owners:
+            budgets.enforce(tx, row)
+
+    def ask_for_waiting(self, selection: Selection) -> Callable[[Transaction], list[int]]:
+        asked = kept_locks.ask_for_requests(self._session, selection)
+        return partial(kept_locks.matching_requests, self._requests, selection, asked)
+
+    def attend_to(self, tx: Transaction, seqs: Sequence[int], *, named: bool) -> int | None:
+        return KEPT_FOR if kept_locks.keep_locks(tx, self._requests, seqs, named=named) else None
+
+    def after_blocked(self, tx: Transaction, row: Row) -> None:
+        # Its requests for locks may have been set aside, or too far back to be seen.
+        kept_locks.keep_locks_for(tx, self._requests, row)
+
     def view(self, record: Record, now: Now) -> pb.Operation:
-        """Like `lifecycle.view`, and also says why queued work waits, and for whom."""
-        if _accrues_in_group(record):
+        if cost.accruing(record):
             # A budget that is about to be enforced will stop the machine as of when it was reached.
-            due_at = self._tallies.get(_group_key(record.operation)).budget_due_at()
-            now = now._replace(stored=min(now.stored, due_at or now.stored))
+            due = (self._tallies.get(one).budget_due_at() for one in owners_of(record.operation))
+            now = now._replace(stored=min([now.stored, *filter(None, due)]))
         operation = lifecycle.view(record, *now)
         if operation.state != pb.STATE_QUEUED:
             return operation
@@ -145,39 +200,16 @@ class Limits:
             shown.blocker.CopyFrom(blocked.detail)
         return shown
 
-    def move(self, before: Record | None, after: Record) -> None:
-        """Takes or frees an operation's locks as it becomes active or stops being so."""
-        operation = after.operation
-        if not (operation.group_id or operation.locks):
-            return
-        was_active = before is not None and states.is_active(before)
-        if states.is_active(after) != was_active:
-            self._take_or_free(operation, take=not was_active)
-        if after.winding_down_token and not (before and before.winding_down_token):
-            for gate in Gate.of_locks(operation.scope, operation.locks):
-                if (lock := self._lock(gate)).holder_id == operation.id:
-                    self._locks[gate] = lock._replace(winding_down=True)
-                    self._dirty.add(gate)
-
-    def flush(self) -> None:
-        if self._dirty:
-            self._session.write(_DELETE, keys=list(map(str, self._dirty)))
-            held = [gate for gate in self._dirty if self._locks[gate].holders]
-            rows = [{"gate": str(gate), **self._locks[gate]._asdict()} for gate in held]
-            self._session.write_many(_INSERT, rows)
-
-    def _take_or_free(self, operation: pb.Operation, *, take: bool) -> None:
-        self.expect(gates := self.gates_of(operation))
-        for gate in gates:
-            self.moved[gate] = self.moved.get(gate, False) or not take
-            if gate.kind == "lock":
-                lock = self._lock(gate)
-                if take:
-                    lock = lock._replace(holder_id=lock.holder_id or operation.id)
-                elif lock.holder_id == operation.id:
-                    lock = _Lock(lock.holders)
-                self._locks[gate] = lock._replace(holders=lock.holders + (1 if take else -1))
-                self._dirty.add(gate)
+    @classmethod
+    def view_all(cls, session: Session, records: Sequence[Record], now: Now) -> list[pb.Operation]:
+        queued = [r.operation for r in records if r.operation.state == pb.STATE_QUEUED]
+        limited = queued + [record.operation for record in records if cost.accruing(record)]
+        if not limited:
+            return [lifecycle.view(record, *now) for record in records]
+        limits = cls(session, Tallies(session, set()))
+        gates = [Gate.of_owner(owner) for operation in limited for owner in owners_of(operation)]
+        limits.expect(gates + [g for one in queued for g in lock_gates(one.scope, one.locks)])
+        return [limits.view(record, now) for record in records]
 
     def _lock(self, gate: Gate) -> _Lock:
         self.expect([gate])
@@ -186,22 +218,14 @@ class Limits:
                 self._locks[Gate.parse(text)] = _Lock(holders, holder_id, bool(stopping))
         return self._locks[gate]
 
+    def _save(self, gate: Gate, lock: _Lock) -> None:
+        self._locks[gate] = lock
+        self._dirty.add(gate)
+        self._session.defer(self._flush, locks)
 
-def view_all(session: Session, records: Sequence[Record], now: Now) -> list[pb.Operation]:
-    """Returns the operations as a read shows them."""
-    queued = [r.operation for r in records if r.operation.state == pb.STATE_QUEUED]
-    limited = queued + [record.operation for record in records if _accrues_in_group(record)]
-    if not limited:
-        return [lifecycle.view(record, *now) for record in records]
-    limits = Limits(session, Tallies(session))
-    gates = [Gate.of_group(_group_key(operation)) for operation in limited if operation.group_id]
-    limits.expect(gates + [g for one in queued for g in Gate.of_locks(one.scope, one.locks)])
-    return [limits.view(record, now) for record in records]
-
-
-def _accrues_in_group(record: Record) -> bool:
-    return bool(record.operation.group_id) and cost.accruing(record)
-
-
-def _group_key(operation: pb.Operation) -> TallyKey:
-    return TallyKey(operation.group_id, operation.scope.workspace, operation.scope.environment)
+    def _flush(self) -> None:
+        self._session.write(_DELETE, keys=list(map(str, self._dirty)))
+        held = [gate for gate in self._dirty if self._locks[gate].holders]
+        rows = [{"gate": str(gate), **self._locks[gate]._asdict()} for gate in held]
+        self._session.write_many(_INSERT, rows)
+        self._dirty = set()

@@ -1,45 +1,39 @@
-"""SetGroup, CancelGroup, and the failing of a group's members at its budget."""
+"""Setting a group's limits, and closing it."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
 
 from runwatch._errors import NotAllowed
 from runwatch._money import read_dollars
-from runwatch.v1.operation_pb2 import STATE_AWAITING_APPROVAL, GroupLimits
-from runwatch_server import lifecycle
+from runwatch.v1.operation_pb2 import GroupLimits
 from runwatch_server.common.access import Permission, Principal
 from runwatch_server.common.record_pb2 import GroupControl
-from runwatch_server.common.selection import TallyKey
+from runwatch_server.common.selection import Owner
 from runwatch_server.common.times import HOUR
+from runwatch_server.features.limits import budgets
 from runwatch_server.kernel.gates import Gate
-from runwatch_server.kernel.records import filters, queries
-from runwatch_server.kernel.records.search import UNFINISHED_BY_GROUP
-from runwatch_server.kernel.signals import ANY_GROUP, group_channel
+from runwatch_server.kernel.records import queries
+from runwatch_server.kernel.signals import ANY_GROUP, owner_channel
 from runwatch_server.kernel.transaction import Transaction
 from runwatch_server.kernel.write_queue import Write
-from runwatch_server.lifecycle import states
 from runwatch_server.lifecycle.tally import Tally
-from runwatch_server.sql.scans import WIDEST, Lead, read_window
-
-_CHUNK = 200
-_MAYBE_ACTIVE = [*states.AT_WORK, STATE_AWAITING_APPROVAL]
 
 
 @dataclass
 class SetLimits(Write[bool]):
     """Returns False, and has changed no limit, if it must be run again."""
 
-    group: TallyKey
+    group: Owner
     limits: GroupLimits
     clear: Collection[str]
     caller: Principal
 
     def run(self, tx: Transaction) -> bool:
         # Those that the old budget has stopped must not be revived by a new one.
-        if not sweep(tx, self.group):
+        if not budgets.sweep(tx, self.group):
             return False
         # By the commit, a new budget would hide that the old one was reached.
-        tx.warn_of_budgets(self.group)
+        budgets.warn(tx, [self.group])
         tally = tx.tallies.get(self.group)
         old, control = tally.control or GroupControl(), GroupControl()
         control.CopyFrom(old)
@@ -64,8 +58,8 @@ class SetLimits(Write[bool]):
             control.warned = min(control.warned, tally.warning_level(tx.now))
         control.gated |= tally.max_parallel is not None or bool(control.limits.budget_usd)
         _announce(tx, self.group)
-        tx.queue.touch(Gate.of_group(self.group), freed=True)
-        sweep(tx, self.group)
+        tx.queue.touch([Gate.of_owner(self.group)], freed=True)
+        budgets.sweep(tx, self.group)
         return True
 
     def _require_cancel(self, change: str) -> None:
@@ -79,11 +73,9 @@ class SetLimits(Write[bool]):
 class ParkMembers(Write[bool]):
     """Takes some members of a group with limits out of claims' way. Says if more may be left."""
 
-    group: TallyKey
+    group: Owner
 
-    @property
-    def commands(self) -> int:
-        return _CHUNK
+    commands = 200
 
     def run(self, tx: Transaction) -> bool:
         control = tx.tallies.get(self.group).control
@@ -92,7 +84,7 @@ class ParkMembers(Write[bool]):
 
 @dataclass
 class CloseGroup(Write[None]):
-    group: TallyKey
+    group: Owner
     actor: str
 
     def run(self, tx: Transaction) -> None:
@@ -103,57 +95,6 @@ class CloseGroup(Write[None]):
         if not control.closed:
             control.closed, control.changed_by, control.changed_at = True, self.actor, tx.clock.wall
         _announce(tx, self.group)
-
-
-class CancelChunk(Write[int | None]):
-    """Cancels the next few of a group, so that other writes get their turn between.
-
-    It returns the seq to go on after, or None at the end.
-    """
-
-    def __init__(
-        self, group: TallyKey, after_seq: int, through_seq: int, command: lifecycle.Cancel
-    ) -> None:
-        self._lead = Lead(UNFINISHED_BY_GROUP, [group])
-        self._after, self._through = after_seq, through_seq
-        self._command = command
-
-    @property
-    def commands(self) -> int:
-        return _CHUNK
-
-    def run(self, tx: Transaction) -> int | None:
-        tx.show_changes()
-        window = read_window(tx.session, [self._lead], self._after, _CHUNK)
-        seqs = [seq for seq in window.positions if seq <= self._through]
-        last = None
-        for row in tx.rows(seqs):
-            tx.apply(row, self._command, self._command.actor)
-            last = row.seq
-        return last if tx.full or len(seqs) == _CHUNK else None
-
-
-def sweep(tx: Transaction, group: TallyKey) -> bool:
-    """Fails some active members of a group that is over its budget. Says if none is left."""
-    tally = tx.tallies.get(group)
-    tx.settle_budget(group)
-    if (control := tally.control) is None or not control.HasField("swept_through"):
-        return True
-    reach = None
-    if tally.active:
-        tx.show_changes()
-        lead = Lead(UNFINISHED_BY_GROUP, [group])
-        positions, reach = read_window(tx.session, [lead], control.swept_through, WIDEST)
-        seqs = filters.matching(tx.session, positions, {"state": _MAYBE_ACTIVE})
-        # Loading a row enforces its group's budget.
-        swept = [row.seq for row in tx.rows(seqs[:_CHUNK])]
-        reach = swept[-1] if len(swept) < len(seqs) else reach
-    if reach is None:
-        control.ClearField("swept_through")
-    else:
-        control.swept_through = reach
-    tx.tallies.save(group)
-    return reach is None
 
 
 def _resume(limits: GroupLimits, given: GroupLimits) -> None:
@@ -182,6 +123,6 @@ def _forceful_change(tally: Tally, old: GroupControl, new: GroupControl, now: in
     return ""
 
 
-def _announce(tx: Transaction, group: TallyKey) -> None:
+def _announce(tx: Transaction, group: Owner) -> None:
     tx.tallies.save(group)
-    tx.signals.send(ANY_GROUP, group_channel(group.scope, group.group_id))
+    tx.signals |= {ANY_GROUP, owner_channel(group)}

@@ -13,9 +13,10 @@ from runwatch_server.common import bounds, times
 from runwatch_server.common.record_pb2 import TextBlock
 from runwatch_server.common.selection import Key
 from runwatch_server.features.output.part import OutputState
+from runwatch_server.features.output.tables import appends, outputs, points, series, text_blocks
 from runwatch_server.kernel.records import queries
 from runwatch_server.kernel.records.loading import IS_OVER
-from runwatch_server.kernel.tables import appends, operations, outputs, points, series, text_blocks
+from runwatch_server.kernel.tables import operations
 from runwatch_server.sql.prepared import Prepared, collect, having, unindexed
 from runwatch_server.sql.session import Session
 

@@ -7,9 +7,9 @@ from dataclasses import replace
 from runwatch.v1.output_service_pb2 import ReadOutputResponse
 from runwatch_server.common.selection import Selection
 from runwatch_server.features.output.cursor import OutputCursor
+from runwatch_server.features.output.part import output_channel
 from runwatch_server.feed.feed import Feed
 from runwatch_server.feed.subscription import Guard, Subscription
-from runwatch_server.kernel.signals import output_channel
 from runwatch_server.kernel.store import Store
 
 

@@ -9,8 +9,8 @@ from runwatch.v1.output_service_pb2 import GetMetricsResponse, Point
 from runwatch_server.common.selection import Key
 from runwatch_server.features.output import summaries
 from runwatch_server.features.output.summaries import FAN_OUT, LEVELS, Summary
+from runwatch_server.features.output.tables import points, series
 from runwatch_server.kernel.records import queries
-from runwatch_server.kernel.tables import points, series
 from runwatch_server.sql.prepared import Given, Prepared, having
 from runwatch_server.sql.session import Session
 

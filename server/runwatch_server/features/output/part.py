@@ -1,4 +1,4 @@
-"""The output part of a transaction: it appends to operations' text and metrics."""
+"""Output within a transaction, which appends to operations' text and metrics."""
 
 import collections
 import json
@@ -12,12 +12,16 @@ from runwatch.v1.output_service_pb2 import Point
 from runwatch_server.common import bounds, times
 from runwatch_server.common.selection import Key
 from runwatch_server.features.output.points import Points
+from runwatch_server.features.output.tables import appends, outputs, text_blocks
 from runwatch_server.kernel import idempotency
 from runwatch_server.kernel.idempotency import RequestId
+from runwatch_server.kernel.interface import Change, Part
 from runwatch_server.kernel.records.loading import keyed
 from runwatch_server.kernel.records.rows import Row
-from runwatch_server.kernel.signals import Signals, output_channel
-from runwatch_server.kernel.tables import appends, operations, outputs, text_blocks
+from runwatch_server.kernel.records.tallies import Tallies
+from runwatch_server.kernel.tables import operations
+from runwatch_server.kernel.transaction import Transaction
+from runwatch_server.lifecycle import winding_down
 from runwatch_server.sql.counter import Counter
 from runwatch_server.sql.prepared import Prepared, having, insert_into, update_by
 from runwatch_server.sql.session import Answer, Session
@@ -93,9 +97,20 @@ _ROW_BYTES = 128
 _KEPT_GAPS = 1000
 
 
-class Output:
-    def __init__(self, session: Session) -> None:
-        self._session = session
+class Appending(NamedTuple):
+    """What an Append wants read ahead."""
+
+    key: Key
+    request_id: RequestId | None
+
+
+def output_channel(seq: int) -> str:
+    return f"output/{seq}"
+
+
+class Output(Part):
+    def __init__(self, session: Session, tallies: Tallies) -> None:
+        super().__init__(session, tallies)
         self._points = Points(session)
         self._stored: Answer | None = None
         self._repeats: Answer | None = None
@@ -109,11 +124,23 @@ class Output:
         # For each output that is over its limit, the stored bytes that must have gone.
         self._excess: dict[int, int] = {}
 
-    def expect(self, appended: Sequence[tuple[Key, RequestId | None]]) -> None:
-        if appended:
+    def read_ahead(self, wanted: Sequence[object]) -> None:
+        if appended := [one for one in wanted if isinstance(one, Appending)]:
             self._stored = self._session.ask(_STATES, keys=list({key for key, _ in appended}))
         if ids := [id for _, id in appended if id]:
             self._repeats = idempotency.ask(self._session, _REPEATS, ids)
+
+    def after_change(self, tx: Transaction, change: Change) -> None:
+        row, before = change.row, change.before
+        if before is not None and winding_down.is_over(row.record):
+            if before.winding_down_token:
+                # The end of a winding down may make no event to wake the followers.
+                tx.signals.add(output_channel(row.seq))
+            if not winding_down.is_over(before):
+                self._end(row, tx.now)
+
+    def after_delete(self, row: Row) -> None:
+        self._end(row, ORPHANED)
 
     def recall(self, id: RequestId | None) -> int | None:
         """The position with which an earlier Append under this request id was answered."""
@@ -170,13 +197,19 @@ class Output:
             marks[-1] |= id._asdict()
             self._known[id.key] = id.content, state.position
         self._appends += marks
+        self._defer()
         return state.position
 
-    def end(self, seq: int, at: int) -> None:
+    def _end(self, row: Row, at: int) -> None:
         """Starts the time for which an operation's output is kept."""
-        self._endings[seq] = at
+        if row.record.has_output:
+            self._endings[row.seq] = at
+            self._defer()
 
-    def flush(self, signals: Signals) -> None:
+    def _defer(self) -> None:
+        self._session.defer(self._flush, outputs, text_blocks, appends)
+
+    def _flush(self) -> None:
         session = self._session
         session.write_many(_INSERT_BLOCK, self._blocks)
         added = collections.Counter(block["seq"] for block in self._blocks)
@@ -194,7 +227,6 @@ class Output:
             session.write_many(statement, [*map(asdict, changed)])
         session.write_many(_INSERT_APPEND, self._appends)
         for seq in self._dirty:
-            signals.send(output_channel(seq))
             if start := self._states[seq].text_start:
                 session.write(_DELETE_DROPPED_TEXT, seq=seq, text_start=start, size=sizes[seq])
         endings = [{"seq": seq, "ended_at": at} for seq, at in self._endings.items()]

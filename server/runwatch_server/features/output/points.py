@@ -1,4 +1,4 @@
-"""The points part of a transaction: it appends to series of metrics, and drops their oldest."""
+"""Appends points to series of metrics, and drops their oldest."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -11,7 +11,7 @@ from runwatch.v1.output_service_pb2 import Point
 from runwatch_server.common import bounds
 from runwatch_server.features.output import summaries
 from runwatch_server.features.output.summaries import Summary
-from runwatch_server.kernel.tables import points, series
+from runwatch_server.features.output.tables import points, series
 from runwatch_server.sql.prepared import Prepared, among, having, insert_into, unindexed, update_by
 from runwatch_server.sql.session import Session
 

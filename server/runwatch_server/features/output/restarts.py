@@ -6,7 +6,7 @@ from sqlalchemy import bindparam, select
 
 from runwatch.v1.output_service_pb2 import Chunk
 from runwatch_server.features.output.cursor import BackwardScan, OutputCursor, parse_block
-from runwatch_server.kernel.tables import text_blocks
+from runwatch_server.features.output.tables import text_blocks
 from runwatch_server.sql.prepared import Prepared, having
 from runwatch_server.sql.session import Session
 

@@ -5,12 +5,12 @@ from contextlib import aclosing
 
 from runwatch.v1 import output_service_pb2 as pb
 from runwatch_server.common import bounds
-from runwatch_server.common.access import Permission
+from runwatch_server.common.access import DEFAULT_STREAM, Permission
 from runwatch_server.features.output.cursor import OutputCursor, Tail
 from runwatch_server.features.output.follower import stream_output
 from runwatch_server.features.output.metrics import Metrics
 from runwatch_server.features.output.restarts import Restarts
-from runwatch_server.features.output.validation import DEFAULT_STREAM, check_append
+from runwatch_server.features.output.validation import check_append
 from runwatch_server.features.output.writes import AppendOutput
 from runwatch_server.kernel.records import queries
 from runwatch_server.rpc.call import Call
@@ -21,6 +21,8 @@ _DEFAULT_POINTS = 1000
 
 
 class OutputService:
+    DESCRIPTOR = pb.DESCRIPTOR
+
     def __init__(self, idle_seconds: float, max_text: int) -> None:
         self._idle_seconds, self._max_text = idle_seconds, max_text
 

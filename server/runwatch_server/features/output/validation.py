@@ -5,11 +5,10 @@ from collections.abc import Iterable, Iterator
 from runwatch._errors import invalid, too_much
 from runwatch.v1.output_service_pb2 import AppendRequest, Chunk
 from runwatch_server.common import bounds
+from runwatch_server.common.access import DEFAULT_STREAM
 from runwatch_server.common.record_pb2 import TextBlock
 from runwatch_server.features.output.part import Block
 from runwatch_server.rpc.validation import fields
-
-DEFAULT_STREAM = "stdout"
 
 # A reader loads whole blocks, so they are kept well below a page.
 _BLOCK_BYTES = 128 * 1024

@@ -8,9 +8,9 @@ from sqlalchemy import BigInteger, Table, bindparam, func, select, tuple_
 from runwatch.v1.output_service_pb2 import Point
 from runwatch_server.common.selection import Key
 from runwatch_server.common.times import DAY
-from runwatch_server.features.output.part import ORPHANED, Block
+from runwatch_server.features.output.part import ORPHANED, Appending, Block, Output, output_channel
+from runwatch_server.features.output.tables import appends, outputs, points, series, text_blocks
 from runwatch_server.kernel.idempotency import RequestId
-from runwatch_server.kernel.tables import appends, outputs, points, series, text_blocks
 from runwatch_server.kernel.transaction import Transaction
 from runwatch_server.kernel.write_queue import Write
 from runwatch_server.lifecycle import reports
@@ -20,36 +20,33 @@ from runwatch_server.sql.prepared import Prepared, having
 _POINTS_A_COMMAND = 10
 
 
+@dataclass
 class AppendOutput(Write[int]):
     """Returns the position of the last item."""
 
-    def __init__(
-        self,
-        key: Key,
-        token: str,
-        blocks: Sequence[Block],
-        new_points: Sequence[Point],
-        request_id: RequestId | None,
-        max_text: int,
-    ) -> None:
-        self.keys, self.appends = [key], [(key, request_id)]
-        self._token, self._blocks, self._points = token, blocks, new_points
-        self._max_text = max_text
+    key: Key
+    token: str
+    blocks: Sequence[Block]
+    points: Sequence[Point]
+    request_id: RequestId | None
+    max_text: int
+
+    def __post_init__(self) -> None:
+        self.keys, self.wanted = [self.key], [Appending(self.key, self.request_id)]
 
     @property
     def commands(self) -> int:
-        return 1 + len(self._points) // _POINTS_A_COMMAND
+        return 1 + len(self.points) // _POINTS_A_COMMAND
 
     def run(self, tx: Transaction) -> int:
-        ((key, request_id),) = self.appends
-        if (position := tx.output.recall(request_id)) is not None:
+        output, id = tx.part(Output), self.request_id
+        if (position := output.recall(id)) is not None:
             return position
-        row = tx.get(key)
-        reports.require_may_append(row.record, self._token)
-        position = tx.output.append(
-            row, self._blocks, self._points, request_id, tx.counter, self._max_text
-        )
-        tx.count(sum(block.size for block in self._blocks), self.commands)
+        row = tx.get(self.key)
+        reports.require_may_append(row.record, self.token)
+        position = output.append(row, self.blocks, self.points, id, tx.counter, self.max_text)
+        tx.signals.add(output_channel(row.seq))
+        tx.count(sum(block.size for block in self.blocks), self.commands)
         if not row.record.has_output:
             # No answer shows this field, so it can be set in place.
             row.record.has_output = True
@@ -107,7 +104,6 @@ class ForgetOutput(Write[bool]):
 
     def run(self, tx: Transaction) -> bool:
         session = tx.session
-        tx.output.flush(tx.signals)
         before = ORPHANED + 1 if self.age is None else max(ORPHANED + 1, tx.now - self.age)
         expired = session.read(_EXPIRED, before=before)
         for seq, ended_at, text_size, point_count in expired:

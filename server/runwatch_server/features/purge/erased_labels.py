@@ -11,14 +11,15 @@ from urllib.parse import unquote
 from sqlalchemy import bindparam, select, text, tuple_
 
 from runwatch_server.common import bounds
-from runwatch_server.common.selection import Scope, Selection, TallyKey
+from runwatch_server.common.selection import Owner, Scope, Selection
 from runwatch_server.common.times import EARLIEST, LATEST
 from runwatch_server.features.purge.labels import PLAIN, Label, Labelled
+from runwatch_server.features.purge.tables import erasures
 from runwatch_server.features.usage import usage_index
+from runwatch_server.features.usage.tables import usage, usage_items
 from runwatch_server.kernel.records import filters
 from runwatch_server.kernel.records.search import Search
 from runwatch_server.kernel.records.tallies import read_tally
-from runwatch_server.kernel.tables import erasures, usage, usage_items
 from runwatch_server.sql.prepared import Prepared, among, collect, having, json_text, unindexed
 from runwatch_server.sql.session import Session
 
@@ -120,7 +121,7 @@ class ErasedLabels:
 
     def _drop_those_in_usage(self) -> Iterator[None]:
         """Only usage knows the spend keys, and the labels of what retention has deleted."""
-        tally = read_tally(self._session, TallyKey("", *self._scope))
+        tally = read_tally(self._session, Owner("", *self._scope))
         unsure = self.unused.copy()
         if not (tally and tally.expired_through):
             unsure = {label for label in unsure if label.kind in ("spend_key", "tag_key")}

@@ -7,11 +7,15 @@ from dataclasses import dataclass
 from sqlalchemy import bindparam, literal_column, select, true, tuple_
 
 from runwatch.v1.operation_pb2 import Operation
-from runwatch_server.common.selection import AccountKey, Scope, TallyKey
+from runwatch_server.common.selection import Owner, Scope
+from runwatch_server.features.credits.balances import AccountKey, Credits
+from runwatch_server.features.credits.tables import entries
 from runwatch_server.features.purge.labels import Labelled
+from runwatch_server.features.purge.tables import erasures
+from runwatch_server.features.usage.tables import usage
+from runwatch_server.features.webhooks.tables import outbox
 from runwatch_server.features.webhooks.writes import OUTBOX_STEP, forget_outbox
 from runwatch_server.kernel.records.rows import Row
-from runwatch_server.kernel.tables import entries, erasures, outbox, usage
 from runwatch_server.kernel.transaction import Transaction
 from runwatch_server.kernel.write_queue import Write
 from runwatch_server.sql.prepared import Prepared, among, having, insert_into
@@ -71,17 +75,11 @@ class EraseOperations(Write[Erasure]):
 
     def run(self, tx: Transaction) -> Erasure:
         todo = self._erasure
-        seqs, position, newest, purged = (
-            tx.operations.deletable(todo.seqs[:STEP], tx.room),
-            todo.position,
-            todo.newest,
-            todo.purged,
-        )
-        tx.note_purge()
-        tx.usage.flush()
-        tx.balances.flush()
+        seqs = tx.operations.deletable(todo.seqs[:STEP], tx.room)
+        position, newest, purged = todo.position, todo.newest, todo.purged
+        # Every server drops the events that it holds in memory when this number rises.
+        tx.counter = tx.counter._replace(purges=tx.counter.purges + 1)
         tx.session.write(_ERASE_REASONS, seqs=seqs)
-        tx.outbox.flush()
         numbers = [number for (number,) in tx.session.read(_IN_OUTBOX, seqs=seqs)]
         forget_outbox(tx, numbers)
         if len(numbers) == OUTBOX_STEP or tx.session.read(_REASONS_LEFT, seqs=seqs):
@@ -93,7 +91,7 @@ class EraseOperations(Write[Erasure]):
             # A refund or a new link may have added an event since the last step.
             if row and row.record.operation.revision != newest:
                 position, newest = 0, row.record.operation.revision
-            following, size, shown = tx.events.bury(seq, position)
+            following, size, shown = tx.events.make_tombstones(seq, position)
             tx.count(size, 5)
             position = following or 0
             if following:
@@ -129,7 +127,7 @@ def _note_erased(tx: Transaction, scope: Scope, erased: dict[int, Operation | No
     pending = {seq for (seq,) in session.read(_PENDING, **scope._asdict(), seqs=seqs)}
     groups: dict[int, str] = dict(session.read(_GROUPS_IN_USAGE, seqs=seqs))
     groups |= {seq: operation.group_id for seq, operation in erased.items() if operation}
-    for key in (TallyKey(group_id, *scope) for group_id in groups.values() if group_id):
+    for key in (Owner(group_id, *scope) for group_id in groups.values() if group_id):
         tx.tallies.get(key).erased += 1
         tx.tallies.save(key)
     rows = []
@@ -150,7 +148,6 @@ class EraseReasons(Write[int | None]):
     deletes = True
 
     def run(self, tx: Transaction) -> int | None:
-        balance, through = tx.balances.balance(self.account), self.after + _ENTRIES_AT_ONCE
-        tx.balances.flush()
+        balance, through = tx.part(Credits).balance(self.account), self.after + _ENTRIES_AT_ONCE
         tx.session.write(_ERASE_RANGE, balance_id=balance.id, after=self.after, through=through)
         return through if through < balance.entries else None

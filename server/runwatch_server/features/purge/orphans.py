@@ -8,9 +8,11 @@ from runwatch.v1.event_pb2 import Event
 from runwatch_server.common import bounds
 from runwatch_server.common.selection import Scope, Selection
 from runwatch_server.features.usage import usage_queries
+from runwatch_server.features.usage.tables import usage
 from runwatch_server.features.usage.usage_index import IN_WINDOW, Windows
+from runwatch_server.features.webhooks.tables import outbox
 from runwatch_server.kernel.log import event_log
-from runwatch_server.kernel.tables import events, operations, outbox, usage
+from runwatch_server.kernel.tables import events, operations
 from runwatch_server.sql.prepared import Prepared, collect, having, unindexed
 from runwatch_server.sql.session import Session
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import TypeVar
 
-from runwatch_server.common.selection import Scope, TallyKey
+from runwatch_server.common.selection import Owner, Scope
 from runwatch_server.features.purge import renaming as writes
 from runwatch_server.features.purge.erased_labels import ErasedLabels, Item, read_erased, read_items
 from runwatch_server.features.purge.labels import Label
@@ -22,7 +22,7 @@ async def rename_labels(store: Store, scope: Scope, group_id: str) -> None:
         await store.read_in_slices(found := ErasedLabels(scope, also))
         if pseudonyms := {label: label.new_pseudonym() for label in found.unused}:
             await _rename_rows(store, scope, pseudonyms)
-        groups = [TallyKey(one.value, *scope) for one in found.unused if one.kind == "group_id"]
+        groups = [Owner(one.value, *scope) for one in found.unused if one.kind == "group_id"]
         for some in in_parts(groups):
             await store.write(writes.ForgetGroups(some, group_id))
         if not found.seqs:

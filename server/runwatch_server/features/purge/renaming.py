@@ -8,10 +8,15 @@ from typing import Generic, TypeVar
 from sqlalchemy import bindparam, select
 
 from runwatch.v1.credit_service_pb2 import Entry
-from runwatch_server.common.selection import AccountKey, Scope, TallyKey
+from runwatch_server.common.selection import Owner, Scope
+from runwatch_server.features.credits.balances import AccountKey, Credits
+from runwatch_server.features.credits.tables import balances, entries
 from runwatch_server.features.purge.erased_labels import BY_SEQS, Item
 from runwatch_server.features.purge.labels import Label, Labelled
-from runwatch_server.kernel.tables import balances, entries, erasures, usage, usage_items
+from runwatch_server.features.purge.tables import erasures
+from runwatch_server.features.usage.tables import usage, usage_items
+from runwatch_server.kernel import signals
+from runwatch_server.kernel.signals import ANY_GROUP
 from runwatch_server.kernel.transaction import Transaction
 from runwatch_server.kernel.write_queue import Write
 from runwatch_server.sql.prepared import Prepared, among, having, update_by
@@ -44,9 +49,7 @@ _RENAME_BALANCE = Prepared(
 class _Renaming(Write[T], Generic[T]):
     deletes = True
 
-    @property
-    def commands(self) -> int:
-        return 200
+    commands = 200
 
 
 @dataclass
@@ -89,16 +92,18 @@ class RenameSpendKeys(_Renaming[None]):
 class ForgetGroups(_Renaming[None]):
     """Forgets those of the groups that have neither members nor limits."""
 
-    groups: Sequence[TallyKey]
+    groups: Sequence[Owner]
     # The id of the group that the purge has named, if any.
     named: str
 
     def run(self, tx: Transaction) -> None:
         tx.tallies.expect(self.groups)
         for key in self.groups:
-            if tx.tallies.get(key).may_be_forgotten(named=key.group_id == self.named):
+            if tx.tallies.get(key).may_be_forgotten(named=key.id == self.named):
                 tx.tallies.forget(key)
-        tx.signals.forget_earlier()
+        # Stored signals name groups. The one that follows them shows replicas what they missed.
+        signals.trim(tx.session, tx.counter.signal)
+        tx.signals.add(ANY_GROUP)
 
 
 @dataclass
@@ -127,11 +132,10 @@ class RenameBalance(_Renaming[bool]):
     pseudonym: str
 
     def run(self, tx: Transaction) -> bool:
-        if tx.balances.balance(self.account).remaining:
+        if tx.part(Credits).balance(self.account).remaining:
             return False
-        tx.balances.flush()
         workspace, environment, old = self.account
         scope = {"workspace": workspace, "environment": environment}
         tx.session.write(_RENAME_BALANCE, **scope, old=old, pseudonym=self.pseudonym)
-        tx.balances.forget(self.account)
+        tx.part(Credits).forget(self.account)
         return True

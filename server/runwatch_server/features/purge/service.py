@@ -8,9 +8,10 @@ from functools import partial
 from runwatch._errors import invalid
 from runwatch._states import FINAL, UNFINISHED
 from runwatch.v1.worker_service_pb2 import PurgeRequest, PurgeResponse
-from runwatch_server.common.selection import AccountKey, Scope, Selection, TallyKey
+from runwatch_server.common.access import Permission
+from runwatch_server.common.selection import Owner, Scope, Selection
 from runwatch_server.common.times import EARLIEST, LATEST
-from runwatch_server.features.credits.balances import read_balance
+from runwatch_server.features.credits.balances import AccountKey, read_balance
 from runwatch_server.features.output.writes import ForgetOutput
 from runwatch_server.features.purge import orphans
 from runwatch_server.features.purge.erasure import EraseOperations, EraseReasons, Erasure
@@ -22,53 +23,58 @@ from runwatch_server.kernel.records.search import Search
 from runwatch_server.kernel.records.tallies import read_tally
 from runwatch_server.kernel.store import Store
 from runwatch_server.rpc.call import Call
+from runwatch_server.rpc.dispatch import needs
 from runwatch_server.rpc.validation import fields, filters
-from runwatch_server.sql.scans import WIDEST
+from runwatch_server.sql.scans import LARGEST_WINDOW
 
 _Finder = Callable[..., tuple[list[int], int | None]]
 
 
-async def purge(request: PurgeRequest, call: Call) -> PurgeResponse:
-    filter, store = request.filter, call.backend.store
-    scope = call.principal.scope(request.scope)
-    selection = filters.select(filter, request.scope, call.principal)
-    if not (filter.ids or filter.group_id or filter.account):
-        raise invalid("filter", "must name ids, a group_id or an account")
-    states = FINAL | UNFINISHED if selection.states is None else selection.states
-    finished = replace(selection, states=states & FINAL)
+class PurgeService:
+    @needs(Permission.ADMIN)
+    async def Purge(self, request: PurgeRequest, call: Call) -> PurgeResponse:
+        filter, store = request.filter, call.backend.store
+        scope = call.principal.scope(request.scope)
+        selection = filters.select(filter, request.scope, call.principal)
+        if not (filter.ids or filter.group_id or filter.account):
+            raise invalid("filter", "must name ids, a group_id or an account")
+        states = FINAL | UNFINISHED if selection.states is None else selection.states
+        finished = replace(selection, states=states & FINAL)
 
-    response = PurgeResponse()
-    limits: dict[str, int] = {"over": True}
-    if request.HasField("through_revision"):
-        limits["ended_by"] = fields.number(request.through_revision, "through_revision")
-    async for seqs in _operations(store, finished, **limits):
-        response.purged += await _erase(store, scope, seqs)
-    # Work that has ended meanwhile is left too, and must not be taken for erased.
-    async for seqs in _operations(store, replace(selection, states=states)):
-        response.unfinished += len(seqs)
-    tally = await store.look_up(read_tally, TallyKey("", *scope))
-    if tally and tally.expired_through:
-        in_log = partial(orphans.in_log, last=tally.expired_through)
-        endings = replace(finished, arrivals_only=True)
-        for found in (
-            _remains(store, in_log, endings, scope),
-            _in_usage(store, endings, scope),
-            # The outbox may hold an operation's earlier states without its ending.
-            _remains(store, orphans.in_outbox, endings if selection.states else selection, scope),
-        ):
-            async for seqs in found:
-                await _erase(store, scope, seqs)
-    while await store.write(ForgetOutput(None)):
-        pass
-    given = [field.name for field, _ in filter.ListFields()]
-    await rename_labels(store, scope, filter.group_id if given == ["group_id"] else "")
-    if given == ["account"]:
-        account = AccountKey(*scope, filter.account)
-        await _erase_reasons(store, account)
-        if not response.unfinished:
-            response.account_renamed_to = await _rename_account(store, account, selection)
-    await store.erase_old_pages()
-    return response
+        response = PurgeResponse()
+        limits: dict[str, int] = {"over": True}
+        if request.HasField("through_revision"):
+            limits["ended_by"] = fields.number(request.through_revision, "through_revision")
+        async for seqs in _operations(store, finished, **limits):
+            response.purged += await _erase(store, scope, seqs)
+        # Work that has ended meanwhile is left too, and must not be taken for erased.
+        async for seqs in _operations(store, replace(selection, states=states)):
+            response.unfinished += len(seqs)
+        tally = await store.look_up(read_tally, Owner("", *scope))
+        if tally and tally.expired_through:
+            in_log = partial(orphans.in_log, last=tally.expired_through)
+            endings = replace(finished, arrivals_only=True)
+            for found in (
+                _orphans(store, in_log, endings, scope),
+                _in_usage(store, endings, scope),
+                # The outbox may hold an operation's earlier states without its ending.
+                _orphans(
+                    store, orphans.in_outbox, endings if selection.states else selection, scope
+                ),
+            ):
+                async for seqs in found:
+                    await _erase(store, scope, seqs)
+        while await store.write(ForgetOutput(None)):
+            pass
+        given = [field.name for field, _ in filter.ListFields()]
+        await rename_labels(store, scope, filter.group_id if given == ["group_id"] else "")
+        if given == ["account"]:
+            account = AccountKey(*scope, filter.account)
+            await _erase_reasons(store, account)
+            if not response.unfinished:
+                response.account_renamed_to = await _rename_account(store, account, selection)
+        await store.erase_old_pages()
+        return response
 
 
 async def _operations(
@@ -76,10 +82,10 @@ async def _operations(
 ) -> AsyncIterator[list[int]]:
     search = Search(selection, 0, limits=limits)
     while not search.finished:
-        yield await store.read(search.advance, WIDEST)
+        yield await store.read(search.advance, LARGEST_WINDOW)
 
 
-async def _remains(
+async def _orphans(
     store: Store, find: _Finder, selection: Selection, scope: Scope
 ) -> AsyncIterator[list[int]]:
     position: int | None = 0

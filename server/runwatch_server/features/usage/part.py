@@ -1,4 +1,4 @@
-"""The usage part of a transaction: when each cost accrued, and each point was charged.
+"""Usage within a transaction: when each cost accrued, and each point was charged.
 
 A report finds the rows of its period by their anchor, which is the time of a row's first item and
 never changes. A row whose items lie further apart also has a radius, which says in coarse steps how
@@ -19,12 +19,15 @@ from runwatch.v1.operation_pb2 import KIND_GENERATION, KIND_JOB, Operation
 from runwatch_server.common.record_pb2 import Record, UsageMark
 from runwatch_server.common.selection import Scope
 from runwatch_server.common.times import HOUR, LATEST, SECOND, Step, micros
+from runwatch_server.features.usage.tables import spending, usage, usage_items
 from runwatch_server.kernel import clock_steps
+from runwatch_server.kernel.interface import Change, Part
 from runwatch_server.kernel.records.rows import Row
-from runwatch_server.kernel.tables import spending, usage, usage_items
+from runwatch_server.kernel.records.tallies import Tallies
+from runwatch_server.kernel.transaction import Transaction
 from runwatch_server.lifecycle import cost, settlement
 from runwatch_server.sql.prepared import Given, Prepared, insert_into, update_by
-from runwatch_server.sql.session import Session
+from runwatch_server.sql.session import Answer, Session
 
 QUARTER = HOUR // 4
 # Each part of a cost has this many bits, so thousands of them add up within 64.
@@ -64,14 +67,24 @@ def tag_key(key: str) -> str:
     return quote(key, safe="")
 
 
-class Usage:
-    def __init__(self, session: Session, step: Step) -> None:
-        self._session, self._step = session, step
+class Usage(Part):
+    def __init__(self, session: Session, tallies: Tallies) -> None:
+        super().__init__(session, tallies)
+        self._step = Step()
+        self._stored_quarters: Answer | None = None
         # Each changed row, and whether it is new.
         self._dirty: dict[int, tuple[Row, bool]] = {}
         self._items: list[dict[str, Any]] = []
         self._stops: list[dict[str, Any]] = []
         self._quarters: defaultdict[tuple[str, str, int], list[int]] = defaultdict(lambda: [0, 0])
+
+    def after_change(self, tx: Transaction, change: Change) -> None:
+        self._step = tx.clock.step
+        self.move(change.row, change.before, change.transition.spend_keys, change.at)
+
+    def before_commit(self, tx: Transaction) -> None:
+        if self._quarters:
+            self._stored_quarters = self._ask_for_quarters()
 
     def move(self, row: Row, before: Record | None, spend_keys: Iterable[str], at: int) -> None:
         """Follows a change, and notes in the row's new record how far its usage has come."""
@@ -81,11 +94,12 @@ class Usage:
             self._move_machines(row, old)
         for amount in _amounts(old, new, spend_keys):
             self._add_item(row, at, None, amount)
-            self._bend(row.key.scope, at, amount.cost, 0)
+            self._change_line(row.key.scope, at, amount.cost, 0)
         if record.HasField("usage"):
             self._dirty.setdefault(row.seq, (row, not had_usage))
+            self._session.defer(self._flush, usage, usage_items, spending)
 
-    def flush(self) -> None:
+    def _flush(self) -> None:
         session = self._session
         if self._quarters:
             self._flush_quarters()
@@ -108,17 +122,17 @@ class Usage:
             if place >= known:
                 mark.machine_clock_offset = self._step.offset
                 mark.machine_item = self._add_item(row, up_at, LATEST, _Amount("", rate, 0))
-                self._bend(row.key.scope, up_at, 0, rate)
+                self._change_line(row.key.scope, up_at, 0, rate)
             if machine.HasField("down_at"):
                 down_at = micros(machine.down_at)
                 if shift := self._shift_of_backdated(mark, up_at, down_at):
-                    self._bend(row.key.scope, up_at, 0, -rate)
+                    self._change_line(row.key.scope, up_at, 0, -rate)
                     up_at, down_at = up_at + shift, down_at + shift
-                    self._bend(row.key.scope, up_at, 0, rate)
+                    self._change_line(row.key.scope, up_at, 0, rate)
                     _reach(mark, up_at)
                 place_in_time = {"at": up_at, "until": down_at}
                 self._stops.append({"seq": row.seq, "number": mark.machine_item, **place_in_time})
-                self._bend(row.key.scope, down_at, 0, -rate)
+                self._change_line(row.key.scope, down_at, 0, -rate)
                 mark.machine_item, mark.last_at = 0, max(mark.last_at, down_at)
 
     def _shift_of_backdated(self, mark: UsageMark, up_at: int, down_at: int) -> int:
@@ -145,7 +159,7 @@ class Usage:
         self._items.append(place | sums)
         return mark.items
 
-    def _bend(self, scope: Scope, at: int, amount: int, rate: int) -> None:
+    def _change_line(self, scope: Scope, at: int, amount: int, rate: int) -> None:
         """Changes the line of the scope's cost at one time, by a step and by a change of slope."""
         if amount or rate:
             step = self._step if at >= self._step.at else clock_steps.step_before(self._session, at)
@@ -153,8 +167,11 @@ class Usage:
             change[0] += amount - rate * at
             change[1] += rate
 
+    def _ask_for_quarters(self) -> Answer:
+        return self._session.load(_READ_QUARTERS, keys=list(self._quarters))
+
     def _flush_quarters(self) -> None:
-        rows = self._session.read(_READ_QUARTERS, keys=list(self._quarters))
+        rows = (self._stored_quarters or self._ask_for_quarters()).rows
         stored = {tuple(key): (int(fixed), int(rate)) for *key, fixed, rate in rows}
         changed: dict[bool, list[dict[str, Any]]] = {True: [], False: []}
         for key, (fixed, rate) in self._quarters.items():
@@ -164,6 +181,7 @@ class Usage:
         self._session.write_many(_INSERT_QUARTER, changed[False])
         self._session.write_many(_UPDATE_QUARTER, changed[True])
         self._quarters.clear()
+        self._stored_quarters = None
 
 
 def _reach(mark: UsageMark, at: int) -> None:

@@ -18,15 +18,15 @@ from runwatch._money import write_dollars, write_points
 from runwatch.v1.usage_service_pb2 import GetOverviewResponse, UsageRow
 from runwatch_server.common import bounds
 from runwatch_server.common.formatting import kind_name, state_name
-from runwatch_server.common.selection import Scope, Selection, TallyKey
+from runwatch_server.common.selection import Owner, Scope, Selection
 from runwatch_server.common.times import DAY, LATEST, Now, assign
 from runwatch_server.features.usage import usage_index, usage_queries
 from runwatch_server.features.usage.calendar import Calendar, date_of
 from runwatch_server.features.usage.part import COST_BITS, QUARTER
+from runwatch_server.features.usage.tables import spending
 from runwatch_server.kernel import clock_steps
 from runwatch_server.kernel.clock_steps import Span
 from runwatch_server.kernel.records.tallies import read_tally
-from runwatch_server.kernel.tables import spending
 from runwatch_server.lifecycle import cost
 from runwatch_server.lifecycle.tally import Tally
 from runwatch_server.sql.prepared import Prepared, having
@@ -212,7 +212,7 @@ class UsageReport:
 
 
 def read_overview(session: Session, scope: Scope, since: int, now: Now) -> GetOverviewResponse:
-    tally = read_tally(session, TallyKey("", *scope)) or Tally()
+    tally = read_tally(session, Owner("", *scope)) or Tally()
     first = min(since, now.wall) // QUARTER * QUARTER
     spans = clock_steps.read_spans(session, first, LATEST, now.stored)
     # A clock that was once far ahead must not make this read all history.

@@ -3,16 +3,13 @@
 import asyncio
 from collections.abc import Sequence
 
-from runwatch import _money as money
 from runwatch._errors import invalid, too_much
 from runwatch.v1 import usage_service_pb2 as pb
-from runwatch_server import lifecycle
 from runwatch_server.common import bounds, times
 from runwatch_server.common.access import Permission
 from runwatch_server.common.formatting import quoted
 from runwatch_server.common.record_pb2 import PageToken
 from runwatch_server.common.times import DAY
-from runwatch_server.features.credits.writes import Correct
 from runwatch_server.features.usage.calendar import Calendar
 from runwatch_server.features.usage.report import (
     OVERVIEW_DAYS,
@@ -21,7 +18,7 @@ from runwatch_server.features.usage.report import (
     UsageReport,
     read_overview,
 )
-from runwatch_server.rpc.call import Call, payment_id
+from runwatch_server.rpc.call import Call
 from runwatch_server.rpc.dispatch import needs
 from runwatch_server.rpc.validation import fields, filters, paging
 
@@ -30,6 +27,8 @@ _PAGE_BYTES = 3 * bounds.MIB
 
 
 class UsageService:
+    DESCRIPTOR = pb.DESCRIPTOR
+
     @needs(Permission.READ)
     async def GetUsage(self, request: pb.GetUsageRequest, call: Call) -> pb.GetUsageResponse:
         store = call.backend.store
@@ -55,17 +54,6 @@ class UsageService:
             following = PageToken(position=position, revision=now)
             response.next_page_token = paging.write_token(following, "GetUsage", request)
         return response
-
-    @needs(Permission.BILLING)
-    async def Adjust(self, request: pb.AdjustRequest, call: Call) -> pb.AdjustResponse:
-        key = call.principal.key(request.scope, request.id)
-        if not (dollars := money.parse(request.usd, money.DOLLAR_PLACES, "usd", signed=True)):
-            raise invalid("usd", "is 0, which adjusts nothing")
-        request_id = payment_id(request.request_id, key.scope, "Adjust", key.id, str(dollars))
-        command = lifecycle.Adjust(dollars, fields.cut(request.reason))
-        write = Correct(key, command, call.principal.name, request_id)
-        operation, _ = await call.backend.store.write(write)
-        return pb.AdjustResponse(operation=operation)
 
     @needs(Permission.READ)
     async def GetOverview(

@@ -1,4 +1,4 @@
-"""Finds the rows of usage that a period holds. parts/usage.py describes the indexes."""
+"""Finds the rows of usage that a period holds. part.py describes the indexes."""
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -9,9 +9,10 @@ from sqlalchemy import ColumnElement, bindparam, literal_column, select, tuple_
 from runwatch_server.common.selection import Scope, Selection
 from runwatch_server.common.times import EARLIEST
 from runwatch_server.features.usage.part import RADII
+from runwatch_server.features.usage.tables import usage
 from runwatch_server.kernel.clock_steps import Span
 from runwatch_server.kernel.records import filters
-from runwatch_server.kernel.tables import tallies, usage
+from runwatch_server.kernel.tables import tallies
 from runwatch_server.sql.prepared import Prepared, having
 from runwatch_server.sql.session import Session
 
@@ -35,7 +36,7 @@ _WINDOW_END = Prepared(
     .offset(bindparam("skipped"))
     .limit(1)
 )
-# These orders, like those in lanes.py, leave the planner only the one index. PostgreSQL would not
+# These orders, like those of scans, leave the planner only the one index. PostgreSQL would not
 # end its scan at an upper bound on the anchor, so the caller stops at the first row past that.
 _NEARBY = Prepared(
     select(_anchor, _seq, _radius)
@@ -149,12 +150,12 @@ class Crossings:
             yield _OPEN_ENDED, {"seq": 0, "size": _AT_ONCE}
         for radius, length in enumerate(RADII, 1):
             # Mostly there is no such row, which the first shows.
-            lane = {"radius": radius, "seq": 0, "size": 1}
+            first_row = {"radius": radius, "seq": 0, "size": 1}
             for start, end in self._ranges:
                 if start > EARLIEST:
-                    yield _NEARBY, lane | {"first": start - length, "end": start}
+                    yield _NEARBY, first_row | {"first": start - length, "end": start}
                 if end <= now:
-                    yield _NEARBY, lane | {"first": end, "end": end + length}
+                    yield _NEARBY, first_row | {"first": end, "end": end + length}
 
     def _holds(self, at: int) -> bool:
         place = bisect_right(self._ranges, at, key=lambda range: range[0])

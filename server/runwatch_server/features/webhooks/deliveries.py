@@ -1,4 +1,4 @@
-"""One turn of a webhook's sender: it records attempts, and takes the deliveries that are due."""
+"""The one write of a webhook's sender, which records attempts and leases due deliveries."""
 
 import random
 from collections.abc import Sequence
@@ -16,10 +16,11 @@ from runwatch.v1.webhook_service_pb2 import (
 from runwatch_server.common.record_pb2 import StoredWebhook
 from runwatch_server.common.selection import Scope
 from runwatch_server.common.times import assign
+from runwatch_server.features.webhooks.outbox import note_new_listeners
 from runwatch_server.features.webhooks.reads import NUMBERED
 from runwatch_server.features.webhooks.rules import Schedule
+from runwatch_server.features.webhooks.tables import deliveries, outbox, webhooks
 from runwatch_server.kernel.clock_steps import on_the_wall
-from runwatch_server.kernel.tables import deliveries, outbox, webhooks
 from runwatch_server.kernel.transaction import Transaction
 from runwatch_server.kernel.write_queue import Write
 from runwatch_server.sql.prepared import Prepared, among, having, insert_into, update_by
@@ -85,11 +86,11 @@ class Attempt(NamedTuple):
     retry_after: int = 0
 
 
-class Turn(NamedTuple):
+class Batch(NamedTuple):
     stored: StoredWebhook
     taken: list[Content]
     lease: int
-    # Whether another turn should follow at once.
+    # Whether another write should follow at once.
     more: bool
     newly_disabled: bool
 
@@ -107,7 +108,7 @@ class _Delivery:
 
 
 @dataclass
-class TakeTurn(Write[Turn | None]):
+class LeaseDeliveries(Write[Batch | None]):
     """Takes up to `room` deliveries under a lease. It returns None if the webhook is gone."""
 
     webhook_id: str
@@ -115,12 +116,9 @@ class TakeTurn(Write[Turn | None]):
     room: int
     schedule: Schedule
 
-    @property
-    def commands(self) -> int:
-        return _STEP // 4
+    commands = _STEP // 4
 
-    def run(self, tx: Transaction) -> Turn | None:
-        tx.outbox.flush()
+    def run(self, tx: Transaction) -> Batch | None:
         session, id = tx.session, self.webhook_id
         found = session.ask(_WEBHOOK, id=id)
         tried = session.ask(_LISTED, webhook_id=id, numbers=[a.number for a in self.attempts])
@@ -139,7 +137,7 @@ class TakeTurn(Write[Turn | None]):
             taken = self._take(tx, lease)
         data, soonest = stored.SerializeToString(), tx.now if more else None
         session.write(_SAVE, id=id, unread=unread, data=data, soonest=soonest)
-        return Turn(stored, taken, lease, more, stored.webhook.disabled and not was_disabled)
+        return Batch(stored, taken, lease, more, stored.webhook.disabled and not was_disabled)
 
     def _record(self, tx: Transaction, stored: StoredWebhook, tried: dict[int, _Delivery]) -> None:
         for attempt in self.attempts:
@@ -186,7 +184,7 @@ class TakeTurn(Write[Turn | None]):
             if gone:
                 assign(webhook.gaps.add(after_revision=tx.events.revision).start, tx.clock.wall)
                 del webhook.gaps[:-_KEPT_GAPS]
-            tx.outbox.note_new_listeners()
+            note_new_listeners(tx)
 
     def _make_deliveries(self, tx: Transaction, scope: Scope, first: int) -> int | None:
         """Reads on in the outbox, and returns the first number that is left unread."""

@@ -1,4 +1,4 @@
-"""The outbox part of a transaction: it notes what webhooks must be told, along with its cause.
+"""The outbox, which notes what webhooks must be told in the commit that causes it.
 
 An event takes one row however many webhooks want it. Each of them makes its deliveries later.
 """
@@ -15,12 +15,17 @@ from runwatch.v1.status_service_pb2 import Group
 from runwatch_server.common.record_pb2 import StoredWebhook
 from runwatch_server.common.selection import Scope, Selection
 from runwatch_server.features.webhooks.rules import LARGEST_EVENT, EventType, types_of_change
+from runwatch_server.features.webhooks.tables import outbox, webhooks
+from runwatch_server.kernel.interface import Part
 from runwatch_server.kernel.log.event_log import LoggedEvent
-from runwatch_server.kernel.tables import outbox, webhooks
-from runwatch_server.sql.counter import Counter
-from runwatch_server.sql.prepared import Prepared, among, having, insert_into
+from runwatch_server.kernel.records.rows import Row
+from runwatch_server.kernel.records.tallies import Tallies
+from runwatch_server.kernel.transaction import Transaction
+from runwatch_server.sql.prepared import Parameters, Prepared, among, having
 from runwatch_server.sql.session import Session
 
+# With its id after it, this tells the senders that a webhook has something to do.
+WAKEUP = "webhook/"
 _CACHED_SCOPES = 1000
 # What is sent of a large event, and what its line of text and a purge's filter need.
 _KEPT_OF_LARGE = FieldMask(
@@ -31,7 +36,6 @@ _KEPT_OF_LARGE = FieldMask(
 )
 
 IN_SCOPE = Prepared(select(webhooks.c.data).where(*having(webhooks, *Scope._fields)))
-_INSERT = insert_into(outbox)
 _MARK_UNREAD = Prepared(
     webhooks.update()
     .where(among(webhooks.c.id, "ids"))
@@ -50,75 +54,58 @@ class _Listener(NamedTuple):
 _listeners: dict[tuple[int, Scope], list[_Listener]] = {}
 
 
-class Outbox:
-    def __init__(self, session: Session, counter: Counter) -> None:
-        self.version = counter.webhooks
-        self.number = counter.outbox
-        # The webhooks that have been given something to do.
-        self.woken: set[str] = set()
-        self._session = session
-        self._now = counter.alive_at
-        self._rows: list[dict[str, Any]] = []
+def note_new_listeners(tx: Transaction) -> None:
+    tx.counter = tx.counter._replace(webhooks=secrets.randbits(62) + 1)
+
+
+class Outbox(Part):
+    def __init__(self, session: Session, tallies: Tallies) -> None:
+        super().__init__(session, tallies)
+        # The webhooks that have new rows, with the first of those rows and the time.
         self._recipients: set[str] = set()
+        self._first = self._now = 0
 
-    def note_new_listeners(self) -> None:
-        self.version = secrets.randbits(62) + 1
-
-    def add_change(self, scope: Scope, seq: int, logged: LoggedEvent) -> None:
-        """Takes an event that changes its operation's state."""
-        event, body = logged.event, logged.body
-        matching = [one for one in self._listening(scope) if one.selection.matches(event)]
+    def after_new_state(self, tx: Transaction, row: Row, logged: LoggedEvent) -> None:
+        event, body, scope = logged.event, logged.body, row.key.scope
+        matching = [one for one in self._listening(tx, scope) if one.selection.matches(event)]
         for type in types_of_change(event) if matching else ():
             if ids := [one.id for one in matching if type in one.types]:
                 truncated = len(body) > LARGEST_EVENT
                 data = _cut_down(event).SerializeToString() if truncated else body
-                self._add(scope, type, ids, data, seq, event.operation.id, truncated)
+                about = {"seq": row.seq, "operation_id": row.key.id, "truncated": truncated}
+                self._add(tx, scope, type, ids, about | {"data": data})
 
-    def add_warning(self, scope: Scope, group: Group) -> None:
+    def add_warning(self, tx: Transaction, scope: Scope, group: Group) -> None:
         if ids := [
             one.id
-            for one in self._listening(scope)
+            for one in self._listening(tx, scope)
             if EventType.BUDGET_WARNING in one.types and _hears_of(one.selection, group)
         ]:
-            self._add(scope, EventType.BUDGET_WARNING, ids, group.SerializeToString())
-
-    def flush(self) -> None:
-        if self._rows:
-            self._session.write_many(_INSERT, self._rows)
-            first = self._rows[0]["number"]
-            self._session.write(_MARK_UNREAD, ids=[*self._recipients], first=first, now=self._now)
-            self.woken |= self._recipients
-            self._rows, self._recipients = [], set()
+            about: dict[str, Any] = {"seq": None, "operation_id": "", "truncated": False}
+            content = about | {"data": group.SerializeToString()}
+            self._add(tx, scope, EventType.BUDGET_WARNING, ids, content)
 
     def _add(
-        self,
-        scope: Scope,
-        type: EventType,
-        ids: list[str],
-        data: bytes,
-        seq: int | None = None,
-        operation_id: str = "",
-        truncated: bool = False,
+        self, tx: Transaction, scope: Scope, type: EventType, ids: list[str], content: Parameters
     ) -> None:
-        self.number = max(self.number + 1, self._now)
+        number = max(tx.counter.outbox + 1, tx.now)
+        tx.counter = tx.counter._replace(outbox=number)
+        header = {"number": number, "type": type.value, "recipients": " ".join(ids)}
+        self._session.insert(outbox, {**header, **scope._asdict(), **content})
+        if not self._recipients:
+            self._first, self._now = number, tx.now
+            self._session.defer(self._flush, webhooks)
         self._recipients.update(ids)
-        self._rows.append(
-            {
-                "number": self.number,
-                **scope._asdict(),
-                "type": type.value,
-                "seq": seq,
-                "operation_id": operation_id,
-                "recipients": " ".join(ids),
-                "truncated": truncated,
-                "data": data,
-            }
-        )
+        tx.wakeups.update(WAKEUP + id for id in ids)
 
-    def _listening(self, scope: Scope) -> list[_Listener]:
-        if not self.version:
+    def _flush(self) -> None:
+        ids, self._recipients = list(self._recipients), set()
+        self._session.write(_MARK_UNREAD, ids=ids, first=self._first, now=self._now)
+
+    def _listening(self, tx: Transaction, scope: Scope) -> list[_Listener]:
+        if not (version := tx.counter.webhooks):
             return []
-        if (found := _listeners.get((self.version, scope))) is None:
+        if (found := _listeners.get((version, scope))) is None:
             rows = self._session.read(IN_SCOPE, **scope._asdict())
             found = [
                 _Listener(
@@ -131,7 +118,7 @@ class Outbox:
             ]
             if len(_listeners) >= _CACHED_SCOPES:
                 _listeners.clear()
-            _listeners[self.version, scope] = found
+            _listeners[version, scope] = found
         return found
 
 

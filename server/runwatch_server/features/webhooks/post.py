@@ -20,7 +20,7 @@ from runwatch_server.common.supervisor import note_fault
 from runwatch_server.common.times import SECOND
 from runwatch_server.features.webhooks.body import render
 from runwatch_server.features.webhooks.connections import Connections
-from runwatch_server.features.webhooks.deliveries import Attempt, Content, Turn
+from runwatch_server.features.webhooks.deliveries import Attempt, Batch, Content
 from runwatch_server.features.webhooks.rules import delivery_id, signing_secrets
 
 _BODY_PARTS = 32
@@ -28,18 +28,18 @@ _parsed = lru_cache(maxsize=256)(httpx.URL)
 
 
 async def post(
-    connections: Connections, turn: Turn, content: Content, now: int, seconds: float
+    connections: Connections, batch: Batch, content: Content, now: int, seconds: float
 ) -> Attempt:
     """Makes the attempt. Whatever goes wrong is in its result, so that it is recorded."""
     try:
-        webhook, body = turn.stored.webhook, render(content)
+        webhook, body = batch.stored.webhook, render(content)
         id = delivery_id(webhook.id, content.number)
-        headers = _headers(id, body, signing_secrets(turn.stored, now))
+        headers = _headers(id, body, signing_secrets(batch.stored, now))
         outcome = await _exchange(connections, webhook.url, headers, body, seconds)
     except Exception as error:
         note_fault("webhook_delivery", error)
         outcome = 0, "this server failed to send it; its log has the cause", 0
-    return Attempt(content.number, turn.lease, *outcome)
+    return Attempt(content.number, batch.lease, *outcome)
 
 
 def _headers(id: str, body: bytes, secrets: list[bytes]) -> dict[str, str]:

@@ -9,8 +9,8 @@ from runwatch_server.common.selection import Key, Scope
 from runwatch_server.common.times import Now, assign, micros
 from runwatch_server.features.webhooks.outbox import IN_SCOPE
 from runwatch_server.features.webhooks.rules import delivery_id
+from runwatch_server.features.webhooks.tables import deliveries, outbox, webhooks
 from runwatch_server.kernel.clock_steps import on_the_wall
-from runwatch_server.kernel.tables import deliveries, outbox, webhooks
 from runwatch_server.sql.prepared import Prepared, among, having, unindexed
 from runwatch_server.sql.session import Session
 

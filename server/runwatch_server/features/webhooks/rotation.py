@@ -13,8 +13,8 @@ from runwatch_server.common.record_pb2 import Effect, StoredWebhook
 from runwatch_server.common.selection import Key
 from runwatch_server.common.times import HOUR, Now, assign
 from runwatch_server.features.webhooks.reads import read_webhook
+from runwatch_server.features.webhooks.tables import webhooks
 from runwatch_server.kernel.idempotency import RequestId
-from runwatch_server.kernel.tables import webhooks
 from runwatch_server.kernel.transaction import Transaction
 from runwatch_server.kernel.write_queue import Write
 from runwatch_server.sql.prepared import Prepared, having

@@ -11,7 +11,8 @@ from runwatch_server.common import telemetry
 from runwatch_server.common.supervisor import supervise
 from runwatch_server.common.times import SECOND
 from runwatch_server.features.webhooks.connections import Connections
-from runwatch_server.features.webhooks.deliveries import Attempt, TakeTurn, Turn
+from runwatch_server.features.webhooks.deliveries import Attempt, Batch, LeaseDeliveries
+from runwatch_server.features.webhooks.outbox import WAKEUP
 from runwatch_server.features.webhooks.post import post
 from runwatch_server.features.webhooks.reads import read_due
 from runwatch_server.features.webhooks.rules import Schedule, address_policy
@@ -40,8 +41,8 @@ class Senders:
         self._news = asyncio.Event()
 
     def notice(self, commit: Commit) -> None:
-        if commit.webhooks:
-            self._woken |= commit.webhooks
+        if ids := {name.removeprefix(WAKEUP) for name in commit.wakeups if name.startswith(WAKEUP)}:
+            self._woken |= ids
             self._news.set()
 
     async def run(self, store: Store) -> None:
@@ -108,13 +109,13 @@ class _Sender:
             self._posts -= done
             attempts, window = [task.result() for task in done], self._window()
             room = max(0, window - len(self._posts))
-            turn = await self._write(TakeTurn(self._id, attempts, room, self._schedule))
-            if turn is None:
+            batch = await self._write(LeaseDeliveries(self._id, attempts, room, self._schedule))
+            if batch is None:
                 return
-            self._report(attempts, turn)
-            self._start_posts(turn)
+            self._report(attempts, batch)
+            self._start_posts(batch)
             self.busy = len(self._posts) >= window
-            if not (turn.more or await self._wait()):
+            if not (batch.more or await self._wait()):
                 return
 
     async def aclose(self) -> None:
@@ -123,7 +124,7 @@ class _Sender:
         await asyncio.gather(*self._posts, return_exceptions=True)
         await self._connections.aclose()
 
-    async def _write(self, write: TakeTurn) -> Turn | None:
+    async def _write(self, write: LeaseDeliveries) -> Batch | None:
         while True:
             try:
                 return await self._store.write(write)
@@ -133,10 +134,10 @@ class _Sender:
                 self.busy = True
                 raise
 
-    def _start_posts(self, turn: Turn) -> None:
+    def _start_posts(self, batch: Batch) -> None:
         seconds = self._schedule.timeout / SECOND
-        for content in turn.taken:
-            attempt = post(self._connections, turn, content, self._store.now(), seconds)
+        for content in batch.taken:
+            attempt = post(self._connections, batch, content, self._store.now(), seconds)
             self._posts.add(task := asyncio.create_task(attempt))
             task.add_done_callback(lambda _: self.wake.set())
 
@@ -147,10 +148,10 @@ class _Sender:
                 await self.wake.wait()
         return self.wake.is_set()
 
-    def _report(self, attempts: list[Attempt], turn: Turn) -> None:
+    def _report(self, attempts: list[Attempt], batch: Batch) -> None:
         for attempt in attempts:
             (_FAILED if attempt.error else _DELIVERED).inc()
-        if turn.newly_disabled:
+        if batch.newly_disabled:
             # Its URL may hold a secret, and its answer is not ours to log.
             _log.warning("a webhook has been disabled", webhook=self._id)
 

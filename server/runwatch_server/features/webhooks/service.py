@@ -30,6 +30,8 @@ _LONGEST_OVERLAP = 30 * DAY
 
 
 class WebhookService:
+    DESCRIPTOR = pb.DESCRIPTOR
+
     def __init__(self, policy: ssrfguard.Policy) -> None:
         self._policy = policy
 

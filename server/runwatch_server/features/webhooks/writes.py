@@ -13,9 +13,10 @@ from runwatch_server.common import bounds
 from runwatch_server.common.record_pb2 import Effect, StoredWebhook
 from runwatch_server.common.selection import Key, Scope
 from runwatch_server.common.times import DAY, assign, micros
+from runwatch_server.features.webhooks.outbox import WAKEUP, note_new_listeners
 from runwatch_server.features.webhooks.reads import IN_STATE, NUMBERED, read_webhook, read_webhooks
+from runwatch_server.features.webhooks.tables import deliveries, outbox, webhooks
 from runwatch_server.kernel.idempotency import RequestId
-from runwatch_server.kernel.tables import deliveries, outbox, webhooks
 from runwatch_server.kernel.transaction import Transaction
 from runwatch_server.kernel.write_queue import Write
 from runwatch_server.sql.prepared import Prepared, delete_among, having, insert_into
@@ -71,7 +72,7 @@ class CreateWebhook(Write[StoredWebhook]):
         assign(stored.webhook.created_at, next(t for t in count(tx.clock.wall) if t not in taken))
         row = {"id": id, **self._scope._asdict(), "unread": None, "due_at": None}
         tx.session.write_many(_INSERT, [row | {"data": stored.SerializeToString()}])
-        tx.outbox.note_new_listeners()
+        note_new_listeners(tx)
         tx.idempotency.remember(self._request_id, Effect(ids=[id]))
         return stored
 
@@ -85,7 +86,7 @@ class DeleteWebhook(Write[None]):
     def run(self, tx: Transaction) -> None:
         read_webhook(tx.session, self.key)
         tx.session.write(_DELETE, keys=[self.key.id])
-        tx.outbox.note_new_listeners()
+        note_new_listeners(tx)
 
 
 class Redeliver(Write[list[int]]):
@@ -97,9 +98,7 @@ class Redeliver(Write[list[int]]):
     def __init__(self, key: Key, number: int | None, before: int = 0) -> None:
         self._key, self._number, self._before = key, number, before
 
-    @property
-    def commands(self) -> int:
-        return _REDELIVERED_AT_ONCE // 5
+    commands = _REDELIVERED_AT_ONCE // 5
 
     def run(self, tx: Transaction) -> list[int]:
         session, id = tx.session, self._key.id
@@ -116,9 +115,9 @@ class Redeliver(Write[list[int]]):
             if not stored.keeps_queueing:
                 assign(webhook.gaps[-1].end, tx.clock.wall)
                 webhook.gaps[-1].through_revision = tx.events.revision
-            tx.outbox.note_new_listeners()
+            note_new_listeners(tx)
         session.write(_WAKE, id=id, data=stored.SerializeToString(), now=tx.now)
-        tx.outbox.woken.add(id)
+        tx.wakeups.add(WAKEUP + id)
         return numbers
 
 

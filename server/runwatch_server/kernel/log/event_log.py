@@ -14,7 +14,7 @@ from runwatch_server.kernel.log import deltas
 from runwatch_server.kernel.records import filters
 from runwatch_server.kernel.tables import events, operations
 from runwatch_server.sql.prepared import Given, Prepared, among, collect, small, unindexed
-from runwatch_server.sql.scans import MOST_LANES, Lead, Walk, Window, read_window
+from runwatch_server.sql.scans import MOST_PREFIXES, Index, Scan, Window, read_window
 from runwatch_server.sql.session import Session
 
 # One query passes over no more revisions than this, however few of them match.
@@ -23,8 +23,8 @@ _WINDOW = 4096
 _SMALL_BYTES = 8192
 
 IS_DELTA = events.c.id == ""
-_ALL = Walk(events, "revision")
-_BY_OPERATION = Walk(events, "seq", "revision")
+_ALL = Index(events, "revision")
+_BY_OPERATION = Index(events, "seq", "revision")
 _HEADERS = (*events.c["revision", "seq", "at"], IS_DELTA)
 _listed = among(events.c.revision, "revisions")
 _ROWS = Prepared(
@@ -63,7 +63,7 @@ class _Stored(NamedTuple):
 
 def read_following(session: Session, after: int) -> tuple[list[LoggedEvent], bool]:
     """Returns the next events of every scope, and whether more are left."""
-    window = read_window(session, [Lead(_ALL, [()])], after, bounds.PAGE_SIZE)
+    window = read_window(session, [Scan(_ALL, [()])], after, bounds.PAGE_SIZE)
     bodies = read_bodies(session, window.positions)
     logged = [LoggedEvent(revision, Event.FromString(body), body) for revision, body in bodies]
     return logged, window.reach is not None or len(bodies) < len(window.positions)
@@ -106,8 +106,8 @@ def read_history(
 ) -> tuple[list[bytes], int | None]:
     """Returns a page of one operation's events, and the revision to go on after, if any."""
     start = position or (2**62 if newest_first else 0)
-    lead = Lead(_BY_OPERATION, [(seq,)])
-    revisions = read_window(session, [lead], start, size + 1, descending=newest_first).positions
+    scan = Scan(_BY_OPERATION, [(seq,)])
+    revisions = read_window(session, [scan], start, size + 1, descending=newest_first).positions
     found = read_bodies(session, revisions[:size])
     return [body for _, body in found], found[-1][0] if len(found) < len(revisions) else None
 
@@ -181,13 +181,13 @@ def _read_predecessors(session: Session, firsts: list[_Stored]) -> dict[int, Eve
 def _window_by_ids(session: Session, selection: Selection, after: int) -> Window | None:
     """Uses the index of histories, unless an id may have named an operation since deleted."""
     ids, scopes = selection.ids or (), filters.named_scopes(selection) or ()
-    if not (0 < len(ids) <= MOST_LANES and len(scopes) == 1) or selection.endings_only:
+    if not (0 < len(ids) <= MOST_PREFIXES and len(scopes) == 1) or selection.endings_only:
         return None
     seqs = filters.with_ids(session, selection)
     if len(seqs) < len(ids) or max(seqs) > after + 1:
         return None
-    lead = Lead(_BY_OPERATION, [(seq,) for seq in seqs])
-    return read_window(session, [lead], after, bounds.PAGE_SIZE)
+    scan = Scan(_BY_OPERATION, [(seq,) for seq in seqs])
+    return read_window(session, [scan], after, bounds.PAGE_SIZE)
 
 
 def _window(session: Session, selection: Selection, after: int) -> Window:

@@ -1,5 +1,6 @@
-"""The events part of a transaction: it gives out revisions, appends to the log and trims it."""
+"""The log within a transaction, which gives out revisions, appends to the log and trims it."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, func, select, tuple_
@@ -10,20 +11,18 @@ from runwatch_server import lifecycle
 from runwatch_server.common import bounds
 from runwatch_server.common.record_pb2 import EventDelta, Record
 from runwatch_server.common.times import Now
-from runwatch_server.features.limits.part import Limits
 from runwatch_server.kernel.log import deltas, tombstones
 from runwatch_server.kernel.log.event_log import IS_DELTA, LoggedEvent, read_bodies, read_history
 from runwatch_server.kernel.records.rows import Row
 from runwatch_server.kernel.tables import events
 from runwatch_server.sql.counter import Counter
-from runwatch_server.sql.prepared import Given, Prepared, insert_into, unindexed, update_by
+from runwatch_server.sql.prepared import Given, Prepared, unindexed, update_by
 from runwatch_server.sql.session import Session
 
 # One step of trimming rewrites at most this much.
 _REWRITTEN_BYTES = 8 * bounds.MIB
-_BURIED_AT_ONCE = 500
+_TOMBSTONES_AT_ONCE = 500
 
-_INSERT = insert_into(events)
 _MAKE_WHOLE = update_by(events, ["workspace", "environment", "id", "group_id", "data"])
 _revision = events.c.revision
 _OLDEST = Prepared(
@@ -51,7 +50,7 @@ _DELETE = Prepared(
 )
 
 
-class Buried(NamedTuple):
+class Tombstoned(NamedTuple):
     # The revision to go on before, or None at the end.
     following: int | None
     size: int
@@ -60,18 +59,21 @@ class Buried(NamedTuple):
 
 
 class Events:
-    def __init__(self, session: Session, counter: Counter, limits: Limits) -> None:
+    def __init__(self, session: Session, counter: Counter) -> None:
         self.revision = counter.revision
         self.floor = counter.compacted
         self.logged: list[LoggedEvent] = []
         self._session = session
         self._now = Now(counter.alive_at, counter.step)
-        self._limits = limits
-        self._rows: list[dict[str, Any]] = []
 
     def append(
-        self, row: Row, before: Record | None, transition: lifecycle.Transition, actor: str
-    ) -> None:
+        self,
+        row: Row,
+        before: Record | None,
+        transition: lifecycle.Transition,
+        actor: str,
+        view: Callable[[Record, Now], Operation],
+    ) -> LoggedEvent:
         """Logs the row as it now stands, and writes the event's revision into its record."""
         record = row.record
         operation = record.operation
@@ -86,7 +88,7 @@ class Events:
         if transition.reason:
             event.reason = transition.reason
         # Passed to the constructor, the operation would be serialised and parsed again.
-        event.operation.CopyFrom(self._limits.view(record, self._now))
+        event.operation.CopyFrom(view(record, self._now))
         body = event.SerializeToString()
         row.size = len(body)
         self.logged.append(LoggedEvent(revision, event, body))
@@ -107,20 +109,13 @@ class Events:
         else:
             record.whole_revision, record.deltas = 0 if volatile else revision, 0
             columns = _whole(event, body)
-        self._rows.append(
-            {
-                "revision": revision,
-                "seq": row.seq,
-                "ending": ending,
-                "at": self._now.stored,
-                **columns,
-            }
-        )
+        place = {"revision": revision, "seq": row.seq, "ending": ending, "at": self._now.stored}
+        self._session.insert(events, place | columns)
+        return self.logged[-1]
 
     def trim(self, before: int, limit: int, room: int) -> bool:
         """Deletes events from before a time, up to a count and a size. Says if it found any."""
-        self.flush()
-        doomed = []
+        expired = []
         # Mostly nothing is due, which the oldest event alone shows.
         oldest = self._session.read(_OLDEST, floor=self.floor, size=1)
         if not oldest or oldest[0][2] >= before:
@@ -128,32 +123,27 @@ class Events:
         for revision, seq, at, size in self._session.read(_OLDEST, floor=self.floor, size=limit):
             if at >= before or room < 0:
                 break
-            doomed.append((revision, seq))
+            expired.append((revision, seq))
             room -= size
-        while doomed and not self._make_survivors_whole(doomed):
-            del doomed[len(doomed) // 2 :]
-        if doomed:
-            self._session.write(_DELETE, floor=self.floor, last=doomed[-1][0])
-            self.floor = doomed[-1][0]
-        return bool(doomed)
+        while expired and not self._make_survivors_whole(expired):
+            del expired[len(expired) // 2 :]
+        if expired:
+            self._session.write(_DELETE, floor=self.floor, last=expired[-1][0])
+            self.floor = expired[-1][0]
+        return bool(expired)
 
-    def bury(self, seq: int, before: int) -> Buried:
+    def make_tombstones(self, seq: int, before: int) -> Tombstoned:
         """Makes tombstones of some of an operation's events, going back from before a revision.
 
         Going backwards leaves each remaining delta the event that it builds on.
         """
-        self.flush()
-        bodies, position = read_history(self._session, seq, before, _BURIED_AT_ONCE, True)
+        bodies, position = read_history(self._session, seq, before, _TOMBSTONES_AT_ONCE, True)
         found = list(map(Event.FromString, bodies))
         kept = list(map(tombstones.make, found))
         rows = [{"revision": t.revision, **_whole(t, t.SerializeToString())} for t in kept]
         self._session.write_many(_MAKE_WHOLE, rows)
         operation = next((event.operation for event in found if not event.purged), None)
-        return Buried(position, sum(map(len, bodies)), operation)
-
-    def flush(self) -> None:
-        self._session.write_many(_INSERT, self._rows)
-        self._rows = []
+        return Tombstoned(position, sum(map(len, bodies)), operation)
 
     def _fits_a_delta(self, before: Record, transition: lifecycle.Transition, size: int) -> bool:
         return (
@@ -166,10 +156,10 @@ class Events:
             and before.operation.revision > self.floor
         )
 
-    def _make_survivors_whole(self, doomed: list[tuple[int, int]]) -> bool:
-        """Rewrites the deltas that build on doomed events, unless they are too large together."""
-        seqs = [[seq] for seq in {seq for _, seq in doomed}]
-        rows = self._session.read(_ORPHANED_DELTAS, seqs=seqs, last=doomed[-1][0])
+    def _make_survivors_whole(self, expired: list[tuple[int, int]]) -> bool:
+        """Rewrites the deltas that build on expired events, unless they are too large together."""
+        seqs = [[seq] for seq in {seq for _, seq in expired}]
+        rows = self._session.read(_ORPHANED_DELTAS, seqs=seqs, last=expired[-1][0])
         bodies = read_bodies(self._session, [revision for (revision,) in rows], _REWRITTEN_BYTES)
         if len(bodies) < len(rows):
             return False

@@ -1,31 +1,32 @@
-"""The queue part of a transaction: a narrow row for each queued operation.
+"""The queue within a transaction. It has a narrow row for each queued operation.
 
 Rows are ordered by rank. Each has a status, and a claim looks only at those that it could take.
-Work that a group's limit or a lock may block waits at one such gate. `open_gates` lists the gates
+Work that a limit or a lock may block waits at one such gate. `open_gates` lists the gates
 that let work through, each with the rank of its first, so freeing a slot changes one row however
 much waits behind it.
 """
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, case, null, select
 
 from runwatch.v1.operation_pb2 import STATE_QUEUED
 from runwatch_server.common.record_pb2 import Record
-from runwatch_server.common.selection import Scope, TallyKey
+from runwatch_server.common.selection import Owner, Scope
 from runwatch_server.common.times import LATEST, micros
-from runwatch_server.features.limits.part import Limits
 from runwatch_server.kernel.gates import Gate, rank_of, seq_of
+from runwatch_server.kernel.interface import Gatekeeper
 from runwatch_server.kernel.records.rows import Row
-from runwatch_server.kernel.signals import ANY_QUEUE, Signals, queue_channel
+from runwatch_server.kernel.signals import ANY_QUEUE, queue_channel
 from runwatch_server.kernel.tables import open_gates, queue
 from runwatch_server.sql.prepared import Given, Prepared, among, delete_among, insert_into
-from runwatch_server.sql.scans import WIDEST, Lead, Walk, read_window
-from runwatch_server.sql.session import Answer, Session
+from runwatch_server.sql.scans import LARGEST_WINDOW, Index, Scan, read_window
+from runwatch_server.sql.session import Session
 
 # Reserved work keeps that status while it is delayed or waits at a gate.
 READY, DELAYED, GATED, RESERVED = range(4)
-BY_GROUP = Walk(queue, "status", *Scope._fields, "group_id", "rank")
+BY_GROUP = Index(queue, "status", *Scope._fields, "group_id", "rank")
 
 _RELEASED_AT_ONCE = 1000
 
@@ -70,140 +71,122 @@ _OPEN_GATES = Prepared(
 )
 
 
+class Place(NamedTuple):
+    due_at: int
+    reserved: bool
+
+
+def place_of(record: Record | None) -> Place | None:
+    """Where work stands in the queue, if it is queued."""
+    if record is None or record.operation.state != STATE_QUEUED:
+        return None
+    awaits = record.HasField("awaited_original")
+    due_at = LATEST if awaits else micros(record.operation.next_attempt_at)
+    return Place(due_at, record.HasField("reservation"))
+
+
 def is_due(record: Record, now: int) -> bool:
-    return (place := _place(record)) is not None and place[0] <= now
+    return (place := place_of(record)) is not None and place.due_at <= now
 
 
 class Queue:
-    def __init__(self, session: Session, limits: Limits, signals: Signals, now: int) -> None:
-        # Whether this transaction has changed what a claim would find.
-        self.changed = False
+    def __init__(self, session: Session, keeper: Gatekeeper, signals: set[str], now: int) -> None:
+        # How often this transaction has changed what a claim would find.
+        self.changes = 0
         self.all_released = False
-        self._session = session
-        self._limits = limits
-        self._signals = signals
-        self._now = now
+        self._session, self._gatekeeper, self._signals, self._now = session, keeper, signals, now
         self._deletions: list[int] = []
         self._inserts: dict[int, dict[str, Any]] = {}
+        # The gates whose rows in `open_gates` may be out of date, and whether to wake claims.
+        self._touched: dict[Gate, bool] = {}
 
-    def move(self, row: Row, before: Record | None, after: Record) -> int | None:
+    def move(self, row: Row, before: Record | None) -> int | None:
         """Follows a change of an operation. Returns when it falls due, if it is now delayed."""
-        old, new = _place(before), _place(after)
+        old, new = place_of(before), place_of(row.record)
         if old == new:
             return None
-        if old and new and (old[1] > new[1] or old[0] == LATEST):
+        if old and new and (old.reserved > new.reserved or old.due_at == LATEST):
             # Neither a lapsed reservation nor a stopped original makes an event to wake claims.
-            self._signals.send(ANY_QUEUE, queue_channel(row.key.scope))
-        if len(after.operation.locks) > 1:
-            if old:
-                self._touch_locks(self._limits.requests.remove(row))
-            if new:
-                self._limits.requests.add(row)
+            self._signals |= {ANY_QUEUE, queue_channel(row.key.scope)}
         return self._replace(row, stored=old is not None)
 
     def park(self, row: Row) -> None:
         """Moves work that a claim has found blocked to the gate that blocks it."""
         self._replace(row, stored=True)
 
-    def keep_locks(self, row: Row, until: int) -> None:
-        for gate in self._limits.keep_locks(row, until):
-            self.touch(gate)
-
-    def give_up_locks(self, kept_for: Answer) -> None:
-        self._touch_locks(self._limits.requests.give_up(kept_for))
-
-    def park_members(self, group: TallyKey) -> bool:
+    def park_members(self, group: Owner) -> bool:
         """Moves some of a group's ready members to its gate. Returns whether more may be left."""
-        self.flush()
-        lane = (READY, *group.scope, group.group_id)
-        window = read_window(self._session, [Lead(BY_GROUP, [lane])], 0, WIDEST // 2)
-        seqs, gate = list(map(seq_of, window.positions)), Gate.of_group(group)
+        scan = Scan(BY_GROUP, [(READY, *group.scope, group.id)])
+        window = read_window(self._session, [scan], 0, LARGEST_WINDOW // 2)
+        seqs, gate = list(map(seq_of, window.positions)), Gate.of_owner(group)
         self._session.write(_PARK, seqs=seqs, gate=str(gate))
-        self.touch(gate, freed=True)
+        self.touch([gate], freed=True)
         return window.reach is not None
 
-    def touch(self, gate: Gate, *, freed: bool = False) -> None:
-        """Has the gate's row in `open_gates` brought up to date. `freed` also wakes claims."""
-        self.changed = True
-        self._limits.moved[gate] = self._limits.moved.get(gate, False) or freed
+    def touch(self, gates: Iterable[Gate], *, freed: bool = False) -> None:
+        """Has the gates' rows in `open_gates` brought up to date. `freed` also wakes claims."""
+        for gate in gates:
+            self._touched[gate] = freed or self._touched.get(gate, False)
+            self._note_change()
 
     def release_due(self) -> int:
         """Lets claims see some of the work that has fallen due, and returns how much."""
         if self.all_released:
             return 0
-        self.flush()
         due = self._session.read(_DUE, now=self._now)
         self.all_released = len(due) < _RELEASED_AT_ONCE
         if due:
-            self.changed = True
             self._session.write(_RELEASE, seqs=[seq for seq, *_ in due])
-            self._signals.send(ANY_QUEUE, *{queue_channel(Scope(*row[2:])) for row in due})
-            for gate in {row[1] for row in due} - {None}:
-                self.touch(Gate.parse(gate), freed=True)
+            self._note_change()
+            self._signals |= {ANY_QUEUE, *(queue_channel(Scope(*row[2:])) for row in due)}
+            self.touch(map(Gate.parse, {row[1] for row in due} - {None}), freed=True)
         return len(due)
 
-    def flush(self) -> None:
-        if self._deletions:
-            self._session.write(_DELETE, keys=self._deletions)
-        self._session.write_many(_INSERT, list(self._inserts.values()))
-        self._deletions, self._inserts = [], {}
-        self._limits.requests.flush()
-        if moved := self._limits.moved:
-            self._limits.expect(list(moved))
-            for gate in list(moved):
-                self._touch_locks(self._limits.give_up_members_locks(gate, self._now))
-            self._limits.moved, self.changed = {}, True
-            self._limits.expect(list(moved))
-            opened = [gate for gate in moved if self._limits.is_open(gate, self._now)]
-            self._session.write(_CLOSE_GATES, keys=list(map(str, moved)))
-            if opened:
-                rows = [
-                    (str(gate), gate.workspace, gate.environment, self._limits.last_rank(gate))
-                    for gate in opened
-                ]
-                self._session.write(_OPEN_GATES, gates=rows)
-            for gate in filter(moved.get, opened):
-                scope = Scope(gate.workspace, gate.environment)
-                self._signals.send(ANY_QUEUE, queue_channel(scope), gate.channel)
-
-    def _touch_locks(self, no_longer_kept: list[Gate]) -> None:
-        for gate in no_longer_kept:
-            self.touch(gate, freed=True)
-
     def _replace(self, row: Row, *, stored: bool) -> int | None:
-        operation, place = row.record.operation, _place(row.record)
-        self.changed = True
+        operation, place = row.record.operation, place_of(row.record)
+        self._note_change()
         if stored and self._inserts.pop(row.seq, None) is None:
             self._deletions.append(row.seq)
-        gates = self._limits.gates_of(operation)
-        for gate in gates:
-            self.touch(gate)
+        self.touch(gates := self._gatekeeper.gates_of(operation))
         if place is None:
             return None
-        due_at = place[0] if place[0] > self._now else None
-        waits_at = None
+        due_at, gate = place.due_at if place.due_at > self._now else None, None
         if gates:
-            blocked = self._limits.blocker(row.record, self._now)
-            waits_at = str((blocked and blocked.gate) or gates[0])
+            blocked = self._gatekeeper.blocker(row.record, self._now)
+            gate = str((blocked and blocked.gate) or gates[0])
+        status = RESERVED if place.reserved else DELAYED if due_at else GATED if gates else READY
         self._inserts[row.seq] = {
             "seq": row.seq,
             "rank": rank_of(operation.priority, row.seq),
-            "status": RESERVED if place[1] else DELAYED if due_at else GATED if gates else READY,
+            "status": status,
             "workspace": row.key.workspace,
             "environment": row.key.environment,
             "kind": operation.kind,
             "name": operation.name,
             "group_id": operation.group_id or None,
             "due_at": due_at,
-            "gate": waits_at,
+            "gate": gate,
         }
         return due_at
 
+    def _note_change(self) -> None:
+        self.changes += 1
+        self._session.defer(self._flush, queue, open_gates)
 
-def _place(record: Record | None) -> tuple[int, bool] | None:
-    """When queued work is due, and whether it is reserved."""
-    if record is None or record.operation.state != STATE_QUEUED:
-        return None
-    awaits = record.HasField("awaited_original")
-    due_at = LATEST if awaits else micros(record.operation.next_attempt_at)
-    return due_at, record.HasField("reservation")
+    def _flush(self) -> None:
+        if self._deletions:
+            self._session.write(_DELETE, keys=self._deletions)
+        self._session.write_many(_INSERT, list(self._inserts.values()))
+        touched, self._touched, self._deletions, self._inserts = self._touched, {}, [], {}
+        if not touched:
+            return
+        keeper, now = self._gatekeeper, self._now
+        touched |= dict.fromkeys(keeper.freed_by(list(touched), now), True)
+        keeper.expect(list(touched))
+        opened = [gate for gate in touched if keeper.is_open(gate, now)]
+        self._session.write(_CLOSE_GATES, keys=list(map(str, touched)))
+        if rows := [(str(g), g.workspace, g.environment, keeper.last_rank(g)) for g in opened]:
+            self._session.write(_OPEN_GATES, gates=rows)
+        for gate in filter(touched.get, opened):
+            scope = Scope(gate.workspace, gate.environment)
+            self._signals |= {ANY_QUEUE, queue_channel(scope), gate.channel}

@@ -1,4 +1,4 @@
-"""Finds the queued work that a claim could take. parts/queue.py describes the queue."""
+"""Finds the queued work that a claim could take. entries.py describes the queue."""
 
 from typing import NamedTuple
 
@@ -8,21 +8,28 @@ from runwatch_server.common.selection import Scope, Selection
 from runwatch_server.kernel.gates import LAST_RANK, Gate, seq_of
 from runwatch_server.kernel.queue.entries import BY_GROUP, GATED, READY, RESERVED
 from runwatch_server.kernel.records import filters
-from runwatch_server.kernel.records.search import within
 from runwatch_server.kernel.tables import open_gates, queue
 from runwatch_server.sql.prepared import Prepared, among, collect, having
-from runwatch_server.sql.scans import WIDEST, AskedWindow, Lead, Walk, Window, read_window
+from runwatch_server.sql.scans import (
+    LARGEST_WINDOW,
+    AskedWindow,
+    Index,
+    Scan,
+    Window,
+    read_window,
+    within,
+)
 from runwatch_server.sql.session import Session
 
-# Up to this many open gates are each looked behind. With more, the gated work itself is walked.
+# Up to this many open gates are each looked behind. With more, the gated work itself is scanned.
 _FEW_GATES = 4
 
-_ALL = Walk(queue, "status", "rank")
-_BY_SCOPE = Walk(queue, "status", *Scope._fields, "rank")
-_BY_NAME = Walk(queue, "status", *Scope._fields, "name", "rank")
-_BY_KIND = Walk(queue, "status", *Scope._fields, "kind", "rank")
-_BY_GATE = Walk(queue, "status", "gate", "rank")
-_BY_GATE_AND_NAME = Walk(queue, "status", "gate", "name", "rank")
+_ALL = Index(queue, "status", "rank")
+_BY_SCOPE = Index(queue, "status", *Scope._fields, "rank")
+_BY_NAME = Index(queue, "status", *Scope._fields, "name", "rank")
+_BY_KIND = Index(queue, "status", *Scope._fields, "kind", "rank")
+_BY_GATE = Index(queue, "status", "gate", "rank")
+_BY_GATE_AND_NAME = Index(queue, "status", "gate", "name", "rank")
 _first_gates = select(*open_gates.c["head", "gate", "last"]).limit(_FEW_GATES + 1)
 _ALL_GATES = Prepared(_first_gates.order_by(open_gates.c.head))
 _GATES_OF_SCOPE = Prepared(
@@ -55,7 +62,7 @@ def read_named(session: Session, selection: Selection) -> list[Entry]:
 
 
 class QueueWindow:
-    """A look at about `size` rows of the queue after a rank, whatever the backlog.
+    """A scan of about `size` rows of the queue after a rank, whatever the backlog.
 
     It asks its first questions when it is made, so that they can be sent along with others.
     """
@@ -68,13 +75,13 @@ class QueueWindow:
         after: int,
         size: int,
         *,
-        every_lead: bool,
+        every_scan: bool,
     ) -> None:
         self._session, self._selection, self._scopes = session, selection, scopes
-        self._after, self._size, self._leads = after, size, None if every_lead else 1
-        self._ready_leads = _leads(selection, scopes, READY)
+        self._after, self._size, self._scans = after, size, None if every_scan else 1
+        self._ready_scans = _scans(selection, scopes, READY)
         self._ready = AskedWindow(
-            session, [*self._ready_leads.values()][: self._leads], after, size
+            session, [*self._ready_scans.values()][: self._scans], after, size
         )
         if scopes is None:
             self._gates = [session.ask(_ALL_GATES)]
@@ -89,27 +96,27 @@ class QueueWindow:
             gated = self._read_gated(gates)
             reach = min((end for end in (reach, gated.reach) if end), default=None)
             ranks = sorted(r for r in ranks + gated.positions if reach is None or r <= reach)
-        elif self._leads and self._scopes is not None:
-            # The one index that was walked has settled these.
-            for name in (*Scope._fields, next(iter(self._ready_leads))):
+        elif self._scans and self._scopes is not None:
+            # The one index that was scanned has settled these.
+            for name in (*Scope._fields, next(iter(self._ready_scans))):
                 filter.pop(name, None)
         seqs = list(map(seq_of, ranks))
         return Window(filters.matching(self._session, seqs, filter) if filter else seqs, reach)
 
     def _read_gated(self, gates: list[tuple[int, str, int]]) -> Window:
-        leads = list(_leads(self._selection, self._scopes, GATED).values())
+        scans = list(_scans(self._selection, self._scopes, GATED).values())
         if len(gates) <= _FEW_GATES:
-            lanes = [(GATED, gate) for _, gate, _ in gates]
-            behind = within(lanes, _BY_GATE_AND_NAME, self._selection.names)
-            leads.insert(bool(self._selection.group_id), (behind or [Lead(_BY_GATE, lanes)])[0])
+            prefixes = [(GATED, gate) for _, gate, _ in gates]
+            behind = within(prefixes, _BY_GATE_AND_NAME, self._selection.names)
+            scans.insert(bool(self._selection.group_id), (behind or [Scan(_BY_GATE, prefixes)])[0])
         # Nothing that waits before the first open gate's head can be taken.
         after = max(self._after, gates[0][0] - 1)
-        ranks, reach = read_window(self._session, leads[: self._leads], after, self._size)
+        ranks, reach = read_window(self._session, scans[: self._scans], after, self._size)
         ends = {last for *_, last in gates}
         if len(gates) <= _FEW_GATES and reach is not None and reach >= max(ends):
             # All that waits further back is behind locks that are kept against it.
             reach = None
-        all_may_pass = self._leads and leads[0].walk in (_BY_GATE, _BY_GATE_AND_NAME)
+        all_may_pass = self._scans and scans[0].index in (_BY_GATE, _BY_GATE_AND_NAME)
         if ranks and not (all_may_pass and ends == {LAST_RANK}):
             ranks = self._session.ask(_AT_OPEN_GATES, seqs=list(map(seq_of, ranks))).collected
         return Window(ranks, reach)
@@ -126,7 +133,7 @@ class QueueSearch:
     def step(self, session: Session) -> bool:
         scopes = filters.read_scopes(session, self._selection)
         asked = QueueWindow(
-            session, self._selection, scopes, self._position, WIDEST, every_lead=True
+            session, self._selection, scopes, self._position, LARGEST_WINDOW, every_scan=True
         )
         # Work whose time has run out is left to the timers, which may have much of it to end.
         seqs, reach = asked.read(alive_at=self._now)
@@ -134,15 +141,17 @@ class QueueSearch:
         return bool(seqs) or reach is None
 
 
-def _leads(selection: Selection, scopes: list[Scope] | None, status: int) -> dict[str, Lead]:
+def _scans(selection: Selection, scopes: list[Scope] | None, status: int) -> dict[str, Scan]:
     """The indexes that hold all of a selection, by the column that each settles, best first."""
     if scopes is None:
-        return {"": Lead(_ALL, [(status,)])}
-    lanes = [(status, *scope) for scope in scopes]
+        return {"": Scan(_ALL, [(status,)])}
+    prefixes = [(status, *scope) for scope in scopes]
     choices = {
-        "group_id": within(lanes, BY_GROUP, [selection.group_id] if selection.group_id else None),
-        "name": within(lanes, _BY_NAME, selection.names),
-        "kind": within(lanes, _BY_KIND, selection.kinds),
+        "group_id": within(
+            prefixes, BY_GROUP, [selection.group_id] if selection.group_id else None
+        ),
+        "name": within(prefixes, _BY_NAME, selection.names),
+        "kind": within(prefixes, _BY_KIND, selection.kinds),
     }
-    leads = {column: lead for column, found in choices.items() for lead in found}
-    return leads or {"": Lead(_BY_SCOPE, lanes)}
+    scans = {column: scan for column, found in choices.items() for scan in found}
+    return scans or {"": Scan(_BY_SCOPE, prefixes)}

@@ -1,4 +1,4 @@
-"""A Selection in SQL. It only tests given rows, which search.py and parts/queue.py find."""
+"""A Selection in SQL. It only tests given rows, which a search has found."""
 
 from collections.abc import Collection
 from functools import cache
@@ -12,7 +12,7 @@ from runwatch_server.kernel.clock_steps import on_the_wall
 from runwatch_server.kernel.records.loading import IS_OVER, keyed
 from runwatch_server.kernel.tables import operations, tags, tallies
 from runwatch_server.sql.prepared import Prepared, among, collect, having, unindexed
-from runwatch_server.sql.scans import MOST_LANES
+from runwatch_server.sql.scans import MOST_PREFIXES
 from runwatch_server.sql.session import Session
 
 # The values of a filter, by the names of the conditions that it needs.
@@ -40,9 +40,9 @@ _CONDITIONS: dict[str, ColumnElement[bool]] = {
 _SCOPES = select(*tallies.c[Scope._fields]).where(
     *having(tallies, "group_id"), tallies.c.workspace != ""
 )
-_ALL_SCOPES = Prepared(_SCOPES.limit(MOST_LANES + 1))
+_ALL_SCOPES = Prepared(_SCOPES.limit(MOST_PREFIXES + 1))
 _SCOPES_OF_WORKSPACES = Prepared(
-    _SCOPES.where(among(tallies.c.workspace, "workspaces")).limit(MOST_LANES + 1)
+    _SCOPES.where(among(tallies.c.workspace, "workspaces")).limit(MOST_PREFIXES + 1)
 )
 
 
@@ -93,7 +93,7 @@ def named_scopes(selection: Selection) -> list[Scope] | None:
     workspaces, environments = selection.workspaces, selection.environments
     if workspaces is None or environments is None:
         return None
-    few = len(workspaces) * len(environments) <= MOST_LANES
+    few = len(workspaces) * len(environments) <= MOST_PREFIXES
     return [Scope(*pair) for pair in product(workspaces, environments)] if few else None
 
 
@@ -107,7 +107,7 @@ def read_scopes(session: Session, selection: Selection) -> list[Scope] | None:
     else:
         workspaces = list(selection.workspaces)
         rows = session.read(_SCOPES_OF_WORKSPACES, group_id=group_id, workspaces=workspaces)
-    if len(rows) > MOST_LANES:
+    if len(rows) > MOST_PREFIXES:
         return None
     return [Scope(*row) for row in rows if environments is None or row[1] in environments]
 

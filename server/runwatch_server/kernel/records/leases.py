@@ -1,4 +1,4 @@
-"""The leases part of a transaction. It renews a lease without touching the operation's record."""
+"""Leases within a transaction. One is renewed without touching the operation's record."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -47,10 +47,13 @@ class Leases:
     def expect(self, keys: Sequence[Key]) -> None:
         if new := [key for key in dict.fromkeys(keys) if key not in self._asked]:
             self._asked.update(new)
-            self._answers.append(self._session.ask(_BY_KEYS, keys=new))
+            self._answers.append(self._session.load(_BY_KEYS, keys=new))
 
     def find(self, key: Key) -> tuple[StoredLease, int | None] | None:
-        """The lease of an operation that no command has had, with its other deadline."""
+        """Returns a lease for a heartbeat, with the operation's first timer apart from the lease.
+
+        It is as stored, so it is out of date once a command has loaded the operation.
+        """
         if key not in self._asked:
             self.expect([key])
         while self._answers:
@@ -79,9 +82,7 @@ class Leases:
         if had_one or lease:
             self._put(seq, had_one, lease)
 
-    def flush(self) -> None:
-        if not self._dirty:
-            return
+    def _flush(self) -> None:
         changes, self._dirty = self._dirty.items(), {}
         if ended := [seq for seq, (stored, lease) in changes if stored and not lease]:
             self._session.write(_DELETE, keys=ended)
@@ -93,4 +94,5 @@ class Leases:
 
     def _put(self, seq: int, stored: bool, lease: StoredLease | None) -> None:
         self.changed = True
+        self._session.defer(self._flush, leases)
         self._dirty[seq] = (self._dirty[seq][0] if seq in self._dirty else stored), lease

@@ -1,4 +1,4 @@
-"""The operations part of a transaction: it loads rows, and writes back those that changed."""
+"""Operations within a transaction, which loads rows and writes back those that changed."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from sqlalchemy import and_, bindparam, func, select
 
 from runwatch_server.common import bounds
 from runwatch_server.common.record_pb2 import Record
-from runwatch_server.common.selection import Key, TallyKey, searchable_tags
+from runwatch_server.common.selection import OWNER_COLUMNS, Key, Owner, searchable_tags
 from runwatch_server.kernel import tables
 from runwatch_server.kernel.records import rows
 from runwatch_server.kernel.records.leases import Leases
@@ -33,7 +33,7 @@ from runwatch_server.sql.session import Answer, Session
 # One query reads ahead this much at most. A larger share is read when a command asks for it.
 _READ_AHEAD_BYTES = 8 * bounds.MIB
 
-_WITH_GROUP = tallies, and_(*(tallies.c[name] == operations.c[name] for name in TallyKey._fields))
+_WITH_GROUP = tallies, and_(*(tallies.c[name] == operations.c[name] for name in OWNER_COLUMNS))
 _COLUMNS = select(
     *operations.c["seq", "workspace", "environment", "id", "group_id"],
     tallies.c.data,
@@ -54,8 +54,6 @@ _READ_RECORD = Prepared(select(operations.c.record).where(*having(operations, "s
 _INSERT_ROW = insert_into(operations)
 _UPDATE_ROW = update_by(operations, rows.EVERY_CHANGE)
 _UPDATE_ROW_AND_STATE = update_by(operations, rows.EVERY_CHANGE + rows.STATE_CHANGE)
-_INSERT_TAG = insert_into(tables.tags)
-_INSERT_INPUT = insert_into(tables.inputs)
 _INSERT_CHECKPOINT = insert_into(tables.checkpoints)
 _UPDATE_CHECKPOINT = update_by(tables.checkpoints)
 _READ_INPUT, _READ_CHECKPOINT = (
@@ -97,7 +95,6 @@ class Operations:
         self._keys: dict[int, Key] = {}
         self._answers: list[Answer] = []
         self._dirty: dict[int, Row] = {}
-        self._inserts: defaultdict[Bulk, list[dict[str, Any]]] = defaultdict(list)
         self._deleted: list[int] = []
         self._payloads: list[Answer] = []
         # Inputs and checkpoints that were read ahead. A large one is False, and a missing one None.
@@ -108,21 +105,21 @@ class Operations:
         if new := [key for key in dict.fromkeys(keys) if key not in self._rows]:
             self._rows.update(dict.fromkeys(new))
             share = _READ_AHEAD_BYTES // len(new)
-            self._answers.append(self._session.ask(_BY_KEYS, keys=new, share=share))
+            self._answers.append(self._session.load(_BY_KEYS, keys=new, share=share))
 
     def keys_of(self, seqs: Sequence[int]) -> list[Key]:
         """Loads rows by their seqs, and returns the keys of those that exist, in order."""
         self._adopt()
         if new := [seq for seq in seqs if seq not in self._keys]:
             share = _READ_AHEAD_BYTES // len(new)
-            self._answers.append(self._session.ask(_BY_SEQS, seqs=new, share=share))
+            self._answers.append(self._session.load(_BY_SEQS, seqs=new, share=share))
             self._adopt()
         return [self._keys[seq] for seq in seqs if seq in self._keys]
 
     def find(self, key: Key) -> Row | None:
         found = self._look_up(key)
         if isinstance(found, _Unparsed):
-            data = found.record or self._session.ask(_READ_RECORD, seq=found.seq).scalar
+            data = found.record or self._session.load(_READ_RECORD, seq=found.seq).scalar
             record = parse_record(data, *self._leases.current(found.seq, found.lease))
             found = self._rows[key] = Row(found.seq, key, record, found.deadline, found.size)
         return found
@@ -140,7 +137,6 @@ class Operations:
 
     def expect_inputs(self, seqs: Sequence[int]) -> None:
         """Reads ahead the inputs of rows that are about to be claimed."""
-        self._flush_inserts()
         share = _READ_AHEAD_BYTES // len(seqs)
         self._payloads.append(self._session.ask(_READ_INPUTS, seqs=list(seqs), share=share))
         self._inputs.update(dict.fromkeys(seqs))
@@ -150,7 +146,6 @@ class Operations:
             self._inputs.update((seq, data or False) for seq, data in self._payloads.pop().rows)
         input = self._inputs.get(row.seq, False)
         if isinstance(input, bool):
-            self._flush_inserts()
             stored: bytes | None = self._session.ask(_READ_INPUT, seq=row.seq).scalar
             return stored
         return input
@@ -164,13 +159,14 @@ class Operations:
         row = self._rows[key] = Row(seq, key, record, None, 0)
         row.stored_state, self._keys[seq] = None, key
         for name, value in searchable_tags(record.operation).items():
-            self._inserts[_INSERT_TAG].append({"seq": seq, "key": name, "value": value})
+            self._session.insert(tables.tags, {"seq": seq, "key": name, "value": value})
         if input:
-            self._inserts[_INSERT_INPUT].append({"seq": seq, "value": input})
+            self._session.insert(tables.inputs, {"seq": seq, "value": input})
         return row
 
     def save(self, row: Row) -> None:
         self._dirty[row.seq] = row
+        self._session.defer(self._flush, operations)
 
     def save_checkpoint(self, row: Row, checkpoint: Value, *, first: bool) -> None:
         statement = _INSERT_CHECKPOINT if first else _UPDATE_CHECKPOINT
@@ -190,27 +186,24 @@ class Operations:
         del self._keys[row.seq]
         self._dirty.pop(row.seq, None)
         self._deleted.append(row.seq)
+        self._session.defer(self._flush, operations)
 
-    def flush(self) -> None:
-        self._flush_inserts()
+    def _flush(self) -> None:
+        # Deletions go first, since a new operation may have taken the id of a deleted one.
         if self._deleted:
             for deletion in _DELETIONS:
                 self._session.write(deletion, keys=self._deleted)
-            self._deleted = []
+        changed: defaultdict[Bulk, list[dict[str, Any]]] = defaultdict(list)
         for row in self._dirty.values():
             if row.stored_state is None:
                 statement = _INSERT_ROW
             else:
                 statement = _UPDATE_ROW_AND_STATE if row.changed_state else _UPDATE_ROW
-            self._inserts[statement].append(row.columns())
+            changed[statement].append(row.columns())
             row.stored_state = row.record.operation.state
-        self._dirty.clear()
-        self._flush_inserts()
-
-    def _flush_inserts(self) -> None:
-        for statement, parameters in self._inserts.items():
-            self._session.write_many(statement, parameters)
-        self._inserts.clear()
+        for statement, columns in changed.items():
+            self._session.write_many(statement, columns)
+        self._dirty, self._deleted = {}, []
 
     def _look_up(self, key: Key) -> Row | _Unparsed | None:
         if key not in self._rows:
@@ -220,15 +213,15 @@ class Operations:
         return self._rows[key]
 
     def _adopt(self) -> None:
-        scopes: set[TallyKey] = set()
+        scopes: set[Owner] = set()
         for answer in self._answers:
             for seq, workspace, environment, id, group_id, tally, *rest in answer.rows:
                 if seq not in self._keys and seq not in self._deleted:
                     deadline, digest, size, data, *lease = rest
                     key = self._keys[seq] = Key(workspace, environment, id)
                     self._rows[key] = _Unparsed(seq, deadline, digest, size, data, lease)
-                    scopes |= {EVERYTHING, TallyKey("", workspace, environment)}
+                    scopes |= {EVERYTHING, Owner("", workspace, environment)}
                     if group_id:
-                        self._tallies.offer(TallyKey(group_id, workspace, environment), tally)
+                        self._tallies.offer(Owner(group_id, workspace, environment), tally)
         self._answers.clear()
         self._tallies.expect(scopes)

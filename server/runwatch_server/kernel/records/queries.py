@@ -6,7 +6,7 @@ from runwatch._errors import NotFound
 from runwatch.v1.status_service_pb2 import Group
 from runwatch_server.common import bounds
 from runwatch_server.common.record_pb2 import Record
-from runwatch_server.common.selection import Key, Scope, Selection, TallyKey
+from runwatch_server.common.selection import Key, Owner, Scope, Selection
 from runwatch_server.common.times import Now
 from runwatch_server.kernel.records import filters
 from runwatch_server.kernel.records.loading import LEASE, WITH_LEASES, has_key, keyed, parse_record
@@ -100,14 +100,14 @@ def require_ids(session: Session, selection: Selection) -> None:
 
 
 def read_group(session: Session, scope: Scope, group_id: str, now: Now) -> Group:
-    tally = read_tally(session, key := TallyKey(group_id, *scope))
+    tally = read_tally(session, key := Owner(group_id, *scope))
     if tally is None:
         raise unknown_group(key)
     return tally.to_group(group_id, now)
 
 
-def unknown_group(key: TallyKey) -> NotFound:
-    return NotFound(f"there is no group {key.group_id} in {'/'.join(key.scope)}", field="group_id")
+def unknown_group(key: Owner) -> NotFound:
+    return NotFound(f"there is no group {key.id} in {'/'.join(key.scope)}", field="group_id")
 
 
 def _unknown_id(session: Session, within: Selection, id: str) -> NotFound:
@@ -116,6 +116,6 @@ def _unknown_id(session: Session, within: Selection, id: str) -> NotFound:
     message = f"there is no operation {id} in {where}"
     as_group = Selection(within.workspaces, within.environments, group_id=id)
     scopes = filters.read_scopes(session, as_group) or []
-    if any(read_tally(session, TallyKey(id, *scope)) for scope in scopes):
+    if any(read_tally(session, Owner(id, *scope)) for scope in scopes):
         message += "; that is the id of a group, so use GetGroup or filter by group_id"
     return NotFound(message, metadata={"id": id})

@@ -3,7 +3,7 @@
 from typing import Any
 
 from runwatch_server.common.record_pb2 import Record
-from runwatch_server.common.selection import Key, TallyKey
+from runwatch_server.common.selection import Key, owners_of
 from runwatch_server.common.times import micros
 from runwatch_server.lifecycle.deadlines import deadline_apart_from_lease
 
@@ -15,23 +15,13 @@ STATE_CHANGE = ("state", "ended_revision", "ended_at")
 class Row:
     """Its record is replaced, never changed in place, since an answer may hold the earlier one."""
 
-    __slots__ = (
-        "_deadline",
-        "deadline",
-        "group_key",
-        "key",
-        "record",
-        "seq",
-        "size",
-        "stored_state",
-    )
+    __slots__ = ("_deadline", "deadline", "key", "owners", "record", "seq", "size", "stored_state")
 
     def __init__(self, seq: int, key: Key, record: Record, deadline: int | None, size: int) -> None:
         """`deadline` is the stored column, which leaves out the lease."""
         self.seq = seq
         self.key = key
-        # Without a group, it is the key of its scope's tally.
-        self.group_key = TallyKey(record.operation.group_id, key.workspace, key.environment)
+        self.owners = owners_of(record.operation)
         # Roughly that of the record, in bytes.
         self.size = size
         # None until it is inserted.

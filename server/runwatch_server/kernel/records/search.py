@@ -1,9 +1,8 @@
 """Finds the operations of a selection in order of creation, a bounded slice at a time."""
 
 import json
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
 
 from sqlalchemy import bindparam, func, select, tuple_
 
@@ -11,8 +10,7 @@ from runwatch._states import UNFINISHED
 from runwatch.v1.operation_pb2 import Operation
 from runwatch_server.common import bounds, times
 from runwatch_server.common.record_pb2 import Record
-from runwatch_server.common.selection import Scope, Selection, TallyKey
-from runwatch_server.features.limits.part import view_all
+from runwatch_server.common.selection import Owner, Scope, Selection
 from runwatch_server.kernel import clock_steps
 from runwatch_server.kernel.records import filters
 from runwatch_server.kernel.records.loading import read_records
@@ -20,20 +18,27 @@ from runwatch_server.kernel.records.tallies import read_tally
 from runwatch_server.kernel.tables import operations, tags
 from runwatch_server.sql.counter import Head
 from runwatch_server.sql.prepared import Prepared, collect
-from runwatch_server.sql.scans import MOST_LANES, WIDEST, Lead, Walk, Window, read_window
+from runwatch_server.sql.scans import (
+    LARGEST_WINDOW,
+    Index,
+    Scan,
+    Window,
+    read_window,
+    within,
+)
 from runwatch_server.sql.session import Session
 
 _columns = operations.c
 _unfinished = [_columns.ended_revision.is_(None)]
-_ALL = Walk(operations, "seq")
-_UNFINISHED = Walk(operations, "seq", where=_unfinished)
-_BY_SCOPE = Walk(operations, *Scope._fields, "seq")
-_BY_NAME = Walk(operations, *Scope._fields, "name", "seq")
-_BY_STATE = Walk(operations, *Scope._fields, "state", "seq")
-_BY_GROUP = Walk(operations, "group_id", *Scope._fields, "seq")
-UNFINISHED_BY_GROUP = Walk(operations, "group_id", *Scope._fields, "seq", where=_unfinished)
-_BY_TAG = Walk(tags, "key", "value", "seq")
-_TAG_LEADS = 8
+_ALL = Index(operations, "seq")
+_UNFINISHED = Index(operations, "seq", where=_unfinished)
+_BY_SCOPE = Index(operations, *Scope._fields, "seq")
+_BY_NAME = Index(operations, *Scope._fields, "name", "seq")
+_BY_STATE = Index(operations, *Scope._fields, "state", "seq")
+_BY_GROUP = Index(operations, "group_id", *Scope._fields, "seq")
+UNFINISHED_BY_GROUP = Index(operations, "group_id", *Scope._fields, "seq", where=_unfinished)
+_BY_TAG = Index(tags, "key", "value", "seq")
+_TAG_SCANS = 8
 
 _ended = (
     select(_columns.ended_at, _columns.seq)
@@ -43,11 +48,15 @@ _ended = (
         _columns.ended_at < bindparam("before"),
     )
     .order_by(_columns.ended_at, _columns.seq)
-    .limit(WIDEST)
+    .limit(LARGEST_WINDOW)
     .subquery()
 )
 _ENDED = Prepared(select(collect(_ended.c.ended_at), collect(_ended.c.seq), func.count()))
 _LAST = 2**62
+
+
+# It gives records as a read shows them.
+View = Callable[[Session, Sequence[Record], times.Now], list[Operation]]
 
 
 class Search:
@@ -72,7 +81,7 @@ class Search:
 
     def advance(self, session: Session, wanted: int) -> list[int]:
         """Returns the matching seqs in the next window, which grows while too few match."""
-        first, self._size = not self._size, min(max(wanted, 4 * self._size), WIDEST)
+        first, self._size = not self._size, min(max(wanted, 4 * self._size), LARGEST_WINDOW)
         if self._endings and self._endings.advance(session):
             lowest, highest = self._endings.span
             self.position = min(self.position, highest + 1)
@@ -82,9 +91,9 @@ class Search:
         if self._selection.ids is not None:
             window = self._window_of(filters.with_ids(session, self._selection))
         else:
-            leads = _leads(self._selection, filters.read_scopes(session, self._selection))
-            # The likeliest lead mostly serves, so the others are tried only once it has not.
-            tried = leads[:1] if first else leads
+            scans = _scans(self._selection, filters.read_scopes(session, self._selection))
+            # The likeliest scan mostly serves, so the others are tried only once it has not.
+            tried = scans[:1] if first else scans
             window = read_window(
                 session, tried, self.position, self._size, descending=self._descending
             )
@@ -94,8 +103,8 @@ class Search:
     def _window_of(self, seqs: list[int]) -> Window:
         sign = -1 if self._descending else 1
         ahead = sorted(sign * seq for seq in seqs if sign * seq > sign * self.position)
-        positions = [sign * seq for seq in ahead[:WIDEST]]
-        return Window(positions, positions[-1] if len(ahead) > WIDEST else None)
+        positions = [sign * seq for seq in ahead[:LARGEST_WINDOW]]
+        return Window(positions, positions[-1] if len(ahead) > LARGEST_WINDOW else None)
 
 
 class _Endings:
@@ -124,7 +133,7 @@ class _Endings:
             seqs = json.loads(seqs)
             self.span = min([self.span[0], *seqs]), max([self.span[1], *seqs])
             self._position = (
-                max(zip(json.loads(ends), seqs, strict=True)) if count == WIDEST else None
+                max(zip(json.loads(ends), seqs, strict=True)) if count == LARGEST_WINDOW else None
             )
         return self._position is None
 
@@ -132,11 +141,11 @@ class _Endings:
 class PageOfOperations:
     """A sliced read of one page, which is cut by count and by bytes."""
 
-    def __init__(self, search: Search, size: int, now: Callable[[], times.Now]) -> None:
+    def __init__(self, search: Search, size: int, now: Callable[[], times.Now], view: View) -> None:
         self.operations: list[Operation] = []
         # The seq to go on after, or None if nothing is left.
         self.position: int | None = None
-        self._search, self._size, self._now = search, size, now
+        self._search, self._size, self._now, self._view = search, size, now, view
         self._room = bounds.PAGE_BYTES
         self._last = 0
 
@@ -149,7 +158,7 @@ class PageOfOperations:
             taken, self._room = read_records(
                 session, seqs[:wanted], self._room, at_least_one=not self.operations
             )
-            self.operations += view_all(session, taken, now)
+            self.operations += self._view(session, taken, now)
             self._last = seqs[len(taken) - 1] if taken else self._last
         if len(taken) < len(seqs):
             self.position = self._last
@@ -183,32 +192,23 @@ class AnyUnfinished:
         if not selection.group_id or selection.ids:
             return False
         scopes = filters.read_scopes(session, selection) or ()
-        found = (read_tally(session, TallyKey(selection.group_id, *scope)) for scope in scopes)
+        found = (read_tally(session, Owner(selection.group_id, *scope)) for scope in scopes)
         return any(tally and tally.awaits_members for tally in found)
 
 
-def _leads(selection: Selection, scopes: list[Scope] | None) -> list[Lead]:
+def _scans(selection: Selection, scopes: list[Scope] | None) -> list[Scan]:
     """The indexes that hold all of a selection, those likely to hold the least else first."""
     states = selection.states
     unfinished = states is not None and states <= UNFINISHED
     by_state = within(scopes, _BY_STATE, states)
-    leads = []
+    scans = []
     if selection.group_id and scopes is not None:
-        lanes = [(selection.group_id, *scope) for scope in scopes]
-        leads.append(Lead(UNFINISHED_BY_GROUP if unfinished else _BY_GROUP, lanes))
+        prefixes = [(selection.group_id, *scope) for scope in scopes]
+        scans.append(Scan(UNFINISHED_BY_GROUP if unfinished else _BY_GROUP, prefixes))
     if unfinished:
-        leads += by_state or [Lead(_UNFINISHED, [()])]
-    leads += [Lead(_BY_TAG, [tag]) for tag in sorted(selection.tags)[:_TAG_LEADS]]
-    leads += within(scopes, _BY_NAME, selection.names)
+        scans += by_state or [Scan(_UNFINISHED, [()])]
+    scans += [Scan(_BY_TAG, [tag]) for tag in sorted(selection.tags)[:_TAG_SCANS]]
+    scans += within(scopes, _BY_NAME, selection.names)
     if not unfinished:
-        leads += by_state
-    return [*leads, Lead(_ALL, [()]) if scopes is None else Lead(_BY_SCOPE, scopes)]
-
-
-def within(
-    scopes: Sequence[Sequence[Any]] | None, walk: Walk, values: Collection[Any] | None
-) -> list[Lead]:
-    """A lead with a lane for each value in each scope, unless that makes too many."""
-    if scopes is None or values is None or len(scopes) * len(values) > MOST_LANES:
-        return []
-    return [Lead(walk, [(*scope, value) for scope in scopes for value in values])]
+        scans += by_state
+    return [*scans, Scan(_ALL, [()]) if scopes is None else Scan(_BY_SCOPE, scopes)]

@@ -1,8 +1,9 @@
-"""Claim, and the claim tokens that it gives out."""
+"""A claim, from the search for work to the token that it gives out."""
 
 import secrets
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
 from typing import NamedTuple
 
 from runwatch._errors import ClaimLost
@@ -10,23 +11,24 @@ from runwatch.v1.worker_service_pb2 import ClaimResponse
 from runwatch_server import lifecycle
 from runwatch_server.common import bounds
 from runwatch_server.common.record_pb2 import Effect
-from runwatch_server.common.selection import Key, Selection, TallyKey
-from runwatch_server.features.limits import kept_locks
-from runwatch_server.features.limits.lock_requests import KEPT_FOR
+from runwatch_server.common.selection import Key, Owner, Selection
 from runwatch_server.kernel.gates import Gate, rank_of, seq_of
 from runwatch_server.kernel.idempotency import RequestId
+from runwatch_server.kernel.interface import Gatekeeper
 from runwatch_server.kernel.queue import entries
-from runwatch_server.kernel.queue.search import QueueWindow, read_named
+from runwatch_server.kernel.queue.search import QueueSearch, QueueWindow, read_named
 from runwatch_server.kernel.records import filters
 from runwatch_server.kernel.records.rows import Row
+from runwatch_server.kernel.store import Store
 from runwatch_server.kernel.transaction import Transaction
 from runwatch_server.kernel.write_queue import Write
 from runwatch_server.lifecycle import claims
-from runwatch_server.sql.scans import AskedWindow
 from runwatch_server.sql.session import Answer, Session
 
-# The writer looks at this many rows beyond those wanted, and leaves a longer search to a reader.
-_GLANCE = 15
+# The writer scans this many rows beyond those wanted, and leaves a longer search to a reader.
+_SPARE_CANDIDATES = 15
+# A reader finds more, since other claims may take some of them first.
+_SPARE_SEARCHED = 63
 
 
 class LeaseTerms(NamedTuple):
@@ -51,29 +53,48 @@ class ClaimTerms:
     count: int = 1
 
 
-@dataclass(slots=True)
-class Claimed:
-    claims: list[ClaimResponse] = field(default_factory=list)
-    # If there are none: whether that answer stands, or there may be work that this did not get to.
-    conclusive: bool = True
-    # Running the same write again would get further.
-    again: bool = False
-    # If the claim names one operation and a limit blocks it: the gate, and that operation's rank.
-    waits_at: tuple[Gate, int] | None = None
-    # How soon the first of the reservations and kept locks that it has renewed would run out.
-    renewed_for: int | None = None
-
-    def note_renewal(self, length: int) -> None:
-        self.renewed_for = min(self.renewed_for or length, length)
+class Outcome(Enum):
+    CLAIMED = auto()
+    NO_WORK = auto()
+    # The claim names one operation, and a limit blocks that.
+    BLOCKED = auto()
+    # There may be work further back in the queue than the writer scans.
+    SEARCH = auto()
+    # The transaction had no room to finish, so the same write would get further.
+    REPEAT = auto()
 
 
-class _Questions(NamedTuple):
-    next_due: Answer
+class ClaimResult(NamedTuple):
+    outcome: Outcome
+    claims: list[ClaimResponse]
+    # With BLOCKED, these are the gate and the rank of the operation that waits there.
+    blocked_at: tuple[Gate, int] | None = None
+    # A claim that waits must come back within this time, to renew what is kept for it.
+    renew_within: int | None = None
+
+
+async def look_for_work(store: Store, terms: ClaimTerms, size: int) -> ClaimResult:
+    """Claims what can be claimed now. The outcome is CLAIMED, NO_WORK or BLOCKED."""
+    candidates: list[int] = []
+    while True:
+        result = await store.write(ClaimNext(terms, candidates), size)
+        if result.outcome not in (Outcome.SEARCH, Outcome.REPEAT):
+            return result
+        if terms.selection.ids is None:
+            search = QueueSearch(terms.selection, store.now(), terms.count + _SPARE_SEARCHED)
+            await store.read_in_slices(search)
+            if not (candidates := search.seqs) and result.outcome is Outcome.SEARCH:
+                return result._replace(outcome=Outcome.NO_WORK)
+
+
+class _Head(NamedTuple):
+    """The questions about the head of the queue, which are sent together."""
+
     window: QueueWindow
-    lock_requests: AskedWindow
+    waiting: Callable[[Transaction], list[int]]
 
 
-class ClaimNext(Write[Claimed]):
+class ClaimNext(Write[ClaimResult]):
     """Claims the first that it can of the candidates, or else of the head of the queue."""
 
     def __init__(self, terms: ClaimTerms, candidates: Sequence[int] = ()) -> None:
@@ -81,120 +102,123 @@ class ClaimNext(Write[Claimed]):
         self._scopes = filters.named_scopes(terms.selection)
         self.scopes = self._scopes or ()
         self._terms, self._candidates = terms, candidates
-        self._ahead: _Questions | None = None
+        self._size = terms.count + _SPARE_CANDIDATES
+        # What was asked along with the lock: when delayed work is next due, and the head.
+        self._ahead: tuple[Answer, _Head] | None = None
 
     @property
     def commands(self) -> int:
         """A claim runs queries of its own, where most commands share the batch's."""
         return 3 + self._terms.count
 
-    def ask_ahead(self, session: Session) -> bool:
+    def ask_ahead(self, session: Session, gatekeeper: Gatekeeper) -> bool:
         if not self._candidates and self._terms.selection.ids is None:
-            next_due = session.ask(entries.NEXT_DUE)
-            self._ahead = _Questions(next_due, self._window(session), self._requests(session))
+            self._ahead = session.ask(entries.NEXT_DUE), self._ask_for_head(session, gatekeeper)
         return self._ahead is not None
 
-    def run(self, tx: Transaction) -> Claimed:
+    def run(self, tx: Transaction) -> ClaimResult:
         terms, ahead, self._ahead = self._terms, self._ahead, None
         if (effect := tx.idempotency.recall(terms.request_id)) is not None:
-            return Claimed(_recall_all(tx, effect))
-        claimed = Claimed(conclusive=False)
-        seqs = self._candidates or self._find(tx, claimed, ahead)
-        # The first will mostly do, so the others are read only if they do not.
-        for part in (seqs[: terms.count], seqs[terms.count :]):
-            if part and not claimed.claims:
-                self._take_from(tx, part, claimed)
-        if claimed.claims:
-            tokens = [claim.claim_token for claim in claimed.claims]
-            tx.idempotency.remember(terms.request_id, Effect(claim_tokens=tokens))
-        elif seqs and tx.full:
-            claimed.conclusive, claimed.again = False, True
-        return claimed
+            return ClaimResult(Outcome.CLAIMED, _recall_all(tx, effect))
 
-    def _requests(self, session: Session) -> AskedWindow:
-        return kept_locks.ask_for_requests(session, self._terms.selection)
-
-    def _window(self, session: Session) -> QueueWindow:
-        size = _GLANCE + self._terms.count
-        return QueueWindow(session, self._terms.selection, self._scopes, 0, size, every_lead=False)
-
-    def _find(self, tx: Transaction, claimed: Claimed, ahead: _Questions | None) -> Sequence[int]:
-        selection = self._terms.selection
-        if (
-            not ahead
-            or tx.queue.changed
-            or tx.limits.moved
-            or (ahead.next_due.scalar or tx.now + 1) <= tx.now
-        ):
-            tx.count(0, tx.queue.release_due() // 10)
-            claimed.again, ahead = not tx.queue.all_released, None
-            tx.show_changes()
-        if selection.ids is not None:
-            return self._find_named(tx, claimed)
-        if selection.group_id and self._scopes:
-            gates = [Gate.of_group(TallyKey(selection.group_id, *scope)) for scope in self._scopes]
-            if not any(tx.limits.is_open(gate, tx.now) for gate in gates):
-                claimed.conclusive = True
-                return []
-        if ahead:
-            window, requests = ahead.window, ahead.lock_requests
+        # Each way of finding candidates also gives the result for when none can be taken.
+        if self._candidates:
+            seqs, result = self._candidates, ClaimResult(Outcome.SEARCH, [])
+        elif ahead and not tx.queue.changes and (ahead[0].scalar or tx.now + 1) > tx.now:
+            seqs, result = self._find_at_head(tx, ahead[1], released=True)
         else:
-            window, requests = self._window(tx.session), self._requests(tx.session)
-        self._keep_locks(tx, kept_locks.matching_requests(tx, selection, requests), claimed)
-        if tx.limits.moved:
-            tx.show_changes()
-            window = self._window(tx.session)
+            tx.count(0, tx.queue.release_due() // 10)
+            if terms.selection.ids is None:
+                seqs, result = self._find_at_head(tx, None, released=tx.queue.all_released)
+            else:
+                seqs, result = self._find_named(tx)
+
+        # The first candidates are usually claimable, so the rest are loaded only if none is.
+        for some in filter(None, (seqs[: terms.count], seqs[terms.count :])):
+            taken, blocked_at = self._take(tx, some)
+            if taken:
+                tokens = [claim.claim_token for claim in taken]
+                tx.idempotency.remember(terms.request_id, Effect(claim_tokens=tokens))
+                return ClaimResult(Outcome.CLAIMED, taken)
+            result = self._blocked(result, blocked_at)
+        return result._replace(outcome=Outcome.REPEAT) if seqs and tx.full else result
+
+    def _find_at_head(
+        self, tx: Transaction, head: _Head | None, *, released: bool
+    ) -> tuple[Sequence[int], ClaimResult]:
+        """`released` says that all the work that has fallen due is in the claim's way."""
+        group_id = self._terms.selection.group_id
+        if group_id and self._scopes:
+            gates = [Gate.of_owner(Owner(group_id, *scope)) for scope in self._scopes]
+            if not any(tx.gatekeeper.is_open(gate, tx.now) for gate in gates):
+                return [], ClaimResult(Outcome.NO_WORK, [])
+        window, waiting = head or self._ask_for_head(tx.session, tx.gatekeeper)
+        changes = tx.queue.changes
+        renew_within = tx.gatekeeper.attend_to(tx, waiting(tx), named=False)
+        if tx.queue.changes != changes:
+            window = self._ask_for_window(tx.session)
         seqs, reach = window.read()
-        claimed.conclusive = reach is None and not claimed.again
-        return seqs
+        outcome = Outcome.NO_WORK if reach is None else Outcome.SEARCH
+        return seqs, ClaimResult(outcome if released else Outcome.REPEAT, [], None, renew_within)
 
-    def _keep_locks(self, tx: Transaction, seqs: list[int], claimed: Claimed) -> None:
-        if kept_locks.keep_locks(tx, seqs, named=self._terms.selection.ids is not None):
-            claimed.note_renewal(KEPT_FOR)
-
-    def _find_named(self, tx: Transaction, claimed: Claimed) -> list[int]:
-        entries = read_named(tx.session, self._terms.selection)
-        tx.limits.expect([entry.gate for entry in entries if entry.gate])
-        for row in tx.rows([seq_of(entry.rank) for entry in entries if entry.reserved]):
+    def _find_named(self, tx: Transaction) -> tuple[Sequence[int], ClaimResult]:
+        """A claim by id also renews the reservations of the work that it names."""
+        keeper, named, renewals = tx.gatekeeper, read_named(tx.session, self._terms.selection), []
+        keeper.expect([entry.gate for entry in named if entry.gate])
+        for row in tx.rows([seq_of(entry.rank) for entry in named if entry.reserved]):
             if row.record.HasField("reservation"):
                 tx.apply(row, lifecycle.Reserve())
-                claimed.note_renewal(row.record.reservation.lease)
-        self._keep_locks(tx, [seq_of(entry.rank) for entry in entries if entry.gate], claimed)
-        free = []
-        for entry in entries:
-            gate = None if entry.delayed else entry.gate
-            if gate and not (
-                tx.limits.is_open(gate, tx.now) and entry.rank <= tx.limits.last_rank(gate)
-            ):
-                if len(self._terms.selection.ids or ()) == 1:
-                    claimed.waits_at = gate, entry.rank
-            elif not entry.delayed:
-                free.append(seq_of(entry.rank))
-        size = _GLANCE + self._terms.count
-        claimed.again |= len(free) > size
-        claimed.conclusive = not claimed.again
-        return free[:size]
+                renewals.append(row.record.reservation.lease)
+        gated = [seq_of(entry.rank) for entry in named if entry.gate]
+        if kept_for := keeper.attend_to(tx, gated, named=True):
+            renewals.append(kept_for)
 
-    def _take_from(self, tx: Transaction, seqs: Sequence[int], claimed: Claimed) -> None:
-        terms, room = self._terms, bounds.PAGE_BYTES
+        free, blocked_at = [], None
+        for rank, _, _, gate in (entry for entry in named if not entry.delayed):
+            if gate and not (keeper.is_open(gate, tx.now) and rank <= keeper.last_rank(gate)):
+                blocked_at = gate, rank
+            else:
+                free.append(seq_of(rank))
+        complete = tx.queue.all_released and len(free) <= self._size
+        outcome = Outcome.NO_WORK if complete else Outcome.REPEAT
+        result = ClaimResult(outcome, [], None, min(renewals, default=None))
+        return free[: self._size], self._blocked(result, blocked_at)
+
+    def _take(
+        self, tx: Transaction, seqs: Sequence[int]
+    ) -> tuple[list[ClaimResponse], tuple[Gate, int] | None]:
+        """Returns the claims, and where the last candidate that was blocked waits."""
+        terms, room, taken, blocked_at = self._terms, bounds.PAGE_BYTES, [], None
         tx.operations.expect_inputs(seqs)
         # Loading a row fires its due timers, which may end it.
         for row in tx.rows(seqs):
-            operation = row.record.operation
             reserved = row.record.HasField("reservation") and terms.selection.ids is None
             if reserved or not entries.is_due(row.record, tx.now):
                 continue
-            if blocked := tx.limits.blocker(row.record, tx.now):
+            if blocked := tx.gatekeeper.blocker(row.record, tx.now):
                 tx.queue.park(row)
-                # Its requests for locks may have been set aside, or too far back to be seen.
-                kept_locks.keep_locks_for(tx, row)
-                if blocked.gate and len(terms.selection.ids or ()) == 1:
-                    claimed.waits_at = blocked.gate, rank_of(operation.priority, row.seq)
+                tx.gatekeeper.after_blocked(tx, row)
+                if blocked.gate:
+                    blocked_at = blocked.gate, rank_of(row.record.operation.priority, row.seq)
                 continue
-            claimed.claims.append(_claimed(tx, row, take(tx, row, terms.lease, terms.actor)))
-            room -= claimed.claims[-1].ByteSize()
-            if len(claimed.claims) == terms.count or room < 0:
-                return
+            taken.append(_claimed(tx, row, take(tx, row, terms.lease, terms.actor)))
+            room -= taken[-1].ByteSize()
+            if len(taken) == terms.count or room < 0:
+                break
+        return taken, blocked_at
+
+    def _blocked(self, result: ClaimResult, at: tuple[Gate, int] | None) -> ClaimResult:
+        """Only a claim for one operation can wait at a gate, since others may want any."""
+        if at and len(self._terms.selection.ids or ()) == 1 and result.outcome != Outcome.REPEAT:
+            return result._replace(outcome=Outcome.BLOCKED, blocked_at=at)
+        return result
+
+    def _ask_for_head(self, session: Session, keeper: Gatekeeper) -> _Head:
+        return _Head(self._ask_for_window(session), keeper.ask_for_waiting(self._terms.selection))
+
+    def _ask_for_window(self, session: Session) -> QueueWindow:
+        selection = self._terms.selection
+        return QueueWindow(session, selection, self._scopes, 0, self._size, every_scan=False)
 
 
 class AttachClaim(Write[ClaimResponse]):

@@ -11,9 +11,9 @@ from runwatch.v1.worker_service_pb2 import BatchCreateResponse, CreateResponse, 
 from runwatch_server import lifecycle
 from runwatch_server.common.formatting import state_name
 from runwatch_server.common.record_pb2 import Effect
-from runwatch_server.common.selection import AccountKey, Key, Scope, TallyKey
-from runwatch_server.kernel.gates import Gate
+from runwatch_server.common.selection import Key, Scope
 from runwatch_server.kernel.idempotency import RequestId
+from runwatch_server.kernel.interface import Creation
 from runwatch_server.kernel.transaction import Transaction
 from runwatch_server.kernel.write_queue import Write
 from runwatch_server.kernel.writes.claim import LeaseTerms, effect_on, recall, take
@@ -36,15 +36,10 @@ class CreateMany(Write[BatchCreateResponse]):
         request_id: RequestId | None,
     ) -> None:
         self.keys = [Key(*scope, validated.spec.id) for validated in validated_specs]
-        self.accounts = _accounts(scope, *validated_specs)
-        self.gates = [gate for one in validated_specs for gate in _gates(scope, one.spec)]
+        self.wanted = [Creation(scope, validated.spec) for validated in validated_specs]
         self.request_ids = [request_id] if request_id else []
-        self._scope, self._specs, self._actor, self._request_id = (
-            scope,
-            validated_specs,
-            actor,
-            request_id,
-        )
+        self._scope, self._specs = scope, validated_specs
+        self._actor, self._request_id = actor, request_id
 
     def run(self, tx: Transaction) -> BatchCreateResponse:
         effect = tx.idempotency.recall(self._request_id)
@@ -66,14 +61,10 @@ class CreateOne(Write[CreateResponse]):
         request_id: RequestId | None,
     ) -> None:
         self.keys = [Key(*scope, validated.spec.id)]
-        self.gates, self.accounts = _gates(scope, validated.spec), _accounts(scope, validated)
+        self.wanted = [Creation(scope, validated.spec)]
         self.request_ids = [request_id] if request_id else []
-        self._validated, self._lease, self._actor, self._request_id = (
-            validated,
-            lease,
-            actor,
-            request_id,
-        )
+        self._validated, self._lease = validated, lease
+        self._actor, self._request_id = actor, request_id
 
     def run(self, tx: Transaction) -> CreateResponse:
         key, token = self.keys[0], ""
@@ -83,7 +74,7 @@ class CreateOne(Write[CreateResponse]):
             created = _create(tx, key.scope, [self._validated], self._actor)
             row = tx.get(key)
             if self._lease and row.record.operation.state == operation_pb2.STATE_QUEUED:
-                if tx.limits.blocker(row.record, tx.now):
+                if tx.gatekeeper.blocker(row.record, tx.now):
                     tx.apply(row, lifecycle.Reserve(self._lease.worker, self._lease.length))
                 else:
                     token = take(tx, row, self._lease, self._actor)
@@ -106,7 +97,7 @@ class CreateRerun(Write[Operation]):
         from_checkpoint: bool,
     ) -> None:
         self.keys = [original, Key(*original.scope, validated.spec.id)]
-        self.gates = _gates(original.scope, validated.spec)
+        self.wanted = [Creation(original.scope, validated.spec)]
         self.request_ids = [request_id] if request_id else []
         self._validated, self._actor, self._request_id = validated, actor, request_id
         self._from_checkpoint = from_checkpoint
@@ -128,7 +119,7 @@ class CreateRerun(Write[Operation]):
                 "rerun it once that has stopped"
             )
         spec = self._validated.spec
-        created = _prepare(tx, key.scope, self._validated, 0)
+        created = _prepare(tx, key.scope, self._validated, Counter())
         created.record.operation.rerun_of = operation.id
         if original.record.winding_down_token:
             created.record.awaited_original.SetInParent()
@@ -137,39 +128,24 @@ class CreateRerun(Write[Operation]):
             created.checkpoint = tx.operations.checkpoint(original)
             created.record.checkpoint_digest = original.record.checkpoint_digest
         row = tx.insert(key, created, spec.input.SerializeToString(), self._actor)
-        if operation.group_id and (state := original.record.purged_rerun):
-            tx.tallies.get(original.group_key).supersede_absent(state)
+        if state := original.record.purged_rerun:
+            for owner in original.owners:
+                tx.tallies.get(owner).supersede_absent(state)
+                tx.tallies.save(owner)
         tx.apply(original, lifecycle.Supersede(key.id), self._actor)
         tx.idempotency.remember(self._request_id)
         return tx.view(row)
 
 
-def _accounts(scope: Scope, *specs: ValidatedSpec) -> list[AccountKey]:
-    return [AccountKey(*scope, spec.account) for spec, _, _ in specs if spec.HasField("generation")]
-
-
-def _gates(scope: Scope, spec: OperationSpec) -> list[Gate]:
-    group = [Gate.of_group(TallyKey(spec.group_id, *scope))] if spec.group_id else []
-    return group + Gate.of_locks(scope, spec.locks)
-
-
 def _prepare(
-    tx: Transaction, scope: Scope, validated: ValidatedSpec, quoted: int
+    tx: Transaction, scope: Scope, validated: ValidatedSpec, sums: Counter[object]
 ) -> lifecycle.Transition:
-    """Makes a new operation's record, or refuses. Its account owes `quoted` points already."""
-    spec, field = validated.spec, validated.field
-    control = spec.group_id and tx.tallies.get(TallyKey(spec.group_id, *scope)).control
-    if control and control.closed:
-        raise WrongState(
-            f"the group {spec.group_id} is closed, and takes no more members",
-            field=f"{field}.group_id",
-        )
-    account = AccountKey(*scope, spec.account)
-    metered = spec.HasField("generation") and tx.balances.balance(account).metered
+    """Makes a new operation's record, or refuses."""
     place = operation_pb2.Scope(workspace=scope.workspace, environment=scope.environment)
-    created = lifecycle.create(spec, place, tx.now, metered=metered, field=field)
+    created = lifecycle.create(validated.spec, place, tx.now, validated.field)
     created.record.spec_digest = validated.digest
-    tx.balances.require(account, quoted + created.points, f"{field}.generation.points_per_image")
+    for part in tx.parts:
+        part.before_create(tx, created, validated.field, sums)
     return created
 
 
@@ -178,7 +154,7 @@ def _create(
 ) -> bool:
     """Creates all of them or none. Returns False if all existed already."""
     new: dict[Key, tuple[ValidatedSpec, lifecycle.Transition]] = {}
-    quotes: Counter[str] = Counter()
+    sums: Counter[object] = Counter()
     for validated in validated_specs:
         spec = validated.spec
         key = Key(*scope, spec.id)
@@ -189,9 +165,7 @@ def _create(
                     field=f"{validated.field}.id",
                 )
             continue
-        created = _prepare(tx, scope, validated, quotes[spec.account])
-        quotes[spec.account] += created.points
-        new[key] = (validated, created)
+        new[key] = validated, _prepare(tx, scope, validated, sums)
     for key, (validated, created) in new.items():
         tx.insert(key, created, validated.spec.input.SerializeToString(), actor)
     return bool(new)

@@ -35,8 +35,7 @@ def _renew(tx: Transaction, key: Key, token: str) -> bool | None:
     if (found := tx.leases.find(key)) is None or found[0].token != token:
         return None
     lease, deadline = found
-    expires_at = max(lease.expires_at, deadlines.reprieve(lease.heard_at, lease.length, tx.timer))
-    expired = expires_at <= tx.now
+    expired = deadlines.expiry(lease.expires_at, lease.heard_at, lease.length, tx.timer) <= tx.now
     # A full transaction leaves due timers to the next, where they still act as of their time.
     if (expired or (deadline is not None and deadline <= tx.now)) and not tx.full:
         return _renew_through_record(tx, key, token)

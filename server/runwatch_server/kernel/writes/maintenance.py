@@ -5,9 +5,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import ColumnElement, bindparam, select
 
-from runwatch_server.common.selection import TallyKey
-from runwatch_server.features.limits import budgets
-from runwatch_server.features.limits.writes import sweep
+from runwatch_server.common.selection import Owner
 from runwatch_server.kernel.queue import entries
 from runwatch_server.kernel.records.loading import IS_OVER
 from runwatch_server.kernel.tables import leases, operations
@@ -54,13 +52,11 @@ class FireTimers(Write[int | None]):
 
     def run(self, tx: Transaction) -> int | None:
         tx.pulse()
-        tx.show_changes()
         session = tx.session
         deadlines, expiries = (session.ask(query, now=tx.now) for query in _DUE)
         upcoming = [session.ask(query, now=tx.now) for query in _NEXT]
         next_delay = session.ask(entries.NEXT_DUE)
-        groups = session.ask(budgets.FIRST_DEADLINES)
-        tx.queue.give_up_locks(tx.limits.requests.ask_for_expired(tx.now))
+        features = [part.ask_for_timers(tx) for part in tx.parts]
         due = sorted(deadlines.rows + expiries.rows)
         if len(deadlines.rows) == STEP // 2:
             # A backlog of old deadlines, such as an outage leaves, does not hold up new ones.
@@ -69,15 +65,10 @@ class FireTimers(Write[int | None]):
         self._fire(tx, [seq for _, seq in due])
         if released := next_delay.scalar is not None and next_delay.scalar <= tx.now:
             tx.count(0, tx.queue.release_due() // 10)
-        over_budget = [TallyKey(*key) for at, *key in groups.rows if at <= tx.now]
-        for group in over_budget:
-            if not tx.full or group is over_budget[0]:
-                sweep(tx, group)
-        if due or released or over_budget:
+        times = [at for fire in features if (at := fire()) is not None]
+        if due or released:
             return 0
-        times: list[int] = [
-            row[0] for answer in (*upcoming, next_delay, groups) for row in answer.rows
-        ]
+        times += [row[0] for answer in (*upcoming, next_delay) for row in answer.rows]
         return min(times, default=None)
 
     def _fire(self, tx: Transaction, seqs: list[int]) -> None:
@@ -131,11 +122,10 @@ class ForgetOperations(Write[bool]):
     deletes = True
 
     def run(self, tx: Transaction) -> bool:
-        tx.show_changes()
         seqs = [seq for (seq,) in tx.session.read(_ENDED, before=tx.now - self.age)]
         for row in tx.rows(tx.operations.deletable(seqs, tx.room)):
             tx.delete(row)
-            tally = tx.tallies.get(TallyKey("", *row.key.scope))
+            tally = tx.tallies.get(Owner("", *row.key.scope))
             tally.expired_through = max(tally.expired_through, row.record.operation.revision)
         return bool(seqs)
 

@@ -83,6 +83,11 @@ class ApplyReports(Write[BatchReportResponse]):
         return response
 
 
+def _no_receipt(claims: object) -> str:
+    """A feature that signs receipts puts its own signer into the command."""
+    return ""
+
+
 def _refused(error: CallError) -> dict[str, Any]:
     code = error.code.value[0]
     return {"code": code, "reason": error.reason, "message": error.message, "field": error.field}
@@ -97,7 +102,7 @@ def _apply(tx: Transaction, report: ValidatedReport, actor: str) -> tuple[Row, s
         updates = request.updates[:]
         tx.count(0, len(updates) // _UPDATES_A_COMMAND)
         terms = request.claim_token, request.attempt, request.force, request.reserve
-        command = lifecycle.Report(updates, tx.sign, *terms, tx.clock.step.offset)
+        command = lifecycle.Report(updates, _no_receipt, *terms, tx.clock.step.offset)
         if tx.apply(row, command, actor):
             tx.idempotency.remember(request_id)
         else:

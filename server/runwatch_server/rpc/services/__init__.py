@@ -1,21 +1,7 @@
 """The handlers of the RPCs. Each service has a method `(request, call)` under each RPC's name."""
 
-from google.longrunning import operations_proto_pb2
+from google.protobuf.descriptor import MethodDescriptor
 
-from runwatch.v1 import (
-    access_service_pb2,
-    credit_service_pb2,
-    output_service_pb2,
-    status_service_pb2,
-    usage_service_pb2,
-    webhook_service_pb2,
-    worker_service_pb2,
-)
-from runwatch_server.features.credits.service import CreditService
-from runwatch_server.features.output.service import OutputService
-from runwatch_server.features.usage.service import UsageService
-from runwatch_server.features.webhooks.rules import address_policy
-from runwatch_server.features.webhooks.service import WebhookService
 from runwatch_server.rpc.auth import Authenticator
 from runwatch_server.rpc.call import Backend
 from runwatch_server.rpc.dispatch import Method
@@ -29,24 +15,21 @@ from runwatch_server.settings import Settings
 Services = dict[str, list[Method]]
 
 
-def build_services(backend: Backend, authenticator: Authenticator, settings: Settings) -> Services:
-    # Idle responses are sent a little early, so that they arrive within the period.
-    idle_seconds = 0.8 * settings.idle_period
-    servicers = [
-        (status_service_pb2.DESCRIPTOR, StatusService(idle_seconds)),
-        (worker_service_pb2.DESCRIPTOR, WorkerService()),
-        (credit_service_pb2.DESCRIPTOR, CreditService()),
-        (output_service_pb2.DESCRIPTOR, OutputService(idle_seconds, settings.max_output)),
-        (usage_service_pb2.DESCRIPTOR, UsageService()),
-        (access_service_pb2.DESCRIPTOR, AccessService(authenticator)),
-        (webhook_service_pb2.DESCRIPTOR, WebhookService(address_policy(settings.webhook_allow))),
-        (operations_proto_pb2.DESCRIPTOR, Operations()),
-    ]
+def build_services(
+    backend: Backend, authenticator: Authenticator, settings: Settings, features: list[object]
+) -> Services:
+    """Serves each servicer's `DESCRIPTOR`. An RPC's handler may be on any of the servicers."""
+    own = StatusService(settings.idle_seconds), WorkerService(), AccessService(authenticator)
+    servicers = [*own, Operations(), *features]
+
+    def method(descriptor: MethodDescriptor) -> Method:
+        name = descriptor.name
+        (handler,) = (getattr(one, name) for one in servicers if hasattr(one, name))
+        return Method(descriptor, handler, backend, authenticator)
+
     return {
-        service.full_name: [
-            Method(method, getattr(servicer, method.name), backend, authenticator)
-            for method in service.methods
-        ]
-        for file, servicer in servicers
-        for service in file.services_by_name.values()
+        service.full_name: list(map(method, service.methods))
+        for servicer in servicers
+        if hasattr(servicer, "DESCRIPTOR")
+        for service in servicer.DESCRIPTOR.services_by_name.values()
     }

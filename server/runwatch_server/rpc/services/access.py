@@ -14,6 +14,8 @@ _DEFAULT_TTL = 15 * 60 * times.SECOND
 
 
 class AccessService:
+    DESCRIPTOR = pb.DESCRIPTOR
+
     def __init__(self, authenticator: Authenticator) -> None:
         self._authenticator = authenticator
 
@@ -59,7 +61,7 @@ class AccessService:
             ],
             with_results=request.with_results,
         )
-        response = pb.CreateTicketResponse(ticket=self._authenticator.seal.write(ticket))
+        response = pb.CreateTicketResponse(ticket=self._authenticator.cipher.write(ticket))
         if len(response.ticket) > bounds.TICKET_LENGTH:
             raise LimitExceeded(
                 f"the ticket would be over {bounds.TICKET_LENGTH:,} characters long; name a group "

@@ -39,6 +39,8 @@ _FILTER = re.compile(r"done\s*=\s*(true|false)")
 
 
 class Operations:
+    DESCRIPTOR = pb.DESCRIPTOR
+
     @needs(Permission.READ)
     async def GetOperation(self, request: pb.GetOperationRequest, call: Call) -> pb.Operation:
         return _wrap(request.name, await reads.get(call, _key(request.name, call), 0))

@@ -14,25 +14,25 @@ from runwatch_server.common import bounds
 from runwatch_server.common.access import Permission, require_id
 from runwatch_server.common.formatting import kind_name
 from runwatch_server.common.record_pb2 import PageToken, RawWatchResponse
-from runwatch_server.common.selection import Key, Selection, TallyKey
+from runwatch_server.common.selection import Key, Selection
 from runwatch_server.common.times import Now
-from runwatch_server.features.limits.writes import CancelChunk, CloseGroup
 from runwatch_server.feed.long_poll import Seen, wait_for
 from runwatch_server.feed.watch import Watch, stream_events
 from runwatch_server.kernel.log import event_log
 from runwatch_server.kernel.records import queries
-from runwatch_server.kernel.signals import group_channel
 from runwatch_server.kernel.writes.control import ApplyCommand
 from runwatch_server.rpc import reads
 from runwatch_server.rpc.call import Call, wait_seconds
 from runwatch_server.rpc.dispatch import needs
-from runwatch_server.rpc.validation import fields, filters, paging
+from runwatch_server.rpc.validation import fields, filters, paging, specs
 from runwatch_server.sql.session import Session
 
 _DECISIONS: dict[int, str] = {number: name for name, number in Decision.items() if number}
 
 
 class StatusService:
+    DESCRIPTOR = pb.DESCRIPTOR
+
     def __init__(self, idle_seconds: float) -> None:
         self._idle_seconds = idle_seconds
 
@@ -48,11 +48,12 @@ class StatusService:
         scope, store = call.principal.scope(request.scope), call.backend.store
         fields.count(request.ids, bounds.BATCH_ITEMS, "ids")
         ids = {require_id(id, f"ids[{place}]"): None for place, id in enumerate(request.ids)}
-        return await store.read(reads.read_batch, scope, list(ids), store.clock.read())
+        return await store.read(reads.read_batch, store, scope, list(ids), store.clock.read())
 
     @needs(Permission.CANCEL)
     async def Cancel(self, request: pb.CancelRequest, call: Call) -> pb.CancelResponse:
-        write = ApplyCommand(call.principal.key(request.scope, request.id), _cancel(request, call))
+        key = call.principal.key(request.scope, request.id)
+        write = ApplyCommand(key, specs.check_cancel(request, call.principal.name))
         return pb.CancelResponse(operation=await call.backend.store.write(write))
 
     @needs(Permission.READ)
@@ -116,36 +117,6 @@ class StatusService:
         changes = Selection.of_operation(key)
         return await wait_for(call.backend.feed, [changes], call.guard, until, look)
 
-    @needs(Permission.READ)
-    async def GetGroup(self, request: pb.GetGroupRequest, call: Call) -> pb.GetGroupResponse:
-        scope, store = call.principal.scope(request.scope), call.backend.store
-        group_id = require_id(request.group_id, "group_id")
-        until = call.wait_until(wait_seconds(request.wait_seconds))
-
-        async def look() -> Seen[pb.Group]:
-            group = await store.look_up(queries.read_group, scope, group_id, store.clock.read())
-            return Seen(group, group.done)
-
-        done = [group_channel(scope, group_id)]
-        group = await wait_for(call.backend.feed, done, call.guard, until, look)
-        return pb.GetGroupResponse(group=group)
-
-    @needs(Permission.CANCEL)
-    async def CancelGroup(
-        self, request: pb.CancelGroupRequest, call: Call
-    ) -> pb.CancelGroupResponse:
-        scope, store = call.principal.scope(request.scope), call.backend.store
-        group_id = require_id(request.group_id, "group_id")
-        members, command = TallyKey(group_id, *scope), _cancel(request, call)
-        if request.close:
-            await store.write(CloseGroup(members, call.principal.name))
-        head = await store.look_up(Session.read_head)
-        position: int | None = 0
-        while position is not None:
-            position = await store.write(CancelChunk(members, position, head.revision, command))
-        group = await store.look_up(queries.read_group, scope, group_id, store.clock.read())
-        return pb.CancelGroupResponse(group=group)
-
     @needs(Permission.APPROVE)
     async def Decide(self, request: pb.DecideRequest, call: Call) -> pb.DecideResponse:
         key = call.principal.key(request.scope, request.id)
@@ -160,11 +131,6 @@ class StatusService:
         return pb.DecideResponse(
             operation=await call.backend.store.write(ApplyCommand(key, command))
         )
-
-
-def _cancel(request: pb.CancelRequest | pb.CancelGroupRequest, call: Call) -> lifecycle.Cancel:
-    on_behalf_of = fields.label(request.on_behalf_of, "on_behalf_of")
-    return lifecycle.Cancel(fields.cut(request.reason), call.principal.name, on_behalf_of)
 
 
 def _snapshot_of(selection: Selection) -> Selection:

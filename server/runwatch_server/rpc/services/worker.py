@@ -10,20 +10,16 @@ from runwatch._errors import CallError, invalid
 from runwatch.v1 import worker_service_pb2 as pb
 from runwatch_server import lifecycle
 from runwatch_server.common import bounds
-from runwatch_server.common.access import Permission, require_id
+from runwatch_server.common.access import Permission
 from runwatch_server.common.digests import digest
-from runwatch_server.common.selection import Key, TallyKey
-from runwatch_server.features.limits.writes import ParkMembers, SetLimits
-from runwatch_server.features.purge.service import purge
+from runwatch_server.common.selection import Key
 from runwatch_server.feed.claim_waiters import ClaimWaiters
 from runwatch_server.kernel.idempotency import RequestId
 from runwatch_server.kernel.records import queries
-from runwatch_server.kernel.records.tallies import read_tally
 from runwatch_server.kernel.writes.claim import AttachClaim, key_of
 from runwatch_server.kernel.writes.create import CreateMany, CreateOne, CreateRerun, ValidatedSpec
 from runwatch_server.kernel.writes.heartbeat import RenewLeases
 from runwatch_server.kernel.writes.report import ApplyReport, ApplyReports, ValidatedReport
-from runwatch_server.lifecycle.tally import Tally
 from runwatch_server.rpc import claims
 from runwatch_server.rpc.call import Call
 from runwatch_server.rpc.dispatch import needs
@@ -33,6 +29,8 @@ _ID_PREFIXES = {"run": "run", "job": "job", "generation": "gen"}
 
 
 class WorkerService:
+    DESCRIPTOR = pb.DESCRIPTOR
+
     def __init__(self) -> None:
         self._waiting_claims = ClaimWaiters()
 
@@ -111,22 +109,6 @@ class WorkerService:
             write = ApplyReports(checked[done:], call.principal.name, begun=bool(done))
             response.MergeFrom(await call.backend.store.write(write, 0 if done else call.size))
         return response
-
-    @needs(Permission.SUBMIT)
-    async def SetGroup(self, request: pb.SetGroupRequest, call: Call) -> pb.SetGroupResponse:
-        scope, store = call.principal.scope(request.scope), call.backend.store
-        group = TallyKey(require_id(request.group_id, "group_id"), *scope)
-        clear = specs.check_limits(request.limits, request.clear)
-        while not await store.write(SetLimits(group, request.limits, clear, call.principal)):
-            pass
-        while await store.write(ParkMembers(group)):
-            pass
-        tally = await store.look_up(read_tally, group) or Tally()
-        return pb.SetGroupResponse(group=tally.to_group(group.group_id, store.clock.read()))
-
-    @needs(Permission.ADMIN)
-    async def Purge(self, request: pb.PurgeRequest, call: Call) -> pb.PurgeResponse:
-        return await purge(request, call)
 
     @needs(Permission.SUBMIT)
     async def Rerun(self, request: pb.RerunRequest, call: Call) -> pb.RerunResponse:

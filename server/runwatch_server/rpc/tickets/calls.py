@@ -12,11 +12,10 @@ from runwatch._errors import NotAllowed, NotFound
 from runwatch.v1.event_pb2 import Event
 from runwatch.v1.operation_pb2 import STATE_QUEUED, Filter
 from runwatch_server.common import bounds
-from runwatch_server.common.access import require_id
+from runwatch_server.common.access import DEFAULT_STREAM, require_id
 from runwatch_server.common.record_pb2 import RawWatchResponse
 from runwatch_server.common.selection import ACCOUNT_TAG, Selection
 from runwatch_server.common.times import SECOND
-from runwatch_server.features.output.validation import DEFAULT_STREAM
 from runwatch_server.kernel.records import filters
 from runwatch_server.rpc.call import Call
 from runwatch_server.rpc.tickets.fields import hide

@@ -37,8 +37,8 @@ def is_ticket(secret: str) -> bool:
     return secret.startswith(_PREFIX)
 
 
-class Seal:
-    """Turns tickets into text and back, under a key that is derived from a stored secret."""
+class TicketCipher:
+    """FairQueue tickets into text and back, under a key that is derived from a stored secret."""
 
     def __init__(self, secret: bytes) -> None:
         self.secret = secret
@@ -62,16 +62,16 @@ class Seal:
 
 class TicketHolder(Principal):
     def __init__(
-        self, ticket: Ticket, issuer: Principal, seal: Seal, now: Callable[[], int]
+        self, ticket: Ticket, issuer: Principal, cipher: TicketCipher, now: Callable[[], int]
     ) -> None:
         super().__init__("ticket", [ticket.workspace], [ticket.environment], [Permission.READ])
         self.ticket = ticket
-        self._issuer, self._seal, self._now = issuer, seal, now
+        self._issuer, self._cipher, self._now = issuer, cipher, now
 
     def require_valid(self) -> None:
         if self._now() >= self.ticket.expires_at:
             raise expired_ticket()
-        if self._issuer.ending or self._seal.retired:
+        if self._issuer.ending or self._cipher.retired:
             raise void_ticket()
 
 

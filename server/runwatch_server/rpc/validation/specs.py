@@ -1,13 +1,15 @@
 """Validates specs and leases. Defaults are filled in, so that equal specs have equal digests."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from runwatch import _money as money
 from runwatch._errors import invalid, too_much
 from runwatch.v1.generation_pb2 import GenerationSpec
-from runwatch.v1.operation_pb2 import GroupLimits, Policy
+from runwatch.v1.operation_pb2 import Policy
 from runwatch.v1.run_pb2 import ApprovalRequest
+from runwatch.v1.status_service_pb2 import CancelGroupRequest, CancelRequest
 from runwatch.v1.worker_service_pb2 import Lease, OperationSpec
+from runwatch_server import lifecycle
 from runwatch_server.common import bounds
 from runwatch_server.common.access import require_id
 from runwatch_server.common.formatting import quoted
@@ -16,7 +18,6 @@ from runwatch_server.kernel.writes.claim import LeaseTerms
 from runwatch_server.rpc.validation import fields
 
 _DEFAULT_LEASE = 30 * SECOND
-_CLEARABLE = (*GroupLimits.DESCRIPTOR.fields_by_name, "closed")
 
 
 def check_spec(spec: OperationSpec, field: str) -> None:
@@ -44,24 +45,6 @@ def check_spec(spec: OperationSpec, field: str) -> None:
         spec.run.SetInParent()
         if spec.run.HasField("approval"):
             check_approval(spec.run.approval, f"{field}.run.approval")
-
-
-def check_limits(limits: GroupLimits, clear: Sequence[str]) -> set[str]:
-    """Returns the names of what to clear."""
-    fields.number(limits.max_parallel, "limits.max_parallel")
-    fields.number(limits.size, "limits.size")
-    if limits.budget_usd:
-        limits.budget_usd = fields.dollars(limits.budget_usd, "limits.budget_usd")
-    fields.count(clear, bounds.BATCH_ITEMS, "clear")
-    names = [name.strip().lower() for name in clear]
-    given = {field.name for field, _ in limits.ListFields()}
-    for place, name in enumerate(names):
-        if name not in _CLEARABLE:
-            problem = f"is {quoted(clear[place])}; use one of {', '.join(_CLEARABLE)}"
-            raise invalid(f"clear[{place}]", problem)
-        if name in given:
-            raise invalid(f"clear[{place}]", f"names {name}, which limits also sets; keep one")
-    return set(names)
 
 
 def check_tags(tags: Mapping[str, str], field: str) -> None:
@@ -121,3 +104,8 @@ def _check_generation(spec: GenerationSpec, field: str) -> None:
     fields.parameters(spec.parameters, f"{field}.parameters")
     fields.number(spec.output_contract.width, f"{field}.output_contract.width")
     fields.number(spec.output_contract.height, f"{field}.output_contract.height")
+
+
+def check_cancel(request: CancelRequest | CancelGroupRequest, actor: str) -> lifecycle.Cancel:
+    on_behalf_of = fields.label(request.on_behalf_of, "on_behalf_of")
+    return lifecycle.Cancel(fields.cut(request.reason), actor, on_behalf_of)
