@@ -21,7 +21,7 @@ from runwatch_server.feed.feed import Feed
 from runwatch_server.kernel import tokens
 from runwatch_server.kernel.store import Store, Task
 from runwatch_server.kernel.transaction import Commit
-from runwatch_server.kernel.writes.maintenance import EndOutage, Pulse
+from runwatch_server.kernel.writes.maintenance import end_outage, pulse
 from runwatch_server.rpc.auth import Authenticator
 from runwatch_server.rpc.call import Backend
 from runwatch_server.rpc.services import build_services
@@ -69,7 +69,7 @@ def serve(settings: Settings, supervise: Supervisor | None = None) -> None:
 
 
 def tune_gc() -> None:
-    """Collects garbage less often, since each collection walks the open streams' objects."""
+    """Collects garbage less often, since each collection visits the open streams' objects."""
     gc.freeze()
     gc.set_threshold(50_000, 10, 10)
 
@@ -100,7 +100,7 @@ async def _run(
         await authenticator.reload()
         try:
             # The first write sets this server's clock.
-            await store.write(EndOutage() if alone else Pulse())
+            await store.write(end_outage() if alone else pulse())
         except StoreUnavailable:
             # With a full disk, reads are still worth serving.
             if not database.short_of_space:
@@ -124,16 +124,16 @@ async def _run(
         tasks: dict[str, Callable[[], Awaitable[object]]] = {
             **{name: partial(task.run, store) for name, task in woken.items()},
             "monitor": partial(monitor.monitor_database, store, feed, ports.health),
-            "tokens": partial(monitor.monitor_tokens, authenticator),
+            "tokens": monitor.regularly(authenticator.reload),
             "feed": partial(feed.follow, store),
             "replicas": partial(database.attend_to_replicas, feed.poke),
             **retention.loops(store, settings),
             **ports.loops(),
         }
         if not database.shared:
-            tasks["files"] = partial(monitor.maintain_files, store)
+            tasks["files"] = monitor.regularly(store.maintain_files)
         if settings.metrics_listen:
-            tasks["totals"] = partial(monitor.export_totals, store)
+            tasks["totals"] = monitor.regularly(partial(monitor.export_totals, store))
         async with asyncio.TaskGroup() as group:
             loops = [group.create_task(supervisor.supervise(*task)) for task in tasks.items()]
             if supervise:

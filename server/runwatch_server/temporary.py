@@ -19,7 +19,7 @@ from pathlib import Path
 from runwatch_server import app
 from runwatch_server.common.times import SECOND
 from runwatch_server.kernel.store import Store
-from runwatch_server.kernel.writes.maintenance import AdvanceClock, FireTimers
+from runwatch_server.kernel.writes.maintenance import FireTimers, advance_clock
 from runwatch_server.settings import Settings
 
 
@@ -34,7 +34,7 @@ async def _obey(store: Store) -> None:
 
     threading.Thread(target=relay, daemon=True).start()
     while line := await lines.get():
-        await store.write(AdvanceClock(round(float(line.removeprefix("advance")) * SECOND)))
+        await store.write(advance_clock(round(float(line.removeprefix("advance")) * SECOND)))
         while await store.write(FireTimers()) == 0:
             pass
         print("ok", flush=True)

@@ -16,7 +16,7 @@ from runwatch_server.features.credits.balances import AccountKey, Credits, Move
 from runwatch_server.features.credits.writes import Transfer
 from runwatch_server.features.registry import PARTS
 from runwatch_server.kernel.idempotency import RequestId
-from runwatch_server.kernel.write_queue import Write
+from runwatch_server.kernel.write import Write
 from runwatch_server.kernel.writer import Writer
 from tests.bad_input import wire
 from tests.bad_input.holding import write_lock

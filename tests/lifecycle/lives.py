@@ -29,7 +29,7 @@ from runwatch_server.kernel.idempotency import RequestId
 from runwatch_server.kernel.log import event_log
 from runwatch_server.kernel.writes.control import ApplyCommand
 from runwatch_server.kernel.writes.heartbeat import RenewLeases
-from runwatch_server.kernel.writes.maintenance import FireTimers, ForgetEvents
+from runwatch_server.kernel.writes.maintenance import FireTimers, forget_events
 from tests.lifecycle import choices
 from tests.lifecycle import work as w
 from tests.lifecycle.clocked_store import SCOPE, ClockedStore, creating_write, key, reporting_write
@@ -358,7 +358,7 @@ class Lives(RuleBasedStateMachine):
 
     @rule(age=choices.pauses)
     def forget_events(self, age):
-        self.run(ForgetEvents(age))
+        self.run(forget_events(age))
 
     @invariant()
     def the_books_agree_with_the_model(self):

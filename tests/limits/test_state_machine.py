@@ -17,7 +17,7 @@ from runwatch_server.common.access import Principal
 from runwatch_server.common.selection import Owner, Selection
 from runwatch_server.common.times import SECOND, Now, micros
 from runwatch_server.drivers import connect
-from runwatch_server.features.limits.writes import ParkMembers, SetLimits
+from runwatch_server.features.limits.writes import SetLimits, park_members
 from runwatch_server.kernel.queue.search import QueueSearch
 from runwatch_server.kernel.records import queries
 from runwatch_server.kernel.writes.claim import ClaimNext, ClaimTerms, LeaseTerms, Outcome
@@ -161,7 +161,7 @@ class Limits:
         ):
             pass
         if cap % 2:
-            self.run(ParkMembers(where))
+            self.run(park_members(where))
         self.settle()
 
     def create(self, spec, copies, lease):

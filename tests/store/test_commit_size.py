@@ -21,13 +21,13 @@ from runwatch_server.features.registry import PARTS
 from runwatch_server.kernel.fair_queue import current_workspace, sheddable
 from runwatch_server.kernel.idempotency import RequestId
 from runwatch_server.kernel.records import operations
-from runwatch_server.kernel.write_queue import Write
+from runwatch_server.kernel.write import Write
 from runwatch_server.kernel.writer import Writer
 from runwatch_server.kernel.writes.claim import ClaimNext, ClaimTerms, LeaseTerms, Outcome
-from runwatch_server.kernel.writes.control import ApplyCommand, CancelSlice
+from runwatch_server.kernel.writes.control import ApplyCommand, cancel_slice
 from runwatch_server.kernel.writes.create import CreateMany, CreateOne, ValidatedSpec
 from runwatch_server.kernel.writes.heartbeat import RenewLeases
-from runwatch_server.kernel.writes.maintenance import FireTimers, ForgetOperations
+from runwatch_server.kernel.writes.maintenance import FireTimers, forget_operations
 from runwatch_server.kernel.writes.report import ApplyReport, ApplyReports, ValidatedReport
 
 pytestmark = pytest.mark.slow
@@ -112,7 +112,7 @@ async def test_a_group_of_large_operations_is_cancelled_over_several_commits(ben
     await bench.create(COUNT, **LARGE)
     position = 0
     while position is not None:
-        chunk = CancelSlice(GROUP, position, COUNT, lifecycle.Cancel())
+        chunk = cancel_slice(GROUP, position, COUNT, lifecycle.Cancel())
         position = await bench.submit(chunk)
     assert bench.causes() == [CAUSE_CANCEL] * COUNT
 
@@ -128,7 +128,7 @@ async def test_a_large_operation_that_is_forgotten_is_gone_for_the_rest_of_the_c
     await bench.create(1, **LARGE)
     cancel = ApplyCommand(Key(*HOME, "op0"), lifecycle.Cancel())
     await bench.submit(cancel)
-    forgot, answer = await bench.together([ForgetOperations(0), cancel])
+    forgot, answer = await bench.together([forget_operations(0), cancel])
     assert forgot is True
     assert isinstance(answer, NotFound)
 
@@ -137,10 +137,10 @@ async def test_a_large_operation_that_is_forgotten_is_gone_for_the_rest_of_the_c
 async def test_a_call_that_has_changed_something_is_not_shed(bench):
     await bench.create(2)
     later = [
-        CancelSlice(GROUP, 1, 2, lifecycle.Cancel()),
+        cancel_slice(GROUP, 1, 2, lifecycle.Cancel()),
         ApplyReports([progress("op0", 1)], "", begun=True),
     ]
-    first = [Step(lambda tx: None), CancelSlice(GROUP, 0, 2, lifecycle.Cancel())]
+    first = [Step(lambda tx: None), cancel_slice(GROUP, 0, 2, lifecycle.Cancel())]
     _, new, group, reports = await bench.together([*first, *later], later)
     assert isinstance(new, Overloaded)
     assert group is None

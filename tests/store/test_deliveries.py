@@ -8,8 +8,8 @@ from runwatch_server.common.times import DAY, HOUR, SECOND, Now
 from runwatch_server.features.webhooks import reads
 from runwatch_server.features.webhooks.deliveries import Attempt, LeaseDeliveries
 from runwatch_server.features.webhooks.rules import Schedule
-from runwatch_server.features.webhooks.writes import CreateWebhook, ForgetDeliveries, Redeliver
-from runwatch_server.kernel.writes.maintenance import AdvanceClock
+from runwatch_server.features.webhooks.writes import CreateWebhook, forget_deliveries, redeliver
+from runwatch_server.kernel.writes.maintenance import advance_clock
 from tests.store.transactions import create_many, run, steps
 
 SCOPE, SCHEDULE = Scope("w", "e"), Schedule(5 * SECOND)
@@ -38,7 +38,7 @@ def test_retries_back_off_from_five_seconds_to_over_a_day_and_then_end(session):
     batch = attempt_all(session, key, "HTTP 500")
     while (delivery := deliveries(session, key)[0]).state == pb.DELIVERY_STATE_PENDING:
         delays.append(delivery.next_attempt_at.ToMicroseconds() - batch.lease + SCHEDULE.lease)
-        run(session, AdvanceClock(delays[-1] + SECOND))
+        run(session, advance_clock(delays[-1] + SECOND))
         batch = attempt_all(session, key, "HTTP 500")
     assert delays == sorted(delays)
     assert 5 * SECOND <= delays[0] <= 5.5 * SECOND
@@ -55,7 +55,7 @@ def test_five_days_of_nothing_but_failure_disable_a_webhook(
 ):
     key = add_webhook(session)
     for error in errors:
-        run(session, AdvanceClock(days_between * DAY))
+        run(session, advance_clock(days_between * DAY))
         create_many(session, SCOPE, [{}])
         batch = attempt_all(session, key, error.strip())
     assert batch.stored.webhook.disabled == disabled
@@ -66,20 +66,20 @@ def test_five_days_of_nothing_but_failure_disable_a_webhook(
     create_many(session, SCOPE, [{"id": "later"}])
     attempt_all(session, key, "")
     assert deliveries(session, key)[0].operation_id == "later"
-    assert not disabled or len(run(session, Redeliver(key, None))) == 2
+    assert not disabled or len(run(session, redeliver(key, None))) == 2
 
 
 def test_deliveries_are_kept_for_30_days_and_until_they_have_been_sent(session):
     key = add_webhook(session)
     create_many(session, SCOPE, [{"id": "old"}])
-    run(session, AdvanceClock(31 * DAY))
-    assert not run(session, ForgetDeliveries())
+    run(session, advance_clock(31 * DAY))
+    assert not run(session, forget_deliveries())
     attempt_all(session, key, "HTTP 500")
-    assert not run(session, ForgetDeliveries())
+    assert not run(session, forget_deliveries())
     create_many(session, SCOPE, [{"id": "new"}])
-    run(session, AdvanceClock(29 * DAY))
+    run(session, advance_clock(29 * DAY))
     attempt_all(session, key, "")
-    assert run(session, ForgetDeliveries())
+    assert run(session, forget_deliveries())
     assert [delivery.operation_id for delivery in deliveries(session, key)] == ["new"]
 
 
@@ -93,8 +93,8 @@ def test_no_query_passes_over_other_deliveries(session):
     for work in (
         LeaseDeliveries(quiet.id, [], 16, SCHEDULE).run,
         LeaseDeliveries(busy.id, [Attempt(1, 0, 200, "")], 16, SCHEDULE).run,
-        Redeliver(busy, None).run,
-        ForgetDeliveries().run,
+        redeliver(busy, None).run,
+        forget_deliveries().run,
         lambda tx: reads.read_deliveries(tx.session, busy, 0, 0, 10, Now(0)),
         lambda tx: reads.read_deliveries(tx.session, busy, pb.DELIVERY_STATE_FAILED, 0, 10, Now(0)),
     ):

@@ -18,9 +18,9 @@ from runwatch_server.kernel.writes.claim import ClaimNext, ClaimTerms, LeaseTerm
 from runwatch_server.kernel.writes.heartbeat import RenewLeases
 from runwatch_server.kernel.writes.maintenance import (
     FireTimers,
-    ForgetEvents,
-    ForgetOperations,
-    ForgetRequests,
+    forget_events,
+    forget_operations,
+    forget_requests,
 )
 from runwatch_server.sql import scans
 from tests.store.transactions import create_many, report, report_many, steps
@@ -196,7 +196,12 @@ def test_the_log_is_searched_in_slices(session):
 
 
 def test_upkeep_with_nothing_to_do_passes_over_nothing(session):
-    for chore in (FireTimers(), ForgetOperations(10**15), ForgetRequests(), ForgetEvents(10**15)):
+    for chore in (
+        FireTimers(),
+        forget_operations(10**15),
+        forget_requests(),
+        forget_events(10**15),
+    ):
         assert steps(session, chore.run) < HISTORY
 
 

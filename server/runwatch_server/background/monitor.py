@@ -1,23 +1,23 @@
 """Looks at the database twice a second, for what no notification tells."""
 
 import asyncio
-import contextlib
 import time
+from collections.abc import Awaitable, Callable
+from functools import partial
 
 import structlog
 
-from runwatch._errors import StoreUnavailable
 from runwatch._money import write_dollars
 from runwatch._states import FINAL, UNFINISHED
 from runwatch_server.common import telemetry
 from runwatch_server.common.formatting import state_name
 from runwatch_server.common.lag import note_lag
+from runwatch_server.common.supervisor import repeat
 from runwatch_server.feed.feed import Feed
 from runwatch_server.kernel.records.tallies import EVERYTHING, read_tally
 from runwatch_server.kernel.store import Store
 from runwatch_server.lifecycle import cost
 from runwatch_server.lifecycle.tally import Tally
-from runwatch_server.rpc.auth import Authenticator
 from runwatch_server.transport.health import Health
 
 _log = structlog.get_logger()
@@ -44,27 +44,14 @@ async def monitor_database(store: Store, feed: Feed, health: Health) -> None:
         note_lag("the event loop", time.monotonic() - due_at)
 
 
-async def monitor_tokens(authenticator: Authenticator) -> None:
-    while True:
-        await asyncio.sleep(_PERIOD_SECONDS)
-        with contextlib.suppress(StoreUnavailable):
-            await authenticator.reload()
-
-
-async def maintain_files(store: Store) -> None:
-    while True:
-        with contextlib.suppress(StoreUnavailable):
-            await store.maintain_files()
-        await asyncio.sleep(_PERIOD_SECONDS)
-
-
 async def export_totals(store: Store) -> None:
     """Copies the database's totals to the metrics, where floats are all that Prometheus has."""
-    while True:
-        with contextlib.suppress(StoreUnavailable):
-            tally = await store.read_promptly(lambda s: read_tally(s, EVERYTHING)) or Tally()
-            for state in FINAL | UNFINISHED:
-                telemetry.OPERATIONS.labels(state_name(state)).set(tally.counts[state])
-            telemetry.COST.set(float(cost.rounded(tally.cost_at(store.now()) + tally.deleted_cost)))
-            telemetry.BURN_RATE.set(float(write_dollars(tally.rate)))
-        await asyncio.sleep(_PERIOD_SECONDS)
+    tally = await store.read_promptly(lambda session: read_tally(session, EVERYTHING)) or Tally()
+    for state in FINAL | UNFINISHED:
+        telemetry.OPERATIONS.labels(state_name(state)).set(tally.counts[state])
+    telemetry.COST.set(float(cost.rounded(tally.cost_at(store.now()) + tally.deleted_cost)))
+    telemetry.BURN_RATE.set(float(write_dollars(tally.rate)))
+
+
+def regularly(step: Callable[[], Awaitable[object]]) -> Callable[[], Awaitable[None]]:
+    return partial(repeat, step, _PERIOD_SECONDS)

@@ -1,10 +1,12 @@
 """Keeps a fault in one background task from ending the server or any other task."""
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable
 
 import structlog
 
+from runwatch._errors import ShuttingDown, StoreUnavailable
 from runwatch_server.common import telemetry
 
 _log = structlog.get_logger()
@@ -33,3 +35,11 @@ async def supervise(task: str, loop: Callable[[], Awaitable[object]]) -> None:
             pause = _FIRST_PAUSE
         await asyncio.sleep(pause)
         pause = min(2 * pause, _LONGEST_PAUSE)
+
+
+async def repeat(step: Callable[[], Awaitable[object]], pause: float) -> None:
+    """Runs a step again and again, whether or not the database is there."""
+    while True:
+        with contextlib.suppress(StoreUnavailable, ShuttingDown):
+            await step()
+        await asyncio.sleep(pause)

@@ -7,7 +7,7 @@ from runwatch_server.features.limits.part import Limits
 from runwatch_server.features.limits.service import LimitsService
 from runwatch_server.features.output.part import Output
 from runwatch_server.features.output.service import OutputService
-from runwatch_server.features.output.writes import ForgetAppends, ForgetOutput
+from runwatch_server.features.output.writes import forget_appends, forget_output
 from runwatch_server.features.purge.service import PurgeService
 from runwatch_server.features.usage.part import Usage
 from runwatch_server.features.usage.service import UsageService
@@ -15,10 +15,10 @@ from runwatch_server.features.webhooks.outbox import Outbox
 from runwatch_server.features.webhooks.rules import address_policy
 from runwatch_server.features.webhooks.senders import Senders
 from runwatch_server.features.webhooks.service import WebhookService
-from runwatch_server.features.webhooks.writes import ForgetDeliveries
+from runwatch_server.features.webhooks.writes import forget_deliveries
 from runwatch_server.kernel.interface import Parts
 from runwatch_server.kernel.store import Task
-from runwatch_server.kernel.write_queue import Write
+from runwatch_server.kernel.write import Write
 from runwatch_server.settings import Settings
 from runwatch_server.sql import schema
 
@@ -41,9 +41,9 @@ def services(settings: Settings) -> list[object]:
 
 def retention(settings: Settings) -> dict[str, Write[bool]]:
     return {
-        "output": ForgetOutput(int(settings.keep_output * SECOND)),
-        "appends": ForgetAppends(),
-        "deliveries": ForgetDeliveries(),
+        "output": forget_output(int(settings.keep_output * SECOND)),
+        "appends": forget_appends(),
+        "deliveries": forget_deliveries(),
     }
 
 

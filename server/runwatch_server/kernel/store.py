@@ -1,7 +1,8 @@
 """Async reads and writes, run on the reader and writer threads."""
 
 import asyncio
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from typing import Concatenate, ParamSpec, Protocol, TypeVar
 from weakref import WeakValueDictionary
 
@@ -12,7 +13,7 @@ from runwatch_server.kernel.fair_queue import current_workspace, sheddable
 from runwatch_server.kernel.interface import Parts
 from runwatch_server.kernel.readers import Readers, run_query
 from runwatch_server.kernel.transaction import Commit
-from runwatch_server.kernel.write_queue import Write
+from runwatch_server.kernel.write import Write
 from runwatch_server.kernel.writer import Writer
 from runwatch_server.sql.counter import Reading
 from runwatch_server.sql.database import Database, ThreadSession
@@ -34,6 +35,20 @@ _PROBE_SECONDS = 5
 class SlicedRead(Protocol):
     def step(self, session: Session) -> bool:
         """Does a bounded part of the work, and returns whether that was the last."""
+
+
+class PausingRead(ABC):
+    """A sliced read whose work is a generator, which pauses wherever a slice should end."""
+
+    _session: Session
+    _paused: Iterator[None] | None = None
+
+    @abstractmethod
+    def _work(self) -> Iterator[None]: ...
+
+    def step(self, session: Session) -> bool:
+        self._session, self._paused = session, self._paused or self._work()
+        return next(self._paused, True) is True
 
 
 class Task(Protocol):

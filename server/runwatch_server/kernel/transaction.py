@@ -2,18 +2,18 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from runwatch.v1.operation_pb2 import STATE_QUEUED, Operation
 from runwatch_server import lifecycle
 from runwatch_server.common import bounds, telemetry
 from runwatch_server.common.lag import note_lag
 from runwatch_server.common.record_pb2 import Record
-from runwatch_server.common.selection import Key, Owner, Scope
+from runwatch_server.common.selection import Key, Owner
 from runwatch_server.common.times import SECOND, Now
 from runwatch_server.kernel import clock_steps, signals
-from runwatch_server.kernel.idempotency import Idempotency, RequestId
-from runwatch_server.kernel.interface import Change, Gatekeeper, Part, Parts
+from runwatch_server.kernel.idempotency import Idempotency
+from runwatch_server.kernel.interface import Change, Part, Parts
 from runwatch_server.kernel.log.event_log import LoggedEvent
 from runwatch_server.kernel.log.events import Events
 from runwatch_server.kernel.queue.entries import Queue
@@ -22,6 +22,7 @@ from runwatch_server.kernel.records.leases import Leases
 from runwatch_server.kernel.records.operations import Operations
 from runwatch_server.kernel.records.rows import Row
 from runwatch_server.kernel.records.tallies import EVERYTHING, Tallies
+from runwatch_server.kernel.write import Write
 from runwatch_server.lifecycle import wall_time
 from runwatch_server.sql import schema
 from runwatch_server.sql.counter import Counter, Head
@@ -38,22 +39,6 @@ _UPDATE_COUNTER = update_by(schema.counter)
 # Takes the lock, calling its argument to send reads along. Returns the counter as it is stored,
 # and as it stands now.
 Lock = Callable[[Callable[[], None]], tuple[Counter, Counter]]
-
-
-class Needs:
-    """What a write will read. A transaction asks for that of all its writes along with the lock."""
-
-    keys: Sequence[Key] = ()
-    lease_keys: Sequence[Key] = ()
-    request_ids: Sequence[RequestId] = ()
-    # What features will read for it. Each part picks out the types that it knows.
-    wanted: Sequence[object] = ()
-    # Those that it may change, beyond the scopes of its keys.
-    scopes: Sequence[Scope] = ()
-
-    def ask_ahead(self, session: Session, gatekeeper: Gatekeeper) -> bool:
-        """May ask questions of its own about the queue, and returns whether it did."""
-        return False
 
 
 class Commit(NamedTuple):
@@ -76,7 +61,7 @@ class Transaction:
         session: Session,
         lock: Lock,
         parts: Parts,
-        needs: Sequence[Needs] = (),
+        writes: Sequence[Write[Any]] = (),
         *,
         shared: bool = False,
         advance: int = 0,
@@ -95,7 +80,7 @@ class Transaction:
         self.gatekeeper = parts.gatekeeper(session, self.tallies)
         self.parts = [self.gatekeeper, *(kind(session, self.tallies) for kind in parts.others)]
 
-        self._stored, counter = lock(lambda: self._read_ahead(needs))
+        self._stored, counter = lock(lambda: self._read_ahead(writes))
         self.counter = counter
         self.now = self.idempotency.now = counter.alive_at
         self.clock, self.advance = Now(self.now, counter.step), advance
@@ -221,18 +206,18 @@ class Transaction:
         events, jump = self.events.logged, self._clock_jump
         return Commit(counter.head, events, self.signals, self._next_due, jump, self.wakeups)
 
-    def _read_ahead(self, needs: Sequence[Needs]) -> None:
-        keys = [key for one in needs for key in one.keys]
-        scopes = {key[:2] for key in keys} | {scope for one in needs for scope in one.scopes}
+    def _read_ahead(self, writes: Sequence[Write[Any]]) -> None:
+        keys = [key for one in writes for key in one.keys]
+        scopes = {key[:2] for key in keys} | {scope for one in writes for scope in one.scopes}
         self.operations.expect(keys)
         self.tallies.expect([EVERYTHING] * bool(scopes) + [Owner("", *scope) for scope in scopes])
-        self.leases.expect([key for one in needs for key in one.lease_keys])
-        self.idempotency.expect([id for one in needs for id in one.request_ids])
-        if wanted := [item for one in needs for item in one.wanted]:
+        self.leases.expect([key for one in writes for key in one.lease_keys])
+        self.idempotency.expect([id for one in writes for id in one.request_ids])
+        if wanted := [item for one in writes for item in one.wanted]:
             for part in self.parts:
                 part.read_ahead(wanted)
         # A claim changes the queue, so only the first can use what is asked this early.
-        any(one.ask_ahead(self.session, self.gatekeeper) for one in needs)
+        any(one.ask_ahead(self.session, self.gatekeeper) for one in writes)
 
     def _free_rerun(self, row: Row) -> None:
         rerun_id = row.record.operation.rerun_as

@@ -3,16 +3,13 @@
 import asyncio
 import threading
 import time
-from abc import ABC, abstractmethod
 from collections import Counter, deque
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from runwatch._errors import Overloaded, ShuttingDown
 from runwatch_server.common import bounds, telemetry
 from runwatch_server.kernel.fair_queue import FairQueue, current_workspace, sheddable
-from runwatch_server.kernel.transaction import Needs, Transaction
-
-T = TypeVar("T")
+from runwatch_server.kernel.write import Write
 
 _BATCH_COMMANDS = 1000
 _BATCH_BYTES = 4 * bounds.MIB
@@ -22,23 +19,6 @@ _QUEUE_BYTES = 64 * bounds.MIB
 _RETENTION_SHARE = 2
 # A longer commit has waited for the database, which earns neither side any time.
 _LONGEST_COMMIT_SECONDS = 1.0
-
-
-class Write(Needs, ABC, Generic[T]):
-    """What one call asks of the writer. It may be run again if its transaction is rolled back."""
-
-    # It goes first, is never shed, and runs even if its caller has stopped waiting.
-    urgent = False
-    # It frees space, and so may use what is set aside for when the disk is full.
-    deletes = False
-
-    @abstractmethod
-    def run(self, tx: Transaction) -> T: ...
-
-    @property
-    def commands(self) -> int:
-        """Its share of a batch, roughly in operations changed."""
-        return len(self.keys) + len(self.lease_keys) or 1
 
 
 class Job:

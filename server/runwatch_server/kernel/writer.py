@@ -15,7 +15,8 @@ from runwatch_server.common.lag import note_lag
 from runwatch_server.kernel.clock import Clock, steady
 from runwatch_server.kernel.interface import Parts
 from runwatch_server.kernel.transaction import Commit, Transaction
-from runwatch_server.kernel.write_queue import Job, Write, WriteQueue
+from runwatch_server.kernel.write import Write
+from runwatch_server.kernel.write_queue import Job, WriteQueue
 from runwatch_server.sql.counter import Counter
 from runwatch_server.sql.database import Database, ThreadSession, driver_text
 from runwatch_server.sql.futures import answer, unavailable

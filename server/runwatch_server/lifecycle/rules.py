@@ -11,6 +11,7 @@ from runwatch_server.common.times import Step, assign, micros
 from runwatch_server.lifecycle import (
     approvals,
     claims,
+    commands,
     corrections,
     cost,
     deadlines,
@@ -24,22 +25,7 @@ from runwatch_server.lifecycle import (
     wall_time,
     winding_down,
 )
-from runwatch_server.lifecycle.commands import (
-    Adjust,
-    Cancel,
-    Command,
-    Decide,
-    EndAtBudget,
-    Heartbeat,
-    OriginalStopped,
-    Refund,
-    Report,
-    Reserve,
-    Supersede,
-    TakeClaim,
-    Timer,
-    Transition,
-)
+from runwatch_server.lifecycle.commands import Transition
 
 _NO_STEP = Step()
 
@@ -112,7 +98,7 @@ def spec_of(record: Record, input: Value | None) -> OperationSpec:
     return spec
 
 
-def apply(before: Record, command: Command, now: int) -> Transition:
+def apply(before: Record, command: commands.Command, now: int) -> Transition:
     """Applies a command to a copy of the record, so that a refusal leaves `before` as it was.
 
     The caller first applies `Timer` for as long as `next_deadline` is due.
@@ -123,7 +109,7 @@ def apply(before: Record, command: Command, now: int) -> Transition:
     cause = events.CAUSE_UNSPECIFIED
     heard = False
     match command:
-        case Report():
+        case commands.Report():
             names: list[str] = [update.WhichOneof("update") or "" for update in command.updates]
             transition.updates = set(names)
             transition.late = late_reports.is_late(record, command, transition.updates)
@@ -137,26 +123,26 @@ def apply(before: Record, command: Command, now: int) -> Transition:
             if heard and command.reserve and record.operation.state == pb.STATE_QUEUED:
                 worker, lease = before.operation.holder.worker, before.claim.lease
                 reservations.reserve(record, worker, lease, now, cancels=False)
-        case Heartbeat():
+        case commands.Heartbeat():
             claims.require_held(record, command.token)
             heard = True
-        case TakeClaim():
+        case commands.TakeClaim():
             claims.take(record, command, now)
             cause = events.CAUSE_CLAIM
-        case Cancel():
+        case commands.Cancel():
             _cancel(record, command, now)
             cause = events.CAUSE_CANCEL
-        case Decide():
+        case commands.Decide():
             approvals.decide(record, command, now)
             cause = events.CAUSE_DECIDE
-        case Timer():
+        case commands.Timer():
             if deadlines.extend_after_outage(record, command):
                 return transition
             transition.at = deadlines.fire(record, command, now)
             if record.operation == before.operation:
                 return transition
             cause = events.CAUSE_TIMER
-        case Reserve():
+        case commands.Reserve():
             if command.lease:
                 # A retry was left queued for any worker, so one that gives up must not end it.
                 first = record.operation.attempt == 1
@@ -164,21 +150,21 @@ def apply(before: Record, command: Command, now: int) -> Transition:
             else:
                 reservations.renew(record, now)
             return transition
-        case OriginalStopped():
+        case commands.OriginalStopped():
             if winding_down.free_rerun(record, command, now):
                 transition.checkpoint = command.checkpoint
             return transition
-        case EndAtBudget():
+        case commands.EndAtBudget():
             transition.at = max(command.at, micros(record.operation.state_changed_at))
             states.take_away(record, pb.STATE_FAILED, transition.at, command.failure)
             cause = events.CAUSE_TIMER
-        case Refund():
+        case commands.Refund():
             corrections.refund(record, command.points)
             cause, transition.reason = events.CAUSE_REFUND, command.reason
-        case Adjust():
+        case commands.Adjust():
             corrections.adjust(record, command.dollars)
             cause, transition.reason = events.CAUSE_ADJUST, command.reason
-        case Supersede():
+        case commands.Supersede():
             record.operation.rerun_as = command.rerun_id
             record.ClearField("purged_rerun")
             cause = events.CAUSE_RERUN
@@ -222,7 +208,7 @@ def view(record: Record, now: int, step: Step = _NO_STEP) -> pb.Operation:
     return shown.operation
 
 
-def _cancel(record: Record, command: Cancel, now: int) -> None:
+def _cancel(record: Record, command: commands.Cancel, now: int) -> None:
     operation = record.operation
     if operation.done or operation.cancel_requested:
         return

@@ -1,4 +1,4 @@
-"""The running totals of a group or a scope, and the rules of a group's limits."""
+"""The running totals of an owner, and the rules of its limits."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -14,6 +14,9 @@ from runwatch_server.common.times import LATEST, Now, assign
 from runwatch_server.lifecycle import cost, states
 
 _FIRST_WARNING = 80
+_NUMBERS = ("active", "superseded", "deleted", "expired_through", "absent", "erased")
+# These may pass 64 bits, and so are stored as text.
+_AMOUNTS = ("fixed_cost", "rate", "net_points", "deleted_cost")
 
 
 class Share(NamedTuple):
@@ -56,40 +59,20 @@ class Tally:
     @classmethod
     def parse(cls, data: bytes) -> Self:
         stored = StoredTally.FromString(data)
-        numbers = stored.active, stored.superseded, stored.deleted
-        amounts = stored.fixed_cost, stored.rate, stored.net_points, stored.deleted_cost
-        control = stored.control if stored.HasField("control") else None
-        fixed_cost, rate, net_points, deleted_cost = map(int, amounts)
-        counts = Counter(dict(stored.counts))
         return cls(
-            counts,
-            *numbers,
-            fixed_cost,
-            rate,
-            net_points,
-            deleted_cost,
-            control,
-            stored.expired_through,
-            stored.absent,
-            Counter(dict(stored.absent_outcomes)),
-            stored.erased,
+            counts=Counter(dict(stored.counts)),
+            absent_outcomes=Counter(dict(stored.absent_outcomes)),
+            control=stored.control if stored.HasField("control") else None,
+            **{name: int(getattr(stored, name)) for name in _NUMBERS + _AMOUNTS},
         )
 
     def serialise(self) -> bytes:
         return StoredTally(
             counts=+self.counts,
-            active=self.active,
-            superseded=self.superseded,
-            deleted=self.deleted,
-            fixed_cost=str(self.fixed_cost),
-            rate=str(self.rate),
-            net_points=str(self.net_points),
-            deleted_cost=str(self.deleted_cost),
-            control=self.control,
-            expired_through=self.expired_through,
-            absent=self.absent,
             absent_outcomes=+self.absent_outcomes,
-            erased=self.erased,
+            control=self.control,
+            **{name: getattr(self, name) for name in _NUMBERS},
+            **{name: str(getattr(self, name)) for name in _AMOUNTS},  # type: ignore[arg-type]
         ).SerializeToString()
 
     def move(self, old: Share | None, new: Share | None, at: int) -> None:

@@ -6,6 +6,7 @@ Times are microseconds since 1970, by the stored clock of kernel/clock.py.
 from typing import Any
 
 from sqlalchemy import BigInteger, Column, Index, Integer, MetaData, Table, Text, text
+from sqlalchemy.schema import SchemaItem
 
 # The latest migration. A running server that finds another in the database stops serving.
 FORMAT = "0003"
@@ -28,8 +29,17 @@ def numbers(*names: str) -> list[Column[int]]:
     return [Column(name, BigInteger, nullable=False) for name in names]
 
 
-def partial_index(name: str, *columns: str, where: str) -> Index:
-    return Index(name, *columns, sqlite_where=text(where), postgresql_where=text(where))
+def index(name: str, *columns: str, where: str = "", unique: bool = False) -> Index:
+    partial = text(where) if where else None
+    return Index(name, *columns, unique=unique, sqlite_where=partial, postgresql_where=partial)
+
+
+def table(name: str, *parts: SchemaItem, **options: Any) -> Table:
+    return Table(name, metadata, *parts, **options)
+
+
+def required(name: str, type: Any, default: Any = None) -> Column[Any]:
+    return Column(name, type, nullable=False, server_default=default)
 
 
 def scope(**options: Any) -> tuple[Column[str], Column[str]]:
@@ -45,31 +55,30 @@ def texts(*names: str) -> list[Column[str]]:
 
 # One row. Every write locks it first and holds it until commit, so revisions rise in
 # commit order.
-counter = Table(
+counter = table(
     "counter",
-    metadata,
     number_key("id"),
-    Column("revision", BigInteger, nullable=False),
+    required("revision", BigInteger),
     # Events up to this revision are past retention.
-    Column("compacted", BigInteger, nullable=False),
-    Column("log_id", Text, nullable=False),
+    required("compacted", BigInteger),
+    required("log_id", Text),
     # The time of the latest commit. Idle servers commit too, so a gap is an outage.
-    Column("alive_at", BigInteger, nullable=False),
-    Column("outage_ended_at", BigInteger, nullable=False),
+    required("alive_at", BigInteger),
+    required("outage_ended_at", BigInteger),
     # The latest gap throughout which a server was up, and only slow to commit.
-    Column("stall_began_at", BigInteger, nullable=False, server_default="0"),
-    Column("stall_ended_at", BigInteger, nullable=False, server_default="0"),
+    required("stall_began_at", BigInteger, "0"),
+    required("stall_ended_at", BigInteger, "0"),
     # How far the stored clock is ahead of the wall clock, and since when.
-    Column("clock_offset", BigInteger, nullable=False, server_default="0"),
-    Column("stepped_at", BigInteger, nullable=False, server_default="0"),
+    required("clock_offset", BigInteger, "0"),
+    required("stepped_at", BigInteger, "0"),
     # Where the database lived at the latest commit, and as JSON the revisions that jumps skipped.
-    Column("origin", BigInteger, nullable=False, server_default="0"),
-    Column("gaps", Text, nullable=False, server_default="[]"),
-    Column("signal", BigInteger, nullable=False, server_default="0"),
+    required("origin", BigInteger, "0"),
+    required("gaps", Text, "[]"),
+    required("signal", BigInteger, "0"),
     # It rises with each step of a purge, which tells servers to drop the events that they hold.
-    Column("purges", BigInteger, nullable=False, server_default="0"),
+    required("purges", BigInteger, "0"),
     # A new random number whenever a webhook is added, removed, disabled or enabled.
-    Column("webhooks", BigInteger, nullable=False, server_default="0"),
+    required("webhooks", BigInteger, "0"),
     # The number of the latest row of the outbox.
-    Column("outbox", BigInteger, nullable=False, server_default="0"),
+    required("outbox", BigInteger, "0"),
 )

@@ -2,7 +2,7 @@
 
 import secrets
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -21,8 +21,9 @@ from runwatch_server.kernel.records.rows import Row
 from runwatch_server.kernel.records.tallies import Tallies
 from runwatch_server.kernel.transaction import Transaction
 from runwatch_server.lifecycle.commands import Signer
+from runwatch_server.sql.loader import Loader
 from runwatch_server.sql.prepared import Prepared, insert_into, joined_by_key, update_by
-from runwatch_server.sql.session import Answer, Session
+from runwatch_server.sql.session import Session
 
 _READ = Prepared(select(balances).select_from(joined_by_key(balances, "keys")))
 _INSERT = insert_into(balances)
@@ -100,8 +101,10 @@ def read_balance(session: Session, key: AccountKey) -> Balance:
 class Credits(Part):
     def __init__(self, session: Session, tallies: Tallies) -> None:
         super().__init__(session, tallies)
-        self._balances: dict[AccountKey, Balance] = {}
-        self._answers: list[Answer] = []
+        self._balances = Loader(
+            lambda keys: session.load(_READ, keys=keys),
+            lambda *row: (AccountKey(*row[:3]), Balance.of_row(row)),
+        )
         # Moves wait here until their balance is needed, so that many balances share one read.
         self._waiting: defaultdict[AccountKey, list[Move]] = defaultdict(list)
         # Whether each changed balance is new.
@@ -113,7 +116,7 @@ class Credits(Part):
             one for one in wanted if isinstance(one, Creation) and one.spec.HasField("generation")
         )
         keys = [AccountKey(*scope, spec.account) for scope, spec in tasks]
-        self._expect(keys + [one for one in wanted if isinstance(one, AccountKey)])
+        self._balances.expect(keys + [one for one in wanted if isinstance(one, AccountKey)])
 
     def before_create(
         self, tx: Transaction, created: lifecycle.Transition, field: str, sums: Counter[object]
@@ -137,45 +140,38 @@ class Credits(Part):
             self.add(account_of(row.record.operation), move)
 
     def before_commit(self, tx: Transaction) -> None:
-        self._expect(self._waiting)
+        self._balances.expect(self._waiting)
 
     @classmethod
     def add_details(cls, session: Session, operations: Sequence[Operation]) -> None:
         if tasks := [one for one in operations if one.kind == KIND_GENERATION]:
             credits = cls(session, Tallies(session, set()))
-            credits._expect(map(account_of, tasks))
+            credits._balances.expect(map(account_of, tasks))
             for task in tasks:
                 if (balance := credits.balance(account_of(task))).metered:
                     task.generation.credits_remaining = write_points(balance.remaining)
 
     def balance(self, key: AccountKey) -> Balance:
-        self._expect([key])
-        while self._answers:
-            rows = self._answers.pop().rows
-            self._balances.update((AccountKey(*row[:3]), Balance.of_row(row)) for row in rows)
+        balance = self._balances.get(key) or Balance(key.account)
         for move in self._waiting.pop(key, ()):
-            self._enter(key, move)
-        return self._balances[key]
+            self._dirty.setdefault(key, not balance.entries)
+            self._balances.put(key, balance := self._enter(balance, move))
+        return balance
 
     def add(self, key: AccountKey, move: Move) -> None:
         self._waiting[key].append(move)
         self._session.defer(self._flush, balances, entries)
 
     def forget(self, key: AccountKey) -> None:
-        """Takes note that a flushed balance has been given another name."""
-        self._balances[key] = Balance(key.account)
-
-    def _expect(self, keys: Iterable[AccountKey]) -> None:
-        if new := list({key for key in keys if key not in self._balances}):
-            self._balances.update((key, Balance(key.account)) for key in new)
-            self._answers.append(self._session.load(_READ, keys=new))
+        """Takes note that a balance has been given another name."""
+        self._balances.put(key, None)
 
     def _sign(self, issued_at: int, claims: dict[str, str | int]) -> str:
         self._signer = self._signer or receipts.signer(receipts.read_keys(self._session)[-1])
         return self._signer(claims | {"iat": issued_at})
 
     def _flush(self) -> None:
-        self._expect(self._waiting)
+        self._balances.expect(self._waiting)
         for key in list(self._waiting):
             self.balance(key)
         for statement, new in ((_INSERT, True), (_UPDATE, False)):
@@ -183,16 +179,13 @@ class Credits(Part):
             self._session.write_many(statement, rows)
         self._dirty = {}
 
-    def _enter(self, key: AccountKey, move: Move) -> None:
-        old = self._balances[key]
-        self._dirty.setdefault(key, not old.entries)
+    def _enter(self, old: Balance, move: Move) -> Balance:
         granted = move.points if move.kind == pb.ENTRY_KIND_GRANT else 0
         charged = granted - move.points
         id = old.id or secrets.randbits(63)
         new = Balance(
-            key.account, id, old.entries + 1, old.granted + granted, old.net_charged + charged
+            old.account, id, old.entries + 1, old.granted + granted, old.net_charged + charged
         )
-        self._balances[key] = new
         entry = pb.Entry(
             kind=move.kind,
             points=write_points(move.points),
@@ -212,9 +205,10 @@ class Credits(Part):
                 "data": entry.SerializeToString(),
             },
         )
+        return new
 
     def _row(self, key: AccountKey) -> dict[str, Any]:
-        balance = self._balances[key]
+        balance = self.balance(key)
         sums = {"granted": balance.granted, "net_charged": balance.net_charged}
         written = {name: write_points(points) for name, points in sums.items()}
         return {**key._asdict(), "id": balance.id, "entries": balance.entries, **written}

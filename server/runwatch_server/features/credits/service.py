@@ -71,10 +71,8 @@ class CreditService:
     async def ListEntries(
         self, request: pb.ListEntriesRequest, call: Call
     ) -> pb.ListEntriesResponse:
-        key, size = (
-            _account(call, request.scope, request.account),
-            paging.page_size(request.page_size),
-        )
+        key = _account(call, request.scope, request.account)
+        size = paging.page_size(request.page_size)
         query = ("ListEntries", *key)
         before = paging.read_token(request.page_token, *query).position
         entries, position = await call.backend.store.read(ledger.read_entries, key, before, size)
@@ -89,12 +87,9 @@ class CreditService:
         query = ("ListBalances", *scope)
         first = fields.label(paging.read_token(request.page_token, *query).text, "page_token")
         page, following = await call.backend.store.read(ledger.read_balances, scope, first, size)
-        return pb.ListBalancesResponse(
-            balances=[balance.to_message() for balance in page],
-            next_page_token=paging.write_token(PageToken(text=following), *query)
-            if following
-            else "",
-        )
+        token = paging.write_token(PageToken(text=following), *query) if following else ""
+        balances = [balance.to_message() for balance in page]
+        return pb.ListBalancesResponse(balances=balances, next_page_token=token)
 
     @needs(Permission.READ)
     async def GetReceiptKeys(

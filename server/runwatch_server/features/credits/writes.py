@@ -1,5 +1,7 @@
 """Grant, Debit, Refund and Adjust. Their request ids are remembered for good."""
 
+from dataclasses import dataclass
+
 from sqlalchemy import select
 
 from runwatch.v1.credit_service_pb2 import ENTRY_KIND_DEBIT, ENTRY_KIND_GRANT
@@ -11,53 +13,56 @@ from runwatch_server.features.credits.balances import AccountKey, Balance, Credi
 from runwatch_server.features.usage.tables import usage
 from runwatch_server.kernel.idempotency import RequestId
 from runwatch_server.kernel.transaction import Transaction
-from runwatch_server.kernel.write_queue import Write
+from runwatch_server.kernel.write import Write
 from runwatch_server.sql.prepared import Prepared, having
 
 _USAGE = Prepared(select(*usage.c["kind", "state", "account"]).where(*having(usage, "seq")))
 
 
+@dataclass
 class Transfer(Write[Balance]):
     """Grants points, or debits them if they are negative."""
 
-    def __init__(
-        self, key: AccountKey, points: int, request_id: RequestId, actor: str = "", reason: str = ""
-    ) -> None:
-        self.request_ids, self.wanted = (request_id,), (key,)
-        self._key, self._points, self._actor, self._reason = key, points, actor, reason
+    key: AccountKey
+    points: int
+    request_id: RequestId
+    actor: str = ""
+    reason: str = ""
+
+    def __post_init__(self) -> None:
+        self.wanted = [self.key]
 
     def run(self, tx: Transaction) -> Balance:
-        key, (request_id,), points = self._key, self.request_ids, self._points
+        key, request_id, points = self.key, self.request_id, self.points
         credits = tx.part(Credits)
         if tx.idempotency.recall(request_id) is None:
             credits.balance(key).require(max(0, -points), "points", "a debit")
             kind = ENTRY_KIND_DEBIT if points < 0 else ENTRY_KIND_GRANT
-            credits.add(key, Move(kind, points, tx.clock.wall, self._actor, self._reason))
+            credits.add(key, Move(kind, points, tx.clock.wall, self.actor, self.reason))
             tx.idempotency.remember(request_id, for_good=True)
         return credits.balance(key)
 
 
+@dataclass
 class Correct(Write[tuple[Operation, Balance]]):
     """Refunds a task, or adjusts an operation's cost."""
 
-    def __init__(
-        self,
-        key: Key,
-        command: lifecycle.Refund | lifecycle.Adjust,
-        actor: str,
-        request_id: RequestId,
-    ) -> None:
-        self.keys, self.request_ids = (key,), (request_id,)
-        self._command, self._actor = command, actor
+    key: Key
+    command: lifecycle.Refund | lifecycle.Adjust
+    actor: str
+    request_id: RequestId
+
+    def __post_init__(self) -> None:
+        self.keys = [self.key]
 
     def run(self, tx: Transaction) -> tuple[Operation, Balance]:
-        (key,), (request_id,) = self.keys, self.request_ids
+        key, request_id = self.key, self.request_id
         effect, found = tx.idempotency.recall(request_id), tx.find(key)
         if effect is not None and (found is None or effect.seq not in (0, found.seq)):
             return _deleted(tx, key, effect.seq)
         row = found or tx.get(key)
         if effect is None:
-            tx.apply(row, self._command, self._actor)
+            tx.apply(row, self.command, self.actor)
             tx.idempotency.remember(request_id, Effect(seq=row.seq), for_good=True)
         return tx.view(row), tx.part(Credits).balance(account_of(row.record.operation))
 

@@ -15,8 +15,9 @@ from runwatch_server.common.times import SECOND, micros
 from runwatch_server.features.limits.tables import lock_requests
 from runwatch_server.kernel.gates import Gate, rank_of
 from runwatch_server.kernel.records.rows import Row
+from runwatch_server.sql.loader import Loader
 from runwatch_server.sql.prepared import Given, Prepared, among, delete_among, having, insert_into
-from runwatch_server.sql.session import Answer, Rows, Session
+from runwatch_server.sql.session import Rows, Session
 
 KEPT_FOR = 60 * SECOND
 # Locks that were kept so lately are not kept anew, or every claim would rewrite their rows.
@@ -103,22 +104,13 @@ class LockRequests:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._keepers: dict[Gate, Keeper | None] = {}
-        self._answers: list[Answer] = []
+        self._keepers: Loader[Gate, Keeper] = Loader(
+            lambda gates: session.ask(_KEEPERS, gates=[[str(gate)] for gate in gates]),
+            lambda gate, *keeper: (Gate.parse(gate), Keeper(*keeper)),
+        )
+        self.expect, self.keeper = self._keepers.expect, self._keepers.get
         self._deletions: list[int] = []
         self._inserts: dict[int, list[dict[str, Any]]] = {}
-
-    def expect(self, gates: Iterable[Gate]) -> None:
-        if new := {gate for gate in gates if gate not in self._keepers}:
-            self._keepers.update(dict.fromkeys(new))
-            self._answers.append(self._session.ask(_KEEPERS, gates=[[str(gate)] for gate in new]))
-
-    def keeper(self, gate: Gate) -> Keeper | None:
-        self.expect([gate])
-        while self._answers:
-            for text, *keeper in self._answers.pop().rows:
-                self._keepers[Gate.parse(text)] = Keeper(*keeper)
-        return self._keepers[gate]
 
     def add(self, row: Row, until: int | None = None) -> None:
         operation = row.record.operation
@@ -140,14 +132,14 @@ class LockRequests:
         gates = lock_gates(row.key.scope, row.record.operation.locks)
         self.expect(gates)
         if any(map(self.keeper, gates)):
-            self._forget(gates)
+            self._keepers.forget(gates)
         return gates
 
     def keep(self, row: Row, until: int) -> list[Gate]:
         """Keeps all its locks for queued work, and returns them."""
         gates = self.remove(row)
         self.add(row, until)
-        self._forget(gates)
+        self._keepers.forget(gates)
         return gates
 
     def read(self, seqs: Sequence[int], now: int) -> list[Request]:
@@ -175,7 +167,7 @@ class LockRequests:
             return []
         self._session.write(_GIVE_UP, seqs=seqs)
         gates = [Gate.parse(row[1]) for row in self._session.read(_OF_OPERATIONS, seqs=seqs)]
-        self._forget(gates)
+        self._keepers.forget(gates)
         return gates
 
     def _flush(self) -> None:
@@ -183,10 +175,3 @@ class LockRequests:
             self._session.write(_DELETE, keys=self._deletions)
         self._session.write_many(_INSERT, [row for rows in self._inserts.values() for row in rows])
         self._deletions, self._inserts = [], {}
-
-    def _forget(self, gates: Sequence[Gate]) -> None:
-        """Has the keepers of these locks read again, after a change."""
-        for gate in gates:
-            if gate in self._keepers:
-                self.keeper(gate)
-                del self._keepers[gate]

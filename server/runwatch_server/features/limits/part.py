@@ -23,8 +23,9 @@ from runwatch_server.kernel.records.rows import Row
 from runwatch_server.kernel.records.tallies import Tallies
 from runwatch_server.kernel.transaction import Transaction
 from runwatch_server.lifecycle import cost, states
+from runwatch_server.sql.loader import Loader
 from runwatch_server.sql.prepared import Prepared, among, delete_among, insert_into
-from runwatch_server.sql.session import Answer, Session
+from runwatch_server.sql.session import Session
 
 _LOCKS = Prepared(select(locks).where(among(locks.c.gate, "gates")))
 _DELETE = delete_among(locks.c.gate)
@@ -48,8 +49,10 @@ class Limits(Gatekeeper):
     def __init__(self, session: Session, tallies: Tallies) -> None:
         super().__init__(session, tallies)
         self._requests = LockRequests(session)
-        self._locks: dict[Gate, _Lock] = {}
-        self._answers: list[Answer] = []
+        self._locks: Loader[Gate, _Lock] = Loader(
+            lambda gates: session.load(_LOCKS, gates=list(map(str, gates))),
+            lambda gate, count, id, stopping: (Gate.parse(gate), _Lock(count, id, bool(stopping))),
+        )
         self._dirty: set[Gate] = set()
 
     def read_ahead(self, wanted: Sequence[object]) -> None:
@@ -100,10 +103,9 @@ class Limits(Gatekeeper):
 
     def expect(self, gates: Sequence[Gate]) -> None:
         self._tallies.expect(owner for gate in gates if (owner := gate.owner))
-        if new := {gate for gate in gates if gate.kind == "lock" and gate not in self._locks}:
-            self._locks.update(dict.fromkeys(new, _Lock()))
-            self._requests.expect(new)
-            self._answers.append(self._session.load(_LOCKS, gates=list(map(str, new))))
+        if needed := [gate for gate in gates if gate.kind == "lock"]:
+            self._requests.expect(needed)
+            self._locks.expect(needed)
 
     def gates_of(self, operation: pb.Operation) -> list[Gate]:
         gates = lock_gates(operation.scope, operation.locks) if operation.locks else []
@@ -212,20 +214,16 @@ class Limits(Gatekeeper):
         return [limits.view(record, now) for record in records]
 
     def _lock(self, gate: Gate) -> _Lock:
-        self.expect([gate])
-        while self._answers:
-            for text, holders, holder_id, stopping in self._answers.pop().rows:
-                self._locks[Gate.parse(text)] = _Lock(holders, holder_id, bool(stopping))
-        return self._locks[gate]
+        return self._locks.get(gate) or _Lock()
 
     def _save(self, gate: Gate, lock: _Lock) -> None:
-        self._locks[gate] = lock
+        self._locks.put(gate, lock)
         self._dirty.add(gate)
         self._session.defer(self._flush, locks)
 
     def _flush(self) -> None:
         self._session.write(_DELETE, keys=list(map(str, self._dirty)))
-        held = [gate for gate in self._dirty if self._locks[gate].holders]
-        rows = [{"gate": str(gate), **self._locks[gate]._asdict()} for gate in held]
+        held = [gate for gate in self._dirty if self._lock(gate).holders]
+        rows = [{"gate": str(gate), **self._lock(gate)._asdict()} for gate in held]
         self._session.write_many(_INSERT, rows)
         self._dirty = set()

@@ -11,7 +11,7 @@ from runwatch_server.common import bounds
 from runwatch_server.common.access import Permission, require_id
 from runwatch_server.common.formatting import quoted
 from runwatch_server.common.selection import Owner
-from runwatch_server.features.limits.writes import CloseGroup, ParkMembers, SetLimits
+from runwatch_server.features.limits.writes import SetLimits, close_group, park_members
 from runwatch_server.feed.long_poll import Seen, wait_for
 from runwatch_server.kernel.records import queries
 from runwatch_server.kernel.records.tallies import read_tally
@@ -43,7 +43,7 @@ class LimitsService:
         clear = _check_limits(request.limits, request.clear)
         while not await store.write(SetLimits(owner, request.limits, clear, call.principal)):
             pass
-        while await store.write(ParkMembers(owner)):
+        while await store.write(park_members(owner)):
             pass
         tally = await store.look_up(read_tally, owner) or Tally()
         return SetGroupResponse(group=tally.to_group(owner.id, store.clock.read()))
@@ -55,7 +55,7 @@ class LimitsService:
         owner, store = _group(call, request.scope, request.group_id), call.backend.store
         command = specs.check_cancel(request, call.principal.name)
         if request.close:
-            await store.write(CloseGroup(owner, call.principal.name))
+            await store.write(close_group(owner, call.principal.name))
         await cancel_members(store, owner, command)
         return pb.CancelGroupResponse(group=await _read(call, owner))
 

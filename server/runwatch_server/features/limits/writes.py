@@ -15,7 +15,7 @@ from runwatch_server.kernel.gates import Gate
 from runwatch_server.kernel.records import queries
 from runwatch_server.kernel.signals import ANY_GROUP, owner_channel
 from runwatch_server.kernel.transaction import Transaction
-from runwatch_server.kernel.write_queue import Write
+from runwatch_server.kernel.write import Write, as_write
 from runwatch_server.lifecycle.tally import Tally
 
 
@@ -69,32 +69,22 @@ class SetLimits(Write[bool]):
             raise NotAllowed(f"{change}; {refusal.message}", metadata=refusal.metadata) from None
 
 
-@dataclass
-class ParkMembers(Write[bool]):
+@as_write(commands=200)
+def park_members(tx: Transaction, group: Owner) -> bool:
     """Takes some members of a group with limits out of claims' way. Says if more may be left."""
-
-    group: Owner
-
-    commands = 200
-
-    def run(self, tx: Transaction) -> bool:
-        control = tx.tallies.get(self.group).control
-        return bool(control and control.gated) and tx.queue.park_members(self.group)
+    control = tx.tallies.get(group).control
+    return bool(control and control.gated) and tx.queue.park_members(group)
 
 
-@dataclass
-class CloseGroup(Write[None]):
-    group: Owner
-    actor: str
-
-    def run(self, tx: Transaction) -> None:
-        tally = tx.tallies.get(self.group)
-        if not tally.exists:
-            raise queries.unknown_group(self.group)
-        control = tally.control = tally.control or GroupControl()
-        if not control.closed:
-            control.closed, control.changed_by, control.changed_at = True, self.actor, tx.clock.wall
-        _announce(tx, self.group)
+@as_write()
+def close_group(tx: Transaction, group: Owner, actor: str) -> None:
+    tally = tx.tallies.get(group)
+    if not tally.exists:
+        raise queries.unknown_group(group)
+    control = tally.control = tally.control or GroupControl()
+    if not control.closed:
+        control.closed, control.changed_by, control.changed_at = True, actor, tx.clock.wall
+    _announce(tx, group)
 
 
 def _resume(limits: GroupLimits, given: GroupLimits) -> None:

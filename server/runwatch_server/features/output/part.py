@@ -14,7 +14,7 @@ from runwatch_server.common.selection import Key
 from runwatch_server.features.output.points import Points
 from runwatch_server.features.output.tables import appends, outputs, text_blocks
 from runwatch_server.kernel import idempotency
-from runwatch_server.kernel.idempotency import RequestId
+from runwatch_server.kernel.idempotency import Repeats, RequestId
 from runwatch_server.kernel.interface import Change, Part
 from runwatch_server.kernel.records.loading import keyed
 from runwatch_server.kernel.records.rows import Row
@@ -63,14 +63,12 @@ ORPHANED = 0
 _STATES = Prepared(
     select(outputs).select_from(keyed("keys").outerjoin(outputs, outputs.c.seq == operations.c.seq))
 )
-_REPEATS = idempotency.by_keys(appends, "content", "position")
+_REPEATS = idempotency.by_keys(appends, "position")
 _INSERT_STATE = insert_into(outputs)
 _UPDATE_STATE = update_by(
     outputs, [one.name for one in outputs.c if one.name not in ("seq", "ended_at")]
 )
 _SET_ENDING = update_by(outputs, ["ended_at"])
-_INSERT_BLOCK = insert_into(text_blocks)
-_INSERT_APPEND = insert_into(appends)
 _dropped = (
     select(text_blocks.c.text_end)
     .where(*having(text_blocks, "seq"), text_blocks.c.text_end <= bindparam("text_start"))
@@ -113,13 +111,12 @@ class Output(Part):
         super().__init__(session, tallies)
         self._points = Points(session)
         self._stored: Answer | None = None
-        self._repeats: Answer | None = None
+        # The positions with which earlier Appends were answered.
+        self.repeats: Repeats[int] = Repeats(session, _REPEATS)
         self._states: dict[int, OutputState] = {}
-        self._known: dict[bytes, tuple[bytes, int]] = {}
         # Whether each changed state is new.
         self._dirty: dict[int, bool] = {}
-        self._blocks: list[dict[str, Any]] = []
-        self._appends: list[dict[str, Any]] = []
+        self._added_blocks: collections.Counter[int] = collections.Counter()
         self._endings: dict[int, int] = {}
         # For each output that is over its limit, the stored bytes that must have gone.
         self._excess: dict[int, int] = {}
@@ -127,8 +124,7 @@ class Output(Part):
     def read_ahead(self, wanted: Sequence[object]) -> None:
         if appended := [one for one in wanted if isinstance(one, Appending)]:
             self._stored = self._session.ask(_STATES, keys=list({key for key, _ in appended}))
-        if ids := [id for _, id in appended if id]:
-            self._repeats = idempotency.ask(self._session, _REPEATS, ids)
+        self.repeats.expect(id for _, id in appended)
 
     def after_change(self, tx: Transaction, change: Change) -> None:
         row, before = change.row, change.before
@@ -141,17 +137,6 @@ class Output(Part):
 
     def after_delete(self, row: Row) -> None:
         self._end(row, ORPHANED)
-
-    def recall(self, id: RequestId | None) -> int | None:
-        """The position with which an earlier Append under this request id was answered."""
-        if self._repeats is not None:
-            self._known = {key: (content, at) for key, content, at in self._repeats.rows}
-            self._repeats = None
-        if id is None or id.key not in self._known:
-            return None
-        content, position = self._known[id.key]
-        id.require_content(content)
-        return position
 
     def append(
         self,
@@ -180,7 +165,8 @@ class Output(Part):
             marks.append(_mark(state, now))
             stamps = {"attempt": attempt, "at": wall, "stored_end": state.stored_end}
             stamps["claim"] = row.record.claims
-            self._blocks.append(marks[-1] | stamps | {"data": block.data})
+            self._added_blocks[row.seq] += 1
+            self._session.insert(text_blocks, marks[-1] | stamps | {"data": block.data})
         state.text_start = max(state.text_start, state.text_end - max_text)
         if blocks and state.stored_end > max_text:
             self._excess[row.seq] = state.stored_end - max_text
@@ -195,8 +181,9 @@ class Output(Part):
             state.points -= excess
         if id:
             marks[-1] |= id._asdict()
-            self._known[id.key] = id.content, state.position
-        self._appends += marks
+            self.repeats.remember(id, state.position)
+        for mark in marks:
+            self._session.insert(appends, mark)
         self._defer()
         return state.position
 
@@ -207,13 +194,11 @@ class Output(Part):
             self._defer()
 
     def _defer(self) -> None:
-        self._session.defer(self._flush, outputs, text_blocks, appends)
+        self._session.defer(self._flush, outputs)
 
     def _flush(self) -> None:
         session = self._session
-        session.write_many(_INSERT_BLOCK, self._blocks)
-        added = collections.Counter(block["seq"] for block in self._blocks)
-        sizes = {seq: _BLOCKS_DELETED_AT_ONCE + added[seq] for seq in self._dirty}
+        sizes = {seq: _BLOCKS_DELETED_AT_ONCE + self._added_blocks[seq] for seq in self._dirty}
         # Names of streams and times are stored too, so short chunks reach the limit sooner.
         asked = {
             seq: session.ask(_END_OF_EXCESS, seq=seq, excess=excess, size=sizes[seq])
@@ -225,14 +210,13 @@ class Output(Part):
         for statement, new in ((_INSERT_STATE, True), (_UPDATE_STATE, False)):
             changed = [self._states[seq] for seq, is_new in self._dirty.items() if is_new is new]
             session.write_many(statement, [*map(asdict, changed)])
-        session.write_many(_INSERT_APPEND, self._appends)
         for seq in self._dirty:
             if start := self._states[seq].text_start:
                 session.write(_DELETE_DROPPED_TEXT, seq=seq, text_start=start, size=sizes[seq])
         endings = [{"seq": seq, "ended_at": at} for seq, at in self._endings.items()]
         session.write_many(_SET_ENDING, endings)
-        self._dirty, self._blocks, self._appends, self._endings = {}, [], [], {}
-        self._excess = {}
+        self._dirty, self._endings, self._excess = {}, {}, {}
+        self._added_blocks.clear()
 
     def _state(self, seq: int) -> tuple[bool, OutputState]:
         if self._stored is not None:

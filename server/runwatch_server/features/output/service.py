@@ -1,17 +1,21 @@
 """runwatch.v1.OutputService."""
 
-from collections.abc import AsyncIterator, Sequence
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import aclosing
+from dataclasses import replace
 
 from runwatch.v1 import output_service_pb2 as pb
 from runwatch_server.common import bounds
 from runwatch_server.common.access import DEFAULT_STREAM, Permission
+from runwatch_server.common.selection import Selection
 from runwatch_server.features.output.cursor import OutputCursor, Tail
-from runwatch_server.features.output.follower import stream_output
 from runwatch_server.features.output.metrics import Metrics
+from runwatch_server.features.output.part import output_channel
 from runwatch_server.features.output.restarts import Restarts
 from runwatch_server.features.output.validation import check_append
 from runwatch_server.features.output.writes import AppendOutput
+from runwatch_server.feed.subscription import Subscription
 from runwatch_server.kernel.records import queries
 from runwatch_server.rpc.call import Call
 from runwatch_server.rpc.dispatch import needs
@@ -54,9 +58,7 @@ class OutputService:
         restarts = Restarts(cursor)
         if tail_bytes:
             await store.read_in_slices(Tail(cursor, tail_bytes))
-        pages = stream_output(
-            cursor, call.backend.feed, store, call.guard, self._idle_seconds, follow=request.follow
-        )
+        pages = _pages(cursor, call, self._idle_seconds, follow=request.follow)
         async with aclosing(pages):
             async for page in pages:
                 if page.chunks and restarts.must_look_back:
@@ -76,3 +78,32 @@ class OutputService:
 def _labels(texts: Sequence[str], field: str) -> set[str]:
     fields.count(texts, bounds.BATCH_ITEMS, field)
     return {fields.label(text, f"{field}[{place}]") for place, text in enumerate(texts)}
+
+
+async def _pages(
+    cursor: OutputCursor, call: Call, idle_seconds: float, *, follow: bool
+) -> AsyncGenerator[pb.ReadOutputResponse, None]:
+    """Like a watch, it reads at its own pace and holds up no one."""
+    store, now = call.backend.store, asyncio.get_running_loop().time
+    with Subscription(call.backend.feed, call.guard) as subscription:
+        appends = subscription.listen(output_channel(cursor.seq))
+        ending = subscription.join(replace(Selection.of_operation(cursor.key), endings_only=True))
+        speak_at, first_end = 0.0, None
+        while True:
+            subscription.check()
+            latest = appends.latest, ending.latest
+            page = await store.read(cursor.read_page)
+            first_end = cursor.end if first_end is None else first_end
+            last = page.done or (not follow and cursor.position >= first_end)
+            if page.chunks or page.points or page.dropped_bytes or last or now() >= speak_at:
+                yield page
+                speak_at = now() + idle_seconds
+            if last:
+                return
+            del page
+            while cursor.position >= cursor.end and latest == (appends.latest, ending.latest):
+                if now() >= speak_at:
+                    yield pb.ReadOutputResponse(position=cursor.position)
+                    speak_at = now() + idle_seconds
+                else:
+                    await subscription.sleep(speak_at)

@@ -12,8 +12,9 @@ from runwatch_server.features.output.part import ORPHANED, Appending, Block, Out
 from runwatch_server.features.output.tables import appends, outputs, points, series, text_blocks
 from runwatch_server.kernel.idempotency import RequestId
 from runwatch_server.kernel.transaction import Transaction
-from runwatch_server.kernel.write_queue import Write
+from runwatch_server.kernel.write import Write, as_write
 from runwatch_server.lifecycle import reports
+from runwatch_server.sql.batches import BatchDeletion
 from runwatch_server.sql.prepared import Prepared, having
 
 # This many points cost about as much as one more command.
@@ -28,19 +29,20 @@ class AppendOutput(Write[int]):
     token: str
     blocks: Sequence[Block]
     points: Sequence[Point]
-    request_id: RequestId | None
+    # Appends keep their request ids in a table of their own.
+    id: RequestId | None
     max_text: int
 
     def __post_init__(self) -> None:
-        self.keys, self.wanted = [self.key], [Appending(self.key, self.request_id)]
+        self.keys, self.wanted = [self.key], [Appending(self.key, self.id)]
 
     @property
     def commands(self) -> int:
         return 1 + len(self.points) // _POINTS_A_COMMAND
 
     def run(self, tx: Transaction) -> int:
-        output, id = tx.part(Output), self.request_id
-        if (position := output.recall(id)) is not None:
+        output, id = tx.part(Output), self.id
+        if (position := output.repeats.recall(id)) is not None:
             return position
         row = tx.get(self.key)
         reports.require_may_append(row.record, self.token)
@@ -84,53 +86,39 @@ _DELETIONS = [
     (*_deleting(points), 4096),
 ]
 _DELETE_APPENDS = (*_deleting(appends), 4096)
-_old = (
-    select(appends.c.seq, appends.c.position)
-    .where(appends.c.at < bindparam("before"))
-    .order_by(appends.c.at)
-    .limit(1000)
-)
-_COUNT_OLD = Prepared(select(func.count()).select_from(_old.subquery()))
-_DELETE_OLD = Prepared(appends.delete().where(tuple_(appends.c.seq, appends.c.position).in_(_old)))
+_OLD_APPENDS = BatchDeletion(appends, appends.c.at < bindparam("before"), appends.c.at)
 
 
-@dataclass
-class ForgetOutput(Write[bool]):
-    """Deletes some output of operations that ended long ago, or that have been deleted."""
+@as_write(deletes=True)
+def forget_output(tx: Transaction, age: int | None) -> bool:
+    """Deletes some output of operations that have been deleted, or that ended `age` ago.
 
-    # None leaves all but the latter alone.
-    age: int | None
-    deletes = True
-
-    def run(self, tx: Transaction) -> bool:
-        session = tx.session
-        before = ORPHANED + 1 if self.age is None else max(ORPHANED + 1, tx.now - self.age)
-        expired = session.read(_EXPIRED, before=before)
-        for seq, ended_at, text_size, point_count in expired:
-            deletions = [*_DELETIONS, _DELETE_APPENDS] if ended_at == ORPHANED else _DELETIONS
-            full = []
-            for count, deletion, weight in deletions:
-                size = max(1, tx.room // weight)
-                full.append(session.ask(count, seq=seq, size=size))
-                session.write(deletion, seq=seq, size=size)
-            if any(answer.scalar for answer in full):
-                session.write(_DROP_ALL, seq=seq, ended_at=ended_at)
-                break
-            if ended_at == ORPHANED:
-                session.write(_DELETE_STATE, seq=seq)
-            else:
-                # The row stays, so that a reader is told how much has been dropped.
-                session.write(_DROP_ALL, seq=seq, ended_at=None)
-            tx.count(text_size, point_count // _POINTS_A_COMMAND)
-            if tx.full:
-                break
-        return bool(expired)
+    An `age` of None leaves the latter alone.
+    """
+    session = tx.session
+    before = ORPHANED + 1 if age is None else max(ORPHANED + 1, tx.now - age)
+    expired = session.read(_EXPIRED, before=before)
+    for seq, ended_at, text_size, point_count in expired:
+        deletions = [*_DELETIONS, _DELETE_APPENDS] if ended_at == ORPHANED else _DELETIONS
+        full = []
+        for count, deletion, weight in deletions:
+            size = max(1, tx.room // weight)
+            full.append(session.ask(count, seq=seq, size=size))
+            session.write(deletion, seq=seq, size=size)
+        if any(answer.scalar for answer in full):
+            session.write(_DROP_ALL, seq=seq, ended_at=ended_at)
+            break
+        if ended_at == ORPHANED:
+            session.write(_DELETE_STATE, seq=seq)
+        else:
+            # The row stays, so that a reader is told how much has been dropped.
+            session.write(_DROP_ALL, seq=seq, ended_at=None)
+        tx.count(text_size, point_count // _POINTS_A_COMMAND)
+        if tx.full:
+            break
+    return bool(expired)
 
 
-class ForgetAppends(Write[bool]):
-    deletes = True
-
-    def run(self, tx: Transaction) -> bool:
-        if found := tx.session.ask(_COUNT_OLD, before=tx.now - DAY).scalar:
-            tx.session.write(_DELETE_OLD, before=tx.now - DAY)
-        return bool(found)
+@as_write(deletes=True)
+def forget_appends(tx: Transaction) -> bool:
+    return _OLD_APPENDS.run(tx.session, 1000, before=tx.now - DAY)

@@ -2,29 +2,29 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Any
 from urllib.parse import unquote
 
-from sqlalchemy import bindparam, select, text, tuple_
+from sqlalchemy import bindparam, select, text
 
 from runwatch_server.common import bounds
 from runwatch_server.common.selection import Owner, Scope, Selection
 from runwatch_server.common.times import EARLIEST, LATEST
 from runwatch_server.features.purge.labels import PLAIN, Label, Labelled
 from runwatch_server.features.purge.tables import erasures
-from runwatch_server.features.usage import usage_index
-from runwatch_server.features.usage.tables import usage, usage_items
+from runwatch_server.features.usage import usage_index, usage_queries
+from runwatch_server.features.usage.tables import usage
 from runwatch_server.kernel.records import filters
 from runwatch_server.kernel.records.search import Search
 from runwatch_server.kernel.records.tallies import read_tally
+from runwatch_server.kernel.store import PausingRead
 from runwatch_server.sql.prepared import Prepared, among, collect, having, json_text, unindexed
 from runwatch_server.sql.session import Session
 
 _ROWS = 200
-_ITEMS = 2000
 _SEARCHES_A_SLICE = 50
 # A round takes on about this many labels, which bounds its memory.
 _LABELS_A_ROUND = 200_000
@@ -47,39 +47,24 @@ _PENDING = Prepared(
     .order_by(erasures.c.seq)
     .limit(_ROWS)
 )
-_item = usage_items.c["seq", "number"]
-_SPEND_KEYS = Prepared(
-    select(*_item, usage_items.c.spend_key)
-    .where(among(usage_items.c.seq, "seqs"))
-    .where(tuple_(*_item) > tuple_(bindparam("seq"), bindparam("number")))
-    .order_by(*_item)
-    .limit(_ITEMS)
-)
 
 Item = tuple[int, int, str]
 
 
-class ErasedLabels:
-    """A sliced read of one round. Its work is a generator, which pauses where a slice should end.
+class ErasedLabels(PausingRead):
+    """One round of the search.
 
     An operation is marked as erased before this looks at it, so of two purges that race to erase
     the last work with some label, at least one finds that label unused.
     """
-
-    _session: Session
 
     def __init__(self, scope: Scope, also: Iterable[Label] = ()) -> None:
         # The rows of `erasures` that this round deals with.
         self.seqs: list[int] = []
         self.unused = set(also)
         self._scope = scope
-        self._work = self._find()
 
-    def step(self, session: Session) -> bool:
-        self._session = session
-        return next(self._work, True) is True
-
-    def _find(self) -> Generator[None, None, None]:
+    def _work(self) -> Iterator[None]:
         yield from self._gather()
         if self.unused and not read_erased(self._session, self._scope, 0):
             # Nothing in usage needs a pseudonym, and only groups are named elsewhere.
@@ -169,8 +154,9 @@ def read_items(
     session: Session, seqs: Sequence[int], after: Item
 ) -> tuple[list[Item], Item | None]:
     """Returns some items' places and spend keys, and the item to go on after, if any."""
-    rows = session.read(_SPEND_KEYS, seqs=list(seqs), seq=after[0], number=after[1])
-    return rows, rows[-1] if len(rows) == _ITEMS else None
+    rows = session.read(usage_queries.ITEMS, seqs=list(seqs), seq=after[0], number=after[1])
+    items = [(seq, number, key) for seq, number, _, _, key, *_ in rows]
+    return items, items[-1] if len(items) == usage_queries.ITEMS_AT_ONCE else None
 
 
 def _selection(within: Selection, label: Label) -> Selection | None:

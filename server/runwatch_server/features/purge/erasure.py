@@ -17,7 +17,7 @@ from runwatch_server.features.webhooks.tables import outbox
 from runwatch_server.features.webhooks.writes import OUTBOX_STEP, forget_outbox
 from runwatch_server.kernel.records.rows import Row
 from runwatch_server.kernel.transaction import Transaction
-from runwatch_server.kernel.write_queue import Write
+from runwatch_server.kernel.write import Write, as_write
 from runwatch_server.sql.prepared import Prepared, among, having, insert_into
 
 STEP = 200
@@ -139,15 +139,9 @@ def _note_erased(tx: Transaction, scope: Scope, erased: dict[int, Operation | No
     session.write_many(_ADD_ERASURES, rows)
 
 
-@dataclass
-class EraseReasons(Write[int | None]):
+@as_write(deletes=True)
+def erase_reasons(tx: Transaction, account: AccountKey, after: int) -> int | None:
     """Erases the reasons of some of an account's entries, and returns where to go on, if at all."""
-
-    account: AccountKey
-    after: int
-    deletes = True
-
-    def run(self, tx: Transaction) -> int | None:
-        balance, through = tx.part(Credits).balance(self.account), self.after + _ENTRIES_AT_ONCE
-        tx.session.write(_ERASE_RANGE, balance_id=balance.id, after=self.after, through=through)
-        return through if through < balance.entries else None
+    balance, through = tx.part(Credits).balance(account), after + _ENTRIES_AT_ONCE
+    tx.session.write(_ERASE_RANGE, balance_id=balance.id, after=after, through=through)
+    return through if through < balance.entries else None

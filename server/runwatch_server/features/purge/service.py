@@ -12,12 +12,16 @@ from runwatch_server.common.access import Permission
 from runwatch_server.common.selection import Owner, Scope, Selection
 from runwatch_server.common.times import EARLIEST, LATEST
 from runwatch_server.features.credits.balances import AccountKey, read_balance
-from runwatch_server.features.output.writes import ForgetOutput
+from runwatch_server.features.output.writes import forget_output
 from runwatch_server.features.purge import orphans
-from runwatch_server.features.purge.erasure import EraseOperations, EraseReasons, Erasure
+from runwatch_server.features.purge.erasure import EraseOperations, Erasure, erase_reasons
 from runwatch_server.features.purge.labels import PSEUDONYM
-from runwatch_server.features.purge.pseudonyms import in_parts, rename_labels
-from runwatch_server.features.purge.renaming import RenameAccount, RenameBalance
+from runwatch_server.features.purge.pseudonyms import (
+    in_parts,
+    rename_account,
+    rename_balance,
+    rename_labels,
+)
 from runwatch_server.features.usage.usage_index import Windows
 from runwatch_server.kernel.records.search import Search
 from runwatch_server.kernel.records.tallies import read_tally
@@ -64,7 +68,7 @@ class PurgeService:
             ):
                 async for seqs in found:
                     await _erase(store, scope, seqs)
-        while await store.write(ForgetOutput(None)):
+        while await store.write(forget_output(None)):
             pass
         given = [field.name for field, _ in filter.ListFields()]
         await rename_labels(store, scope, filter.group_id if given == ["group_id"] else "")
@@ -110,7 +114,7 @@ async def _erase(store: Store, scope: Scope, seqs: list[int]) -> int:
 async def _erase_reasons(store: Store, account: AccountKey) -> None:
     position: int | None = 0
     while position is not None:
-        position = await store.write(EraseReasons(account, position))
+        position = await store.write(erase_reasons(account, position))
 
 
 async def _rename_account(store: Store, account: AccountKey, selection: Selection) -> str:
@@ -119,12 +123,10 @@ async def _rename_account(store: Store, account: AccountKey, selection: Selectio
     if balance.remaining:
         return ""
     # The balance's id is random, and gives a purge that is run again the same name.
-    pseudonym, named = (
-        f"{PSEUDONYM}{balance.id or secrets.randbits(63):016x}",
-        bool(balance.entries),
-    )
+    pseudonym = f"{PSEUDONYM}{balance.id or secrets.randbits(63):016x}"
+    named = bool(balance.entries)
     async for seqs in _in_usage(store, selection, Scope(*account[:2])):
         for some in in_parts(seqs):
-            await store.write(RenameAccount(some, pseudonym))
+            await store.write(rename_account(some, pseudonym))
             named = True
-    return pseudonym if named and await store.write(RenameBalance(account, pseudonym)) else ""
+    return pseudonym if named and await store.write(rename_balance(account, pseudonym)) else ""

@@ -6,7 +6,7 @@ others are taken item by item, and a machine's time is split at midnight.
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -27,6 +27,7 @@ from runwatch_server.features.usage.tables import spending
 from runwatch_server.kernel import clock_steps
 from runwatch_server.kernel.clock_steps import Span
 from runwatch_server.kernel.records.tallies import read_tally
+from runwatch_server.kernel.store import PausingRead
 from runwatch_server.lifecycle import cost
 from runwatch_server.lifecycle.tally import Tally
 from runwatch_server.sql.prepared import Prepared, having
@@ -57,11 +58,7 @@ class Period(NamedTuple):
     calendar: Calendar
 
 
-class UsageReport:
-    """A sliced read. Its work is a generator, which pauses wherever a slice should end."""
-
-    _session: Session
-
+class UsageReport(PausingRead):
     def __init__(
         self, selection: Selection, period: Period, words: Sequence[str], now: int
     ) -> None:
@@ -72,11 +69,6 @@ class UsageReport:
         self._labels = [word for word in words if word not in _ITEM_WORDS]
         self._by_time = any(word in TIME_WORDS for word in words)
         self._queries = 0
-        self._work = self._add_up()
-
-    def step(self, session: Session) -> bool:
-        self._session = session
-        return next(self._work, True) is True
 
     def row(self, keys: Keys | None) -> UsageRow:
         """Returns one row, or the total."""
@@ -88,7 +80,7 @@ class UsageReport:
             operations=operations,
         )
 
-    def _add_up(self) -> Generator[None, None, None]:
+    def _work(self) -> Iterator[None]:
         start, end, _ = self._period
         if not (spans := clock_steps.read_spans(self._session, start, end, self._now)):
             return

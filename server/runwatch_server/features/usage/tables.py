@@ -1,75 +1,55 @@
 """The tables of usage."""
 
-from sqlalchemy import (
-    BigInteger,
-    Boolean,
-    Column,
-    Index,
-    PrimaryKeyConstraint,
-    SmallInteger,
-    Table,
-    Text,
-    false,
-)
+import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import JSONB
 
-from runwatch_server.sql.schema import (
-    SCOPE,
-    metadata,
-    number_key,
-    numbers,
-    partial_index,
-    scope,
-    texts,
-)
+from runwatch_server.sql import schema
+from runwatch_server.sql.schema import SCOPE, index, required, table
 
 # A row for each operation that has had cost or points. It outlives the operation.
-usage = Table(
+usage = table(
     "usage",
-    metadata,
-    number_key("seq"),
-    *scope(),
-    *texts("id", "name", "group_id", "account"),
-    Column("kind", SmallInteger, nullable=False),
-    Column("state", SmallInteger, nullable=False),
+    schema.number_key("seq"),
+    *schema.scope(),
+    *schema.texts("id", "name", "group_id", "account"),
+    required("kind", sa.SmallInteger),
+    required("state", sa.SmallInteger),
     # The span of its items, which has no end while a machine is up.
-    *numbers("first_at", "last_at"),
+    *schema.numbers("first_at", "last_at"),
     # The sums of its items. The cost is cut into parts that SQL can add up without overflow.
-    *numbers("cost_high", "cost_middle", "cost_low", "points"),
+    *schema.numbers("cost_high", "cost_middle", "cost_low", "points"),
     # The keys are percent-encoded, so that any can be part of a JSON path.
-    Column("tags", Text().with_variant(JSONB(), "postgresql"), nullable=False),
+    required("tags", sa.Text().with_variant(JSONB(), "postgresql")),
     # part.py says how these three find the rows of a period.
-    Column("anchor", BigInteger, nullable=False, server_default="0"),
-    Column("radius", SmallInteger, nullable=False, server_default="0"),
-    Column("open_ended", Boolean, nullable=False, server_default=false()),
-    Column("erased", Boolean, nullable=False, server_default=false()),
-    Index("usage_by_time", *SCOPE, "anchor", "seq"),
-    partial_index("usage_by_radius", *SCOPE, "radius", "anchor", "seq", where="radius <> 0"),
-    partial_index("open_ended_usage", *SCOPE, "seq", where="open_ended"),
-    partial_index("erased_usage", *SCOPE, "seq", where="erased"),
+    required("anchor", sa.BigInteger, "0"),
+    required("radius", sa.SmallInteger, "0"),
+    required("open_ended", sa.Boolean, sa.false()),
+    required("erased", sa.Boolean, sa.false()),
+    index("usage_by_time", *SCOPE, "anchor", "seq"),
+    index("usage_by_radius", *SCOPE, "radius", "anchor", "seq", where="radius <> 0"),
+    index("open_ended_usage", *SCOPE, "seq", where="open_ended"),
+    index("erased_usage", *SCOPE, "seq", where="erased"),
 )
 
 # An amount at one time, or from `at` on a rate for each microsecond, in lifecycle/cost.py's units.
-usage_items = Table(
+usage_items = table(
     "usage_items",
-    metadata,
-    *numbers("seq", "number", "at"),
-    Column("until", BigInteger),
-    Column("spend_key", Text, nullable=False),
-    Column("amount", Text, nullable=False),
-    Column("points", BigInteger, nullable=False),
-    PrimaryKeyConstraint("seq", "number"),
+    *schema.numbers("seq", "number", "at"),
+    sa.Column("until", sa.BigInteger),
+    required("spend_key", sa.Text),
+    required("amount", sa.Text),
+    required("points", sa.BigInteger),
+    sa.PrimaryKeyConstraint("seq", "number"),
     sqlite_with_rowid=False,
 )
 
 # How much the line of a scope's cost, fixed + rate * time, changed in each quarter of an hour on
 # the wall clock. A step of that clock also begins a new row.
-spending = Table(
+spending = table(
     "spending",
-    metadata,
-    *scope(primary_key=True),
-    Column("start", BigInteger, primary_key=True),
-    Column("fixed", Text, nullable=False),
-    Column("rate", Text, nullable=False),
+    *schema.scope(primary_key=True),
+    sa.Column("start", sa.BigInteger, primary_key=True),
+    required("fixed", sa.Text),
+    required("rate", sa.Text),
     sqlite_with_rowid=False,
 )

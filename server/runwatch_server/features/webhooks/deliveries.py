@@ -22,7 +22,7 @@ from runwatch_server.features.webhooks.rules import Schedule
 from runwatch_server.features.webhooks.tables import deliveries, outbox, webhooks
 from runwatch_server.kernel.clock_steps import on_the_wall
 from runwatch_server.kernel.transaction import Transaction
-from runwatch_server.kernel.write_queue import Write
+from runwatch_server.kernel.write import Write
 from runwatch_server.sql.prepared import Prepared, among, having, insert_into, update_by
 
 _STEP = 200

@@ -16,9 +16,14 @@ from runwatch_server.common.record_pb2 import PageToken
 from runwatch_server.common.selection import Key
 from runwatch_server.common.times import DAY, micros
 from runwatch_server.features.webhooks import reads
-from runwatch_server.features.webhooks.rotation import RotateSecret, replaced_since
 from runwatch_server.features.webhooks.rules import EventType, delivery_id
-from runwatch_server.features.webhooks.writes import CreateWebhook, DeleteWebhook, Redeliver
+from runwatch_server.features.webhooks.writes import (
+    CreateWebhook,
+    RotateSecret,
+    delete_webhook,
+    redeliver,
+    replaced_since,
+)
 from runwatch_server.rpc.call import Call
 from runwatch_server.rpc.dispatch import needs
 from runwatch_server.rpc.validation import fields, filters, paging
@@ -59,8 +64,8 @@ class WebhookService:
         key, overlap = call.principal.key(request.scope, request.id), _overlap(request)
         content = "RotateWebhookSecret", key.id, str(overlap)
         request_id = call.request_id(request.request_id, key.workspace, key.environment, *content)
-        webhook, secret = await call.backend.store.write(RotateSecret(key, overlap, request_id))
-        return pb.RotateWebhookSecretResponse(webhook=webhook, secret=_text(secret))
+        stored = await call.backend.store.write(RotateSecret(key, overlap, request_id))
+        return pb.RotateWebhookSecretResponse(webhook=stored.webhook, secret=_text(stored.secret))
 
     @needs(Permission.ADMIN)
     async def ListWebhooks(
@@ -81,17 +86,17 @@ class WebhookService:
     async def DeleteWebhook(
         self, request: pb.DeleteWebhookRequest, call: Call
     ) -> pb.DeleteWebhookResponse:
-        await call.backend.store.write(DeleteWebhook(call.principal.key(request.scope, request.id)))
+        await call.backend.store.write(
+            delete_webhook(call.principal.key(request.scope, request.id))
+        )
         return pb.DeleteWebhookResponse()
 
     @needs(Permission.ADMIN)
     async def ListDeliveries(
         self, request: pb.ListDeliveriesRequest, call: Call
     ) -> pb.ListDeliveriesResponse:
-        key, size = (
-            _key(call, request.scope, request.webhook_id),
-            paging.page_size(request.page_size),
-        )
+        key = _key(call, request.scope, request.webhook_id)
+        size = paging.page_size(request.page_size)
         if state := request.state:
             fields.choice(state, _STATES, "state")
         query = ("ListDeliveries", *key, str(state))
@@ -108,9 +113,9 @@ class WebhookService:
         key, store = _key(call, request.scope, request.webhook_id), call.backend.store
         if request.delivery_id:
             number = _number(key.id, require_id(request.delivery_id, "delivery_id"))
-            return pb.RedeliverResponse(queued=len(await store.write(Redeliver(key, number))))
+            return pb.RedeliverResponse(queued=len(await store.write(redeliver(key, number))))
         queued = before = 0
-        while numbers := await store.write(Redeliver(key, None, before)):
+        while numbers := await store.write(redeliver(key, None, before)):
             queued, before = queued + len(numbers), numbers[-1]
         return pb.RedeliverResponse(queued=queued)
 

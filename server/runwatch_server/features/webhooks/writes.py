@@ -1,5 +1,7 @@
-"""CreateWebhook, DeleteWebhook and Redeliver, and the retention of deliveries."""
+"""What callers change of webhooks, and the retention of deliveries."""
 
+import hashlib
+import math
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,18 +9,18 @@ from itertools import count
 
 from sqlalchemy import bindparam, func, select
 
-from runwatch._errors import LimitExceeded, NotFound
+from runwatch._errors import LimitExceeded, NotFound, WrongState
 from runwatch.v1 import webhook_service_pb2 as pb
 from runwatch_server.common import bounds
 from runwatch_server.common.record_pb2 import Effect, StoredWebhook
 from runwatch_server.common.selection import Key, Scope
-from runwatch_server.common.times import DAY, assign, micros
+from runwatch_server.common.times import DAY, HOUR, Now, assign, micros
 from runwatch_server.features.webhooks.outbox import WAKEUP, note_new_listeners
 from runwatch_server.features.webhooks.reads import IN_STATE, NUMBERED, read_webhook, read_webhooks
 from runwatch_server.features.webhooks.tables import deliveries, outbox, webhooks
 from runwatch_server.kernel.idempotency import RequestId
 from runwatch_server.kernel.transaction import Transaction
-from runwatch_server.kernel.write_queue import Write
+from runwatch_server.kernel.write import Write, as_write
 from runwatch_server.sql.prepared import Prepared, delete_among, having, insert_into
 
 # Each row of the outbox may have a delivery for every webhook of its scope.
@@ -32,6 +34,9 @@ _WAKE = Prepared(
     webhooks.update()
     .where(*having(webhooks, "id"))
     .values(data=bindparam("data"), due_at=bindparam("now"))
+)
+_SAVE_DATA = Prepared(
+    webhooks.update().where(*having(webhooks, "id")).values(data=bindparam("data"))
 )
 _EXISTING = Prepared(select(deliveries.c.number).where(*NUMBERED))
 _REQUEUE = Prepared(
@@ -54,81 +59,70 @@ _OLDEST = Prepared(
 _FORGET = delete_among(deliveries.c.number), delete_among(outbox.c.number)
 
 
+@dataclass
 class CreateWebhook(Write[StoredWebhook]):
-    def __init__(self, scope: Scope, webhook: pb.Webhook, request_id: RequestId | None) -> None:
-        self._scope, self._webhook, self._request_id = scope, webhook, request_id
-        self.request_ids = [request_id] if request_id else []
+    scope: Scope
+    webhook: pb.Webhook
+    request_id: RequestId | None
 
     def run(self, tx: Transaction) -> StoredWebhook:
-        if effect := tx.idempotency.recall(self._request_id):
-            return read_webhook(tx.session, Key(*self._scope, effect.ids[0]))
-        others = read_webhooks(tx.session, self._scope)
+        if effect := tx.idempotency.recall(self.request_id):
+            return read_webhook(tx.session, Key(*self.scope, effect.ids[0]))
+        others = read_webhooks(tx.session, self.scope)
         if len(others) >= bounds.WEBHOOKS:
             raise LimitExceeded(f"this scope has {bounds.WEBHOOKS} webhooks already; remove one")
-        stored = StoredWebhook(webhook=self._webhook, secret=secrets.token_bytes(32))
+        stored = StoredWebhook(webhook=self.webhook, secret=secrets.token_bytes(32))
         id = stored.webhook.id = f"wh_{secrets.token_hex(8)}"
         # Pages go by this time, so no two in a scope share it.
         taken = {micros(other.created_at) for other in others}
         assign(stored.webhook.created_at, next(t for t in count(tx.clock.wall) if t not in taken))
-        row = {"id": id, **self._scope._asdict(), "unread": None, "due_at": None}
+        row = {"id": id, **self.scope._asdict(), "unread": None, "due_at": None}
         tx.session.write_many(_INSERT, [row | {"data": stored.SerializeToString()}])
         note_new_listeners(tx)
-        tx.idempotency.remember(self._request_id, Effect(ids=[id]))
+        tx.idempotency.remember(self.request_id, Effect(ids=[id]))
         return stored
 
 
-@dataclass
-class DeleteWebhook(Write[None]):
+@as_write()
+def delete_webhook(tx: Transaction, key: Key) -> None:
     """Deletes a webhook. Its deliveries can no longer be reached, and expire with the outbox."""
-
-    key: Key
-
-    def run(self, tx: Transaction) -> None:
-        read_webhook(tx.session, self.key)
-        tx.session.write(_DELETE, keys=[self.key.id])
-        note_new_listeners(tx)
+    read_webhook(tx.session, key)
+    tx.session.write(_DELETE, keys=[key.id])
+    note_new_listeners(tx)
 
 
-class Redeliver(Write[list[int]]):
+@as_write(commands=_REDELIVERED_AT_ONCE // 5)
+def redeliver(tx: Transaction, key: Key, number: int | None, before: int = 0) -> list[int]:
     """Enables a webhook, and requeues one delivery, or else some that failed before `before`.
 
     It returns their numbers, the highest first.
     """
-
-    def __init__(self, key: Key, number: int | None, before: int = 0) -> None:
-        self._key, self._number, self._before = key, number, before
-
-    commands = _REDELIVERED_AT_ONCE // 5
-
-    def run(self, tx: Transaction) -> list[int]:
-        session, id = tx.session, self._key.id
-        stored = read_webhook(session, self._key)
-        if self._number is None:
-            window = {"before": self._before or 2**62, "size": _REDELIVERED_AT_ONCE}
-            rows = session.read(IN_STATE, webhook_id=id, state=pb.DELIVERY_STATE_FAILED, **window)
-        elif not (rows := session.read(_EXISTING, webhook_id=id, numbers=[self._number])):
-            raise NotFound(f"the webhook {id} has no such delivery", field="delivery_id")
-        numbers = [number for (number,) in rows]
-        session.write(_REQUEUE, webhook_id=id, numbers=numbers, now=tx.now)
-        if (webhook := stored.webhook).disabled and not self._before:
-            webhook.disabled, webhook.disabled_reason, stored.failing_since = False, "", 0
-            if not stored.keeps_queueing:
-                assign(webhook.gaps[-1].end, tx.clock.wall)
-                webhook.gaps[-1].through_revision = tx.events.revision
-            note_new_listeners(tx)
-        session.write(_WAKE, id=id, data=stored.SerializeToString(), now=tx.now)
-        tx.wakeups.add(WAKEUP + id)
-        return numbers
+    session, id = tx.session, key.id
+    stored = read_webhook(session, key)
+    if number is None:
+        window = {"before": before or 2**62, "size": _REDELIVERED_AT_ONCE}
+        rows = session.read(IN_STATE, webhook_id=id, state=pb.DELIVERY_STATE_FAILED, **window)
+    elif not (rows := session.read(_EXISTING, webhook_id=id, numbers=[number])):
+        raise NotFound(f"the webhook {id} has no such delivery", field="delivery_id")
+    numbers = [number for (number,) in rows]
+    session.write(_REQUEUE, webhook_id=id, numbers=numbers, now=tx.now)
+    if (webhook := stored.webhook).disabled and not before:
+        webhook.disabled, webhook.disabled_reason, stored.failing_since = False, "", 0
+        if not stored.keeps_queueing:
+            assign(webhook.gaps[-1].end, tx.clock.wall)
+            webhook.gaps[-1].through_revision = tx.events.revision
+        note_new_listeners(tx)
+    session.write(_WAKE, id=id, data=stored.SerializeToString(), now=tx.now)
+    tx.wakeups.add(WAKEUP + id)
+    return numbers
 
 
-class ForgetDeliveries(Write[bool]):
-    deletes = True
-
-    def run(self, tx: Transaction) -> bool:
-        """What is still to be delivered stays, however old a long outage has made it."""
-        before = min(tx.now - _KEPT, tx.session.ask(_FIRST_UNREAD).scalar or tx.now)
-        rows = tx.session.read(_OLDEST, before=before)
-        return forget_outbox(tx, [number for number, pending in rows if pending is None])
+@as_write(deletes=True)
+def forget_deliveries(tx: Transaction) -> bool:
+    """What is still to be delivered stays, however old a long outage has made it."""
+    before = min(tx.now - _KEPT, tx.session.ask(_FIRST_UNREAD).scalar or tx.now)
+    rows = tx.session.read(_OLDEST, before=before)
+    return forget_outbox(tx, [number for number, pending in rows if pending is None])
 
 
 def forget_outbox(tx: Transaction, numbers: Sequence[int]) -> bool:
@@ -136,3 +130,46 @@ def forget_outbox(tx: Transaction, numbers: Sequence[int]) -> bool:
     for statement in _FORGET if numbers else ():
         tx.session.write(statement, keys=list(numbers))
     return bool(numbers)
+
+
+@dataclass
+class RotateSecret(Write[StoredWebhook]):
+    """Gives a webhook a new secret. The one that it replaces also signs for `overlap`."""
+
+    key: Key
+    overlap: int
+    request_id: RequestId | None
+
+    def run(self, tx: Transaction) -> StoredWebhook:
+        effect = tx.idempotency.recall(self.request_id)
+        stored = read_webhook(tx.session, self.key)
+        if effect is None:
+            self._rotate(stored, tx.clock)
+            tx.session.write(_SAVE_DATA, id=self.key.id, data=stored.SerializeToString())
+            tx.idempotency.remember(self.request_id, Effect(ids=[_fingerprint(stored.secret)]))
+        elif effect.ids[0] != _fingerprint(stored.secret):
+            raise replaced_since()
+        return stored
+
+    def _rotate(self, stored: StoredWebhook, now: Now) -> None:
+        # Only two secrets are kept, and the receiver may still depend on the older one.
+        if self.overlap and (left := stored.previous_secret_until - now.stored) > 0:
+            raise WrongState(
+                f"the secret before the last rotation signs for up to {math.ceil(left / HOUR)} h "
+                "more; rotate after that, or with an overlap of 0, which ends both earlier secrets"
+            )
+        stored.previous_secret = stored.secret if self.overlap else b""
+        stored.secret = secrets.token_bytes(32)
+        stored.previous_secret_until = now.stored + self.overlap
+        assign(stored.webhook.previous_secret_expires_at, now.wall + self.overlap)
+
+
+def replaced_since() -> WrongState:
+    """The answer to a late repeat, which must not be given a secret that another call made."""
+    return WrongState(
+        "this request was carried out before, and the secret that it gave has been replaced since"
+    )
+
+
+def _fingerprint(secret: bytes) -> str:
+    return hashlib.sha256(secret).hexdigest()

@@ -9,8 +9,9 @@ from runwatch_server.common.record_pb2 import Record
 from runwatch_server.common.selection import Key
 from runwatch_server.kernel.records.loading import WITH_LEASES, keyed
 from runwatch_server.kernel.tables import leases, operations
+from runwatch_server.sql.loader import Loader
 from runwatch_server.sql.prepared import Prepared, delete_among, insert_into, update_by
-from runwatch_server.sql.session import Answer, Session
+from runwatch_server.sql.session import Session
 
 
 class StoredLease(NamedTuple):
@@ -33,34 +34,26 @@ _UPDATE = update_by(leases)
 _DELETE = delete_among(leases.c.seq)
 
 
+def _parse(*row: Any) -> tuple[Key, tuple[StoredLease, int | None] | None]:
+    return Key(*row[:3]), None if row[4] is None else (StoredLease(*row[4:]), row[3])
+
+
 class Leases:
     def __init__(self, session: Session) -> None:
         self.changed = False
         self._session = session
-        self._asked: set[Key] = set()
-        self._answers: list[Answer] = []
-        self._found: dict[Key, tuple[StoredLease, int | None]] = {}
+        self._stored = Loader(lambda keys: session.load(_BY_KEYS, keys=keys), _parse)
+        self.expect = self._stored.expect
         self._renewed: dict[int, StoredLease] = {}
         # For each lease to be written: whether it has a row now, and what that should become.
         self._dirty: dict[int, tuple[bool, StoredLease | None]] = {}
-
-    def expect(self, keys: Sequence[Key]) -> None:
-        if new := [key for key in dict.fromkeys(keys) if key not in self._asked]:
-            self._asked.update(new)
-            self._answers.append(self._session.load(_BY_KEYS, keys=new))
 
     def find(self, key: Key) -> tuple[StoredLease, int | None] | None:
         """Returns a lease for a heartbeat, with the operation's first timer apart from the lease.
 
         It is as stored, so it is out of date once a command has loaded the operation.
         """
-        if key not in self._asked:
-            self.expect([key])
-        while self._answers:
-            for workspace, environment, id, deadline, *lease in self._answers.pop().rows:
-                if lease[0] is not None:
-                    self._found[Key(workspace, environment, id)] = StoredLease(*lease), deadline
-        return self._found.get(key)
+        return self._stored.get(key)
 
     def renew(self, lease: StoredLease, now: int) -> None:
         renewed = self._renewed[lease.seq] = lease._replace(

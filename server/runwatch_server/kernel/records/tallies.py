@@ -1,7 +1,5 @@
 """The running totals of each owner, of each scope and of the whole database."""
 
-from collections.abc import Iterable
-
 from sqlalchemy import select
 
 from runwatch_server.common.record_pb2 import Record
@@ -10,6 +8,7 @@ from runwatch_server.kernel.records.rows import Row
 from runwatch_server.kernel.signals import owner_channel
 from runwatch_server.kernel.tables import tallies
 from runwatch_server.lifecycle.tally import Share, Tally
+from runwatch_server.sql.loader import Loader
 from runwatch_server.sql.prepared import (
     Bulk,
     Prepared,
@@ -18,7 +17,7 @@ from runwatch_server.sql.prepared import (
     joined_by_key,
     update_by,
 )
-from runwatch_server.sql.session import Answer, Session
+from runwatch_server.sql.session import Session
 
 EVERYTHING = Owner("", "", "")
 
@@ -42,28 +41,16 @@ class Tallies:
         self.loaded: dict[Owner, Tally] = {}
         self.next_due: int | None = None
         self._session, self._signals = session, signals
-        # What the table holds, or None where it has no row, once `_answers` have been adopted.
-        self._stored: dict[Owner, bytes | None] = {}
-        self._answers: list[Answer] = []
+        self._stored: Loader[Owner, bytes] = Loader(
+            lambda keys: session.load(_BY_KEYS, keys=keys), lambda *row: (Owner(*row[:3]), row[3])
+        )
+        self.expect, self.offer = self._stored.expect, self._stored.offer
         self._dirty: set[Owner] = set()
-
-    def expect(self, owners: Iterable[Owner]) -> None:
-        if new := list({owner for owner in owners if owner not in self._stored}):
-            self._stored.update(dict.fromkeys(new))
-            self._answers.append(self._session.load(_BY_KEYS, keys=new))
-
-    def offer(self, owner: Owner, data: bytes | None) -> None:
-        """Takes a tally that was read along with one of its members."""
-        self._stored.setdefault(owner, data)
 
     def get(self, owner: Owner) -> Tally:
         """Returns the tally, or an empty one. After changing it, call `save`."""
         if (tally := self.loaded.get(owner)) is None:
-            self.expect([owner])
-            while self._answers:
-                rows = self._answers.pop().rows
-                self._stored.update((Owner(*found), data) for *found, data in rows)
-            data = self._stored[owner]
+            data = self._stored.get(owner)
             tally = self.loaded[owner] = Tally() if data is None else Tally.parse(data)
         return tally
 
@@ -100,10 +87,11 @@ class Tallies:
                 self._signals.add(owner_channel(owner))
             if owner.id and not tally.exists:
                 self._session.write(_DELETE, **owner.columns)
-                self._stored[owner] = None
+                self._stored.put(owner, None)
                 continue
-            statement = _INSERT if self._stored[owner] is None else _UPDATE
-            deadline, self._stored[owner] = tally.deadline(), (data := tally.serialise())
+            statement = _INSERT if self._stored.get(owner) is None else _UPDATE
+            deadline, data = tally.deadline(), tally.serialise()
+            self._stored.put(owner, data)
             changed[statement].append({**owner.columns, "deadline": deadline, "data": data})
             if deadline is not None:
                 self.next_due = min(deadline, self.next_due or deadline)

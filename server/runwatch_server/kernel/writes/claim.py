@@ -21,7 +21,7 @@ from runwatch_server.kernel.records import filters
 from runwatch_server.kernel.records.rows import Row
 from runwatch_server.kernel.store import Store
 from runwatch_server.kernel.transaction import Transaction
-from runwatch_server.kernel.write_queue import Write
+from runwatch_server.kernel.write import Write
 from runwatch_server.lifecycle import claims
 from runwatch_server.sql.session import Answer, Session
 
@@ -98,7 +98,7 @@ class ClaimNext(Write[ClaimResult]):
     """Claims the first that it can of the candidates, or else of the head of the queue."""
 
     def __init__(self, terms: ClaimTerms, candidates: Sequence[int] = ()) -> None:
-        self.request_ids = [terms.request_id] if terms.request_id else []
+        self.request_id = terms.request_id
         self._scopes = filters.named_scopes(terms.selection)
         self.scopes = self._scopes or ()
         self._terms, self._candidates = terms, candidates

@@ -1,14 +1,12 @@
 """Cancel and Decide, and the cancelling of all of an owner's members."""
 
-from dataclasses import dataclass
-
 from runwatch.v1.operation_pb2 import Operation
 from runwatch_server import lifecycle
 from runwatch_server.common.selection import Key, Owner
 from runwatch_server.kernel.records import members
 from runwatch_server.kernel.store import Store
 from runwatch_server.kernel.transaction import Transaction
-from runwatch_server.kernel.write_queue import Write
+from runwatch_server.kernel.write import Write, as_write
 from runwatch_server.sql.session import Session
 
 _CANCELLED_AT_ONCE = 200
@@ -30,24 +28,18 @@ async def cancel_members(store: Store, owner: Owner, command: lifecycle.Cancel) 
     head = await store.look_up(Session.read_head)
     position: int | None = 0
     while position is not None:
-        position = await store.write(CancelSlice(owner, position, head.revision, command))
+        position = await store.write(cancel_slice(owner, position, head.revision, command))
 
 
-@dataclass
-class CancelSlice(Write[int | None]):
+@as_write(commands=_CANCELLED_AT_ONCE)
+def cancel_slice(
+    tx: Transaction, owner: Owner, after_seq: int, through_seq: int, command: lifecycle.Cancel
+) -> int | None:
     """Cancels the next few members, and returns the seq to go on after, or None at the end."""
-
-    owner: Owner
-    after_seq: int
-    through_seq: int
-    command: lifecycle.Cancel
-    commands = _CANCELLED_AT_ONCE
-
-    def run(self, tx: Transaction) -> int | None:
-        window = members.unfinished(tx.session, self.owner, self.after_seq, _CANCELLED_AT_ONCE)
-        seqs = [seq for seq in window.positions if seq <= self.through_seq]
-        last = None
-        for row in tx.rows(seqs):
-            tx.apply(row, self.command, self.command.actor)
-            last = row.seq
-        return last if tx.full or len(seqs) == _CANCELLED_AT_ONCE else None
+    window = members.unfinished(tx.session, owner, after_seq, _CANCELLED_AT_ONCE)
+    seqs = [seq for seq in window.positions if seq <= through_seq]
+    last = None
+    for row in tx.rows(seqs):
+        tx.apply(row, command, command.actor)
+        last = row.seq
+    return last if tx.full or len(seqs) == _CANCELLED_AT_ONCE else None

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from runwatch._errors import IdTaken, WrongState
@@ -15,7 +16,7 @@ from runwatch_server.common.selection import Key, Scope
 from runwatch_server.kernel.idempotency import RequestId
 from runwatch_server.kernel.interface import Creation
 from runwatch_server.kernel.transaction import Transaction
-from runwatch_server.kernel.write_queue import Write
+from runwatch_server.kernel.write import Write
 from runwatch_server.kernel.writes.claim import LeaseTerms, effect_on, recall, take
 
 
@@ -27,83 +28,73 @@ class ValidatedSpec(NamedTuple):
     field: str
 
 
+@dataclass
 class CreateMany(Write[BatchCreateResponse]):
-    def __init__(
-        self,
-        scope: Scope,
-        validated_specs: Sequence[ValidatedSpec],
-        actor: str,
-        request_id: RequestId | None,
-    ) -> None:
-        self.keys = [Key(*scope, validated.spec.id) for validated in validated_specs]
-        self.wanted = [Creation(scope, validated.spec) for validated in validated_specs]
-        self.request_ids = [request_id] if request_id else []
-        self._scope, self._specs = scope, validated_specs
-        self._actor, self._request_id = actor, request_id
+    scope: Scope
+    specs: Sequence[ValidatedSpec]
+    actor: str
+    request_id: RequestId | None
+
+    def __post_init__(self) -> None:
+        self.keys = [Key(*self.scope, one.spec.id) for one in self.specs]
+        self.wanted = [Creation(self.scope, one.spec) for one in self.specs]
 
     def run(self, tx: Transaction) -> BatchCreateResponse:
-        effect = tx.idempotency.recall(self._request_id)
+        effect = tx.idempotency.recall(self.request_id)
         if effect is None:
-            created = _create(tx, self._scope, self._specs, self._actor)
+            created = _create(tx, self.scope, self.specs, self.actor)
             effect = Effect(ids=[key.id for key in self.keys], revision=tx.events.revision)
             if created:
-                tx.idempotency.remember(self._request_id, effect)
+                tx.idempotency.remember(self.request_id, effect)
         return BatchCreateResponse(ids=effect.ids, revision=effect.revision)
 
 
+@dataclass
 class CreateOne(Write[CreateResponse]):
-    def __init__(
-        self,
-        scope: Scope,
-        validated: ValidatedSpec,
-        lease: LeaseTerms | None,
-        actor: str,
-        request_id: RequestId | None,
-    ) -> None:
-        self.keys = [Key(*scope, validated.spec.id)]
-        self.wanted = [Creation(scope, validated.spec)]
-        self.request_ids = [request_id] if request_id else []
-        self._validated, self._lease = validated, lease
-        self._actor, self._request_id = actor, request_id
+    scope: Scope
+    validated: ValidatedSpec
+    lease: LeaseTerms | None
+    actor: str
+    request_id: RequestId | None
+
+    def __post_init__(self) -> None:
+        self.keys = [Key(*self.scope, self.validated.spec.id)]
+        self.wanted = [Creation(self.scope, self.validated.spec)]
 
     def run(self, tx: Transaction) -> CreateResponse:
         key, token = self.keys[0], ""
-        if (effect := tx.idempotency.recall(self._request_id)) is not None:
+        if (effect := tx.idempotency.recall(self.request_id)) is not None:
             row, token = recall(tx, effect), effect.claim_token
         else:
-            created = _create(tx, key.scope, [self._validated], self._actor)
+            created = _create(tx, key.scope, [self.validated], self.actor)
             row = tx.get(key)
-            if self._lease and row.record.operation.state == operation_pb2.STATE_QUEUED:
+            if self.lease and row.record.operation.state == operation_pb2.STATE_QUEUED:
                 if tx.gatekeeper.blocker(row.record, tx.now):
-                    tx.apply(row, lifecycle.Reserve(self._lease.worker, self._lease.length))
+                    tx.apply(row, lifecycle.Reserve(self.lease.worker, self.lease.length))
                 else:
-                    token = take(tx, row, self._lease, self._actor)
+                    token = take(tx, row, self.lease, self.actor)
             if created or token:
-                tx.idempotency.remember(self._request_id, effect_on(key, token))
+                tx.idempotency.remember(self.request_id, effect_on(key, token))
         checkpoint = tx.operations.checkpoint(row) if token else None
         return CreateResponse(operation=tx.view(row), claim_token=token, checkpoint=checkpoint)
 
 
+@dataclass
 class CreateRerun(Write[Operation]):
     """Creates an operation from the spec of a finished one, which a reader has rebuilt."""
 
-    def __init__(
-        self,
-        original: Key,
-        validated: ValidatedSpec,
-        actor: str,
-        request_id: RequestId | None,
-        *,
-        from_checkpoint: bool,
-    ) -> None:
-        self.keys = [original, Key(*original.scope, validated.spec.id)]
-        self.wanted = [Creation(original.scope, validated.spec)]
-        self.request_ids = [request_id] if request_id else []
-        self._validated, self._actor, self._request_id = validated, actor, request_id
-        self._from_checkpoint = from_checkpoint
+    original: Key
+    validated: ValidatedSpec
+    from_checkpoint: bool
+    actor: str
+    request_id: RequestId | None
+
+    def __post_init__(self) -> None:
+        self.keys = [self.original, self.original._replace(id=self.validated.spec.id)]
+        self.wanted = [Creation(self.original.scope, self.validated.spec)]
 
     def run(self, tx: Transaction) -> Operation:
-        repeated = tx.idempotency.recall(self._request_id) is not None
+        repeated = tx.idempotency.recall(self.request_id) is not None
         original, key = tx.get(self.keys[0]), self.keys[1]
         operation = original.record.operation
         earlier = key._replace(id=operation.rerun_as)
@@ -118,22 +109,22 @@ class CreateRerun(Write[Operation]):
                 f"{operation.id} is a rerun of {operation.rerun_of}, which is still winding down; "
                 "rerun it once that has stopped"
             )
-        spec = self._validated.spec
-        created = _prepare(tx, key.scope, self._validated, Counter())
+        spec = self.validated.spec
+        created = _prepare(tx, key.scope, self.validated, Counter())
         created.record.operation.rerun_of = operation.id
         if original.record.winding_down_token:
             created.record.awaited_original.SetInParent()
-            created.record.awaited_original.takes_checkpoint = self._from_checkpoint
-        if self._from_checkpoint:
+            created.record.awaited_original.takes_checkpoint = self.from_checkpoint
+        if self.from_checkpoint:
             created.checkpoint = tx.operations.checkpoint(original)
             created.record.checkpoint_digest = original.record.checkpoint_digest
-        row = tx.insert(key, created, spec.input.SerializeToString(), self._actor)
+        row = tx.insert(key, created, spec.input.SerializeToString(), self.actor)
         if state := original.record.purged_rerun:
             for owner in original.owners:
                 tx.tallies.get(owner).supersede_absent(state)
                 tx.tallies.save(owner)
-        tx.apply(original, lifecycle.Supersede(key.id), self._actor)
-        tx.idempotency.remember(self._request_id)
+        tx.apply(original, lifecycle.Supersede(key.id), self.actor)
+        tx.idempotency.remember(self.request_id)
         return tx.view(row)
 
 

@@ -6,7 +6,7 @@ from runwatch.v1.worker_service_pb2 import HeartbeatResponse
 from runwatch_server import lifecycle
 from runwatch_server.common.selection import Key
 from runwatch_server.kernel.transaction import Transaction
-from runwatch_server.kernel.write_queue import Write
+from runwatch_server.kernel.write import Write
 from runwatch_server.lifecycle import claims, deadlines
 
 

@@ -1,16 +1,16 @@
 """The server's own writes. Each is one small step, so live traffic is never held up for long."""
 
 from collections.abc import Set
-from dataclasses import dataclass
 
 from sqlalchemy import ColumnElement, bindparam, select
 
 from runwatch_server.common.selection import Owner
 from runwatch_server.kernel.queue import entries
 from runwatch_server.kernel.records.loading import IS_OVER
-from runwatch_server.kernel.tables import leases, operations
+from runwatch_server.kernel.tables import leases, operations, requests
 from runwatch_server.kernel.transaction import Transaction
-from runwatch_server.kernel.write_queue import Write
+from runwatch_server.kernel.write import Write, as_write
+from runwatch_server.sql.batches import BatchDeletion
 from runwatch_server.sql.prepared import Prepared
 
 STEP = 200
@@ -29,6 +29,8 @@ def _next(time: ColumnElement[int]) -> Prepared:
 _DUE = _due(operations.c.deadline, STEP // 2), _due(leases.c.expires_at, STEP // 2)
 _LATELY_DUE = _due(operations.c.deadline, STEP // 4, latest=True)
 _NEXT = _next(operations.c.deadline), _next(leases.c.expires_at)
+_forget_at = requests.c.forget_at
+_OLD_REQUESTS = BatchDeletion(requests, _forget_at < bindparam("now"), _forget_at)
 _ENDED = Prepared(
     select(operations.c.seq)
     .where(operations.c.ended_at < bindparam("before"), IS_OVER)
@@ -79,59 +81,39 @@ class FireTimers(Write[int | None]):
         self.firing = None
 
 
-class Pulse(Write[None]):
+@as_write(urgent=True)
+def pulse(tx: Transaction) -> None:
     """Commits the counter, with any jump of revisions or step of the clock that is due."""
-
-    urgent = True
-
-    def run(self, tx: Transaction) -> None:
-        tx.pulse()
+    tx.pulse()
 
 
-class EndOutage(Write[None]):
-    urgent = True
-
-    def run(self, tx: Transaction) -> None:
-        tx.end_outage()
+@as_write(urgent=True)
+def end_outage(tx: Transaction) -> None:
+    tx.end_outage()
 
 
-@dataclass
-class AdvanceClock(Write[None]):
+@as_write()
+def advance_clock(tx: Transaction, length: int) -> None:
     """Moves both clocks forward for a test. It counts as an outage, so no live claim is lost."""
-
-    length: int
-
-    def run(self, tx: Transaction) -> None:
-        tx.end_outage(self.length)
+    tx.end_outage(length)
 
 
-@dataclass
-class ForgetEvents(Write[bool]):
+@as_write(deletes=True)
+def forget_events(tx: Transaction, age: int) -> bool:
     """Deletes some old events. Like the other steps of retention, it says if more may be left."""
-
-    age: int
-    deletes = True
-
-    def run(self, tx: Transaction) -> bool:
-        return tx.events.trim(tx.now - self.age, _EVENTS_AT_ONCE, tx.room)
+    return tx.events.trim(tx.now - age, _EVENTS_AT_ONCE, tx.room)
 
 
-@dataclass
-class ForgetOperations(Write[bool]):
-    age: int
-    deletes = True
-
-    def run(self, tx: Transaction) -> bool:
-        seqs = [seq for (seq,) in tx.session.read(_ENDED, before=tx.now - self.age)]
-        for row in tx.rows(tx.operations.deletable(seqs, tx.room)):
-            tx.delete(row)
-            tally = tx.tallies.get(Owner("", *row.key.scope))
-            tally.expired_through = max(tally.expired_through, row.record.operation.revision)
-        return bool(seqs)
+@as_write(deletes=True)
+def forget_operations(tx: Transaction, age: int) -> bool:
+    seqs = [seq for (seq,) in tx.session.read(_ENDED, before=tx.now - age)]
+    for row in tx.rows(tx.operations.deletable(seqs, tx.room)):
+        tx.delete(row)
+        tally = tx.tallies.get(Owner("", *row.key.scope))
+        tally.expired_through = max(tally.expired_through, row.record.operation.revision)
+    return bool(seqs)
 
 
-class ForgetRequests(Write[bool]):
-    deletes = True
-
-    def run(self, tx: Transaction) -> bool:
-        return tx.idempotency.expire(5 * STEP)
+@as_write(deletes=True)
+def forget_requests(tx: Transaction) -> bool:
+    return _OLD_REQUESTS.run(tx.session, 5 * STEP, now=tx.now)

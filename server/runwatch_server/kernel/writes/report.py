@@ -10,7 +10,7 @@ from runwatch_server.common.selection import Key
 from runwatch_server.kernel.idempotency import RequestId
 from runwatch_server.kernel.records.rows import Row
 from runwatch_server.kernel.transaction import Transaction
-from runwatch_server.kernel.write_queue import Write
+from runwatch_server.kernel.write import Write
 from runwatch_server.lifecycle.reports import late_notice
 
 # This many updates cost about as much as one more command.
@@ -27,9 +27,7 @@ class ValidatedReport(NamedTuple):
 
 class ApplyReport(Write[ReportResponse]):
     def __init__(self, report: ValidatedReport, actor: str) -> None:
-        self.keys = (report.key,)
-        if report.request_id:
-            self.request_ids = (report.request_id,)
+        self.keys, self.request_id = (report.key,), report.request_id
         self._report, self._actor = report, actor
 
     @property
@@ -52,8 +50,11 @@ class ApplyReports(Write[BatchReportResponse]):
         checked = [report for report in reports if isinstance(report, ValidatedReport)]
         # The rest of a batch loads its rows singly, or all would be loaded again for each commit.
         self.keys = () if begun else [report.key for report in checked]
-        self.request_ids = [report.request_id for report in checked if report.request_id]
         self._reports, self._actor = reports, actor
+
+    @property
+    def request_ids(self) -> Sequence[RequestId | None]:
+        return [one.request_id for one in self._reports if isinstance(one, ValidatedReport)]
 
     @property
     def commands(self) -> int:

@@ -125,8 +125,7 @@ class WorkerService:
             return _validated(spec, "id")
 
         validated = await call.compute(rebuild)
-        actor = call.principal.name
-        write = CreateRerun(key, validated, actor, request_id, from_checkpoint=from_checkpoint)
+        write = CreateRerun(key, validated, from_checkpoint, call.principal.name, request_id)
         try:
             return pb.RerunResponse(operation=await store.write(write, call.size))
         except CallError as refusal:
