@@ -49,9 +49,10 @@ class Owner(NamedTuple):
 
 def owners_of(operation: Operation) -> tuple[Owner, ...]:
     """The chain of an operation's owners below its scope, which is the same all its life."""
-    if not operation.group_id:
+    if not (group_id := operation.group_id):
         return ()
-    return (Owner(operation.group_id, operation.scope.workspace, operation.scope.environment),)
+    scope = operation.scope
+    return (Owner(group_id, scope.workspace, scope.environment),)
 
 
 def searchable_tags(operation: Operation) -> dict[str, str]:

@@ -79,6 +79,8 @@ class Transaction:
         self.idempotency = Idempotency(session)
         self.gatekeeper = parts.gatekeeper(session, self.tallies)
         self.parts = [self.gatekeeper, *(kind(session, self.tallies) for kind in parts.others)]
+        # Every command passes this hook, so the parts that do not use it are left out.
+        self._amending = [p for p in self.parts if type(p).before_change is not Part.before_change]
 
         self._stored, counter = lock(lambda: self._read_ahead(writes))
         self.counter = counter
@@ -151,7 +153,7 @@ class Transaction:
     def change(self, row: Row, command: lifecycle.Command, actor: str = "") -> bool:
         """Like `apply`, for the gatekeeper and for timers, after which nothing is enforced."""
         self._commands += 1
-        for part in self.parts:
+        for part in self._amending:
             part.before_change(self, row, command)
         before, transition = row.record, lifecycle.apply(row.record, command, self.now)
         if transition.record is not before:
@@ -251,8 +253,9 @@ class Transaction:
             self._note_due(self.queue.move(row, before))
         if transition.cause:
             logged = self.events.append(row, before, transition, actor, self.gatekeeper.view)
-            for part in () if same_state else self.parts:
-                part.after_new_state(self, row, logged)
+            if not same_state:
+                for part in self.parts:
+                    part.after_new_state(self, row, logged)
         # The parts and the log write into the new record, so no flush may take it before now.
         self.operations.save(row)
 

@@ -21,7 +21,7 @@ class Loader(Generic[K, V]):
 
     def expect(self, keys: Iterable[K]) -> None:
         """Asks for those that it does not hold, without waiting for the answer."""
-        if new := dict.fromkeys(key for key in keys if key not in self._values):
+        if new := {key: None for key in keys if key not in self._values}:
             self._values |= new
             self._answers.append(self._ask(list(new)))
 

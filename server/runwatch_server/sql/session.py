@@ -92,8 +92,10 @@ class Session(ABC):
         self._deferred[flush] = tables
 
     def flush(self) -> None:
-        while self._deferred or self._inserts:
-            self._flush_tables(set(self._inserts).union(*self._deferred.values()))
+        while self._deferred:
+            del self._deferred[flush := next(iter(self._deferred))]
+            flush()
+        self._flush_tables(self._inserts.keys())
 
     @abstractmethod
     def write_many(self, statement: Bulk, rows: Sequence[Parameters]) -> None:
@@ -151,8 +153,8 @@ class Session(ABC):
 
     def _flush_tables(self, tables: Set[object]) -> None:
         # One flush may cause another through its own statements, so each is looked up again.
-        for flush, written in list(self._deferred.items()):
-            if not tables.isdisjoint(written) and flush in self._deferred:
+        for flush in [one for one, to in self._deferred.items() if not tables.isdisjoint(to)]:
+            if flush in self._deferred:
                 del self._deferred[flush]
                 flush()
         for table in [table for table in self._inserts if table in tables]:

@@ -42,10 +42,14 @@ _FIRST_DEADLINES = Prepared(
 
 def enforce(tx: Transaction, row: Row) -> None:
     """Fails active work as of the time at which the first of its owners reached its budget."""
-    if reached := [at for owner in row.owners if (at := _settle(tx, owner)) is not None]:
-        tx.fire_timers(row, min(reached) - 1)
+    at = None
+    for owner in row.owners:
+        if tx.tallies.get(owner).control and (reached_at := _settle(tx, owner)) is not None:
+            at = reached_at if at is None else min(at, reached_at)
+    if at is not None:
+        tx.fire_timers(row, at - 1)
         if states.is_active(row.record) and not row.record.operation.done:
-            tx.change(row, lifecycle.EndAtBudget(min(reached), failures.GROUP_BUDGET_REACHED))
+            tx.change(row, lifecycle.EndAtBudget(at, failures.GROUP_BUDGET_REACHED))
 
 
 def sweep(tx: Transaction, owner: Owner) -> bool:

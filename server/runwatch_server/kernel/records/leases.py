@@ -86,6 +86,7 @@ class Leases:
             self._session.write_many(statement, rows)
 
     def _put(self, seq: int, stored: bool, lease: StoredLease | None) -> None:
-        self.changed = True
-        self._session.defer(self._flush, leases)
+        if not self._dirty:
+            self.changed = True
+            self._session.defer(self._flush, leases)
         self._dirty[seq] = (self._dirty[seq][0] if seq in self._dirty else stored), lease

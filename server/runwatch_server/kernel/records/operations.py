@@ -165,8 +165,9 @@ class Operations:
         return row
 
     def save(self, row: Row) -> None:
+        if not self._dirty:
+            self._session.defer(self._flush, operations)
         self._dirty[row.seq] = row
-        self._session.defer(self._flush, operations)
 
     def save_checkpoint(self, row: Row, checkpoint: Value, *, first: bool) -> None:
         statement = _INSERT_CHECKPOINT if first else _UPDATE_CHECKPOINT

@@ -61,7 +61,7 @@ class Tallies:
     def move(self, row: Row, before: Record | None, at: int) -> None:
         old, new = None if before is None else Share.of(before), Share.of(row.record)
         if old != new:
-            for owner in (chain := (*row.owners, Owner("", *row.key.scope), EVERYTHING)):
+            for owner in (chain := (*row.owners, Owner("", *row.key[:2]), EVERYTHING)):
                 self.get(owner).move(old, new, at)
             self.save(*chain)
 
