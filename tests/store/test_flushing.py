@@ -1,0 +1,56 @@
+"""The session flushes what a statement depends on, and nothing else."""
+
+import re
+import sys
+
+from sqlalchemy import select
+
+from runwatch.v1.worker_service_pb2 import OperationSpec
+from runwatch_server.common.selection import Key, Scope
+from runwatch_server.features.registry import METADATA
+from runwatch_server.kernel.records import queries
+from runwatch_server.kernel.tables import queue, tags
+from runwatch_server.kernel.writes.create import CreateMany, ValidatedSpec
+from runwatch_server.sql.prepared import Prepared
+from tests.store.transactions import begin
+
+HOME = Scope("w", "e")
+QUEUED = Prepared(select(queue.c.seq))
+TAGS = Prepared(select(tags.c.value))
+
+
+def test_a_query_sees_what_its_transaction_has_changed(session):
+    spec = OperationSpec(id="a", tags={"team": "red"})
+    write = CreateMany(HOME, [ValidatedSpec(spec, b"digest", "")], "", None)
+    write.run(begin(session, write))
+    assert session.read(TAGS) == [("red",)]
+    assert session.read(QUEUED) == [(queries.read_seq(session, Key(*HOME, "a")),)]
+
+
+def test_a_flush_waits_for_a_statement_on_its_table_and_runs_once(session):
+    flushes = []
+    session.defer(lambda: flushes.append(1), queue)
+    session.read(TAGS)
+    session.load(QUEUED)
+    assert not flushes
+    session.read(QUEUED)
+    assert flushes == [1]
+    session.flush()
+    assert flushes == [1]
+
+
+def test_a_rollback_drops_what_was_not_flushed(session):
+    begin(session)
+    session.insert(tags, {"seq": 1, "key": "team", "value": "red"})
+    session.defer(lambda: 1 / 0, tags)
+    session.rollback()
+    assert session.read(TAGS) == []
+
+
+def test_every_statement_knows_each_table_in_its_sql(session):
+    modules = [one for name, one in sys.modules.items() if name.startswith("runwatch_server.")]
+    found = {one for module in modules for one in vars(module).values() if type(one) is Prepared}
+    assert len(found) > 100
+    for statement in found:
+        named = re.findall(r"(?:FROM|JOIN|INTO|UPDATE) (\w+)", statement.sql(session.dialect))
+        assert {METADATA.tables[n] for n in named if n in METADATA.tables} <= statement.tables
