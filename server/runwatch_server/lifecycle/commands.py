@@ -11,7 +11,7 @@ from runwatch.v1.run_pb2 import Decision
 from runwatch.v1.update_pb2 import Update
 from runwatch_server.common.record_pb2 import Record
 
-# FairQueue the claims of an image's receipt into a signed token.
+# Turns the claims of an image's receipt into a signed token.
 Signer = Callable[[dict[str, str | int]], str]
 
 

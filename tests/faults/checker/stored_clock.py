@@ -1,4 +1,4 @@
-"""FairQueue the wall time that callers are shown into stored time, and back."""
+"""Turns the wall time that callers are shown into stored time, and back."""
 
 import functools
 import math

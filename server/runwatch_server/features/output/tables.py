@@ -20,7 +20,7 @@ outputs = table(
     # The position of its last chunk, and the bytes that all its blocks have taken in storage.
     required("text_position", sa.BigInteger, "0"),
     required("stored_end", sa.BigInteger, "0"),
-    # As sa.JSON, the positions that it skipped after restores and failovers.
+    # As JSON, the positions that it skipped after restores and failovers.
     required("gaps", sa.Text, "[]"),
     index("outputs_by_ending", "ended_at", where="ended_at IS NOT NULL"),
 )

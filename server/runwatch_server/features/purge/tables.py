@@ -10,6 +10,6 @@ erasures = table(
     "erasures",
     *schema.scope(primary_key=True),
     sa.Column("seq", sa.BigInteger, primary_key=True),
-    # As sa.JSON, its labels, if more than its row of usage was left of it.
+    # As JSON, its labels, if more than its row of usage was left of it.
     required("labels", sa.Text),
 )

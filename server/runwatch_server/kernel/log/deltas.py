@@ -38,7 +38,7 @@ def make(delta: EventDelta, event: Event, before: Operation, spend_keys: Iterabl
 
 
 def apply(event: Event, delta: EventDelta, revision: int, at: int) -> None:
-    """FairQueue an event into a later one of its operation, given the deltas up to that, merged."""
+    """Turns an event into a later one of its operation, given the deltas up to that, merged."""
     operation, at = event.operation, at - delta.clock_offset
     event.revision = operation.revision = revision
     event.cause, event.previous_state, event.actor = CAUSE_REPORT, operation.state, delta.actor

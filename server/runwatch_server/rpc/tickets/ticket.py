@@ -38,7 +38,7 @@ def is_ticket(secret: str) -> bool:
 
 
 class TicketCipher:
-    """FairQueue tickets into text and back, under a key that is derived from a stored secret."""
+    """Turns tickets into text and back, under a key that is derived from a stored secret."""
 
     def __init__(self, secret: bytes) -> None:
         self.secret = secret

@@ -34,7 +34,7 @@ _PASSING = (Overloaded, ShuttingDown, StoreUnavailable)
 
 
 class Encoder(Protocol):
-    """FairQueue the responses of one stream into text."""
+    """Turns the responses of one stream into text."""
 
     # The id from which to resume after the latest response, or nothing.
     cursor: str
