@@ -63,7 +63,7 @@ def test_an_offer_to_upgrade_is_ignored_and_the_body_is_kept(open_site, length, 
         connection = connect(open_site, (head + b"\r\n" + body) * 2 + last)
     answers = rest_of(connection)
     assert answers.count(b"there is no operation h2 ") == 2
-    assert answers.endswith(b"content-length: 21\r\nconnection: close\r\n\r\n")
+    assert answers.lower().endswith(b"content-length: 21\r\nconnection: close\r\n\r\n")
 
 
 def test_the_framing_of_small_chunks_does_not_count_as_headers(open_site):

@@ -12,7 +12,7 @@ from google.protobuf.message_factory import GetMessageClass
 from runwatch._proto_json import to_dict
 from runwatch.v1.operation_pb2 import Operation
 from runwatch.v1.output_service_pb2 import Point
-from runwatch_server.transport.http.json_codec import _build, encode
+from runwatch_server.transport.http.json_codec import encode
 from tests.support.api import METHODS
 
 SCALARS = {
@@ -74,19 +74,3 @@ def test_edges():
     for seconds, nanos in ((0, 0), (-3, 0), (0, -1000), (90, 120_000_000)):
         assert same(Operation(policy={"timeout": {"seconds": seconds, "nanos": nanos}}))
     assert repr(to_dict(Operation(input={"number_value": 30}))) == "{'input': 30}"
-
-
-def test_each_field_of_every_request_is_read_as_protobuf_reads_it():
-    def outcome(read, *arguments):
-        try:
-            return read(*arguments)
-        except Exception as error:
-            return str(error)
-
-    for descriptor in (method.input_type for method in METHODS.values()):
-        kind = GetMessageClass(descriptor)
-        for field in descriptor.fields:
-            for value in ("a", "7", "\ud800", 7, 2**31, 1.5, True, None):
-                fields = {field.json_name: value}
-                expected = outcome(json_format.ParseDict, fields, kind())
-                assert outcome(_build, kind, fields) == expected

@@ -54,8 +54,7 @@ class Ports:
             socket = listen_on(self._http_address)
             bound = self._http_address._replace(port=socket.getsockname()[1])
             self.url = f"{'https' if self.tls else 'http'}://{bound}"
-            self._http = HttpServer(router)
-            await self._http.start(socket, self.tls.for_http() if self.tls else None)
+            self._http = HttpServer(router, socket, self.tls.for_http() if self.tls else None)
         await self._grpc.start()
 
     def loops(self) -> dict[str, Callable[[], Awaitable[None]]]:
@@ -64,7 +63,7 @@ class Ports:
         if self.tls:
             loops["tls"] = self.tls.follow_files
         if self._http:
-            loops["http"] = self._http.patrol
+            loops["http"] = self._http.listener.close_stalled
         return loops
 
     async def close(self) -> None:

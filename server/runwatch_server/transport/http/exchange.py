@@ -1,29 +1,31 @@
-"""One HTTP request and its response.
-
-Small responses and the small pieces of streams go straight to the socket. Through ASGI's `send`, a
-response would take two system calls, and each piece several more checks and copies.
-"""
+"""One HTTP request and its response, over ASGI."""
 
 import asyncio
 import base64
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from http import HTTPStatus
+from itertools import chain
 from typing import Any
 
 import msgspec
 from google.protobuf import descriptor_pool, json_format
 from google.protobuf.message_factory import GetMessageClass
-from uvicorn.protocols.http.httptools_impl import STATUS_LINE, RequestResponseCycle
 
 from runwatch._errors import CallError, LimitExceeded, to_status
 from runwatch_server.common import bounds
 
-Headers = Iterable[tuple[bytes, bytes]]
+Message = dict[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+Application = Callable[[Message, Receive, Send], Awaitable[None]]
 
 JSON = b"application/json"
-# More is written in slices of this size, so that a slow reader's progress shows and its
-# connection keeps no copy of the rest.
+CLOSE = (b"connection", b"close")
+# A response is written in slices of this size, so that its connection keeps no copy of the rest.
 SLICE_BYTES = 32 * 1024
+# As in HTTP/2, each header counts for this much beyond its name and value.
+HEADER_OVERHEAD = 32
+HEAD_TOO_LARGE = b"The URL and the headers are over 64 KiB."
 
 # These are the Connect protocol's statuses for gRPC's codes. The other codes that we use get 400.
 _STATUSES = {
@@ -44,29 +46,16 @@ _STREAMING = ((b"cache-control", b"no-store, no-transform"), (b"x-accel-bufferin
 
 
 class Exchange:
-    __slots__ = (
-        "_cycle",
-        "_unread",
-        "_unsent",
-        "cors",
-        "headers",
-        "method",
-        "path",
-        "query",
-        "started",
-    )
-
-    def __init__(self, cycle: RequestResponseCycle) -> None:
-        scope = cycle.scope
+    def __init__(self, scope: Message, receive: Receive, send: Send) -> None:
         self.method: str = scope["method"]
         self.path: str = scope["path"]
         self.query: bytes = scope["query_string"]
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
         # These go out with the response, whatever it turns out to be.
-        self.cors: Headers = ()
+        self.cors: Iterable[tuple[bytes, bytes]] = ()
         self.started = False
-        self._cycle = cycle
-        self._unread = b"content-length" in self.headers or b"transfer-encoding" in self.headers
+        self._receive, self._send = receive, send
+        self._unread = has_body(scope)
         # The rest of a write that is under way, or that a deadline has interrupted.
         self._unsent: bytes | memoryview = b""
 
@@ -78,42 +67,21 @@ class Exchange:
         require_size(declared := int(self.headers.get(b"content-length", 0)))
         reserve(declared)
         body = bytearray()
-        while True:
-            part = await self._receive()
-            if (size := len(body) + len(part)) > declared:
-                require_size(size)
-                reserve(size)
-            if not self._unread:
-                return b"".join((body, part))
-            body += part
+        while self._unread:
+            body += await self._read_part()
+            if len(body) > declared:
+                require_size(len(body))
+                reserve(len(body))
+        return bytes(body)
 
     async def answer(self, status: int, content_type: bytes, body: bytes) -> None:
         await self.respond(status, body, (b"content-type", content_type), _NOT_STORED)
 
     async def respond(self, status: int, body: bytes, *headers: tuple[bytes, bytes]) -> None:
-        """Sends a whole response. The headers are not checked, so none may hold a line break."""
-        if len(body) > SLICE_BYTES and self.method != "HEAD":
-            await self._start(status, *headers, (b"content-length", b"%d" % len(body)))
-            await self.write(body, last=True)
-            return
-        cycle, self.started = self._cycle, True
-        if self._unread:
-            await self._skip_body()
-        if cycle.flow.write_paused:
-            await cycle.flow.drain()
-        lines = [b"%s: %s\r\n" % header for header in (*headers, *self.cors, _NOT_SNIFFED)]
         if status not in _BODILESS:
-            lines.append(b"content-length: %d\r\n" % len(body))
-        if not cycle.keep_alive:
-            lines.append(b"connection: close\r\n")
-        cycle.response_started = cycle.response_complete = True
-        if not cycle.transport.is_closing():
-            body = b"" if self.method == "HEAD" else body
-            cycle.transport.write(b"".join([STATUS_LINE[status], *lines, b"\r\n", body]))
-            if cycle.keep_alive:
-                cycle.on_response()
-            else:
-                cycle.transport.close()
+            headers += ((b"content-length", b"%d" % len(body)),)
+        await self._start(status, *headers)
+        await self.write(body, last=True)
 
     async def refuse(self, error: CallError, status: int = 0, *more: tuple[bytes, bytes]) -> None:
         status = status or _STATUSES.get(error.code.name, 400)
@@ -126,47 +94,48 @@ class Exchange:
         await self._start(200, (b"content-type", content_type), *_STREAMING, *more)
 
     async def write(self, data: bytes, *, last: bool = False) -> None:
-        cycle = self._cycle
-        if self._unsent or len(data) > SLICE_BYTES or cycle.flow.write_paused:
-            self._unsent = memoryview(bytes(self._unsent) + data)
-            while self._unsent:
-                await self._send(bytes(self._unsent[:SLICE_BYTES]))
-                self._unsent = self._unsent[SLICE_BYTES:] or b""
-            data = b""
-        if last or not cycle.chunked_encoding:
-            await self._send(data, last=last)
-        elif data and not cycle.transport.is_closing():
-            cycle.transport.write(b"%x\r\n%s\r\n" % (len(data), data))
+        self._unsent = bytes(self._unsent) + data
+        while len(self._unsent) > SLICE_BYTES:
+            await self._send_body(bytes(self._unsent[:SLICE_BYTES]), more=True)
+            self._unsent = memoryview(self._unsent)[SLICE_BYTES:]
+            # If the write has failed, the call is cancelled here.
+            await asyncio.sleep(0)
+        await self._send_body(bytes(self._unsent), more=self._unread or not last)
+        self._unsent = b""
+        if last and self._unread:
+            # Closing on a caller that is still sending would reset it before it reads the answer.
+            while self._unread:
+                await self._read_part()
+            await self._send_body(b"", more=False)
 
     async def _start(self, status: int, *headers: tuple[bytes, bytes]) -> None:
         self.started = True
-        if self._unread:
-            await self._skip_body()
-        every = [*headers, *self.cors, _NOT_SNIFFED]
-        await self._cycle.send({"type": "http.response.start", "status": status, "headers": every})
+        every = [_NOT_SNIFFED, *self.cors, *headers]
+        if self._unread and b"expect" in self.headers:
+            # The caller may or may not send the body now, so no further request could be found.
+            self._unread = False
+            every.append(CLOSE)
+        await self._send({"type": "http.response.start", "status": status, "headers": every})
 
-    async def _send(self, data: bytes, *, last: bool = False) -> None:
-        if self._cycle.transport.is_closing():
-            raise asyncio.CancelledError
-        await self._cycle.send({"type": "http.response.body", "body": data, "more_body": not last})
+    def _send_body(self, data: bytes, *, more: bool) -> Awaitable[None]:
+        return self._send({"type": "http.response.body", "body": data, "more_body": more})
 
-    async def _receive(self) -> bytes:
-        message: Any = await self._cycle.receive()
-        if "body" not in message:
+    async def _read_part(self) -> bytes:
+        message = await self._receive()
+        if message["type"] == "http.disconnect":
             raise asyncio.CancelledError
         self._unread = message["more_body"]
-        part: bytes = message["body"]
-        return part
+        return bytes(message["body"])
 
-    async def _skip_body(self) -> None:
-        """Prepares to answer a request whose body has not been read."""
-        if b"expect" in self.headers:
-            # The caller may or may not send the body now, so no further request could be found.
-            self._cycle.keep_alive = False
-        elif not self._cycle.keep_alive:
-            # Closing on a caller that is still sending would reset it before it reads the answer.
-            while self._unread:
-                await self._receive()
+
+def has_body(scope: Message) -> bool:
+    headers = dict(scope["headers"])
+    return b"transfer-encoding" in headers or headers.get(b"content-length", b"0") != b"0"
+
+
+def head_size(scope: Message) -> int:
+    parts = chain((scope["raw_path"], scope["query_string"]), *scope["headers"])
+    return sum(map(len, parts)) + HEADER_OVERHEAD * len(scope["headers"])
 
 
 def require_size(size: int) -> None:

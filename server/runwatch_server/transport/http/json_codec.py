@@ -3,14 +3,11 @@
 import json
 from collections import Counter
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from decimal import Decimal
-from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
 from google.protobuf import json_format
-from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
 from runwatch._errors import InvalidField
@@ -27,7 +24,6 @@ _THREAD = SharedThread("json")
 
 _LONGEST_COMPLAINT = 1000
 _MARKS = bytes.maketrans(b"[-123456789", b",0000000000")
-_PLAIN_TYPES = (FieldDescriptor.TYPE_STRING, FieldDescriptor.TYPE_BOOL, FieldDescriptor.TYPE_INT32)
 
 
 async def convert(size: int, work: Callable[..., T], *arguments: Any) -> T:
@@ -69,7 +65,7 @@ def _parse(request_type: type[Message], body: bytes) -> Message:
         fields = _DECODER.decode(body.decode("utf-8-sig").strip() or "{}")
         if not isinstance(fields, dict):
             raise ValueError("it must be an object, such as {}")
-        request: Message = _build(request_type, fields)
+        request = json_format.ParseDict(fields, request_type())
     except RecursionError:
         problem = "it is nested too deep"
     except Exception as error:
@@ -80,31 +76,6 @@ def _parse(request_type: type[Message], body: bytes) -> Message:
         return request
     problem = problem.encode(errors="backslashreplace").decode()
     raise InvalidField(f"the request is not a {request_type.DESCRIPTOR.name} in JSON: {problem}")
-
-
-def _build(request_type: Any, fields: dict[str, Any]) -> Any:
-    """ParseDict takes several times as long, which a request with only plain fields is spared."""
-    plain, values = _plain_fields(request_type), {}
-    for key, value in fields.items():
-        if name := plain.get((key, type(value))):
-            values[name] = value
-    if len(values) == len(fields):
-        with suppress(ValueError):
-            return request_type(**values)
-    return json_format.ParseDict(fields, request_type())
-
-
-@cache
-def _plain_fields(request_type: Any) -> dict[tuple[str, type], str]:
-    """The single strings, truths and small integers, by their key and the type of their value."""
-    empty = request_type()
-    return {
-        (key, kind): field.name
-        for field in request_type.DESCRIPTOR.fields
-        if field.type in _PLAIN_TYPES and not field.containing_oneof
-        if (kind := type(getattr(empty, field.name))) in (str, bool, int)
-        for key in (field.name, field.json_name)
-    }
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -3,15 +3,11 @@
 import ipaddress
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from runwatch._errors import NotAllowed, SetupError
 from runwatch_server.common.formatting import quoted
-
-# Every server checks its origins, and one without an HTTP port is spared importing uvicorn.
-if TYPE_CHECKING:
-    from runwatch_server.transport.http.exchange import Exchange
+from runwatch_server.transport.http.exchange import Exchange
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _PREFLIGHT_SECONDS = b"7200"
@@ -22,7 +18,7 @@ class Origins:
         self._listed = {_as_browsers_send(text) for text in texts}
         self._hosts = {urlsplit(origin).hostname for origin in self._listed}
 
-    def require_local_host(self, exchange: "Exchange") -> None:
+    def require_local_host(self, exchange: Exchange) -> None:
         """Refuses a stranger's name for this machine, which a page gets by DNS rebinding."""
         host = exchange.header(b"host")
         name, local = _read_host(host)
@@ -32,7 +28,7 @@ class Origins:
                 "127.0.0.1 or localhost, or run `runwatch token create`"
             )
 
-    def admit(self, exchange: "Exchange") -> None:
+    def admit(self, exchange: Exchange) -> None:
         """Refuses a call from another site's page, unless its origin is listed."""
         if b"origin" not in exchange.headers and b"sec-fetch-site" not in exchange.headers:
             return
@@ -56,7 +52,7 @@ class Origins:
             )
 
 
-async def answer_preflight(exchange: "Exchange") -> None:
+async def answer_preflight(exchange: Exchange) -> None:
     asked = exchange.headers.get(b"access-control-request-headers", b"")
     await exchange.respond(
         204,

@@ -1,10 +1,13 @@
-"""Finds the handler of a request, after the checks that keep other sites' pages out."""
+"""The ASGI application. It keeps other sites' pages out, and finds the handler of a request."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import NamedTuple
 
+import structlog
+
 from runwatch._errors import CallError, InvalidField, Unimplemented
+from runwatch_server.common import bounds
 from runwatch_server.common.formatting import quoted
 from runwatch_server.feed.feed import Feed
 from runwatch_server.rpc.auth import Authenticator
@@ -12,9 +15,20 @@ from runwatch_server.rpc.services import Services
 from runwatch_server.transport.health import Health
 from runwatch_server.transport.http import connect, sse
 from runwatch_server.transport.http.event_json import EventJson
-from runwatch_server.transport.http.exchange import JSON, Exchange
+from runwatch_server.transport.http.exchange import (
+    CLOSE,
+    HEAD_TOO_LARGE,
+    JSON,
+    Exchange,
+    Message,
+    Receive,
+    Send,
+    head_size,
+)
 from runwatch_server.transport.http.files import read_files
 from runwatch_server.transport.http.origins import Origins, answer_preflight
+
+_log = structlog.get_logger()
 
 
 class _Route(NamedTuple):
@@ -52,7 +66,19 @@ class Router:
         for path, method in rpcs.items():
             self._routes[path] = _Route(("POST",), partial(connect.serve_call, method, events))
 
-    async def serve(self, exchange: Exchange) -> None:
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        exchange = Exchange(scope, receive, send)
+        try:
+            if head_size(scope) > bounds.HEADER_BYTES:
+                await exchange.respond(400, HEAD_TOO_LARGE, CLOSE)
+            else:
+                await self._route(exchange)
+        except Exception:
+            _log.exception("an HTTP request failed")
+            if not exchange.started:
+                await exchange.refuse(CallError("the server failed; its log has the cause"))
+
+    async def _route(self, exchange: Exchange) -> None:
         route = self._routes.get(exchange.path)
         try:
             if self._authenticator.anonymous:
