@@ -13,7 +13,7 @@ from runwatch import Spec
 from runwatch_server.admin import create_token
 from runwatch_server.background.webhooks.connections import Connections
 from runwatch_server.background.webhooks.senders import WINDOW
-from runwatch_server.common.webhooks import address_policy
+from runwatch_server.common.addresses import AddressPolicy
 
 _ALONE = "its HTTP client alone"
 _LOOPBACK = "127.0.0.1/32"
@@ -29,7 +29,7 @@ async def deliveries(lab, kind):
         ours.token = create_token(ours.db, "admin", ["*"], [], ["*", "admin"])
         rw = await stack.enter_async_context(ours.client())
         await rw.create_webhook(url)
-        connections = Connections(address_policy([_LOOPBACK]), 60)
+        connections = Connections(AddressPolicy([_LOOPBACK]), 60)
         stack.push_async_callback(connections.aclose)
         receiver = await Connection.open(address, "", stack)
 

@@ -3,7 +3,7 @@
 import pytest
 
 from runwatch import InvalidField, LimitExceeded
-from runwatch_server.common.webhooks import address_policy
+from runwatch_server.common.addresses import AddressPolicy
 from tests.lifecycle import work as w
 from tests.support.api import Api
 from tests.support.receivers import FLAGS
@@ -25,8 +25,8 @@ pytestmark = pytest.mark.slow
     ],
 )
 def test_the_policy_refuses_private_ranges_with_no_socket(address):
-    assert not address_policy(["127.0.0.1/32"]).permits_address(address)
-    assert address_policy(["0.0.0.0/0", "::/0"]).permits_address(address)
+    assert not AddressPolicy(["127.0.0.1/32"]).permits_address(address)
+    assert AddressPolicy(["0.0.0.0/0", "::/0"]).permits_address(address)
 
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "localhost", "2130706433", "[::ffff:127.0.0.1]"])

@@ -1,13 +1,9 @@
-"""What webhooks are told, when they are tried again, and which addresses they may reach."""
+"""What webhooks are told, and when they are tried again."""
 
 from collections.abc import Iterable
 from enum import StrEnum
-from ipaddress import ip_network
 from typing import NamedTuple
 
-import ssrfguard
-
-from runwatch._errors import SetupError
 from runwatch.v1.event_pb2 import Event
 from runwatch.v1.operation_pb2 import STATE_AWAITING_APPROVAL
 from runwatch_server.common.record_pb2 import StoredWebhook
@@ -19,7 +15,6 @@ LARGEST_EVENT = 20_000
 # In units of the first delay, which at 5 s makes them 30 s, 2, 10 and 30 min, and 2 to 30 h.
 _DELAYS = (1, 6, 24, 120, 360, 1440, 3600, 7200, 14_400, 21_600)
 _FIVE_DAYS = 86_400
-_PORTS = frozenset(range(1, 65_536))
 
 
 class EventType(StrEnum):
@@ -75,11 +70,3 @@ class Schedule(NamedTuple):
     def lease(self) -> int:
         """How long an attempt is left to its sender, which may have crashed."""
         return 2 * self.timeout
-
-
-def address_policy(allowed_networks: Iterable[str]) -> ssrfguard.Policy:
-    networks = tuple(map(ip_network, allowed_networks))
-    try:
-        return ssrfguard.Policy(allowed_networks=networks, allowed_ports=_PORTS)
-    except ValueError as error:
-        raise SetupError(f"--webhook-allow is too wide: {error}") from None

@@ -7,11 +7,11 @@ from functools import cache
 
 import httpcore
 import httpx
-import ssrfguard
 
 from runwatch._errors import SetupError
 from runwatch_server.background.supervisor import note_fault
 from runwatch_server.background.webhooks.network import LimitedBackend
+from runwatch_server.common.addresses import AddressPolicy
 
 
 class Connections:
@@ -21,7 +21,7 @@ class Connections:
     more than the request does.
     """
 
-    def __init__(self, policy: ssrfguard.Policy, idle_seconds: float) -> None:
+    def __init__(self, policy: AddressPolicy, idle_seconds: float) -> None:
         self._policy, self._idle_seconds = policy, idle_seconds
         self._idle: list[httpcore.AsyncConnectionPool] = []
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from typing import Any
 
 import httpcore
-import ssrfguard
-from ssrfguard.httpx import AsyncSafeBackend
+
+from runwatch_server.common.addresses import AddressPolicy
 
 # An answer is parsed on the event loop. An endless run of 1xx responses or of tiny chunks would
 # hold that up for seconds, so the limit is on raw bytes, and they are taken a few at a time.
@@ -16,8 +16,8 @@ _READ_BYTES = 1024
 
 
 class LimitedBackend(httpcore.AsyncNetworkBackend):
-    def __init__(self, policy: ssrfguard.Policy) -> None:
-        self._backend = AsyncSafeBackend(policy=policy, resolver_slots=1)
+    def __init__(self, policy: AddressPolicy) -> None:
+        self._backend = policy.new_backend()
 
     async def connect_tcp(
         self,

@@ -11,13 +11,13 @@ from functools import lru_cache
 
 import httpcore
 import httpx
-import ssrfguard
 
 from runwatch._errors import SetupError
 from runwatch._version import VERSION
 from runwatch_server.background.supervisor import note_fault
 from runwatch_server.background.webhooks.body import render
 from runwatch_server.background.webhooks.connections import Connections
+from runwatch_server.common.addresses import BLOCKED
 from runwatch_server.common.formatting import quoted
 from runwatch_server.common.times import SECOND
 from runwatch_server.common.webhooks import delivery_id, signing_secrets
@@ -84,7 +84,7 @@ async def _exchange(
 def _cause(error: Exception, seconds: float) -> str:
     if isinstance(error, TimeoutError):
         return f"no answer within {seconds:g} s"
-    if isinstance(error, ssrfguard.BlockedAddressError | ssrfguard.BlockedURLError):
+    if isinstance(error, BLOCKED):
         return f"refused by this server: {error.reason}"
     return f"{type(error).__name__}: {quoted(str(error))}"
 

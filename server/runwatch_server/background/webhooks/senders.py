@@ -11,8 +11,9 @@ from runwatch_server.background.supervisor import supervise
 from runwatch_server.background.webhooks.connections import Connections
 from runwatch_server.background.webhooks.post import post
 from runwatch_server.common import telemetry
+from runwatch_server.common.addresses import AddressPolicy
 from runwatch_server.common.times import SECOND
-from runwatch_server.common.webhooks import Schedule, address_policy
+from runwatch_server.common.webhooks import Schedule
 from runwatch_server.settings import Settings
 from runwatch_server.store.reads.webhooks import read_due
 from runwatch_server.store.store import Store
@@ -34,7 +35,7 @@ class Senders:
 
     def __init__(self, settings: Settings) -> None:
         self._schedule = Schedule(int(settings.webhook_retry * SECOND))
-        self._policy = address_policy(settings.webhook_allow)
+        self._policy = AddressPolicy(settings.webhook_allow)
         self._running: dict[str, _Sender] = {}
         self._woken: set[str] = set()
         self._news = asyncio.Event()

@@ -11,7 +11,7 @@ from runwatch.v1 import (
     webhook_service_pb2,
     worker_service_pb2,
 )
-from runwatch_server.common.webhooks import address_policy
+from runwatch_server.common.addresses import AddressPolicy
 from runwatch_server.rpc.auth import Authenticator
 from runwatch_server.rpc.call import Backend
 from runwatch_server.rpc.dispatch import Method
@@ -39,7 +39,7 @@ def build_services(backend: Backend, authenticator: Authenticator, settings: Set
         (output_service_pb2.DESCRIPTOR, OutputService(idle_seconds, settings.max_output)),
         (usage_service_pb2.DESCRIPTOR, UsageService()),
         (access_service_pb2.DESCRIPTOR, AccessService(authenticator)),
-        (webhook_service_pb2.DESCRIPTOR, WebhookService(address_policy(settings.webhook_allow))),
+        (webhook_service_pb2.DESCRIPTOR, WebhookService(AddressPolicy(settings.webhook_allow))),
         (operations_proto_pb2.DESCRIPTOR, Operations()),
     ]
     return {

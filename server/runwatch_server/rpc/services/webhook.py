@@ -4,13 +4,12 @@ import asyncio
 import base64
 import contextlib
 
-import ssrfguard
-
 from runwatch._errors import invalid, too_much
 from runwatch.v1 import operation_pb2
 from runwatch.v1 import webhook_service_pb2 as pb
 from runwatch_server.common import bounds
 from runwatch_server.common.access import Permission, require_id
+from runwatch_server.common.addresses import BLOCKED, AddressPolicy
 from runwatch_server.common.formatting import quoted
 from runwatch_server.common.record_pb2 import PageToken
 from runwatch_server.common.selection import Key
@@ -30,7 +29,7 @@ _LONGEST_OVERLAP = 30 * DAY
 
 
 class WebhookService:
-    def __init__(self, policy: ssrfguard.Policy) -> None:
+    def __init__(self, policy: AddressPolicy) -> None:
         self._policy = policy
 
     @needs(Permission.ADMIN)
@@ -118,12 +117,12 @@ class WebhookService:
         if len(url) > bounds.URL_LENGTH:
             raise too_much("url", f"is over {bounds.URL_LENGTH:,} characters long")
         try:
-            target = self._policy.check_url(url)
+            self._policy.check_url(url)
             # A name may not be published yet. Each connection checks it again.
             with contextlib.suppress(OSError, UnicodeError):
-                lookup = asyncio.to_thread(ssrfguard.resolve, target, policy=self._policy)
+                lookup = asyncio.to_thread(self._policy.check_host, url)
                 await asyncio.wait_for(lookup, _LOOKUP_SECONDS)
-        except (ssrfguard.BlockedAddressError, ssrfguard.BlockedURLError) as error:
+        except BLOCKED as error:
             cause = ascii(error.reason)[1:-1][:_LONGEST_CAUSE]
             raise invalid(
                 "url",
