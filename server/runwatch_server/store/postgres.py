@@ -8,9 +8,7 @@ import asyncio
 import contextlib
 import os
 import secrets
-import socket
 import ssl
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -22,11 +20,8 @@ from sqlalchemy.exc import OperationalError
 from runwatch._errors import SetupError
 from runwatch_server.store import postgres_url
 from runwatch_server.store.database import Database, driver_text
-from runwatch_server.store.postgres_session import (
-    APPLICATION,
-    FLUSH_COMMIT,
-    PostgresSession,
-)
+from runwatch_server.store.postgres_pipeline import TimedConnection
+from runwatch_server.store.postgres_session import APPLICATION, FLUSH_COMMIT, PostgresSession
 from runwatch_server.store.session import Session
 
 _log = structlog.get_logger()
@@ -52,26 +47,6 @@ _LOCK_SCHEMA = f"""
     SET LOCAL application_name = '{APPLICATION} migration';
     SELECT {FLUSH_COMMIT}, pg_advisory_xact_lock({_SCHEMA_LOCK})
 """
-
-# Since when each connection has been waiting for an answer.
-_asked_at: dict["_TimedConnection", float] = {}
-
-
-class _TimedConnection(psycopg.Connection[Any]):
-    def wait(self, *args: Any, **options: Any) -> Any:
-        _asked_at[self] = time.monotonic()
-        try:
-            return super().wait(*args, **options)
-        finally:
-            del _asked_at[self]
-
-    def cut(self) -> None:
-        """Shuts the socket, so that the thread that waits on it gets an OperationalError."""
-        with (
-            contextlib.suppress(OSError, psycopg.Error),
-            socket.socket(fileno=os.dup(self.fileno())) as twin,
-        ):
-            twin.shutdown(socket.SHUT_RDWR)
 
 
 class Postgres(Database):
@@ -125,8 +100,8 @@ class Postgres(Database):
             group.create_task(self._listen(on_commit))
             group.create_task(_cut_silent_connections())
 
-    def _connect(self) -> _TimedConnection:
-        connection = _TimedConnection.connect(prepare_threshold=None, **self._options)
+    def _connect(self) -> TimedConnection:
+        connection = TimedConnection.connect(prepare_threshold=None, **self._options)
         # A pooler may lend it a session that listens, and psycopg hoards what no handler takes.
         connection.add_notify_handler(lambda _: None)
         return connection
@@ -174,7 +149,6 @@ async def _cut_silent_connections() -> None:
     """Cuts connections that do not answer. A stuck proxy still acknowledges TCP keepalives."""
     while True:
         await asyncio.sleep(1)
-        for connection, asked_at in _asked_at.copy().items():
-            if time.monotonic() - asked_at > _SILENT_SECONDS:
-                _log.warning("gave up on a database connection that does not answer")
-                connection.cut()
+        for connection in TimedConnection.waiting_longer_than(_SILENT_SECONDS):
+            _log.warning("gave up on a database connection that does not answer")
+            connection.cut()

@@ -1,11 +1,16 @@
 """Sends statements to PostgreSQL together, in one round trip.
 
-It works on psycopg's libpq layer. A cursor for each statement would cost seven times as much, and
-would give up the GIL after each.
+This is the only module that uses psycopg's undocumented parts, `generators` and `Connection.wait`,
+which are why its version has an upper bound. Its public pipeline takes a cursor for each statement,
+gives up the GIL after each, and forgets every prepared statement at the end of a snapshot.
 """
 
+import contextlib
 import itertools
+import os
 import re
+import socket
+import time
 from collections.abc import Generator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -20,6 +25,30 @@ from runwatch_server.store.session import Rows
 _MOST_PREPARED = 500
 _PLACEHOLDER = re.compile(r"%\((\w+)\)([sb])|%%")
 _numbers = itertools.count()
+# Since when each connection has been waiting for an answer.
+_asked_at: dict["TimedConnection", float] = {}
+
+
+class TimedConnection(psycopg.Connection[Any]):
+    @staticmethod
+    def waiting_longer_than(seconds: float) -> list["TimedConnection"]:
+        too_early = time.monotonic() - seconds
+        return [connection for connection, at in _asked_at.copy().items() if at < too_early]
+
+    def wait(self, *args: Any, **options: Any) -> Any:
+        _asked_at[self] = time.monotonic()
+        try:
+            return super().wait(*args, **options)
+        finally:
+            del _asked_at[self]
+
+    def cut(self) -> None:
+        """Shuts the socket, so that the thread that waits on it gets an OperationalError."""
+        with (
+            contextlib.suppress(OSError, psycopg.Error),
+            socket.socket(fileno=os.dup(self.fileno())) as twin,
+        ):
+            twin.shutdown(socket.SHUT_RDWR)
 
 
 class _Text(NamedTuple):
