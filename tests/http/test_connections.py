@@ -38,6 +38,19 @@ def test_long_headers_and_nonsense_are_refused_and_reach_no_log(site):
     assert "hunter2" not in site.log
 
 
+def test_whole_headers_behind_another_request_are_limited_too(open_site):
+    health = b"GET /healthz HTTP/1.1\r\nhost: localhost\r\n"
+    answers = rest_of(connect(open_site, health + b"\r\n" + health + b"a:\r\n" * 3000 + b"\r\n"))
+    assert re.findall(rb"HTTP/1.1 (\d+)", answers) == [b"200", b"400"]
+    assert b"over 64 KiB" in answers
+
+
+def test_bodies_that_head_leaves_out_do_not_hold_up_a_connection(open_site):
+    head = b"HEAD /nowhere HTTP/1.1\r\nhost: localhost\r\n"
+    requests = (head + b"\r\n") * 500 + head + b"connection: close\r\n\r\n"
+    assert rest_of(connect(open_site, requests)).count(b"HTTP/1.1 404") == 501
+
+
 def test_pipelined_requests_are_answered_in_order(open_site):
     health = b"GET /healthz HTTP/1.1\r\nhost: localhost\r\n"
     requests = POST + b"content-length: 2\r\n\r\n{}" + health + b"connection: close\r\n\r\n"

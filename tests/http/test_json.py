@@ -74,3 +74,12 @@ def test_edges():
     for seconds, nanos in ((0, 0), (-3, 0), (0, -1000), (90, 120_000_000)):
         assert same(Operation(policy={"timeout": {"seconds": seconds, "nanos": nanos}}))
     assert repr(to_dict(Operation(input={"number_value": 30}))) == "{'input': 30}"
+
+
+def test_maps_are_sorted_and_whole_numbers_in_values_have_no_fraction():
+    keys = "hgfedcba"
+    operation = Operation(tags=dict.fromkeys(keys, "x"))
+    operation.input.struct_value.update({key: [30] for key in keys})
+    fields = to_dict(operation)
+    assert list(fields["tags"]) == sorted(keys)
+    assert repr(fields["input"]) == repr({key: [30] for key in sorted(keys)})

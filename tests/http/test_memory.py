@@ -253,6 +253,21 @@ def test_of_many_half_sent_heads_the_largest_are_cut(site, web, stack):
     assert b"SERVING" in rest_of(patient)
 
 
+def test_pipelined_requests_whose_answers_are_not_read_are_cut(site, web, stack):
+    requests = b"GET / HTTP/1.1\r\nhost: a\r\n\r\n" * 2000
+    many = [stack.enter_context(connect(site, requests)) for _ in range(40)]
+
+    def was_reset(connection):
+        try:
+            connection.send(b"\r\n")
+        except ConnectionError:
+            return True
+        return False
+
+    eventually(lambda: sum(map(was_reset, many)) >= 20)
+    assert web.call("WhoAmI")
+
+
 def test_short_headers_count_for_the_memory_that_they_take(site):
     assert b"over 64 KiB" in rest_of(connect(site, b"GET / HTTP/1.1\r\n" + b"a:\r\n" * 3000))
 

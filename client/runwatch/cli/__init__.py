@@ -34,8 +34,6 @@ from runwatch.cli.commands import (
 )
 from runwatch.cli.views.output import remark
 
-# Typer has this class from Click or from its own copy of Click, and exports it from neither.
-_UsageError: Any = typer.BadParameter.__base__
 _SWITCHES = ("--json", "--csv", "--tls", "--help", "-h", "--")
 _CONTEXT = {"help_option_names": ["--help", "-h"]}
 
@@ -133,7 +131,7 @@ def _run(words: list[str]) -> int:
             root.invoke(context)
     except typer.Exit as end:
         return end.exit_code
-    except _UsageError as error:
+    except typer.TyperException as error:
         # A group that was given no command has printed its help, and has nothing to add.
         if error.format_message():
             remark(errors.about_usage(error))

@@ -30,10 +30,7 @@ class Health:
         self._announce()
 
     def add_to(self, server: grpc.aio.Server) -> None:
-        answers = {"Check": self._check, "Watch": self._watch}
-        # Older grpcio-health-checking has neither this RPC nor its messages.
-        if hasattr(health_pb2, "HealthListResponse"):
-            answers["List"] = self._list
+        answers = {"Check": self._check, "Watch": self._watch, "List": self._list}
         handlers = {name: public_handler(HealthCheckRequest, one) for name, one in answers.items()}
         service = grpc.method_handlers_generic_handler(health.SERVICE_NAME, handlers)
         server.add_generic_rpc_handlers([service])
@@ -47,7 +44,8 @@ class Health:
     async def _list(self, requests: Requests, context: Context) -> AsyncIterator[object]:
         await anext(requests, None)
         statuses = {service: self._status(service) for service in self._services}
-        yield vars(health_pb2)["HealthListResponse"](statuses=statuses)
+        # The stubs lack this message.
+        yield health_pb2.HealthListResponse(statuses=statuses)  # type: ignore[attr-defined]
 
     async def _watch(self, requests: Requests, context: Context) -> AsyncIterator[object]:
         request = await anext(requests, HealthCheckRequest())
