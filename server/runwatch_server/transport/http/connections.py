@@ -7,6 +7,7 @@ tells each socket how far its request has got.
 
 import asyncio
 import contextlib
+import gc
 import socket
 import time
 from collections import Counter
@@ -96,6 +97,9 @@ class Listener(socket.socket):
 
     def _evict(self) -> None:
         """The callers are unknown, so the largest are closed, and of those the oldest."""
+        if self.encrypted:
+            # asyncio leaves the buffers of the connections that were closed last time in cycles.
+            gc.collect()
         self.evicting = True
         asyncio.get_running_loop().call_soon(setattr, self, "evicting", False)
         for connection in sorted(self._idle_sizes, key=self._idle_sizes.__getitem__, reverse=True):
