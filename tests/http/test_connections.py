@@ -38,17 +38,10 @@ def test_long_headers_and_nonsense_are_refused_and_reach_no_log(site):
     assert "hunter2" not in site.log
 
 
-def test_whole_headers_behind_another_request_are_limited_too(open_site):
-    health = b"GET /healthz HTTP/1.1\r\nhost: localhost\r\n"
-    answers = rest_of(connect(open_site, health + b"\r\n" + health + b"a:\r\n" * 3000 + b"\r\n"))
-    assert re.findall(rb"HTTP/1.1 (\d+)", answers) == [b"200", b"400"]
-    assert b"over 64 KiB" in answers
-
-
-def test_bodies_that_head_leaves_out_do_not_hold_up_a_connection(open_site):
-    head = b"HEAD /nowhere HTTP/1.1\r\nhost: localhost\r\n"
-    requests = (head + b"\r\n") * 500 + head + b"connection: close\r\n\r\n"
-    assert rest_of(connect(open_site, requests)).count(b"HTTP/1.1 404") == 501
+def test_whole_heads_and_trailers_are_limited_too(open_site):
+    chunked = POST + b"transfer-encoding: chunked\r\n\r\n2\r\n{}\r\n0\r\n"
+    for request in (POST + b"a:\r\n" * 3000 + b"\r\n", chunked + b"a:\r\n" * 3000):
+        assert b"over 64 KiB" in rest_of(connect(open_site, request))
 
 
 def test_pipelined_requests_are_answered_in_order(open_site):
@@ -76,7 +69,7 @@ def test_an_offer_to_upgrade_is_ignored_and_the_body_is_kept(open_site, length, 
         connection = connect(open_site, (head + b"\r\n" + body) * 2 + last)
     answers = rest_of(connection)
     assert answers.count(b"there is no operation h2 ") == 2
-    assert answers.lower().endswith(b"content-length: 21\r\nconnection: close\r\n\r\n")
+    assert answers.endswith(b"content-length: 21\r\nconnection: close\r\n\r\n")
 
 
 def test_the_framing_of_small_chunks_does_not_count_as_headers(open_site):

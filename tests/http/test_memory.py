@@ -66,7 +66,7 @@ def neighbour(site, workspace):
 
 def head(path, length, token="", more=""):
     text = f"POST {path} HTTP/1.1\r\ncontent-type: application/json\r\ncontent-length: {length}\r\n"
-    return f"{text}host: a\r\nauthorization: Bearer {token}\r\n{more}\r\n".encode()
+    return f"{text}authorization: Bearer {token}\r\n{more}\r\n".encode()
 
 
 def refused(site, method):
@@ -203,7 +203,7 @@ def test_unread_responses_keep_out_only_large_reads_of_their_workspace(
         if rpc == "JSON":
             stack.enter_context(connect(site, head(GET, len(body), site.token) + body))
         elif rpc == "/events":
-            stack.enter_context(connect(site, f"{events}\r\nhost: a\r\n\r\n".encode()))
+            stack.enter_context(connect(site, f"{events}\r\n\r\n".encode()))
         else:
             caller.call(path_of(METHODS[rpc]), wire.request_for(rpc, **fields).SerializeToString())
     eventually(lambda: refused(site, method) == before + 11)
@@ -244,7 +244,7 @@ def test_watchers_that_were_turned_away_get_their_event_in_the_end(site, api, wo
 
 
 def test_of_many_half_sent_heads_the_largest_are_cut(site, web, stack):
-    patient = stack.enter_context(connect(site, b"GET /healthz HTTP/1.1\r\nhost: a\r\n"))
+    patient = stack.enter_context(connect(site, b"GET /healthz HTTP/1.1\r\n"))
     half = b"GET / HTTP/1.1\r\nx: " + b"y" * 60_000
     many = [stack.enter_context(connect(site, half)) for _ in range(100)]
     eventually(lambda: sum(map(closed, many)) >= 84)

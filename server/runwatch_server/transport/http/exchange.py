@@ -4,7 +4,6 @@ import asyncio
 import base64
 from collections.abc import Awaitable, Callable, Iterable
 from http import HTTPStatus
-from itertools import chain
 from typing import Any
 
 import msgspec
@@ -20,12 +19,8 @@ Send = Callable[[Message], Awaitable[None]]
 Application = Callable[[Message, Receive, Send], Awaitable[None]]
 
 JSON = b"application/json"
-CLOSE = (b"connection", b"close")
 # A response is written in slices of this size, so that its connection keeps no copy of the rest.
 SLICE_BYTES = 32 * 1024
-# As in HTTP/2, each header counts for this much beyond its name and value.
-HEADER_OVERHEAD = 32
-HEAD_TOO_LARGE = b"The URL and the headers are over 64 KiB."
 
 # These are the Connect protocol's statuses for gRPC's codes. The other codes that we use get 400.
 _STATUSES = {
@@ -55,7 +50,7 @@ class Exchange:
         self.cors: Iterable[tuple[bytes, bytes]] = ()
         self.started = False
         self._receive, self._send = receive, send
-        self._unread = has_body(scope)
+        self._unread = b"content-length" in self.headers or b"transfer-encoding" in self.headers
         # The rest of a write that is under way, or that a deadline has interrupted.
         self._unsent: bytes | memoryview = b""
 
@@ -114,7 +109,7 @@ class Exchange:
         if self._unread and b"expect" in self.headers:
             # The caller may or may not send the body now, so no further request could be found.
             self._unread = False
-            every.append(CLOSE)
+            every.append((b"connection", b"close"))
         await self._send({"type": "http.response.start", "status": status, "headers": every})
 
     def _send_body(self, data: bytes, *, more: bool) -> Awaitable[None]:
@@ -126,16 +121,6 @@ class Exchange:
             raise asyncio.CancelledError
         self._unread = message["more_body"]
         return bytes(message["body"])
-
-
-def has_body(scope: Message) -> bool:
-    headers = dict(scope["headers"])
-    return b"transfer-encoding" in headers or headers.get(b"content-length", b"0") != b"0"
-
-
-def head_size(scope: Message) -> int:
-    parts = chain((scope["raw_path"], scope["query_string"]), *scope["headers"])
-    return sum(map(len, parts)) + HEADER_OVERHEAD * len(scope["headers"])
 
 
 def require_size(size: int) -> None:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import structlog
 
 from runwatch._errors import CallError, InvalidField, Unimplemented
-from runwatch_server.common import bounds
 from runwatch_server.common.formatting import quoted
 from runwatch_server.feed.feed import Feed
 from runwatch_server.rpc.auth import Authenticator
@@ -16,14 +15,11 @@ from runwatch_server.transport.health import Health
 from runwatch_server.transport.http import connect, sse
 from runwatch_server.transport.http.event_json import EventJson
 from runwatch_server.transport.http.exchange import (
-    CLOSE,
-    HEAD_TOO_LARGE,
     JSON,
     Exchange,
     Message,
     Receive,
     Send,
-    head_size,
 )
 from runwatch_server.transport.http.files import read_files
 from runwatch_server.transport.http.origins import Origins, answer_preflight
@@ -69,10 +65,7 @@ class Router:
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         exchange = Exchange(scope, receive, send)
         try:
-            if head_size(scope) > bounds.HEADER_BYTES:
-                await exchange.respond(400, HEAD_TOO_LARGE, CLOSE)
-            else:
-                await self._route(exchange)
+            await self._route(exchange)
         except Exception:
             _log.exception("an HTTP request failed")
             if not exchange.started:

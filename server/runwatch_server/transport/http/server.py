@@ -18,8 +18,8 @@ _BACKLOG = 4096
 _MOST_FILES = 1 << 20
 _IDLE_BYTES = 64 * bounds.MIB
 _CONNECTION_BYTES = 4096
-# asyncio gives each TLS connection a buffer of 256 KiB, even before its handshake.
-_TLS_BYTES = 300 * 1024
+# This is about the most that OpenSSL holds for a connection, which it does during the handshake.
+_TLS_BYTES = 128 * 1024
 _IDLE_TLS_CONNECTIONS = 1000
 
 
@@ -33,15 +33,11 @@ class HttpServer:
             connection_bytes=_TLS_BYTES if tls else _CONNECTION_BYTES,
             patience_seconds=_PATIENCE_SECONDS,
         )
-        self.listener = Listener(bound, limits, encrypted=bool(tls))
+        self.listener = Listener(bound, limits, tls)
         config = uvicorn.Config(
             self.listener.guard(app),
-            # httptools is faster, but under it uvicorn limits neither headers nor pipelined
-            # requests, and drops the body of a request that offers HTTP/2, as Java's client does.
-            http="h11",
-            h11_max_incomplete_event_size=bounds.HEADER_BYTES,
+            http="httptools",
             timeout_keep_alive=_PATIENCE_SECONDS,
-            ssl_context_factory=(lambda *_: tls) if tls else None,
             backlog=_BACKLOG,
             ws="none",
             lifespan="off",
