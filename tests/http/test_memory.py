@@ -6,6 +6,7 @@ import json
 import ssl
 import subprocess
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -285,6 +286,13 @@ def test_of_many_silent_tls_connections_the_oldest_are_cut(start_site, program, 
     with Web(site.url.replace("http", "https"), verify=trust) as web:
         id = web.call("Create", spec={"input": "x" * 900_000})["operation"]["id"]
         assert web.call("Get", id=id)["operation"]["input"] == "x" * 900_000
+    # A reader that pauses makes the server repeat its writes. The answer ends with TLS's notice.
+    body = json.dumps({"id": id}).encode()
+    slow = trust.wrap_socket(connect(site), server_hostname="127.0.0.1", suppress_ragged_eofs=False)
+    request = head(GET, len(body), more="host: localhost\r\nconnection: close\r\n")
+    slow.sendall(request.replace(b"authorization: Bearer \r\n", b"") + body)
+    time.sleep(0.2)
+    assert b"x" * 900_000 in rest_of(slow)
 
 
 @pytest.mark.parametrize("value", [b"0", b" -1", b"[]", b'""'])

@@ -89,7 +89,7 @@ class RequestFilter:
 
     def on_header(self, name: bytes, value: bytes) -> None:
         self._head_bytes += _HEADER_OVERHEAD
-        # The parser ignores an empty encoding, and refuses any other that is not chunked.
+        # The parser refuses an encoding that is not chunked, but may ignore an empty one.
         if (name := name.lower()) == b"transfer-encoding" and value.strip():
             self._chunked = True
         if name != b"upgrade":
