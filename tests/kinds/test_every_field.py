@@ -125,7 +125,8 @@ def output(api):
 def limits(api):
     api.SetGroup(group_id="capped", limits={"max_parallel": 1, "budget_usd": "1", "size": 9})
     member = {"group_id": "capped", "priority": 1}
-    api.BatchCreate(specs=[{"id": id, "locks": ["disk"], **member} for id in ("first", "second")])
+    specs = [{"id": id, "locks": ["disk"], **member} for id in ("first", "second")]
+    api.BatchCreate(specs=specs, trace_context={"traceparent": "00-1-2-01", "tracestate": "a=b"})
     (held,) = api.BatchClaim(filter={"group_id": "capped"}).claims
     api.Create(spec=member, lease={"worker": "w"})
     api.BatchGet(ids=["second", "missing"])

@@ -137,11 +137,35 @@ class Lease(google.protobuf.message.Message):
 global___Lease = Lease
 
 @typing.final
+class TraceContext(google.protobuf.message.Message):
+    """The W3C trace context of whoever asks for work, which is handed to each claim of it. It is
+    no part of the spec: a repeated create may bring another, and the first one stays. A value
+    of over 512 bytes is left out.
+    """
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TRACEPARENT_FIELD_NUMBER: builtins.int
+    TRACESTATE_FIELD_NUMBER: builtins.int
+    traceparent: builtins.str
+    tracestate: builtins.str
+    def __init__(
+        self,
+        *,
+        traceparent: builtins.str = ...,
+        tracestate: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["traceparent", b"traceparent", "tracestate", b"tracestate"]) -> None: ...
+
+global___TraceContext = TraceContext
+
+@typing.final
 class CreateRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     SPEC_FIELD_NUMBER: builtins.int
     LEASE_FIELD_NUMBER: builtins.int
+    TRACE_CONTEXT_FIELD_NUMBER: builtins.int
     REQUEST_ID_FIELD_NUMBER: builtins.int
     SCOPE_FIELD_NUMBER: builtins.int
     request_id: builtins.str
@@ -157,17 +181,20 @@ class CreateRequest(google.protobuf.message.Message):
         """
 
     @property
+    def trace_context(self) -> global___TraceContext: ...
+    @property
     def scope(self) -> runwatch.v1.operation_pb2.Scope: ...
     def __init__(
         self,
         *,
         spec: global___OperationSpec | None = ...,
         lease: global___Lease | None = ...,
+        trace_context: global___TraceContext | None = ...,
         request_id: builtins.str = ...,
         scope: runwatch.v1.operation_pb2.Scope | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["lease", b"lease", "scope", b"scope", "spec", b"spec"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["lease", b"lease", "request_id", b"request_id", "scope", b"scope", "spec", b"spec"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["lease", b"lease", "scope", b"scope", "spec", b"spec", "trace_context", b"trace_context"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["lease", b"lease", "request_id", b"request_id", "scope", b"scope", "spec", b"spec", "trace_context", b"trace_context"]) -> None: ...
 
 global___CreateRequest = CreateRequest
 
@@ -200,22 +227,26 @@ class BatchCreateRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     SPECS_FIELD_NUMBER: builtins.int
+    TRACE_CONTEXT_FIELD_NUMBER: builtins.int
     REQUEST_ID_FIELD_NUMBER: builtins.int
     SCOPE_FIELD_NUMBER: builtins.int
     request_id: builtins.str
     @property
     def specs(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___OperationSpec]: ...
     @property
+    def trace_context(self) -> global___TraceContext: ...
+    @property
     def scope(self) -> runwatch.v1.operation_pb2.Scope: ...
     def __init__(
         self,
         *,
         specs: collections.abc.Iterable[global___OperationSpec] | None = ...,
+        trace_context: global___TraceContext | None = ...,
         request_id: builtins.str = ...,
         scope: runwatch.v1.operation_pb2.Scope | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["scope", b"scope"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["request_id", b"request_id", "scope", b"scope", "specs", b"specs"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["scope", b"scope", "trace_context", b"trace_context"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["request_id", b"request_id", "scope", b"scope", "specs", b"specs", "trace_context", b"trace_context"]) -> None: ...
 
 global___BatchCreateRequest = BatchCreateRequest
 
@@ -293,21 +324,27 @@ class ClaimResponse(google.protobuf.message.Message):
     OPERATION_FIELD_NUMBER: builtins.int
     CLAIM_TOKEN_FIELD_NUMBER: builtins.int
     CHECKPOINT_FIELD_NUMBER: builtins.int
+    TRACE_CONTEXT_FIELD_NUMBER: builtins.int
     claim_token: builtins.str
     """Opaque and unguessable. It may be handed on, say from a scheduler to a node's agent."""
     @property
     def operation(self) -> runwatch.v1.operation_pb2.Operation: ...
     @property
     def checkpoint(self) -> google.protobuf.struct_pb2.Value: ...
+    @property
+    def trace_context(self) -> global___TraceContext:
+        """Set if the work was created with one."""
+
     def __init__(
         self,
         *,
         operation: runwatch.v1.operation_pb2.Operation | None = ...,
         claim_token: builtins.str = ...,
         checkpoint: google.protobuf.struct_pb2.Value | None = ...,
+        trace_context: global___TraceContext | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["checkpoint", b"checkpoint", "operation", b"operation"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["checkpoint", b"checkpoint", "claim_token", b"claim_token", "operation", b"operation"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["checkpoint", b"checkpoint", "operation", b"operation", "trace_context", b"trace_context"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["checkpoint", b"checkpoint", "claim_token", b"claim_token", "operation", b"operation", "trace_context", b"trace_context"]) -> None: ...
 
 global___ClaimResponse = ClaimResponse
 
@@ -599,6 +636,7 @@ class RerunRequest(google.protobuf.message.Message):
 
     ID_FIELD_NUMBER: builtins.int
     FROM_CHECKPOINT_FIELD_NUMBER: builtins.int
+    TRACE_CONTEXT_FIELD_NUMBER: builtins.int
     REQUEST_ID_FIELD_NUMBER: builtins.int
     SCOPE_FIELD_NUMBER: builtins.int
     id: builtins.str
@@ -608,17 +646,22 @@ class RerunRequest(google.protobuf.message.Message):
     """
     request_id: builtins.str
     @property
+    def trace_context(self) -> global___TraceContext:
+        """The new operation has this one, and never the original's."""
+
+    @property
     def scope(self) -> runwatch.v1.operation_pb2.Scope: ...
     def __init__(
         self,
         *,
         id: builtins.str = ...,
         from_checkpoint: builtins.bool = ...,
+        trace_context: global___TraceContext | None = ...,
         request_id: builtins.str = ...,
         scope: runwatch.v1.operation_pb2.Scope | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["scope", b"scope"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["from_checkpoint", b"from_checkpoint", "id", b"id", "request_id", b"request_id", "scope", b"scope"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["scope", b"scope", "trace_context", b"trace_context"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["from_checkpoint", b"from_checkpoint", "id", b"id", "request_id", b"request_id", "scope", b"scope", "trace_context", b"trace_context"]) -> None: ...
 
 global___RerunRequest = RerunRequest
 

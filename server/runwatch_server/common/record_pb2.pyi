@@ -13,6 +13,7 @@ import google.protobuf.message
 import runwatch.v1.operation_pb2
 import runwatch.v1.output_service_pb2
 import runwatch.v1.webhook_service_pb2
+import runwatch.v1.worker_service_pb2
 import typing
 
 DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
@@ -104,6 +105,7 @@ class Record(google.protobuf.message.Message):
     EARLIER_SPEND_FIELD_NUMBER: builtins.int
     AWAITED_ORIGINAL_FIELD_NUMBER: builtins.int
     SEQ_FIELD_NUMBER: builtins.int
+    TRACE_CONTEXT_FIELD_NUMBER: builtins.int
     spec_digest: builtins.bytes
     """Tells a repeated Create from another one under the same id."""
     checkpoint_digest: builtins.bytes
@@ -177,6 +179,8 @@ class Record(google.protobuf.message.Message):
     def awaited_original(self) -> global___AwaitedOriginal:
         """Set on a rerun while its original winds down."""
 
+    @property
+    def trace_context(self) -> runwatch.v1.worker_service_pb2.TraceContext: ...
     def __init__(
         self,
         *,
@@ -211,9 +215,10 @@ class Record(google.protobuf.message.Message):
         earlier_spend: collections.abc.Mapping[builtins.int, global___AttemptSpend] | None = ...,
         awaited_original: global___AwaitedOriginal | None = ...,
         seq: builtins.int = ...,
+        trace_context: runwatch.v1.worker_service_pb2.TraceContext | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_cancel_deadline", b"_cancel_deadline", "_counting_since", b"_counting_since", "awaited_original", b"awaited_original", "cancel_deadline", b"cancel_deadline", "claim", b"claim", "counting_since", b"counting_since", "operation", b"operation", "reservation", b"reservation", "usage", b"usage"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_cancel_deadline", b"_cancel_deadline", "_counting_since", b"_counting_since", "asked_without_claim", b"asked_without_claim", "attempt_spend", b"attempt_spend", "awaited_original", b"awaited_original", "cancel_deadline", b"cancel_deadline", "capacity_wait_used", b"capacity_wait_used", "carried_cost", b"carried_cost", "checkpoint_digest", b"checkpoint_digest", "claim", b"claim", "claims", b"claims", "clock_steps", b"clock_steps", "counting_since", b"counting_since", "deltas", b"deltas", "earlier_cost", b"earlier_cost", "earlier_original", b"earlier_original", "earlier_spend", b"earlier_spend", "ending_digest", b"ending_digest", "ever_claimed", b"ever_claimed", "has_output", b"has_output", "metered", b"metered", "operation", b"operation", "purged_rerun", b"purged_rerun", "reservation", b"reservation", "runtime_used", b"runtime_used", "seq", b"seq", "spec_digest", b"spec_digest", "spend", b"spend", "token_key", b"token_key", "unconfirmed_losses", b"unconfirmed_losses", "usage", b"usage", "whole_revision", b"whole_revision", "winding_down_token", b"winding_down_token"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_cancel_deadline", b"_cancel_deadline", "_counting_since", b"_counting_since", "awaited_original", b"awaited_original", "cancel_deadline", b"cancel_deadline", "claim", b"claim", "counting_since", b"counting_since", "operation", b"operation", "reservation", b"reservation", "trace_context", b"trace_context", "usage", b"usage"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_cancel_deadline", b"_cancel_deadline", "_counting_since", b"_counting_since", "asked_without_claim", b"asked_without_claim", "attempt_spend", b"attempt_spend", "awaited_original", b"awaited_original", "cancel_deadline", b"cancel_deadline", "capacity_wait_used", b"capacity_wait_used", "carried_cost", b"carried_cost", "checkpoint_digest", b"checkpoint_digest", "claim", b"claim", "claims", b"claims", "clock_steps", b"clock_steps", "counting_since", b"counting_since", "deltas", b"deltas", "earlier_cost", b"earlier_cost", "earlier_original", b"earlier_original", "earlier_spend", b"earlier_spend", "ending_digest", b"ending_digest", "ever_claimed", b"ever_claimed", "has_output", b"has_output", "metered", b"metered", "operation", b"operation", "purged_rerun", b"purged_rerun", "reservation", b"reservation", "runtime_used", b"runtime_used", "seq", b"seq", "spec_digest", b"spec_digest", "spend", b"spend", "token_key", b"token_key", "trace_context", b"trace_context", "unconfirmed_losses", b"unconfirmed_losses", "usage", b"usage", "whole_revision", b"whole_revision", "winding_down_token", b"winding_down_token"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_cancel_deadline", b"_cancel_deadline"]) -> typing.Literal["cancel_deadline"] | None: ...
     @typing.overload

@@ -47,7 +47,7 @@ class WorkerService:
             specs.check_spec(request.spec, "spec")
             terms = lease.content if lease else ()
             request_id = call.request_id(request.request_id, *scope, "Create", request.spec, *terms)
-            return request_id, _validated(request.spec, "spec")
+            return request_id, _validated(request.spec, "spec", request.trace_context)
 
         request_id, validated = await call.compute(validate)
         write = CreateOne(scope, validated, lease, call.principal.name, request_id)
@@ -65,7 +65,8 @@ class WorkerService:
             for spec, field in placed:
                 specs.check_spec(spec, field)
             request_id = call.request_id(request.request_id, *scope, "BatchCreate", *request.specs)
-            return request_id, [_validated(spec, field) for spec, field in placed]
+            trace = request.trace_context
+            return request_id, [_validated(spec, field, trace) for spec, field in placed]
 
         request_id, validated_specs = await call.compute(validate)
         write = CreateMany(scope, validated_specs, call.principal.name, request_id)
@@ -140,7 +141,7 @@ class WorkerService:
         def rebuild() -> ValidatedSpec:
             spec = lifecycle.spec_of(record, Value.FromString(input) if input else None)
             spec.ClearField("id")
-            return _validated(spec, "id")
+            return _validated(spec, "id", request.trace_context)
 
         validated = await call.compute(rebuild)
         actor = call.principal.name
@@ -180,9 +181,9 @@ def _checked(request: pb.ReportRequest, call: Call) -> ValidatedReport:
     return ValidatedReport(key, request, request_id)
 
 
-def _validated(spec: pb.OperationSpec, field: str) -> ValidatedSpec:
+def _validated(spec: pb.OperationSpec, field: str, trace: pb.TraceContext) -> ValidatedSpec:
     spec.id = spec.id or f"{_ID_PREFIXES[spec.WhichOneof('kind') or 'run']}_{_unique_word()}"
-    return ValidatedSpec(spec, digest(spec), field)
+    return ValidatedSpec(spec, digest(spec), field, specs.trace_context(trace))
 
 
 def _unique_word() -> str:

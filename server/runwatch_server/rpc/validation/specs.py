@@ -7,7 +7,7 @@ from runwatch._errors import invalid, too_much
 from runwatch.v1.generation_pb2 import GenerationSpec
 from runwatch.v1.operation_pb2 import GroupLimits, Policy
 from runwatch.v1.run_pb2 import ApprovalRequest
-from runwatch.v1.worker_service_pb2 import Lease, OperationSpec
+from runwatch.v1.worker_service_pb2 import Lease, OperationSpec, TraceContext
 from runwatch_server.common import bounds
 from runwatch_server.common.access import require_id
 from runwatch_server.common.formatting import quoted
@@ -17,6 +17,15 @@ from runwatch_server.store.writes.claim import LeaseTerms
 
 _DEFAULT_LEASE = 30 * SECOND
 _CLEARABLE = (*GroupLimits.DESCRIPTOR.fields_by_name, "closed")
+_TRACE_VALUE_BYTES = 512
+
+
+def trace_context(given: TraceContext) -> TraceContext | None:
+    """Returns the part that is kept, since a trace is no reason to refuse work."""
+    if not 0 < len(given.traceparent.encode()) <= _TRACE_VALUE_BYTES:
+        return None
+    fits = len(given.tracestate.encode()) <= _TRACE_VALUE_BYTES
+    return TraceContext(traceparent=given.traceparent, tracestate=given.tracestate if fits else "")
 
 
 def check_spec(spec: OperationSpec, field: str) -> None:

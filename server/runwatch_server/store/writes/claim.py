@@ -262,6 +262,8 @@ def _claimed(tx: Transaction, row: Row, token: str) -> ClaimResponse:
     response = ClaimResponse(
         operation=tx.view(row), claim_token=token, checkpoint=tx.operations.checkpoint(row)
     )
+    if row.record.HasField("trace_context"):
+        response.trace_context.CopyFrom(row.record.trace_context)
     if input := tx.operations.input(row):
         response.operation.input.MergeFromString(input)
     tx.count(len(input or b"") + response.checkpoint.ByteSize())

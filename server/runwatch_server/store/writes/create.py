@@ -7,7 +7,12 @@ from typing import NamedTuple
 from runwatch._errors import IdTaken, WrongState
 from runwatch.v1 import operation_pb2
 from runwatch.v1.operation_pb2 import Operation
-from runwatch.v1.worker_service_pb2 import BatchCreateResponse, CreateResponse, OperationSpec
+from runwatch.v1.worker_service_pb2 import (
+    BatchCreateResponse,
+    CreateResponse,
+    OperationSpec,
+    TraceContext,
+)
 from runwatch_server import lifecycle
 from runwatch_server.common.formatting import state_name
 from runwatch_server.common.record_pb2 import Effect
@@ -25,6 +30,7 @@ class ValidatedSpec(NamedTuple):
     digest: bytes
     # Its place in the request, for messages.
     field: str
+    trace_context: TraceContext | None = None
 
 
 class CreateMany(Write[BatchCreateResponse]):
@@ -145,7 +151,7 @@ class CreateRerun(Write[Operation]):
 
 
 def _accounts(scope: Scope, *specs: ValidatedSpec) -> list[AccountKey]:
-    return [AccountKey(*scope, spec.account) for spec, _, _ in specs if spec.HasField("generation")]
+    return [AccountKey(*scope, spec.account) for spec, *_ in specs if spec.HasField("generation")]
 
 
 def _gates(scope: Scope, spec: OperationSpec) -> list[Gate]:
@@ -169,6 +175,8 @@ def _prepare(
     place = operation_pb2.Scope(workspace=scope.workspace, environment=scope.environment)
     created = lifecycle.create(spec, place, tx.now, metered=metered, field=field)
     created.record.spec_digest = validated.digest
+    if validated.trace_context:
+        created.record.trace_context.CopyFrom(validated.trace_context)
     tx.balances.require(account, quoted + created.points, f"{field}.generation.points_per_image")
     return created
 
