@@ -62,7 +62,7 @@ async def _flush_all(runtime: Runtime, connection: Connection | None = None) -> 
     for key, sender in _senders.copy().items():
         if connection in (None, key.connection) and key.connection not in unreachable:
             try:
-                await sender.flush(runtime, min(sender.retry_for, LONGEST_FAREWELL))
+                await sender.flush_at_farewell(runtime, LONGEST_FAREWELL)
             except CallError as outage:
                 unreachable.add(key.connection)
                 logger.warning("the last output of %s is not recorded: %s", key.id, outage)

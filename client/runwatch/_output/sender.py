@@ -32,7 +32,6 @@ class OutputSender:
         self._heading = pb.AppendRequest(id=id, claim_token=token, scope=caller.scope())
         # A claim closes its sender when it ends. Nothing would ever stop a reporter's.
         self._patience = math.inf if token else caller.retry_for
-        self.retry_for = caller.retry_for
         self.closed = False
         self.refused_series: set[str] = set()
         self._warned_of: set[type[CallError]] = set()
@@ -75,6 +74,13 @@ class OutputSender:
             self._pool.add_thread()
             self._changes.notify()
             await self._next_batch(runtime, patience, end)
+
+    async def flush_at_farewell(self, runtime: Runtime, longest: float) -> None:
+        """Flushes before a client or the program ends. Optional work waits out no outage."""
+        if (presence := self._caller.presence) is None:
+            await self.flush(runtime, min(self._caller.retry_for, longest))
+        elif not presence.absent:
+            await self.flush(runtime, 0)
 
     def raise_refusal(self) -> None:
         """Raises the server's latest refusal of output, unless it has been raised before."""

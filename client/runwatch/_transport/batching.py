@@ -85,7 +85,7 @@ class Batcher(Generic[T, R]):
         self, caller: Caller, item: T, lane: Hashable, promise: Promise
     ) -> dict[Promise, T]:
         runtime = caller.runtime
-        patience = (caller.retry_for, caller.token_patience)
+        patience = (caller.retry_for, caller.token_patience, caller.presence)
         key = (caller.connection, caller.credentials.key, patience, runtime.loop(), lane)
         with self._lock:
             is_first = key not in self._queues

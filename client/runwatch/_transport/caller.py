@@ -16,6 +16,7 @@ from runwatch._limits import WAIT_SECONDS
 from runwatch._transport import forks, retry
 from runwatch._transport.connection import Connection
 from runwatch._transport.credentials import Credentials
+from runwatch._transport.presence import Presence
 from runwatch._transport.runtime import Metadata, Runtime
 from runwatch.v1.operation_pb2 import Scope
 
@@ -59,6 +60,8 @@ class Caller:
     token_patience: float = 0
     # A watch calls this with the cause when it cannot reconnect, and with None when it has.
     on_outage: Callable[[CallError | None], object] | None = None
+    # This hears how each try ends, where the work does not wait for an absent server.
+    presence: Presence | None = None
 
     @property
     def runtime(self) -> Runtime:
@@ -133,7 +136,8 @@ class Caller:
             link, flight = await self.connection.acquire(), None
             try:
                 flight = await forks.begin(self.runtime.sleep)
-                return await link.channel.call(method, request, timeout, metadata_of(token), flight)
+                metadata = metadata_of(token)
+                response = await link.channel.call(method, request, timeout, metadata, flight)
             except forks.InterruptedByFork:
                 if getattr(request, "wait_seconds", 0):
                     request.wait_seconds = wait_seconds(wait_until)
@@ -144,6 +148,10 @@ class Caller:
                 if flight:
                     flight.end()
                 await self.connection.release(link, failed=retry.blames_connection(failure))
+            if self.presence:
+                self.presence.note(failure if failure and self.is_transient(failure) else None)
+            if failure is None:
+                return response
             # Raised inside `except`, the error would keep gRPC's call alive as its context.
             if not (isinstance(failure, BadToken) and self.credentials.replace_refused(token)):
                 raise failure

@@ -28,7 +28,7 @@ _FROM_A_PROXY: dict[StatusCode, type[CallError]] = {
     StatusCode.UNAUTHENTICATED: errors.BadToken,
     StatusCode.PERMISSION_DENIED: errors.NotAllowed,
 }
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
+_FIRST_PAUSE, LONGEST_PAUSE = 0.05, 2.0
 
 
 def translate(error: grpc.RpcError, target: Target) -> CallError:
@@ -76,5 +76,5 @@ class Backoff:
         self._ceiling = _FIRST_PAUSE
 
     def pause(self, deadline: float) -> float:
-        ceiling, self._ceiling = self._ceiling, min(2 * self._ceiling, _LONGEST_PAUSE)
+        ceiling, self._ceiling = self._ceiling, min(2 * self._ceiling, LONGEST_PAUSE)
         return max(0.0, min(random.uniform(ceiling / 2, ceiling), deadline - time.monotonic()))

@@ -1,0 +1,230 @@
+"""Calls that the work does not wait for: kept in order, and made when a server answers."""
+
+import atexit
+import logging
+import math
+import os
+import threading
+import time
+import weakref
+from collections import deque
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
+
+from runwatch._errors import CallError, Overloaded
+from runwatch._limits import MIB
+from runwatch._output.pool import pool_of
+from runwatch._transport import retry
+from runwatch._transport.caller import Caller, deadline_after
+from runwatch._transport.connection import Connection
+from runwatch._transport.presence import Presence
+from runwatch._transport.runtime import Notifier, Runtime
+from runwatch._transport.threads import THREADS, drive
+from runwatch.v1.status_service_pb2 import GetRequest
+
+logger = logging.getLogger("runwatch")
+
+T = TypeVar("T")
+
+# These bound all the backlogs of a process together.
+_MOST_BYTES, _MOST_OPERATIONS = 64 * MIB, 10_000
+# A step takes about this much memory besides its message.
+_OVERHEAD = 2048
+_MOST_THREADS = 16
+_LOOK_SECONDS = 0.05
+_PROBE_SECONDS, _LONGEST_FAREWELL = 0.5, 30.0
+
+
+class _Step(NamedTuple):
+    call: Callable[[], Awaitable[Any]]
+    size: int
+    answer: Future[Any]
+
+
+class Backlog:
+    """One operation's steps. Each runs on a thread, and after the one that was added before it.
+
+    A step makes its calls with `caller`, which waits out any outage.
+    """
+
+    def __init__(self, caller: Caller) -> None:
+        self._runner = _runners.get(caller.connection) or _runners.setdefault(
+            caller.connection, _Runner(caller.connection)
+        )
+        self.presence = self._runner.presence
+        on_threads = pool_of(caller.connection).on_threads(caller)
+        self.caller = replace(on_threads, retry_for=math.inf, presence=self.presence)
+        self._steps: deque[_Step] = deque()
+        self._changes = Notifier()
+
+    def add(
+        self, call: Callable[[], Awaitable[T]], size: int = 0, *, essential: bool = False
+    ) -> Future[T]:
+        """Keeps a step that holds `size` bytes, and returns at once.
+
+        It raises Overloaded if the process holds too much already, unless the step is `essential`,
+        as an operation's one small ending is.
+        """
+        global _held_bytes
+        step = _Step(call, size + _OVERHEAD, Future())
+        with _lock:
+            too_many = self not in _busy and len(_busy) >= _MOST_OPERATIONS
+            if not essential and (too_many or _held_bytes + step.size > _MOST_BYTES):
+                raise Overloaded("too much is waiting for the server already")
+            _held_bytes += step.size
+            self._steps.append(step)
+            if self not in _busy:
+                _busy.add(self)
+                self._runner.enqueue(self)
+        self._runner.add_thread()
+        return step.answer
+
+    async def wait(self, runtime: Runtime, answer: Future[Any], timeout: float = math.inf) -> bool:
+        """Waits for a step, but only while a server answers. Returns whether the step is done.
+
+        The first wait that an outage ends logs a warning.
+        """
+        deadline = deadline_after(timeout)
+        while not answer.done():
+            if self.presence.absent:
+                self._runner.warn_of_outage()
+                return False
+            if (left := deadline - time.monotonic()) <= 0:
+                return False
+            await runtime.until(self._changes, answer.done, min(left, _LOOK_SECONDS))
+        return True
+
+    async def result(self, runtime: Runtime, answer: Future[T], timeout: float | None = None) -> T:
+        """Waits for a step through any outage, or raises the outage after `timeout`."""
+        if not await runtime.until(self._changes, answer.done, timeout):
+            raise self._runner.outage()
+        return answer.result()
+
+    async def drain(self, runtime: Runtime) -> None:
+        """Waits for every step, through any outage."""
+        await runtime.until(self._changes, lambda: not self._steps)
+
+    async def _run_step(self) -> None:
+        global _held_bytes
+        step = self._steps[0]
+        result, error = None, None
+        try:
+            result = await step.call()
+        except Exception as raised:
+            error = raised
+        with _lock:
+            _held_bytes -= step.size
+            self._steps.popleft()
+            if self._steps:
+                self._runner.enqueue(self)
+            else:
+                _busy.discard(self)
+        step.answer.set_exception(error) if error else step.answer.set_result(result)
+        self._changes.notify()
+
+
+class _Runner:
+    """Runs the backlogs of one client in rotation, and has threads only while it has steps.
+
+    An outage holds up every thread, so the server's return meets no more calls than that.
+    """
+
+    def __init__(self, connection: Connection) -> None:
+        self._target = connection.target
+        self.presence = Presence(len(connection.target.addresses))
+        self.reset()
+
+    def reset(self) -> None:
+        self._ready: deque[Backlog] = deque()
+        self._threads = 0
+        self._warned = False
+        self.presence.rest()
+
+    def enqueue(self, backlog: Backlog) -> None:
+        """Lines up a backlog's next step. The caller holds the lock."""
+        if not (self._threads or self._ready):
+            self.presence.expect()
+        self._ready.append(backlog)
+
+    def add_thread(self) -> None:
+        with _lock:
+            if not self._ready or self._threads >= _MOST_THREADS:
+                return
+            self._threads += 1
+        try:
+            THREADS.spawn(work := self._send_backlog())
+        except RuntimeError:
+            # No thread can be started now, so the step stays lined up for the next attempt.
+            work.close()
+            with _lock:
+                self._threads -= 1
+
+    def outage(self) -> CallError:
+        return self.presence.last_failure or retry.unreachable(self._target, "it does not answer")
+
+    def warn_of_outage(self) -> None:
+        warned, self._warned = self._warned, True
+        if not warned:
+            logger.warning(
+                "the work goes on, and is recorded if a server answers while this process runs: %s",
+                self.outage(),
+            )
+
+    async def _send_backlog(self) -> None:
+        while True:
+            with _lock:
+                if not self._ready:
+                    self._threads -= 1
+                    if not self._threads:
+                        self.reset()
+                    return
+                backlog = self._ready.popleft()
+            await backlog._run_step()
+
+
+_runners: "weakref.WeakKeyDictionary[Connection, _Runner]" = weakref.WeakKeyDictionary()
+# These are the backlogs that have steps, and the bytes of those steps.
+_busy: set[Backlog] = set()
+_held_bytes = 0
+# The lock is reentrant, because a signal handler may report.
+_lock = threading.RLock()
+
+
+def finish() -> None:
+    """Waits for all steps before the process ends, but not for a server that is absent."""
+    deadline, callers = deadline_after(_LONGEST_FAREWELL), {}
+    for backlog in (backlogs := _busy.copy()):
+        callers[backlog.presence] = backlog.caller
+    for presence, caller in callers.items():
+        # The server may have come back during the pause between two tries.
+        if presence.absent and drive(_answers(caller)):
+            presence.expect(within=retry.LONGEST_PAUSE)
+    for backlog in backlogs:
+        while backlog in _busy and not backlog.presence.absent and time.monotonic() < deadline:
+            time.sleep(_LOOK_SECONDS / 10)
+
+
+async def _answers(caller: Caller) -> bool:
+    try:
+        await caller.call_once("Get", GetRequest(), _PROBE_SECONDS)
+    except CallError as error:
+        # Even the refusal of this empty request shows that a server is there.
+        return not isinstance(error, retry.TRANSIENT)
+    return True
+
+
+def _after_fork() -> None:
+    global _held_bytes, _lock
+    _held_bytes, _lock = 0, threading.RLock()
+    for backlog in _busy:
+        backlog._steps.clear()
+    _busy.clear()
+    for runner in list(_runners.values()):
+        runner.reset()
+
+
+atexit.register(finish)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
