@@ -18,6 +18,7 @@ from runwatch._errors import CallError, ClaimLost, InvalidField, error_class, to
 from runwatch._json import from_json, to_json
 from runwatch._limits import MIB, PAYLOAD_BYTES
 from runwatch._output.writer import to_step, to_values
+from runwatch._secrets.masking import mask
 from runwatch._values import Money, to_link
 from runwatch._worker import updates
 from runwatch.v1.operation_pb2 import Artifact
@@ -112,7 +113,9 @@ class CurrentJob(ExplainsArguments):
         """Notes how far the work has come, as a claim's `progress` does. It never raises."""
         try:
             told = updates.progress(current, total, message).progress
-            self._call("progress", told.current, told.total, told.message)
+            # This process may know secrets that `exec` does not.
+            message = mask(told.message) if self else ""
+            self._call("progress", told.current, told.total, message)
         except (InvalidField, ClaimLost) as error:
             self._warn("progress", error)
 

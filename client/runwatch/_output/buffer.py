@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from runwatch._limits import MIB
+from runwatch._output.mask import OutputMask, Text
 from runwatch._output.quota import process_quota
 from runwatch.v1.output_service_pb2 import AppendRequest
 
@@ -69,9 +70,11 @@ class OutputBuffer:
         self._bytes_added = self._bytes_removed = self._points_added = 0
         self._dropped_bytes: Counter[str] = Counter()
         self._dropped_points = 0
+        self.mask, self._text_has_ended = OutputMask(), False
 
     def __bool__(self) -> bool:
-        return bool(self._pieces or self._points or self._dropped_bytes or self._dropped_points)
+        has_marks = self._dropped_bytes or self._dropped_points
+        return bool(self._pieces or self._points or has_marks or self._text_has_ended)
 
     @property
     def end(self) -> Offset:
@@ -115,6 +118,14 @@ class OutputBuffer:
             while self._text_bytes() > _MOST_BYTES + PIECE_BYTES:
                 self._drop_piece()
         self._quota.enforce()
+
+    def end_text(self) -> None:
+        """Makes the batch that takes the last text also take what the mask holds back."""
+        with self._lock:
+            self._text_has_ended = True
+            # The end counts as a byte, so that a flush waits for it.
+            self._bytes_added += 1
+            self._bytes_removed += 1
 
     def add_points(self, points: Sequence[Point]) -> None:
         size = _size_of(points)
@@ -160,13 +171,15 @@ class OutputBuffer:
             size = sum(piece.size for piece in pieces) + _size_of(points)
             self._quota.set_in_flight(self._share, size + _OVERHEAD)
             reach = Offset(self._bytes_removed, self._points_added - len(self._points))
+            if is_last := self._text_has_ended and not self._pieces:
+                self._text_has_ended = False
         request = AppendRequest()
         for stream, mark in marks:
             chunk = request.chunks.add(stream=stream, text=f"\n[runwatch: {mark}]\n")
             chunk.at.FromNanoseconds(pieces[0].at if pieces else time.time_ns())
-        for piece in pieces:
-            chunk = request.chunks.add(stream=piece.stream, text=piece.text.decode())
-            chunk.at.FromNanoseconds(piece.at)
+        texts = [Text(piece.stream, piece.text, piece.at) for piece in pieces]
+        for stream, text, at in self.mask.apply(texts, is_last=is_last):
+            request.chunks.add(stream=stream, text=text.decode()).at.FromNanoseconds(at)
         for name, step, value, at in points:
             request.points.add(name=name, step=step, value=value).at.FromNanoseconds(at)
         return request, reach

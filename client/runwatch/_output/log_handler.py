@@ -1,12 +1,15 @@
 """A handler that makes Python's log records into an operation's output."""
 
+import copy
 import logging
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Protocol
 
 from runwatch._output.writer import OutputWriter
+from runwatch._secrets import commands
 
 
 class _Target(Protocol):
@@ -53,6 +56,18 @@ class LogHandler(logging.Handler):
         if passed := self.filter(record):
             self.emit(passed if isinstance(passed, logging.LogRecord) else record)
         return bool(passed)
+
+    def format(self, record: logging.LogRecord) -> str:
+        """Leaves out the arguments of a failed command that is being logged or handled."""
+        error = record.exc_info[1] if record.exc_info else None
+        if error is not None and commands.involves_command(error):
+            # Other handlers share the record, and are to see it unchanged.
+            record = copy.copy(record)
+            record.exc_text = commands.format_exception(error).rstrip()
+        text = super().format(record)
+        if (error := sys.exception() if error is None else error) is None:
+            return text
+        return commands.without_arguments(text, error)
 
     def emit(self, record: logging.LogRecord) -> None:
         if (record.name or "").partition(".")[0] in _OWN_LOGGERS:

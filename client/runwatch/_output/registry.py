@@ -48,7 +48,11 @@ def new_writer(caller: Caller, id: str, token: str) -> OutputWriter:
     key = _key(caller, id, token)
     if (known := _senders.get(key)) and known.closed:
         _senders.pop(key, None)
-    return OutputWriter(id, _senders.setdefault(key, OutputSender(caller, id, token)))
+    writer = OutputWriter(id, _senders.setdefault(key, OutputSender(caller, id, token)))
+    if not token:
+        # A reporter may be dropped without ending the work, and its text is complete then.
+        weakref.finalize(writer, writer.sender.end_text).atexit = False
+    return writer
 
 
 async def close_output(caller: Caller) -> None:
@@ -61,6 +65,7 @@ async def _flush_all(runtime: Runtime, connection: Connection | None = None) -> 
     unreachable = set()
     for key, sender in _senders.copy().items():
         if connection in (None, key.connection) and key.connection not in unreachable:
+            sender.end_text()
             try:
                 await sender.flush_at_farewell(runtime, LONGEST_FAREWELL)
             except CallError as outage:

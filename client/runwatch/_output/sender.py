@@ -63,6 +63,13 @@ class OutputSender:
             self._buffer.add_points(points)
             self._schedule() if admitted else self._drop_unadmitted()
 
+    def end_text(self) -> None:
+        """Sends the text that is held back since it might be the start of a secret."""
+        is_unsent = not self._settled.has_reached(self._buffer.end)
+        if (is_unsent or self._buffer.mask.holds_text) and not self.closed:
+            self._buffer.end_text()
+            self._schedule()
+
     async def flush(self, runtime: Runtime, patience: float) -> None:
         """Waits until all that was written is stored or refused.
 

@@ -13,6 +13,7 @@ import grpc
 from runwatch._empty import optional_text
 from runwatch._errors import BadToken, CallError
 from runwatch._limits import WAIT_SECONDS
+from runwatch._secrets.masking import mask_reports
 from runwatch._transport import forks, retry
 from runwatch._transport.connection import Connection
 from runwatch._transport.credentials import Credentials
@@ -130,6 +131,8 @@ class Caller:
 
     async def call_once(self, method: str, request: Any, timeout: float) -> Any:
         """Calls a method, and tries again only after a fork, or with a new token from its file."""
+        if method in ("Report", "BatchReport"):
+            mask_reports(request)
         wait_until = deadline_after(getattr(request, "wait_seconds", 0))
         while True:
             token, failure = self.credentials.token, None

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from runwatch._empty import refuse_blank
 from runwatch._errors import InvalidField, invalid
+from runwatch._secrets.values import add_token
 from runwatch._transport.target import PathLike, setting
 from runwatch._values import wrong_type
 
@@ -75,4 +76,5 @@ def _read(file: Path) -> str:
 def _checked(token: str, field: str) -> str:
     if not (token.isascii() and token.isprintable()):
         raise invalid(field, "holds a character that no token has")
+    add_token(token)
     return token

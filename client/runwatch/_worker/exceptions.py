@@ -1,14 +1,18 @@
 """What an exception from the user's code says about the work."""
 
 import asyncio
+import logging
 import re
 import signal
 import traceback
 from collections.abc import Iterator
 
+from runwatch._secrets import commands
 from runwatch._work_errors import Retryable
 from runwatch._worker import updates
 from runwatch.v1.update_pb2 import Update
+
+logger = logging.getLogger("runwatch")
 
 RetryOn = type[BaseException] | tuple[type[BaseException], ...]
 
@@ -45,16 +49,26 @@ def failure_of(error: BaseException, retry_on: RetryOn) -> Update:
         isinstance(fault, (Retryable, retry_on)) for fault in faults
     )
     if len(faults) == 1:
-        return updates.fail(_code_of(faults[0]), _message_of(faults[0]), retryable)
+        message = commands.without_arguments(_message_of(faults[0]), error)
+        return updates.fail(_code_of(faults[0]), message, retryable)
     codes = {_code_of(fault) for fault in faults}
     listed = "; ".join(map(_with_class_name, faults[:_MOST_LISTED]))
+    listed = commands.without_arguments(listed, error)
     code = codes.pop() if len(codes) == 1 else "exception_group"
     return updates.fail(code, f"{len(faults)} exceptions: {listed}", retryable)
 
 
 def traceback_of(error: BaseException) -> str:
     """Returns what Python would print for the exception, had nothing caught it."""
-    return "" if isinstance(error, SystemExit) else "".join(traceback.format_exception(error))
+    return "" if isinstance(error, SystemExit) else commands.format_exception(error)
+
+
+def log(id: str, error: BaseException) -> None:
+    if commands.involves_command(error):
+        # A handler that was given the exception itself would show the command's arguments.
+        logger.error("the work on %s raised an exception\n%s", id, traceback_of(error).rstrip())
+    else:
+        logger.error("the work on %s raised an exception", id, exc_info=error)
 
 
 def _faults(error: BaseException) -> list[BaseException]:

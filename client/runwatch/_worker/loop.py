@@ -168,7 +168,7 @@ class WorkerLoop:
             elif stopped:
                 logger.info("%s", error)
             elif not exceptions.is_clean_exit(error):
-                logger.exception("the work on %s raised an exception", claim.as_claimed.id)
+                exceptions.log(claim.as_claimed.id, error)
         finally:
             self._running.remove(claim)
             self._changes.notify()

@@ -14,7 +14,7 @@ from runwatch._output.writer import OutputWriter
 from runwatch._transport.batching import Batcher
 from runwatch._transport.caller import Caller, new_request_id
 from runwatch._transport.threads import THREADS, drive
-from runwatch._worker.updates import gives_up
+from runwatch._worker.updates import may_end
 from runwatch.v1.update_pb2 import Release, Update
 from runwatch.v1.worker_service_pb2 import BatchReportRequest, ReportOutcome, ReportRequest
 
@@ -62,8 +62,7 @@ class ReportSender:
 
     def flush_before_handing_on(self) -> None:
         """Blocks, also under asyncio: threads send the output, so the event loop is not needed."""
-        if self._output:
-            self._output.end_text()
+        self._end_text()
         if sender := self._output_sender():
             longest = (
                 registry.LONGEST_FAREWELL if self._caller.runtime is THREADS else _LOOP_SECONDS
@@ -78,8 +77,7 @@ class ReportSender:
         caller = replace(self._caller, retry_for=min(self._caller.retry_for, _RELEASE_SECONDS))
         request = ReportRequest(updates=[Update(release=Release())])
         request.MergeFrom(self._heading)
-        if self._output:
-            self._output.end_text()
+        self._end_text()
         try:
             if sender := self._output_sender():
                 await sender.flush(caller.runtime, caller.retry_for)
@@ -99,6 +97,12 @@ class ReportSender:
         if sender := self._output_sender():
             sender.close()
 
+    def _end_text(self) -> None:
+        if self._output:
+            self._output.end_text()
+        if sender := self._output_sender():
+            sender.end_text()
+
     def _output_sender(self) -> OutputSender | None:
         return registry.find_sender(self._caller, self._heading.id, self._heading.claim_token)
 
@@ -108,8 +112,8 @@ class ReportSender:
         # Repeated progress does no harm, so the server need not remember an id for it.
         if len(updates) != 1 or not updates[0].HasField("progress"):
             request.request_id = new_request_id()
-            if self._output and gives_up(updates):
-                self._output.end_text()
+            if may_end(updates):
+                self._end_text()
             await self.flush()
         outcome = await _reports.submit(self._caller, request)
         if outcome.code:

@@ -1,6 +1,7 @@
 """Builds the Update messages that both the public methods and the worker's own code send."""
 
 import math
+import sys
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Any, SupportsFloat
@@ -8,6 +9,7 @@ from typing import Any, SupportsFloat
 from runwatch._enums import QUEUE_REASONS
 from runwatch._errors import invalid
 from runwatch._json import optional_json, to_json
+from runwatch._secrets.commands import without_arguments
 from runwatch._states import FINAL
 from runwatch._values import Money, Seconds, to_duration, to_money, to_text, to_timestamp
 from runwatch.v1 import update_pb2 as pb
@@ -17,6 +19,7 @@ from runwatch.v1.run_pb2 import ApprovalRequest
 from runwatch.v1.update_pb2 import Update
 
 _GIVING_UP = {"succeed", "exit", "fail", "cancelled", "requeue"}
+_LAST = _GIVING_UP | {"image", "failed_image"}
 _LARGEST_COUNT = 2**63 - 1
 # A fraction is scaled up until it is whole, or until its total has reached this size.
 _FINEST_TOTAL = 10**6
@@ -25,6 +28,11 @@ _FINEST_TOTAL = 10**6
 def gives_up(updates: Iterable[Update]) -> bool:
     """Whether a report ends the work or puts it back into the queue."""
     return any(update.WhichOneof("update") in _GIVING_UP for update in updates)
+
+
+def may_end(updates: Iterable[Update]) -> bool:
+    """Whether a report may be the last, as any image's may."""
+    return any(update.WhichOneof("update") in _LAST for update in updates)
 
 
 def is_last_image(updates: Iterable[Update], state: State.ValueType) -> bool:
@@ -104,6 +112,8 @@ def exit(exit_code: int, result: Any) -> Update:
 
 
 def fail(code: str, message: str, retryable: bool = False, next_action: str = "") -> Update:
+    # A handler often passes on the text of the exception that it has caught.
+    message = without_arguments(str(message), sys.exception())
     failure = Failure(
         code=code, message=to_text(message), retryable=retryable, next_action=to_text(next_action)
     )

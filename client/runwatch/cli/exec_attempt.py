@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from runwatch._blocking.claim import Claim
 from runwatch._current_job import ID_VARIABLE, SOCKET_VARIABLE
 from runwatch._errors import CallError
+from runwatch._secrets.commands import program_of
 from runwatch._transport.threads import drive
 from runwatch._worker import updates
 from runwatch.cli import errors, exit_codes, stop_deadlines
@@ -189,6 +190,9 @@ def _report_cannot_run(job: Claim, program: str, error: OSError, stops: StopSign
     if " " in program:
         problem += "; for a shell's syntax, write -- sh -c '...'"
     remark(problem)
+    if " " in program or "=" in program:
+        # This is a shell's line, and its other words may be secret.
+        problem = problem.replace(repr(program), repr(program_of(program)))
     with _reporting(job, stops):
         job.fail("cannot_run", problem, next_action="Check the command, and run it again.")
     missing = isinstance(error, FileNotFoundError)

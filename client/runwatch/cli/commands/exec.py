@@ -5,7 +5,6 @@ import signal
 import socket
 import sys
 from collections.abc import Iterable
-from pathlib import PurePath
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -15,6 +14,7 @@ from runwatch._client import Client
 from runwatch._errors import CallError
 from runwatch._installation import has_posix_signals
 from runwatch._models.parts import Policy
+from runwatch._secrets.commands import program_of
 from runwatch._transport.threads import drive
 from runwatch.cli import errors, exec_claims, exit_codes
 from runwatch.cli.options import common, parsers, specs
@@ -105,7 +105,7 @@ def execute(
         retry_delay=retry_delay,
         cancel_grace=kill_after + _TIME_TO_REPORT,
     )
-    name = name or inert(PurePath(command[0]).name)[:256]
+    name = name or inert(program_of(command))[:256]
     stops = StopSignals()
     try:
         with server.connect() as rw:

@@ -8,6 +8,7 @@ import typer
 
 from runwatch._current_job import CurrentJob, current
 from runwatch._output.writer import LAST_STEP, is_name
+from runwatch._secrets.masking import mask
 from runwatch._worker import updates
 from runwatch.cli import exit_codes
 from runwatch.cli.options import parsers
@@ -53,7 +54,7 @@ def progress(
     """
     told = updates.progress(done, total, message).progress
     # Unlike the public method, this raises if `exec` has gone, so that the exit code tells.
-    _job()._call("progress", told.current, told.total, told.message)
+    _job()._call("progress", told.current, told.total, mask(told.message))
 
 
 @report.command()

@@ -1,0 +1,51 @@
+"""The secrets that can be told by their shape, whoever they belong to."""
+
+import re
+from collections.abc import Iterator
+
+# No pattern needs more than this many bytes before its secret.
+LONGEST_LEAD = 140
+
+
+class Shape:
+    """A secret that follows a `lead`, which is not secret and begins with `marker`.
+
+    Text that matches `start` and then ends may yet become a secret. Every repeat in a pattern is
+    bounded, so a search takes linear time, and what is held back is small.
+    """
+
+    def __init__(self, marker: bytes, *, lead: bytes = b"", start: bytes, secret: bytes) -> None:
+        self._marker = marker
+        self.pattern = re.compile(rb"%b%b(?:(?P<start>%b)\Z|%b)" % (marker, lead, start, secret))
+
+    def matches(self, text: bytes) -> Iterator[re.Match[bytes]]:
+        # Looking for one byte is many times faster than looking for several.
+        if all(byte in text for byte in self._marker):
+            yield from self.pattern.finditer(text)
+
+
+_IN_PASSWORD = rb'[^\s/"]'
+
+SHAPES = (
+    # An access token.
+    Shape(b"rw_", start=rb"[\w-]{1,42}+", secret=rb"(?P<secret>[\w-]{43})"),
+    # A ticket.
+    Shape(b"rwt_", start=rb"[\w-]{1,8192}+", secret=rb"(?P<secret>[\w-]{40,8192})"),
+    # A webhook's secret.
+    Shape(b"whsec_", start=rb"[\w+/=]{1,88}+", secret=rb"(?P<secret>[\w+/=]{24,88})"),
+    # The random end of a claim token. The first half of that is too like a file's name to be held
+    # back, and is of no use alone.
+    Shape(
+        b"/",
+        lead=rb"(?=[\w-]{12})",
+        start=rb"[\w-]{12,22}+|[\w-]{22}\.\d{0,4}+(?:\.[0-9a-f]{0,15}+)?+",
+        secret=rb"(?P<secret>[\w-]{22}\.\d{1,4}\.[0-9a-f]{16})",
+    ),
+    # The password in a URL.
+    Shape(
+        b"://",
+        lead=rb'[^\s/":]{0,128}+:',
+        start=_IN_PASSWORD + rb"{1,4096}+",
+        secret=rb"(?P<secret>%b{1,4096})@" % _IN_PASSWORD,
+    ),
+)
