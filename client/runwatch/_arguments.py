@@ -86,5 +86,8 @@ def _classes(annotation: Any) -> tuple[type, ...]:
     origin = get_origin(annotation) or annotation
     if origin in (Union, UnionType):
         return tuple(kind for member in get_args(annotation) for kind in _classes(member))
-    unchecked = origin in (Any, inspect.Parameter.empty) or getattr(origin, "_is_protocol", False)
+    # `list[int]` suits a parameter that takes a type, but is no instance of `type`.
+    unchecked = origin in (Any, type, inspect.Parameter.empty) or getattr(
+        origin, "_is_protocol", False
+    )
     return (origin,) if isinstance(origin, type) and not unchecked else (object,)

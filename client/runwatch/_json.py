@@ -1,29 +1,41 @@
 """Python values to protobuf's JSON Value, and back.
 
-What a caller orders is converted strictly, since a refusal there loses nothing. What work has
-produced is converted leniently, so that a NaN or a numpy number cannot fail finished work.
+A NaN, a huge integer or broken text is refused in what a caller orders, since a refusal there loses
+nothing. In what work has produced they are converted leniently, so that they cannot fail it.
 """
 
 import json
 import math
-import numbers
-import os
-from collections.abc import Mapping, Sequence, Set, ValuesView
+from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 from google.protobuf.struct_pb2 import NULL_VALUE, Struct, Value
 
 from runwatch._errors import invalid, too_much
-from runwatch._limits import JSON_DEPTH, PAYLOAD_BYTES
+from runwatch._limits import JSON_DEPTH
+from runwatch._plain import MOST_VALUES, to_plain
 from runwatch._values import require_unicode, wrong_type
 
-_EXACT_INTEGERS = 2**53
-# Every value takes at least four bytes, so more than this many can be refused unconverted.
-_MOST_VALUES = PAYLOAD_BYTES // 4
+EXACT_INTEGERS = 2**53
 _PLAIN = (type(None), str, int, float, Mapping, list, tuple)
 _WANTED = "JSON: a dict, list, text, number, bool or None"
-# The methods by which pydantic, pandas, numpy and PyTorch turn their objects into plain ones.
-_EXPORTS = ("model_dump", "to_dict", "isoformat", "tolist")
+
+
+class RepeatedKey(ValueError):
+    """An object in a JSON text has a key twice."""
+
+
+def parse_json(text: str | bytes) -> Any:
+    """Reads JSON and refuses a repeated key, of which `json.loads` would keep the last value."""
+    return json.loads(text, object_pairs_hook=_without_repeats)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(entries := dict(pairs)) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise RepeatedKey(f"it has the key {key!r:.100} more than once in one object; keep one")
+    return entries
 
 
 def to_json(value: Any, field: str, *, lenient: bool = False) -> Value:
@@ -39,14 +51,13 @@ def optional_json(value: Any, field: str, *, lenient: bool = False) -> Value | N
 
 class _Converter:
     def __init__(self, root: str, lenient: bool) -> None:
-        self._root, self._lenient, self._room = root, lenient, _MOST_VALUES
+        self._root, self._lenient, self._room = root, lenient, MOST_VALUES
 
     def fill(self, message: Value, value: Any, field: str, depth_left: int) -> None:
         self._room -= 1
         if self._room < 0:
             raise too_much(self._root, "is over 1 MiB; store it elsewhere and pass a link")
-        if self._lenient:
-            value = _representable(value, field)
+        value = _representable(value, field, self._lenient)
         if value is None:
             message.null_value = NULL_VALUE
         elif isinstance(value, bool):
@@ -73,35 +84,30 @@ class _Converter:
                 self.fill(items.add(), item, f"{field}[{position}]", depth_left - 1)
 
     def _name(self, key: object, field: str) -> str:
-        if self._lenient:
-            key = _representable(key, field)
-            return key if isinstance(key, str) else json.dumps(key, default=str)
-        if not isinstance(key, str):
-            raise invalid(field, f"has the key {key!r}; JSON's keys are strings")
-        return require_unicode(key, field)
+        key = _representable(key, field, self._lenient)
+        return require_unicode(key, field) if isinstance(key, str) else json.dumps(key, default=str)
 
 
 def _exact(number: float, field: str) -> float:
-    if isinstance(number, int) and abs(number) > _EXACT_INTEGERS:
+    if isinstance(number, int) and abs(number) > EXACT_INTEGERS:
         raise invalid(field, "is an integer beyond 2^53, which would be rounded; send a string")
     if not math.isfinite(number):
         raise invalid(field, f"is {number}, which JSON cannot hold; send a string")
     return number
 
 
-def _representable(value: Any, field: str) -> Any:
+def _representable(value: Any, field: str, lenient: bool) -> Any:
     """Returns the nearest value that JSON can hold, or `value` itself if there is none."""
     try:
         if not isinstance(value, _PLAIN):
-            # Most programs never get here, and are spared the import.
-            import msgspec
-
-            value = msgspec.to_builtins(value, enc_hook=_export)
+            value = to_plain(value)
+        if not lenient:
+            return value
         if isinstance(value, str):
             return value.encode(errors="backslashreplace").decode()
         if isinstance(value, float) and not math.isfinite(value):
             return json.dumps(value)
-        if isinstance(value, int) and abs(value) > _EXACT_INTEGERS:
+        if isinstance(value, int) and abs(value) > EXACT_INTEGERS:
             return str(int(value))
     except OverflowError:
         raise too_much(field, "is over 1 MiB; store it elsewhere and pass a link") from None
@@ -109,37 +115,6 @@ def _representable(value: Any, field: str) -> Any:
         # The value's own methods ran, and they may raise anything.
         raise wrong_type(field, value, _WANTED) from error
     return value
-
-
-def _export(value: Any) -> Any:
-    """Converts the common types that msgspec does not know. It never consumes an iterator."""
-    if isinstance(shape := getattr(value, "shape", None), tuple):
-        if math.prod(shape) > _MOST_VALUES:
-            raise OverflowError
-        # numpy would export its finest times as bare counts of nanoseconds.
-        if getattr(getattr(value, "dtype", None), "kind", "") == "M":
-            return value.astype(str).tolist()
-    for name in _EXPORTS:
-        if hasattr(type(value), name):
-            return getattr(value, name)()
-    if isinstance(value, os.PathLike):
-        return os.fsdecode(value)
-    if isinstance(value, numbers.Real):
-        return float(value)
-    if isinstance(value, BaseException | complex):
-        return repr(value)
-    # This is how pandas marks a missing value.
-    if type(value).__name__ == "NAType":
-        return None
-    if isinstance(value, str):
-        return str.__str__(value)
-    if isinstance(value, Mapping):
-        return dict(value)
-    if isinstance(value, Sequence | Set | ValuesView):
-        if len(value) > _MOST_VALUES:
-            raise OverflowError
-        return list(value)
-    raise TypeError(f"{type(value).__name__} has no form in JSON")
 
 
 def from_json(message: Value) -> Any:
@@ -163,4 +138,4 @@ def from_struct(struct: Struct) -> dict[str, Any]:
 
 
 def _number(number: float) -> float:
-    return int(number) if number.is_integer() and abs(number) <= _EXACT_INTEGERS else number
+    return int(number) if number.is_integer() and abs(number) <= EXACT_INTEGERS else number

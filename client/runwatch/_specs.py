@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from runwatch import _proto_json
 from runwatch import _values as values
 from runwatch._arguments import explained
 from runwatch._empty import optional_text
@@ -22,6 +23,10 @@ class Spec(Model[OperationSpec]):
     def __repr__(self) -> str:
         spec = self._message
         return f"Spec.{spec.WhichOneof('kind')}({spec.name!r}, id={spec.id!r})"
+
+    def to_dict(self) -> dict[str, Any]:
+        """Returns the spec in the contract's JSON, since it has no attributes of its own."""
+        return _proto_json.to_dict(self._message)
 
     @staticmethod
     @explained
@@ -85,7 +90,7 @@ class Spec(Model[OperationSpec]):
         points_per_image: Money | None = None,
         estimated_max_points: Money | None = None,
         isolate: bool = False,
-        parameters: Mapping[str, Any] | None = None,
+        parameters: Any = None,
         mime_type: str = "",
         width: int = 0,
         height: int = 0,
@@ -95,8 +100,9 @@ class Spec(Model[OperationSpec]):
         """Describes a task that renders images with the model `name`, paid for in points."""
         if image_count < 1:
             raise invalid("image_count", f"is {image_count}; order at least one image")
-        if not isinstance(parameters, Mapping | None):
-            raise invalid("parameters", "must be a dict")
+        settings = to_json({} if parameters is None else parameters, "parameters")
+        if not settings.HasField("struct_value"):
+            raise invalid("parameters", "must be a dict, a dataclass or a model")
         contract = OutputContract(mime_type=mime_type, width=width, height=height)
         sources = values.several(source_refs, "source_refs")
         lineage = Lineage(parent_id=parent_id, source_refs=sources)
@@ -108,8 +114,8 @@ class Spec(Model[OperationSpec]):
             output_contract=contract if contract.ListFields() else None,
             lineage=lineage if lineage.ListFields() else None,
         )
-        if parameters:
-            order.parameters.CopyFrom(to_json(parameters, "parameters").struct_value)
+        if settings.struct_value.fields:
+            order.parameters.CopyFrom(settings.struct_value)
         spec = _common(name, id, input, group, tags, policy, priority, locks, account)
         spec.generation.CopyFrom(order)
         return Spec(spec)

@@ -2,8 +2,9 @@
 
 from typing import Any, Literal
 
-from runwatch._errors import Error
+from runwatch._errors import Error, InvalidField
 from runwatch._models.operation import Operation
+from runwatch._typed import Reader
 
 StopReason = Literal["cancelled", "lost", "ended", "shutdown"]
 
@@ -47,6 +48,17 @@ class NotDone(Error, TimeoutError):
         self.operation = operation
 
 
+class ResultMismatch(Error):
+    """The operation succeeded, but its result does not fit the type that the caller asked for."""
+
+    def __init__(self, problem: str, operation: Operation) -> None:
+        super().__init__(problem, operation)
+        self.operation = operation
+
+    def __str__(self) -> str:
+        return f"{self.operation.id} succeeded, but its result does not fit: {self.args[0]}"
+
+
 class Stopped(Error):
     """The holder of a claim must stop working, for `reason`."""
 
@@ -65,12 +77,15 @@ class Retryable(Error):
     """Raised by a worker's code to fail only this attempt, since another might succeed."""
 
 
-def result_of(operation: Operation) -> Any:
+def result_of(operation: Operation, read: Reader) -> Any:
     """Returns the result of an operation that has succeeded, and raises for any other."""
     if not operation.done:
         raise NotDone(f"{operation.id} is still {operation.state}", operation)
     if operation.state == "succeeded":
-        return operation.result
+        try:
+            return read(operation.result)
+        except InvalidField as error:
+            raise ResultMismatch(error.message, operation) from None
     raise {"cancelled": Cancelled, "timed_out": TimedOut}.get(operation.state, Failed)(operation)
 
 

@@ -9,11 +9,12 @@ from types import SimpleNamespace
 import httpx
 import pytest
 
-from runwatch import AsyncClient, BadToken, Client, Unreachable
+from runwatch import AsyncClient, BadToken, Client, InvalidField, Unreachable
 from runwatch._errors import SetupError
 from runwatch_server.transport.tls import Tls
+from tests.support import processes
 from tests.support.docs import blocks
-from tests.support.servers import Server, eventually, serving
+from tests.support.servers import RUNWATCH, Server, clean_environment, eventually, serving
 from tests.support.shell import run_script
 from tests.support.web import Web, WebServer
 
@@ -26,6 +27,10 @@ def files(tmp_path_factory, program):
     (folder / "strangers").mkdir()
     for place in (folder, folder / "strangers"):
         run_script(CERTIFICATES, place, program("openssl"))
+    lock = "openssl pkey -in client.key -aes128 -passout pass:word"
+    run_script(f"{lock} -out locked.key; {lock} -traditional -out locked-old.key", folder)
+    lines = (folder / "client.key").read_text().splitlines(keepends=True)
+    (folder / "damaged.key").write_text("".join(lines[:1] + lines[2:]))
     return folder
 
 
@@ -137,8 +142,9 @@ def test_both_ports_take_up_renewed_files_and_keep_their_connections(files, tmp_
         ("server.pem", None, None, "needs both --tls-cert and --tls-key"),
         (None, None, "ca.pem", "needs both --tls-cert and --tls-key"),
         ("missing.pem", "server.key", None, "cannot read .*missing.pem: No such file"),
-        ("server.pem", "client.key", None, "not a PEM certificate and its unencrypted key"),
-        ("server.key", "server.pem", None, "not a PEM certificate and its unencrypted key"),
+        ("server.pem", "client.key", None, "client.key is not the key of the certificate"),
+        ("server.key", "server.pem", None, "the two are swapped"),
+        ("server.pem", "locked.key", None, "locked.key is encrypted"),
         ("server.pem", "server.key", "ca.key", "ca.key holds no PEM certificate"),
     ],
 )
@@ -146,3 +152,38 @@ def test_unusable_files_are_refused_with_the_cause(files, cert, key, client_ca, 
     cert, key, client_ca = (name and files / name for name in (cert, key, client_ca))
     with pytest.raises(SetupError, match=cause):
         Tls.of(SimpleNamespace(tls_cert=cert, tls_key=key, tls_client_ca=client_ca))
+
+
+@pytest.mark.parametrize(
+    ("change", "field", "cause"),
+    [
+        ({"tls_key": "locked.key"}, "tls_key", "is encrypted; decrypt it"),
+        ({"tls_key": "locked-old.key"}, "tls_key", "is encrypted; decrypt it"),
+        ({"tls_key": "client.pem", "tls_cert": "client.key"}, "tls_key", "the two are swapped"),
+        ({"tls_key": "server.key"}, "tls_key", "is not the key of the certificate"),
+        ({"tls_key": "client.pem"}, "tls_key", "holds no PEM private key"),
+        ({"tls_key": "damaged.key"}, "tls_key", "is damaged"),
+        ({"tls_cert": "client.key"}, "tls_cert", "no PEM certificate, but a private key"),
+        ({"tls_ca": "ca.key"}, "tls_ca", "no PEM certificate, but a private key"),
+    ],
+)
+def test_a_clients_unusable_files_are_refused_with_the_cause(files, change, field, cause):
+    names = {"tls_ca": "ca.pem", "tls_cert": "client.pem", "tls_key": "client.key"} | change
+    for client in (Client, AsyncClient):
+        with pytest.raises(InvalidField, match=cause) as refusal:
+            client(**{argument: files / name for argument, name in names.items()})
+        assert refusal.value.field == field
+
+
+@pytest.mark.slow
+def test_the_command_line_says_so_too(files, closed_port):
+    command = [
+        RUNWATCH,
+        "list",
+        "--address",
+        f"127.0.0.1:{closed_port}",
+        "--tls-cert",
+        "client.pem",
+    ]
+    ended = processes.run(command, cwd=files, env=clean_environment(RUNWATCH_TLS_KEY="locked.key"))
+    assert (ended.returncode, "--tls-key: locked.key is encrypted" in ended.stderr) == (2, True)

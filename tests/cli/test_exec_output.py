@@ -138,6 +138,10 @@ def test_outside_exec_a_program_runs_on_and_a_script_is_told(cli):
     nowhere = {"RUNWATCH_SOCKET": "/dev/null"}
     assert "loss=0.31" in cli.refused("report", "metrics", "loss=low", code=2, **nowhere)
     assert "not JSON" in cli.refused("report", "checkpoint", "{", code=2, **nowhere)
+    twice = '{"a": 1, "a": 2}'
+    assert "more than once" in cli.refused(
+        "report", "checkpoint", "-", code=2, input=twice, **nowhere
+    )
 
 
 def test_exec_reads_only_so_many_reports_while_the_server_is_away(rw, server, monkeypatch):

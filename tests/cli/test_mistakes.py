@@ -36,6 +36,7 @@ IMPATIENT = "from runwatch.cli.options import connection; connection._PATIENCE =
         ("cancel", 2, "--group"),
         ("create --max-runtime 0", 2, "--max-runtime must"),
         ("create --input {n:1}", 2, "not JSON"),
+        ("""create --input '[{"lr": 1, "lr": 2}]'""", 2, "the key 'lr' more than once"),
         ("create --input 12345678901234567891", 2, "send a string"),
         ("create run '\x1b[2J'", 2, "\\x1b"),
         ("create run \udcff", 2, "name"),

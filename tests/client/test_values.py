@@ -2,7 +2,7 @@
 
 import math
 import uuid
-from datetime import date, datetime
+from datetime import datetime
 from decimal import Decimal
 from types import MappingProxyType
 
@@ -90,8 +90,8 @@ BAD = [
     (lambda rw: rw.reporter("a").succeed({"m": object()}), "result.m", "of type object"),
     (lambda rw: rw.reporter("a").progress("half"), "progress", "pass a number"),
     (lambda rw: rw.create_run(input=[math.nan]), "input[0]", "JSON cannot hold"),
-    (lambda rw: rw.create_run(input={"at": date.min}), "input.at", "of type date; pass JSON"),
-    (lambda rw: rw.create_run(input={1: 2}), "input", "keys are strings"),
+    (lambda rw: rw.create_run(input={"at": object()}), "input.at", "of type object; pass JSON"),
+    (lambda rw: rw.create_run(input={1: 2, "1": 3}), "input", "two keys"),
     (lambda rw: rw.create_run(input={"\ud800": 1}), "input", "surrogate"),
     (lambda rw: rw.create_run(input="\ud800"), "input", "surrogate"),
     (lambda rw: rw.create_run("\ud800"), "name", "surrogate"),

@@ -4,10 +4,13 @@ It is never run. A test in tests/client fails if it leaves out a method.
 """
 
 import logging
+from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, assert_type
+
+from pydantic import BaseModel
 
 import runwatch
 from runwatch import Approval, Balance, Event, Group, Operation, Outcome
@@ -15,7 +18,17 @@ from runwatch.testing import TemporaryServer
 from runwatch.v1.update_pb2 import Update
 
 
+class Order(BaseModel):
+    count: int
+
+
+@dataclass
+class Receipt:
+    paid: bool
+
+
 def read(operation: Operation) -> None:
+    assert_type(operation.to_dict(), dict[str, Any])
     assert_type(operation.state, runwatch.State)
     assert_type(operation.kind, runwatch.Kind)
     assert_type(operation.cost_usd + operation.late_spend_usd, Decimal)
@@ -45,6 +58,9 @@ def submit() -> None:
         assert_type(rw.get("a"), Operation)
         assert_type(rw.wait("a", timeout=timedelta(hours=1)), Operation)
         assert_type(rw.result("a", timeout=0.5), Any)
+        assert_type(rw.result("a", type=Order), Order)
+        assert_type(rw.result("a", type=list[Receipt], timeout=1), list[Receipt])
+        rw.result("a", type=Order | None)
         assert_type(rw.group("g", wait=None), Group)
         assert_type(list(rw.list(states=["failed"], limit=1)), list[Operation])
         assert_type(list(rw.as_completed(["a"])), list[Operation])
@@ -127,6 +143,20 @@ def work(rw: runwatch.Client) -> None:
         assert_type(run.require_approval("k", "Pay?", ask_again=True), Approval)
         return run.id
 
+    @rw.worker("order", input=Order)
+    def order(run: runwatch.Claim[Order]) -> Receipt:
+        return Receipt(assert_type(run.input, Order).count > 0)
+
+    @rw.worker("order", input=list[Order])
+    def loosely_typed(run: runwatch.Claim) -> None:
+        assert_type(run.input, Any)
+
+    def mistyped(run: runwatch.Claim[Receipt]) -> None: ...
+
+    # Strict mypy fails on an `ignore` that is not needed, so this checks that the line is refused.
+    rw.worker("order", input=Order)(mistyped)  # type: ignore[arg-type]
+    rw.worker("order", input=Order)(lambda run: assert_type(run.input, Order))
+
     @rw.track("double")
     def double(number: int) -> int:
         return 2 * number
@@ -154,6 +184,8 @@ async def submit_async() -> None:
         assert_type(await rw.get("a"), Operation)
         assert_type(await rw.wait("a", timeout=timedelta(hours=1)), Operation)
         assert_type(await rw.result("a", timeout=0.5), Any)
+        assert_type(await rw.result("a", type=Receipt), Receipt)
+        assert_type(await rw.result("a", type=dict[str, Order]), dict[str, Order])
         assert_type(await rw.group("g", wait=None), Group)
         assert_type([one async for one in rw.list(states=["failed"], limit=1)], list[Operation])
         assert_type([one async for one in rw.as_completed(["a"])], list[Operation])
@@ -208,6 +240,10 @@ async def work_async(rw: runwatch.AsyncClient) -> None:
         assert_type(await run.wait_until_stopped(1), bool)
         assert_type(await run.require_approval("k", "Pay?", ask_again=True), Approval)
         return run.id
+
+    @rw.worker("order", input=list[Order])
+    async def order(run: runwatch.AsyncClaim[list[Order]]) -> Receipt:
+        return Receipt(assert_type(run.input[0], Order).count > 0)
 
     @rw.track("double")
     async def double(number: int) -> int:

@@ -1,13 +1,14 @@
 """The claim that a worker's code is given."""
 
 import logging
-from typing import Any, Self, SupportsFloat
+from typing import Any, Generic, Self, SupportsFloat, cast
 
 from runwatch._asyncio.reporter import AsyncReportMethods
 from runwatch._errors import InvalidField
 from runwatch._models.operation import Operation
 from runwatch._models.parts import Approval
 from runwatch._output.log_handler import HasOutput, running_claim
+from runwatch._typed import Payload
 from runwatch._values import Seconds, to_timeout
 from runwatch._work_errors import StopReason
 from runwatch._worker import approvals, updates
@@ -17,7 +18,7 @@ from runwatch._worker.completion import ExitPolicy, complete
 logger = logging.getLogger("runwatch")
 
 
-class AsyncClaim(AsyncReportMethods):
+class AsyncClaim(AsyncReportMethods, Generic[Payload]):
     """Sole charge of an operation, under a lease that is renewed in the background.
 
     Leaving an `async with` block ends the operation, unless the block's code already has: in
@@ -59,9 +60,9 @@ class AsyncClaim(AsyncReportMethods):
         return self._state.as_claimed.attempt
 
     @property
-    def input(self) -> Any:
-        """The input that the operation was created with."""
-        return self._state.input
+    def input(self) -> Payload:
+        """The input that the operation was created with, as the worker's `input` type if any."""
+        return cast(Payload, self._state.input)
 
     @property
     def checkpoint(self) -> Any:

@@ -100,7 +100,7 @@ class AsyncCreateMethods(ClientBase):
         points_per_image: Money | None = None,
         estimated_max_points: Money | None = None,
         isolate: bool = False,
-        parameters: Mapping[str, Any] | None = None,
+        parameters: Any = None,
         mime_type: str = "",
         width: int = 0,
         height: int = 0,

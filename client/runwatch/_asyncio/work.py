@@ -1,6 +1,7 @@
 """Methods for those who do the work: claims, workers, `track` and reporters."""
 
 from collections.abc import Callable, Mapping
+from types import UnionType
 from typing import Any, Literal
 
 from runwatch._arguments import DecoratorError
@@ -14,6 +15,7 @@ from runwatch._json import to_json
 from runwatch._models.parts import Policy
 from runwatch._specs import Spec
 from runwatch._transport.caller import deadline_after
+from runwatch._typed import Payload, reader
 from runwatch._values import Seconds, Several, to_timeout
 from runwatch._worker import acquisition
 from runwatch._worker.completion import ExitPolicy
@@ -74,6 +76,7 @@ class AsyncWorkMethods(ClientBase):
     def worker(
         self,
         *names: str,
+        input: type[Payload] | UnionType | None = None,
         kinds: Several = None,
         group: str | None = None,
         tags: Mapping[str, str] | None = None,
@@ -82,12 +85,15 @@ class AsyncWorkMethods(ClientBase):
         lease: Seconds = 30,
         retry_on: RetryOn = (),
         drain: Seconds = 25,
-    ) -> Callable[[AsyncWorkerFunction], AsyncWorker]:
+    ) -> Callable[[AsyncWorkerFunction[Payload]], AsyncWorker]:
         """Makes a function into a worker for operations that have one of `names`.
 
         The function takes a claim and returns the result. Retryable and the exceptions of
         `retry_on` fail only the attempt. When the worker is stopped, work under way gets `drain`
         seconds to finish, and what is left is requeued.
+
+        With `input`, such as a pydantic model or a dataclass, the claim's input has that type, and
+        work whose input does not fit fails as `bad_input`.
         """
         if not all(isinstance(name, str) for name in names):
             raise invalid("names", 'must be strings, as in @client.worker("resize")')
@@ -98,7 +104,12 @@ class AsyncWorkMethods(ClientBase):
             lease=acquisition.new_lease(worker, lease),
         )
         config = WorkerConfig(
-            self._own_caller, request, concurrency, to_timeout(drain, "drain"), ExitPolicy(retry_on)
+            self._own_caller,
+            request,
+            concurrency,
+            to_timeout(drain, "drain"),
+            ExitPolicy(retry_on),
+            reader(input, "input", "input"),
         )
         return lambda function: AsyncWorker(function, config)
 

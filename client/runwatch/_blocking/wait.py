@@ -2,7 +2,8 @@
 """Methods that wait for work or watch it. None of them polls."""
 
 from collections.abc import Callable, Generator, Mapping
-from typing import Any
+from types import UnionType
+from typing import cast
 
 from runwatch._calls import cursors, filters, images, waits
 from runwatch._client_base import ClientBase
@@ -11,6 +12,7 @@ from runwatch._models.generation import FailedImage, Image
 from runwatch._models.operation import Event, Group, Operation
 from runwatch._transport.caller import deadline_after, wait_seconds
 from runwatch._transport.threads import drive, iterate
+from runwatch._typed import Payload, reader
 from runwatch._values import Seconds, Several, to_timeout
 from runwatch._work_errors import result_of
 from runwatch.v1 import status_service_pb2 as pb
@@ -28,12 +30,21 @@ class WaitMethods(ClientBase):
         deadline = deadline_after(to_timeout(timeout))
         return drive(waits.wait(self._caller, id, deadline, stop_at_approval=stop_at_approval))
 
-    def result(self, id: str, *, timeout: Seconds | None = None) -> Any:
+    def result(
+        self,
+        id: str,
+        *,
+        type: type[Payload] | UnionType | None = None,
+        timeout: Seconds | None = None,
+    ) -> Payload:
         """Waits for the operation to succeed, and returns its result.
 
         Raises Failed, Cancelled or TimedOut if it ends otherwise, and NotDone at `timeout`.
+        With `type`, such as a pydantic model or a dataclass, it returns one or raises
+        ResultMismatch.
         """
-        return result_of(self.wait(id, timeout=timeout))
+        read = reader(type, "type", "result")
+        return cast(Payload, result_of(self.wait(id, timeout=timeout), read))
 
     def as_completed(
         self,

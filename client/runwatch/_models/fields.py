@@ -1,6 +1,9 @@
 """The base class of the models, and the descriptors that read their attributes."""
 
 import copy
+import json
+import math
+import sys
 from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta
 from decimal import Decimal
@@ -21,17 +24,57 @@ class Model(Generic[M]):
     _message: M
     # `repr` shows these attributes, or all that are set if there are none here.
     _summary: ClassVar[tuple[str, ...]] = ()
+    # `to_dict` gives these attributes besides the message's fields.
+    _extras: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, proto: M) -> None:
-        vars(self)["_message"] = proto
+        self._message = proto
 
     @property
     def proto(self) -> M:
         """A copy of the message."""
         return copy.deepcopy(self._message)
 
+    def to_dict(self) -> dict[str, Any]:
+        """Returns the attributes as plain JSON values.
+
+        Amounts are text, times are RFC 3339 text, and lengths of time are seconds.
+        """
+        names = [name for name, member in vars(type(self)).items() if isinstance(member, Field)]
+        return {name: _plain(getattr(self, name)) for name in (*names, *self._extras)}
+
+    @property
+    def __dict__(self) -> dict[str, Any]:  # type: ignore[override]
+        """FastAPI, among others, encodes an object of an unknown class by its `vars`."""
+        return self.to_dict()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Unpickling would otherwise write to `__dict__`, which is only a copy.
+        for name, value in state.items():
+            setattr(self, name, value)
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: object) -> Any:
+        """Lets the class annotate a FastAPI route, or a field of a pydantic model."""
+        from pydantic_core import core_schema
+
+        as_dict = core_schema.plain_serializer_function_ser_schema(cls.to_dict)
+        return core_schema.is_instance_schema(cls, serialization=as_dict)
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, *_: object) -> dict[str, Any]:
+        return {"type": "object", "title": cls.__name__}
+
+    @property
+    def __pydantic_serializer__(self) -> Any:
+        """pydantic looks for this on a value that no annotation describes, as in a `dict`."""
+        core = sys.modules.get("pydantic_core")
+        return core and core.SchemaSerializer(self.__get_pydantic_core_schema__())
+
     def __setattr__(self, name: str, value: object) -> None:
-        raise AttributeError(f"{type(self).__name__} is read-only")
+        if not name.startswith("_"):
+            raise AttributeError(f"{type(self).__name__} is read-only")
+        super().__setattr__(name, value)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, type(self)) and self._message == other._message
@@ -50,6 +93,25 @@ class Model(Generic[M]):
         model = cls.__new__(cls)
         Model.__init__(model, proto)
         return model
+
+
+def _plain(value: Any) -> Any:
+    match value:
+        case Model():
+            return value.to_dict()
+        case tuple():
+            return list(map(_plain, value))
+        case MappingProxyType():
+            return {key: _plain(item) for key, item in value.items()}
+        case Decimal():
+            return f"{value:f}"
+        case datetime():
+            return value.isoformat().replace("+00:00", "Z")
+        case timedelta():
+            return value.total_seconds()
+        case float() if not math.isfinite(value):
+            return json.dumps(value)
+    return value
 
 
 class Field(Generic[T]):

@@ -81,6 +81,7 @@ class Event(Model[event_pb2.Event]):
     """
 
     _summary = ("revision", "cause", "operation")
+    _extras = ("cursor",)
 
     revision = fields.integer()
     cause: Field[str] = Field(CAUSES.word)
@@ -91,12 +92,12 @@ class Event(Model[event_pb2.Event]):
     purged = fields.flag()
 
     def __init__(self, proto: event_pb2.Event, cursor: str = "") -> None:
-        vars(self).update(_message=proto, _cursor=cursor)
+        self._message, self._cursor = proto, cursor
 
     @property
     def cursor(self) -> str:
         """What `watch(after=...)` takes to resume after this event. Only a watch gives one."""
-        return str(vars(self)["_cursor"])
+        return self._cursor
 
 
 class Group(Model[status_service_pb2.Group]):

@@ -9,6 +9,7 @@ class Chunk(Model[pb.Chunk]):
     """A piece of an operation's text. It may hold part of a line, or many lines."""
 
     _summary = ("stream", "text", "position")
+    _extras = ("dropped_bytes",)
 
     stream = fields.text()
     text = fields.text()
@@ -19,12 +20,12 @@ class Chunk(Model[pb.Chunk]):
     restart = fields.flag()
 
     def __init__(self, proto: pb.Chunk, dropped_bytes: int = 0) -> None:
-        vars(self).update(_message=proto, _dropped_bytes=dropped_bytes)
+        self._message, self._dropped_bytes = proto, dropped_bytes
 
     @property
     def dropped_bytes(self) -> int:
         """How much text, of all streams, came just before this chunk and is no longer kept."""
-        return int(vars(self)["_dropped_bytes"])
+        return self._dropped_bytes
 
 
 class Point(Model[pb.Point]):

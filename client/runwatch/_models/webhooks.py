@@ -50,12 +50,12 @@ class Webhook(Model[pb.Webhook]):
     previous_secret_expires_at = fields.optional_time()
 
     def __init__(self, proto: pb.Webhook, secret: str = "") -> None:
-        vars(self).update(_message=proto, _secret=secret)
+        self._message, self._secret = proto, secret
 
     @property
     def secret(self) -> str:
         """What the receiver verifies signatures with. Only a creation or a rotation gives it."""
-        return str(vars(self)["_secret"])
+        return self._secret
 
 
 class Delivery(Model[pb.Delivery]):

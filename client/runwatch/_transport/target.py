@@ -13,6 +13,7 @@ from runwatch._empty import refuse_blank
 from runwatch._errors import InvalidField
 from runwatch._limits import MESSAGE_BYTES
 from runwatch._transport import proxies
+from runwatch._transport.certificates import certificate_fault, key_fault
 from runwatch._values import require_unicode, several, wrong_type
 
 PathLike = str | os.PathLike[str]
@@ -117,13 +118,21 @@ def read_tls(
             raise InvalidField(f"RUNWATCH_TLS is {word!r}; use true or false", field="tls")
     if wanted is False:
         return None
-    tls = Tls(_pem(ca, "tls_ca"), _pem(key, "tls_key"), _pem(cert, "tls_cert"))
-    if bool(tls.cert) != bool(tls.key):
+    ca_file, key_file, cert_file = _pem(ca, "tls_ca"), _pem(key, "tls_key"), _pem(cert, "tls_cert")
+    if bool(cert_file) != bool(key_file):
         raise InvalidField("mutual TLS needs both tls_cert and tls_key", field="tls_cert")
+    for name, fault in [
+        ("tls_key", key_file and cert_file and key_fault(*key_file, *cert_file)),
+        ("tls_cert", cert_file and certificate_fault(*cert_file)),
+        ("tls_ca", ca_file and certificate_fault(*ca_file)),
+    ]:
+        if fault:
+            raise InvalidField(f"{name}: {fault}", field=name)
+    tls = Tls(*(file[1] if file else None for file in (ca_file, key_file, cert_file)))
     return tls if wanted or tls.ca or tls.cert else None
 
 
-def _pem(given: PathLike | None, name: str) -> bytes | None:
+def _pem(given: PathLike | None, name: str) -> tuple[Path, bytes] | None:
     refuse_blank(given, name)
     path = setting(None, name) if given is None else given
     if not path:
@@ -135,4 +144,4 @@ def _pem(given: PathLike | None, name: str) -> bytes | None:
     # gRPC takes any bytes, and then fails without saying why.
     if b"-----BEGIN " not in content:
         raise InvalidField(f"{name}: {path} is not a PEM file", field=name)
-    return content
+    return Path(path), content

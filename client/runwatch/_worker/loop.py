@@ -12,6 +12,7 @@ from runwatch._errors import CallError, ClaimLost
 from runwatch._transport.caller import SHORTEST_TRY, Caller, deadline_after
 from runwatch._transport.redirect import resolve
 from runwatch._transport.runtime import Notifier, Task, longest_sleep
+from runwatch._typed import Reader
 from runwatch._worker import exceptions, heartbeat, updates
 from runwatch._worker.claim_state import ClaimState
 from runwatch._worker.completion import ExitPolicy, is_own_stop
@@ -37,6 +38,7 @@ class WorkerConfig:
     concurrency: int
     drain: float
     exit_policy: ExitPolicy
+    read_input: Reader
 
 
 class WorkerLoop:
@@ -50,24 +52,37 @@ class WorkerLoop:
         self._changes, self._stopping = Notifier(), Notifier()
         self._running: set[ClaimState] = set()
         self._tasks: dict[ClaimState, Task] = {}
-        self._stops = 0
+        # A host answers a signal by stopping its worker, so only a second of one kind is a repeat.
+        self._stops = self._signals = 0
         self._claiming = True
         self._refusal: Exception | None = None
 
     def stop(self) -> None:
-        """Begins the drain, or cuts it short if it has begun."""
+        """Begins the drain, or cuts it short if the program has asked for it before."""
         self._stops += 1
+        self._wake()
+
+    def _on_signal(self) -> None:
+        self._signals += 1
+        self._wake()
+
+    @property
+    def _stopped(self) -> bool:
+        return bool(self._stops or self._signals)
+
+    def _wake(self) -> None:
         self._stopping.notify()
         self._changes.notify()
 
     async def run(self) -> None:
         self._config = replace(self._config, caller=resolve(self._config.caller))
-        with stopped_by_signals(self.stop):
+        with stopped_by_signals(self._on_signal):
             claimer = self._runtime.spawn(self._claim_until_stopped(), then=self._claimed_last)
             try:
-                await self._until(lambda: self._stops or not self._claiming, on=self._stopping)
+                await self._until(lambda: self._stopped or not self._claiming, on=self._stopping)
             finally:
-                self._stops = self._stops or 1
+                if not self._stopped:
+                    self.stop()
                 claimer.cancel()
                 await self._drain()
         if self._refusal:
@@ -88,7 +103,7 @@ class WorkerLoop:
     async def _claim_until_stopped(self) -> None:
         has_backlog = False
         try:
-            while not self._stops:
+            while not self._stopped:
                 await self._until(lambda: len(self._running) < self._config.concurrency)
                 if has_backlog:
                     await self._await_endings()
@@ -107,15 +122,14 @@ class WorkerLoop:
 
     def _claimed_last(self) -> None:
         self._claiming = False
-        self._stopping.notify()
-        self._changes.notify()
+        self._wake()
 
     async def _claim(self, count: int) -> list[ClaimState]:
         request = WorkRequest(self._config.request, self._config.caller.scope(), count)
         lease = self._config.request.lease.duration.ToTimedelta().total_seconds()
         caller = replace(self._config.caller, retry_for=SHORTEST_TRY, token_patience=lease)
         warned = False
-        while not self._stops:
+        while not self._stopped:
             try:
                 granted = await request.wait(caller)
             except ClaimLost:
@@ -146,7 +160,7 @@ class WorkerLoop:
         self._running.update(claims)
         confirmed = False
         try:
-            if not self._stops:
+            if not self._stopped:
                 await heartbeat.confirm_all(claims)
                 confirmed = True
         finally:
@@ -155,7 +169,7 @@ class WorkerLoop:
 
     async def _handle(self, claim: ClaimState, confirmed: bool) -> None:
         try:
-            if claim.held and confirmed and not self._stops:
+            if claim.held and confirmed and not self._stopped:
                 await self._work_on(claim)
             else:
                 await _hand_back(claim)
@@ -177,11 +191,20 @@ class WorkerLoop:
         def idle() -> bool:
             return not (self._running or self._claiming)
 
+        def over() -> bool:
+            return idle() or max(self._stops, self._signals) > 1
+
+        deadline = deadline_after(self._config.drain)
         for claim in self._running.copy():
             claim.draining = True
             claim.changes.notify()
         try:
-            await self._until(lambda: idle() or self._stops > 1, self._config.drain)
+            await self._until(over, self._config.drain)
+        except asyncio.CancelledError:
+            # Many hosts stop a task by cancelling it, so that counts as a call of `stop`.
+            self.stop()
+            await self._until(over, deadline - time.monotonic())
+            raise
         finally:
             for claim in self._running.copy():
                 claim.stop("shutdown")

@@ -11,14 +11,18 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationError,
+    ValidationInfo,
     WithJsonSchema,
+    field_validator,
     model_validator,
 )
 
 from runwatch._empty import refuse_blank
 from runwatch._errors import InvalidField
 from runwatch._limits import WAIT_SECONDS
+from runwatch._typed import path_of
 from runwatch.cli.options import parsers
+from runwatch.mcp import coercion
 from runwatch.mcp.schemas import Schema
 
 DEFAULT_WAIT = 50
@@ -34,7 +38,17 @@ class Arguments(BaseModel):
         """Takes null as left out, which is how some agents mean it."""
         if not isinstance(given, dict):
             return given
-        return {name: value for name, value in given.items() if value is not None}
+        annotations = {name: field.annotation for name, field in cls.model_fields.items()}
+        return {
+            name: value
+            for name, value in given.items()
+            if not coercion.means_null(name, value, annotations.get(name, str))
+        }
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _as_meant(cls, given: Any, info: ValidationInfo) -> Any:
+        return coercion.coerced(given, cls.model_fields[str(info.field_name)].annotation)
 
     @classmethod
     def read(cls, given: dict[str, Any]) -> Self:
@@ -42,7 +56,7 @@ class Arguments(BaseModel):
             return cls.model_validate(given)
         except ValidationError as error:
             problems = (
-                f"{_path(each['loc']):.100}: {each['msg'].removeprefix('Value error, '):.300}"
+                f"{path_of(each['loc'])[1:]:.100}: {each['msg'].removeprefix('Value error, '):.300}"
                 for each in error.errors()[:5]
             )
             raise InvalidField(
@@ -63,11 +77,6 @@ class Arguments(BaseModel):
     def scope(self) -> dict[str, Any]:
         """Returns the client's options for the scope that the call names."""
         return {name: getattr(self, name, None) for name in ("workspace", "environment")}
-
-
-def _path(location: tuple[int | str, ...]) -> str:
-    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in location)
-    return "".join(steps).removeprefix(".")
 
 
 def wait(until: str, default: int = DEFAULT_WAIT) -> Any:
@@ -94,6 +103,12 @@ def _not_blank(text: str | None) -> str | None:
     return text
 
 
+def _one_name(given: Any) -> Any:
+    if isinstance(given, str) and "," in given:
+        raise ValueError('it is a text with a comma; send a list, as in ["a", "b"] or ["a,b"]')
+    return [given] if isinstance(given, str) else given
+
+
 # A text that narrows a call may be left out, but not empty.
 Selector = Annotated[
     str | None, AfterValidator(_not_blank), WithJsonSchema({"type": "string", "minLength": 1})
@@ -101,7 +116,7 @@ Selector = Annotated[
 AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
 Dollars = Annotated[str, _amount(parsers.money)]
 Points = Annotated[str, _amount(parsers.points), WithJsonSchema({"type": "number", "minimum": 0})]
-Names = Annotated[list[str], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)]
+Names = Annotated[list[str], BeforeValidator(_one_name)]
 Words = Annotated[
     list[str], BeforeValidator(lambda one: parsers.split([one]) if isinstance(one, str) else one)
 ]

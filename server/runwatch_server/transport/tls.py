@@ -10,6 +10,7 @@ import grpc
 import structlog
 
 from runwatch._errors import SetupError
+from runwatch._transport.certificates import certificate_fault, key_fault
 from runwatch_server.settings import Settings
 
 _log = structlog.get_logger()
@@ -89,10 +90,10 @@ class Tls:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         try:
             context.load_cert_chain(self._cert, self._key, password="")
-        except OSError:
-            raise SetupError(
-                f"{self._cert} and {self._key} are not a PEM certificate and its unencrypted key"
-            ) from None
+        except OSError as error:
+            key, cert = (self._key, _pem(self._key)), (self._cert, _pem(self._cert))
+            cause = key_fault(*key, *cert) or certificate_fault(*cert) or error
+            raise SetupError(f"--tls-cert and --tls-key cannot be used: {cause}") from None
         if self._client_ca:
             context.verify_mode = ssl.CERT_REQUIRED
             # A resumed session would not be checked against a renewed list of authorities.

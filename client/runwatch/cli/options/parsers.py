@@ -1,6 +1,5 @@
 """Parses states, times, money, tags and JSON as people type or save them."""
 
-import json
 import re
 import sys
 from collections.abc import Iterable
@@ -13,6 +12,7 @@ import typer
 from runwatch import _money
 from runwatch._enums import KINDS, STATES, EnumWords
 from runwatch._errors import CallError, InvalidField
+from runwatch._json import RepeatedKey, parse_json
 from runwatch._limits import JSON_DEPTH, PAYLOAD_BYTES
 from runwatch.cli import durations
 
@@ -136,7 +136,9 @@ def json_input(text: str | None, file: Path | None) -> Any:
 
 def _json(source: str | bytes, flag: str) -> Any:
     try:
-        return json.loads(source)
+        return parse_json(source)
+    except RepeatedKey as error:
+        problem = str(error)
     except UnicodeDecodeError:
         problem = "it is not Unicode text; save it as UTF-8"
     except RecursionError:
