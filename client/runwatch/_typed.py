@@ -36,7 +36,7 @@ def reader(wanted: Any, argument: str, root: str) -> Reader:
     """
     if wanted is None:
         return lambda value: value
-    if not (isinstance(wanted, type) or typing.get_origin(wanted) or callable(wanted)):
+    if not (isinstance(wanted, type) or typing.get_origin(wanted) or _aliased(wanted)):
         raise invalid(argument, "must be a type, such as a dataclass, a model or list[Model]")
     try:
         if "pydantic" in sys.modules and _uses_pydantic(wanted, set()):
@@ -46,17 +46,27 @@ def reader(wanted: Any, argument: str, root: str) -> Reader:
         raise invalid(argument, f"is a type that cannot be read from JSON: {error}") from None
 
 
-def _uses_pydantic(wanted: Any, seen: set[type]) -> bool:
+def _aliased(wanted: Any) -> Any:
+    """Returns what a `NewType` or a `type` statement stands for, or None for anything else."""
+    return getattr(wanted, "__supertype__", None) or getattr(wanted, "__value__", None)
+
+
+def _uses_pydantic(wanted: Any, seen: set[int]) -> bool:
+    # Types may refer to themselves, and not all can be hashed.
+    if id(wanted) in seen:
+        return False
+    if isinstance(wanted, type) or _aliased(wanted):
+        seen.add(id(wanted))
     if hasattr(wanted, "__get_pydantic_core_schema__") or hasattr(wanted, "__pydantic_fields__"):
         return True
     if type(wanted).__module__.startswith(("pydantic", "annotated_types")):
         return True
-    parts = [*typing.get_args(wanted), *filter(None, [typing.get_origin(wanted)])]
-    if isinstance(wanted, type) and wanted not in seen:
-        seen.add(wanted)
-        if dataclasses.is_dataclass(wanted) or issubclass(wanted, dict | tuple):
-            with suppress(NameError):
-                parts += typing.get_type_hints(wanted, include_extras=True).values()
+    parts = [*typing.get_args(wanted), *filter(None, [typing.get_origin(wanted), _aliased(wanted)])]
+    if isinstance(wanted, type) and (
+        dataclasses.is_dataclass(wanted) or issubclass(wanted, dict | tuple)
+    ):
+        with suppress(NameError):
+            parts += typing.get_type_hints(wanted, include_extras=True).values()
     return any(_uses_pydantic(part, seen) for part in parts)
 
 

@@ -27,6 +27,7 @@ class Preview(BaseModel):
 
 @rw.worker("preview", input=Page, concurrency=8)
 async def render(run: runwatch.AsyncClaim[Page]) -> Preview:
+    run.progress(0, 1, "rendering")
     await asyncio.sleep(run.input.seconds)  # A real service would render the page here.
     return Preview(image=HttpUrl(f"https://cdn.example/{run.input.url.host}.png"))
 

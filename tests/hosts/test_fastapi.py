@@ -39,7 +39,7 @@ def test_the_example_serves_and_then_drains_and_exits(server, workspace, rw, num
             made = web.post("/previews", json={"url": "https://example.com/a"})
             assert made.json() == {"image": "https://cdn.example/example.com.png"}
             run = rw.create_run("preview", input={"url": "https://example.com/", "seconds": 1.5})
-            eventually(lambda: web.get(f"/runs/{run.id}").json()["state"] == "running")
+            eventually(lambda: web.get(f"/runs/{run.id}").json()["progress"])
         host.send_signal(number)
         _, log = host.communicate()
     assert "Application shutdown complete" in log

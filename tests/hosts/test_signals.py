@@ -34,9 +34,8 @@ async def idle(run): ...
 """
 LOOP_HANDLER = """
 async def main():
-    serving = asyncio.gather(worker.serve(), idle.serve())
     asyncio.get_running_loop().add_signal_handler(NUMBER, lambda: print("host") or worker.stop())
-    await serving
+    await asyncio.gather(worker.serve(), idle.serve())
 """
 HOSTS = {
     "has no handler": ("asyncio.run(worker.serve())", ""),
@@ -52,6 +51,19 @@ assert signal.getsignal(NUMBER) is handler
     "exits": ("signal.signal(NUMBER, lambda *_: sys.exit(0))\nblocking.serve()\nprint('on')", ""),
     "uses its loop": (LOOP_HANDLER + "asyncio.run(main())", "host\n"),
     "uses uvloop": (LOOP_HANDLER + "import uvloop; uvloop.run(main())", "host\n"),
+    "calls an earlier worker's handler": (
+        """
+async def main():
+    serving = asyncio.create_task(idle.serve())
+    await asyncio.sleep(0)
+    saved = signal.signal(NUMBER, lambda *given: print("host") or saved(*given))
+    idle.stop()
+    await serving
+    await worker.serve()
+asyncio.run(main())
+""",
+        "host\n",
+    ),
     "cancels the task": (
         """
 async def main():
@@ -96,7 +108,7 @@ def rw(server, workspace):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("host", "name"),
-    [*zip(HOSTS, ["SIGINT", "SIGTERM"] * 3, strict=True), ("stops the worker too", "SIGINT")],
+    [*((host, "SIGTERM") for host in HOSTS), ("has no handler", "SIGINT"), ("exits", "SIGINT")],
 )
 def test_the_worker_drains_and_the_hosts_handler_runs_once(run_host, rw, host, name):
     code, printed = HOSTS[host]

@@ -13,6 +13,7 @@ import numpy as np
 import pydantic
 import pytest
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, HttpUrl, RootModel, SecretStr
+from typing_extensions import TypeAliasType, TypedDict
 
 import runwatch
 from runwatch._json import from_json, to_json
@@ -103,6 +104,9 @@ def test_a_value_comes_back_as_its_type():
     for value, kind in [
         ([PAGE], list[Page]),
         (None, Page | None),
+        ([PAGE], TypeAliasType("Pages", list[Page])),
+        ({"page": PAGE}, TypedDict("Entry", {"page": Page})),
+        ({"loss": 1}, TypedDict("Entry", {"loss": float})),
         (Visit([PAGE]), Visit),
         (Odd(written=1, r=2, c=3, at=datetime.now(UTC)), Odd),
         (Sized(1), Sized),
@@ -146,7 +150,7 @@ async def test_typed_work_from_end_to_end(rw, boss):
 
 
 def test_what_is_no_readable_type_is_refused_at_once(boss):
-    for mistake in (PAGE, "Page", Score | Literal[1] | dict[str, int]):
+    for mistake in (PAGE, "Page", print, Score | Literal[1] | dict[str, int]):
         with pytest.raises(runwatch.InvalidField, match=r"^input .* type"):
             boss.worker(input=mistake)
         with pytest.raises(runwatch.InvalidField, match=r"^type .* type"):

@@ -52,14 +52,17 @@ def _restore_handlers() -> None:
 
 
 def _on_signal(replaced: Any, number: int, frame: FrameType | None) -> None:
-    # A program that saved this handler may put it back, or call it, after the last worker is gone.
+    # A program that saved this handler may put it back or call it after its workers are gone. If a
+    # newer one of ours is installed by then, that has told the workers already.
+    installed: Any = signal.getsignal(number)
     is_listening = _is_listening()
-    for stop in _serving.copy():
-        stop()
+    if not _is_ours(installed) or installed.args[0] is replaced:
+        for stop in _serving.copy():
+            stop()
     if callable(replaced):
         if not (is_listening and _is_pythons_own(replaced)):
             replaced(number, frame)
-    elif replaced is signal.SIG_DFL and not is_listening and _is_ours(signal.getsignal(number)):
+    elif replaced is signal.SIG_DFL and not is_listening and _is_ours(installed):
         signal.signal(number, replaced)
         signal.raise_signal(number)
 
