@@ -42,7 +42,7 @@ def reader(wanted: Any, argument: str, root: str) -> Reader:
         if "pydantic" in sys.modules and _uses_pydantic(wanted, set()):
             return _pydantic_reader(wanted, root)
         return _msgspec_reader(wanted, root)
-    except (TypeError, NameError) as error:
+    except (TypeError, NameError, RuntimeError) as error:
         raise invalid(argument, f"is a type that cannot be read from JSON: {error}") from None
 
 
