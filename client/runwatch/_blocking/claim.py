@@ -16,6 +16,7 @@ from runwatch._work_errors import StopReason
 from runwatch._worker import approvals, updates
 from runwatch._worker.claim_state import ClaimState
 from runwatch._worker.completion import ExitPolicy, complete
+from runwatch._worker.work_span import WorkSpan
 
 logger = logging.getLogger("runwatch")
 
@@ -33,6 +34,7 @@ class Claim(ReportMethods, Generic[Payload]):
         self._state, self._exit_policy = state, exit_policy
         self._warned_of_progress = False
         self._outer: HasOutput | None = None
+        self._span = WorkSpan()
         self.result: Any = None
         state.drop_with(self)
 
@@ -43,11 +45,13 @@ class Claim(ReportMethods, Generic[Payload]):
         self._state.in_block = True
         self._outer = running_claim.get()
         running_claim.set(self._state)
+        self._span.begin(self._state)
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         running_claim.set(self._outer)
-        drive(complete(self._state, self._exit_policy, self.result, error))
+        with self._span.ending(error):
+            drive(complete(self._state, self._exit_policy, self.result, error))
 
     @property
     def id(self) -> str:

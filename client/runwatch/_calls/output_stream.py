@@ -10,7 +10,7 @@ import grpc
 
 from runwatch._errors import BadToken, CallError
 from runwatch._transport import forks, retry, watch_stream
-from runwatch._transport.caller import SHORTEST_TRY, Caller, deadline_after, metadata_of
+from runwatch._transport.caller import SHORTEST_TRY, Caller, deadline_after, open_stream
 from runwatch._work_errors import NotDone
 from runwatch.v1.output_service_pb2 import ReadOutputRequest, ReadOutputResponse
 
@@ -100,7 +100,7 @@ class _Reader:
         failure: CallError | None = None
         try:
             flight = await forks.begin(self._caller.runtime.sleep)
-            stream = link.channel.stream("ReadOutput", self._request, metadata_of(token), flight)
+            stream = open_stream(link.channel, "ReadOutput", self._request, token, flight)
             while (response := await stream.read(self._patience())) is not None:
                 yield response
             if not self._request.follow:

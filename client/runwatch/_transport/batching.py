@@ -5,10 +5,12 @@ import copy
 import functools
 import os
 import threading
+import weakref
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
+from runwatch import _tracing as tracing
 from runwatch._limits import BATCH_ITEMS, MESSAGE_BYTES
 from runwatch._transport.caller import Caller
 from runwatch._transport.runtime import Promise
@@ -21,6 +23,8 @@ _BATCH_BYTES = MESSAGE_BYTES // 2
 # Up to this many items are not worth the cost of a second call.
 _CROWD = 128
 _NOT_SENT = object()
+# The span in which each waiting item was submitted.
+_spans: "weakref.WeakKeyDictionary[Promise, object]" = weakref.WeakKeyDictionary()
 
 
 def cut(items: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:
@@ -71,6 +75,8 @@ class Batcher(Generic[T, R]):
 
     async def _await_answer(self, caller: Caller, item: T, lane: Hashable) -> Any:
         promise = caller.runtime.promise()
+        if (span := tracing.current()) is not None:
+            _spans[promise] = span
         queue = self._enqueue(caller, item, lane, promise)
         try:
             return await caller.runtime.result(promise)
@@ -118,7 +124,9 @@ class Batcher(Generic[T, R]):
             if batch := next(cut(head, lambda entry: self._size_of(entry[1])), None):
                 answers: Sequence[R | Exception]
                 try:
-                    answers = await self._send(caller, [item for _, item in batch])
+                    # A call that several share belongs to the trace of none of them.
+                    with tracing.resumed(_spans.get(batch[0][0]) if len(batch) == 1 else None):
+                        answers = await self._send(caller, [item for _, item in batch])
                 except Exception as error:
                     answers = [error] * len(batch)
                 settled = list(zip((promise for promise, _ in batch), answers, strict=True))

@@ -3,6 +3,7 @@
 import itertools
 import math
 import secrets
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from typing import Any
 
 import grpc
 
+from runwatch import _tracing as tracing
 from runwatch._empty import optional_text
 from runwatch._errors import BadToken, CallError
 from runwatch._limits import WAIT_SECONDS
@@ -18,7 +20,7 @@ from runwatch._transport import forks, retry
 from runwatch._transport.connection import Connection
 from runwatch._transport.credentials import Credentials
 from runwatch._transport.presence import Presence
-from runwatch._transport.runtime import Metadata, Runtime
+from runwatch._transport.runtime import Channel, Metadata, Runtime, Stream
 from runwatch.v1.operation_pb2 import Scope
 
 # A call that has no answer this long after its own wait is taken to be on a dead connection.
@@ -44,6 +46,16 @@ def wait_seconds(deadline: float) -> int:
 
 def metadata_of(token: str) -> Metadata:
     return (("authorization", f"Bearer {token}"),) if token else ()
+
+
+def open_stream(
+    channel: Channel, method: str, request: Any, token: str, flight: forks.Flight
+) -> Stream:
+    if "opentelemetry.instrumentation.grpc" in sys.modules and tracing.is_on():
+        from runwatch._transport.traced_stream import TracedStream
+
+        return TracedStream(channel, method, request, metadata_of(token), flight)
+    return channel.stream(method, request, metadata_of(token), flight)
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,7 +152,8 @@ class Caller:
             try:
                 flight = await forks.begin(self.runtime.sleep)
                 metadata = metadata_of(token)
-                response = await link.channel.call(method, request, timeout, metadata, flight)
+                with tracing.calling(method, request):
+                    response = await link.channel.call(method, request, timeout, metadata, flight)
             except forks.InterruptedByFork:
                 if getattr(request, "wait_seconds", 0):
                     request.wait_seconds = wait_seconds(wait_until)

@@ -8,7 +8,7 @@ import grpc
 
 from runwatch._errors import BadToken, CallError, LogReplaced, RevisionAhead, RevisionCompacted
 from runwatch._transport import forks, retry
-from runwatch._transport.caller import SHORTEST_TRY, Caller, deadline_after, metadata_of
+from runwatch._transport.caller import SHORTEST_TRY, Caller, deadline_after, open_stream
 from runwatch.v1.event_pb2 import Event
 from runwatch.v1.status_service_pb2 import WatchRequest, WatchResponse
 
@@ -123,7 +123,7 @@ class _Follower:
         snapshot: list[Event] = []
         try:
             flight = await forks.begin(self._caller.runtime.sleep)
-            stream = link.channel.stream("Watch", request, metadata_of(token), flight)
+            stream = open_stream(link.channel, "Watch", request, token, flight)
             while True:
                 left = self._give_up_at - time.monotonic()
                 shortest = _LAST_READ_SECONDS if self._synced else SHORTEST_TRY

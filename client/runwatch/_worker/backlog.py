@@ -13,6 +13,7 @@ from concurrent.futures import Future
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
+from runwatch import _tracing as tracing
 from runwatch._errors import CallError, Overloaded
 from runwatch._limits import MIB
 from runwatch._output.pool import pool_of
@@ -41,6 +42,7 @@ class _Step(NamedTuple):
     call: Callable[[], Awaitable[Any]]
     size: int
     answer: Future[Any]
+    span: object
 
 
 class Backlog:
@@ -68,7 +70,7 @@ class Backlog:
         as an operation's one small ending is.
         """
         global _held_bytes
-        step = _Step(call, size + _OVERHEAD, Future())
+        step = _Step(call, size + _OVERHEAD, Future(), tracing.current())
         with _lock:
             too_many = self not in _busy and len(_busy) >= _MOST_OPERATIONS
             if not essential and (too_many or _held_bytes + step.size > _MOST_BYTES):
@@ -111,7 +113,8 @@ class Backlog:
         step = self._steps[0]
         result, error = None, None
         try:
-            result = await step.call()
+            with tracing.resumed(step.span):
+                result = await step.call()
         except Exception as raised:
             error = raised
         with _lock:

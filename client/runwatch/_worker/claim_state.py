@@ -40,6 +40,7 @@ class ClaimState:
             token_patience=self.lease,
         )
         self.token = claimed.claim_token
+        self.trace_context = claimed.trace_context
         self.input = from_json(operation.input)
         self.checkpoint = from_json(claimed.checkpoint)
         self.as_claimed = self.latest = operation

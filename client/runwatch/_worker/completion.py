@@ -49,7 +49,7 @@ async def complete(
     """Ends the operation, unless it has ended already, and releases the claim."""
     if claim.inherited:
         return
-    if error is not None and not claim.given_up and _is_fault(claim, error):
+    if error is not None and not claim.given_up and is_fault(claim, error):
         claim.output.write(exceptions.traceback_of(error), "stderr")
     last = _report_and_release(claim, policy, result, error) if claim.held else claim.release()
     try:
@@ -84,7 +84,7 @@ def is_own_stop(claim: ClaimState, error: BaseException) -> bool:
     )
 
 
-def _is_fault(claim: ClaimState, error: BaseException) -> bool:
+def is_fault(claim: ClaimState, error: BaseException) -> bool:
     return not (
         exceptions.is_clean_exit(error)
         or exceptions.is_interruption(error)

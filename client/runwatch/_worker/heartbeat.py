@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Hashable
 
+from runwatch import _tracing as tracing
 from runwatch._errors import BadToken, CallError, NotAllowed
 from runwatch._transport.batching import cut
 from runwatch._transport.caller import SHORTEST_TRY, Caller
@@ -152,7 +153,8 @@ def hold(caller: Caller, claimed: ClaimResponse) -> ClaimState:
     # As in Batcher, no thread is started inside the lock, for gevent's sake.
     if is_first:
         try:
-            caller.runtime.spawn(heartbeat.run(), then=heartbeat.unregister)
+            with tracing.untraced():
+                caller.runtime.spawn(heartbeat.run(), then=heartbeat.unregister)
         except BaseException:
             heartbeat.unregister()
             raise

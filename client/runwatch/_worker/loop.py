@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from runwatch import _tracing as tracing
 from runwatch._errors import CallError, ClaimLost
 from runwatch._transport.caller import SHORTEST_TRY, Caller, deadline_after
 from runwatch._transport.redirect import resolve
@@ -76,7 +77,7 @@ class WorkerLoop:
 
     async def run(self) -> None:
         self._config = replace(self._config, caller=resolve(self._config.caller))
-        with stopped_by_signals(self._on_signal):
+        with stopped_by_signals(self._on_signal), tracing.untraced():
             claimer = self._runtime.spawn(self._claim_until_stopped(), then=self._claimed_last)
             try:
                 await self._until(lambda: self._stopped or not self._claiming, on=self._stopping)

@@ -20,6 +20,7 @@ from runwatch._transport.threads import THREADS, drive
 from runwatch._worker import acquisition, functions, turns
 from runwatch._worker.claim_state import ClaimState
 from runwatch._worker.completion import ExitPolicy, complete
+from runwatch._worker.work_span import WorkSpan
 from runwatch.v1.worker_service_pb2 import CreateRequest
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -63,7 +64,7 @@ class _TrackerBase:
         def tracked(*args: Any, **options: Any) -> Any:
             call = _Call(drive(self._acquire(caller)), self._exit_policy)
             try:
-                with running(call.state):
+                with running(call.state), WorkSpan().begin(call.state):
                     value = function(*args, **options)
             except BaseException as error:
                 drive(call.finish(None, error))
@@ -106,7 +107,7 @@ class _Call:
 
     async def finish_after(self, work: Callable[[], Awaitable[Any]]) -> Any:
         try:
-            with running(self.state):
+            with running(self.state), WorkSpan().begin(self.state):
                 value = await work()
         except BaseException as error:
             await _run(self.state.caller, self.finish(None, error))

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from runwatch import _tracing as tracing
 from runwatch._errors import AlreadyDone, CallError, ClaimLost, WrongState
 from runwatch._models.operation import Operation
 from runwatch._transport.caller import SHORTEST_TRY, Caller, deadline_after
@@ -105,7 +106,8 @@ async def _wait(
                 state := heartbeat.hold(caller, claimed)
             ):
                 return state
-        answer = await patient.call("Get", status.GetRequest(id=id, scope=scope))
+        with tracing.untraced():
+            answer = await patient.call("Get", status.GetRequest(id=id, scope=scope))
         queued = Operation(answer.operation)
     if queued.done:
         why = queued.cancel_detail.reason if queued.cancel_detail else ""

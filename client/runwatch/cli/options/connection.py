@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from runwatch import _tracing as tracing
 from runwatch._client import Client
 from runwatch._transport.target import setting
 from runwatch.cli.options.common import option, trimmed
@@ -51,6 +52,7 @@ class ConnectionOptions:
     def connect(self) -> Client:
         # gRPC would log each failed handshake. putenv spares os.environ, which `exec` passes on.
         os.putenv("GRPC_VERBOSITY", os.environ.get("GRPC_VERBOSITY", "NONE"))
+        tracing.inherit_from_environment()
         return Client(**self.keywords(), retry_for=_PATIENCE)
 
     @property

@@ -1,0 +1,44 @@
+"""Gives a streaming call its span, in place of OpenTelemetry's gRPC instrumentation.
+
+That would mark a stream as failed when we end it, and leave its span current in the caller's code
+between two responses.
+"""
+
+from typing import Any
+
+import grpc
+from opentelemetry.instrumentation.utils import suppress_instrumentation
+from opentelemetry.trace import SpanKind, StatusCode
+
+from runwatch._tracing import spans
+from runwatch._transport.forks import Flight
+from runwatch._transport.runtime import Channel, Metadata
+
+_SERVICES = {"Watch": "runwatch.v1.StatusService", "ReadOutput": "runwatch.v1.OutputService"}
+_CODE = "rpc.grpc.status_code"
+
+
+class TracedStream:
+    def __init__(
+        self, channel: Channel, method: str, request: Any, metadata: Metadata, flight: Flight
+    ) -> None:
+        service = _SERVICES[method]
+        attributes = {"rpc.system": "grpc", "rpc.service": service, "rpc.method": method}
+        self._span = spans.tracer().start_span(
+            f"/{service}/{method}", kind=SpanKind.CLIENT, attributes={**attributes, _CODE: 0}
+        )
+        metadata += tuple(spans.headers_of(self._span).items())
+        with suppress_instrumentation():
+            self._stream = channel.stream(method, request, metadata, flight)
+
+    async def read(self, timeout: float) -> Any:
+        try:
+            return await self._stream.read(timeout)
+        except grpc.RpcError as error:
+            self._span.set_attribute(_CODE, error.code().value[0])
+            self._span.set_status(StatusCode.ERROR, error.details())
+            raise
+
+    def close(self) -> None:
+        self._stream.close()
+        self._span.end()
