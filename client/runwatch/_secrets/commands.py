@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 _ASSIGNMENT = re.compile(r"\w+=[^(`]*")
-_PROGRAM = re.compile(r"[\w.+-]+")
+_PROGRAM = re.compile(r"[^\s$`(){}<>|;&]+")
 # In the traceback of a group, each line of a message has this margin.
 _NEW_LINE = r"\n(?: +\| )?"
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 
 from runwatch._limits import TEXT_BYTES
 from runwatch._secrets import values
-from runwatch._secrets.shapes import LONGEST_LEAD, SHAPES
+from runwatch._secrets.shapes import LONGEST_LEAD, SHAPES, may_hold
 from runwatch.v1.worker_service_pb2 import BatchReportRequest, ReportRequest
 
 _MASK = b"***"
@@ -73,7 +73,7 @@ def _search(text: bytes, known: Collection[bytes]) -> tuple[list[tuple[int, int]
             else:
                 spans.append(match.span("secret"))
     for value in known:
-        at = text.find(value)
+        at = text.find(value) if may_hold(text, value) else -1
         while at >= 0:
             spans.append((at, at + len(value)))
             at = text.find(value, at + len(value))

@@ -7,6 +7,11 @@ from collections.abc import Iterator
 LONGEST_LEAD = 140
 
 
+def may_hold(text: bytes, part: bytes) -> bool:
+    """Rules out most texts, since looking for one byte is far faster than looking for several."""
+    return all(byte in text for byte in part[:16])
+
+
 class Shape:
     """A secret that follows a `lead`, which is not secret and begins with `marker`.
 
@@ -19,8 +24,7 @@ class Shape:
         self.pattern = re.compile(rb"%b%b(?:(?P<start>%b)\Z|%b)" % (marker, lead, start, secret))
 
     def matches(self, text: bytes) -> Iterator[re.Match[bytes]]:
-        # Looking for one byte is many times faster than looking for several.
-        if all(byte in text for byte in self._marker):
+        if may_hold(text, self._marker):
             yield from self.pattern.finditer(text)
 
 
