@@ -1,10 +1,12 @@
 """No path from a program to the server carries its secrets."""
 
 import contextlib
+import gc
 import io
 import logging
 import subprocess
 import sys
+import weakref
 
 import dotenv
 import pytest
@@ -96,6 +98,19 @@ def test_what_is_held_back_is_sent_at_the_end(rw, ending):
     else:
         rw.close() if ending == "close" else writer.detach()
     assert text_of(rw, "a") == "at http://localhost:8080"
+
+
+def test_a_reporter_that_is_dropped_in_an_outage_is_freed(closed_port, caplog):
+    # A captured warning would keep the outage, and through its traceback the reporter.
+    caplog.set_level(logging.ERROR, "runwatch.output")
+    with runwatch.Client(f"127.0.0.1:{closed_port}", retry_for=0) as rw:
+        reporter = rw.reporter("a")
+        reporter.write("at http://localhost:8080")
+        with contextlib.suppress(runwatch.Unreachable):
+            reporter.flush()
+        writer = weakref.ref(reporter._sender.output)
+        del reporter
+        eventually(lambda: gc.collect() >= 0 and writer() is None)
 
 
 def test_a_token_that_is_an_argument_or_in_a_file_is_masked(rw, tmp_path):

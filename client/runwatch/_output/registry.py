@@ -48,11 +48,7 @@ def new_writer(caller: Caller, id: str, token: str) -> OutputWriter:
     key = _key(caller, id, token)
     if (known := _senders.get(key)) and known.closed:
         _senders.pop(key, None)
-    writer = OutputWriter(id, _senders.setdefault(key, OutputSender(caller, id, token)))
-    if not token:
-        # A reporter may be dropped without ending the work, and its text is complete then.
-        weakref.finalize(writer, writer.sender.end_text).atexit = False
-    return writer
+    return OutputWriter(id, _senders.setdefault(key, OutputSender(caller, id, token)))
 
 
 async def close_output(caller: Caller) -> None:

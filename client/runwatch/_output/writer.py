@@ -5,6 +5,7 @@ import hashlib
 import logging
 import operator
 import re
+import sys
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -84,6 +85,11 @@ class OutputWriter:
         self._series: set[str] = set()
         self._next_step = 0
         self._warned_of: set[str] = set()
+
+    def __del__(self) -> None:
+        """Sends what is held back, since a reporter may be dropped without ending the work."""
+        if not sys.is_finalizing():
+            self.sender.end_text()
 
     def write(self, text: object, stream: str, end: str = "") -> None:
         if stream != self._stream:
