@@ -8,10 +8,11 @@ import uuid
 import pytest
 from hypothesis import HealthCheck, settings
 
+from runwatch._worker import backlog
 from tests.support import programs
 from tests.support.api import Api
 from tests.support.postgres import Postgres
-from tests.support.servers import Server, serving
+from tests.support.servers import Server, eventually, serving
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck
@@ -36,6 +37,14 @@ def pytest_collection_finish():
     # Each full collection of garbage would otherwise walk every module and every test.
     gc.collect()
     gc.freeze()
+
+
+@pytest.fixture(autouse=True)
+def _no_kept_calls():
+    """A call that a test left waiting for its server would go on dialling that port."""
+    before = backlog._busy.copy()
+    yield
+    eventually(lambda: backlog._busy.copy() <= before, 5)
 
 
 @pytest.fixture(scope="session")

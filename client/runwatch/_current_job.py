@@ -49,7 +49,11 @@ def _job_at(path: str, id: str) -> "CurrentJob":
 
 
 class CurrentJob(ExplainsArguments):
-    """The job whose command this program is. Threads, forks and signal handlers may use it."""
+    """The job whose command this program is. Threads, forks and signal handlers may use it.
+
+    Spend, checkpoints and artifacts wait for their commit while a server answers. In an outage
+    they return at once, and `exec` sends them later.
+    """
 
     def __init__(self, path: str, id: str) -> None:
         self._path, self._id = path, id
@@ -135,15 +139,15 @@ class CurrentJob(ExplainsArguments):
             self._warn("metrics", error)
 
     def spend(self, cost_usd: Money, *, key: str = "") -> None:
-        """Reports the total that this attempt has spent under `key`, and waits for the commit."""
+        """Reports the total that this attempt has spent under `key`."""
         self._call("spend", updates.spend(cost_usd, key).spend.cost_usd, key)
 
     def add_spend(self, usd: Money, *, key: str = "") -> None:
-        """Adds to what has been spent under `key`, and waits for the commit."""
+        """Adds to what has been spent under `key`."""
         self._call("add_spend", updates.add_spend(usd, key).spend.add_usd, key)
 
     def save_checkpoint(self, checkpoint: Any) -> None:
-        """Saves a JSON value for the next attempt to go on from, and waits for the commit."""
+        """Saves a JSON value for the next attempt to go on from."""
         self._call("save_checkpoint", from_json(updates.save_checkpoint(checkpoint).checkpoint))
 
     def artifact(

@@ -157,6 +157,40 @@ def test_a_queued_job_is_taken_and_no_job_runs_twice(cli, rw):
     assert rw.get("j").policy.budget_usd == Decimal(5)
 
 
+TRAINER = """
+import sys, runwatch
+job = runwatch.current()
+print("ready", flush=True)
+sys.stdin.read()
+for step in range(1, 501):
+    job.save_checkpoint({"step": step})
+    job.add_spend("0.01")
+job.artifact("model", "https://example.com/model")
+print(job.checkpoint["step"], flush=True)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", ["kill", "freeze"])
+def test_checkpoints_and_spend_hold_up_no_command_in_an_outage(cli, start_server, workspace, fault):
+    server = start_server()
+    flags = ["--id", "j", "--address", server.address]
+    running = cli.start("exec", *flags, "--", sys.executable, "-c", TRAINER)
+    running.stdout.readline()
+    getattr(server, fault)()
+    running.stdin.close()
+    assert running.stdout.readline() == "500\n"
+    assert "the work goes on" in running.stderr.readline()
+    server.start() if fault == "kill" else server.thaw()
+    assert running.wait(60) == 0
+    with Client(server.address, workspace=workspace) as rw:
+        job = rw.get("j")
+        assert (job.state, job.cost_usd, len(job.artifacts)) == ("succeeded", 5, 1)
+        rw.rerun("j", from_checkpoint=True)
+        with rw.claim() as rerun:
+            assert rerun.checkpoint == {"step": 500}
+
+
 @pytest.mark.slow
 def test_an_exit_during_an_outage_is_recorded_when_the_server_is_back(cli, start_server, workspace):
     server = start_server()

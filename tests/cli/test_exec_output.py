@@ -8,6 +8,8 @@ import pytest
 
 import runwatch
 from runwatch._current_job import CurrentJob
+from runwatch._transport.threads import THREADS, drive
+from runwatch._worker.backlog import Backlog
 from runwatch.cli import report_server
 from tests.support.servers import RUNWATCH, eventually
 
@@ -151,7 +153,7 @@ def test_exec_reads_only_so_many_reports_while_the_server_is_away(rw, server, mo
         report_server.ReportServer, "_answer", lambda *call: read.append(1) or answer(*call)
     )
     with rw.track(id="j", kind="job") as job, ThreadPoolExecutor(6) as threads:
-        reports = report_server.ReportServer(job)
+        reports = report_server.ReportServer(job, kept := Backlog(job._state.caller))
         server.freeze()
         try:
             spent = threads.map(CurrentJob(reports.path, "j").add_spend, "111111")
@@ -161,4 +163,5 @@ def test_exec_reads_only_so_many_reports_while_the_server_is_away(rw, server, mo
             server.thaw()
         list(spent)
         reports.close()
+        drive(kept.drain(THREADS))
     assert rw.get("j").cost_usd == 6

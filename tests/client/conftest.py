@@ -96,5 +96,5 @@ def take(monkeypatch, dialled):
 
     monkeypatch.setattr(grpc, "insecure_channel", dial)
     monkeypatch.setattr(retry, "_FIRST_PAUSE", 0.001)
-    monkeypatch.setattr(retry, "_LONGEST_PAUSE", 0.002)
+    monkeypatch.setattr(retry, "LONGEST_PAUSE", 0.002)
     return take

@@ -125,7 +125,7 @@ def test_a_call_on_a_stalled_connection_is_made_again(connect, proxy, monkeypatc
 def test_a_stream_cut_after_any_message_gives_the_view_that_list_gives(
     connect, other, server, monkeypatch
 ):
-    monkeypatch.setattr(retry, "_LONGEST_PAUSE", 0.01)
+    monkeypatch.setattr(retry, "LONGEST_PAUSE", 0.01)
     # Large enough for the snapshot and the changes to take several messages each.
     made = other.create_batch([Spec.run(group="g")] * 5)
     links = [Update(artifact={"name": str(n), "url": "x" * 3000}) for n in range(100)]

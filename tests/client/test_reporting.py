@@ -113,7 +113,7 @@ def test_concurrent_reports_share_calls_and_each_gets_its_own_answer(rw, server)
         server.freeze()
         try:
             answers = threads.map(succeed, ["missing", *made])
-            eventually(lambda: sum(map(len, report_sender._reports._queues.values())) == 32)
+            eventually(lambda: sum(map(len, report_sender.reports._queues.values())) == 32)
         finally:
             server.thaw()
     missing, *revisions, job = answers

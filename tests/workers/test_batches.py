@@ -64,7 +64,7 @@ async def test_an_ending_that_hangs_keeps_no_other_place_empty(rw, boss, monkeyp
 
     async def hang(sender):
         while sender._heading.id == "first" and not gate.is_set():
-            await sender._caller.runtime.sleep(0.01)
+            await sender.caller.runtime.sleep(0.01)
         await flush(sender)
 
     monkeypatch.setattr(ReportSender, "flush", hang)

@@ -112,10 +112,10 @@ async def test_reporters_cannot_pile_up_and_garbage_gives_back_its_share(
 
 async def test_a_report_whose_caller_has_left_is_not_kept(server, workspace):
     async with runwatch.AsyncClient(server.address, workspace=workspace) as rw:
-        async with rw.track() as run:
+        async with rw.track(required=True) as run:
             with frozen(server):
                 for step in range(20):
                     with pytest.raises(TimeoutError):
                         await asyncio.wait_for(run.save_checkpoint(step), 0.005)
-                assert not any(report_sender._reports._queues.values())
+                assert not any(report_sender.reports._queues.values())
         assert (await rw.get(run.id)).state == "succeeded"

@@ -44,6 +44,7 @@ class AsyncWorkMethods(ClientBase):
         worker: str = "",
         lease: Seconds = 30,
         retry_on: RetryOn = (),
+        required: bool = False,
     ) -> AsyncTracker:
         """Publishes the status of an `async with` block, or of each call of a decorated function.
 
@@ -51,6 +52,9 @@ class AsyncWorkMethods(ClientBase):
         ended, WrongState or AlreadyDone is raised before the code starts. If a lock or a limit of
         its group blocks the work, it logs that and waits for its turn. It also waits out the lease
         of a holder that has died, and then takes the next attempt.
+
+        Work with no id, lock, group, account or policy does not wait for an absent server, and is
+        recorded once one is back. With `required`, it raises Unreachable instead.
         """
         if callable(name):
             raise DecoratorError('track needs its parentheses, as in @client.track("resize")')
@@ -71,7 +75,8 @@ class AsyncWorkMethods(ClientBase):
             # Here the input only describes work that runs anyway, so it need not be exact.
             spec.input.CopyFrom(to_json(input, "input", lenient=True))
         request = CreateRequest(spec=spec, lease=acquisition.new_lease(worker, lease))
-        return AsyncTracker(self._own_caller, request, ExitPolicy(retry_on, tracked=True))
+        exit_policy = ExitPolicy(retry_on, tracked=True)
+        return AsyncTracker(self._own_caller, request, exit_policy, required=required)
 
     def worker(
         self,

@@ -16,6 +16,7 @@ from runwatch._work_errors import StopReason
 from runwatch._worker import approvals, updates
 from runwatch._worker.claim_state import ClaimState
 from runwatch._worker.completion import ExitPolicy, complete
+from runwatch._worker.holder import Holder
 from runwatch._worker.work_span import WorkSpan
 
 logger = logging.getLogger("runwatch")
@@ -30,13 +31,21 @@ class Claim(ReportMethods, Generic[Payload]):
     """
 
     def __init__(self, state: ClaimState, exit_policy: ExitPolicy) -> None:
-        super().__init__(state)
-        self._state, self._exit_policy = state, exit_policy
+        self._holder = Holder(state)
+        super().__init__(self._holder)
+        self._exit_policy = exit_policy
         self._warned_of_progress = False
         self._outer: HasOutput | None = None
         self._span = WorkSpan()
         self.result: Any = None
-        state.drop_with(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Lets `multiprocessing` pass the claim to a child, which reports through its parent."""
+        return vars(self) | {"_exit_policy": ExitPolicy(), "_outer": None, "result": None}
+
+    @property
+    def _state(self) -> ClaimState:
+        return self._holder.state
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(id={self.id!r}, attempt={self.attempt})"
@@ -44,14 +53,14 @@ class Claim(ReportMethods, Generic[Payload]):
     def __enter__(self) -> Self:
         self._state.in_block = True
         self._outer = running_claim.get()
-        running_claim.set(self._state)
+        running_claim.set(self._holder)
         self._span.begin(self._state)
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         running_claim.set(self._outer)
         with self._span.ending(error):
-            drive(complete(self._state, self._exit_policy, self.result, error))
+            drive(complete(self._holder, self._exit_policy, self.result, error))
 
     @property
     def id(self) -> str:
@@ -92,7 +101,7 @@ class Claim(ReportMethods, Generic[Payload]):
         latest value is sent up to four times a second. It never raises for a bad value.
         """
         try:
-            self._state.set_progress(updates.progress(current, total, message))
+            self._holder.set_progress(updates.progress(current, total, message))
         except InvalidField as error:
             if not self._warned_of_progress:
                 logger.warning("the progress of %s is not recorded: %s", self.id, error)

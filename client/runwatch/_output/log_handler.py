@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Protocol
 
-from runwatch._output.writer import OutputWriter
+from runwatch._output.writer import Writer
 from runwatch._secrets import commands
 
 
@@ -18,7 +18,7 @@ class _Target(Protocol):
 
 class HasOutput(Protocol):
     @property
-    def output(self) -> OutputWriter: ...
+    def output(self) -> Writer: ...
 
 
 # This is the claim in whose block or function the code is running.

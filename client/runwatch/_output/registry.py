@@ -1,8 +1,11 @@
 """The process's output senders. Reporters on one operation share one, which keeps their order."""
 
 import atexit
+import functools
 import logging
 import os
+import sys
+import threading
 import weakref
 from collections.abc import Hashable
 from typing import NamedTuple
@@ -45,6 +48,7 @@ def find_sender(caller: Caller, id: str, token: str) -> OutputSender | None:
 
 
 def new_writer(caller: Caller, id: str, token: str) -> OutputWriter:
+    _flush_when_child_ends(os.getpid())
     key = _key(caller, id, token)
     if (known := _senders.get(key)) and known.closed:
         _senders.pop(key, None)
@@ -67,6 +71,18 @@ async def _flush_all(runtime: Runtime, connection: Connection | None = None) -> 
             except CallError as outage:
                 unreachable.add(key.connection)
                 logger.warning("the last output of %s is not recorded: %s", key.id, outage)
+
+
+@functools.cache
+def _flush_when_child_ends(_process: int) -> None:
+    """A child of `multiprocessing` runs no `atexit` handler, but it does wait for its threads."""
+
+    def flush() -> None:
+        threading.main_thread().join()
+        drive(_flush_all(THREADS))
+
+    if "multiprocessing" in sys.modules and sys.modules["multiprocessing"].parent_process():
+        threading.Thread(target=flush, name="runwatch-flush", daemon=False).start()
 
 
 def _after_fork() -> None:

@@ -21,6 +21,8 @@ from runwatch.v1 import output_service_pb2 as pb
 logger = logging.getLogger("runwatch.output")
 
 _GATHERING_SECONDS = 0.025
+# This stands for the token of a claim whose Create has yet to be answered.
+PENDING_TOKEN = "pending"
 
 
 class OutputSender:
@@ -36,6 +38,15 @@ class OutputSender:
         self.refused_series: set[str] = set()
         self._warned_of: set[type[CallError]] = set()
         self.reset()
+        if token == PENDING_TOKEN:
+            self._scheduled.acquire()
+
+    def grant(self, token: str) -> None:
+        """Takes the token of a claim that was pending, and begins to send."""
+        self._heading.claim_token = token
+        self._scheduled.release()
+        if self._buffer:
+            self._schedule()
 
     def reset(self) -> None:
         """Forgets what is unsent, as a forked child must, since its parent sends that."""

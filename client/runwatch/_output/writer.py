@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, TypeGuard
+from typing import Any, Protocol, TypeGuard
 
 from runwatch._output.buffer import PIECE_BYTES, Point
 from runwatch._output.sender import OutputSender
@@ -74,6 +74,12 @@ def _warn(id: str, problem: str, warned_of: set[str]) -> None:
         logger.warning("in the output of %s, %s", id, problem)
 
 
+class Writer(Protocol):
+    def write(self, text: object, stream: str, end: str = "") -> None: ...
+    def metrics(self, values: Mapping[Any, Any], step: Any) -> None: ...
+    def raise_refusal(self) -> None: ...
+
+
 class OutputWriter:
     """Writes one operation's output. Any thread may use it."""
 
@@ -115,6 +121,9 @@ class OutputWriter:
         ]
         if points:
             self.sender.add_points(points, time.monotonic() + _LONGEST_HOLD_UP)
+
+    def raise_refusal(self) -> None:
+        self.sender.raise_refusal()
 
     def end_text(self) -> None:
         """Writes out the beginnings of characters that will never be completed."""

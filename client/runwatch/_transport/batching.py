@@ -11,6 +11,7 @@ from itertools import islice
 from typing import Any, Generic, TypeVar
 
 from runwatch import _tracing as tracing
+from runwatch._errors import Unreachable
 from runwatch._limits import BATCH_ITEMS, MESSAGE_BYTES
 from runwatch._transport.caller import Caller
 from runwatch._transport.runtime import Promise
@@ -73,11 +74,18 @@ class Batcher(Generic[T, R]):
             raise copy.copy(answer)
         return answer
 
+    async def submit_all(self, caller: Caller, items: Iterable[T]) -> list[R | Exception]:
+        """Returns each item's answer, or the error of the call that carried it."""
+        sent = [(item, caller.runtime.promise()) for item in items]
+        self._enqueue(caller, None, {promise: item for item, promise in sent})
+        answers = [await caller.runtime.result(promise) for _, promise in sent]
+        return [Unreachable("not sent") if one is _NOT_SENT else one for one in answers]
+
     async def _await_answer(self, caller: Caller, item: T, lane: Hashable) -> Any:
         promise = caller.runtime.promise()
         if (span := tracing.current()) is not None:
             _spans[promise] = span
-        queue = self._enqueue(caller, item, lane, promise)
+        queue = self._enqueue(caller, lane, {promise: item})
         try:
             return await caller.runtime.result(promise)
         except asyncio.CancelledError:
@@ -87,16 +95,14 @@ class Batcher(Generic[T, R]):
                     queue.pop(promise, None)
             raise
 
-    def _enqueue(
-        self, caller: Caller, item: T, lane: Hashable, promise: Promise
-    ) -> dict[Promise, T]:
+    def _enqueue(self, caller: Caller, lane: Hashable, items: dict[Promise, T]) -> dict[Promise, T]:
         runtime = caller.runtime
         patience = (caller.retry_for, caller.token_patience, caller.presence)
         key = (caller.connection, caller.credentials.key, patience, runtime.loop(), lane)
         with self._lock:
             is_first = key not in self._queues
             queue = self._queues.setdefault(key, {})
-            queue[promise] = item
+            queue.update(items)
         # Under gevent, starting a thread switches greenlets, which must not happen inside a lock
         # that was made before the monkey patching.
         if is_first:

@@ -56,21 +56,30 @@ async def create(caller: Caller, template: pb.CreateRequest) -> ClaimState | Ope
     If a limit blocks it, or it has a holder that may be dead, the operation is returned for
     `turns.wait`.
     """
-    request = copy.deepcopy(template)
-    request.request_id = new_request_id()
-    request.scope.CopyFrom(caller.scope())
-    request.lease.worker = request.lease.worker or _process_name()
+    request = new_create_request(caller, template)
     created = await caller.call("Create", request)
     if not created.claim_token:
         found = Operation(created.operation)
         if found.state == "queued" or other_holder.may_be_dead(found):
             return found
         raise other_holder.refusal(found)
+    return await started(heartbeat.hold(caller, claim_of(request, created)))
+
+
+def new_create_request(caller: Caller, template: pb.CreateRequest) -> pb.CreateRequest:
+    request = copy.deepcopy(template)
+    request.request_id = new_request_id()
+    request.scope.CopyFrom(caller.scope())
+    request.lease.worker = request.lease.worker or _process_name()
+    return request
+
+
+def claim_of(request: pb.CreateRequest, created: pb.CreateResponse) -> pb.ClaimResponse:
     claimed = pb.ClaimResponse(
         operation=created.operation, claim_token=created.claim_token, checkpoint=created.checkpoint
     )
     claimed.operation.input.CopyFrom(request.spec.input)
-    return await started(heartbeat.hold(caller, claimed))
+    return claimed
 
 
 async def started(state: ClaimState) -> ClaimState:

@@ -7,6 +7,7 @@ from runwatch._errors import InvalidField, WrongState, invalid
 from runwatch._models.parts import Approval
 from runwatch._worker import updates
 from runwatch._worker.claim_state import ClaimState
+from runwatch._worker.phases import Drain
 from runwatch.v1.run_pb2 import ApprovalRequest
 from runwatch.v1.update_pb2 import Update
 
@@ -19,7 +20,8 @@ async def require(
 ) -> Approval:
     """Returns the decided approval, or raises Stopped if the work must stop first."""
     saving = [] if checkpoint is None else [updates.save_checkpoint(checkpoint)]
-    approval = None
+    # From here on the server decides whether the work goes on.
+    claim.optional, approval = False, None
     while approval is None:
         claim.raise_if_stopped()
         snapshots = claim.snapshots
@@ -27,7 +29,7 @@ async def require(
         approval = await _decision(claim, key, snapshots)
     if not claim.stop_reason:
         # Until it hears from us, the server assumes that what was approved has not begun.
-        await claim.send(updates.start())
+        await claim.commit(updates.start())
     claim.raise_if_stopped()
     if approval.decision != "approved" and not question.optional:
         raise WrongState(f"the approval {key!r} was asked as optional before, and was rejected")
@@ -39,7 +41,7 @@ async def _ask(
 ) -> str:
     """Asks the question, and returns the key under which its words are on record."""
     try:
-        await claim.send(*saving, Update(request_approval=question))
+        await claim.commit(*saving, Update(request_approval=question))
         return question.key
     except InvalidField as refusal:
         if not refusal.field.endswith(".prompt"):
@@ -54,7 +56,7 @@ async def _ask(
     reworded = Update(request_approval=question)
     digest = hashlib.sha256(question.prompt.encode()).hexdigest()[:12]
     reworded.request_approval.key = f"{question.key[:_STEM_LENGTH]}.{digest}"
-    await claim.send(*saving, reworded)
+    await claim.commit(*saving, reworded)
     return reworded.request_approval.key
 
 
@@ -71,7 +73,10 @@ async def _decision(claim: ClaimState, key: str, snapshots: int) -> Approval | N
         # A failover may have lost the question, and repeating one that exists changes nothing.
         return claim.snapshots > snapshots and not asked()
 
-    await claim.until(lambda: decided() or undone() or claim.stop_reason or claim.draining)
-    if (approval := decided()) is None and claim.draining:
+    def draining() -> bool:
+        return claim.drain is not Drain.NOT_BEGUN
+
+    await claim.until(lambda: decided() or undone() or claim.stop_reason or draining())
+    if (approval := decided()) is None and draining():
         claim.stop("shutdown")
     return approval

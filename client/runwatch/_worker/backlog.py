@@ -25,7 +25,7 @@ from runwatch._transport.runtime import Notifier, Runtime
 from runwatch._transport.threads import THREADS, drive
 from runwatch.v1.status_service_pb2 import GetRequest
 
-logger = logging.getLogger("runwatch")
+logger = logging.getLogger("runwatch.backlog")
 
 T = TypeVar("T")
 
@@ -35,7 +35,9 @@ _MOST_BYTES, _MOST_OPERATIONS = 64 * MIB, 10_000
 _OVERHEAD = 2048
 _MOST_THREADS = 16
 _LOOK_SECONDS = 0.05
-_PROBE_SECONDS, _LONGEST_FAREWELL = 0.5, 30.0
+_PROBE_SECONDS, _LONGEST_FAREWELL = 1.0, 30.0
+_FULL = "too much is waiting for the server already"
+_GOES_ON = "the work goes on, and is recorded if a server answers while this process runs: %s"
 
 
 class _Step(NamedTuple):
@@ -74,7 +76,7 @@ class Backlog:
         with _lock:
             too_many = self not in _busy and len(_busy) >= _MOST_OPERATIONS
             if not essential and (too_many or _held_bytes + step.size > _MOST_BYTES):
-                raise Overloaded("too much is waiting for the server already")
+                raise Overloaded(_FULL)
             _held_bytes += step.size
             self._steps.append(step)
             if self not in _busy:
@@ -83,6 +85,12 @@ class Backlog:
         self._runner.add_thread()
         return step.answer
 
+    def add_first(self, call: Callable[[], Awaitable[T]], size: int) -> Future[T]:
+        """Keeps the step that creates an operation, if that leaves room for those that exist."""
+        if _held_bytes + size > _MOST_BYTES * 3 // 4:
+            raise Overloaded(_FULL)
+        return self.add(call, size)
+
     async def wait(self, runtime: Runtime, answer: Future[Any], timeout: float = math.inf) -> bool:
         """Waits for a step, but only while a server answers. Returns whether the step is done.
 
@@ -90,23 +98,29 @@ class Backlog:
         """
         deadline = deadline_after(timeout)
         while not answer.done():
-            if self.presence.absent:
-                self._runner.warn_of_outage()
-                return False
-            if (left := deadline - time.monotonic()) <= 0:
+            timed_out = (left := deadline - time.monotonic()) <= 0
+            if timed_out or self.presence.absent:
+                self._runner.warn(_GOES_ON, self._runner.outage())
                 return False
             await runtime.until(self._changes, answer.done, min(left, _LOOK_SECONDS))
         return True
 
-    async def result(self, runtime: Runtime, answer: Future[T], timeout: float | None = None) -> T:
-        """Waits for a step through any outage, or raises the outage after `timeout`."""
-        if not await runtime.until(self._changes, answer.done, timeout):
-            raise self._runner.outage()
+    async def result(self, runtime: Runtime, answer: Future[T]) -> T:
+        """Waits for a step through any outage."""
+        await runtime.until(self._changes, answer.done)
         return answer.result()
 
     async def drain(self, runtime: Runtime) -> None:
         """Waits for every step, through any outage."""
         await runtime.until(self._changes, lambda: not self._steps)
+
+    def drain_before_handing_on(self) -> None:
+        """Blocks until every step is done, or raises the outage that prevents it."""
+        if not drive(THREADS.until(self._changes, lambda: not self._steps, _LONGEST_FAREWELL)):
+            raise self._runner.outage()
+
+    def warn_of_loss(self, full: Overloaded) -> None:
+        self._runner.warn("some work is not recorded: %s", full)
 
     async def _run_step(self) -> None:
         global _held_bytes
@@ -142,7 +156,7 @@ class _Runner:
     def reset(self) -> None:
         self._ready: deque[Backlog] = deque()
         self._threads = 0
-        self._warned = False
+        self._warned_of: set[str] = set()
         self.presence.rest()
 
     def enqueue(self, backlog: Backlog) -> None:
@@ -167,13 +181,11 @@ class _Runner:
     def outage(self) -> CallError:
         return self.presence.last_failure or retry.unreachable(self._target, "it does not answer")
 
-    def warn_of_outage(self) -> None:
-        warned, self._warned = self._warned, True
-        if not warned:
-            logger.warning(
-                "the work goes on, and is recorded if a server answers while this process runs: %s",
-                self.outage(),
-            )
+    def warn(self, message: str, cause: CallError) -> None:
+        """Logs each message once, until all the steps are done."""
+        if message not in self._warned_of:
+            self._warned_of.add(message)
+            logger.warning(message, cause)
 
     async def _send_backlog(self) -> None:
         while True:
@@ -195,27 +207,44 @@ _held_bytes = 0
 _lock = threading.RLock()
 
 
+def log_late_refusal(answer: Future[Any], what: str) -> None:
+    """Logs the error of a step for which nobody waits any more."""
+
+    def log(_: object) -> None:
+        if error := answer.exception():
+            logger.warning("%s is not recorded: %s", what, error)
+
+    answer.add_done_callback(log)
+
+
 def finish() -> None:
     """Waits for all steps before the process ends, but not for a server that is absent."""
-    deadline, callers = deadline_after(_LONGEST_FAREWELL), {}
-    for backlog in (backlogs := _busy.copy()):
-        callers[backlog.presence] = backlog.caller
-    for presence, caller in callers.items():
-        # The server may have come back during the pause between two tries.
-        if presence.absent and drive(_answers(caller)):
-            presence.expect(within=retry.LONGEST_PAUSE)
-    for backlog in backlogs:
-        while backlog in _busy and not backlog.presence.absent and time.monotonic() < deadline:
-            time.sleep(_LOOK_SECONDS / 10)
+    deadline, gone = deadline_after(_LONGEST_FAREWELL), set()
+    for backlog in _busy.copy():
+        presence = backlog.presence
+        while backlog in _busy and presence not in gone and time.monotonic() < deadline:
+            if not presence.absent:
+                time.sleep(_LOOK_SECONDS / 10)
+            # The server may have come back during the pause between two tries.
+            elif drive(_answers(backlog.caller)):
+                presence.expect(within=retry.LONGEST_PAUSE)
+            else:
+                gone.add(presence)
 
 
 async def _answers(caller: Caller) -> bool:
-    try:
-        await caller.call_once("Get", GetRequest(), _PROBE_SECONDS)
-    except CallError as error:
-        # Even the refusal of this empty request shows that a server is there.
-        return not isinstance(error, retry.TRANSIENT)
-    return True
+    deadline = deadline_after(_PROBE_SECONDS)
+    # The first try may fail only because gRPC is pausing between its attempts to connect.
+    for _ in range(len(caller.connection.target.addresses) + 1):
+        try:
+            await caller.call_once("Get", GetRequest(), max(0, deadline - time.monotonic()))
+        except retry.TRANSIENT:
+            continue
+        except CallError:
+            # Even the refusal of this empty request shows that a server is there.
+            pass
+        return True
+    return False
 
 
 def _after_fork() -> None:

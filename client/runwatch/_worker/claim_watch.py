@@ -12,6 +12,7 @@ from runwatch._transport.batching import cut
 from runwatch._transport.runtime import Notifier, Runtime, Task
 from runwatch._transport.watch_stream import follow
 from runwatch._worker.claim_state import ClaimState
+from runwatch._worker.phases import Phase
 from runwatch.v1.event_pb2 import CAUSE_SNAPSHOT
 from runwatch.v1.operation_pb2 import Filter
 from runwatch.v1.status_service_pb2 import WatchRequest
@@ -107,7 +108,7 @@ class ClaimWatches:
                     if not claim.held:
                         continue
                     # These wait for the server, which a watch would only make slower still.
-                    if claim.confirming or claim.ending:
+                    if claim.phase in (Phase.CONFIRMING, Phase.ENDING):
                         self.add(claim)
                     else:
                         by_scope[_scope_of(claim)].append(claim)

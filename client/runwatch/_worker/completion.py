@@ -11,15 +11,20 @@ from runwatch._errors import (
     ClaimLost,
     InvalidField,
     LimitExceeded,
+    NotFound,
+    Overloaded,
     WrongState,
     invalid,
 )
 from runwatch._work_errors import Stopped
 from runwatch._worker import exceptions, updates
+from runwatch._worker.backlog import Backlog, log_late_refusal
 from runwatch._worker.claim_state import ClaimState
 from runwatch._worker.exceptions import RetryOn
+from runwatch._worker.holder import Holder
+from runwatch._worker.phases import Drain
 from runwatch.v1 import operation_pb2 as pb
-from runwatch.v1.update_pb2 import Update
+from runwatch.v1.update_pb2 import MachineDown, Update
 
 logger = logging.getLogger("runwatch")
 
@@ -44,38 +49,120 @@ class ExitPolicy:
 
 
 async def complete(
-    claim: ClaimState, policy: ExitPolicy, result: Any, error: BaseException | None
+    holder: Holder, policy: ExitPolicy, result: Any, error: BaseException | None
 ) -> None:
     """Ends the operation, unless it has ended already, and releases the claim."""
-    if claim.inherited:
+    claim = holder.state
+    was_never_created = not (claim.held or claim.token)
+    if claim.inherited or was_never_created:
         return
     if error is not None and not claim.given_up and is_fault(claim, error):
         claim.output.write(exceptions.traceback_of(error), "stderr")
-    last = _report_and_release(claim, policy, result, error) if claim.held else claim.release()
-    try:
-        # A cancel scope of anyio cancels every await inside it, and this one must get through.
-        await claim.caller.runtime.shielded(last)
-    except (AlreadyDone, ClaimLost):
-        pass
-    except CallError as failure:
-        if error is None and not policy.result_is_optional:
-            raise
-        # The work's own exception or return value matters more than a failure to report it.
-        logger.warning("the ending of %s is not recorded: %s", claim.as_claimed.id, failure)
-        return
-    finally:
-        claim.abandon()
-    if error is None and not claim.given_up:
-        logger.warning(
-            "the result of %s is not recorded: it was no longer held (%s)",
-            claim.as_claimed.id,
-            claim.refusal or claim.stop_reason,
-        )
+    ending = _Ending(holder, policy, result if claim.held else None, error)
+    # A cancel scope of anyio cancels every await inside it, and this one must get through.
+    await claim.runtime.shielded(ending.defer(claim.backlog) if claim.backlog else ending.send())
+
+
+class _Ending:
+    """The last report of a block. It keeps nothing of the user's, since it may be sent later."""
+
+    def __init__(
+        self, holder: Holder, policy: ExitPolicy, result: Any, error: BaseException | None
+    ) -> None:
+        self._holder, self._claim, self._policy = holder, holder.state, policy
+        self._returned, self._has_result = error is None, result is not None
+        # This says why the result cannot be stored.
+        self._unfit: CallError | None = None
+        # A worker that exits after it was told to stop has not finished its work.
+        may_exit = policy.tracked or not self._claim.stop_reason
+        self._succeeds = error is None or (may_exit and exceptions.is_clean_exit(error))
+        try:
+            self._update = (
+                _failure(self._claim, policy, error)
+                if error is not None and not self._succeeds
+                else _success(self._claim.as_claimed.kind, result)
+            )
+        except (InvalidField, LimitExceeded) as refusal:
+            self._do_without_result(refusal)
+
+    async def defer(self, backlog: Backlog) -> None:
+        claim = self._claim
+        if claim.as_claimed.kind == pb.KIND_JOB and backlog.presence.absent and claim.held:
+            # Otherwise its machine would be charged until the outage is over.
+            await self._holder.send(Update(machine_down=MachineDown()))
+        try:
+            sent = backlog.add(self.send, self._update.ByteSize(), essential=not self._has_result)
+        except Overloaded as full:
+            if self._succeeds and not self._unfit:
+                self._succeed_without_result(full)
+            sent = backlog.add(self.send, essential=True)
+        if await backlog.wait(claim.runtime, sent):
+            sent.result()
+        else:
+            log_late_refusal(sent, f"the result of {claim.as_claimed.id}")
+
+    async def send(self) -> None:
+        claim = self._claim
+        try:
+            try:
+                if claim.held:
+                    await self._report()
+            finally:
+                await claim.release()
+        except (AlreadyDone, ClaimLost):
+            pass
+        except CallError as failure:
+            gone = claim.optional and isinstance(failure, NotFound)
+            if self._returned and not (self._policy.result_is_optional or gone):
+                raise
+            # The work's own exception or return value matters more than a failure to report it.
+            logger.warning("the ending of %s is not recorded: %s", claim.as_claimed.id, failure)
+            return
+        # Work whose Create was refused has had its warning.
+        if self._returned and claim.token and not claim.given_up:
+            logger.warning(
+                "the result of %s is not recorded: it was no longer held (%s)",
+                claim.as_claimed.id,
+                claim.refusal or claim.stop_reason or "lost",
+            )
+
+    async def _report(self) -> None:
+        if self._unfit:
+            with suppress(CallError):
+                await self._claim.send(self._update)
+            raise self._unfit
+        try:
+            await self._claim.send(self._update)
+        except WrongState:
+            if not self._succeeds:
+                raise
+            # The run awaits an approval, and whoever claims it after that goes on with it.
+            await self._claim.send(updates.requeue())
+        except (InvalidField, LimitExceeded) as refusal:
+            if not self._succeeds:
+                raise
+            self._do_without_result(refusal)
+            await self._report()
+
+    def _do_without_result(self, refusal: CallError) -> None:
+        if self._policy.result_is_optional and self._has_result:
+            self._succeed_without_result(refusal)
+        else:
+            self._unfit, self._update = refusal, updates.fail("bad_result", str(refusal))
+
+    def _succeed_without_result(self, cause: CallError) -> None:
+        claim, loss = self._claim, "the return value was not stored"
+        self._has_result, self._update = False, _success(claim.as_claimed.kind, None)
+        logger.warning("%s succeeds, but %s: %s", claim.as_claimed.id, loss, cause)
+        # A decorated function has no progress of its own to overwrite. Tickets see the message, so
+        # the cause, which may name parts of the value, goes only to the output.
+        claim.progress.set(updates.progress(0, 0, loss))
+        claim.output.write(f"[runwatch: {loss}: {cause}]\n", "stderr")
 
 
 def is_own_stop(claim: ClaimState, error: BaseException) -> bool:
     """Whether an exception only says that this claim has stopped, and is no fault of the work."""
-    given_up_by_code = claim.given_up and not claim.handed_back
+    given_up_by_code = claim.given_up and claim.drain is not Drain.OVER
     return bool(claim.stop_reason) and all(
         leaf.operation.id == claim.as_claimed.id
         if isinstance(leaf, Stopped)
@@ -92,51 +179,6 @@ def is_fault(claim: ClaimState, error: BaseException) -> bool:
     )
 
 
-async def _report_and_release(
-    claim: ClaimState, policy: ExitPolicy, result: Any, error: BaseException | None
-) -> None:
-    try:
-        await _report(claim, policy, result, error)
-    finally:
-        await claim.release()
-
-
-async def _report(
-    claim: ClaimState, policy: ExitPolicy, result: Any, error: BaseException | None
-) -> None:
-    # A worker that exits after it was told to stop has not finished its work.
-    may_exit = policy.tracked or not claim.stop_reason
-    if error is None or (may_exit and exceptions.is_clean_exit(error)):
-        await _succeed(claim, policy, result)
-    else:
-        await claim.send(_ending(claim, policy, error))
-
-
-async def _succeed(claim: ClaimState, policy: ExitPolicy, result: Any) -> None:
-    try:
-        await claim.send(_success(claim.as_claimed.kind, result))
-    except WrongState:
-        # The run awaits an approval, and whoever claims it after that goes on with it.
-        await claim.send(updates.requeue())
-    except (InvalidField, LimitExceeded) as refusal:
-        if policy.result_is_optional and result is not None:
-            _note_lost_result(claim, refusal)
-            await _succeed(claim, policy, None)
-            return
-        with suppress(CallError):
-            await claim.send(updates.fail("bad_result", str(refusal)))
-        raise
-
-
-def _note_lost_result(claim: ClaimState, refusal: CallError) -> None:
-    loss = "the return value was not stored"
-    logger.warning("%s succeeds, but %s: %s", claim.as_claimed.id, loss, refusal)
-    # A decorated function has no progress of its own to overwrite. Tickets see the message, so the
-    # cause, which may name parts of the value, goes only to the output.
-    claim.set_progress(updates.progress(0, 0, loss))
-    claim.output.write(f"[runwatch: {loss}: {refusal}]\n", "stderr")
-
-
 def _success(kind: pb.Kind.ValueType, result: Any) -> Update:
     if kind == pb.KIND_RUN:
         return updates.succeed(result)
@@ -145,7 +187,7 @@ def _success(kind: pb.Kind.ValueType, result: Any) -> Update:
     return updates.fail("images_missing", "the worker returned before it reported every image")
 
 
-def _ending(claim: ClaimState, policy: ExitPolicy, error: BaseException) -> Update:
+def _failure(claim: ClaimState, policy: ExitPolicy, error: BaseException) -> Update:
     if claim.stop_reason == "cancelled":
         return updates.cancelled()
     if claim.stop_reason == "shutdown":

@@ -1,4 +1,4 @@
-"""Renews the leases of a process's claims, and sends their progress, in shared calls."""
+"""Renews the leases of a process's claims together, and starts their watches and progress."""
 
 import functools
 import logging
@@ -13,11 +13,12 @@ from runwatch._errors import BadToken, CallError, NotAllowed
 from runwatch._transport.batching import cut
 from runwatch._transport.caller import SHORTEST_TRY, Caller
 from runwatch._transport.runtime import Notifier, Task
+from runwatch._worker import progress
 from runwatch._worker.claim_state import ClaimState
 from runwatch._worker.claim_watch import BRIEF_SECONDS, ClaimWatches
+from runwatch._worker.phases import Phase
 from runwatch.v1.operation_pb2 import Operation
 from runwatch.v1.worker_service_pb2 import (
-    BatchReportRequest,
     ClaimResponse,
     HeartbeatRequest,
     HeartbeatResponse,
@@ -37,7 +38,7 @@ class _Heartbeat:
 
     def __init__(self, key: Hashable, caller: Caller) -> None:
         self._key, self._runtime = key, caller.runtime
-        self.progress, self._plans = Notifier(), Notifier()
+        self._progress, self._plans = Notifier(), Notifier()
         self._watches = ClaimWatches(caller.runtime)
         # A claim leaves this without a lock, since a signal handler may end it.
         self._claims: dict[ClaimState, None] = {}
@@ -45,14 +46,17 @@ class _Heartbeat:
 
     def add(self, claim: ClaimState) -> None:
         claim.on_end = functools.partial(self._remove, claim)
+        claim.progress.changes = self._progress
         self._watches.add(claim)
         self._claims[claim] = None
+        if claim.progress.unsent():
+            self._progress.notify()
         if (beat_at := time.monotonic() + _period(claim)) < self._beat_at:
             self._beat_at = beat_at
             self._plans.notify()
 
     def operations(self) -> list[Operation]:
-        return [claim.as_claimed for claim in self._claims.copy() if not claim.dropped]
+        return [one.as_claimed for one in self._claims.copy() if one.phase is not Phase.DROPPED]
 
     def _remove(self, claim: ClaimState) -> None:
         self._claims.pop(claim, None)
@@ -68,7 +72,10 @@ class _Heartbeat:
             while claims := self._still_held():
                 if time.monotonic() >= helpers_at:
                     helpers.append(self._runtime.spawn(self._watches.run()))
-                    helpers.append(self._runtime.spawn(self._send_progress()))
+                    sending = progress.keep_sending(
+                        self._runtime, self._progress, self._all_progress
+                    )
+                    helpers.append(self._runtime.spawn(sending))
                     helpers_at = math.inf
                 if time.monotonic() >= self._beat_at:
                     await self._beat(claims)
@@ -91,7 +98,7 @@ class _Heartbeat:
 
     def _still_held(self) -> list[ClaimState]:
         for claim in self._claims.copy():
-            if claim.dropped:
+            if claim.phase is Phase.DROPPED:
                 claim.abandon()
         with _lock:
             if not (claims := list(self._claims.copy())):
@@ -116,25 +123,11 @@ class _Heartbeat:
             else:
                 for claim in _apply(answer, batch):
                     # A claim whose ending is under way learns more from the answer to that.
-                    if claim.held and not claim.ending:
+                    if claim.held and claim.phase is not Phase.ENDING:
                         self._runtime.spawn(claim.lose_and_read("lost"))
 
-    async def _send_progress(self) -> None:
-        while True:
-            await self._runtime.until(self.progress, self._with_unsent_progress)
-            unsent = [(one, one.progress) for one in self._with_unsent_progress() if one.progress]
-            for batch in cut(unsent, lambda item: item[1].ByteSize()):
-                request = BatchReportRequest(reports=[held.report_of(new) for held, new in batch])
-                try:
-                    await batch[0][0].caller.call_once("BatchReport", request, SHORTEST_TRY)
-                except CallError:
-                    continue
-                for claim, update in batch:
-                    claim.progress_sent = update
-            await self._runtime.sleep(_PAUSE)
-
-    def _with_unsent_progress(self) -> list[ClaimState]:
-        return [one for one in self._claims.copy() if one.progress is not one.progress_sent]
+    def _all_progress(self) -> list[progress.Progress]:
+        return [claim.progress for claim in self._claims.copy()]
 
 
 _heartbeats: dict[Hashable, _Heartbeat] = {}
@@ -143,12 +136,16 @@ _lock = threading.Lock()
 
 def hold(caller: Caller, claimed: ClaimResponse) -> ClaimState:
     """Starts to renew and watch a claim that the server has granted."""
+    return renew(ClaimState(caller, claimed))
+
+
+def renew(claim: ClaimState) -> ClaimState:
+    caller = claim.caller
     key = (caller.connection.target, caller.credentials.key, caller.runtime.loop())
     with _lock:
         if is_first := key not in _heartbeats:
             _heartbeats[key] = _Heartbeat(key, caller)
         heartbeat = _heartbeats[key]
-        claim = ClaimState(caller, claimed, heartbeat.progress)
         heartbeat.add(claim)
     # As in Batcher, no thread is started inside the lock, for gevent's sake.
     if is_first:
@@ -189,11 +186,11 @@ async def confirm_all(claims: list[ClaimState]) -> None:
     """
     request = HeartbeatRequest(claim_tokens=[claim.token for claim in claims])
     for claim in claims:
-        claim.confirming = True
+        claim.move(Phase.CONFIRMING)
     for claim in _apply(await claims[0].caller.call("Heartbeat", request), claims):
         claim.lose("lost")
     for claim in claims:
-        claim.confirming = False
+        claim.move(Phase.WORKING)
 
 
 def _apply(answer: HeartbeatResponse, claims: list[ClaimState]) -> list[ClaimState]:

@@ -17,6 +17,7 @@ from runwatch._typed import Reader
 from runwatch._worker import exceptions, heartbeat, updates
 from runwatch._worker.claim_state import ClaimState
 from runwatch._worker.completion import ExitPolicy, is_own_stop
+from runwatch._worker.phases import Drain, Phase
 from runwatch._worker.signals import stopped_by_signals
 from runwatch._worker.work_request import WorkRequest
 from runwatch.v1.worker_service_pb2 import ClaimRequest
@@ -118,7 +119,7 @@ class WorkerLoop:
 
     async def _await_endings(self) -> None:
         """Waits for the places that are about to be free, so that one call fills them all."""
-        ending = {claim for claim in self._running.copy() if claim.ending}
+        ending = {claim for claim in self._running.copy() if claim.phase is Phase.ENDING}
         await self._until(lambda: ending.isdisjoint(self._running.copy()), _ENDING_SECONDS)
 
     def _claimed_last(self) -> None:
@@ -178,7 +179,7 @@ class WorkerLoop:
             if exceptions.is_interruption(error):
                 raise
             stopped = is_own_stop(claim, error)
-            if stopped and claim.handed_back:
+            if stopped and claim.drain is Drain.OVER:
                 logger.warning("%s outlasted the drain: %s", claim.as_claimed.id, error)
             elif stopped:
                 logger.info("%s", error)
@@ -197,7 +198,7 @@ class WorkerLoop:
 
         deadline = deadline_after(self._config.drain)
         for claim in self._running.copy():
-            claim.draining = True
+            claim.drain = Drain.BEGUN
             claim.changes.notify()
         try:
             await self._until(over, self._config.drain)
@@ -237,7 +238,7 @@ class WorkerLoop:
 async def _hand_back(claim: ClaimState) -> None:
     try:
         if claim.held:
-            claim.handed_back = True
+            claim.drain = Drain.OVER
             with suppress(CallError):
                 await claim.send(updates.requeue())
     finally:

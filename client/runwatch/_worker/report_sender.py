@@ -1,7 +1,6 @@
 """Sends reports, joining those that are made at the same time into one BatchReport."""
 
 import logging
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol
@@ -9,10 +8,11 @@ from typing import Protocol
 from runwatch._errors import CallError, ClaimLost, NotFound, error_class
 from runwatch._models.operation import Outcome
 from runwatch._output import registry
-from runwatch._output.sender import OutputSender
-from runwatch._output.writer import OutputWriter
+from runwatch._output.sender import PENDING_TOKEN, OutputSender
+from runwatch._output.writer import OutputWriter, Writer
 from runwatch._transport.batching import Batcher
 from runwatch._transport.caller import Caller, new_request_id
+from runwatch._transport.runtime import Runtime
 from runwatch._transport.threads import THREADS, drive
 from runwatch._worker.updates import may_end
 from runwatch.v1.update_pb2 import Release, Update
@@ -28,7 +28,7 @@ _RELEASE_SECONDS = 10.0
 
 class Sender(Protocol):
     @property
-    def output(self) -> OutputWriter: ...
+    def output(self) -> Writer: ...
 
     async def flush(self) -> None:
         """Waits until the output that has been written is stored or refused."""
@@ -43,45 +43,49 @@ class ReportSender:
     def __init__(
         self, caller: Caller, id: str, *, attempt: int = 0, force: bool = False, token: str = ""
     ) -> None:
-        self._caller = caller
+        self.caller = caller
         self._heading = ReportRequest(id=id, claim_token=token, attempt=attempt, force=force)
         if caller.workspace or caller.environment:
             self._heading.scope.CopyFrom(caller.scope())
         self._output: OutputWriter | None = None
+        if token == PENDING_TOKEN:
+            self._output = registry.new_writer(caller, id, token)
+
+    def grant(self, caller: Caller, token: str) -> None:
+        """Takes the token of a claim that was pending, and lets its output go."""
+        self.caller, self._heading.claim_token = caller, token
+        self.output.sender.grant(token)
 
     @property
     def output(self) -> OutputWriter:
         if self._output is None:
             heading = self._heading
-            self._output = registry.new_writer(self._caller, heading.id, heading.claim_token)
+            self._output = registry.new_writer(self.caller, heading.id, heading.claim_token)
         return self._output
 
-    async def flush(self) -> None:
+    async def flush(self, runtime: Runtime | None = None) -> None:
         if sender := self._output_sender():
-            await sender.flush(self._caller.runtime, self._caller.retry_for)
+            await sender.flush(runtime or self.caller.runtime, self.caller.retry_for)
 
     def flush_before_handing_on(self) -> None:
         """Blocks, also under asyncio: threads send the output, so the event loop is not needed."""
         self._end_text()
         if sender := self._output_sender():
-            longest = (
-                registry.LONGEST_FAREWELL if self._caller.runtime is THREADS else _LOOP_SECONDS
-            )
+            longest = registry.LONGEST_FAREWELL if self.caller.runtime is THREADS else _LOOP_SECONDS
             try:
-                drive(sender.flush(THREADS, min(self._caller.retry_for, longest)))
+                drive(sender.flush(THREADS, min(self.caller.retry_for, longest)))
             except CallError as outage:
                 logger.warning("%s is handed on with output unsent: %s", self._heading.id, outage)
 
     async def release(self) -> None:
         """Sends the last output and then the release, unless an outage lasts too long for that."""
-        caller = replace(self._caller, retry_for=min(self._caller.retry_for, _RELEASE_SECONDS))
-        request = ReportRequest(updates=[Update(release=Release())])
-        request.MergeFrom(self._heading)
+        caller = replace(self.caller, retry_for=min(self.caller.retry_for, _RELEASE_SECONDS))
+        request = self.request(Update(release=Release()))
         self._end_text()
         try:
             if sender := self._output_sender():
                 await sender.flush(caller.runtime, caller.retry_for)
-            await _reports.submit(caller, request)
+            await reports.submit(caller, request)
         except (ClaimLost, NotFound):
             # After a purge or a restore, there is nothing to release.
             pass
@@ -89,9 +93,6 @@ class ReportSender:
             logger.warning("%s is not released before its grace is over: %s", request.id, error)
         finally:
             self.close_output()
-
-    def wait_out_outages(self) -> None:
-        self._caller = replace(self._caller, retry_for=math.inf)
 
     def close_output(self) -> None:
         if sender := self._output_sender():
@@ -104,18 +105,24 @@ class ReportSender:
             sender.end_text()
 
     def _output_sender(self) -> OutputSender | None:
-        return registry.find_sender(self._caller, self._heading.id, self._heading.claim_token)
+        if self._output:
+            return self._output.sender
+        return registry.find_sender(self.caller, self._heading.id, self._heading.claim_token)
 
-    async def send(self, *updates: Update, reserve: bool = False) -> Outcome:
+    def request(self, *updates: Update, reserve: bool = False) -> ReportRequest:
         request = ReportRequest(updates=updates, reserve=reserve)
         request.MergeFrom(self._heading)
+        return request
+
+    async def send(self, *updates: Update, reserve: bool = False) -> Outcome:
+        request = self.request(*updates, reserve=reserve)
         # Repeated progress does no harm, so the server need not remember an id for it.
         if len(updates) != 1 or not updates[0].HasField("progress"):
             request.request_id = new_request_id()
             if may_end(updates):
                 self._end_text()
             await self.flush()
-        outcome = await _reports.submit(self._caller, request)
+        outcome = await reports.submit(self.caller, request)
         if outcome.code:
             raise error_class(outcome.reason)(outcome.message, field=outcome.field)
         if notice := outcome.notice or _notice_of(updates):
@@ -146,4 +153,4 @@ async def _send(caller: Caller, requests: list[ReportRequest]) -> Sequence[Repor
     return [outcome]
 
 
-_reports = Batcher(_send, ReportRequest.ByteSize)
+reports = Batcher(_send, ReportRequest.ByteSize)

@@ -15,11 +15,13 @@ from runwatch._output.sender import is_on_event_loop
 from runwatch._transport.caller import Caller
 from runwatch._transport.connection import Connection
 from runwatch._transport.redirect import resolve
+from runwatch._transport.runtime import Runtime
 from runwatch._transport.tasks import shield
 from runwatch._transport.threads import THREADS, drive
-from runwatch._worker import acquisition, functions, turns
+from runwatch._worker import acquisition, functions, optional, turns
 from runwatch._worker.claim_state import ClaimState
 from runwatch._worker.completion import ExitPolicy, complete
+from runwatch._worker.holder import Holder
 from runwatch._worker.work_span import WorkSpan
 from runwatch.v1.worker_service_pb2 import CreateRequest
 
@@ -28,7 +30,10 @@ T = TypeVar("T")
 
 
 class _TrackerBase:
-    def __init__(self, caller: Caller, request: CreateRequest, exit_policy: ExitPolicy) -> None:
+    def __init__(
+        self, caller: Caller, request: CreateRequest, exit_policy: ExitPolicy, *, required: bool
+    ) -> None:
+        self._is_optional = not required and optional.applies_to(request.spec)
         self._caller, self._request, self._exit_policy = caller, request, exit_policy
         self._entered = False
 
@@ -48,9 +53,9 @@ class _TrackerBase:
     def _wrap_async(self, function: Callable[..., Awaitable[Any]]) -> Callable[..., Any]:
         async def tracked(*args: Any, **options: Any) -> Any:
             caller = resolve(self._caller)
-            created = await _run(caller, self._create(caller))
+            created = await _run(caller.runtime, self._create(caller))
             if isinstance(created, Operation):
-                created = await _run_long(caller, self._wait_for_turn(caller, created))
+                created = await _run_long(caller.runtime, self._wait_for_turn(caller, created))
             return await created.finish_after(lambda: function(*args, **options))
 
         return tracked
@@ -64,7 +69,7 @@ class _TrackerBase:
         def tracked(*args: Any, **options: Any) -> Any:
             call = _Call(drive(self._acquire(caller)), self._exit_policy)
             try:
-                with running(call.state), WorkSpan().begin(call.state):
+                with running(call.holder), WorkSpan().begin(call.holder.state):
                     value = function(*args, **options)
             except BaseException as error:
                 drive(call.finish(None, error))
@@ -79,15 +84,19 @@ class _TrackerBase:
 
     async def _acquire(self, caller: Caller) -> ClaimState:
         caller = resolve(caller)
-        created = await acquisition.create(caller, self._request)
+        created = await self._begin(caller)
         if isinstance(created, Operation):
             return await turns.wait_as_tracked(caller, created, self._request.lease)
         return created
 
+    async def _begin(self, caller: Caller) -> ClaimState | Operation:
+        begin = optional.begin if self._is_optional else acquisition.create
+        return await begin(caller, self._request)
+
     # These two make the _Call themselves, so that a claim whose caller has left is dropped.
 
     async def _create(self, caller: Caller) -> "_Call | Operation":
-        created = await acquisition.create(caller, self._request)
+        created = await self._begin(caller)
         return created if isinstance(created, Operation) else _Call(created, self._exit_policy)
 
     async def _wait_for_turn(self, caller: Caller, blocked: Operation) -> "_Call":
@@ -99,44 +108,44 @@ class _Call:
     """One call of a decorated function, under its claim."""
 
     def __init__(self, state: ClaimState, exit_policy: ExitPolicy) -> None:
-        self.state, self._exit_policy = state, replace(exit_policy, result_is_optional=True)
-        state.drop_with(self)
+        self.holder, self._runtime = Holder(state), state.runtime
+        self._exit_policy = replace(exit_policy, result_is_optional=True)
 
     async def finish(self, value: Any, error: BaseException | None) -> None:
-        await complete(self.state, self._exit_policy, value, error)
+        await complete(self.holder, self._exit_policy, value, error)
 
     async def finish_after(self, work: Callable[[], Awaitable[Any]]) -> Any:
         try:
-            with running(self.state), WorkSpan().begin(self.state):
+            with running(self.holder), WorkSpan().begin(self.holder.state):
                 value = await work()
         except BaseException as error:
-            await _run(self.state.caller, self.finish(None, error))
+            await _run(self._runtime, self.finish(None, error))
             raise
-        await _run(self.state.caller, self.finish(value, None))
+        await _run(self._runtime, self.finish(value, None))
         return value
 
 
-async def _run(caller: Caller, step: Coroutine[Any, Any, T]) -> T:
+async def _run(runtime: Runtime, step: Coroutine[Any, Any, T]) -> T:
     """Runs a step from async code. The blocking client's steps must not hold up the event loop."""
-    if not _would_block_loop(caller):
+    if not _would_block_loop(runtime):
         return await step
     return await shield(asyncio.to_thread(drive, step))
 
 
-async def _run_long(caller: Caller, step: Coroutine[Any, Any, T]) -> T:
+async def _run_long(runtime: Runtime, step: Coroutine[Any, Any, T]) -> T:
     """Runs a step that waits for other work, and lets a cancel end it.
 
     It gets a thread of its own. In asyncio's few threads, calls that wait for their turn would
     keep out the endings that they wait for.
     """
-    if not _would_block_loop(caller):
+    if not _would_block_loop(runtime):
         return await step
     return await asyncio.wrap_future(turns.in_thread(step))
 
 
-def _would_block_loop(caller: Caller) -> bool:
+def _would_block_loop(runtime: Runtime) -> bool:
     # Under another library, such as Trio, there is no loop of asyncio's to hand a step off from.
-    return caller.runtime is THREADS and is_on_event_loop()
+    return runtime is THREADS and is_on_event_loop()
 
 
 class Tracker(_TrackerBase):

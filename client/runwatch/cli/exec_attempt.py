@@ -13,8 +13,9 @@ from runwatch._blocking.claim import Claim
 from runwatch._current_job import ID_VARIABLE, SOCKET_VARIABLE
 from runwatch._errors import CallError
 from runwatch._secrets.commands import program_of
-from runwatch._transport.threads import drive
+from runwatch._transport.threads import THREADS, drive
 from runwatch._worker import updates
+from runwatch._worker.backlog import Backlog
 from runwatch.cli import errors, exit_codes, stop_deadlines
 from runwatch.cli.capture import Capture
 from runwatch.cli.process_group import ProcessGroup
@@ -58,12 +59,15 @@ class _Run(NamedTuple):
 
 def run(job: Claim, command: Command, stops: StopSignals) -> Ending:
     """Runs the command and reports its ending. The caller releases the claim after that."""
-    job._state.wait_out_outages()
+    backlog = Backlog(job._state.caller)
+    job._state.sender.caller = backlog.caller
     with stops.deferred() if command.retry_on else nullcontext():
         try:
-            ran = _run_to_its_end(job, command)
+            ran = _run_to_its_end(job, command, backlog)
         except OSError as error:
             return Ending(_report_cannot_run(job, command.arguments[0], error, stops))
+        with _reporting(job, stops):
+            drive(backlog.drain(THREADS))
         if ran.output_problem:
             remark(ran.output_problem)
         if ran.group.killed_after is not None:
@@ -78,7 +82,7 @@ def run(job: Claim, command: Command, stops: StopSignals) -> Ending:
         return _report_ending(job, command, ran, stops)
 
 
-def _run_to_its_end(job: Claim, command: Command) -> _Run:
+def _run_to_its_end(job: Claim, command: Command, backlog: Backlog) -> _Run:
     """Returns once all that the command wrote and sent has been passed on, or says why not."""
     deadlines = StopDeadlines(job._state.as_claimed, job._state.lease, command.kill_after)
     reports = None
@@ -86,7 +90,7 @@ def _run_to_its_end(job: Claim, command: Command) -> _Run:
         # These two may have been inherited from another `exec`, and are about another job then.
         environment = {**os.environ, ID_VARIABLE: job.id, SOCKET_VARIABLE: ""}
         try:
-            reports = ReportServer(job)
+            reports = ReportServer(job, backlog)
             stack.callback(reports.close)
             environment[SOCKET_VARIABLE] = reports.path
         except OSError as error:

@@ -14,12 +14,15 @@ from pathlib import Path
 from typing import Any
 
 from runwatch._blocking.claim import Claim
+from runwatch._blocking.reporter import ReportMethods
 from runwatch._current_job import MESSAGE_BYTES, UNANSWERED
 from runwatch._errors import CallError
+from runwatch._worker.backlog import Backlog
+from runwatch._worker.deferred import DeferredSender
 
 # What the command sent before its end is read for this long at most, since an orphan may send on.
 _LAST_READ_SECONDS = 5.0
-# A message is held until the server answers. In an outage, those beyond this many stay unread.
+# A message is held while a slow server answers it, and those beyond this many stay unread.
 _MOST_MESSAGES = 16
 _QUESTIONS = ("checkpoint", "input", "attempt", "time_left")
 
@@ -27,18 +30,20 @@ _QUESTIONS = ("checkpoint", "input", "attempt", "time_left")
 class ReportServer:
     """Serves one attempt, so that an orphan of that attempt cannot report on the next."""
 
-    def __init__(self, job: Claim) -> None:
-        self._job, self._checkpoint = job, job.checkpoint
+    def __init__(self, job: Claim, backlog: Backlog) -> None:
+        # The command is not held up by an outage, since `exec` outlasts it and sends these later.
+        self._kept = kept = ReportMethods(DeferredSender(job._state, backlog))
+        self._checkpoint = job.checkpoint
         self.result: Any = None
         # An `exec` that the command runs asks how long it has, once it is told to stop.
         self.time_left: Callable[[], float] = lambda: math.inf
         self._methods: dict[str, Callable[..., Any]] = {
             "progress": job.progress,
             "metrics": lambda values, step: job.metrics(values, step=step),
-            "spend": lambda usd, key: job.spend(usd, key=key),
-            "add_spend": lambda usd, key: job.add_spend(usd, key=key),
+            "spend": lambda usd, key: kept.spend(usd, key=key),
+            "add_spend": lambda usd, key: kept.add_spend(usd, key=key),
             "save_checkpoint": self._save_checkpoint,
-            "artifact": lambda link: job.artifact(**link),
+            "artifact": lambda link: kept.artifact(**link),
             "result": lambda value: setattr(self, "result", value),
             "checkpoint": lambda: self._checkpoint,
             "input": lambda: job.input,
@@ -104,5 +109,5 @@ class ReportServer:
         return {"value": value} if method in _QUESTIONS else {}
 
     def _save_checkpoint(self, checkpoint: Any) -> None:
-        self._job.save_checkpoint(checkpoint)
+        self._kept.save_checkpoint(checkpoint)
         self._checkpoint = checkpoint

@@ -177,8 +177,8 @@ def _run_attempts(
 
 
 class _OutputWarnings(logging.Handler):
-    """Passes on the library's warnings about output. This command words the others itself."""
+    """Passes on the library's warnings about output and kept reports. It words others itself."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.name == "runwatch.output":
+        if record.name in ("runwatch.output", "runwatch.backlog"):
             remark(record.getMessage())

@@ -1,12 +1,9 @@
 """runwatch.v1.WorkerService."""
 
-import base64
-import secrets
-import time
-
 from google.protobuf.struct_pb2 import Value
 
 from runwatch._errors import CallError, invalid
+from runwatch._ids import new_id
 from runwatch.v1 import worker_service_pb2 as pb
 from runwatch_server import lifecycle
 from runwatch_server.common import bounds
@@ -28,8 +25,6 @@ from runwatch_server.store.writes.create import CreateMany, CreateOne, CreateRer
 from runwatch_server.store.writes.groups import ParkMembers, SetLimits
 from runwatch_server.store.writes.heartbeat import RenewLeases
 from runwatch_server.store.writes.report import ApplyReport, ApplyReports, ValidatedReport
-
-_ID_PREFIXES = {"run": "run", "job": "job", "generation": "gen"}
 
 
 class WorkerService:
@@ -182,11 +177,5 @@ def _checked(request: pb.ReportRequest, call: Call) -> ValidatedReport:
 
 
 def _validated(spec: pb.OperationSpec, field: str, trace: pb.TraceContext) -> ValidatedSpec:
-    spec.id = spec.id or f"{_ID_PREFIXES[spec.WhichOneof('kind') or 'run']}_{_unique_word()}"
+    spec.id = spec.id or new_id(spec.WhichOneof("kind"))
     return ValidatedSpec(spec, digest(spec), field, specs.trace_context(trace))
-
-
-def _unique_word() -> str:
-    """Makes a random id that sorts by time, which keeps inserts into the index together."""
-    milliseconds = time.time_ns() // 1_000_000
-    return base64.b32hexencode(milliseconds.to_bytes(6) + secrets.token_bytes(9)).decode()

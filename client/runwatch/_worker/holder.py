@@ -1,0 +1,157 @@
+"""The side of a claim that the holder's code uses. It decides which way a report goes."""
+
+import logging
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from runwatch._errors import ClaimLost
+from runwatch._models.operation import Outcome
+from runwatch._output.pool import pool_of
+from runwatch._output.writer import Writer, to_step, to_values
+from runwatch._transport.caller import Caller
+from runwatch._transport.connection import Connection
+from runwatch._transport.credentials import Credentials
+from runwatch._transport.target import Target
+from runwatch._transport.tasks import TASKS
+from runwatch._transport.threads import THREADS, drive
+from runwatch._work_errors import StopReason
+from runwatch._worker import children
+from runwatch._worker.claim_state import ClaimState
+from runwatch._worker.deferred import DeferredSender
+from runwatch._worker.report_sender import ReportSender
+from runwatch.v1.operation_pb2 import Operation
+from runwatch.v1.update_pb2 import Update
+from runwatch.v1.worker_service_pb2 import ClaimResponse, ReportOutcome
+
+logger = logging.getLogger("runwatch")
+
+
+class Holder:
+    """Sends reports to the server, through the claim's backlog, or from a child to its parent."""
+
+    def __init__(self, state: ClaimState) -> None:
+        self.state = state
+        state.drop_with(self)
+        self._deferred = DeferredSender(state, state.backlog) if state.backlog else None
+        self._in_parent = _InParent(state, self._deferred)
+        self._in_child = _InChild(state, children.serve(self._in_parent))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Makes a copy for a child that is not forked. It has no token, so it needs its parent."""
+        state = self.state
+        known = state.as_claimed.SerializeToString(), state.input, state.checkpoint
+        return _in_new_process, (*known, state.runtime is THREADS, self._in_child.route.resolved())
+
+    @property
+    def output(self) -> Writer:
+        return self._in_child if self.state.inherited else self.state.output
+
+    def set_progress(self, update: Update) -> None:
+        if self.state.inherited:
+            self._in_child.tell("progress", update.SerializeToString())
+        else:
+            self.state.progress.set(update)
+
+    async def flush(self) -> None:
+        if self.state.inherited:
+            self._in_child.tell("flush")
+        else:
+            await (self._deferred or self.state.sender).flush()
+
+    async def send(self, *updates: Update) -> Outcome:
+        if self.state.inherited:
+            return await self._in_child.send(*updates)
+        return await (self._deferred or self.state).send(*updates)
+
+
+class _InChild:
+    """Passes output and reports to the parent, and hears from it whether to stop."""
+
+    def __init__(self, state: ClaimState, route: children.Route) -> None:
+        self._state, self.route = state, route
+        self._warned_of: set[str] = set()
+
+    def write(self, text: object, stream: str, end: str = "") -> None:
+        plain = bytes(text) if isinstance(text, bytes | bytearray | memoryview) else str(text)
+        self.tell("write", plain, stream if stream is None else str(stream), end)
+
+    def metrics(self, values: Mapping[Any, Any], step: Any) -> None:
+        id, warned_of = self._state.as_claimed.id, self._warned_of
+        self.tell("metrics", to_values(id, values, warned_of), to_step(id, step, warned_of))
+
+    def raise_refusal(self) -> None:
+        self.tell("raise_refusal")
+
+    def tell(self, method: str, *arguments: Any) -> None:
+        try:
+            self._call(method, *arguments)
+        except children.Unreachable:
+            if "parent" not in self._warned_of:
+                self._warned_of.add("parent")
+                logger.warning("output and progress are not recorded: %s", self._gone())
+
+    async def send(self, *updates: Update) -> Outcome:
+        try:
+            self._call("nothing")
+        except children.Unreachable:
+            # A forked child has the token, and so can outlive its parent.
+            if self._state.token:
+                return await self._state.sender.send(*updates)
+        with suppress(children.Unreachable):
+            answer = self._call("send", [update.SerializeToString() for update in updates])
+            return Outcome(ReportOutcome.FromString(answer))
+        raise self._gone()
+
+    def _call(self, method: str, *arguments: Any) -> Any:
+        answer, stop_reason = self.route.call(method, *arguments)
+        self._state.stop_reason = stop_reason
+        return answer
+
+    def _gone(self) -> ClaimLost:
+        return ClaimLost(f"the process that claimed {self._state.as_claimed.id} has let go of it")
+
+
+class _InParent:
+    """Does what children ask, in threads, since the parent's event loop may be waiting for them."""
+
+    def __init__(self, state: ClaimState, deferred: DeferredSender | None) -> None:
+        self._state, self._deferred = state, deferred
+
+    def __call__(self, method: str, *arguments: Any) -> tuple[Any, StopReason | None]:
+        state, answer = self._state, None
+        if method in ("write", "metrics", "raise_refusal"):
+            getattr(state.output, method)(*arguments)
+        elif method == "progress":
+            state.progress.set(Update.FromString(*arguments))
+        elif method == "flush":
+            drive(self._flush())
+        elif method == "send":
+            answer = drive(self._send(*map(Update.FromString, *arguments))).SerializeToString()
+        return answer, state.stop_reason
+
+    async def _flush(self) -> None:
+        await (self._deferred or self._state.sender).flush(THREADS)
+
+    async def _send(self, *updates: Update) -> ReportOutcome:
+        if self._deferred:
+            return (await self._deferred.send(*updates, runtime=THREADS))._message
+        await self._flush()
+        state = self._state
+        caller = pool_of(state.caller.connection).on_threads(state.caller)
+        sender = ReportSender(caller, state.as_claimed.id, token=state.token)
+        return (await sender.send(*updates))._message
+
+
+def _in_new_process(
+    operation: bytes, input: Any, checkpoint: Any, blocking: bool, route: children.Route
+) -> Holder:
+    # This connection is never used, since every report goes to the parent.
+    unused = Connection(Target(("",), None), THREADS if blocking else TASKS)
+    claimed = ClaimResponse(operation=Operation.FromString(operation))
+    state = ClaimState(Caller(unused, Credentials(), "", "", 0), claimed)
+    # Even in the process that pickled it, the copy is not the claim.
+    state.process, state.input, state.checkpoint = 0, input, checkpoint
+    holder = Holder(state)
+    holder._in_child.route = route
+    return holder
