@@ -22,7 +22,7 @@ from rich.terminal_theme import TerminalTheme
 from rich.text import Text
 
 from runwatch import Policy
-from runwatch.cli.demo_web import running_demo
+from runwatch.cli.demo.dashboard import running_demo
 from runwatch.testing import TemporaryServer
 
 _COLUMNS, _ROWS = 88, 24

@@ -1,7 +1,7 @@
 """How a command under `runwatch exec` reports: through a private socket, to `exec` itself.
 
 The command never gets the claim token, with which an orphan could keep the lease alive. Each
-message is a JSON list of a method's name and its arguments; `cli/report_server.py` answers.
+message is a JSON list of a method's name and its arguments; `cli/exec/report_server.py` answers.
 """
 
 import atexit

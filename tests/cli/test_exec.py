@@ -15,9 +15,11 @@ from tests.support.servers import eventually
 FAMILY = """sh -c 'trap "" TERM; echo $$; exec sleep 60' & wait"""
 # The notice of an outage comes after every limited patience has run out.
 IMPATIENT = """
-from runwatch.cli import commands, exec_attempt, options
-options.connection._PATIENCE = commands.exec._PATIENCE_TO_START = 0
-exec_attempt._NOTICE_AFTER = 0.5
+from runwatch._frontend import connection
+from runwatch.cli import commands
+from runwatch.cli.exec import attempt
+connection._PATIENCE = commands.exec._PATIENCE_TO_START = 0
+attempt._NOTICE_AFTER = 0.5
 """
 
 

@@ -27,7 +27,7 @@ if not job.checkpoint:
     print("saved", end="")
 """
 STUBBORN = ["sh", "-c", "trap '' TERM; echo $$; exec sleep 60"]
-SHORT_LEASE = "from runwatch.cli import exec_claims; exec_claims._LEASE_SECONDS = 2"
+SHORT_LEASE = "from runwatch.cli.exec import claims; claims._LEASE_SECONDS = 2"
 
 
 def trainer(spend=0):

@@ -5,8 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import typer
 
-from runwatch.cli import durations
-from runwatch.cli.options import parsers
+from runwatch._frontend import durations, parsers
 
 
 @pytest.fixture

@@ -6,7 +6,8 @@ import re
 import pytest
 
 from runwatch import Spec
-from runwatch.cli.views import advice, formatting
+from runwatch._frontend import formatting
+from runwatch.cli.views import advice
 
 pytestmark = pytest.mark.slow
 

@@ -11,7 +11,7 @@ from tests.support.shell import run_script
 
 pytestmark = pytest.mark.slow
 
-IMPATIENT = "from runwatch.cli.options import connection; connection._PATIENCE = 0.2"
+IMPATIENT = "from runwatch._frontend import connection; connection._PATIENCE = 0.2"
 
 
 @pytest.mark.parametrize(

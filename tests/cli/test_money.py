@@ -8,7 +8,7 @@ from decimal import Decimal
 import pytest
 import typer
 
-from runwatch.cli.options import parsers, periods
+from runwatch._frontend import parsers, periods
 from runwatch.cli.views import spreadsheet
 
 CUSTOMER = ("--account", "auth0|123")

@@ -7,7 +7,8 @@ from decimal import Decimal
 
 import pytest
 
-from runwatch.cli.views import advice, formatting
+from runwatch._frontend import formatting
+from runwatch.cli.views import advice
 from runwatch.v1.operation_pb2 import Operation
 from tests.lifecycle import work as w
 from tests.support.api import Api

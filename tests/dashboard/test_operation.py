@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from runwatch import Policy
-from runwatch.cli.demo_web.site import serve_site
+from runwatch.cli.demo.site import serve_site
 
 pytestmark = pytest.mark.slow
 

@@ -8,7 +8,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from runwatch.cli import durations
+from runwatch._frontend import durations
 from runwatch_server import app, cli
 from runwatch_server.settings import Settings
 from runwatch_server.store import postgres

@@ -21,7 +21,6 @@ from runwatch.cli.commands import (
     demo,
     exec,
     group,
-    mcp,
     missing_server,
     output,
     purge,
@@ -33,6 +32,7 @@ from runwatch.cli.commands import (
     webhook,
 )
 from runwatch.cli.views.output import remark
+from runwatch.mcp import command as mcp
 
 # Typer has this class from Click or from its own copy of Click, and exports it from neither.
 _UsageError: Any = typer.BadParameter.__base__

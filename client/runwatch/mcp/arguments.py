@@ -19,9 +19,9 @@ from pydantic import (
 
 from runwatch._empty import refuse_blank
 from runwatch._errors import InvalidField
+from runwatch._frontend import parsers
 from runwatch._limits import WAIT_SECONDS
 from runwatch._typed import path_of
-from runwatch.cli.options import parsers
 from runwatch.mcp import coercion
 from runwatch.mcp.schemas import Schema
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from runwatch.cli import durations
+from runwatch._frontend import durations
 
 
 def setting(variable: str, help: str, metavar: str, **options: Any) -> Any:

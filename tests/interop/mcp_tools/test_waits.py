@@ -13,7 +13,8 @@ pytestmark = pytest.mark.slow
 IMPATIENT = (
     sys.executable,
     "-c",
-    "from runwatch.cli import main, mcp; mcp._RETRY_SECONDS = 0.1; main()",
+    "from runwatch.mcp import command; command._RETRY_SECONDS = 0.1; "
+    "from runwatch.cli import main; main()",
 )
 WAITS = [
     pytest.param("get_run", "run_id", "wait_seconds", {"run": {}}, id="get_run"),

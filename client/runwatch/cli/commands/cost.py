@@ -4,9 +4,10 @@ from typing import Annotated, Any
 
 import typer
 
-from runwatch.cli.options import common, filters, parsers, periods
-from runwatch.cli.options.common import option, option_groups
-from runwatch.cli.options.connection import ConnectionOptions
+from runwatch._frontend import parsers, periods
+from runwatch._frontend.connection import ConnectionOptions
+from runwatch._frontend.options import option, option_groups
+from runwatch.cli.options import common, filters
 from runwatch.cli.views import details, usage
 from runwatch.cli.views.output import say_json
 

@@ -5,11 +5,11 @@ from typing import Annotated, Any
 import typer
 
 from runwatch._enums import KINDS
+from runwatch._frontend import formatting, parsers
+from runwatch._frontend.connection import ConnectionOptions
+from runwatch._frontend.options import option, option_groups
 from runwatch._models.parts import Policy
-from runwatch.cli.options import common, parsers, specs
-from runwatch.cli.options.common import option, option_groups
-from runwatch.cli.options.connection import ConnectionOptions
-from runwatch.cli.views import formatting
+from runwatch.cli.options import common, specs
 from runwatch.cli.views.output import remark, say, say_json
 
 commands = typer.Typer()

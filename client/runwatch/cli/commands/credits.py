@@ -5,10 +5,11 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
+from runwatch._frontend import parsers
+from runwatch._frontend.connection import ConnectionOptions
+from runwatch._frontend.options import option, option_groups, trimmed
 from runwatch._models.fields import Model
-from runwatch.cli.options import common, parsers
-from runwatch.cli.options.common import option, option_groups, trimmed
-from runwatch.cli.options.connection import ConnectionOptions
+from runwatch.cli.options import common
 from runwatch.cli.views import details, ledger
 from runwatch.cli.views.output import remark, say_json, say_json_line
 

@@ -12,10 +12,11 @@ from rich.text import Text
 
 from runwatch._client import Client
 from runwatch._errors import Error
+from runwatch._frontend import formatting
 from runwatch._installation import has_posix_signals, require_server
 from runwatch._transport.runtime import longest_sleep
 from runwatch.cli import demo_story as story
-from runwatch.cli.views import formatting, listings, terminal
+from runwatch.cli.views import listings, terminal
 from runwatch.cli.views.changes import ChangeDescriber
 from runwatch.cli.views.live_table import LiveTable
 from runwatch.cli.views.output import say
@@ -54,7 +55,7 @@ def demo(
 
 def _serve_dashboard() -> None:
     # Every other command would pay for importing the demo's HTTP server.
-    from runwatch.cli.demo_web import running_demo
+    from runwatch.cli.demo.dashboard import running_demo
 
     with running_demo() as (url, _):
         say(f"The dashboard is at {url}/")

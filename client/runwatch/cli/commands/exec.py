@@ -12,19 +12,21 @@ import typer
 from runwatch._blocking.claim import Claim
 from runwatch._client import Client
 from runwatch._errors import CallError
+from runwatch._frontend import parsers
+from runwatch._frontend.connection import ConnectionOptions
+from runwatch._frontend.options import duration, option, option_groups
 from runwatch._installation import has_posix_signals
 from runwatch._models.parts import Policy
 from runwatch._secrets.commands import program_of
 from runwatch._transport.threads import drive
-from runwatch.cli import errors, exec_claims, exit_codes
-from runwatch.cli.options import common, parsers, specs
-from runwatch.cli.options.common import option, option_groups
-from runwatch.cli.options.connection import ConnectionOptions
-from runwatch.cli.stop_signals import StopSignals, Terminated
+from runwatch.cli import errors, exit_codes
+from runwatch.cli.exec import claims
+from runwatch.cli.exec.stop_signals import StopSignals, Terminated
+from runwatch.cli.options import specs
 from runwatch.cli.views.output import inert, remark
 
 if TYPE_CHECKING:
-    from runwatch.cli.exec_attempt import Command
+    from runwatch.cli.exec.attempt import Command
 
 commands = typer.Typer()
 
@@ -61,7 +63,7 @@ def execute(
         str, option("--cost-per-hour", "USD", "What this machine costs.", parser=parsers.money)
     ] = "0",
     kill_after: Annotated[
-        float, common.duration("--kill-after", "From SIGTERM to SIGKILL. Default: 5s.")
+        float, duration("--kill-after", "From SIGTERM to SIGKILL. Default: 5s.")
     ] = 5,
     retry_on: Annotated[
         list[str] | None,
@@ -72,7 +74,7 @@ def execute(
         option("--max-attempts", "N", "Default: 3 with --retry-on.", _RETRIES, min=1, max=100),
     ] = None,
     retry_delay: Annotated[
-        float | None, common.duration("--retry-delay", "Before the first retry.", _RETRIES)
+        float | None, duration("--retry-delay", "Before the first retry.", _RETRIES)
     ] = None,
 ) -> None:
     """Run a command as a job, passing on its output and exit code.
@@ -92,7 +94,7 @@ def execute(
         remark("exec needs POSIX signals, which this system lacks; use WSL, or `track` in Python")
         raise typer.Exit(exit_codes.NOT_STARTED)
     # This module cannot be imported on Windows, where the other commands work.
-    from runwatch.cli.exec_attempt import Command
+    from runwatch.cli.exec.attempt import Command
 
     to_run = Command(command, kill_after, capture, _exit_codes(retry_on or ()))
     logging.getLogger("runwatch").addHandler(_OutputWarnings())
@@ -112,7 +114,7 @@ def execute(
             # A wrong address should fail at once, before the long patience below applies.
             list(rw.list(limit=1))
             patient = rw.with_options(retry_for=_PATIENCE_TO_START)
-            job = exec_claims.acquire(
+            job = claims.acquire(
                 patient, name, work | admission, described=described, retrying=bool(retry_on)
             )
             if retry_on and not max_attempts and job.operation.policy.max_attempts == 1:
@@ -156,21 +158,21 @@ def _start(job: Claim, cost_per_hour: str) -> None:
 def _run_attempts(
     rw: Client, job: Claim, command: "Command", cost_per_hour: str, stops: StopSignals
 ) -> int:
-    from runwatch.cli import exec_attempt
+    from runwatch.cli.exec import attempt
 
     while True:
         try:
-            code, again = exec_attempt.run(job, command, stops)
+            code, again = attempt.run(job, command, stops)
         finally:
             drive(job._state.release())
         if not again:
             return code
         try:
-            job = exec_claims.wait_for_turn(rw, rw.get(job.id))
+            job = claims.wait_for_turn(rw, rw.get(job.id))
             _start(job, cost_per_hour)
         except CallError as error:
             remark(f"{errors.about_call(error)}. The command was not run again")
-            return exit_codes.NOT_STARTED if isinstance(error, exec_claims.BudgetReached) else code
+            return exit_codes.NOT_STARTED if isinstance(error, claims.BudgetReached) else code
         except KeyboardInterrupt:
             remark(f"{job.id} is left queued for another `exec --id`")
             raise

@@ -4,9 +4,10 @@ from typing import Annotated
 
 import typer
 
-from runwatch.cli.options import common, parsers
-from runwatch.cli.options.common import option, option_groups
-from runwatch.cli.options.connection import ConnectionOptions
+from runwatch._frontend import parsers
+from runwatch._frontend.connection import ConnectionOptions
+from runwatch._frontend.options import option, option_groups, trimmed
+from runwatch.cli.options import common
 from runwatch.cli.views import details
 from runwatch.cli.views.output import say_json
 
@@ -27,9 +28,7 @@ _CLEARABLE = {
 @option_groups(server=ConnectionOptions)
 def group(
     server: ConnectionOptions,
-    id: Annotated[
-        str, typer.Argument(metavar="GROUP", help="The group's id.", callback=common.trimmed)
-    ],
+    id: Annotated[str, typer.Argument(metavar="GROUP", help="The group's id.", callback=trimmed)],
     max_parallel: Annotated[
         int | None, option("--max-parallel", "N", "How many run at once.", _LIMITS, min=0)
     ] = None,

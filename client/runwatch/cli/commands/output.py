@@ -11,14 +11,15 @@ import typer
 from runwatch._calls import output
 from runwatch._client import Client
 from runwatch._errors import LogReplaced
+from runwatch._frontend import parsers
+from runwatch._frontend.connection import ConnectionOptions
+from runwatch._frontend.options import option, option_groups, trimmed
 from runwatch._models.output import Chunk, Point
 from runwatch._transport.caller import deadline_after
 from runwatch._transport.threads import iterate
 from runwatch._work_errors import NotDone
 from runwatch.cli import exit_codes
-from runwatch.cli.options import common, parsers
-from runwatch.cli.options.common import option, option_groups
-from runwatch.cli.options.connection import ConnectionOptions
+from runwatch.cli.options import common
 from runwatch.cli.views import charts, outages, spreadsheet, terminal
 from runwatch.cli.views.logs import CAPTURE_HINT, show_text
 from runwatch.cli.views.output import remark, say_json_line
@@ -84,7 +85,7 @@ def logs(
 def _names(typed: list[str]) -> list[str]:
     """Reads each value both as one name, which may hold commas, and as a list of names."""
     parts = (part.strip() for part in parsers.split(typed))
-    return [*map(common.trimmed, typed), *filter(None, parts)]
+    return [*map(trimmed, typed), *filter(None, parts)]
 
 
 def _of_attempt(
@@ -149,7 +150,7 @@ def metrics(
       runwatch metrics train-42 loss
       runwatch metrics train-42 --csv > train-42.csv
     """
-    wanted = [common.trimmed(name) for name in names] if names else None
+    wanted = [trimmed(name) for name in names] if names else None
     with server.connect() as rw:
         found = rw.metrics(id, wanted, max_points=1 if as_csv else 1000)
         if as_csv:

@@ -9,13 +9,14 @@ import typer
 from runwatch._calls import pages
 from runwatch._calls.filters import select
 from runwatch._client import Client
+from runwatch._frontend import formatting
+from runwatch._frontend.connection import ConnectionOptions
+from runwatch._frontend.options import option_groups
 from runwatch._models.accounting import PurgeResult
 from runwatch._transport.threads import iterate
 from runwatch.cli import exit_codes
 from runwatch.cli.options import common, filters
-from runwatch.cli.options.common import option_groups
-from runwatch.cli.options.connection import ConnectionOptions
-from runwatch.cli.views import formatting, listings
+from runwatch.cli.views import listings
 from runwatch.cli.views.output import inert, remark, say, say_json
 from runwatch.v1.operation_pb2 import Filter
 from runwatch.v1.status_service_pb2 import ListRequest

@@ -6,9 +6,10 @@ from typing import Annotated, Any
 
 import typer
 
-from runwatch.cli.options import common, filters, parsers
-from runwatch.cli.options.common import option, option_groups
-from runwatch.cli.options.connection import ConnectionOptions
+from runwatch._frontend import parsers
+from runwatch._frontend.connection import ConnectionOptions
+from runwatch._frontend.options import option, option_groups
+from runwatch.cli.options import common, filters
 from runwatch.cli.views import details, listings, logs
 from runwatch.cli.views.output import remark, say_json, say_json_line
 

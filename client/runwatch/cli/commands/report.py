@@ -7,12 +7,12 @@ from typing import Annotated
 import typer
 
 from runwatch._current_job import CurrentJob, current
+from runwatch._frontend import parsers
+from runwatch._frontend.options import option
 from runwatch._output.writer import LAST_STEP, is_name
 from runwatch._secrets.masking import mask
 from runwatch._worker import updates
 from runwatch.cli import exit_codes
-from runwatch.cli.options import parsers
-from runwatch.cli.options.common import option
 from runwatch.cli.views.output import remark
 
 commands = typer.Typer()

@@ -6,11 +6,11 @@ import typer
 
 from runwatch._client import Client
 from runwatch._errors import WrongState
+from runwatch._frontend import formatting
+from runwatch._frontend.connection import ConnectionOptions
+from runwatch._frontend.options import option, option_groups, trimmed
 from runwatch._models.operation import Operation
 from runwatch.cli.options import common
-from runwatch.cli.options.common import option, option_groups, trimmed
-from runwatch.cli.options.connection import ConnectionOptions
-from runwatch.cli.views import formatting
 from runwatch.cli.views.output import remark, say, say_json_line
 
 commands = typer.Typer()

@@ -11,15 +11,16 @@ import typer
 
 from runwatch._client import Client
 from runwatch._errors import NotFound
+from runwatch._frontend import formatting
+from runwatch._frontend.connection import ConnectionOptions
+from runwatch._frontend.options import option, option_groups, trimmed
 from runwatch._models.operation import Group
 from runwatch._transport.caller import deadline_after
 from runwatch._transport.threads import iterate
 from runwatch._transport.watch_stream import DeadlineReached, follow
 from runwatch.cli import exit_codes, groups
 from runwatch.cli.options import common
-from runwatch.cli.options.common import option, option_groups, trimmed
-from runwatch.cli.options.connection import ConnectionOptions
-from runwatch.cli.views import formatting, listings, live_limits, outages, terminal
+from runwatch.cli.views import listings, live_limits, outages, terminal
 from runwatch.cli.views.live_table import LiveTable
 from runwatch.cli.views.output import remark, say, say_json_line
 from runwatch.v1.operation_pb2 import STATE_SUCCEEDED, Filter, Operation

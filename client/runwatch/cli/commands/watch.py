@@ -6,11 +6,11 @@ from typing import Annotated, Any
 
 import typer
 
+from runwatch._frontend.connection import ConnectionOptions
+from runwatch._frontend.options import duration, option, option_groups
 from runwatch._transport.caller import deadline_after
 from runwatch.cli import exit_codes, groups
 from runwatch.cli.options import common, filters
-from runwatch.cli.options.common import option, option_groups
-from runwatch.cli.options.connection import ConnectionOptions
 from runwatch.cli.views import listings, live_limits, outages, terminal
 from runwatch.cli.views.changes import ChangeDescriber
 from runwatch.cli.views.live_table import LiveTable
@@ -36,9 +36,7 @@ def watch(
     after: Annotated[
         str | None, option("--after", "REVISION", "Print the events after this one; 0 is all.")
     ] = None,
-    timeout: Annotated[
-        float | None, common.duration("--timeout", "Stop after 90, 90s or 1h30m.")
-    ] = None,
+    timeout: Annotated[float | None, duration("--timeout", "Stop after 90, 90s or 1h30m.")] = None,
     as_json: common.JsonLines = False,
 ) -> None:
     """A live table of work and its cost; piped, a line for each event.

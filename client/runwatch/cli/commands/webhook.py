@@ -5,9 +5,10 @@ from typing import Annotated, Any
 
 import typer
 
-from runwatch.cli.options import common, filters, parsers
-from runwatch.cli.options.common import option, option_groups, trimmed
-from runwatch.cli.options.connection import ConnectionOptions
+from runwatch._frontend import parsers
+from runwatch._frontend.connection import ConnectionOptions
+from runwatch._frontend.options import duration, option, option_groups, trimmed
+from runwatch.cli.options import common, filters
 from runwatch.cli.views import webhooks
 from runwatch.cli.views.output import remark, say, say_json, say_json_line
 from runwatch.v1.webhook_service_pb2 import (
@@ -125,7 +126,7 @@ def rotate(
     id: _Id,
     overlap: Annotated[
         float | None,
-        common.duration("--overlap", "How long the old secret signs too. Default: 24h."),
+        duration("--overlap", "How long the old secret signs too. Default: 24h."),
     ] = None,
     as_json: common.Json = False,
 ) -> None:

@@ -1,1 +1,1 @@
-"""The options that several commands share, and the parsers of what people type."""
+"""The options that several commands share."""

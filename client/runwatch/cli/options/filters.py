@@ -3,8 +3,8 @@
 from typing import Annotated, Any
 
 from runwatch._enums import STATES
-from runwatch.cli.options import parsers
-from runwatch.cli.options.common import option, trimmed
+from runwatch._frontend import parsers
+from runwatch._frontend.options import option, trimmed
 
 PANEL = "Filters (repeat one for several values)"
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from runwatch.cli.options import parsers
-from runwatch.cli.options.common import duration, option, trimmed
+from runwatch._frontend import parsers
+from runwatch._frontend.options import duration, option, trimmed
 
 _LIMITS = "Limits that the server enforces"
 

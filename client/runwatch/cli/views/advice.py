@@ -3,7 +3,7 @@
 import shlex
 import time
 
-from runwatch.cli.views import formatting
+from runwatch._frontend import formatting
 from runwatch.v1 import operation_pb2 as pb
 
 # With no blocker, a scheduler gave the reason when it put the work back, and only it can lift it.

@@ -11,8 +11,9 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from rich.text import Text
 
 from runwatch._enums import DECISIONS
+from runwatch._frontend import formatting
 from runwatch._json import from_json
-from runwatch.cli.views import advice, formatting, terminal
+from runwatch.cli.views import advice, terminal
 from runwatch.cli.views.output import inert
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1 import run_pb2

@@ -4,9 +4,10 @@ from collections.abc import Iterable
 
 from rich.text import Text
 
+from runwatch._frontend import formatting
 from runwatch._models.accounting import Entry
 from runwatch._models.generation import Balance
-from runwatch.cli.views import formatting, spreadsheet, terminal
+from runwatch.cli.views import spreadsheet, terminal
 
 
 def show_statement(entries: Iterable[Entry]) -> bool:

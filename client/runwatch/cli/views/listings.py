@@ -7,8 +7,9 @@ from itertools import islice
 
 from rich.text import Text
 
+from runwatch._frontend import formatting
 from runwatch._models import operation as models
-from runwatch.cli.views import formatting, spreadsheet, terminal
+from runwatch.cli.views import spreadsheet, terminal
 from runwatch.cli.views.changes import ChangeDescriber
 from runwatch.v1.event_pb2 import Event
 from runwatch.v1.operation_pb2 import Operation

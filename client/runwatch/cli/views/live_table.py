@@ -16,7 +16,8 @@ from rich.console import Console, ConsoleOptions, RenderResult
 from rich.live import Live
 from rich.text import Text
 
-from runwatch.cli.views import formatting, terminal
+from runwatch._frontend import formatting
+from runwatch.cli.views import terminal
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.event_pb2 import CAUSE_SNAPSHOT, Event
 from runwatch.v1.status_service_pb2 import Group

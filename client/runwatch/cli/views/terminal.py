@@ -7,7 +7,7 @@ from itertools import islice
 from rich.console import Console
 from rich.text import Text
 
-from runwatch.cli.views import formatting
+from runwatch._frontend import formatting
 from runwatch.cli.views.output import inert
 
 # From this many columns on, tables show all of theirs.

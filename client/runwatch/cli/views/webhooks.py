@@ -5,8 +5,9 @@ from datetime import UTC, datetime
 
 from rich.text import Text
 
+from runwatch._frontend import formatting
 from runwatch._models.webhooks import Delivery, Filter, Webhook
-from runwatch.cli.views import formatting, terminal
+from runwatch.cli.views import terminal
 
 _COLOURS = {"pending": "yellow", "delivered": "green", "failed": "red"}
 

@@ -6,7 +6,7 @@ import typer
 from pydantic import Field
 
 from runwatch._errors import InvalidField
-from runwatch.cli.options import periods
+from runwatch._frontend import periods
 from runwatch.mcp import arguments, hints, pages, values
 from runwatch.mcp import schemas as s
 from runwatch.mcp.tool import FREE, Call, tool

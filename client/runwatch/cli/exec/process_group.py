@@ -12,10 +12,10 @@ from queue import SimpleQueue
 
 from runwatch._transport.threads import THREADS, drive
 from runwatch._worker.turns import in_thread
-from runwatch.cli.capture import Capture
-from runwatch.cli.group_members import GroupMembers
-from runwatch.cli.guardian import Guardian
-from runwatch.cli.stop_deadlines import StopDeadlines
+from runwatch.cli.exec.capture import Capture
+from runwatch.cli.exec.group_members import GroupMembers
+from runwatch.cli.exec.guardian import Guardian
+from runwatch.cli.exec.stop_deadlines import StopDeadlines
 
 _PASSED_ON = (
     *(signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM),

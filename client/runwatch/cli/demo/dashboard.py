@@ -7,8 +7,8 @@ from functools import partial
 
 from runwatch._client import Client
 from runwatch._errors import Error
-from runwatch.cli.demo_web import history, orders, workers
-from runwatch.cli.demo_web.site import serve_site
+from runwatch.cli.demo import history, orders, workers
+from runwatch.cli.demo.site import serve_site
 from runwatch.testing import TemporaryServer
 
 

@@ -8,9 +8,10 @@ import typer
 
 from runwatch._client import AsyncClient
 from runwatch._errors import Error
+from runwatch._frontend import parsers
+from runwatch._frontend.connection import ConnectionOptions
+from runwatch._frontend.options import option_groups
 from runwatch._installation import has_server
-from runwatch.cli.options import common, parsers
-from runwatch.cli.options.connection import ConnectionOptions
 
 commands = typer.Typer()
 
@@ -19,7 +20,7 @@ _RETRY_SECONDS = 5
 
 
 @commands.command(rich_help_panel="Operating")
-@common.option_groups(server=ConnectionOptions)
+@option_groups(server=ConnectionOptions)
 def mcp(
     server: ConnectionOptions,
     http: Annotated[

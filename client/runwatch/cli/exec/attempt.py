@@ -12,17 +12,18 @@ from typing import Any, NamedTuple
 from runwatch._blocking.claim import Claim
 from runwatch._current_job import ID_VARIABLE, SOCKET_VARIABLE
 from runwatch._errors import CallError
+from runwatch._frontend import formatting
 from runwatch._secrets.commands import program_of
 from runwatch._transport.threads import THREADS, drive
 from runwatch._worker import updates
 from runwatch._worker.backlog import Backlog
-from runwatch.cli import errors, exit_codes, stop_deadlines
-from runwatch.cli.capture import Capture
-from runwatch.cli.process_group import ProcessGroup
-from runwatch.cli.report_server import ReportServer
-from runwatch.cli.stop_deadlines import StopDeadlines
-from runwatch.cli.stop_signals import StopSignals
-from runwatch.cli.views import formatting
+from runwatch.cli import errors, exit_codes
+from runwatch.cli.exec import stop_deadlines
+from runwatch.cli.exec.capture import Capture
+from runwatch.cli.exec.process_group import ProcessGroup
+from runwatch.cli.exec.report_server import ReportServer
+from runwatch.cli.exec.stop_deadlines import StopDeadlines
+from runwatch.cli.exec.stop_signals import StopSignals
 from runwatch.cli.views.output import remark
 
 _NOTICE_AFTER = 2

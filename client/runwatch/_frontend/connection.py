@@ -9,8 +9,8 @@ import typer
 
 from runwatch import _tracing as tracing
 from runwatch._client import Client
+from runwatch._frontend.options import option, trimmed
 from runwatch._transport.target import setting
-from runwatch.cli.options.common import option, trimmed
 
 # This is long enough for a restarting server, and short enough for a person with a wrong address.
 _PATIENCE = 3

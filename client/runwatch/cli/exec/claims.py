@@ -7,11 +7,11 @@ from typing import Any
 from runwatch._blocking.claim import Claim
 from runwatch._client import Client
 from runwatch._errors import AlreadyDone, CallError, IdTaken, NotFound, WrongState
+from runwatch._frontend import formatting
 from runwatch._models.operation import Operation
 from runwatch._transport.threads import drive
 from runwatch._worker import acquisition, other_holder, turns
 from runwatch._worker.completion import ExitPolicy
-from runwatch.cli.views import formatting
 from runwatch.cli.views.output import remark
 
 _LEASE_SECONDS = 30

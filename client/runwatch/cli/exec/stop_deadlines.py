@@ -10,7 +10,7 @@ import time
 
 from runwatch._current_job import SOCKET_VARIABLE, current
 from runwatch._errors import ClaimLost
-from runwatch.cli.views.formatting import epoch
+from runwatch._frontend.formatting import epoch
 from runwatch.v1.operation_pb2 import Operation
 
 # Killing a command and reporting that is given this long, or a quarter of the time if that is less.

@@ -1,0 +1,1 @@
+"""The work behind `runwatch demo`, and its two displays."""
