@@ -1,5 +1,8 @@
 """Create long-running work, report on it, and wait for it without polling."""
 
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING
+
 from runwatch._asyncio.claim import AsyncClaim
 from runwatch._asyncio.reporter import AsyncReporter
 from runwatch._blocking.claim import Claim
@@ -161,3 +164,13 @@ __all__ = [
     "WrongState",
     "current",
 ]
+
+if TYPE_CHECKING:
+    from runwatch import celery as celery
+else:
+
+    def __getattr__(name):
+        # Only programs that use Celery have it, so it is imported on first use.
+        if name == "celery":
+            return _import_module("runwatch.celery")
+        raise AttributeError(f"module 'runwatch' has no attribute {name!r}")

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from runwatch._errors import CallError
 from runwatch._output.pool import close_pool
-from runwatch._output.sender import OutputSender
+from runwatch._output.sender import PENDING_TOKEN, OutputSender
 from runwatch._output.writer import OutputWriter
 from runwatch._transport.caller import Caller
 from runwatch._transport.connection import Connection
@@ -50,7 +50,8 @@ def find_sender(caller: Caller, id: str, token: str) -> OutputSender | None:
 def new_writer(caller: Caller, id: str, token: str) -> OutputWriter:
     _flush_when_child_ends(os.getpid())
     key = _key(caller, id, token)
-    if (known := _senders.get(key)) and known.closed:
+    # Two pending claims on one id will get different tokens, so they cannot share a sender.
+    if (known := _senders.get(key)) and (known.closed or token == PENDING_TOKEN):
         _senders.pop(key, None)
     return OutputWriter(id, _senders.setdefault(key, OutputSender(caller, id, token)))
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from sqlalchemy import bindparam, case, null, select
 
+from runwatch._tags import SCHEDULER_TAG
 from runwatch.v1.operation_pb2 import STATE_QUEUED
 from runwatch_server.common.record_pb2 import Record
 from runwatch_server.common.selection import Scope, TallyKey
@@ -206,4 +207,4 @@ def _place(record: Record | None) -> tuple[int, bool] | None:
         return None
     awaits = record.HasField("awaited_original")
     due_at = LATEST if awaits else micros(record.operation.next_attempt_at)
-    return due_at, record.HasField("reservation")
+    return due_at, record.HasField("reservation") or SCHEDULER_TAG in record.operation.tags
