@@ -38,6 +38,13 @@ def test_a_customers_points_from_grant_to_statement(cli, rw):
     assert cli("events", "task").stdout.endswith("=bad, later refunds total 1 point\n")
 
 
+def test_a_command_of_credits_gets_the_options_before_it_and_may_be_in_any_case(cli, rw):
+    cli("credits", *CUSTOMER, "--json", " Grant", "25")
+    assert rw.balance(account=CUSTOMER[1]).remaining_points == 25
+    for typed in (["credits"], ["credits", "balance"]):
+        assert cli(*typed, *CUSTOMER).stdout.startswith("Balance   25 points\n")
+
+
 @pytest.mark.slow
 def test_cost_shows_and_exports_spend_and_adjustments(cli, rw, server):
     for id, team, usd in (("a", "=1+1", "3"), ("b", "Zürich", "0.00001876875")):

@@ -31,6 +31,7 @@ OURS = [
         "credits",
         "demo",
     ],
+    *(f"credits {name}" for name in COMMANDS["credits"].commands),
     *("rerun", "purge", "cost", "cost adjust"),
     *(f"webhook {action}" for action in ("add", "list", "deliveries", "redeliver", "remove")),
     "webhook rotate",

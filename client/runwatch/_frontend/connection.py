@@ -5,11 +5,9 @@ import shlex
 from dataclasses import asdict, dataclass
 from typing import Annotated, Any
 
-import typer
-
 from runwatch import _tracing as tracing
 from runwatch._client import Client
-from runwatch._frontend.options import option, trimmed
+from runwatch._frontend.options import OptionGroup, identifier, option, switch
 from runwatch._transport.target import setting
 
 # This is long enough for a restarting server, and short enough for a person with a wrong address.
@@ -18,7 +16,7 @@ _PANEL = "Server (or set RUNWATCH_ADDRESS, RUNWATCH_TOKEN and so on)"
 
 
 def _setting(name: str, metavar: str, help: str) -> Any:
-    return option(name, metavar, help, _PANEL, callback=trimmed)
+    return identifier(name, metavar, help, _PANEL)
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,9 +34,7 @@ class ConnectionOptions:
     environment: Annotated[
         str | None, _setting("--environment", "NAME", "Default: the token's.")
     ] = None
-    tls: Annotated[
-        bool, typer.Option("--tls", help="Use TLS, with public CAs.", rich_help_panel=_PANEL)
-    ] = False
+    tls: Annotated[bool, switch("--tls", "Use TLS, with public CAs.", _PANEL)] = False
     tls_ca: Annotated[str | None, _setting("--tls-ca", "FILE", "Use TLS, and trust this CA.")] = (
         None
     )
@@ -69,3 +65,6 @@ class ConnectionOptions:
             if value and name != "token":
                 words += [f"--{name.replace('_', '-')}", *([] if value is True else [value])]
         return shlex.join(words)
+
+
+Server = Annotated[ConnectionOptions, OptionGroup(ConnectionOptions)]

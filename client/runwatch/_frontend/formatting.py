@@ -50,6 +50,11 @@ def counts(by_state: Mapping[str, int]) -> dict[str, str]:
     }
 
 
+def tally(by_state: Mapping[str, int]) -> str:
+    """Formats counts as in `2 running, 1 failed`."""
+    return join(*counts(by_state).values())
+
+
 def dollars(amount: str | Decimal) -> str:
     """Formats an amount exactly, with no trailing zeros after the cents."""
     number = Decimal(amount or 0)
@@ -208,11 +213,15 @@ def reason(operation: pb.Operation) -> str:
     return _QUEUE_REASONS.get(operation.queue_reason, "")
 
 
+def is_paused(limits: pb.GroupLimits) -> bool:
+    return limits.paused or (limits.HasField("max_parallel") and not limits.max_parallel)
+
+
 def group_limits(group: Group) -> dict[str, str]:
     """Says how much of each of a group's limits is used, by the limit's heading."""
     limits, told = group.limits, {}
     slots = f"{group.active:,}" + (f" of {limits.max_parallel:,}" if limits.max_parallel else "")
-    if limits.paused or (limits.HasField("max_parallel") and not limits.max_parallel):
+    if is_paused(limits):
         told["Slots"] = f"paused, {slots} still in use"
     elif limits.max_parallel:
         told["Slots"] = f"{slots} in use"

@@ -1,43 +1,78 @@
-"""The means to declare a command's options."""
+"""The means to declare commands and their options."""
 
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, get_type_hints
+from dataclasses import dataclass
+from typing import Any, get_args, get_type_hints
 
 import typer
 
 from runwatch._frontend import durations
 
-_Command = Callable[..., Any]
+_Function = Callable[..., Any]
 
 
-def option_groups(**groups: _Command) -> Callable[[_Command], _Command]:
-    """Adds groups of options to a command, for which Typer has no means of its own.
+@dataclass(frozen=True)
+class OptionGroup:
+    """Marks a command's parameter as several options, for which Typer has no means of its own.
 
-    With `@option_groups(name=group)`, the parameters of `group` become options, and the command
-    receives what `group` makes of their values as its argument `name`.
+    The parameters of `read` become the options, and the command receives what `read` returns.
     """
 
-    def decorate(command: _Command) -> _Command:
-        members = {name: _parameters(group) for name, group in groups.items()}
-        own = [parameter for parameter in _parameters(command) if parameter.name not in groups]
-        parameters = own + [parameter for group in members.values() for parameter in group]
-
-        @functools.wraps(command)
-        def run(**values: Any) -> Any:
-            for name, group in groups.items():
-                values[name] = group(**{flag.name: values.pop(flag.name) for flag in members[name]})
-            return command(**values)
-
-        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        return run
-
-    return decorate
+    read: _Function
 
 
-def _parameters(function: _Command) -> list[inspect.Parameter]:
+class Commands(typer.Typer):
+    """Commands that stand under one heading of `--help`, and may take option groups."""
+
+    def __init__(self, panel: str | None = None, **settings: Any) -> None:
+        super().__init__(**settings)
+        self._panel = panel
+
+    def command(self, name: str | None = None, **settings: Any) -> Callable[[Any], Any]:
+        register = super().command(name, rich_help_panel=self._panel, **settings)
+
+        def decorate(function: _Function) -> _Function:
+            register(_with_groups_expanded(function))
+            return function
+
+        return decorate
+
+    def default(self, function: _Function) -> None:
+        """Registers the command itself. It runs before a subcommand too, and should then return."""
+        self.callback(invoke_without_command=True)(_with_groups_expanded(function))
+
+    def subcommands(self, name: str, **settings: Any) -> "Commands":
+        """Adds a command that has subcommands, and returns where to register those."""
+        inner = Commands(**settings)
+        self.add_typer(inner, name=name, rich_help_panel=self._panel)
+        return inner
+
+
+def _with_groups_expanded(command: _Function) -> _Function:
+    groups = {
+        parameter.name: marker.read
+        for parameter in _parameters(command)
+        for marker in get_args(parameter.annotation)
+        if isinstance(marker, OptionGroup)
+    }
+    members = {name: _parameters(read) for name, read in groups.items()}
+    own = [parameter for parameter in _parameters(command) if parameter.name not in groups]
+    parameters = own + [parameter for group in members.values() for parameter in group]
+
+    @functools.wraps(command)
+    def run(**values: Any) -> Any:
+        for name, read in groups.items():
+            values[name] = read(**{flag.name: values.pop(flag.name) for flag in members[name]})
+        return command(**values)
+
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
+
+
+def _parameters(function: _Function) -> list[inspect.Parameter]:
     hints = get_type_hints(function, include_extras=True)
     return [
         parameter.replace(kind=parameter.KEYWORD_ONLY, annotation=hints[name])
@@ -49,6 +84,19 @@ def option(name: str, metavar: str, help: str, panel: str | None = None, **more:
     return typer.Option(
         name, metavar=metavar, help=help, rich_help_panel=panel, show_default=False, **more
     )
+
+
+def switch(name: str, help: str, panel: str | None = None) -> Any:
+    return typer.Option(name, help=help, rich_help_panel=panel)
+
+
+def identifier(name: str, metavar: str, help: str, panel: str | None = None) -> Any:
+    """Returns an option whose value is trimmed, and must not be empty."""
+    return option(name, metavar, help, panel, callback=trimmed)
+
+
+def argument(metavar: str, help: str, **more: Any) -> Any:
+    return typer.Argument(metavar=metavar, help=help, **more)
 
 
 def duration(name: str, help: str, panel: str | None = None) -> Any:

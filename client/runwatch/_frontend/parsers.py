@@ -80,13 +80,11 @@ def _amount(text: str, places: int, *, signed: bool = False) -> str:
     return amount
 
 
-def moment(text: str) -> datetime:
-    """Parses a time such as `2026-03-01 14:30+01:00`, `yesterday` or `2h`. No zone means local."""
-    return moment_in(text, None)
+def moment(text: str, zone: tzinfo | None = None) -> datetime:
+    """Parses a time such as `2026-03-01 14:30+01:00`, `yesterday` or `2h`.
 
-
-def moment_in(text: str, zone: tzinfo | None) -> datetime:
-    """Parses a time as `moment` does, but takes one without a zone to be in `zone`."""
+    One that names no zone is in `zone`, or else local.
+    """
     try:
         found = _moment(text.strip().lower(), zone)
         return found.replace(tzinfo=found.tzinfo or zone).astimezone(UTC)

@@ -46,7 +46,7 @@ def period_options(
 
 def _bound(text: str | None, flag: str, zone: tzinfo) -> datetime | None:
     try:
-        return None if text is None else parsers.moment_in(text, zone).astimezone(zone)
+        return None if text is None else parsers.moment(text, zone).astimezone(zone)
     except typer.BadParameter as error:
         raise typer.BadParameter(error.message, param_hint=flag) from None
 

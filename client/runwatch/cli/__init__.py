@@ -152,10 +152,13 @@ def _run(words: list[str]) -> int:
 
 
 def _command_first(words: list[str], group: Any) -> list[str]:
-    """Moves the command and its subcommand to the front, so that options may come before them."""
+    """Moves the command and its subcommand to the front, so that options may come before them.
+
+    Their names may be typed in any case.
+    """
     commands, at = getattr(group, "commands", {}), 0
     while at < len(words) and words[at].startswith("-"):
         at += 1 if "=" in words[at] or words[at] in _SWITCHES else 2
-    if at < len(words) and words[at] in commands:
-        return [words[at], *_command_first([*words[:at], *words[at + 1 :]], commands[words[at]])]
+    if at < len(words) and (name := words[at].strip().lower()) in commands:
+        return [name, *_command_first([*words[:at], *words[at + 1 :]], commands[name])]
     return words

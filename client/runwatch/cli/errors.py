@@ -47,10 +47,29 @@ _API_PATH = re.compile(r"^(?:(?:spec|filter|scope|policy|limits|generation|run)\
 
 def about_usage(error: Any) -> str:
     told = " ".join(error.format_message().split()).rstrip(".")
+    if not (context := getattr(error, "ctx", None)):
+        return told
+    path, command = context.command_path, context.command
     # The parser takes any word that begins with a hyphen for an option.
     if re.match(r"-[\d.$]", getattr(error, "option_name", "")):
         told = "an amount must not be negative; before an id that begins with a hyphen, write --"
-    return f"{told} (see `{error.ctx.command_path} --help`)" if error.ctx else told
+    elif told.startswith("No such option"):
+        told = re.sub("No such option:?", f"`{path}` does not take", told, count=1)
+    elif told.startswith("Missing argument"):
+        told += f"; write `{_form(path, command)}`"
+    elif told.startswith("No such command") and context.parent:
+        forms = (_form(f"{context.info_name} {name}", it) for name, it in command.commands.items())
+        told = f"{told.partition('. Did you mean')[0]}; write one of {', '.join(forms)}"
+    return f"{told} (see `{path} --help`)"
+
+
+def _form(path: str, command: Any) -> str:
+    """Returns a command with its arguments, as in `credits refund ID [POINTS]`."""
+    for parameter in command.params:
+        if parameter.param_type_name == "argument":
+            word = parameter.metavar or parameter.name.upper()
+            path += f" {word}" if parameter.required else f" [{word}]"
+    return path
 
 
 def about_call(error: CallError) -> str:

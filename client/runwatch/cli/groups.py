@@ -12,13 +12,13 @@ def is_short(group: Group) -> bool:
     return bool(group.limits and group.total - group.superseded < group.limits.size)
 
 
-def short_of_size(rw: Client, id: str | None) -> Group | None:
-    """Returns the group if it has fewer members than its size."""
+def awaits_members(rw: Client, id: str) -> bool:
+    """Whether the group is short of its size, and still open."""
     try:
-        group = rw.group(id) if id else None
+        group = rw.group(id)
     except NotFound:
-        return None
-    return group if group and is_short(group) else None
+        return False
+    return is_short(group) and not group.closed
 
 
 def deleted_failures(group: Group) -> dict[str, int]:

@@ -9,20 +9,19 @@ import typer
 from runwatch._client import AsyncClient
 from runwatch._errors import Error
 from runwatch._frontend import parsers
-from runwatch._frontend.connection import ConnectionOptions
-from runwatch._frontend.options import option_groups
+from runwatch._frontend.connection import Server
+from runwatch._frontend.options import Commands
 from runwatch._installation import has_server
 
-commands = typer.Typer()
+commands = Commands("Operating")
 
 # Agents commonly give a call a minute, and the default wait takes 50 seconds of that.
 _RETRY_SECONDS = 5
 
 
-@commands.command(rich_help_panel="Operating")
-@option_groups(server=ConnectionOptions)
+@commands.command()
 def mcp(
-    server: ConnectionOptions,
+    server: Server,
     http: Annotated[
         str | None,
         typer.Option(

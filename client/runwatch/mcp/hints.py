@@ -6,7 +6,7 @@ A hint holds none of the work's own text, which an agent could take for an instr
 from collections.abc import Set
 
 from runwatch._enums import KINDS
-from runwatch.mcp import values
+from runwatch._frontend import formatting
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.status_service_pb2 import Group
 
@@ -35,7 +35,7 @@ _DELETED_FAILURES = "Tell the user that members which failed have been deleted, 
 def for_operation(operation: pb.Operation, allowed: Set[str]) -> str | None:
     if operation.rerun_as:
         return f"It has been rerun; call {reader(operation)} for {operation.rerun_as}."
-    if operation.HasField("winding_down_until"):
+    if formatting.is_winding_down(operation):
         return f"{_STOPPING} {_after_ending(operation, allowed)}"
     if operation.done:
         return _after_ending(operation, allowed)
@@ -91,7 +91,7 @@ def for_group(group: Group) -> str | None:
         return " ".join(advice) or None
     if group.HasField("budget_reached_at"):
         return _BUDGET
-    if values.is_paused(group.limits):
+    if formatting.is_paused(group.limits):
         return _PAUSED
     return "Call get_job_group with wait_seconds to wait for it, or list_jobs for its members."
 

@@ -3,6 +3,7 @@
 from collections.abc import Set
 
 from runwatch._enums import KINDS, STATES
+from runwatch._frontend import formatting
 from runwatch.mcp import hints, values
 from runwatch.mcp import schemas as s
 from runwatch.mcp.pages import clip
@@ -101,7 +102,7 @@ def group(group: Group) -> Answer:
         cost_usd=values.dollars(group.cost_usd),
         net_charged_points=values.number(group.net_charged_points),
         max_parallel=limits.max_parallel if limits.HasField("max_parallel") else None,
-        paused=values.is_paused(limits) or None,
+        paused=formatting.is_paused(limits) or None,
         size=limits.size or None,
         budget_usd=values.dollars(limits.budget_usd) if limits.budget_usd else None,
         budget_used_usd=values.dollars(group.budget_used_usd) if limits.budget_usd else None,

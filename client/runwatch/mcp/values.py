@@ -7,7 +7,7 @@ from typing import Any
 from google.protobuf.message import Message
 
 from runwatch._enums import QUEUE_REASONS
-from runwatch._money import read_dollars, write_dollars
+from runwatch._frontend import formatting
 from runwatch.mcp.pages import clip
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.failure_pb2 import Failure
@@ -23,14 +23,12 @@ def time(message: Message, field: str) -> str | None:
     return getattr(message, field).ToJsonString() if message.HasField(field) else None
 
 
-def dollars(amount: str) -> str:
+def dollars(amount: str | Decimal) -> str:
     return str(Decimal(amount or 0).quantize(Decimal("0.000001"), ROUND_HALF_UP))
 
 
 def cost(operation: pb.Operation) -> str:
-    """Returns the whole cost: the final one, and what was reported late."""
-    parts = operation.cost_usd, operation.late_spend_usd
-    return dollars(write_dollars(sum(map(read_dollars, parts))))
+    return dollars(formatting.whole_cost(operation))
 
 
 def after_ending(operation: pb.Operation) -> Answer:
@@ -56,10 +54,6 @@ def progress(operation: pb.Operation) -> Answer | None:
         return None
     done = operation.progress
     return present(current=done.current, total=done.total or None, message=clip(done.message))
-
-
-def is_paused(limits: pb.GroupLimits) -> bool:
-    return limits.paused or (limits.HasField("max_parallel") and not limits.max_parallel)
 
 
 def queue_reason(operation: pb.Operation) -> str | None:

@@ -1,1 +1,1 @@
-"""The commands. Each module has a Typer named `commands`, which `cli/__init__.py` collects."""
+"""The commands. Each module has a `commands`, which `cli/__init__.py` collects."""

@@ -8,39 +8,30 @@ import typer
 from runwatch._client import Client
 from runwatch._errors import WrongState
 from runwatch._frontend import formatting
-from runwatch._frontend.connection import ConnectionOptions
-from runwatch._frontend.options import option, option_groups, trimmed
+from runwatch._frontend.connection import Server
+from runwatch._frontend.options import Commands, argument, identifier, option, switch, trimmed
 from runwatch._models.operation import Operation
 from runwatch.cli.options import common
 from runwatch.cli.views import details
 from runwatch.cli.views.output import remark, say_json
 
-commands = typer.Typer()
+commands = Commands("Acting")
 
-_PANEL = "Acting"
 
 _Key = Annotated[
-    str | None,
-    option(
-        "--key", "KEY", "Which question; needed once the run has asked several.", callback=trimmed
-    ),
+    str | None, identifier("--key", "KEY", "Which question; needed once the run has asked several.")
 ]
 _Comment = Annotated[str, option("--comment", "TEXT", "It is kept with the decision.")]
 
 
-@commands.command(rich_help_panel=_PANEL)
-@option_groups(server=ConnectionOptions)
+@commands.command()
 def cancel(
-    server: ConnectionOptions,
-    id: Annotated[
-        str | None, typer.Argument(metavar="ID", help="The operation's id.", callback=trimmed)
-    ] = None,
+    server: Server,
+    id: Annotated[str | None, argument("ID", "The operation's id.", callback=trimmed)] = None,
     group: Annotated[
-        str | None, option("--group", "GROUP", "Cancel all of this group.", callback=trimmed)
+        str | None, identifier("--group", "GROUP", "Cancel all of this group.")
     ] = None,
-    close: Annotated[
-        bool, typer.Option("--close", help="With --group: refuse later members too.")
-    ] = False,
+    close: Annotated[bool, switch("--close", "With --group: refuse later members too.")] = False,
     reason: common.Reason = "",
     on_behalf_of: common.OnBehalfOf = "",
     as_json: common.Json = False,
@@ -66,10 +57,9 @@ def cancel(
     _show(operation, server, as_json)
 
 
-@commands.command(rich_help_panel=_PANEL)
-@option_groups(server=ConnectionOptions)
+@commands.command()
 def approve(
-    server: ConnectionOptions,
+    server: Server,
     id: common.Id,
     key: _Key = None,
     comment: _Comment = "",
@@ -85,10 +75,9 @@ def approve(
         _show(rw.approve(id, key=key, comment=comment, on_behalf_of=on_behalf_of), server, as_json)
 
 
-@commands.command(rich_help_panel=_PANEL)
-@option_groups(server=ConnectionOptions)
+@commands.command()
 def reject(
-    server: ConnectionOptions,
+    server: Server,
     id: common.Id,
     key: _Key = None,
     comment: _Comment = "",
@@ -118,7 +107,7 @@ def _only_question(rw: Client, id: str) -> str:
     raise WrongState(f"{id} awaits no approval; its state is {operation.state}")
 
 
-def _show(operation: Operation, server: ConnectionOptions, as_json: bool) -> None:
+def _show(operation: Operation, server: Server, as_json: bool) -> None:
     if as_json:
         say_json(operation.proto)
     else:

@@ -1,32 +1,29 @@
 """`runwatch cost`."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from runwatch._frontend import parsers, periods
-from runwatch._frontend.connection import ConnectionOptions
-from runwatch._frontend.options import option, option_groups
-from runwatch.cli.options import common, filters
+from runwatch._frontend.connection import Server
+from runwatch._frontend.options import Commands, OptionGroup, argument, option
+from runwatch.cli.options import common
+from runwatch.cli.options.filters import Filters
 from runwatch.cli.views import details, usage
 from runwatch.cli.views.output import say_json
 
-commands = typer.Typer()
-_cost = typer.Typer(subcommand_metavar="[adjust]")
-commands.add_typer(_cost, name="cost", rich_help_panel="Money")
+commands = Commands("Money")
+_cost = commands.subcommands("cost", subcommand_metavar="[adjust]")
 
 _KEYS = "day, month, name, kind, group, account, workspace, spend_key or tag:KEY"
 
 
-@_cost.callback(invoke_without_command=True)
-@option_groups(
-    period=periods.period_options, selection=filters.filter_options, server=ConnectionOptions
-)
+@_cost.default
 def cost(
     context: typer.Context,
-    server: ConnectionOptions,
-    period: periods.Period,
-    selection: dict[str, Any],
+    period: Annotated[periods.Period, OptionGroup(periods.period_options)],
+    selection: Filters,
+    server: Server,
     by: Annotated[
         list[str] | None, option("--by", "KEY,...", f"{_KEYS}; or none. Default: name.")
     ] = None,
@@ -65,15 +62,12 @@ def _word(text: str) -> str:
 
 # A negative amount looks like an unknown option.
 @_cost.command(context_settings={"ignore_unknown_options": True})
-@option_groups(server=ConnectionOptions)
 def adjust(
-    server: ConnectionOptions,
+    server: Server,
     id: common.Id,
     usd: Annotated[
         str,
-        typer.Argument(
-            metavar="USD", help="Added to its cost; -4.03 takes away.", parser=parsers.signed_money
-        ),
+        argument("USD", "Added to its cost; -4.03 takes away.", parser=parsers.signed_money),
     ],
     reason: common.Reason = "",
     request_id: common.RequestId = None,

@@ -1,48 +1,38 @@
 """`runwatch create`."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from runwatch._enums import KINDS
 from runwatch._frontend import formatting, parsers
-from runwatch._frontend.connection import ConnectionOptions
-from runwatch._frontend.options import option, option_groups
+from runwatch._frontend.connection import Server
+from runwatch._frontend.options import Commands, argument, option
 from runwatch._models.parts import Policy
 from runwatch.cli.options import common, specs
 from runwatch.cli.views.output import remark, say, say_json
 
-commands = typer.Typer()
+commands = Commands("Acting")
 
-_PANEL = "Acting"
 _OF_ONE_KIND = "For one kind"
 
 
-@commands.command(rich_help_panel=_PANEL)
-@option_groups(
-    work=specs.spec_options,
-    admission=specs.admission_options,
-    limits=specs.limit_options,
-    more=specs.queue_limit_options,
-    server=ConnectionOptions,
-)
+@commands.command()
 def create(
-    server: ConnectionOptions,
-    work: dict[str, Any],
-    admission: dict[str, Any],
-    limits: dict[str, Any],
-    more: dict[str, Any],
-    kind: Annotated[str, typer.Argument(metavar="KIND", help="run, job or generation.")] = "run",
+    work: specs.Work,
+    admission: specs.Admission,
+    limits: specs.Limits,
+    queue_limits: specs.QueueLimits,
+    server: Server,
+    kind: Annotated[str, argument("KIND", "run, job or generation.")] = "run",
     name: Annotated[
-        str | None,
-        typer.Argument(metavar="NAME", help="What is to be done. Workers claim by it."),
+        str | None, argument("NAME", "What is to be done. Workers claim by it.")
     ] = None,
     approval: Annotated[
         str | None, option("--approval", "QUESTION", "A run: wait for a yes first.", _OF_ONE_KIND)
     ] = None,
     images: Annotated[
-        int | None,
-        option("--images", "N", "A generation: how many.", _OF_ONE_KIND, min=1, max=100),
+        int | None, option("--images", "N", "A generation: how many.", _OF_ONE_KIND, min=1, max=100)
     ] = None,
     points_per_image: Annotated[
         str | None,
@@ -65,7 +55,7 @@ def create(
         raise typer.BadParameter(f"it is for a run, and this is a {kind}", param_hint="--approval")
     if (images or points_per_image) and kind != "generation":
         raise typer.BadParameter("--images and --points-per-image need `create generation`")
-    work |= {**admission, "policy": Policy(**limits, **more)}
+    work |= {**admission, "policy": Policy(**limits, **queue_limits)}
     with server.connect() as rw:
         if kind == "job":
             created = rw.create_job(name, **work)

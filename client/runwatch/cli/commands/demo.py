@@ -7,12 +7,12 @@ import time
 from contextlib import nullcontext, suppress
 from typing import Annotated
 
-import typer
 from rich.text import Text
 
 from runwatch._client import Client
 from runwatch._errors import Error
 from runwatch._frontend import formatting
+from runwatch._frontend.options import Commands, switch
 from runwatch._installation import has_posix_signals, require_server
 from runwatch._transport.runtime import longest_sleep
 from runwatch.cli import demo_story as story
@@ -22,15 +22,15 @@ from runwatch.cli.views.live_table import LiveTable
 from runwatch.cli.views.output import say
 from runwatch.testing import TemporaryServer
 
-commands = typer.Typer()
+commands = Commands("Trying it")
 
 _TOO_LONG = 60
 
 
-@commands.command(rich_help_panel="Trying it")
+@commands.command()
 def demo(
     web: Annotated[
-        bool, typer.Option("--web", help="Keep work running, and show it in the dashboard.")
+        bool, switch("--web", "Keep work running, and show it in the dashboard.")
     ] = False,
 ) -> None:
     """Show work moving through a temporary server.

@@ -5,7 +5,7 @@ import signal
 import socket
 import sys
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -13,8 +13,8 @@ from runwatch._blocking.claim import Claim
 from runwatch._client import Client
 from runwatch._errors import CallError
 from runwatch._frontend import parsers
-from runwatch._frontend.connection import ConnectionOptions
-from runwatch._frontend.options import duration, option, option_groups
+from runwatch._frontend.connection import Server
+from runwatch._frontend.options import Commands, argument, duration, option, switch
 from runwatch._installation import has_posix_signals
 from runwatch._models.parts import Policy
 from runwatch._secrets.commands import program_of
@@ -28,7 +28,7 @@ from runwatch.cli.views.output import inert, remark
 if TYPE_CHECKING:
     from runwatch.cli.exec.attempt import Command
 
-commands = typer.Typer()
+commands = Commands("Acting")
 
 # A server that has answered once gets this long to record the start of an attempt.
 _PATIENCE_TO_START = 600
@@ -38,26 +38,16 @@ _DEFAULT_ATTEMPTS = 3
 _RETRIES = "Retries"
 
 
-@commands.command(
-    "exec", rich_help_panel="Acting", context_settings={"allow_interspersed_args": False}
-)
-@option_groups(
-    work=specs.spec_options,
-    admission=specs.admission_options,
-    limits=specs.limit_options,
-    server=ConnectionOptions,
-)
+@commands.command("exec", context_settings={"allow_interspersed_args": False})
 def execute(
-    server: ConnectionOptions,
-    work: dict[str, Any],
-    admission: dict[str, Any],
-    limits: dict[str, Any],
-    command: Annotated[
-        list[str], typer.Argument(metavar="-- COMMAND...", help="No shell reads it.")
-    ],
+    work: specs.Work,
+    admission: specs.Admission,
+    limits: specs.Limits,
+    server: Server,
+    command: Annotated[list[str], argument("-- COMMAND...", "No shell reads it.")],
     name: Annotated[str | None, option("--name", "NAME", "Default: the program's.")] = None,
     capture: Annotated[
-        bool, typer.Option("--capture", help="Keep its output too, for `runwatch logs`.")
+        bool, switch("--capture", "Keep its output too, for `runwatch logs`.")
     ] = False,
     cost_per_hour: Annotated[
         str, option("--cost-per-hour", "USD", "What this machine costs.", parser=parsers.money)
@@ -134,7 +124,7 @@ def execute(
 def _exit_codes(causes: Iterable[str]) -> set[int]:
     """Parses signals and exit codes. Signal N becomes 128 + N, as a shell reports it."""
     codes = set()
-    for typed in (part.strip() for text in causes for part in text.strip(", ").split(",")):
+    for typed in map(str.strip, parsers.split(causes)):
         signal_name = f"SIG{typed.upper().removeprefix('SIG')}"
         if signal_name in signal.Signals.__members__:
             codes.add(128 + signal.Signals[signal_name])
@@ -162,10 +152,10 @@ def _run_attempts(
 
     while True:
         try:
-            code, again = attempt.run(job, command, stops)
+            code, retry = attempt.run(job, command, stops)
         finally:
             drive(job._state.release())
-        if not again:
+        if not retry:
             return code
         try:
             job = claims.wait_for_turn(rw, rw.get(job.id))

@@ -1,19 +1,18 @@
 """`runwatch group`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from runwatch._frontend import parsers
-from runwatch._frontend.connection import ConnectionOptions
-from runwatch._frontend.options import option, option_groups, trimmed
+from runwatch._frontend.connection import Server
+from runwatch._frontend.options import Commands, argument, option, switch, trimmed
 from runwatch.cli.options import common
 from runwatch.cli.views import details
 from runwatch.cli.views.output import say_json
 
-commands = typer.Typer()
+commands = Commands("Looking")
 
-_PANEL = "Looking"
 _LIMITS = "Limits to change"
 _CLEARABLE = {
     "max_parallel": "max_parallel",
@@ -24,21 +23,15 @@ _CLEARABLE = {
 }
 
 
-@commands.command(rich_help_panel=_PANEL)
-@option_groups(server=ConnectionOptions)
+@commands.command()
 def group(
-    server: ConnectionOptions,
-    id: Annotated[str, typer.Argument(metavar="GROUP", help="The group's id.", callback=trimmed)],
+    server: Server,
+    id: Annotated[str, argument("GROUP", "The group's id.", callback=trimmed)],
     max_parallel: Annotated[
         int | None, option("--max-parallel", "N", "How many run at once.", _LIMITS, min=0)
     ] = None,
-    pause: Annotated[
-        bool, typer.Option("--pause", help="Start no further member.", rich_help_panel=_LIMITS)
-    ] = False,
-    resume: Annotated[
-        bool,
-        typer.Option("--resume", help="Go on, within the same limits.", rich_help_panel=_LIMITS),
-    ] = False,
+    pause: Annotated[bool, switch("--pause", "Start no further member.", _LIMITS)] = False,
+    resume: Annotated[bool, switch("--resume", "Go on, within the same limits.", _LIMITS)] = False,
     budget: Annotated[
         str | None,
         option("--budget", "USD", "Stop its work at this cost.", _LIMITS, parser=parsers.money),
@@ -65,7 +58,12 @@ def group(
     if pause and resume:
         raise typer.BadParameter("give --pause or --resume, and not both")
     paused = pause if pause or resume else None
-    given = {"max_parallel": max_parallel, "budget_usd": budget, "size": size, "paused": paused}
+    given: dict[str, Any] = {
+        "max_parallel": max_parallel,
+        "budget_usd": budget,
+        "size": size,
+        "paused": paused,
+    }
     cleared = [_limit(word) for word in parsers.split(clear or ())]
     if any(given.get(name) is not None for name in cleared):
         raise typer.BadParameter(
@@ -73,14 +71,7 @@ def group(
         )
     with server.connect() as rw:
         if cleared or any(value is not None for value in given.values()):
-            found = rw.set_group(
-                id,
-                max_parallel=max_parallel,
-                budget_usd=budget,
-                size=size,
-                paused=paused,
-                clear=cleared,
-            )
+            found = rw.set_group(id, **given, clear=cleared)
         else:
             found = rw.group(id)
     (say_json if as_json else details.show_group)(found.proto)

@@ -2,9 +2,10 @@
 
 import typer
 
+from runwatch._frontend.options import Commands
 from runwatch._installation import require_server
 
-commands = typer.Typer()
+commands = Commands("Operating")
 
 NAMES = ("serve", "token", "db", "receipts", "tickets")
 
@@ -17,7 +18,6 @@ def _refuse(context: typer.Context) -> None:
 for _name in NAMES:
     commands.command(
         _name,
-        rich_help_panel="Operating",
         add_help_option=False,
         context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
     )(_refuse)

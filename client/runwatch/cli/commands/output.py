@@ -12,8 +12,8 @@ from runwatch._calls import output
 from runwatch._client import Client
 from runwatch._errors import LogReplaced
 from runwatch._frontend import parsers
-from runwatch._frontend.connection import ConnectionOptions
-from runwatch._frontend.options import option, option_groups, trimmed
+from runwatch._frontend.connection import Server
+from runwatch._frontend.options import Commands, argument, option, switch, trimmed
 from runwatch._models.output import Chunk, Point
 from runwatch._transport.caller import deadline_after
 from runwatch._transport.threads import iterate
@@ -24,15 +24,12 @@ from runwatch.cli.views import charts, outages, spreadsheet, terminal
 from runwatch.cli.views.logs import CAPTURE_HINT, show_text
 from runwatch.cli.views.output import remark, say_json_line
 
-commands = typer.Typer()
-
-_PANEL = "Looking"
+commands = Commands("Looking")
 
 
-@commands.command(rich_help_panel=_PANEL)
-@option_groups(server=ConnectionOptions)
+@commands.command()
 def logs(
-    server: ConnectionOptions,
+    server: Server,
     id: common.Id,
     follow: Annotated[
         bool, typer.Option("--follow", "-f", help="Go on until it has ended and wound down.")
@@ -134,15 +131,12 @@ def _explain_silence(rw: Client, id: str, *, filtered: bool) -> None:
         remark(f"{id} has no output{f'; {CAPTURE_HINT}' * (rw.get(id).kind == 'job')}")
 
 
-@commands.command(rich_help_panel=_PANEL)
-@option_groups(server=ConnectionOptions)
+@commands.command()
 def metrics(
-    server: ConnectionOptions,
+    server: Server,
     id: common.Id,
-    names: Annotated[
-        list[str] | None, typer.Argument(metavar="NAME...", help="Default: every series.")
-    ] = None,
-    as_csv: Annotated[bool, typer.Option("--csv", help="Print every point, as CSV.")] = False,
+    names: Annotated[list[str] | None, argument("NAME...", "Default: every series.")] = None,
+    as_csv: Annotated[bool, switch("--csv", "Print every point, as CSV.")] = False,
 ) -> None:
     """Draw an operation's metrics as curves.
 

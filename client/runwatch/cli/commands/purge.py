@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -10,28 +10,27 @@ from runwatch._calls import pages
 from runwatch._calls.filters import select
 from runwatch._client import Client
 from runwatch._frontend import formatting
-from runwatch._frontend.connection import ConnectionOptions
-from runwatch._frontend.options import option_groups
+from runwatch._frontend.connection import Server
+from runwatch._frontend.options import Commands
 from runwatch._models.accounting import PurgeResult
 from runwatch._transport.threads import iterate
 from runwatch.cli import exit_codes
-from runwatch.cli.options import common, filters
+from runwatch.cli.options import common
+from runwatch.cli.options.filters import Filters
 from runwatch.cli.views import listings
 from runwatch.cli.views.output import inert, remark, say, say_json
 from runwatch.v1.operation_pb2 import Filter
 from runwatch.v1.status_service_pb2 import ListRequest
 
-commands = typer.Typer()
+commands = Commands("Acting")
 
-_PANEL = "Acting"
 _SHOWN = 10
 
 
-@commands.command(rich_help_panel=_PANEL)
-@option_groups(selection=filters.filter_options, server=ConnectionOptions)
+@commands.command()
 def purge(
-    server: ConnectionOptions,
-    selection: dict[str, Any],
+    selection: Filters,
+    server: Server,
     ids: common.Ids = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
     as_json: common.Json = False,
@@ -95,7 +94,7 @@ def _preview(rw: Client, filter: Filter, account: str) -> int:
                 lines.append(f"  {listings.operation_line(operation, scopes=False)}")
     if finished.total() > _SHOWN:
         lines.append(f"  and {finished.total() - _SHOWN:,} more")
-    states = formatting.join(*formatting.counts(finished).values())
+    states = formatting.tally(finished)
     what = _operations(finished.total()) + (f" ({states})" if states else "")
     lines.insert(0, f"This erases {what}, with inputs, events and output.")
     if stopping:

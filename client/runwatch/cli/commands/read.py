@@ -4,23 +4,19 @@ from datetime import datetime
 from itertools import chain, islice
 from typing import Annotated, Any
 
-import typer
-
 from runwatch._frontend import parsers
-from runwatch._frontend.connection import ConnectionOptions
-from runwatch._frontend.options import option, option_groups
+from runwatch._frontend.connection import Server
+from runwatch._frontend.options import Commands, option
 from runwatch.cli.options import common, filters
+from runwatch.cli.options.filters import Filters
 from runwatch.cli.views import details, listings, logs
-from runwatch.cli.views.output import remark, say_json, say_json_line
+from runwatch.cli.views.output import remark, say_json, say_json_lines
 
-commands = typer.Typer()
-
-_PANEL = "Looking"
+commands = Commands("Looking")
 
 
-@commands.command(rich_help_panel=_PANEL)
-@option_groups(server=ConnectionOptions)
-def get(server: ConnectionOptions, id: common.Id, as_json: common.Json = False) -> None:
+@commands.command()
+def get(server: Server, id: common.Id, as_json: common.Json = False) -> None:
     """Show an operation: its state, why, its cost and what to do next.
 
     Examples:
@@ -36,9 +32,8 @@ def get(server: ConnectionOptions, id: common.Id, as_json: common.Json = False) 
             logs.show_last_lines(rw, operation, server.as_typed())
 
 
-@commands.command(rich_help_panel=_PANEL)
-@option_groups(server=ConnectionOptions)
-def events(server: ConnectionOptions, id: common.Id, as_json: common.JsonLines = False) -> None:
+@commands.command()
+def events(server: Server, id: common.Id, as_json: common.JsonLines = False) -> None:
     """Show an operation's history, oldest first.
 
     Example: runwatch events train-42
@@ -48,23 +43,17 @@ def events(server: ConnectionOptions, id: common.Id, as_json: common.JsonLines =
         first = list(islice(history, 1))
         if not first or first[0].cause != "create":
             remark(f"the earliest events of {id} are past the server's retention")
-        found = (event.proto for event in chain(first, history))
-        if as_json:
-            for event in found:
-                say_json_line(event)
-        else:
-            listings.show_history(found)
+        (say_json_lines if as_json else listings.show_history)(chain(first, history))
 
 
 def _time(name: str, help: str) -> Any:
     return option(name, "TIME", help, filters.PANEL, parser=parsers.moment)
 
 
-@commands.command("list", rich_help_panel=_PANEL)
-@option_groups(selection=filters.filter_options, server=ConnectionOptions)
+@commands.command("list")
 def list_operations(
-    server: ConnectionOptions,
-    selection: dict[str, Any],
+    selection: Filters,
+    server: Server,
     limit: common.Limit = None,
     as_json: common.JsonLines = False,
     as_csv: common.Csv = False,
@@ -88,8 +77,7 @@ def list_operations(
         )
         operations = (operation.proto for operation in islice(found, shown))
         if as_json:
-            for operation in operations:
-                say_json_line(operation)
+            say_json_lines(found)
         elif as_csv:
             listings.export_operations(found)
         elif not listings.show_operations(operations, scopes=server.many_scopes):

@@ -8,18 +8,17 @@ import typer
 
 from runwatch._current_job import CurrentJob, current
 from runwatch._frontend import parsers
-from runwatch._frontend.options import option
+from runwatch._frontend.options import Commands, argument, option
 from runwatch._output.writer import LAST_STEP, is_name
 from runwatch._secrets.masking import mask
 from runwatch._worker import updates
 from runwatch.cli import exit_codes
 from runwatch.cli.views.output import remark
 
-commands = typer.Typer()
-report = typer.Typer(no_args_is_help=True)
-commands.add_typer(report, name="report", rich_help_panel="Acting")
+commands = Commands("Acting")
+report = commands.subcommands("report", no_args_is_help=True)
 
-_Usd = Annotated[str, typer.Argument(metavar="USD", help="Dollars.", parser=parsers.money)]
+_Usd = Annotated[str, argument("USD", "Dollars.", parser=parsers.money)]
 _Key = Annotated[str, option("--key", "KEY", "What it was spent on.")]
 
 
@@ -44,9 +43,9 @@ def _job() -> CurrentJob:
 # A message that begins with a hyphen looks like an option.
 @report.command(context_settings={"allow_interspersed_args": False})
 def progress(
-    done: Annotated[float, typer.Argument(metavar="DONE", help="How much is done.")],
-    total: Annotated[float, typer.Argument(metavar="TOTAL", help="0 means unknown.")] = 0,
-    message: Annotated[str, typer.Argument(metavar="MESSAGE", help="What is going on.")] = "",
+    done: Annotated[float, argument("DONE", "How much is done.")],
+    total: Annotated[float, argument("TOTAL", "0 means unknown.")] = 0,
+    message: Annotated[str, argument("MESSAGE", "What is going on.")] = "",
 ) -> None:
     """Say how far the work has come.
 
@@ -59,7 +58,7 @@ def progress(
 
 @report.command()
 def metrics(
-    values: Annotated[list[str], typer.Argument(metavar="NAME=VALUE...", help="Numbers.")],
+    values: Annotated[list[str], argument("NAME=VALUE...", "Numbers.")],
     step: Annotated[
         int | None,
         option("--step", "N", "Default: one more than the last.", min=-LAST_STEP, max=LAST_STEP),
@@ -103,9 +102,7 @@ def spend(usd: _Usd, key: _Key = "") -> None:
 # A negative number looks like an unknown option.
 @report.command(context_settings={"ignore_unknown_options": True})
 def checkpoint(
-    value: Annotated[
-        str | None, typer.Argument(metavar="JSON", help="What to save; - is stdin.")
-    ] = None,
+    value: Annotated[str | None, argument("JSON", "What to save; - is stdin.")] = None,
 ) -> None:
     """Save a checkpoint, or with no value print the last one, which is null at first.
 

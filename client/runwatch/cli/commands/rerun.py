@@ -7,32 +7,27 @@ import typer
 from runwatch._client import Client
 from runwatch._errors import WrongState
 from runwatch._frontend import formatting
-from runwatch._frontend.connection import ConnectionOptions
-from runwatch._frontend.options import option, option_groups, trimmed
+from runwatch._frontend.connection import Server
+from runwatch._frontend.options import Commands, identifier, switch
 from runwatch._models.operation import Operation
 from runwatch.cli.options import common
 from runwatch.cli.views.output import remark, say, say_json_line
 
-commands = typer.Typer()
+commands = Commands("Acting")
 
-_PANEL = "Acting"
 _FAILED = ("failed", "timed_out")
 
 
-@commands.command(rich_help_panel=_PANEL)
-@option_groups(server=ConnectionOptions)
+@commands.command()
 def rerun(
-    server: ConnectionOptions,
+    server: Server,
     ids: common.Ids = None,
     group: Annotated[
-        str | None,
-        option("--group", "GROUP", "Its finished members that have no rerun.", callback=trimmed),
+        str | None, identifier("--group", "GROUP", "Its finished members that have no rerun.")
     ] = None,
-    failed: Annotated[
-        bool, typer.Option("--failed", help="Only those that failed or timed out.")
-    ] = False,
+    failed: Annotated[bool, switch("--failed", "Only those that failed or timed out.")] = False,
     from_checkpoint: Annotated[
-        bool, typer.Option("--from-checkpoint", help="Go on from the last checkpoint.")
+        bool, switch("--from-checkpoint", "Go on from the last checkpoint.")
     ] = False,
     as_json: common.JsonLines = False,
 ) -> None:
@@ -68,8 +63,7 @@ def _members(rw: Client, group: str, failed: bool) -> list[Operation]:
     # This also refuses a mistyped group, which a list would take for an empty one.
     deleted = rw.group(group).deleted
     if gone := {state: n for state, n in deleted.items() if not failed or state in _FAILED}:
-        states = formatting.join(*formatting.counts(gone).values())
-        remark(f"members that have been deleted cannot be rerun: {states}")
+        remark(f"members that have been deleted cannot be rerun: {formatting.tally(gone)}")
     return [member for member in rw.list(group=group, done=True) if not member.rerun_as][::-1]
 
 

@@ -12,8 +12,8 @@ import typer
 from runwatch._client import Client
 from runwatch._errors import NotFound
 from runwatch._frontend import formatting
-from runwatch._frontend.connection import ConnectionOptions
-from runwatch._frontend.options import option, option_groups, trimmed
+from runwatch._frontend.connection import Server
+from runwatch._frontend.options import Commands, identifier, switch
 from runwatch._models.operation import Group
 from runwatch._transport.caller import deadline_after
 from runwatch._transport.threads import iterate
@@ -26,21 +26,18 @@ from runwatch.cli.views.output import remark, say, say_json_line
 from runwatch.v1.operation_pb2 import STATE_SUCCEEDED, Filter, Operation
 from runwatch.v1.status_service_pb2 import WatchRequest
 
-commands = typer.Typer()
-
-_PANEL = "Looking"
+commands = Commands("Looking")
 
 
-@commands.command(rich_help_panel=_PANEL)
-@option_groups(server=ConnectionOptions)
+@commands.command()
 def wait(
-    server: ConnectionOptions,
+    server: Server,
     ids: common.Ids = None,
     group: Annotated[
-        str | None, option("--group", "GROUP", "Wait for all of this group.", callback=trimmed)
+        str | None, identifier("--group", "GROUP", "Wait for all of this group.")
     ] = None,
     fail_fast: Annotated[
-        bool, typer.Option("--fail-fast", help="Exit 1 as soon as one ends without success.")
+        bool, switch("--fail-fast", "Exit 1 as soon as one ends without success.")
     ] = False,
     timeout: common.Timeout = None,
     as_json: common.JsonLines = False,
@@ -90,7 +87,7 @@ def _follow(rw: Client, filter: Filter, waiting: "_Wait", deadline: float) -> li
         raise typer.Exit(exit_codes.UNSUCCESSFUL)
     operations = waiting.finish()
     if left := Counter(formatting.state(found) for found in operations if not found.done):
-        _give_up(f"{formatting.join(*formatting.counts(left).values())}; the work goes on")
+        _give_up(f"{formatting.tally(left)}; the work goes on")
     return operations
 
 
@@ -138,7 +135,7 @@ def _has_failed(rw: Client, id: str, operations: Iterable[Operation], is_snapsho
 
 def _tell_deleted_failures(group: Group) -> None:
     if deleted := groups.deleted_failures(group):
-        states = formatting.join(*formatting.counts(deleted).values())
+        states = formatting.tally(deleted)
         remark(
             f"members of {group.group_id} that have since been deleted did not succeed: {states}"
         )

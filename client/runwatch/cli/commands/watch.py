@@ -2,36 +2,32 @@
 
 import time
 from contextlib import ExitStack
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from runwatch._frontend.connection import ConnectionOptions
-from runwatch._frontend.options import duration, option, option_groups
+from runwatch._frontend.connection import Server
+from runwatch._frontend.options import Commands, duration, option, switch
 from runwatch._transport.caller import deadline_after
 from runwatch.cli import exit_codes, groups
-from runwatch.cli.options import common, filters
+from runwatch.cli.options import common
+from runwatch.cli.options.filters import Filters
 from runwatch.cli.views import listings, live_limits, outages, terminal
 from runwatch.cli.views.changes import ChangeDescriber
 from runwatch.cli.views.live_table import LiveTable
 from runwatch.cli.views.output import remark, say, say_json_line
 
-commands = typer.Typer()
-
-_PANEL = "Looking"
+commands = Commands("Looking")
 
 
-@commands.command(rich_help_panel=_PANEL)
-@option_groups(selection=filters.filter_options, server=ConnectionOptions)
+@commands.command()
 def watch(
-    server: ConnectionOptions,
-    selection: dict[str, Any],
+    selection: Filters,
+    server: Server,
     ids: common.Ids = None,
-    until_done: Annotated[
-        bool, typer.Option("--until-done", help="Stop when nothing is unfinished.")
-    ] = False,
+    until_done: Annotated[bool, switch("--until-done", "Stop when nothing is unfinished.")] = False,
     endings_only: Annotated[
-        bool, typer.Option("--endings-only", help="Print only the event that ends each.")
+        bool, switch("--endings-only", "Print only the event that ends each.")
     ] = False,
     after: Annotated[
         str | None, option("--after", "REVISION", "Print the events after this one; 0 is all.")
@@ -46,6 +42,7 @@ def watch(
       runwatch watch --group sweep-7 --until-done
       runwatch watch --endings-only --json >> endings.jsonl
     """
+    selection["ids"], group = common.split_ids(ids), selection["group"]
     console, scopes = terminal.console(), server.many_scopes
     live = terminal.is_live(console) and not (as_json or endings_only or after)
     table = LiveTable(states=selection["states"], scopes=scopes)
@@ -55,11 +52,10 @@ def watch(
 
         def show_table() -> None:
             showing.enter_context(table.shown(console))
-            showing.enter_context(live_limits.refreshed(table, rw, selection["group"]))
+            showing.enter_context(live_limits.refreshed(table, rw, group))
 
         for event in outages.reported(rw).watch(
             **selection,
-            ids=common.split_ids(ids),
             after=after,
             endings_only=endings_only,
             until_done=until_done,
@@ -74,10 +70,8 @@ def watch(
             else:
                 say(listings.event_line(event.proto, changes, scopes=scopes))
         if until_done and time.monotonic() >= deadline:
-            unsettled = {**selection, "states": None, "ids": common.split_ids(ids)}
-            unfinished = any(rw.list(**unsettled, done=False, limit=1))
-            short = None if unfinished or scopes else groups.short_of_size(rw, selection["group"])
-            if unfinished or (short and not short.closed):
+            unfinished = any(rw.list(**selection | {"states": None}, done=False, limit=1))
+            if unfinished or (group and not scopes and groups.awaits_members(rw, group)):
                 raise typer.Exit(exit_codes.OUT_OF_TIME)
         elif until_done and not matched and not after:
             remark("no operation matches, so there is nothing to wait for")

@@ -1,40 +1,39 @@
 """`runwatch webhook`."""
 
 from itertools import islice
-from typing import Annotated, Any
-
-import typer
+from typing import Annotated
 
 from runwatch._frontend import parsers
-from runwatch._frontend.connection import ConnectionOptions
-from runwatch._frontend.options import duration, option, option_groups, trimmed
-from runwatch.cli.options import common, filters
+from runwatch._frontend.connection import Server
+from runwatch._frontend.options import Commands, argument, duration, option, trimmed
+from runwatch.cli.options import common
+from runwatch.cli.options.filters import Filters
 from runwatch.cli.views import webhooks
-from runwatch.cli.views.output import remark, say, say_json, say_json_line
+from runwatch.cli.views.output import remark, say, say_json, say_json_lines
 from runwatch.v1.webhook_service_pb2 import (
     CreateWebhookResponse,
     RedeliverResponse,
     RotateWebhookSecretResponse,
 )
 
-commands = typer.Typer()
-_webhook = typer.Typer(no_args_is_help=True, help="Have events posted to HTTP endpoints.")
-commands.add_typer(_webhook, name="webhook", rich_help_panel="Acting")
+commands = Commands("Acting")
+_webhook = commands.subcommands(
+    "webhook", no_args_is_help=True, help="Have events posted to HTTP endpoints."
+)
 
 _TYPES = (
     "operation.ended (the default), operation.state_changed, operation.approval_requested or "
     "group.budget_warning."
 )
 
-_Id = Annotated[str, typer.Argument(metavar="WEBHOOK", help="The webhook's id.", callback=trimmed)]
+_Id = Annotated[str, argument("WEBHOOK", "The webhook's id.", callback=trimmed)]
 
 
 @_webhook.command()
-@option_groups(selection=filters.filter_options, server=ConnectionOptions)
 def add(
-    server: ConnectionOptions,
-    selection: dict[str, Any],
-    url: Annotated[str, typer.Argument(metavar="URL", help="Where to post.", callback=trimmed)],
+    selection: Filters,
+    server: Server,
+    url: Annotated[str, argument("URL", "Where to post.", callback=trimmed)],
     type: Annotated[list[str] | None, option("--type", "TYPE", _TYPES)] = None,
     as_json: common.Json = False,
 ) -> None:
@@ -49,30 +48,26 @@ def add(
     if as_json:
         say_json(CreateWebhookResponse(webhook=webhook.proto, secret=webhook.secret))
     else:
-        say(f"Id        {webhook.id}")
-        say(f"Secret    {webhook.secret}")
+        webhooks.show_secret(webhook)
         remark("the receiver verifies requests with this secret; it is not shown again")
 
 
 @_webhook.command("list")
-@option_groups(server=ConnectionOptions)
-def list_webhooks(server: ConnectionOptions, as_json: common.JsonLines = False) -> None:
+def list_webhooks(server: Server, as_json: common.JsonLines = False) -> None:
     """List the webhooks, and say why any is disabled.
 
     Example: runwatch webhook list
     """
     with server.connect() as rw:
         if as_json:
-            for webhook in rw.webhooks():
-                say_json_line(webhook.proto)
+            say_json_lines(rw.webhooks())
         elif not webhooks.show_webhooks(rw.webhooks()):
             remark("there is no webhook; `runwatch webhook add URL` makes one")
 
 
 @_webhook.command()
-@option_groups(server=ConnectionOptions)
 def deliveries(
-    server: ConnectionOptions,
+    server: Server,
     id: _Id,
     state: Annotated[
         str | None, option("--state", "STATE", "pending, delivered or failed.")
@@ -88,8 +83,7 @@ def deliveries(
     with server.connect() as rw:
         found = rw.deliveries(id, state=state)
         if as_json:
-            for delivery in islice(found, limit):
-                say_json_line(delivery.proto)
+            say_json_lines(islice(found, limit))
         elif not webhooks.show_deliveries(islice(found, shown or limit)):
             remark("no delivery matches")
         if shown and next(found, None):
@@ -97,13 +91,11 @@ def deliveries(
 
 
 @_webhook.command()
-@option_groups(server=ConnectionOptions)
 def redeliver(
-    server: ConnectionOptions,
+    server: Server,
     id: _Id,
     delivery: Annotated[
-        str | None,
-        typer.Argument(metavar="DELIVERY", help="Default: all that failed.", callback=trimmed),
+        str | None, argument("DELIVERY", "Default: all that failed.", callback=trimmed)
     ] = None,
     as_json: common.Json = False,
 ) -> None:
@@ -120,13 +112,11 @@ def redeliver(
 
 
 @_webhook.command()
-@option_groups(server=ConnectionOptions)
 def rotate(
-    server: ConnectionOptions,
+    server: Server,
     id: _Id,
     overlap: Annotated[
-        float | None,
-        duration("--overlap", "How long the old secret signs too. Default: 24h."),
+        float | None, duration("--overlap", "How long the old secret signs too. Default: 24h.")
     ] = None,
     as_json: common.Json = False,
 ) -> None:
@@ -141,8 +131,7 @@ def rotate(
     if as_json:
         say_json(RotateWebhookSecretResponse(webhook=webhook.proto, secret=webhook.secret))
     else:
-        say(f"Id        {webhook.id}")
-        say(f"Secret    {webhook.secret}")
+        webhooks.show_secret(webhook)
         # The server's clock may be ahead of this one, so an overlap of 0 is not told by the time.
         old = overlap != 0 and webhooks.previous_secret(webhook)
         remark(
@@ -151,8 +140,7 @@ def rotate(
 
 
 @_webhook.command()
-@option_groups(server=ConnectionOptions)
-def remove(server: ConnectionOptions, id: _Id) -> None:
+def remove(server: Server, id: _Id) -> None:
     """Remove a webhook, and drop what it has not delivered.
 
     Example: runwatch webhook remove wh_06HAU

@@ -46,8 +46,8 @@ class Command:
 
 class Ending(NamedTuple):
     exit_code: int
-    # The job is queued again and reserved for this process.
-    again: bool = False
+    # The job is queued again and reserved for this process, which runs the next attempt.
+    retry: bool = False
 
 
 class _Run(NamedTuple):

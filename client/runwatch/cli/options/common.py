@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from runwatch._frontend.options import duration, option, trimmed
+from runwatch._frontend.options import argument, duration, identifier, option, switch, trimmed
 
 _SCREENFUL = 50
 
@@ -29,18 +29,17 @@ def require_one_format(as_json: bool, as_csv: bool) -> None:
         raise typer.BadParameter("give --json or --csv, and not both")
 
 
-Ids = Annotated[list[str] | None, typer.Argument(metavar="ID...", help="Operations' ids.")]
-Id = Annotated[str, typer.Argument(metavar="ID", help="The operation's id.", callback=trimmed)]
-Json = Annotated[bool, typer.Option("--json", help="Print proto3 JSON.")]
-JsonLines = Annotated[bool, typer.Option("--json", help="Print proto3 JSON, one object a line.")]
+Ids = Annotated[list[str] | None, argument("ID...", "Operations' ids.")]
+Id = Annotated[str, argument("ID", "The operation's id.", callback=trimmed)]
+Json = Annotated[bool, switch("--json", "Print proto3 JSON.")]
+JsonLines = Annotated[bool, switch("--json", "Print proto3 JSON, one object a line.")]
 Limit = Annotated[
     int | None,
     option("--limit", "N", f"Default: {_SCREENFUL} on a terminal, otherwise all.", min=1),
 ]
-Csv = Annotated[bool, typer.Option("--csv", help="Print CSV, for a spreadsheet.")]
+Csv = Annotated[bool, switch("--csv", "Print CSV, for a spreadsheet.")]
 RequestId = Annotated[
-    str | None,
-    option("--request-id", "ID", "A payment's or ticket's id: it counts once.", callback=trimmed),
+    str | None, identifier("--request-id", "ID", "A payment's or ticket's id: it counts once.")
 ]
 Reason = Annotated[str, option("--reason", "TEXT", "Why; it is kept with the operation.")]
 OnBehalfOf = Annotated[str, option("--on-behalf-of", "WHO", "The person for whom you act.")]

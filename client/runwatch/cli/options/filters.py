@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from runwatch._enums import STATES
 from runwatch._frontend import parsers
-from runwatch._frontend.options import option, trimmed
+from runwatch._frontend.options import OptionGroup, identifier, option
 
 PANEL = "Filters (repeat one for several values)"
 
@@ -17,15 +17,11 @@ def filter_options(
         list[str] | None, option("--kind", "KIND", "run, job or generation.", PANEL)
     ] = None,
     name: Annotated[list[str] | None, option("--name", "NAME", "The exact name.", PANEL)] = None,
-    group: Annotated[
-        str | None, option("--group", "GROUP", "A group's id.", PANEL, callback=trimmed)
-    ] = None,
+    group: Annotated[str | None, identifier("--group", "GROUP", "A group's id.", PANEL)] = None,
     tag: Annotated[
         list[str] | None, option("--tag", "KEY=VALUE", "All must be present.", PANEL)
     ] = None,
-    account: Annotated[
-        str | None, option("--account", "ACCOUNT", "A customer.", PANEL, callback=trimmed)
-    ] = None,
+    account: Annotated[str | None, identifier("--account", "ACCOUNT", "A customer.", PANEL)] = None,
 ) -> dict[str, Any]:
     """Returns the keywords of the client's `list` and `watch`."""
     return {
@@ -36,3 +32,6 @@ def filter_options(
         "tags": parsers.tags(tag) if tag else None,
         "account": account,
     }
+
+
+Filters = Annotated[dict[str, Any], OptionGroup(filter_options)]

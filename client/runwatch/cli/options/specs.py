@@ -4,16 +4,14 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from runwatch._frontend import parsers
-from runwatch._frontend.options import duration, option, trimmed
+from runwatch._frontend.options import OptionGroup, duration, identifier, option
 
 _LIMITS = "Limits that the server enforces"
 
 
 def spec_options(
-    id: Annotated[str | None, option("--id", "ID", "Default: a new one.", callback=trimmed)] = None,
-    group: Annotated[
-        str | None, option("--group", "GROUP", "The group that it joins.", callback=trimmed)
-    ] = None,
+    id: Annotated[str | None, identifier("--id", "ID", "Default: a new one.")] = None,
+    group: Annotated[str | None, identifier("--group", "GROUP", "The group that it joins.")] = None,
     tag: Annotated[list[str] | None, option("--tag", "KEY=VALUE", "Repeat it for more.")] = None,
     input: Annotated[str | None, option("--input", "JSON", "Its arguments.")] = None,
     input_file: Annotated[
@@ -37,7 +35,7 @@ def admission_options(
         list[str] | None, option("--lock", "NAME", "No two with this name run at once. Repeatable.")
     ] = None,
     account: Annotated[
-        str | None, option("--account", "ACCOUNT", "The customer whose it is.", callback=trimmed)
+        str | None, identifier("--account", "ACCOUNT", "The customer whose it is.")
     ] = None,
 ) -> dict[str, Any]:
     """Returns the keywords that say when work gets its turn, and who pays for it."""
@@ -86,3 +84,9 @@ def queue_limit_options(
         "timeout": deadline,
         "cancel_grace": cancel_grace,
     }
+
+
+Work = Annotated[dict[str, Any], OptionGroup(spec_options)]
+Admission = Annotated[dict[str, Any], OptionGroup(admission_options)]
+Limits = Annotated[dict[str, Any], OptionGroup(limit_options)]
+QueueLimits = Annotated[dict[str, Any], OptionGroup(queue_limit_options)]

@@ -18,10 +18,10 @@ _SCHEDULERS_REMEDIES = {
 def next_action(operation: pb.Operation, scope_flags: str = "") -> str:
     """Says what to do next. Its commands carry `scope_flags`."""
     if operation.rerun_as:
-        return f"It has been rerun: runwatch get {_target(operation.rerun_as, scope_flags)}"
+        return f"It has been rerun: runwatch get {as_arguments(operation.rerun_as, scope_flags)}"
     if operation.done:
         return operation.failure.next_action
-    target = _target(operation.id, scope_flags)
+    target = as_arguments(operation.id, scope_flags)
     if operation.cancel_requested:
         grace = operation.policy.cancel_grace.ToTimedelta().total_seconds()
         return f"Its worker has {formatting.length(grace)} to stop: runwatch wait {target}"
@@ -39,10 +39,10 @@ def next_action(operation: pb.Operation, scope_flags: str = "") -> str:
 
 
 def _unblock(operation: pb.Operation, scope_flags: str) -> str:
-    blocker, group = operation.blocker, _target(operation.group_id, scope_flags)
+    blocker, group = operation.blocker, as_arguments(operation.group_id, scope_flags)
     if operation.queue_reason == pb.QUEUE_REASON_BUDGET:
         return f"Raise the budget: runwatch group --budget USD {group}"
-    wait = f"runwatch wait {_target(operation.id, scope_flags)}"
+    wait = f"runwatch wait {as_arguments(operation.id, scope_flags)}"
     if operation.queue_reason == pb.QUEUE_REASON_WINDING_DOWN:
         return f"It can start once its original has stopped: {wait}"
     if blocker.winding_down:
@@ -50,7 +50,7 @@ def _unblock(operation: pb.Operation, scope_flags: str) -> str:
     if blocker.kept:
         return f"Let {blocker.holder_id} go first, since it needs several locks: {wait}"
     if operation.queue_reason == pb.QUEUE_REASON_VOLUME_BUSY:
-        awaited = _target(blocker.holder_id or operation.id, scope_flags)
+        awaited = as_arguments(blocker.holder_id or operation.id, scope_flags)
         return f"Let the lock's holder finish: runwatch wait {awaited}"
     if not blocker.max_parallel:
         return f"Resume the group: runwatch group --resume {group}"
@@ -58,6 +58,6 @@ def _unblock(operation: pb.Operation, scope_flags: str) -> str:
     return f"Wait for a slot, or add one: runwatch group --max-parallel {slots} {group}"
 
 
-def _target(id: str, scope_flags: str) -> str:
-    # An id may begin with a hyphen.
+def as_arguments(id: str, scope_flags: str) -> str:
+    """Returns the words that name an id, which may begin with a hyphen, to another command."""
     return f"{scope_flags} {'-- ' * id.startswith('-')}{id}".strip()

@@ -74,15 +74,15 @@ def _cells(operation: models.Operation) -> list[spreadsheet.Cell]:
     ]
 
 
-def show_history(events: Iterable[Event]) -> None:
+def show_history(events: Iterable[models.Event]) -> None:
     narrow = sys.stdout.isatty() and terminal.console().width < terminal.WIDE
     changes = ChangeDescriber()
-    rows = (_event_row(event, changes.describe(event), narrow) for event in events)
+    rows = (_event_row(event.proto, changes, narrow) for event in events)
     while page := list(islice(rows, terminal.PAGE)):
         terminal.show(terminal.columns(page, right=(4,)))
 
 
-def _event_row(event: Event, change: str, narrow: bool) -> list[Text]:
+def _event_row(event: Event, changes: ChangeDescriber, narrow: bool) -> list[Text]:
     operation = event.operation
     when = formatting.local_time(operation.updated_at)
     return [
@@ -91,7 +91,7 @@ def _event_row(event: Event, change: str, narrow: bool) -> list[Text]:
         terminal.text(event.actor),
         (terminal.short_state if narrow else terminal.state)(formatting.state(operation)),
         Text(formatting.short_cost(operation)),
-        terminal.text(change),
+        terminal.text(changes.describe(event)),
     ]
 
 

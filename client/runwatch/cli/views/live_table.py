@@ -254,6 +254,6 @@ def _cost(usd: Decimal, rate: Decimal, points: Decimal) -> Text:
 
 
 def _limits(group: Group) -> list[Text]:
-    deleted = formatting.join(*formatting.counts(group.deleted).values())
+    deleted = formatting.tally(group.deleted)
     facts = formatting.group_limits(group) | {"Deleted": deleted}
     return [Text(f"{name} {fact}") for name, fact in facts.items() if fact]

@@ -10,6 +10,7 @@ from runwatch._client import Client
 from runwatch._errors import CallError
 from runwatch._models.output import Chunk
 from runwatch._transport.threads import drive
+from runwatch.cli.views import advice
 from runwatch.cli.views.output import inert, remark
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.output_service_pb2 import ReadOutputRequest
@@ -87,10 +88,10 @@ def show_last_lines(rw: Client, operation: pb.Operation, scope_flags: str) -> No
     if operation.state not in (pb.STATE_FAILED, pb.STATE_TIMED_OUT):
         return
     request = ReadOutputRequest(id=operation.id, scope=operation.scope)
-    # The operation has been shown already, and an older server keeps no output.
+    # The operation has been shown already, and this addition must not turn that into a failure.
     with suppress(CallError):
         chunks, _ = drive(output.last_lines(rw._caller, request, _LAST_LINES, _LAST_BYTES))
-        target = f"{scope_flags} {'-- ' * operation.id.startswith('-')}{operation.id}".strip()
+        target = advice.as_arguments(operation.id, scope_flags)
         if text := "".join(chunk.text for chunk in chunks):
             print(f"\nIts last lines (runwatch logs {inert(target)}):")
             _show_lines(text.removesuffix("\n").split("\n"))

@@ -4,9 +4,12 @@ import json
 import os
 import re
 import sys
+from collections.abc import Iterable
+from typing import Any
 
 from google.protobuf.message import Message
 
+from runwatch._models.fields import Model
 from runwatch._proto_json import to_dict
 
 # These are control characters, line separators, text-direction overrides and undecodable bytes.
@@ -34,6 +37,11 @@ def remark(line: str) -> None:
 
 def say_json(message: Message) -> None:
     print(json.dumps(to_dict(message), indent=2), flush=True)
+
+
+def say_json_lines(items: Iterable[Model[Any]]) -> None:
+    for item in items:
+        say_json_line(item.proto)
 
 
 def say_json_line(message: Message) -> None:

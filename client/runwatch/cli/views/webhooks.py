@@ -8,6 +8,7 @@ from rich.text import Text
 from runwatch._frontend import formatting
 from runwatch._models.webhooks import Delivery, Filter, Webhook
 from runwatch.cli.views import terminal
+from runwatch.cli.views.output import say
 
 _COLOURS = {"pending": "yellow", "delivered": "green", "failed": "red"}
 
@@ -31,6 +32,11 @@ def show_webhooks(webhooks: Iterable[Webhook]) -> bool:
         for webhook in webhooks
     )
     return terminal.show_table(("ID", "STATE", "URL", "DETAIL"), rows)
+
+
+def show_secret(webhook: Webhook) -> None:
+    say(f"Id        {webhook.id}")
+    say(f"Secret    {webhook.secret}")
 
 
 def previous_secret(webhook: Webhook) -> str:

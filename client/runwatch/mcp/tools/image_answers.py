@@ -212,12 +212,7 @@ def _delivery(task: generation_pb2.Generation | WaitImagesResponse) -> Answer:
 
 
 def _image_progress(progress: generation_pb2.ImageProgress) -> Answer:
-    return {
-        "total": progress.total,
-        "ready": progress.ready,
-        "failed": progress.failed,
-        "pending": progress.pending,
-    }
+    return {name: getattr(progress, name) for name in _IMAGE_PROGRESS["required"]}
 
 
 def _image(image: generation_pb2.Image) -> Answer:

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from runwatch._calls import filters
 from runwatch._enums import CAUSES, DECISIONS, STATES
+from runwatch._frontend import formatting
 from runwatch.mcp import arguments, hints, pages, summaries, values
 from runwatch.mcp import schemas as s
 from runwatch.mcp.pages import clip
@@ -179,11 +180,11 @@ def _event(event: event_pb2.Event, earlier: event_pb2.Event | None) -> Answer:
 def _note(event: event_pb2.Event, earlier: event_pb2.Event | None) -> str | None:
     """`earlier` is the event before it, if that is on the same page."""
     new, notes = event.operation, []
-    stopped = 0 < new.ended_revision < event.revision and not new.HasField("winding_down_until")
+    stopped = 0 < new.ended_revision < event.revision and not formatting.is_winding_down(new)
     if stopped and event.cause == event_pb2.CAUSE_TIMER:
         return "Its time to wind down ran out."
     if earlier and earlier.operation.late_spend_usd != new.late_spend_usd:
         notes.append("Spend was reported after the ending.")
-    if earlier and stopped and earlier.operation.HasField("winding_down_until"):
+    if earlier and stopped and formatting.is_winding_down(earlier.operation):
         notes.append("Its worker has stopped, and released it.")
     return " ".join(notes) or None

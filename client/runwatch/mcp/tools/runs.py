@@ -7,6 +7,7 @@ from pydantic import Field
 from runwatch._calls import waits
 from runwatch._enums import DECISIONS, STATES
 from runwatch._errors import invalid
+from runwatch._frontend import formatting
 from runwatch._json import from_json
 from runwatch._models.operation import Operation
 from runwatch._transport.caller import deadline_after
@@ -21,7 +22,7 @@ from runwatch.v1.run_pb2 import Approval
 # In a short answer, each of the parts beside the result gets this much room.
 _PART_BYTES = 2000
 
-DECISION = s.record(
+_DECISION = s.record(
     {"key": s.TEXT, "decision": s.choice(*DECISIONS), "decided_at": s.TIME},
     comment=s.TEXT,
     decided_by=s.TEXT,
@@ -52,7 +53,7 @@ RUN = s.record(
     late_spend_usd=s.LATE_SPEND,
     winding_down_until=s.WINDING_DOWN_UNTIL,
     approval=s.record({"key": s.TEXT, "prompt": s.TEXT, "requested_at": s.TIME}, expires_at=s.TIME),
-    last_decision=DECISION,
+    last_decision=_DECISION,
     result_page=_RESULT_PAGE,
     shortened=s.BOOLEAN | {"description": "Artifacts were left out, or a long text was cut."},
     hint=s.HINT,
@@ -109,9 +110,9 @@ async def wait(
 
 
 def _whole(operation: pb.Operation, allowed: Set[str]) -> Answer:
-    failure, approvals = operation.failure, operation.run.approvals
-    decided = [approval for approval in approvals if approval.decision]
-    awaiting = operation.state == pb.STATE_AWAITING_APPROVAL
+    failure = operation.failure
+    decided = [approval for approval in operation.run.approvals if approval.decision]
+    awaited = formatting.pending_approval(operation)
     return {
         "run_id": operation.id,
         "status": STATES.word(operation.state),
@@ -128,8 +129,8 @@ def _whole(operation: pb.Operation, allowed: Set[str]) -> Answer:
         queue_reason=values.queue_reason(operation),
         cancel_reason=operation.cancel_detail.reason or None,
         **values.after_ending(operation),
-        approval=_question(approvals[-1]) if awaiting else None,
-        last_decision=decision(decided[-1]) if decided else None,
+        approval=_question(awaited) if awaited else None,
+        last_decision=_decision(decided[-1]) if decided else None,
         hint=hints.for_operation(operation, allowed),
     )
 
@@ -184,7 +185,7 @@ def _question(approval: Approval) -> Answer:
     )
 
 
-def decision(approval: Approval) -> Answer:
+def _decision(approval: Approval) -> Answer:
     return present(
         key=approval.key,
         decision=DECISIONS.word(approval.decision),
