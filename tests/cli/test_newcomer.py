@@ -44,14 +44,14 @@ def test_the_demo_shows_every_kind_and_touches_nothing_of_the_users(cli, rw, tmp
     users |= {"RUNWATCH_TOKEN_FILE": "missing", "RUNWATCH_TLS_CA": "missing"}
     ran = cli("demo", TMPDIR=str(tmp_path), **users)
     for seen in (
-        r"train-1 +queued .* no capacity",
-        r"train-1 +succeeded +\$0\.\d*[1-9]",
-        r"sweep-1 +cancelled",
-        r"pay-1 +awaiting_approval",
-        r"pay-1 +succeeded +\$0.04",
-        r"crawl-1 +queued .* retry 1",
-        r"images-1 +succeeded +15 points .* 5 points refunded",
-        r"4 succeeded, 1 cancelled",
+        r"eval-\S+ +queued .* no capacity",
+        r"trial-\S+ +succeeded +\$0\.\d*[1-9]",
+        r"ft-\S+ +cancelled",
+        r"pay-\S+ +awaiting_approval",
+        r"pay-\S+ +succeeded +\$0.04",
+        r"trial-\S+ +queued .* retry 1",
+        r"img-\S+ +succeeded +7.5 points .* 2.5 points refunded",
+        r"In all: .*\d+ succeeded, .*1 cancelled",
     ):
         assert re.search(seen, ran.stdout), seen
     assert not ran.stderr

@@ -1,14 +1,15 @@
-"""The work behind `runwatch demo --web`, which goes on until it is stopped."""
+"""`runwatch demo --web`: the story in the dashboard, with a past, until it is stopped."""
 
-import threading
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 
 from runwatch._client import Client
-from runwatch._errors import Error
-from runwatch.cli.demo import history, orders, workers
+from runwatch._transport.runtime import longest_sleep
+from runwatch.cli.demo import history, story
 from runwatch.cli.demo.site import serve_site
+from runwatch.cli.demo.workers import Settings
+from runwatch.cli.views.output import say
 from runwatch.testing import TemporaryServer
 
 
@@ -23,29 +24,18 @@ class _WebServer(TemporaryServer):
 @contextmanager
 def running_demo() -> Iterator[tuple[str, Client]]:
     """Gives the dashboard's URL, and a client of its server."""
-    stopped = threading.Event()
-
-    def repeat(step: Callable[[], None]) -> None:
-        while not stopped.is_set():
-            try:
-                step()
-            except Error:
-                # A visitor may cancel or change anything, and the demo goes on.
-                stopped.wait(1)
-            except Exception:
-                if not stopped.is_set():
-                    raise
-
     with _WebServer() as server, server.client() as rw, serve_site() as site:
         url = server.read_url()
         history.record(rw)
         rw.create_webhook(f"{site}/hooks/alerts", types="operation.approval_requested")
         rw.create_webhook(f"{site}/hooks/billing", kinds="generation")
-        orders.open_up(rw)
-        steps = [partial(workers.work_once, rw, site, *worker) for worker in workers.WORKERS]
-        for step in (*steps, partial(orders.top_up, rw)):
-            threading.Thread(target=repeat, args=(step,), daemon=True).start()
-        try:
+        with story.running(rw, Settings(image_site=site)):
             yield url, rw
-        finally:
-            stopped.set()
+
+
+def serve() -> None:
+    with running_demo() as (url, _):
+        say(f"The dashboard is at {url}/")
+        say("Approve, cancel or rerun whatever you like. Ctrl-C ends the demo.")
+        while True:
+            time.sleep(longest_sleep())

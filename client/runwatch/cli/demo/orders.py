@@ -2,7 +2,6 @@
 
 import random
 import secrets
-import time
 
 from runwatch import Policy, Spec
 from runwatch._client import Client
@@ -14,7 +13,6 @@ _QUESTIONS = (
     "Summarise last week's support tickets",
     "Find the cause of the slow checkout",
 )
-_UNFINISHED = ("queued", "starting", "running", "awaiting_approval")
 
 
 def _id(prefix: str) -> str:
@@ -29,11 +27,12 @@ def open_up(rw: Client) -> None:
     for hours in (5.2, 0):
         _order_finetune(rw, hours)
     _order_payment(rw)
+    top_up(rw)
 
 
 def top_up(rw: Client) -> None:
     """Orders more of whatever has run out."""
-    names = [operation.name for operation in rw.list(states=_UNFINISHED)]
+    names = [operation.name for operation in rw.list(done=False)]
     for name, wanted, order in (
         ("train-ranker", 1, _order_sweep),
         ("finetune-llama", 2, _order_finetune),
@@ -44,7 +43,12 @@ def top_up(rw: Client) -> None:
     ):
         if names.count(name) < wanted:
             order(rw)
-    time.sleep(2)
+
+
+def cancel_all(rw: Client) -> None:
+    """Returns once the workers have stopped."""
+    for work in [rw.cancel(work.id) for work in rw.list(done=False)]:
+        rw.wait(work.id, timeout=5)
 
 
 def _order_sweep(rw: Client) -> None:

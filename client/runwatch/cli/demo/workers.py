@@ -5,11 +5,10 @@ import math
 import random
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 from runwatch import Claim
 from runwatch._client import Client
-
-Work = Callable[[Claim, str], None]
 
 _INFO, _WARNING = "\x1b[32mINFO\x1b[0m", "\x1b[33mWARN\x1b[0m"
 # A trial with a higher learning rate diverges.
@@ -21,19 +20,27 @@ class _Interrupted(Exception):
     """A visitor has cancelled the work, or it has reached a limit."""
 
 
-def work_once(rw: Client, site: str, worker: str, name: str, work: Work) -> None:
+class Settings(NamedTuple):
+    # The URL under which the images are said to be.
+    image_site: str
+    speed: float = 1
+
+    def pause(self, claim: Claim, seconds: float) -> None:
+        if claim.wait_until_stopped(seconds / self.speed):
+            raise _Interrupted
+
+
+Work = Callable[[Claim, Settings], None]
+
+
+def work_once(rw: Client, settings: Settings, worker: str, name: str, work: Work) -> None:
     claim = rw.claim(names=name, worker=worker, wait=None)
     assert claim
     with claim:
         try:
-            work(claim, site)
+            work(claim, settings)
         except _Interrupted:
             claim.cancelled()
-
-
-def _pause(claim: Claim, seconds: float) -> None:
-    if claim.wait_until_stopped(seconds):
-        raise _Interrupted
 
 
 def _log(claim: Claim, text: str, level: str = _INFO) -> None:
@@ -53,11 +60,11 @@ def _step(job: Claim, step: int) -> float:
     return loss
 
 
-def _train(job: Claim, machine: str, rate: str, pace: float) -> None:
+def _train(job: Claim, settings: Settings, machine: str, rate: str, pace: float) -> None:
     steps, hours = int(job.input["steps"]), job.input.get("hours_done", 0) * (job.attempt == 1)
     job.machine_up(machine, cost_per_hour=rate, at=datetime.now(UTC) - timedelta(hours=hours))
     _log(job, f"mounting the data on {machine}")
-    _pause(job, 1.5)
+    settings.pause(job, 1.5)
     job.start()
     first = int(job.checkpoint or 0)
     if hours:
@@ -65,7 +72,7 @@ def _train(job: Claim, machine: str, rate: str, pace: float) -> None:
         for step in range(0, first, 5):
             _step(job, step)
     for step in range(first + 1, steps + 1):
-        _pause(job, pace)
+        settings.pause(job, pace)
         loss = _step(job, step)
         job.progress(step, steps, f"loss {loss:.3f}")
         if step == 8 and job.input["learning_rate"] > _STABLE_RATE:
@@ -81,48 +88,50 @@ def _train(job: Claim, machine: str, rate: str, pace: float) -> None:
     job.result = {"steps": steps}
 
 
-def _trial(job: Claim, site: str) -> None:
-    _train(job, "4xA100 spot", "16.40", random.uniform(0.25, 0.55))
+def _trial(job: Claim, settings: Settings) -> None:
+    _train(job, settings, "4xA100 spot", "16.40", random.uniform(0.25, 0.55))
 
 
-def _finetune(job: Claim, site: str) -> None:
-    _train(job, "8xH100", "31.20", 1)
+def _finetune(job: Claim, settings: Settings) -> None:
+    _train(job, settings, "8xH100", "31.20", 1)
 
 
-def _evaluate(job: Claim, site: str) -> None:
+def _evaluate(job: Claim, settings: Settings) -> None:
     job.requeue("no_capacity", after=300)
 
 
-def _pay(run: Claim, site: str) -> None:
+def _pay(run: Claim, settings: Settings) -> None:
     run.spend("0.0412", key="llm")
     run.require_approval("wire", f"Wire {run.input['eur']:,.0f} EUR to {run.input['payee']}?")
     run.progress(1, 2, "wiring")
-    _pause(run, 3)
+    settings.pause(run, 3)
     run.result = {"reference": f"SEPA-{random.randrange(10**8):08}"}
 
 
-def _research(run: Claim, site: str) -> None:
+def _research(run: Claim, settings: Settings) -> None:
     sources = random.randint(12, 30)
     for source in range(1, sources + 1):
         run.progress(source - 1, sources, "reading sources")
         run.add_spend(f"0.00{random.randint(20, 99)}", key="llm")
         run.add_spend("0.001", key="search")
         _log(run, f"read source {source}, {random.randint(900, 6000)} tokens")
-        _pause(run, 1.2)
+        settings.pause(run, 1.2)
         if random.random() < 0.03:
             run.fail("rate_limited", "The model's API answered 429", retryable=True)
             return
     run.result = {"sources": sources, "answer": "The report is attached to the ticket."}
 
 
-def _render(task: Claim, site: str) -> None:
+def _render(task: Claim, settings: Settings) -> None:
     refused = 2 if next(_image_orders) % 4 == 0 else None
     for index in range(4):
-        _pause(task, 3)
+        settings.pause(task, 3)
         if index == refused:
             task.failed_image(index, "content_filter")
         else:
-            task.image(index, f"{site}/{task.id}/{index}.svg", width=1024, height=1024)
+            task.image(
+                index, f"{settings.image_site}/{task.id}/{index}.svg", width=1024, height=1024
+            )
 
 
 # Each worker's own name, the name of the work that it takes, and how it does that.
