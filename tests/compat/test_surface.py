@@ -8,4 +8,4 @@ def test_no_released_name_argument_or_flag_has_changed():
 
 
 def test_nothing_becomes_public_unnoticed():
-    assert sorted(surface.today() - surface.released()) == [], "hide it, or run make release"
+    assert sorted(surface.promised() - surface.released()) == [], "run make release"
