@@ -63,7 +63,6 @@ def test_a_script_reports_values_that_begin_with_a_hyphen(cli, rw):
 
 
 def test_a_process_that_is_left_behind_neither_holds_up_exec_nor_reports(cli, rw, tmp_path):
-    cli.setup = "import runwatch.cli.exec.capture as capture; capture._LINGER_SECONDS = 0.05"
     orphan = f"read x <&3; {RUNWATCH} report add-spend 1 2> {tmp_path}/said"
     script = f"exec 3<&0; ({orphan}) & echo bye"
     running = cli.start("exec", "--id", "j", "--capture", "--", "sh", "-c", script)

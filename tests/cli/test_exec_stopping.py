@@ -147,7 +147,6 @@ def test_the_same_lines_resume_a_sweep_once_its_budget_is_raised(cli, rw):
         return ["exec", "--id", id, "--group", "sweep", "--", *command]
 
     rw.set_group("sweep", max_parallel=1, budget_usd=5)
-    cli.setup = "from runwatch._worker import turns; turns._LOOK_SECONDS = 0.2"
     cli(*line("done", "true"))
     running = cli.start(*line("running", *trainer(2)))
     eventually(lambda: rw.group("sweep").cost_usd == 2)

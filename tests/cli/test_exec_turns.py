@@ -43,7 +43,6 @@ def test_a_stop_while_waiting_cancels_only_a_job_that_exec_has_created(cli, rw):
 
 def test_a_reached_budget_starts_nothing(cli, rw, set_group):
     set_group(budget_usd="1", max_parallel=1)
-    cli.setup = "from runwatch._worker import turns; turns._LOOK_SECONDS = 1"
     with rw.track(group="sweep") as spender:
         waiting = cli.start("exec", "--group", "sweep", "echo", "ran")
         waiting.stderr.readline()

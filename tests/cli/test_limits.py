@@ -96,7 +96,6 @@ def test_a_group_that_is_short_of_its_size_has_not_succeeded(cli, rw):
 
 
 def test_the_table_shows_rates_and_follows_limits_that_make_no_event(cli, rw):
-    cli.setup = "from runwatch.cli.views import live_limits; live_limits._PERIOD = 0.05"
     rw.set_group("g", max_parallel=1, budget_usd=50)
     rw.create_batch(Spec.job(id=id, group="g") for id in "ab")
     rw.reporter("a").machine_up(cost_per_hour="2.40")

@@ -11,8 +11,6 @@ from tests.support.shell import run_script
 
 pytestmark = pytest.mark.slow
 
-IMPATIENT = "from runwatch._frontend import connection; connection._PATIENCE = 0.2"
-
 
 @pytest.mark.parametrize(
     ("typed", "code", "advice"),
@@ -83,7 +81,6 @@ def test_output_that_cannot_be_written_is_not_taken_for_failed_work(cli, rw, tmp
 
 
 def test_an_unreachable_server_is_named_and_exec_starts_nothing(cli):
-    cli.setup = IMPATIENT
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{deaf.getsockname()[1]}"
@@ -107,7 +104,7 @@ def test_tls_and_token_flags_work_and_their_lack_is_explained(
     cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
     secure = start_server("--tls-cert", cert, "--tls-key", key, "--tls-client-ca", cert)
     token = secure.token("finance", "--workspace", "*")
-    cli.variables["RUNWATCH_ADDRESS"], cli.setup = secure.address, IMPATIENT
+    cli.variables["RUNWATCH_ADDRESS"] = secure.address
     mistaken = {
         "may need --tls": cli.start("list"),
         "name its CA with --tls-ca": cli.start("list", "--tls"),

@@ -50,11 +50,10 @@ def test_cost_shows_and_exports_spend_and_adjustments(cli, rw, server):
     for id, team, usd in (("a", "=1+1", "3"), ("b", "Zürich", "0.00001876875")):
         rw.reporter(rw.create_run("llm", id=id, tags={"Team": team}).id).spend(usd)
     # The address comes first, and must still reach the subcommand.
-    cli.variables.pop("RUNWATCH_ADDRESS")
-    cli.setup = "import os; os.environ['RUNWATCH_ADDRESS'] = 'no address'"
+    cli.variables["RUNWATCH_ADDRESS"] = "no address"
     told = cli("--address", server.address, "cost", "adjust", "a", "-1.5", "--reason", "credit")
     assert "adjusted by -$1.50" in told.stdout
-    cli.variables["RUNWATCH_ADDRESS"], cli.setup = server.address, ""
+    cli.variables["RUNWATCH_ADDRESS"] = server.address
 
     assert cli("cost", "--month", "all", "--by", " TAG: Team").stdout.splitlines() == [
         "All time (UTC)",

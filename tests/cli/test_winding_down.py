@@ -8,7 +8,7 @@ from decimal import Decimal
 import pytest
 
 from runwatch._frontend import formatting
-from runwatch.cli.views import advice
+from runwatch.cli.views import advice, live_table
 from runwatch.v1.operation_pb2 import Operation
 from tests.lifecycle import work as w
 from tests.support.api import Api
@@ -69,14 +69,17 @@ def test_the_whole_cost_keeps_every_digit():
     assert formatting.cost(operation) == "$99,999,999,999.999999000000000001"
 
 
-def test_the_table_counts_late_spend_once_and_follows_the_release(cli, api):
-    cli.setup = "from runwatch.cli.views import live_table; live_table._ENDINGS_KEPT = 1"
+def test_the_table_counts_late_spend_once_and_follows_the_release(cli, api, rw):
     tokens = {"old": overspend(api, "old", group_id="g")}
     api.report("old", spend("2"), claim_token=tokens["old"])
     api.create("last", group_id="g")
     terminal = cli.on_terminal("watch", "--group", "g")
     terminal.expect("Cost $3.00")
-    tokens |= {id: overspend(api, id, group_id="g") for id in "ab"}
+    tokens["a"] = overspend(api, "a", group_id="g")
+    # These push the earlier endings out of the table's rows, but not out of its totals.
+    for number in range(live_table._ENDINGS_KEPT):
+        rw.cancel(rw.create_run(id=f"filler-{number}", group="g").id)
+    tokens["b"] = overspend(api, "b", group_id="g")
     for id, token in [*tokens.items()] * 2:
         api.report(id, spend("10"), claim_token=token)
     eventually(lambda: all(t in terminal.frame for t in ("Cost $65.00", "$21.00  winding down")))

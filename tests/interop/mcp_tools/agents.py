@@ -68,10 +68,10 @@ class Agent:
 
 
 @contextlib.contextmanager
-def over_stdio(portal, address, mode="auto", program=(RUNWATCH,), flags=(), **variables):
+def over_stdio(portal, address, mode="auto", flags=(), **variables):
     command = StdioServerParameters(
-        command=program[0],
-        args=[*program[1:], "mcp", *flags],
+        command=RUNWATCH,
+        args=["mcp", *flags],
         env={"RUNWATCH_ADDRESS": address, **variables},
     )
     with portal.wrap_async_context_manager(Client(command, mode=mode)) as client:

@@ -8,7 +8,6 @@ from mcp import MCPError
 
 from runwatch import Client
 from tests.interop.mcp_tools.agents import bearer, http_process, over_http, over_stdio
-from tests.interop.mcp_tools.test_waits import IMPATIENT
 from tests.support.proxy import Proxy
 from tests.support.servers import eventually
 
@@ -198,9 +197,7 @@ def test_allow_gives_no_token_a_permission(portal, open_gateway, guarded, rw, or
 
 
 def test_an_outage_tells_a_starter_to_keep_its_key(portal, closed_port):
-    with over_stdio(
-        portal, f"127.0.0.1:{closed_port}", program=IMPATIENT, flags=("--allow", "submit")
-    ) as agent:
+    with over_stdio(portal, f"127.0.0.1:{closed_port}", flags=("--allow", "submit")) as agent:
         refusal = agent.refusal("submit_job", name="train", idempotency_key="k")
     assert refusal.startswith("UNREACHABLE")
     assert "with the same idempotency_key" in refusal

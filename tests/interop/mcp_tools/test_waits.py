@@ -1,7 +1,5 @@
 """Waits happen in the server, show that they are alive, and can be cancelled."""
 
-import sys
-
 import pytest
 
 from tests.interop.mcp_tools.agents import over_stdio
@@ -10,12 +8,6 @@ from tests.support.servers import eventually
 
 pytestmark = pytest.mark.slow
 
-IMPATIENT = (
-    sys.executable,
-    "-c",
-    "from runwatch.mcp import command; command._RETRY_SECONDS = 0.1; "
-    "from runwatch.cli import main; main()",
-)
 WAITS = [
     pytest.param("get_run", "run_id", "wait_seconds", {"run": {}}, id="get_run"),
     pytest.param("wait_images", "taskId", "waitSeconds", {"generation": {}}, id="wait_images"),
@@ -96,7 +88,7 @@ def test_a_wait_outlasts_a_restart_and_an_outage_is_not_called_a_failure(portal,
     server = start_server()
     with (
         Work(server.address, "studio") as work,
-        over_stdio(portal, server.address, program=IMPATIENT, RUNWATCH_WORKSPACE="studio") as agent,
+        over_stdio(portal, server.address, RUNWATCH_WORKSPACE="studio") as agent,
     ):
         id = work.add()
         waiting = agent.start("get_run", {"run_id": id, "wait_seconds": 120})
