@@ -8,7 +8,9 @@ import pytest
 
 import runwatch
 from runwatch._current_job import CurrentJob
-from runwatch.cli import report_server
+from runwatch._transport.threads import THREADS, drive
+from runwatch._worker.backlog import Backlog
+from runwatch.cli.exec import report_server
 from tests.support.servers import RUNWATCH, eventually
 
 pytestmark = pytest.mark.slow
@@ -61,7 +63,6 @@ def test_a_script_reports_values_that_begin_with_a_hyphen(cli, rw):
 
 
 def test_a_process_that_is_left_behind_neither_holds_up_exec_nor_reports(cli, rw, tmp_path):
-    cli.setup = "import runwatch.cli.capture as capture; capture._LINGER_SECONDS = 0.05"
     orphan = f"read x <&3; {RUNWATCH} report add-spend 1 2> {tmp_path}/said"
     script = f"exec 3<&0; ({orphan}) & echo bye"
     running = cli.start("exec", "--id", "j", "--capture", "--", "sh", "-c", script)
@@ -138,6 +139,10 @@ def test_outside_exec_a_program_runs_on_and_a_script_is_told(cli):
     nowhere = {"RUNWATCH_SOCKET": "/dev/null"}
     assert "loss=0.31" in cli.refused("report", "metrics", "loss=low", code=2, **nowhere)
     assert "not JSON" in cli.refused("report", "checkpoint", "{", code=2, **nowhere)
+    twice = '{"a": 1, "a": 2}'
+    assert "more than once" in cli.refused(
+        "report", "checkpoint", "-", code=2, input=twice, **nowhere
+    )
 
 
 def test_exec_reads_only_so_many_reports_while_the_server_is_away(rw, server, monkeypatch):
@@ -147,7 +152,7 @@ def test_exec_reads_only_so_many_reports_while_the_server_is_away(rw, server, mo
         report_server.ReportServer, "_answer", lambda *call: read.append(1) or answer(*call)
     )
     with rw.track(id="j", kind="job") as job, ThreadPoolExecutor(6) as threads:
-        reports = report_server.ReportServer(job)
+        reports = report_server.ReportServer(job, kept := Backlog(job._state.caller))
         server.freeze()
         try:
             spent = threads.map(CurrentJob(reports.path, "j").add_spend, "111111")
@@ -157,4 +162,5 @@ def test_exec_reads_only_so_many_reports_while_the_server_is_away(rw, server, mo
             server.thaw()
         list(spent)
         reports.close()
+        drive(kept.drain(THREADS))
     assert rw.get("j").cost_usd == 6

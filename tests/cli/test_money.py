@@ -8,7 +8,7 @@ from decimal import Decimal
 import pytest
 import typer
 
-from runwatch.cli.options import parsers, periods
+from runwatch._frontend import parsers, periods
 from runwatch.cli.views import spreadsheet
 
 CUSTOMER = ("--account", "auth0|123")
@@ -38,16 +38,22 @@ def test_a_customers_points_from_grant_to_statement(cli, rw):
     assert cli("events", "task").stdout.endswith("=bad, later refunds total 1 point\n")
 
 
+def test_a_command_of_credits_gets_the_options_before_it_and_may_be_in_any_case(cli, rw):
+    cli("credits", *CUSTOMER, "--json", " Grant", "25")
+    assert rw.balance(account=CUSTOMER[1]).remaining_points == 25
+    for typed in (["credits"], ["credits", "balance"]):
+        assert cli(*typed, *CUSTOMER).stdout.startswith("Balance   25 points\n")
+
+
 @pytest.mark.slow
 def test_cost_shows_and_exports_spend_and_adjustments(cli, rw, server):
     for id, team, usd in (("a", "=1+1", "3"), ("b", "Zürich", "0.00001876875")):
         rw.reporter(rw.create_run("llm", id=id, tags={"Team": team}).id).spend(usd)
     # The address comes first, and must still reach the subcommand.
-    cli.variables.pop("RUNWATCH_ADDRESS")
-    cli.setup = "import os; os.environ['RUNWATCH_ADDRESS'] = 'no address'"
+    cli.variables["RUNWATCH_ADDRESS"] = "no address"
     told = cli("--address", server.address, "cost", "adjust", "a", "-1.5", "--reason", "credit")
     assert "adjusted by -$1.50" in told.stdout
-    cli.variables["RUNWATCH_ADDRESS"], cli.setup = server.address, ""
+    cli.variables["RUNWATCH_ADDRESS"] = server.address
 
     assert cli("cost", "--month", "all", "--by", " TAG: Team").stdout.splitlines() == [
         "All time (UTC)",

@@ -16,6 +16,7 @@ from tests.support.servers import clean_environment
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+CLIENT = tomllib.loads((ROOT / "client/pyproject.toml").read_text())["project"]
 GIT = ["git", "-c", "user.name=test", "-c", "user.email=test@localhost"]
 TRACK = """
 import datetime, runwatch
@@ -98,7 +99,8 @@ def test_the_client_alone_and_then_the_whole_install_from_a_git_url_and_a_wheel(
     wheel, repository, tmp_path, start_server, server, workspace
 ):
     environment, url = Environment(tmp_path), f"git+file://localhost{repository}"
-    environment.uv(f"runwatch-client @ {url}#subdirectory=client")
+    floors = [requirement.replace(">=", "==") for requirement in CLIENT["dependencies"]]
+    environment.uv(f"runwatch-client @ {url}#subdirectory=client", *floors)
     installed = {path.name.lower() for path in tmp_path.glob("venv/lib/*/site-packages/*")}
     assert {"runwatch", "pytest_runwatch"} <= installed
     assert not installed & {"runwatch_server", "sqlalchemy", "alembic", "uvicorn", "cryptography"}

@@ -1,6 +1,7 @@
 """Methods for those who do the work: claims, workers, `track` and reporters."""
 
 from collections.abc import Callable, Mapping
+from types import UnionType
 from typing import Any, Literal
 
 from runwatch._arguments import DecoratorError
@@ -14,6 +15,7 @@ from runwatch._json import to_json
 from runwatch._models.parts import Policy
 from runwatch._specs import Spec
 from runwatch._transport.caller import deadline_after
+from runwatch._typed import Payload, reader
 from runwatch._values import Seconds, Several, to_timeout
 from runwatch._worker import acquisition
 from runwatch._worker.completion import ExitPolicy
@@ -42,6 +44,7 @@ class AsyncWorkMethods(ClientBase):
         worker: str = "",
         lease: Seconds = 30,
         retry_on: RetryOn = (),
+        required: bool = False,
     ) -> AsyncTracker:
         """Publishes the status of an `async with` block, or of each call of a decorated function.
 
@@ -49,6 +52,9 @@ class AsyncWorkMethods(ClientBase):
         ended, WrongState or AlreadyDone is raised before the code starts. If a lock or a limit of
         its group blocks the work, it logs that and waits for its turn. It also waits out the lease
         of a holder that has died, and then takes the next attempt.
+
+        Work with no id, lock, group, account or policy does not wait for an absent server, and is
+        recorded once one is back. With `required`, it raises Unreachable instead.
         """
         if callable(name):
             raise DecoratorError('track needs its parentheses, as in @client.track("resize")')
@@ -69,11 +75,13 @@ class AsyncWorkMethods(ClientBase):
             # Here the input only describes work that runs anyway, so it need not be exact.
             spec.input.CopyFrom(to_json(input, "input", lenient=True))
         request = CreateRequest(spec=spec, lease=acquisition.new_lease(worker, lease))
-        return AsyncTracker(self._own_caller, request, ExitPolicy(retry_on, tracked=True))
+        exit_policy = ExitPolicy(retry_on, tracked=True)
+        return AsyncTracker(self._own_caller, request, exit_policy, required=required)
 
     def worker(
         self,
         *names: str,
+        input: type[Payload] | UnionType | None = None,
         kinds: Several = None,
         group: str | None = None,
         tags: Mapping[str, str] | None = None,
@@ -82,12 +90,15 @@ class AsyncWorkMethods(ClientBase):
         lease: Seconds = 30,
         retry_on: RetryOn = (),
         drain: Seconds = 25,
-    ) -> Callable[[AsyncWorkerFunction], AsyncWorker]:
+    ) -> Callable[[AsyncWorkerFunction[Payload]], AsyncWorker]:
         """Makes a function into a worker for operations that have one of `names`.
 
         The function takes a claim and returns the result. Retryable and the exceptions of
         `retry_on` fail only the attempt. When the worker is stopped, work under way gets `drain`
         seconds to finish, and what is left is requeued.
+
+        With `input`, such as a pydantic model or a dataclass, the claim's input has that type, and
+        work whose input does not fit fails as `bad_input`.
         """
         if not all(isinstance(name, str) for name in names):
             raise invalid("names", 'must be strings, as in @client.worker("resize")')
@@ -98,7 +109,12 @@ class AsyncWorkMethods(ClientBase):
             lease=acquisition.new_lease(worker, lease),
         )
         config = WorkerConfig(
-            self._own_caller, request, concurrency, to_timeout(drain, "drain"), ExitPolicy(retry_on)
+            self._own_caller,
+            request,
+            concurrency,
+            to_timeout(drain, "drain"),
+            ExitPolicy(retry_on),
+            reader(input, "input", "input"),
         )
         return lambda function: AsyncWorker(function, config)
 

@@ -2,7 +2,7 @@
 """The claim that a worker's code is given."""
 
 import logging
-from typing import Any, Self, SupportsFloat
+from typing import Any, Generic, Self, SupportsFloat, cast
 
 from runwatch._blocking.reporter import ReportMethods
 from runwatch._errors import InvalidField
@@ -10,16 +10,19 @@ from runwatch._models.operation import Operation
 from runwatch._models.parts import Approval
 from runwatch._output.log_handler import HasOutput, running_claim
 from runwatch._transport.threads import drive
+from runwatch._typed import Payload
 from runwatch._values import Seconds, to_timeout
 from runwatch._work_errors import StopReason
 from runwatch._worker import approvals, updates
 from runwatch._worker.claim_state import ClaimState
 from runwatch._worker.completion import ExitPolicy, complete
+from runwatch._worker.holder import Holder
+from runwatch._worker.work_span import WorkSpan
 
 logger = logging.getLogger("runwatch")
 
 
-class Claim(ReportMethods):
+class Claim(ReportMethods, Generic[Payload]):
     """Sole charge of an operation, under a lease that is renewed in the background.
 
     Leaving a `with` block ends the operation, unless the block's code already has: in
@@ -28,12 +31,21 @@ class Claim(ReportMethods):
     """
 
     def __init__(self, state: ClaimState, exit_policy: ExitPolicy) -> None:
-        super().__init__(state)
-        self._state, self._exit_policy = state, exit_policy
+        self._holder = Holder(state)
+        super().__init__(self._holder)
+        self._exit_policy = exit_policy
         self._warned_of_progress = False
         self._outer: HasOutput | None = None
+        self._span = WorkSpan()
         self.result: Any = None
-        state.drop_with(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Lets `multiprocessing` pass the claim to a child, which reports through its parent."""
+        return vars(self) | {"_exit_policy": ExitPolicy(), "_outer": None, "result": None}
+
+    @property
+    def _state(self) -> ClaimState:
+        return self._holder.state
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(id={self.id!r}, attempt={self.attempt})"
@@ -41,12 +53,14 @@ class Claim(ReportMethods):
     def __enter__(self) -> Self:
         self._state.in_block = True
         self._outer = running_claim.get()
-        running_claim.set(self._state)
+        running_claim.set(self._holder)
+        self._span.begin(self._state)
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         running_claim.set(self._outer)
-        drive(complete(self._state, self._exit_policy, self.result, error))
+        with self._span.ending(error):
+            drive(complete(self._holder, self._exit_policy, self.result, error))
 
     @property
     def id(self) -> str:
@@ -59,9 +73,9 @@ class Claim(ReportMethods):
         return self._state.as_claimed.attempt
 
     @property
-    def input(self) -> Any:
-        """The input that the operation was created with."""
-        return self._state.input
+    def input(self) -> Payload:
+        """The input that the operation was created with, as the worker's `input` type if any."""
+        return cast(Payload, self._state.input)
 
     @property
     def checkpoint(self) -> Any:
@@ -87,7 +101,7 @@ class Claim(ReportMethods):
         latest value is sent up to four times a second. It never raises for a bad value.
         """
         try:
-            self._state.set_progress(updates.progress(current, total, message))
+            self._holder.set_progress(updates.progress(current, total, message))
         except InvalidField as error:
             if not self._warned_of_progress:
                 logger.warning("the progress of %s is not recorded: %s", self.id, error)

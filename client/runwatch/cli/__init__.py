@@ -21,7 +21,6 @@ from runwatch.cli.commands import (
     demo,
     exec,
     group,
-    mcp,
     missing_server,
     output,
     purge,
@@ -33,6 +32,7 @@ from runwatch.cli.commands import (
     webhook,
 )
 from runwatch.cli.views.output import remark
+from runwatch.mcp import command as mcp
 
 _SWITCHES = ("--json", "--csv", "--tls", "--help", "-h", "--")
 _CONTEXT = {"help_option_names": ["--help", "-h"]}
@@ -150,10 +150,13 @@ def _run(words: list[str]) -> int:
 
 
 def _command_first(words: list[str], group: Any) -> list[str]:
-    """Moves the command and its subcommand to the front, so that options may come before them."""
+    """Moves the command and its subcommand to the front, so that options may come before them.
+
+    Their names may be typed in any case.
+    """
     commands, at = getattr(group, "commands", {}), 0
     while at < len(words) and words[at].startswith("-"):
         at += 1 if "=" in words[at] or words[at] in _SWITCHES else 2
-    if at < len(words) and words[at] in commands:
-        return [words[at], *_command_first([*words[:at], *words[at + 1 :]], commands[words[at]])]
+    if at < len(words) and (name := words[at].strip().lower()) in commands:
+        return [name, *_command_first([*words[:at], *words[at + 1 :]], commands[name])]
     return words

@@ -5,28 +5,30 @@ import signal
 import socket
 import sys
 from collections.abc import Iterable
-from pathlib import PurePath
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from runwatch._blocking.claim import Claim
 from runwatch._client import Client
 from runwatch._errors import CallError
+from runwatch._frontend import parsers
+from runwatch._frontend.connection import Server
+from runwatch._frontend.options import Commands, argument, duration, option, switch
 from runwatch._installation import has_posix_signals
 from runwatch._models.parts import Policy
+from runwatch._secrets.commands import program_of
 from runwatch._transport.threads import drive
-from runwatch.cli import errors, exec_claims, exit_codes
-from runwatch.cli.options import common, parsers, specs
-from runwatch.cli.options.common import option, option_groups
-from runwatch.cli.options.connection import ConnectionOptions
-from runwatch.cli.stop_signals import StopSignals, Terminated
+from runwatch.cli import errors, exit_codes
+from runwatch.cli.exec import claims
+from runwatch.cli.exec.stop_signals import StopSignals, Terminated
+from runwatch.cli.options import specs
 from runwatch.cli.views.output import inert, remark
 
 if TYPE_CHECKING:
-    from runwatch.cli.exec_attempt import Command
+    from runwatch.cli.exec.attempt import Command
 
-commands = typer.Typer()
+commands = Commands("Acting")
 
 # A server that has answered once gets this long to record the start of an attempt.
 _PATIENCE_TO_START = 600
@@ -36,32 +38,22 @@ _DEFAULT_ATTEMPTS = 3
 _RETRIES = "Retries"
 
 
-@commands.command(
-    "exec", rich_help_panel="Acting", context_settings={"allow_interspersed_args": False}
-)
-@option_groups(
-    work=specs.spec_options,
-    admission=specs.admission_options,
-    limits=specs.limit_options,
-    server=ConnectionOptions,
-)
+@commands.command("exec", context_settings={"allow_interspersed_args": False})
 def execute(
-    server: ConnectionOptions,
-    work: dict[str, Any],
-    admission: dict[str, Any],
-    limits: dict[str, Any],
-    command: Annotated[
-        list[str], typer.Argument(metavar="-- COMMAND...", help="No shell reads it.")
-    ],
+    work: specs.Work,
+    admission: specs.Admission,
+    limits: specs.Limits,
+    server: Server,
+    command: Annotated[list[str], argument("-- COMMAND...", "No shell reads it.")],
     name: Annotated[str | None, option("--name", "NAME", "Default: the program's.")] = None,
     capture: Annotated[
-        bool, typer.Option("--capture", help="Keep its output too, for `runwatch logs`.")
+        bool, switch("--capture", "Keep its output too, for `runwatch logs`.")
     ] = False,
     cost_per_hour: Annotated[
         str, option("--cost-per-hour", "USD", "What this machine costs.", parser=parsers.money)
     ] = "0",
     kill_after: Annotated[
-        float, common.duration("--kill-after", "From SIGTERM to SIGKILL. Default: 5s.")
+        float, duration("--kill-after", "From SIGTERM to SIGKILL. Default: 5s.")
     ] = 5,
     retry_on: Annotated[
         list[str] | None,
@@ -72,7 +64,7 @@ def execute(
         option("--max-attempts", "N", "Default: 3 with --retry-on.", _RETRIES, min=1, max=100),
     ] = None,
     retry_delay: Annotated[
-        float | None, common.duration("--retry-delay", "Before the first retry.", _RETRIES)
+        float | None, duration("--retry-delay", "Before the first retry.", _RETRIES)
     ] = None,
 ) -> None:
     """Run a command as a job, passing on its output and exit code.
@@ -92,7 +84,7 @@ def execute(
         remark("exec needs POSIX signals, which this system lacks; use WSL, or `track` in Python")
         raise typer.Exit(exit_codes.NOT_STARTED)
     # This module cannot be imported on Windows, where the other commands work.
-    from runwatch.cli.exec_attempt import Command
+    from runwatch.cli.exec.attempt import Command
 
     to_run = Command(command, kill_after, capture, _exit_codes(retry_on or ()))
     logging.getLogger("runwatch").addHandler(_OutputWarnings())
@@ -105,14 +97,14 @@ def execute(
         retry_delay=retry_delay,
         cancel_grace=kill_after + _TIME_TO_REPORT,
     )
-    name = name or inert(PurePath(command[0]).name)[:256]
+    name = name or inert(program_of(command))[:256]
     stops = StopSignals()
     try:
         with server.connect() as rw:
             # A wrong address should fail at once, before the long patience below applies.
             list(rw.list(limit=1))
             patient = rw.with_options(retry_for=_PATIENCE_TO_START)
-            job = exec_claims.acquire(
+            job = claims.acquire(
                 patient, name, work | admission, described=described, retrying=bool(retry_on)
             )
             if retry_on and not max_attempts and job.operation.policy.max_attempts == 1:
@@ -132,7 +124,7 @@ def execute(
 def _exit_codes(causes: Iterable[str]) -> set[int]:
     """Parses signals and exit codes. Signal N becomes 128 + N, as a shell reports it."""
     codes = set()
-    for typed in (part.strip() for text in causes for part in text.strip(", ").split(",")):
+    for typed in map(str.strip, parsers.split(causes)):
         signal_name = f"SIG{typed.upper().removeprefix('SIG')}"
         if signal_name in signal.Signals.__members__:
             codes.add(128 + signal.Signals[signal_name])
@@ -156,29 +148,29 @@ def _start(job: Claim, cost_per_hour: str) -> None:
 def _run_attempts(
     rw: Client, job: Claim, command: "Command", cost_per_hour: str, stops: StopSignals
 ) -> int:
-    from runwatch.cli import exec_attempt
+    from runwatch.cli.exec import attempt
 
     while True:
         try:
-            code, again = exec_attempt.run(job, command, stops)
+            code, retry = attempt.run(job, command, stops)
         finally:
             drive(job._state.release())
-        if not again:
+        if not retry:
             return code
         try:
-            job = exec_claims.wait_for_turn(rw, rw.get(job.id))
+            job = claims.wait_for_turn(rw, rw.get(job.id))
             _start(job, cost_per_hour)
         except CallError as error:
             remark(f"{errors.about_call(error)}. The command was not run again")
-            return exit_codes.NOT_STARTED if isinstance(error, exec_claims.BudgetReached) else code
+            return exit_codes.NOT_STARTED if isinstance(error, claims.BudgetReached) else code
         except KeyboardInterrupt:
             remark(f"{job.id} is left queued for another `exec --id`")
             raise
 
 
 class _OutputWarnings(logging.Handler):
-    """Passes on the library's warnings about output. This command words the others itself."""
+    """Passes on the library's warnings about output and kept reports. It words others itself."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.name == "runwatch.output":
+        if record.name in ("runwatch.output", "runwatch.backlog"):
             remark(record.getMessage())

@@ -7,8 +7,9 @@ from itertools import islice
 
 from rich.text import Text
 
+from runwatch._frontend import formatting
 from runwatch._models import operation as models
-from runwatch.cli.views import formatting, spreadsheet, terminal
+from runwatch.cli.views import spreadsheet, terminal
 from runwatch.cli.views.changes import ChangeDescriber
 from runwatch.v1.event_pb2 import Event
 from runwatch.v1.operation_pb2 import Operation
@@ -73,15 +74,15 @@ def _cells(operation: models.Operation) -> list[spreadsheet.Cell]:
     ]
 
 
-def show_history(events: Iterable[Event]) -> None:
+def show_history(events: Iterable[models.Event]) -> None:
     narrow = sys.stdout.isatty() and terminal.console().width < terminal.WIDE
     changes = ChangeDescriber()
-    rows = (_event_row(event, changes.describe(event), narrow) for event in events)
+    rows = (_event_row(event.proto, changes, narrow) for event in events)
     while page := list(islice(rows, terminal.PAGE)):
         terminal.show(terminal.columns(page, right=(4,)))
 
 
-def _event_row(event: Event, change: str, narrow: bool) -> list[Text]:
+def _event_row(event: Event, changes: ChangeDescriber, narrow: bool) -> list[Text]:
     operation = event.operation
     when = formatting.local_time(operation.updated_at)
     return [
@@ -90,7 +91,7 @@ def _event_row(event: Event, change: str, narrow: bool) -> list[Text]:
         terminal.text(event.actor),
         (terminal.short_state if narrow else terminal.state)(formatting.state(operation)),
         Text(formatting.short_cost(operation)),
-        terminal.text(change),
+        terminal.text(changes.describe(event)),
     ]
 
 

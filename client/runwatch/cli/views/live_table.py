@@ -16,7 +16,8 @@ from rich.console import Console, ConsoleOptions, RenderResult
 from rich.live import Live
 from rich.text import Text
 
-from runwatch.cli.views import formatting, terminal
+from runwatch._frontend import formatting
+from runwatch.cli.views import terminal
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.event_pb2 import CAUSE_SNAPSHOT, Event
 from runwatch.v1.status_service_pb2 import Group
@@ -253,6 +254,6 @@ def _cost(usd: Decimal, rate: Decimal, points: Decimal) -> Text:
 
 
 def _limits(group: Group) -> list[Text]:
-    deleted = formatting.join(*formatting.counts(group.deleted).values())
+    deleted = formatting.tally(group.deleted)
     facts = formatting.group_limits(group) | {"Deleted": deleted}
     return [Text(f"{name} {fact}") for name, fact in facts.items() if fact]

@@ -1,12 +1,9 @@
 """runwatch.v1.WorkerService."""
 
-import base64
-import secrets
-import time
-
 from google.protobuf.struct_pb2 import Value
 
 from runwatch._errors import CallError, invalid
+from runwatch._ids import new_id
 from runwatch.v1 import worker_service_pb2 as pb
 from runwatch_server import lifecycle
 from runwatch_server.common import bounds
@@ -29,8 +26,6 @@ from runwatch_server.store.writes.groups import ParkMembers, SetLimits
 from runwatch_server.store.writes.heartbeat import RenewLeases
 from runwatch_server.store.writes.report import ApplyReport, ApplyReports, ValidatedReport
 
-_ID_PREFIXES = {"run": "run", "job": "job", "generation": "gen"}
-
 
 class WorkerService:
     def __init__(self) -> None:
@@ -47,7 +42,7 @@ class WorkerService:
             specs.check_spec(request.spec, "spec")
             terms = lease.content if lease else ()
             request_id = call.request_id(request.request_id, *scope, "Create", request.spec, *terms)
-            return request_id, _validated(request.spec, "spec")
+            return request_id, _validated(request.spec, "spec", request.trace_context)
 
         request_id, validated = await call.compute(validate)
         write = CreateOne(scope, validated, lease, call.principal.name, request_id)
@@ -65,7 +60,8 @@ class WorkerService:
             for spec, field in placed:
                 specs.check_spec(spec, field)
             request_id = call.request_id(request.request_id, *scope, "BatchCreate", *request.specs)
-            return request_id, [_validated(spec, field) for spec, field in placed]
+            trace = request.trace_context
+            return request_id, [_validated(spec, field, trace) for spec, field in placed]
 
         request_id, validated_specs = await call.compute(validate)
         write = CreateMany(scope, validated_specs, call.principal.name, request_id)
@@ -140,7 +136,7 @@ class WorkerService:
         def rebuild() -> ValidatedSpec:
             spec = lifecycle.spec_of(record, Value.FromString(input) if input else None)
             spec.ClearField("id")
-            return _validated(spec, "id")
+            return _validated(spec, "id", request.trace_context)
 
         validated = await call.compute(rebuild)
         actor = call.principal.name
@@ -180,12 +176,6 @@ def _checked(request: pb.ReportRequest, call: Call) -> ValidatedReport:
     return ValidatedReport(key, request, request_id)
 
 
-def _validated(spec: pb.OperationSpec, field: str) -> ValidatedSpec:
-    spec.id = spec.id or f"{_ID_PREFIXES[spec.WhichOneof('kind') or 'run']}_{_unique_word()}"
-    return ValidatedSpec(spec, digest(spec), field)
-
-
-def _unique_word() -> str:
-    """Makes a random id that sorts by time, which keeps inserts into the index together."""
-    milliseconds = time.time_ns() // 1_000_000
-    return base64.b32hexencode(milliseconds.to_bytes(6) + secrets.token_bytes(9)).decode()
+def _validated(spec: pb.OperationSpec, field: str, trace: pb.TraceContext) -> ValidatedSpec:
+    spec.id = spec.id or new_id(spec.WhichOneof("kind"))
+    return ValidatedSpec(spec, digest(spec), field, specs.trace_context(trace))
