@@ -11,8 +11,8 @@ from benchmarks.systems.http_client import JSON, Connection
 from benchmarks.systems.ours import TAGS, unique
 from runwatch import Spec
 from runwatch_server.admin import create_token
+from runwatch_server.features.webhooks.addresses import AddressPolicy
 from runwatch_server.features.webhooks.connections import Connections
-from runwatch_server.features.webhooks.rules import address_policy
 from runwatch_server.features.webhooks.senders import WINDOW
 
 _ALONE = "its HTTP client alone"
@@ -29,7 +29,7 @@ async def deliveries(lab, kind):
         ours.token = create_token(ours.db, "admin", ["*"], [], ["*", "admin"])
         rw = await stack.enter_async_context(ours.client())
         await rw.create_webhook(url)
-        connections = Connections(address_policy([_LOOPBACK]), 60)
+        connections = Connections(AddressPolicy([_LOOPBACK]), 60)
         stack.push_async_callback(connections.aclose)
         receiver = await Connection.open(address, "", stack)
 

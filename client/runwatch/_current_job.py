@@ -1,7 +1,7 @@
 """How a command under `runwatch exec` reports: through a private socket, to `exec` itself.
 
 The command never gets the claim token, with which an orphan could keep the lease alive. Each
-message is a JSON list of a method's name and its arguments; `cli/report_server.py` answers.
+message is a JSON list of a method's name and its arguments; `cli/exec/report_server.py` answers.
 """
 
 import atexit
@@ -18,6 +18,7 @@ from runwatch._errors import CallError, ClaimLost, InvalidField, error_class, to
 from runwatch._json import from_json, to_json
 from runwatch._limits import MIB, PAYLOAD_BYTES
 from runwatch._output.writer import to_step, to_values
+from runwatch._secrets.masking import mask
 from runwatch._values import Money, to_link
 from runwatch._worker import updates
 from runwatch.v1.operation_pb2 import Artifact
@@ -48,7 +49,11 @@ def _job_at(path: str, id: str) -> "CurrentJob":
 
 
 class CurrentJob(ExplainsArguments):
-    """The job whose command this program is. Threads, forks and signal handlers may use it."""
+    """The job whose command this program is. Threads, forks and signal handlers may use it.
+
+    Spend, checkpoints and artifacts wait for their commit while a server answers. In an outage
+    they return at once, and `exec` sends them later.
+    """
 
     def __init__(self, path: str, id: str) -> None:
         self._path, self._id = path, id
@@ -112,7 +117,9 @@ class CurrentJob(ExplainsArguments):
         """Notes how far the work has come, as a claim's `progress` does. It never raises."""
         try:
             told = updates.progress(current, total, message).progress
-            self._call("progress", told.current, told.total, told.message)
+            # This process may know secrets that `exec` does not.
+            message = mask(told.message) if self else ""
+            self._call("progress", told.current, told.total, message)
         except (InvalidField, ClaimLost) as error:
             self._warn("progress", error)
 
@@ -132,15 +139,15 @@ class CurrentJob(ExplainsArguments):
             self._warn("metrics", error)
 
     def spend(self, cost_usd: Money, *, key: str = "") -> None:
-        """Reports the total that this attempt has spent under `key`, and waits for the commit."""
+        """Reports the total that this attempt has spent under `key`."""
         self._call("spend", updates.spend(cost_usd, key).spend.cost_usd, key)
 
     def add_spend(self, usd: Money, *, key: str = "") -> None:
-        """Adds to what has been spent under `key`, and waits for the commit."""
+        """Adds to what has been spent under `key`."""
         self._call("add_spend", updates.add_spend(usd, key).spend.add_usd, key)
 
     def save_checkpoint(self, checkpoint: Any) -> None:
-        """Saves a JSON value for the next attempt to go on from, and waits for the commit."""
+        """Saves a JSON value for the next attempt to go on from."""
         self._call("save_checkpoint", from_json(updates.save_checkpoint(checkpoint).checkpoint))
 
     def artifact(

@@ -15,9 +15,11 @@ from tests.support.servers import eventually
 FAMILY = """sh -c 'trap "" TERM; echo $$; exec sleep 60' & wait"""
 # The notice of an outage comes after every limited patience has run out.
 IMPATIENT = """
-from runwatch.cli import commands, exec_attempt, options
-options.connection._PATIENCE = commands.exec._PATIENCE_TO_START = 0
-exec_attempt._NOTICE_AFTER = 0.5
+from runwatch._frontend import connection
+from runwatch.cli import commands
+from runwatch.cli.exec import attempt
+connection._PATIENCE = commands.exec._PATIENCE_TO_START = 0
+attempt._NOTICE_AFTER = 0.5
 """
 
 
@@ -155,6 +157,40 @@ def test_a_queued_job_is_taken_and_no_job_runs_twice(cli, rw):
     assert cli("exec", "--id", "j", "echo", "ran").stdout == "ran\n"
     assert "succeeded" in cli.refused("exec", "--id", "j", "echo", "ran", code=125)
     assert rw.get("j").policy.budget_usd == Decimal(5)
+
+
+TRAINER = """
+import sys, runwatch
+job = runwatch.current()
+print("ready", flush=True)
+sys.stdin.read()
+for step in range(1, 501):
+    job.save_checkpoint({"step": step})
+    job.add_spend("0.01")
+job.artifact("model", "https://example.com/model")
+print(job.checkpoint["step"], flush=True)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", ["kill", "freeze"])
+def test_checkpoints_and_spend_hold_up_no_command_in_an_outage(cli, start_server, workspace, fault):
+    server = start_server()
+    flags = ["--id", "j", "--address", server.address]
+    running = cli.start("exec", *flags, "--", sys.executable, "-c", TRAINER)
+    running.stdout.readline()
+    getattr(server, fault)()
+    running.stdin.close()
+    assert running.stdout.readline() == "500\n"
+    assert "the work goes on" in running.stderr.readline()
+    server.start() if fault == "kill" else server.thaw()
+    assert running.wait(60) == 0
+    with Client(server.address, workspace=workspace) as rw:
+        job = rw.get("j")
+        assert (job.state, job.cost_usd, len(job.artifacts)) == ("succeeded", 5, 1)
+        rw.rerun("j", from_checkpoint=True)
+        with rw.claim() as rerun:
+            assert rerun.checkpoint == {"step": 500}
 
 
 @pytest.mark.slow

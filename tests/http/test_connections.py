@@ -38,6 +38,12 @@ def test_long_headers_and_nonsense_are_refused_and_reach_no_log(site):
     assert "hunter2" not in site.log
 
 
+def test_whole_heads_and_trailers_are_limited_too(open_site):
+    chunked = POST + b"transfer-encoding: chunked\r\n\r\n2\r\n{}\r\n0\r\n"
+    for request in (POST + b"a:\r\n" * 3000 + b"\r\n", chunked + b"a:\r\n" * 3000):
+        assert b"over 64 KiB" in rest_of(connect(open_site, request))
+
+
 def test_pipelined_requests_are_answered_in_order(open_site):
     health = b"GET /healthz HTTP/1.1\r\nhost: localhost\r\n"
     requests = POST + b"content-length: 2\r\n\r\n{}" + health + b"connection: close\r\n\r\n"

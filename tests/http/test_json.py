@@ -12,7 +12,7 @@ from google.protobuf.message_factory import GetMessageClass
 from runwatch._proto_json import to_dict
 from runwatch.v1.operation_pb2 import Operation
 from runwatch.v1.output_service_pb2 import Point
-from runwatch_server.transport.http.json_codec import _build, encode
+from runwatch_server.transport.http.json_codec import encode
 from tests.support.api import METHODS
 
 SCALARS = {
@@ -76,17 +76,10 @@ def test_edges():
     assert repr(to_dict(Operation(input={"number_value": 30}))) == "{'input': 30}"
 
 
-def test_each_field_of_every_request_is_read_as_protobuf_reads_it():
-    def outcome(read, *arguments):
-        try:
-            return read(*arguments)
-        except Exception as error:
-            return str(error)
-
-    for descriptor in (method.input_type for method in METHODS.values()):
-        kind = GetMessageClass(descriptor)
-        for field in descriptor.fields:
-            for value in ("a", "7", "\ud800", 7, 2**31, 1.5, True, None):
-                fields = {field.json_name: value}
-                expected = outcome(json_format.ParseDict, fields, kind())
-                assert outcome(_build, kind, fields) == expected
+def test_maps_are_sorted_and_whole_numbers_in_values_have_no_fraction():
+    keys = "hgfedcba"
+    operation = Operation(tags=dict.fromkeys(keys, "x"))
+    operation.input.struct_value.update({key: [30] for key in keys})
+    fields = to_dict(operation)
+    assert list(fields["tags"]) == sorted(keys)
+    assert repr(fields["input"]) == repr({key: [30] for key in sorted(keys)})

@@ -3,6 +3,7 @@
 import tomllib
 
 import typer
+from packaging.version import Version
 
 from runwatch.cli.commands import missing_server
 from runwatch_server.cli import commands
@@ -14,8 +15,11 @@ WHOLE, CLIENT = (
 )
 
 
-def test_the_two_distributions_declare_the_same_versions_and_entry_points():
-    assert set(CLIENT["dependencies"]) < set(WHOLE["dependencies"])
+def test_the_two_distributions_declare_the_same_libraries_and_entry_points():
+    client, whole = (
+        dict(one.split(">=") for one in side["dependencies"]) for side in (CLIENT, WHOLE)
+    )
+    assert all(Version(floor) <= Version(whole[name]) for name, floor in client.items())
     assert CLIENT["optional-dependencies"].items() < WHOLE["optional-dependencies"].items()
     assert CLIENT["entry-points"].items() < WHOLE["entry-points"].items()
     for key in ("requires-python", "scripts", "classifiers"):

@@ -2,6 +2,7 @@
 """Methods for those who do the work: claims, workers, `track` and reporters."""
 
 from collections.abc import Callable, Mapping
+from types import UnionType
 from typing import Any, Literal
 
 from runwatch._arguments import DecoratorError
@@ -16,6 +17,7 @@ from runwatch._models.parts import Policy
 from runwatch._specs import Spec
 from runwatch._transport.caller import deadline_after
 from runwatch._transport.threads import drive
+from runwatch._typed import Payload, reader
 from runwatch._values import Seconds, Several, to_timeout
 from runwatch._worker import acquisition
 from runwatch._worker.completion import ExitPolicy
@@ -44,6 +46,7 @@ class WorkMethods(ClientBase):
         worker: str = "",
         lease: Seconds = 30,
         retry_on: RetryOn = (),
+        required: bool = False,
     ) -> Tracker:
         """Publishes the status of a `with` block, or of each call of a decorated function.
 
@@ -51,6 +54,9 @@ class WorkMethods(ClientBase):
         ended, WrongState or AlreadyDone is raised before the code starts. If a lock or a limit of
         its group blocks the work, it logs that and waits for its turn. It also waits out the lease
         of a holder that has died, and then takes the next attempt.
+
+        Work with no id, lock, group, account or policy does not wait for an absent server, and is
+        recorded once one is back. With `required`, it raises Unreachable instead.
         """
         if callable(name):
             raise DecoratorError('track needs its parentheses, as in @client.track("resize")')
@@ -71,11 +77,13 @@ class WorkMethods(ClientBase):
             # Here the input only describes work that runs anyway, so it need not be exact.
             spec.input.CopyFrom(to_json(input, "input", lenient=True))
         request = CreateRequest(spec=spec, lease=acquisition.new_lease(worker, lease))
-        return Tracker(self._own_caller, request, ExitPolicy(retry_on, tracked=True))
+        exit_policy = ExitPolicy(retry_on, tracked=True)
+        return Tracker(self._own_caller, request, exit_policy, required=required)
 
     def worker(
         self,
         *names: str,
+        input: type[Payload] | UnionType | None = None,
         kinds: Several = None,
         group: str | None = None,
         tags: Mapping[str, str] | None = None,
@@ -84,12 +92,15 @@ class WorkMethods(ClientBase):
         lease: Seconds = 30,
         retry_on: RetryOn = (),
         drain: Seconds = 25,
-    ) -> Callable[[WorkerFunction], Worker]:
+    ) -> Callable[[WorkerFunction[Payload]], Worker]:
         """Makes a function into a worker for operations that have one of `names`.
 
         The function takes a claim and returns the result. Retryable and the exceptions of
         `retry_on` fail only the attempt. When the worker is stopped, work under way gets `drain`
         seconds to finish, and what is left is requeued.
+
+        With `input`, such as a pydantic model or a dataclass, the claim's input has that type, and
+        work whose input does not fit fails as `bad_input`.
         """
         if not all(isinstance(name, str) for name in names):
             raise invalid("names", 'must be strings, as in @client.worker("resize")')
@@ -100,7 +111,12 @@ class WorkMethods(ClientBase):
             lease=acquisition.new_lease(worker, lease),
         )
         config = WorkerConfig(
-            self._own_caller, request, concurrency, to_timeout(drain, "drain"), ExitPolicy(retry_on)
+            self._own_caller,
+            request,
+            concurrency,
+            to_timeout(drain, "drain"),
+            ExitPolicy(retry_on),
+            reader(input, "input", "input"),
         )
         return lambda function: Worker(function, config)
 

@@ -1,15 +1,18 @@
 """The process's output senders. Reporters on one operation share one, which keeps their order."""
 
 import atexit
+import functools
 import logging
 import os
+import sys
+import threading
 import weakref
 from collections.abc import Hashable
 from typing import NamedTuple
 
 from runwatch._errors import CallError
 from runwatch._output.pool import close_pool
-from runwatch._output.sender import OutputSender
+from runwatch._output.sender import PENDING_TOKEN, OutputSender
 from runwatch._output.writer import OutputWriter
 from runwatch._transport.caller import Caller
 from runwatch._transport.connection import Connection
@@ -45,8 +48,10 @@ def find_sender(caller: Caller, id: str, token: str) -> OutputSender | None:
 
 
 def new_writer(caller: Caller, id: str, token: str) -> OutputWriter:
+    _flush_when_child_ends(os.getpid())
     key = _key(caller, id, token)
-    if (known := _senders.get(key)) and known.closed:
+    # Two pending claims on one id will get different tokens, so they cannot share a sender.
+    if (known := _senders.get(key)) and (known.closed or token == PENDING_TOKEN):
         _senders.pop(key, None)
     return OutputWriter(id, _senders.setdefault(key, OutputSender(caller, id, token)))
 
@@ -61,11 +66,24 @@ async def _flush_all(runtime: Runtime, connection: Connection | None = None) -> 
     unreachable = set()
     for key, sender in _senders.copy().items():
         if connection in (None, key.connection) and key.connection not in unreachable:
+            sender.end_text()
             try:
-                await sender.flush(runtime, min(sender.retry_for, LONGEST_FAREWELL))
+                await sender.flush_at_farewell(runtime, LONGEST_FAREWELL)
             except CallError as outage:
                 unreachable.add(key.connection)
                 logger.warning("the last output of %s is not recorded: %s", key.id, outage)
+
+
+@functools.cache
+def _flush_when_child_ends(_process: int) -> None:
+    """A child of `multiprocessing` runs no `atexit` handler, but it does wait for its threads."""
+
+    def flush() -> None:
+        threading.main_thread().join()
+        drive(_flush_all(THREADS))
+
+    if "multiprocessing" in sys.modules and sys.modules["multiprocessing"].parent_process():
+        threading.Thread(target=flush, name="runwatch-flush", daemon=False).start()
 
 
 def _after_fork() -> None:

@@ -21,6 +21,8 @@ from runwatch.v1 import output_service_pb2 as pb
 logger = logging.getLogger("runwatch.output")
 
 _GATHERING_SECONDS = 0.025
+# This stands for the token of a claim whose Create has yet to be answered.
+PENDING_TOKEN = "pending"
 
 
 class OutputSender:
@@ -32,11 +34,19 @@ class OutputSender:
         self._heading = pb.AppendRequest(id=id, claim_token=token, scope=caller.scope())
         # A claim closes its sender when it ends. Nothing would ever stop a reporter's.
         self._patience = math.inf if token else caller.retry_for
-        self.retry_for = caller.retry_for
         self.closed = False
         self.refused_series: set[str] = set()
         self._warned_of: set[type[CallError]] = set()
         self.reset()
+        if token == PENDING_TOKEN:
+            self._scheduled.acquire()
+
+    def grant(self, token: str) -> None:
+        """Takes the token of a claim that was pending, and begins to send."""
+        self._heading.claim_token = token
+        self._scheduled.release()
+        if self._buffer:
+            self._schedule()
 
     def reset(self) -> None:
         """Forgets what is unsent, as a forked child must, since its parent sends that."""
@@ -64,6 +74,13 @@ class OutputSender:
             self._buffer.add_points(points)
             self._schedule() if admitted else self._drop_unadmitted()
 
+    def end_text(self) -> None:
+        """Sends the text that is held back since it might be the start of a secret."""
+        is_unsent = not self._settled.has_reached(self._buffer.end)
+        if (is_unsent or self._buffer.mask.holds_text) and not self.closed:
+            self._buffer.end_text()
+            self._schedule()
+
     async def flush(self, runtime: Runtime, patience: float) -> None:
         """Waits until all that was written is stored or refused.
 
@@ -75,6 +92,13 @@ class OutputSender:
             self._pool.add_thread()
             self._changes.notify()
             await self._next_batch(runtime, patience, end)
+
+    async def flush_at_farewell(self, runtime: Runtime, longest: float) -> None:
+        """Flushes before a client or the program ends. Optional work waits out no outage."""
+        if (presence := self._caller.presence) is None:
+            await self.flush(runtime, min(self._caller.retry_for, longest))
+        elif not presence.absent:
+            await self.flush(runtime, 0)
 
     def raise_refusal(self) -> None:
         """Raises the server's latest refusal of output, unless it has been raised before."""

@@ -5,10 +5,11 @@ import hashlib
 import logging
 import operator
 import re
+import sys
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, TypeGuard
+from typing import Any, Protocol, TypeGuard
 
 from runwatch._output.buffer import PIECE_BYTES, Point
 from runwatch._output.sender import OutputSender
@@ -73,6 +74,12 @@ def _warn(id: str, problem: str, warned_of: set[str]) -> None:
         logger.warning("in the output of %s, %s", id, problem)
 
 
+class Writer(Protocol):
+    def write(self, text: object, stream: str, end: str = "") -> None: ...
+    def metrics(self, values: Mapping[Any, Any], step: Any) -> None: ...
+    def raise_refusal(self) -> None: ...
+
+
 class OutputWriter:
     """Writes one operation's output. Any thread may use it."""
 
@@ -84,6 +91,11 @@ class OutputWriter:
         self._series: set[str] = set()
         self._next_step = 0
         self._warned_of: set[str] = set()
+
+    def __del__(self) -> None:
+        """Sends what is held back, since a reporter may be dropped without ending the work."""
+        if not sys.is_finalizing():
+            self.sender.end_text()
 
     def write(self, text: object, stream: str, end: str = "") -> None:
         if stream != self._stream:
@@ -109,6 +121,9 @@ class OutputWriter:
         ]
         if points:
             self.sender.add_points(points, time.monotonic() + _LONGEST_HOLD_UP)
+
+    def raise_refusal(self) -> None:
+        self.sender.raise_refusal()
 
     def end_text(self) -> None:
         """Writes out the beginnings of characters that will never be completed."""

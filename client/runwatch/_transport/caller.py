@@ -3,6 +3,7 @@
 import itertools
 import math
 import secrets
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -10,13 +11,16 @@ from typing import Any
 
 import grpc
 
+from runwatch import _tracing as tracing
 from runwatch._empty import optional_text
 from runwatch._errors import BadToken, CallError
 from runwatch._limits import WAIT_SECONDS
+from runwatch._secrets.masking import mask_reports
 from runwatch._transport import forks, retry
 from runwatch._transport.connection import Connection
 from runwatch._transport.credentials import Credentials
-from runwatch._transport.runtime import Metadata, Runtime
+from runwatch._transport.presence import Presence
+from runwatch._transport.runtime import Channel, Metadata, Runtime, Stream
 from runwatch.v1.operation_pb2 import Scope
 
 # A call that has no answer this long after its own wait is taken to be on a dead connection.
@@ -44,6 +48,16 @@ def metadata_of(token: str) -> Metadata:
     return (("authorization", f"Bearer {token}"),) if token else ()
 
 
+def open_stream(
+    channel: Channel, method: str, request: Any, token: str, flight: forks.Flight
+) -> Stream:
+    if "opentelemetry.instrumentation.grpc" in sys.modules and tracing.is_on():
+        from runwatch._transport.traced_stream import TracedStream
+
+        return TracedStream(channel, method, request, metadata_of(token), flight)
+    return channel.stream(method, request, metadata_of(token), flight)
+
+
 @dataclass(frozen=True, eq=False)
 class Caller:
     """A connection, and the token, scope and patience with which calls are made on it."""
@@ -59,6 +73,8 @@ class Caller:
     token_patience: float = 0
     # A watch calls this with the cause when it cannot reconnect, and with None when it has.
     on_outage: Callable[[CallError | None], object] | None = None
+    # This hears how each try ends, where the work does not wait for an absent server.
+    presence: Presence | None = None
 
     @property
     def runtime(self) -> Runtime:
@@ -127,13 +143,17 @@ class Caller:
 
     async def call_once(self, method: str, request: Any, timeout: float) -> Any:
         """Calls a method, and tries again only after a fork, or with a new token from its file."""
+        if method in ("Report", "BatchReport"):
+            mask_reports(request)
         wait_until = deadline_after(getattr(request, "wait_seconds", 0))
         while True:
             token, failure = self.credentials.token, None
             link, flight = await self.connection.acquire(), None
             try:
                 flight = await forks.begin(self.runtime.sleep)
-                return await link.channel.call(method, request, timeout, metadata_of(token), flight)
+                metadata = metadata_of(token)
+                with tracing.calling(method, request):
+                    response = await link.channel.call(method, request, timeout, metadata, flight)
             except forks.InterruptedByFork:
                 if getattr(request, "wait_seconds", 0):
                     request.wait_seconds = wait_seconds(wait_until)
@@ -144,6 +164,10 @@ class Caller:
                 if flight:
                     flight.end()
                 await self.connection.release(link, failed=retry.blames_connection(failure))
+            if self.presence:
+                self.presence.note(failure if failure and self.is_transient(failure) else None)
+            if failure is None:
+                return response
             # Raised inside `except`, the error would keep gRPC's call alive as its context.
             if not (isinstance(failure, BadToken) and self.credentials.replace_refused(token)):
                 raise failure

@@ -11,8 +11,8 @@ from runwatch_server.features.output.writes import forget_appends, forget_output
 from runwatch_server.features.purge.service import PurgeService
 from runwatch_server.features.usage.part import Usage
 from runwatch_server.features.usage.service import UsageService
+from runwatch_server.features.webhooks.addresses import AddressPolicy
 from runwatch_server.features.webhooks.outbox import Outbox
-from runwatch_server.features.webhooks.rules import address_policy
 from runwatch_server.features.webhooks.senders import Senders
 from runwatch_server.features.webhooks.service import WebhookService
 from runwatch_server.features.webhooks.writes import forget_deliveries
@@ -34,7 +34,7 @@ def services(settings: Settings) -> list[object]:
         CreditService(),
         UsageService(),
         OutputService(settings.idle_seconds, settings.max_output),
-        WebhookService(address_policy(settings.webhook_allow)),
+        WebhookService(AddressPolicy(settings.webhook_allow)),
         PurgeService(),
     ]
 

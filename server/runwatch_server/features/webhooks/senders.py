@@ -10,12 +10,13 @@ from runwatch._errors import Overloaded, ShuttingDown, StoreUnavailable
 from runwatch_server.common import telemetry
 from runwatch_server.common.supervisor import supervise
 from runwatch_server.common.times import SECOND
+from runwatch_server.features.webhooks.addresses import AddressPolicy
 from runwatch_server.features.webhooks.connections import Connections
 from runwatch_server.features.webhooks.deliveries import Attempt, Batch, LeaseDeliveries
 from runwatch_server.features.webhooks.outbox import WAKEUP
 from runwatch_server.features.webhooks.post import post
 from runwatch_server.features.webhooks.reads import read_due
-from runwatch_server.features.webhooks.rules import Schedule, address_policy
+from runwatch_server.features.webhooks.rules import Schedule
 from runwatch_server.kernel.store import Store
 from runwatch_server.kernel.transaction import Commit
 from runwatch_server.settings import Settings
@@ -35,7 +36,7 @@ class Senders:
 
     def __init__(self, settings: Settings) -> None:
         self._schedule = Schedule(int(settings.webhook_retry * SECOND))
-        self._policy = address_policy(settings.webhook_allow)
+        self._policy = AddressPolicy(settings.webhook_allow)
         self._running: dict[str, _Sender] = {}
         self._woken: set[str] = set()
         self._news = asyncio.Event()

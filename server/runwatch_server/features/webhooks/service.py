@@ -4,8 +4,6 @@ import asyncio
 import base64
 import contextlib
 
-import ssrfguard
-
 from runwatch._errors import invalid, too_much
 from runwatch.v1 import operation_pb2
 from runwatch.v1 import webhook_service_pb2 as pb
@@ -16,6 +14,7 @@ from runwatch_server.common.record_pb2 import PageToken
 from runwatch_server.common.selection import Key
 from runwatch_server.common.times import DAY, micros
 from runwatch_server.features.webhooks import reads
+from runwatch_server.features.webhooks.addresses import BLOCKED, AddressPolicy
 from runwatch_server.features.webhooks.rules import EventType, delivery_id
 from runwatch_server.features.webhooks.writes import (
     CreateWebhook,
@@ -37,7 +36,7 @@ _LONGEST_OVERLAP = 30 * DAY
 class WebhookService:
     DESCRIPTOR = pb.DESCRIPTOR
 
-    def __init__(self, policy: ssrfguard.Policy) -> None:
+    def __init__(self, policy: AddressPolicy) -> None:
         self._policy = policy
 
     @needs(Permission.ADMIN)
@@ -125,12 +124,12 @@ class WebhookService:
         if len(url) > bounds.URL_LENGTH:
             raise too_much("url", f"is over {bounds.URL_LENGTH:,} characters long")
         try:
-            target = self._policy.check_url(url)
+            self._policy.check_url(url)
             # A name may not be published yet. Each connection checks it again.
             with contextlib.suppress(OSError, UnicodeError):
-                lookup = asyncio.to_thread(ssrfguard.resolve, target, policy=self._policy)
+                lookup = asyncio.to_thread(self._policy.check_host, url)
                 await asyncio.wait_for(lookup, _LOOKUP_SECONDS)
-        except (ssrfguard.BlockedAddressError, ssrfguard.BlockedURLError) as error:
+        except BLOCKED as error:
             cause = ascii(error.reason)[1:-1][:_LONGEST_CAUSE]
             raise invalid(
                 "url",

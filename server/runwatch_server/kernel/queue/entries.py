@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, case, null, select
 
+from runwatch._tags import SCHEDULER_TAG
 from runwatch.v1.operation_pb2 import STATE_QUEUED
 from runwatch_server.common.record_pb2 import Record
 from runwatch_server.common.selection import Owner, Scope
@@ -82,7 +83,9 @@ def place_of(record: Record | None) -> Place | None:
         return None
     awaits = record.HasField("awaited_original")
     due_at = LATEST if awaits else micros(record.operation.next_attempt_at)
-    return Place(due_at, record.HasField("reservation"))
+    # Another scheduler's work is kept from general claims in the same way.
+    reserved = record.HasField("reservation") or SCHEDULER_TAG in record.operation.tags
+    return Place(due_at, reserved)
 
 
 def is_due(record: Record, now: int) -> bool:

@@ -8,7 +8,12 @@ from typing import NamedTuple
 from runwatch._errors import IdTaken, WrongState
 from runwatch.v1 import operation_pb2
 from runwatch.v1.operation_pb2 import Operation
-from runwatch.v1.worker_service_pb2 import BatchCreateResponse, CreateResponse, OperationSpec
+from runwatch.v1.worker_service_pb2 import (
+    BatchCreateResponse,
+    CreateResponse,
+    OperationSpec,
+    TraceContext,
+)
 from runwatch_server import lifecycle
 from runwatch_server.common.formatting import state_name
 from runwatch_server.common.record_pb2 import Effect
@@ -26,6 +31,7 @@ class ValidatedSpec(NamedTuple):
     digest: bytes
     # Its place in the request, for messages.
     field: str
+    trace_context: TraceContext | None = None
 
 
 @dataclass
@@ -135,6 +141,8 @@ def _prepare(
     place = operation_pb2.Scope(workspace=scope.workspace, environment=scope.environment)
     created = lifecycle.create(validated.spec, place, tx.now, validated.field)
     created.record.spec_digest = validated.digest
+    if validated.trace_context:
+        created.record.trace_context.CopyFrom(validated.trace_context)
     for part in tx.parts:
         part.before_create(tx, created, validated.field, sums)
     return created

@@ -1,12 +1,9 @@
 """runwatch.v1.WorkerService."""
 
-import base64
-import secrets
-import time
-
 from google.protobuf.struct_pb2 import Value
 
 from runwatch._errors import CallError, invalid
+from runwatch._ids import new_id
 from runwatch.v1 import worker_service_pb2 as pb
 from runwatch_server import lifecycle
 from runwatch_server.common import bounds
@@ -24,8 +21,6 @@ from runwatch_server.rpc import claims
 from runwatch_server.rpc.call import Call
 from runwatch_server.rpc.dispatch import needs
 from runwatch_server.rpc.validation import fields, reports, specs
-
-_ID_PREFIXES = {"run": "run", "job": "job", "generation": "gen"}
 
 
 class WorkerService:
@@ -45,7 +40,7 @@ class WorkerService:
             specs.check_spec(request.spec, "spec")
             terms = lease.content if lease else ()
             request_id = call.request_id(request.request_id, *scope, "Create", request.spec, *terms)
-            return request_id, _validated(request.spec, "spec")
+            return request_id, _validated(request.spec, "spec", request.trace_context)
 
         request_id, validated = await call.compute(validate)
         write = CreateOne(scope, validated, lease, call.principal.name, request_id)
@@ -63,7 +58,8 @@ class WorkerService:
             for spec, field in placed:
                 specs.check_spec(spec, field)
             request_id = call.request_id(request.request_id, *scope, "BatchCreate", *request.specs)
-            return request_id, [_validated(spec, field) for spec, field in placed]
+            trace = request.trace_context
+            return request_id, [_validated(spec, field, trace) for spec, field in placed]
 
         request_id, validated_specs = await call.compute(validate)
         write = CreateMany(scope, validated_specs, call.principal.name, request_id)
@@ -122,7 +118,7 @@ class WorkerService:
         def rebuild() -> ValidatedSpec:
             spec = lifecycle.spec_of(record, Value.FromString(input) if input else None)
             spec.ClearField("id")
-            return _validated(spec, "id")
+            return _validated(spec, "id", request.trace_context)
 
         validated = await call.compute(rebuild)
         write = CreateRerun(key, validated, from_checkpoint, call.principal.name, request_id)
@@ -161,12 +157,6 @@ def _checked(request: pb.ReportRequest, call: Call) -> ValidatedReport:
     return ValidatedReport(key, request, request_id)
 
 
-def _validated(spec: pb.OperationSpec, field: str) -> ValidatedSpec:
-    spec.id = spec.id or f"{_ID_PREFIXES[spec.WhichOneof('kind') or 'run']}_{_unique_word()}"
-    return ValidatedSpec(spec, digest(spec), field)
-
-
-def _unique_word() -> str:
-    """Makes a random id that sorts by time, which keeps inserts into the index together."""
-    milliseconds = time.time_ns() // 1_000_000
-    return base64.b32hexencode(milliseconds.to_bytes(6) + secrets.token_bytes(9)).decode()
+def _validated(spec: pb.OperationSpec, field: str, trace: pb.TraceContext) -> ValidatedSpec:
+    spec.id = spec.id or new_id(spec.WhichOneof("kind"))
+    return ValidatedSpec(spec, digest(spec), field, specs.trace_context(trace))

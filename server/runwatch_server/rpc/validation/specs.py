@@ -8,7 +8,7 @@ from runwatch.v1.generation_pb2 import GenerationSpec
 from runwatch.v1.operation_pb2 import Policy
 from runwatch.v1.run_pb2 import ApprovalRequest
 from runwatch.v1.status_service_pb2 import CancelGroupRequest, CancelRequest
-from runwatch.v1.worker_service_pb2 import Lease, OperationSpec
+from runwatch.v1.worker_service_pb2 import Lease, OperationSpec, TraceContext
 from runwatch_server import lifecycle
 from runwatch_server.common import bounds
 from runwatch_server.common.access import require_id
@@ -18,6 +18,15 @@ from runwatch_server.kernel.writes.claim import LeaseTerms
 from runwatch_server.rpc.validation import fields
 
 _DEFAULT_LEASE = 30 * SECOND
+_TRACE_VALUE_BYTES = 512
+
+
+def trace_context(given: TraceContext) -> TraceContext | None:
+    """Returns the part that is kept, since a trace is no reason to refuse work."""
+    if not 0 < len(given.traceparent.encode()) <= _TRACE_VALUE_BYTES:
+        return None
+    fits = len(given.tracestate.encode()) <= _TRACE_VALUE_BYTES
+    return TraceContext(traceparent=given.traceparent, tracestate=given.tracestate if fits else "")
 
 
 def check_spec(spec: OperationSpec, field: str) -> None:

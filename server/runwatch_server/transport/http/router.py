@@ -1,8 +1,10 @@
-"""Finds the handler of a request, after the checks that keep other sites' pages out."""
+"""The ASGI application. It keeps other sites' pages out, and finds the handler of a request."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import NamedTuple
+
+import structlog
 
 from runwatch._errors import CallError, InvalidField, Unimplemented
 from runwatch_server.common.formatting import quoted
@@ -12,9 +14,17 @@ from runwatch_server.rpc.services import Services
 from runwatch_server.transport.health import Health
 from runwatch_server.transport.http import connect, sse
 from runwatch_server.transport.http.event_json import EventJson
-from runwatch_server.transport.http.exchange import JSON, Exchange
+from runwatch_server.transport.http.exchange import (
+    JSON,
+    Exchange,
+    Message,
+    Receive,
+    Send,
+)
 from runwatch_server.transport.http.files import read_files
 from runwatch_server.transport.http.origins import Origins, answer_preflight
+
+_log = structlog.get_logger()
 
 
 class _Route(NamedTuple):
@@ -52,7 +62,16 @@ class Router:
         for path, method in rpcs.items():
             self._routes[path] = _Route(("POST",), partial(connect.serve_call, method, events))
 
-    async def serve(self, exchange: Exchange) -> None:
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        exchange = Exchange(scope, receive, send)
+        try:
+            await self._route(exchange)
+        except Exception:
+            _log.exception("an HTTP request failed")
+            if not exchange.started:
+                await exchange.refuse(CallError("the server failed; its log has the cause"))
+
+    async def _route(self, exchange: Exchange) -> None:
         route = self._routes.get(exchange.path)
         try:
             if self._authenticator.anonymous:
