@@ -4,7 +4,7 @@ import pytest
 from grpc import StatusCode
 
 import runwatch
-from runwatch._transport import retry, watch_stream
+from runwatch._transport import retry, streams
 from runwatch.v1 import status_service_pb2 as status
 from runwatch.v1 import worker_service_pb2 as worker
 
@@ -141,7 +141,7 @@ def test_a_watch_that_a_proxy_closes_politely_is_resumed(rw, take, meanwhile):
 
 
 def test_a_silent_watch_is_cancelled_and_resumed(rw, take, meanwhile, monkeypatch):
-    monkeypatch.setattr(watch_stream, "SILENCE_SECONDS", 0.3)
+    monkeypatch.setattr(streams, "SILENCE_SECONDS", 0.3)
     watching = meanwhile(list, rw.watch(after="log:3", until_done=True))
     take("Watch").await_cancel()
     rpc = take("Watch")

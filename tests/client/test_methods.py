@@ -5,13 +5,13 @@ import asyncio
 import inspect
 import textwrap
 
-import grpc
 import pytest
 
 import runwatch
 from runwatch import Spec
 from runwatch._calls import pages
-from runwatch._transport.runtime import methods_of
+from runwatch._transport import rpc
+from runwatch._transport.method import Method, Streaming
 from tests.support.api import METHODS
 from tests.support.docs import ROOT
 
@@ -40,9 +40,16 @@ def test_the_asyncio_classes_have_the_same_methods(name):
     assert parameters(name) == parameters(f"Async{name}")
 
 
-def test_the_clients_can_call_every_method_of_the_contract(server):
-    with grpc.insecure_channel(server.address) as channel:
-        assert set(methods_of(channel)) >= set(METHODS)
+def test_the_clients_can_call_every_method_of_the_contract():
+    table = {name: one for name, one in vars(rpc).items() if isinstance(one, Method)}
+    assert {one.name for one in table.values()} >= set(METHODS)
+    for name, one in table.items():
+        declared = METHODS[one.name]
+        assert name.replace("_", "") == declared.name.upper()
+        assert one.path == f"/{declared.containing_service.full_name}/{declared.name}"
+        assert one.request.DESCRIPTOR is declared.input_type
+        assert one.response.DESCRIPTOR is declared.output_type
+        assert isinstance(one, Streaming) == declared.server_streaming
 
 
 def test_a_mistyped_keyword_blames_the_method_that_was_called(rw):

@@ -4,7 +4,7 @@ import pytest
 
 import runwatch
 from runwatch import Spec
-from runwatch._transport import caller, retry, watch_stream
+from runwatch._transport import caller, retry, streams
 from runwatch.v1.update_pb2 import Update
 from tests.client.counts import await_watchers, calls
 from tests.client.relay import Relay
@@ -91,7 +91,7 @@ def test_no_server_is_unreachable_and_the_message_names_the_address(connect, clo
 
 @pytest.mark.parametrize("fault", ["reset", "stall"])
 def test_a_watch_carries_on_through_a_bad_proxy(connect, other, proxy, monkeypatch, fault):
-    monkeypatch.setattr(watch_stream, "SILENCE_SECONDS", 0.5)
+    monkeypatch.setattr(streams, "SILENCE_SECONDS", 0.5)
     run = other.create_run()
     events = connect(proxy.address).watch(ids=run.id, until_done=True)
     assert next(events).cause == "snapshot"

@@ -28,7 +28,7 @@ def calls(monkeypatch):
     made, call_once = [], Caller.call_once
 
     def counting(self, method, *arguments):
-        made.append(method)
+        made.append(method.name)
         return call_once(self, method, *arguments)
 
     monkeypatch.setattr(Caller, "call_once", counting)

@@ -195,7 +195,7 @@ async def test_work_that_ends_by_itself_costs_no_other_call(rw, boss, monkeypatc
     calls, call_once = [], Caller.call_once
 
     def counted(caller, method, *arguments):
-        calls.append(method)
+        calls.append(method.name)
         return call_once(caller, method, *arguments)
 
     monkeypatch.setattr(Caller, "call_once", counted)

@@ -7,6 +7,7 @@ from runwatch._client_base import ClientBase
 from runwatch._errors import invalid
 from runwatch._models.accounting import PurgeResult
 from runwatch._models.operation import Group, Operation
+from runwatch._transport import rpc
 from runwatch._values import Money, Several, several, to_money
 from runwatch.v1 import run_pb2
 from runwatch.v1 import status_service_pb2 as pb
@@ -23,7 +24,7 @@ class AsyncControlMethods(ClientBase):
         request = pb.CancelRequest(
             id=id, reason=reason, on_behalf_of=on_behalf_of, scope=self._caller.scope()
         )
-        return Operation((await self._caller.call("Cancel", request)).operation)
+        return Operation((await self._caller.call(rpc.CANCEL, request)).operation)
 
     async def cancel_group(
         self, group: str, *, reason: str = "", on_behalf_of: str = "", close: bool = False
@@ -39,7 +40,7 @@ class AsyncControlMethods(ClientBase):
             close=close,
             scope=self._caller.scope(),
         )
-        return Group((await self._caller.call("CancelGroup", request)).group)
+        return Group((await self._caller.call(rpc.CANCEL_GROUP, request)).group)
 
     async def set_group(
         self,
@@ -69,7 +70,7 @@ class AsyncControlMethods(ClientBase):
         request = SetGroupRequest(
             group_id=group, limits=limits, clear=several(clear, "clear"), scope=self._caller.scope()
         )
-        return Group((await self._caller.call("SetGroup", request)).group)
+        return Group((await self._caller.call(rpc.SET_GROUP, request)).group)
 
     async def purge(
         self,
@@ -96,7 +97,7 @@ class AsyncControlMethods(ClientBase):
         request = PurgeRequest(
             filter=filter, through_revision=through_revision, scope=self._caller.scope()
         )
-        return PurgeResult(await self._caller.call("Purge", request, takes=_PURGE_SECONDS))
+        return PurgeResult(await self._caller.call(rpc.PURGE, request, takes=_PURGE_SECONDS))
 
     async def approve(
         self, id: str, *, key: str, comment: str = "", on_behalf_of: str = ""
@@ -129,4 +130,4 @@ class AsyncControlMethods(ClientBase):
             on_behalf_of=on_behalf_of,
             scope=self._caller.scope(),
         )
-        return Operation((await self._caller.call("Decide", request)).operation)
+        return Operation((await self._caller.call(rpc.DECIDE, request)).operation)

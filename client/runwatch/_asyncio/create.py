@@ -8,6 +8,7 @@ from runwatch._errors import CallError
 from runwatch._models.operation import Operation
 from runwatch._models.parts import Policy
 from runwatch._specs import Spec
+from runwatch._transport import rpc
 from runwatch._transport.batching import cut
 from runwatch._transport.caller import new_request_id
 from runwatch._values import Money, Seconds, Several, wrong_type
@@ -153,7 +154,7 @@ class AsyncCreateMethods(ClientBase):
                 specs=batch, request_id=new_request_id(), scope=self._caller.scope()
             )
             try:
-                ids += (await self._caller.call("BatchCreate", request)).ids
+                ids += (await self._caller.call(rpc.BATCH_CREATE, request)).ids
             except CallError as error:
                 error.metadata["created"] = str(len(ids))
                 if ids:
@@ -173,10 +174,10 @@ class AsyncCreateMethods(ClientBase):
             request_id=new_request_id(),
             scope=self._caller.scope(),
         )
-        return Operation((await self._caller.call("Rerun", request)).operation)
+        return Operation((await self._caller.call(rpc.RERUN, request)).operation)
 
     async def _create(self, spec: Spec) -> Operation:
         request = CreateRequest(
             spec=spec._message, request_id=new_request_id(), scope=self._caller.scope()
         )
-        return Operation((await self._caller.call("Create", request)).operation)
+        return Operation((await self._caller.call(rpc.CREATE, request)).operation)

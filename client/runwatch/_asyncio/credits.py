@@ -11,6 +11,7 @@ from runwatch._empty import optional_text
 from runwatch._models.accounting import Entry
 from runwatch._models.generation import Balance
 from runwatch._models.operation import Operation
+from runwatch._transport import rpc
 from runwatch._values import Money, to_money
 from runwatch.v1 import credit_service_pb2 as pb
 
@@ -29,7 +30,7 @@ class AsyncCreditMethods(ClientBase):
             request_id=payment_id(request_id),
             scope=self._caller.scope(),
         )
-        return Balance((await self._caller.call("Grant", request)).balance)
+        return Balance((await self._caller.call(rpc.GRANT, request)).balance)
 
     async def debit(
         self,
@@ -50,7 +51,7 @@ class AsyncCreditMethods(ClientBase):
             request_id=payment_id(request_id),
             scope=self._caller.scope(),
         )
-        return Balance((await self._caller.call("Debit", request)).balance)
+        return Balance((await self._caller.call(rpc.DEBIT, request)).balance)
 
     async def refund(
         self,
@@ -72,28 +73,32 @@ class AsyncCreditMethods(ClientBase):
             request_id=payment_id(request_id),
             scope=self._caller.scope(),
         )
-        return Operation((await self._caller.call("Refund", request)).operation)
+        return Operation((await self._caller.call(rpc.REFUND, request)).operation)
 
     async def balance(self, *, account: str | None = None) -> Balance:
         """Returns the points of `account`, or else the scope's: granted, charged and remaining."""
         request = pb.GetBalanceRequest(
             account=optional_text(account, "account"), scope=self._caller.scope()
         )
-        return Balance((await self._caller.call("GetBalance", request)).balance)
+        return Balance((await self._caller.call(rpc.GET_BALANCE, request)).balance)
 
     def balances(self) -> AsyncGenerator[Balance, None]:
         """Yields the scope's balances that have ever moved, in the order of their accounts."""
         request = pb.ListBalancesRequest(scope=self._caller.scope())
-        return pages.items(self._caller, "ListBalances", request, "balances", Balance)
+        return pages.items(
+            self._caller, rpc.LIST_BALANCES, request, lambda page: page.balances, Balance
+        )
 
     def statement(self, *, account: str | None = None) -> AsyncGenerator[Entry, None]:
         """Yields every move of a balance, the newest first, fetching pages as needed."""
         request = pb.ListEntriesRequest(
             account=optional_text(account, "account"), scope=self._caller.scope()
         )
-        return pages.items(self._caller, "ListEntries", request, "entries", Entry)
+        return pages.items(
+            self._caller, rpc.LIST_ENTRIES, request, lambda page: page.entries, Entry
+        )
 
     async def receipt_keys(self) -> dict[str, Any]:
         """Returns the JSON Web Key Set that verifies images' receipts."""
-        response = await self._caller.call("GetReceiptKeys", pb.GetReceiptKeysRequest())
+        response = await self._caller.call(rpc.GET_RECEIPT_KEYS, pb.GetReceiptKeysRequest())
         return dict(json.loads(response.jwks))

@@ -8,6 +8,7 @@ from runwatch._client_base import ClientBase
 from runwatch._empty import optional_texts
 from runwatch._errors import invalid
 from runwatch._models.output import Chunk, Series
+from runwatch._transport import rpc
 from runwatch._transport.caller import deadline_after
 from runwatch._values import Seconds, Several, several, to_timeout
 from runwatch.v1 import output_service_pb2 as pb
@@ -65,5 +66,5 @@ class AsyncOutputMethods(ClientBase):
             request = pb.GetMetricsRequest(
                 id=id, names=wanted, max_points=max_points, scope=self._caller.scope()
             )
-            found = (await self._caller.call("GetMetrics", request)).series
+            found = list((await self._caller.call(rpc.GET_METRICS, request)).series)
         return {series.name: Series(series) for series in found}

@@ -9,6 +9,7 @@ from runwatch._client_base import ClientBase
 from runwatch._empty import optional_text, optional_texts, refuse_empty
 from runwatch._errors import invalid
 from runwatch._models.operation import Event, Operation
+from runwatch._transport import rpc
 from runwatch._values import Seconds, Several, to_duration
 from runwatch.v1 import status_service_pb2 as pb
 from runwatch.v1.access_service_pb2 import CreateTicketRequest
@@ -54,12 +55,14 @@ class AsyncReadMethods(ClientBase):
         )
         request = pb.ListRequest(filter=filter, scope=self._caller.scope(workspace, environment))
         limit = 0 if filter is None else limit
-        return pages.items(self._caller, "List", request, "operations", Operation, limit)
+        return pages.items(
+            self._caller, rpc.LIST, request, lambda page: page.operations, Operation, limit
+        )
 
     def events(self, id: str, *, newest_first: bool = False) -> AsyncGenerator[Event, None]:
         """Yields one operation's history, as far back as the server keeps events."""
         request = pb.ListEventsRequest(id=id, newest_first=newest_first, scope=self._caller.scope())
-        return pages.items(self._caller, "ListEvents", request, "events", Event)
+        return pages.items(self._caller, rpc.LIST_EVENTS, request, lambda page: page.events, Event)
 
     async def ticket(
         self,
@@ -86,4 +89,4 @@ class AsyncReadMethods(ClientBase):
             ttl=to_duration(ttl, "ttl"),
             scope=self._caller.scope(),
         )
-        return str((await self._caller.call("CreateTicket", request)).ticket)
+        return (await self._caller.call(rpc.CREATE_TICKET, request)).ticket

@@ -8,6 +8,7 @@ from runwatch._calls.payments import payment_id
 from runwatch._client_base import ClientBase
 from runwatch._models.accounting import Usage
 from runwatch._models.operation import Operation
+from runwatch._transport import rpc
 from runwatch._values import Money, Several, several, to_money, to_timestamp
 from runwatch._zones import as_moment
 from runwatch.v1 import usage_service_pb2 as pb
@@ -52,7 +53,7 @@ class AsyncUsageMethods(ClientBase):
         )
         report = pb.GetUsageResponse()
         while filter is not None:
-            page = await self._caller.call("GetUsage", request, takes=_REPORT_SECONDS)
+            page = await self._caller.call(rpc.GET_USAGE, request, takes=_REPORT_SECONDS)
             report.rows.extend(page.rows)
             report.total.CopyFrom(page.total)
             if not page.next_page_token:
@@ -76,4 +77,4 @@ class AsyncUsageMethods(ClientBase):
             request_id=payment_id(request_id),
             scope=self._caller.scope(),
         )
-        return Operation((await self._caller.call("Adjust", request)).operation)
+        return Operation((await self._caller.call(rpc.ADJUST, request)).operation)

@@ -9,6 +9,7 @@ from runwatch._client_base import ClientBase
 from runwatch._errors import invalid
 from runwatch._models.generation import FailedImage, Image
 from runwatch._models.operation import Event, Group, Operation
+from runwatch._transport import rpc
 from runwatch._transport.caller import deadline_after, wait_seconds
 from runwatch._typed import Payload, reader
 from runwatch._values import Seconds, Several, to_timeout
@@ -86,7 +87,7 @@ class AsyncWaitMethods(ClientBase):
         deadline = deadline_after(to_timeout(wait, "wait"))
         request = pb.GetGroupRequest(group_id=group, scope=self._caller.scope())
         while True:
-            found = (await self._caller.long_poll("GetGroup", request, deadline)).group
+            found = (await self._caller.long_poll(rpc.GET_GROUP, request, deadline)).group
             if found.done or not wait_seconds(deadline):
                 return Group(found)
 

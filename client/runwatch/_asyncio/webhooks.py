@@ -8,6 +8,7 @@ from runwatch._enums import DELIVERY_STATES
 from runwatch._errors import invalid
 from runwatch._models.webhooks import Delivery, Webhook
 from runwatch._states import UNFINISHED
+from runwatch._transport import rpc
 from runwatch._transport.caller import new_request_id
 from runwatch._values import Seconds, Several, several, to_duration
 from runwatch.v1 import webhook_service_pb2 as pb
@@ -50,13 +51,15 @@ class AsyncWebhookMethods(ClientBase):
             request_id=new_request_id(),
             scope=self._caller.scope(),
         )
-        response = await self._caller.call("CreateWebhook", request)
+        response = await self._caller.call(rpc.CREATE_WEBHOOK, request)
         return Webhook(response.webhook, response.secret)
 
     def webhooks(self) -> AsyncGenerator[Webhook, None]:
         """Yields the scope's webhooks, the oldest first."""
         request = pb.ListWebhooksRequest(scope=self._caller.scope())
-        return pages.items(self._caller, "ListWebhooks", request, "webhooks", Webhook)
+        return pages.items(
+            self._caller, rpc.LIST_WEBHOOKS, request, lambda page: page.webhooks, Webhook
+        )
 
     async def rotate_webhook_secret(self, id: str, *, overlap: Seconds | None = None) -> Webhook:
         """Gives a webhook a new `secret`, which the result has.
@@ -70,13 +73,13 @@ class AsyncWebhookMethods(ClientBase):
             request_id=new_request_id(),
             scope=self._caller.scope(),
         )
-        response = await self._caller.call("RotateWebhookSecret", request)
+        response = await self._caller.call(rpc.ROTATE_WEBHOOK_SECRET, request)
         return Webhook(response.webhook, response.secret)
 
     async def delete_webhook(self, id: str) -> None:
         """Removes a webhook, and drops what it has not delivered yet."""
         request = pb.DeleteWebhookRequest(id=id, scope=self._caller.scope())
-        await self._caller.call("DeleteWebhook", request)
+        await self._caller.call(rpc.DELETE_WEBHOOK, request)
 
     def deliveries(
         self, webhook_id: str, *, state: str | None = None
@@ -92,7 +95,9 @@ class AsyncWebhookMethods(ClientBase):
             else pb.DELIVERY_STATE_UNSPECIFIED,
             scope=self._caller.scope(),
         )
-        return pages.items(self._caller, "ListDeliveries", request, "deliveries", Delivery)
+        return pages.items(
+            self._caller, rpc.LIST_DELIVERIES, request, lambda page: page.deliveries, Delivery
+        )
 
     async def redeliver(self, webhook_id: str, delivery_id: str | None = None) -> int:
         """Sends one delivery again, or else all that have failed, and returns how many.
@@ -104,4 +109,4 @@ class AsyncWebhookMethods(ClientBase):
         request = pb.RedeliverRequest(
             webhook_id=webhook_id, delivery_id=delivery_id or "", scope=self._caller.scope()
         )
-        return int((await self._caller.call("Redeliver", request, takes=_REDELIVER_SECONDS)).queued)
+        return (await self._caller.call(rpc.REDELIVER, request, takes=_REDELIVER_SECONDS)).queued

@@ -8,6 +8,7 @@ from runwatch._client_base import ClientBase
 from runwatch._errors import invalid
 from runwatch._models.accounting import PurgeResult
 from runwatch._models.operation import Group, Operation
+from runwatch._transport import rpc
 from runwatch._transport.threads import drive
 from runwatch._values import Money, Several, several, to_money
 from runwatch.v1 import run_pb2
@@ -25,7 +26,7 @@ class ControlMethods(ClientBase):
         request = pb.CancelRequest(
             id=id, reason=reason, on_behalf_of=on_behalf_of, scope=self._caller.scope()
         )
-        return Operation((drive(self._caller.call("Cancel", request))).operation)
+        return Operation((drive(self._caller.call(rpc.CANCEL, request))).operation)
 
     def cancel_group(
         self, group: str, *, reason: str = "", on_behalf_of: str = "", close: bool = False
@@ -41,7 +42,7 @@ class ControlMethods(ClientBase):
             close=close,
             scope=self._caller.scope(),
         )
-        return Group((drive(self._caller.call("CancelGroup", request))).group)
+        return Group((drive(self._caller.call(rpc.CANCEL_GROUP, request))).group)
 
     def set_group(
         self,
@@ -71,7 +72,7 @@ class ControlMethods(ClientBase):
         request = SetGroupRequest(
             group_id=group, limits=limits, clear=several(clear, "clear"), scope=self._caller.scope()
         )
-        return Group((drive(self._caller.call("SetGroup", request))).group)
+        return Group((drive(self._caller.call(rpc.SET_GROUP, request))).group)
 
     def purge(
         self,
@@ -98,7 +99,7 @@ class ControlMethods(ClientBase):
         request = PurgeRequest(
             filter=filter, through_revision=through_revision, scope=self._caller.scope()
         )
-        return PurgeResult(drive(self._caller.call("Purge", request, takes=_PURGE_SECONDS)))
+        return PurgeResult(drive(self._caller.call(rpc.PURGE, request, takes=_PURGE_SECONDS)))
 
     def approve(self, id: str, *, key: str, comment: str = "", on_behalf_of: str = "") -> Operation:
         """Lets a run that awaits an approval go on.
@@ -127,4 +128,4 @@ class ControlMethods(ClientBase):
             on_behalf_of=on_behalf_of,
             scope=self._caller.scope(),
         )
-        return Operation((drive(self._caller.call("Decide", request))).operation)
+        return Operation((drive(self._caller.call(rpc.DECIDE, request))).operation)

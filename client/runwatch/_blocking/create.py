@@ -9,6 +9,7 @@ from runwatch._errors import CallError
 from runwatch._models.operation import Operation
 from runwatch._models.parts import Policy
 from runwatch._specs import Spec
+from runwatch._transport import rpc
 from runwatch._transport.batching import cut
 from runwatch._transport.caller import new_request_id
 from runwatch._transport.threads import drive
@@ -155,7 +156,7 @@ class CreateMethods(ClientBase):
                 specs=batch, request_id=new_request_id(), scope=self._caller.scope()
             )
             try:
-                ids += (drive(self._caller.call("BatchCreate", request))).ids
+                ids += (drive(self._caller.call(rpc.BATCH_CREATE, request))).ids
             except CallError as error:
                 error.metadata["created"] = str(len(ids))
                 if ids:
@@ -175,10 +176,10 @@ class CreateMethods(ClientBase):
             request_id=new_request_id(),
             scope=self._caller.scope(),
         )
-        return Operation((drive(self._caller.call("Rerun", request))).operation)
+        return Operation((drive(self._caller.call(rpc.RERUN, request))).operation)
 
     def _create(self, spec: Spec) -> Operation:
         request = CreateRequest(
             spec=spec._message, request_id=new_request_id(), scope=self._caller.scope()
         )
-        return Operation((drive(self._caller.call("Create", request))).operation)
+        return Operation((drive(self._caller.call(rpc.CREATE, request))).operation)

@@ -12,6 +12,7 @@ from runwatch._empty import optional_text
 from runwatch._models.accounting import Entry
 from runwatch._models.generation import Balance
 from runwatch._models.operation import Operation
+from runwatch._transport import rpc
 from runwatch._transport.threads import drive, iterate
 from runwatch._values import Money, to_money
 from runwatch.v1 import credit_service_pb2 as pb
@@ -31,7 +32,7 @@ class CreditMethods(ClientBase):
             request_id=payment_id(request_id),
             scope=self._caller.scope(),
         )
-        return Balance((drive(self._caller.call("Grant", request))).balance)
+        return Balance((drive(self._caller.call(rpc.GRANT, request))).balance)
 
     def debit(
         self,
@@ -52,7 +53,7 @@ class CreditMethods(ClientBase):
             request_id=payment_id(request_id),
             scope=self._caller.scope(),
         )
-        return Balance((drive(self._caller.call("Debit", request))).balance)
+        return Balance((drive(self._caller.call(rpc.DEBIT, request))).balance)
 
     def refund(
         self,
@@ -74,28 +75,34 @@ class CreditMethods(ClientBase):
             request_id=payment_id(request_id),
             scope=self._caller.scope(),
         )
-        return Operation((drive(self._caller.call("Refund", request))).operation)
+        return Operation((drive(self._caller.call(rpc.REFUND, request))).operation)
 
     def balance(self, *, account: str | None = None) -> Balance:
         """Returns the points of `account`, or else the scope's: granted, charged and remaining."""
         request = pb.GetBalanceRequest(
             account=optional_text(account, "account"), scope=self._caller.scope()
         )
-        return Balance((drive(self._caller.call("GetBalance", request))).balance)
+        return Balance((drive(self._caller.call(rpc.GET_BALANCE, request))).balance)
 
     def balances(self) -> Generator[Balance, None, None]:
         """Yields the scope's balances that have ever moved, in the order of their accounts."""
         request = pb.ListBalancesRequest(scope=self._caller.scope())
-        return iterate(pages.items(self._caller, "ListBalances", request, "balances", Balance))
+        return iterate(
+            pages.items(
+                self._caller, rpc.LIST_BALANCES, request, lambda page: page.balances, Balance
+            )
+        )
 
     def statement(self, *, account: str | None = None) -> Generator[Entry, None, None]:
         """Yields every move of a balance, the newest first, fetching pages as needed."""
         request = pb.ListEntriesRequest(
             account=optional_text(account, "account"), scope=self._caller.scope()
         )
-        return iterate(pages.items(self._caller, "ListEntries", request, "entries", Entry))
+        return iterate(
+            pages.items(self._caller, rpc.LIST_ENTRIES, request, lambda page: page.entries, Entry)
+        )
 
     def receipt_keys(self) -> dict[str, Any]:
         """Returns the JSON Web Key Set that verifies images' receipts."""
-        response = drive(self._caller.call("GetReceiptKeys", pb.GetReceiptKeysRequest()))
+        response = drive(self._caller.call(rpc.GET_RECEIPT_KEYS, pb.GetReceiptKeysRequest()))
         return dict(json.loads(response.jwks))

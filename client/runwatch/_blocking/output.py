@@ -9,6 +9,7 @@ from runwatch._client_base import ClientBase
 from runwatch._empty import optional_texts
 from runwatch._errors import invalid
 from runwatch._models.output import Chunk, Series
+from runwatch._transport import rpc
 from runwatch._transport.caller import deadline_after
 from runwatch._transport.threads import drive, iterate
 from runwatch._values import Seconds, Several, several, to_timeout
@@ -67,5 +68,5 @@ class OutputMethods(ClientBase):
             request = pb.GetMetricsRequest(
                 id=id, names=wanted, max_points=max_points, scope=self._caller.scope()
             )
-            found = (drive(self._caller.call("GetMetrics", request))).series
+            found = list((drive(self._caller.call(rpc.GET_METRICS, request))).series)
         return {series.name: Series(series) for series in found}

@@ -10,6 +10,7 @@ from runwatch._client_base import ClientBase
 from runwatch._empty import optional_text, optional_texts, refuse_empty
 from runwatch._errors import invalid
 from runwatch._models.operation import Event, Operation
+from runwatch._transport import rpc
 from runwatch._transport.threads import drive, iterate
 from runwatch._values import Seconds, Several, to_duration
 from runwatch.v1 import status_service_pb2 as pb
@@ -56,12 +57,18 @@ class ReadMethods(ClientBase):
         )
         request = pb.ListRequest(filter=filter, scope=self._caller.scope(workspace, environment))
         limit = 0 if filter is None else limit
-        return iterate(pages.items(self._caller, "List", request, "operations", Operation, limit))
+        return iterate(
+            pages.items(
+                self._caller, rpc.LIST, request, lambda page: page.operations, Operation, limit
+            )
+        )
 
     def events(self, id: str, *, newest_first: bool = False) -> Generator[Event, None, None]:
         """Yields one operation's history, as far back as the server keeps events."""
         request = pb.ListEventsRequest(id=id, newest_first=newest_first, scope=self._caller.scope())
-        return iterate(pages.items(self._caller, "ListEvents", request, "events", Event))
+        return iterate(
+            pages.items(self._caller, rpc.LIST_EVENTS, request, lambda page: page.events, Event)
+        )
 
     def ticket(
         self,
@@ -88,4 +95,4 @@ class ReadMethods(ClientBase):
             ttl=to_duration(ttl, "ttl"),
             scope=self._caller.scope(),
         )
-        return str((drive(self._caller.call("CreateTicket", request))).ticket)
+        return (drive(self._caller.call(rpc.CREATE_TICKET, request))).ticket

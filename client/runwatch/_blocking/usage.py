@@ -9,6 +9,7 @@ from runwatch._calls.payments import payment_id
 from runwatch._client_base import ClientBase
 from runwatch._models.accounting import Usage
 from runwatch._models.operation import Operation
+from runwatch._transport import rpc
 from runwatch._transport.threads import drive
 from runwatch._values import Money, Several, several, to_money, to_timestamp
 from runwatch._zones import as_moment
@@ -54,7 +55,7 @@ class UsageMethods(ClientBase):
         )
         report = pb.GetUsageResponse()
         while filter is not None:
-            page = drive(self._caller.call("GetUsage", request, takes=_REPORT_SECONDS))
+            page = drive(self._caller.call(rpc.GET_USAGE, request, takes=_REPORT_SECONDS))
             report.rows.extend(page.rows)
             report.total.CopyFrom(page.total)
             if not page.next_page_token:
@@ -78,4 +79,4 @@ class UsageMethods(ClientBase):
             request_id=payment_id(request_id),
             scope=self._caller.scope(),
         )
-        return Operation((drive(self._caller.call("Adjust", request))).operation)
+        return Operation((drive(self._caller.call(rpc.ADJUST, request))).operation)

@@ -10,6 +10,7 @@ from runwatch._client_base import ClientBase
 from runwatch._errors import invalid
 from runwatch._models.generation import FailedImage, Image
 from runwatch._models.operation import Event, Group, Operation
+from runwatch._transport import rpc
 from runwatch._transport.caller import deadline_after, wait_seconds
 from runwatch._transport.threads import drive, iterate
 from runwatch._typed import Payload, reader
@@ -88,7 +89,7 @@ class WaitMethods(ClientBase):
         deadline = deadline_after(to_timeout(wait, "wait"))
         request = pb.GetGroupRequest(group_id=group, scope=self._caller.scope())
         while True:
-            found = (drive(self._caller.long_poll("GetGroup", request, deadline))).group
+            found = (drive(self._caller.long_poll(rpc.GET_GROUP, request, deadline))).group
             if found.done or not wait_seconds(deadline):
                 return Group(found)
 

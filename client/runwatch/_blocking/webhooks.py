@@ -9,6 +9,7 @@ from runwatch._enums import DELIVERY_STATES
 from runwatch._errors import invalid
 from runwatch._models.webhooks import Delivery, Webhook
 from runwatch._states import UNFINISHED
+from runwatch._transport import rpc
 from runwatch._transport.caller import new_request_id
 from runwatch._transport.threads import drive, iterate
 from runwatch._values import Seconds, Several, several, to_duration
@@ -52,13 +53,17 @@ class WebhookMethods(ClientBase):
             request_id=new_request_id(),
             scope=self._caller.scope(),
         )
-        response = drive(self._caller.call("CreateWebhook", request))
+        response = drive(self._caller.call(rpc.CREATE_WEBHOOK, request))
         return Webhook(response.webhook, response.secret)
 
     def webhooks(self) -> Generator[Webhook, None, None]:
         """Yields the scope's webhooks, the oldest first."""
         request = pb.ListWebhooksRequest(scope=self._caller.scope())
-        return iterate(pages.items(self._caller, "ListWebhooks", request, "webhooks", Webhook))
+        return iterate(
+            pages.items(
+                self._caller, rpc.LIST_WEBHOOKS, request, lambda page: page.webhooks, Webhook
+            )
+        )
 
     def rotate_webhook_secret(self, id: str, *, overlap: Seconds | None = None) -> Webhook:
         """Gives a webhook a new `secret`, which the result has.
@@ -72,13 +77,13 @@ class WebhookMethods(ClientBase):
             request_id=new_request_id(),
             scope=self._caller.scope(),
         )
-        response = drive(self._caller.call("RotateWebhookSecret", request))
+        response = drive(self._caller.call(rpc.ROTATE_WEBHOOK_SECRET, request))
         return Webhook(response.webhook, response.secret)
 
     def delete_webhook(self, id: str) -> None:
         """Removes a webhook, and drops what it has not delivered yet."""
         request = pb.DeleteWebhookRequest(id=id, scope=self._caller.scope())
-        drive(self._caller.call("DeleteWebhook", request))
+        drive(self._caller.call(rpc.DELETE_WEBHOOK, request))
 
     def deliveries(
         self, webhook_id: str, *, state: str | None = None
@@ -94,7 +99,11 @@ class WebhookMethods(ClientBase):
             else pb.DELIVERY_STATE_UNSPECIFIED,
             scope=self._caller.scope(),
         )
-        return iterate(pages.items(self._caller, "ListDeliveries", request, "deliveries", Delivery))
+        return iterate(
+            pages.items(
+                self._caller, rpc.LIST_DELIVERIES, request, lambda page: page.deliveries, Delivery
+            )
+        )
 
     def redeliver(self, webhook_id: str, delivery_id: str | None = None) -> int:
         """Sends one delivery again, or else all that have failed, and returns how many.
@@ -106,6 +115,4 @@ class WebhookMethods(ClientBase):
         request = pb.RedeliverRequest(
             webhook_id=webhook_id, delivery_id=delivery_id or "", scope=self._caller.scope()
         )
-        return int(
-            (drive(self._caller.call("Redeliver", request, takes=_REDELIVER_SECONDS))).queued
-        )
+        return (drive(self._caller.call(rpc.REDELIVER, request, takes=_REDELIVER_SECONDS))).queued

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from runwatch._errors import CallError
+from runwatch._transport import rpc
 from runwatch._transport.batching import Batcher
 from runwatch._transport.caller import Caller, deadline_after
 from runwatch.v1.operation_pb2 import Operation
@@ -23,20 +24,19 @@ async def get(caller: Caller, operation_id: str) -> Operation:
     read = _Read(request.id, deadline_after(caller.retry_for))
     under_way = caller.connection.gets_under_way
     # A get that is alone is spared the hand-over to a sender.
-    joins = bool(under_way) and "BatchGet" not in caller.connection.unknown_methods
+    joins = bool(under_way)
     under_way.add(id(read))
     try:
         if joins and (found := await _join(caller, read)) is not None:
             return found
         request.scope.CopyFrom(caller.scope())
-        operation: Operation = (await caller.call("Get", request)).operation
-        return operation
+        return (await caller.call(rpc.GET, request)).operation
     finally:
         under_way.discard(id(read))
 
 
 async def _join(caller: Caller, read: _Read) -> Operation | None:
-    """Returns None if it takes a Get: for the exact refusal, a large answer or an older server."""
+    """Returns None if it takes a Get: for the exact refusal, or for a large answer."""
     while True:
         try:
             return await _reads.submit(caller, read, (caller.workspace, caller.environment))
@@ -51,8 +51,8 @@ async def _send(caller: Caller, reads: list[_Read]) -> list[Operation | None]:
     request = BatchGetRequest(ids=[read.id for read in reads], scope=caller.scope())
     # The call lasts as long as its least patient read, and the others then join the next.
     patience = min(read.give_up_at for read in reads) - time.monotonic()
-    answer = await replace(caller, retry_for=patience).call_if_known("BatchGet", request)
-    found = {operation.id: operation for operation in answer.operations} if answer else {}
+    answer = await replace(caller, retry_for=patience).call(rpc.BATCH_GET, request)
+    found = {operation.id: operation for operation in answer.operations}
     return [found.get(read.id) for read in reads]
 
 

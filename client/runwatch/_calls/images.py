@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from runwatch._limits import PAGE_SIZE
 from runwatch._models.generation import FailedImage, Image
-from runwatch._transport import retry
+from runwatch._transport import retry, rpc
 from runwatch._transport.caller import Caller
 from runwatch._work_errors import NotDone
 from runwatch.v1.status_service_pb2 import WaitImagesRequest
@@ -19,7 +19,7 @@ async def settled(
     """Yields each image once. After a server's first answer, only `deadline` ends the wait."""
     seen: set[int] = set()
     request.page_size = PAGE_SIZE
-    page = await _limited(caller, deadline, caller.retry_for).call("WaitImages", request)
+    page = await _limited(caller, deadline, caller.retry_for).call(rpc.WAIT_IMAGES, request)
     while True:
         found: list[Image | FailedImage] = [*map(Image, page.images)]
         found += map(FailedImage, page.failed_images)
@@ -38,7 +38,7 @@ async def settled(
             raise late
         request.page_token = "" if skipped else page.next_page_token
         try:
-            page = await _limited(caller, deadline).long_poll("WaitImages", request, deadline)
+            page = await _limited(caller, deadline).long_poll(rpc.WAIT_IMAGES, request, deadline)
         except retry.TRANSIENT as error:
             raise late from error
 

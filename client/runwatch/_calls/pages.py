@@ -1,35 +1,53 @@
 """Paged reads as iterators."""
 
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
-from typing import Any, TypeVar
+from typing import Protocol, TypeVar
 
 from runwatch._transport.caller import Caller
-
-T = TypeVar("T")
+from runwatch._transport.method import Unary
 
 _PAGE_SIZE = 500
 
 
+class _PageRequest(Protocol):
+    page_size: int
+    page_token: str
+
+
+class _Page(Protocol):
+    next_page_token: str
+
+
+Request = TypeVar("Request", bound=_PageRequest)
+Page = TypeVar("Page", bound=_Page)
+Item = TypeVar("Item")
+T = TypeVar("T")
+
+
 async def items(
     caller: Caller,
-    method: str,
-    request: Any,
-    field: str,
-    wrap: Callable[[Any], T],
+    method: Unary[Request, Page],
+    request: Request,
+    items_of: Callable[[Page], Sequence[Item]],
+    wrap: Callable[[Item], T],
     limit: int | None = None,
 ) -> AsyncGenerator[T, None]:
-    """Yields `wrap` of each message in `field` of the method's pages, up to `limit` of them."""
-    async with aclosing(responses(caller, method, request, field, limit)) as pages:
+    """Yields `wrap` of each item of the method's pages, up to `limit` of them."""
+    async with aclosing(responses(caller, method, request, items_of, limit)) as pages:
         async for page in pages:
-            for message in getattr(page, field):
-                yield wrap(message)
+            for item in items_of(page):
+                yield wrap(item)
 
 
 async def responses(
-    caller: Caller, method: str, request: Any, field: str, limit: int | None = None
-) -> AsyncGenerator[Any, None]:
-    """Yields the method's pages, until `field` has held `limit` messages."""
+    caller: Caller,
+    method: Unary[Request, Page],
+    request: Request,
+    items_of: Callable[[Page], Sequence[object]],
+    limit: int | None = None,
+) -> AsyncGenerator[Page, None]:
+    """Yields the method's pages, until they have held `limit` items."""
     while limit != 0:
         request.page_size = min(limit or _PAGE_SIZE, _PAGE_SIZE)
         yield (page := await caller.call(method, request))
@@ -37,4 +55,4 @@ async def responses(
             return
         request.page_token = page.next_page_token
         if limit:
-            limit -= len(getattr(page, field))
+            limit -= len(items_of(page))

@@ -12,6 +12,7 @@ from google.protobuf import text_format
 from runwatch._calls import cursors
 from runwatch._errors import NotAllowed, NotFound
 from runwatch._models.operation import Event, Operation
+from runwatch._transport import rpc
 from runwatch._transport.caller import Caller
 from runwatch._transport.watch_stream import DeadlineReached, follow
 from runwatch._work_errors import NotDone
@@ -111,7 +112,7 @@ async def _require_group(caller: Caller, request: WatchRequest, deadline: float)
         asking = GetGroupRequest(group_id=group, scope=scope)
         # A ticket may watch its group, but may not call GetGroup.
         with suppress(NotAllowed):
-            await replace(caller, retry_for=patience).call("GetGroup", asking)
+            await replace(caller, retry_for=patience).call(rpc.GET_GROUP, asking)
 
 
 async def nothing() -> AsyncGenerator[Any, None]:

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from runwatch._errors import AlreadyDone, CallError, ClaimLost, LimitExceeded, Overloaded
 from runwatch._output.buffer import Offset, OutputBuffer, Point
 from runwatch._output.pool import pool_of
-from runwatch._transport import retry
+from runwatch._transport import retry, rpc
 from runwatch._transport.caller import ANSWER_SECONDS, SHORTEST_TRY, Caller, new_request_id
 from runwatch._transport.runtime import Notifier, Runtime
 from runwatch._transport.threads import THREADS, drive
@@ -198,7 +198,7 @@ class OutputSender:
     async def _try_next_request(self) -> None:
         request = self._requests[0]
         try:
-            await self._caller.call_once("Append", request, ANSWER_SECONDS)
+            await self._caller.call_once(rpc.APPEND, request, ANSWER_SECONDS)
         except CallError as error:
             # The error is kept, and its traceback would keep the request.
             error.__traceback__ = None

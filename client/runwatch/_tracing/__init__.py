@@ -5,14 +5,15 @@ import sys
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from runwatch.v1.worker_service_pb2 import TraceContext
+from runwatch.v1 import worker_service_pb2 as pb
+from runwatch.v1.output_service_pb2 import AppendRequest
 
 _NOTHING = nullcontext()
-_CREATES = ("Create", "BatchCreate", "Rerun")
+_CREATES = (pb.CreateRequest, pb.BatchCreateRequest, pb.RerunRequest)
 # These go on all the time, mostly for several operations at once or for none.
-_BACKGROUND = ("Claim", "BatchClaim", "Heartbeat", "Append")
+_BACKGROUND = (pb.ClaimRequest, pb.BatchClaimRequest, pb.HeartbeatRequest, AppendRequest)
 # The command line's creates carry this when there is no span.
-_inherited = TraceContext()
+_inherited = pb.TraceContext()
 
 
 def is_on() -> bool:
@@ -48,14 +49,14 @@ def untraced() -> AbstractContextManager[object]:
     return resumed(None)
 
 
-def calling(method: str, request: Any) -> AbstractContextManager[object]:
+def calling(request: object) -> AbstractContextManager[object]:
     """Surrounds a call. One that creates work is given the context of the current trace."""
-    if method in _CREATES:
+    if isinstance(request, _CREATES):
         _add_context(request)
     # The span of `track` begins after its create, which must not start another trace.
-    if method == "Create" and request.HasField("lease"):
+    if isinstance(request, pb.CreateRequest) and request.HasField("lease"):
         return resumed(current())
-    return untraced() if method in _BACKGROUND else _NOTHING
+    return untraced() if isinstance(request, _BACKGROUND) else _NOTHING
 
 
 def inherit_from_environment() -> None:
@@ -67,7 +68,7 @@ def _variable(name: str) -> str:
     return value if (value := os.environ.get(name, "")).isascii() else ""
 
 
-def _add_context(request: Any) -> None:
+def _add_context(request: pb.CreateRequest | pb.BatchCreateRequest | pb.RerunRequest) -> None:
     if (span := current()) is not None:
         from runwatch._tracing import spans
 

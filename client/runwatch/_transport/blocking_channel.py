@@ -12,13 +12,17 @@ import grpc
 
 from runwatch._transport.cancellable import interrupted_by
 from runwatch._transport.forks import Flight, InterruptedByFork
-from runwatch._transport.runtime import Metadata, methods_of
+from runwatch._transport.method import (
+    BoundMethods,
+    Request,
+    Response,
+    Streaming,
+    Unary,
+)
+from runwatch._transport.runtime import Metadata, Stream
 from runwatch._transport.target import Target
 from runwatch._transport.watchdog import Watchdog
-from runwatch.v1.output_service_pb2_grpc import OutputServiceStub
-from runwatch.v1.status_service_pb2_grpc import StatusServiceStub
 
-_STREAM_STUBS = {"Watch": StatusServiceStub, "ReadOutput": OutputServiceStub}
 _WIND_UP_SECONDS = 0.5
 
 
@@ -85,13 +89,18 @@ class BlockingChannel:
             _adapt_grpc_to_gevent()
         self._open = functools.partial(target.open, grpc, address, number)
         self._channel = self._open()
-        self._methods = methods_of(self._channel)
+        self._methods = BoundMethods(self._channel)
         self._watchdog = Watchdog()
 
     async def call(
-        self, method: str, request: Any, timeout: float, metadata: Metadata, flight: Flight
-    ) -> Any:
-        call = self._methods[method]
+        self,
+        method: Unary[Request, Response],
+        request: Request,
+        timeout: float,
+        metadata: Metadata,
+        flight: Flight,
+    ) -> Response:
+        call: grpc.UnaryUnaryMultiCallable[Request, Response] = self._methods[method]
         if not getattr(request, "wait_seconds", 0):
             return call(request, timeout=timeout, metadata=metadata)
         answer = call.future(request, timeout=timeout, metadata=metadata)
@@ -104,13 +113,19 @@ class BlockingChannel:
         finally:
             answer.cancel()
 
-    def stream(self, method: str, request: Any, metadata: Metadata, flight: Flight) -> _Stream:
+    def stream(
+        self,
+        method: Streaming[Request, Response],
+        request: Request,
+        metadata: Metadata,
+        flight: Flight,
+    ) -> Stream[Response]:
         own_channel, call = None, self._methods[method]
         if type(self._channel).__module__ != "grpc._channel":
             # A wrapper such as OpenTelemetry's may hide the call's `cancel`, and then closing its
             # channel is the one way to end it. That shares the connection, but costs a thread.
             own_channel = self._open()
-            call = getattr(_STREAM_STUBS[method](own_channel), method)
+            call = method.bind(own_channel)
         return _Stream(call(request, metadata=metadata), flight, self._watchdog, own_channel)
 
     async def close(self) -> None:

@@ -3,11 +3,10 @@
 import itertools
 import math
 import secrets
-import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TypeVar
 
 import grpc
 
@@ -19,9 +18,17 @@ from runwatch._secrets.masking import mask_reports
 from runwatch._transport import forks, retry
 from runwatch._transport.connection import Connection
 from runwatch._transport.credentials import Credentials
+from runwatch._transport.method import (
+    LongPoll,
+    Request,
+    Response,
+    Unary,
+    asks_to_wait,
+)
 from runwatch._transport.presence import Presence
-from runwatch._transport.runtime import Channel, Metadata, Runtime, Stream
+from runwatch._transport.runtime import Metadata, Runtime
 from runwatch.v1.operation_pb2 import Scope
+from runwatch.v1.worker_service_pb2 import BatchReportRequest, ReportRequest
 
 # A call that has no answer this long after its own wait is taken to be on a dead connection.
 ANSWER_SECONDS = 20.0
@@ -29,6 +36,8 @@ ANSWER_SECONDS = 20.0
 SHORTEST_TRY = 5.0
 # A try that fails sooner than this may have spent all its time connecting, and none waiting.
 _LONGER_THAN_CONNECTING = 7.0
+
+_Poll = TypeVar("_Poll", bound=LongPoll)
 
 
 def new_request_id() -> str:
@@ -46,16 +55,6 @@ def wait_seconds(deadline: float) -> int:
 
 def metadata_of(token: str) -> Metadata:
     return (("authorization", f"Bearer {token}"),) if token else ()
-
-
-def open_stream(
-    channel: Channel, method: str, request: Any, token: str, flight: forks.Flight
-) -> Stream:
-    if "opentelemetry.instrumentation.grpc" in sys.modules and tracing.is_on():
-        from runwatch._transport.traced_stream import TracedStream
-
-        return TracedStream(channel, method, request, metadata_of(token), flight)
-    return channel.stream(method, request, metadata_of(token), flight)
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +98,9 @@ class Caller:
         """
         return retry.blames_connection(error) and tries < len(self.connection.target.addresses)
 
-    async def call(self, method: str, request: Any, *, takes: float = 0) -> Any:
+    async def call(
+        self, method: Unary[Request, Response], request: Request, *, takes: float = 0
+    ) -> Response:
         """Calls a method, with retries. Every try carries the same `request_id`.
 
         `takes` is how long the server may rightly work on it, beyond the usual time for an answer.
@@ -121,29 +122,21 @@ class Caller:
                 if not self.is_transient(error) or (time.monotonic() >= give_up_at and not untried):
                     raise
             await self.runtime.sleep(backoff.pause(give_up_at))
-            if wait:
+            if asks_to_wait(request):
                 request.wait_seconds = wait_seconds(wait_until)
 
-    async def call_if_known(self, method: str, request: Any) -> Any:
-        """Calls a method that older servers lack, and returns None if this server does."""
-        if method in self.connection.unknown_methods:
-            return None
-        try:
-            return await self.call(method, request)
-        except CallError as error:
-            if not retry.is_unknown_method(error):
-                raise
-        self.connection.unknown_methods.add(method)
-        return None
-
-    async def long_poll(self, method: str, request: Any, deadline: float) -> Any:
+    async def long_poll(
+        self, method: Unary[_Poll, Response], request: _Poll, deadline: float
+    ) -> Response:
         """Makes one of the long polls that a wait until `deadline` consists of."""
         request.wait_seconds = wait_seconds(deadline)
         return await self.call(method, request)
 
-    async def call_once(self, method: str, request: Any, timeout: float) -> Any:
+    async def call_once(
+        self, method: Unary[Request, Response], request: Request, timeout: float
+    ) -> Response:
         """Calls a method, and tries again only after a fork, or with a new token from its file."""
-        if method in ("Report", "BatchReport"):
+        if isinstance(request, (ReportRequest, BatchReportRequest)):
             mask_reports(request)
         wait_until = deadline_after(getattr(request, "wait_seconds", 0))
         while True:
@@ -152,10 +145,10 @@ class Caller:
             try:
                 flight = await forks.begin(self.runtime.sleep)
                 metadata = metadata_of(token)
-                with tracing.calling(method, request):
+                with tracing.calling(request):
                     response = await link.channel.call(method, request, timeout, metadata, flight)
             except forks.InterruptedByFork:
-                if getattr(request, "wait_seconds", 0):
+                if asks_to_wait(request):
                     request.wait_seconds = wait_seconds(wait_until)
                 continue
             except grpc.RpcError as error:

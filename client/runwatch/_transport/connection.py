@@ -38,8 +38,7 @@ class Connection:
         self._address = next(self._addresses)
         # A link that has been removed from here gets no new calls, and its last user closes it.
         self._links: dict[Hashable, Link] = {}
-        # The server has said that it lacks these. A new link may lead to a newer server.
-        self.unknown_methods: set[str] = set()
+        # A get joins a BatchGet only if one of these is under way.
         self.gets_under_way: set[int] = set()
         # The lock is reentrant, because the garbage collector may close a stream at any point.
         self._lock = threading.RLock()
@@ -58,7 +57,6 @@ class Connection:
             if (link := self._links.get(loop)) is None:
                 channel = self.runtime.connect(self.target, self._address, next(_numbers))
                 link = self._links[loop] = Link(channel, self._address, loop)
-                self.unknown_methods.clear()
             link.users += 1
         return link
 

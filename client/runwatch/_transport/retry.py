@@ -46,8 +46,7 @@ def translate(error: grpc.RpcError, target: Target) -> CallError:
     if code == StatusCode.RESOURCE_EXHAUSTED and "metadata size exceeds" in details:
         return errors.LimitExceeded(f"the headers are too large; check the token ({details})")
     if code == StatusCode.UNIMPLEMENTED:
-        message = f"{target} is not a Runwatch server, or is too old a one ({details})"
-        return CallError(message, metadata={"status": code.name})
+        return CallError(f"{target} is not a Runwatch server, or is too old a one ({details})")
     return _FROM_A_PROXY.get(code, CallError)(f"{target} answered {code.name}: {details}")
 
 
@@ -63,10 +62,6 @@ def unreachable(target: Target, cause: str) -> errors.Unreachable:
 def blames_connection(error: CallError | None) -> bool:
     """Whether another connection, or another replica, might do better."""
     return error is not None and error.code == StatusCode.UNAVAILABLE
-
-
-def is_unknown_method(error: CallError) -> bool:
-    return error.metadata.get("status") == StatusCode.UNIMPLEMENTED.name
 
 
 class Backoff:

@@ -6,34 +6,21 @@ coroutine to its end in one step.
 
 import threading
 from collections.abc import Callable, Coroutine, Hashable
-from typing import Any, Protocol
-
-import grpc
+from typing import Any, Protocol, TypeVar
 
 from runwatch._transport.forks import Flight
-from runwatch._transport.target import Target
-from runwatch.v1 import (
-    access_service_pb2_grpc,
-    credit_service_pb2_grpc,
-    output_service_pb2_grpc,
-    status_service_pb2_grpc,
-    usage_service_pb2_grpc,
-    webhook_service_pb2_grpc,
-    worker_service_pb2_grpc,
+from runwatch._transport.method import (
+    Request,
+    Response,
+    Streaming,
+    Unary,
 )
+from runwatch._transport.target import Target
 
 Metadata = tuple[tuple[str, str], ...]
 
-# The services are named, not discovered, so that tools that freeze a program find their modules.
-_STUBS: tuple[Callable[[Any], object], ...] = (
-    status_service_pb2_grpc.StatusServiceStub,
-    worker_service_pb2_grpc.WorkerServiceStub,
-    credit_service_pb2_grpc.CreditServiceStub,
-    output_service_pb2_grpc.OutputServiceStub,
-    usage_service_pb2_grpc.UsageServiceStub,
-    webhook_service_pb2_grpc.WebhookServiceStub,
-    access_service_pb2_grpc.AccessServiceStub,
-)
+_Read = TypeVar("_Read", covariant=True)
+
 _SIGNAL_CHECK_SECONDS, _HOUR = 0.2, 3600.0
 
 
@@ -70,8 +57,8 @@ class Promise(Protocol):
     def set_result(self, result: Any, /) -> None: ...
 
 
-class Stream(Protocol):
-    async def read(self, timeout: float) -> Any:
+class Stream(Protocol[_Read]):
+    async def read(self, timeout: float) -> _Read | None:
         """Returns the next response, or None at the end. A TimeoutError ruins the stream."""
 
     def close(self) -> None: ...
@@ -85,9 +72,20 @@ class Channel(Closable, Protocol):
     """Makes calls. One whose `flight` a fork interrupts raises InterruptedByFork."""
 
     async def call(
-        self, method: str, request: Any, timeout: float, metadata: Metadata, flight: Flight
-    ) -> Any: ...
-    def stream(self, method: str, request: Any, metadata: Metadata, flight: Flight) -> Stream: ...
+        self,
+        method: Unary[Request, Response],
+        request: Request,
+        timeout: float,
+        metadata: Metadata,
+        flight: Flight,
+    ) -> Response: ...
+    def stream(
+        self,
+        method: Streaming[Request, Response],
+        request: Request,
+        metadata: Metadata,
+        flight: Flight,
+    ) -> Stream[Response]: ...
 
 
 class Runtime(Protocol):
@@ -114,8 +112,3 @@ class Runtime(Protocol):
     async def until(
         self, changes: Notifier, condition: Callable[[], object], timeout: float | None = None
     ) -> bool: ...
-
-
-def methods_of(channel: grpc.Channel | grpc.aio.Channel) -> dict[str, Any]:
-    """Returns the channel's methods by their bare names, which no two services share."""
-    return {name: call for stub in _STUBS for name, call in vars(stub(channel)).items()}

@@ -12,7 +12,14 @@ import grpc
 
 from runwatch._errors import Error
 from runwatch._transport.forks import Flight, InterruptedByFork
-from runwatch._transport.runtime import Closable, Metadata, Notifier, methods_of
+from runwatch._transport.method import (
+    BoundMethods,
+    Request,
+    Response,
+    Streaming,
+    Unary,
+)
+from runwatch._transport.runtime import Closable, Metadata, Notifier, Stream
 from runwatch._transport.target import Target
 
 T = TypeVar("T")
@@ -106,11 +113,17 @@ class _Channel:
                 "it; close AsyncClients before forking, start the process by spawn, or use Client"
             )
         self._channel = target.open(grpc.aio, address, number)
-        self._methods = methods_of(self._channel)
+        self._methods = BoundMethods(self._channel)
 
     async def call(
-        self, method: str, request: Any, timeout: float, metadata: Metadata, flight: Flight
-    ) -> Any:
+        self,
+        method: Unary[Request, Response],
+        request: Request,
+        timeout: float,
+        metadata: Metadata,
+        flight: Flight,
+    ) -> Response:
+        call: grpc.aio.UnaryUnaryCall[Request, Response]
         call = self._methods[method](request, timeout=timeout, metadata=metadata)
         _cancel_at_fork(call, flight)
         try:
@@ -120,7 +133,13 @@ class _Channel:
         finally:
             call.cancel()
 
-    def stream(self, method: str, request: Any, metadata: Metadata, flight: Flight) -> _Stream:
+    def stream(
+        self,
+        method: Streaming[Request, Response],
+        request: Request,
+        metadata: Metadata,
+        flight: Flight,
+    ) -> Stream[Response]:
         return _Stream(self._methods[method](request, metadata=metadata), flight)
 
     async def close(self) -> None:

@@ -4,7 +4,7 @@ That would mark a stream as failed when we end it, and leave its span current in
 between two responses.
 """
 
-from typing import Any
+from typing import Generic
 
 import grpc
 from opentelemetry.instrumentation.utils import suppress_instrumentation
@@ -12,26 +12,38 @@ from opentelemetry.trace import SpanKind, StatusCode
 
 from runwatch._tracing import spans
 from runwatch._transport.forks import Flight
+from runwatch._transport.method import (
+    Request,
+    Response,
+    Streaming,
+)
 from runwatch._transport.runtime import Channel, Metadata
 
-_SERVICES = {"Watch": "runwatch.v1.StatusService", "ReadOutput": "runwatch.v1.OutputService"}
 _CODE = "rpc.grpc.status_code"
 
 
-class TracedStream:
+class TracedStream(Generic[Response]):
     def __init__(
-        self, channel: Channel, method: str, request: Any, metadata: Metadata, flight: Flight
+        self,
+        channel: Channel,
+        method: Streaming[Request, Response],
+        request: Request,
+        metadata: Metadata,
+        flight: Flight,
     ) -> None:
-        service = _SERVICES[method]
-        attributes = {"rpc.system": "grpc", "rpc.service": service, "rpc.method": method}
+        attributes = {
+            "rpc.system": "grpc",
+            "rpc.service": method.service,
+            "rpc.method": method.name,
+        }
         self._span = spans.tracer().start_span(
-            f"/{service}/{method}", kind=SpanKind.CLIENT, attributes={**attributes, _CODE: 0}
+            method.path, kind=SpanKind.CLIENT, attributes={**attributes, _CODE: 0}
         )
         metadata += tuple(spans.headers_of(self._span).items())
         with suppress_instrumentation():
             self._stream = channel.stream(method, request, metadata, flight)
 
-    async def read(self, timeout: float) -> Any:
+    async def read(self, timeout: float) -> Response | None:
         try:
             return await self._stream.read(timeout)
         except grpc.RpcError as error:

@@ -5,13 +5,15 @@ import os
 import socket
 
 from runwatch._errors import ClaimLost
+from runwatch._limits import BATCH_ITEMS
 from runwatch._models.operation import Operation
+from runwatch._transport import rpc
 from runwatch._transport.caller import Caller, new_request_id, wait_seconds
 from runwatch._values import Seconds, to_duration
 from runwatch._worker import heartbeat, other_holder, updates
 from runwatch._worker.claim_state import ClaimState
 from runwatch.v1 import worker_service_pb2 as pb
-from runwatch.v1.operation_pb2 import KIND_JOB
+from runwatch.v1.operation_pb2 import KIND_JOB, Scope
 
 
 def new_lease(worker: str, length: Seconds) -> pb.Lease:
@@ -26,6 +28,20 @@ def new_claim_request(template: pb.ClaimRequest) -> pb.ClaimRequest:
     return request
 
 
+def new_batch_claim_request(
+    template: pb.ClaimRequest, scope: Scope, count: int
+) -> pb.BatchClaimRequest:
+    """Returns a request for up to `count` claims. However often it is sent, it is granted once."""
+    one = new_claim_request(template)
+    return pb.BatchClaimRequest(
+        filter=one.filter,
+        lease=one.lease,
+        scope=scope,
+        max_count=min(count, BATCH_ITEMS),
+        request_id=one.request_id,
+    )
+
+
 def _process_name() -> str:
     # This is read at each claim, since a forked child has a name of its own.
     return f"{socket.gethostname()}:{os.getpid()}"
@@ -35,7 +51,7 @@ async def claim(caller: Caller, template: pb.ClaimRequest, deadline: float) -> C
     """Returns a confirmed claim, or None if no work has matched by `deadline`."""
     while True:
         try:
-            claimed = await caller.long_poll("Claim", new_claim_request(template), deadline)
+            claimed = await caller.long_poll(rpc.CLAIM, new_claim_request(template), deadline)
         except ClaimLost:
             # An earlier try got a claim whose answer was lost, and that claim has run out.
             continue
@@ -47,7 +63,7 @@ async def claim(caller: Caller, template: pb.ClaimRequest, deadline: float) -> C
 
 
 async def attach(caller: Caller, token: str) -> ClaimState:
-    return heartbeat.hold(caller, await caller.call("Claim", pb.ClaimRequest(claim_token=token)))
+    return heartbeat.hold(caller, await caller.call(rpc.CLAIM, pb.ClaimRequest(claim_token=token)))
 
 
 async def create(caller: Caller, template: pb.CreateRequest) -> ClaimState | Operation:
@@ -57,7 +73,7 @@ async def create(caller: Caller, template: pb.CreateRequest) -> ClaimState | Ope
     `turns.wait`.
     """
     request = new_create_request(caller, template)
-    created = await caller.call("Create", request)
+    created = await caller.call(rpc.CREATE, request)
     if not created.claim_token:
         found = Operation(created.operation)
         if found.state == "queued" or other_holder.may_be_dead(found):

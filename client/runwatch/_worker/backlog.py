@@ -17,7 +17,7 @@ from runwatch import _tracing as tracing
 from runwatch._errors import CallError, Overloaded
 from runwatch._limits import MIB
 from runwatch._output.pool import pool_of
-from runwatch._transport import retry
+from runwatch._transport import retry, rpc
 from runwatch._transport.caller import Caller, deadline_after
 from runwatch._transport.connection import Connection
 from runwatch._transport.presence import Presence
@@ -237,7 +237,7 @@ async def _answers(caller: Caller) -> bool:
     # The first try may fail only because gRPC is pausing between its attempts to connect.
     for _ in range(len(caller.connection.target.addresses) + 1):
         try:
-            await caller.call_once("Get", GetRequest(), max(0, deadline - time.monotonic()))
+            await caller.call_once(rpc.GET, GetRequest(), max(0, deadline - time.monotonic()))
         except retry.TRANSIENT:
             continue
         except CallError:

@@ -10,6 +10,7 @@ from collections.abc import Hashable
 
 from runwatch import _tracing as tracing
 from runwatch._errors import BadToken, CallError, NotAllowed
+from runwatch._transport import rpc
 from runwatch._transport.batching import cut
 from runwatch._transport.caller import SHORTEST_TRY, Caller
 from runwatch._transport.runtime import Notifier, Task
@@ -113,7 +114,7 @@ class _Heartbeat:
         for batch in cut(claims, lambda claim: len(claim.token)):
             request = HeartbeatRequest(claim_tokens=[claim.token for claim in batch])
             try:
-                answer = await batch[0].caller.call_once("Heartbeat", request, patience)
+                answer = await batch[0].caller.call_once(rpc.HEARTBEAT, request, patience)
             except CallError as error:
                 if isinstance(error, BadToken | NotAllowed):
                     _abandon_refused(batch, error)
@@ -187,7 +188,7 @@ async def confirm_all(claims: list[ClaimState]) -> None:
     request = HeartbeatRequest(claim_tokens=[claim.token for claim in claims])
     for claim in claims:
         claim.move(Phase.CONFIRMING)
-    for claim in _apply(await claims[0].caller.call("Heartbeat", request), claims):
+    for claim in _apply(await claims[0].caller.call(rpc.HEARTBEAT, request), claims):
         claim.lose("lost")
     for claim in claims:
         claim.move(Phase.WORKING)

@@ -10,17 +10,17 @@ from dataclasses import dataclass, replace
 
 from runwatch import _tracing as tracing
 from runwatch._errors import CallError, ClaimLost
+from runwatch._transport import rpc
 from runwatch._transport.caller import SHORTEST_TRY, Caller, deadline_after
 from runwatch._transport.redirect import resolve
 from runwatch._transport.runtime import Notifier, Task, longest_sleep
 from runwatch._typed import Reader
-from runwatch._worker import exceptions, heartbeat, updates
+from runwatch._worker import acquisition, exceptions, heartbeat, updates
 from runwatch._worker.claim_state import ClaimState
 from runwatch._worker.completion import ExitPolicy, is_own_stop
 from runwatch._worker.phases import Drain, Phase
 from runwatch._worker.signals import stopped_by_signals
-from runwatch._worker.work_request import WorkRequest
-from runwatch.v1.worker_service_pb2 import ClaimRequest
+from runwatch.v1.worker_service_pb2 import BatchClaimRequest, ClaimRequest
 
 logger = logging.getLogger("runwatch")
 
@@ -127,13 +127,14 @@ class WorkerLoop:
         self._wake()
 
     async def _claim(self, count: int) -> list[ClaimState]:
-        request = WorkRequest(self._config.request, self._config.caller.scope(), count)
-        lease = self._config.request.lease.duration.ToTimedelta().total_seconds()
+        scope = self._config.caller.scope()
+        request = acquisition.new_batch_claim_request(self._config.request, scope, count)
+        lease = request.lease.duration.ToTimedelta().total_seconds()
         caller = replace(self._config.caller, retry_for=SHORTEST_TRY, token_patience=lease)
         warned = False
         while not self._stopped:
             try:
-                granted = await request.wait(caller)
+                granted = await caller.long_poll(rpc.BATCH_CLAIM, request, math.inf)
             except ClaimLost:
                 break
             except CallError as outage:
@@ -148,14 +149,17 @@ class WorkerLoop:
             else:
                 # A result is worth waiting out any outage for.
                 patient = replace(caller, retry_for=math.inf)
-                return [heartbeat.hold(patient, claimed) for claimed in granted]
+                return [heartbeat.hold(patient, claimed) for claimed in granted.claims]
         return []
 
-    async def _hand_back_unanswered(self, request: WorkRequest) -> None:
+    async def _hand_back_unanswered(self, request: BatchClaimRequest) -> None:
+        """Requeues what the server may have granted just as a long poll was cut."""
+        # A repeat gets all that the first try took, and otherwise takes as little as it can.
+        request.wait_seconds, request.max_count = 0, 1
         caller = replace(self._config.caller, retry_for=0)
         with suppress(CallError):
-            granted = await request.recall(caller, _LAST_CALL_SECONDS)
-            await self._hand_back_all({heartbeat.hold(caller, claimed) for claimed in granted})
+            granted = await caller.call_once(rpc.BATCH_CLAIM, request, _LAST_CALL_SECONDS)
+            await self._hand_back_all({heartbeat.hold(caller, one) for one in granted.claims})
 
     async def _start(self, claims: list[ClaimState]) -> None:
         """Confirms the claims in one call, and then handles each by itself."""

@@ -5,6 +5,7 @@ import time
 from runwatch._errors import CallError, Overloaded
 from runwatch._ids import new_id
 from runwatch._models.operation import Operation
+from runwatch._transport import rpc
 from runwatch._transport.caller import Caller
 from runwatch._transport.presence import SILENCE_SECONDS
 from runwatch._worker import acquisition, heartbeat, other_holder, updates
@@ -53,7 +54,7 @@ async def begin(caller: Caller, template: CreateRequest) -> ClaimState:
 
 async def _create(claim: ClaimState, request: CreateRequest) -> None:
     try:
-        created = await claim.caller.call("Create", request)
+        created = await claim.caller.call(rpc.CREATE, request)
         if not created.claim_token:
             raise other_holder.refusal(Operation(created.operation))
     except CallError as refusal:

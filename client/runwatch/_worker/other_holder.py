@@ -4,6 +4,7 @@ from datetime import timedelta
 
 from runwatch._errors import AlreadyDone, CallError, WrongState
 from runwatch._models.operation import Operation
+from runwatch._transport import rpc
 from runwatch._transport.caller import Caller
 from runwatch._worker import heartbeat
 from runwatch.v1.status_service_pb2 import GetRequest
@@ -42,7 +43,7 @@ async def outlast(caller: Caller, held: Operation) -> Operation:
     heard_at = held._message.holder.last_heard_at
     while found.holder and found._message.holder.last_heard_at == heard_at:
         await caller.runtime.sleep(_LOOK_SECONDS)
-        found = Operation((await caller.call("Get", request)).operation)
+        found = Operation((await caller.call(rpc.GET, request)).operation)
     # Work that is reserved has a holder who is alive, and about to try again.
     if found.state != "queued" or found.reserved_by:
         raise refusal(found)

@@ -10,6 +10,7 @@ from runwatch._models.operation import Outcome
 from runwatch._output import registry
 from runwatch._output.sender import PENDING_TOKEN, OutputSender
 from runwatch._output.writer import OutputWriter, Writer
+from runwatch._transport import rpc
 from runwatch._transport.batching import Batcher
 from runwatch._transport.caller import Caller, new_request_id
 from runwatch._transport.runtime import Runtime
@@ -140,9 +141,9 @@ def _notice_of(updates: Sequence[Update]) -> str:
 
 async def _send(caller: Caller, requests: list[ReportRequest]) -> Sequence[ReportOutcome]:
     if len(requests) > 1:
-        response = await caller.call("BatchReport", BatchReportRequest(reports=requests))
+        response = await caller.call(rpc.BATCH_REPORT, BatchReportRequest(reports=requests))
         return list(response.outcomes)
-    answer = await caller.call("Report", requests[0])
+    answer = await caller.call(rpc.REPORT, requests[0])
     operation = answer.operation
     outcome = ReportOutcome(
         revision=operation.revision,

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from runwatch import _tracing as tracing
 from runwatch._errors import AlreadyDone, CallError, ClaimLost, WrongState
 from runwatch._models.operation import Operation
+from runwatch._transport import rpc
 from runwatch._transport.caller import SHORTEST_TRY, Caller, deadline_after
 from runwatch._transport.threads import THREADS
 from runwatch._worker import acquisition, heartbeat, other_holder
@@ -101,13 +102,13 @@ async def _wait(
         # After an outage, a repeated request may find that its claim has run out.
         with suppress(ClaimLost):
             request = acquisition.new_claim_request(template)
-            claimed = await patient.long_poll("Claim", request, deadline_after(_LOOK_SECONDS))
+            claimed = await patient.long_poll(rpc.CLAIM, request, deadline_after(_LOOK_SECONDS))
             if claimed.claim_token and await heartbeat.confirm(
                 state := heartbeat.hold(caller, claimed)
             ):
                 return state
         with tracing.untraced():
-            answer = await patient.call("Get", status.GetRequest(id=id, scope=scope))
+            answer = await patient.call(rpc.GET, status.GetRequest(id=id, scope=scope))
         queued = Operation(answer.operation)
     if queued.done:
         why = queued.cancel_detail.reason if queued.cancel_detail else ""
@@ -126,10 +127,12 @@ async def withdraw(caller: Caller, queued: Operation, reason: str) -> None:
         return
     id, scope = queued.id, queued._message.scope
     with suppress(CallError):
-        answer = await caller.call_once("Get", status.GetRequest(id=id, scope=scope), SHORTEST_TRY)
+        answer = await caller.call_once(
+            rpc.GET, status.GetRequest(id=id, scope=scope), SHORTEST_TRY
+        )
         if queued.reserved_by in (answer.operation.reserved_by, answer.operation.holder.worker):
             request = status.CancelRequest(id=id, reason=reason, scope=scope)
-            await caller.call_once("Cancel", request, SHORTEST_TRY)
+            await caller.call_once(rpc.CANCEL, request, SHORTEST_TRY)
 
 
 async def wait_as_tracked(caller: Caller, queued: Operation, lease: Lease) -> ClaimState:

@@ -2,23 +2,36 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Protocol, TypeVar
 
 from mcp import types
 
 from runwatch._client import AsyncClient
 from runwatch._errors import NotFound
 from runwatch._models.operation import Kind, Operation
+from runwatch._transport.method import (
+    Response,
+    Unary,
+)
 from runwatch.mcp.arguments import Arguments
 from runwatch.mcp.hints import READERS
 from runwatch.mcp.progress import ProgressNotifier
 from runwatch.mcp.schemas import Schema
 from runwatch.mcp.values import Answer
+from runwatch.v1.operation_pb2 import Scope
 
 FREE = (
     "Reading is free, and never starts, retries or charges for anything. Cancelled work is no "
     "permission to start it again: a new try is paid for, so ask the user first."
 )
+
+
+class _Scoped(Protocol):
+    @property
+    def scope(self) -> Scope: ...
+
+
+_Request = TypeVar("_Request", bound=_Scoped)
 
 
 @dataclass(frozen=True)
@@ -37,7 +50,7 @@ class Call:
             raise NotFound(f"there is no {kind} {id}; that is the id of a {found.kind}{sibling}")
         return found
 
-    async def rpc(self, method: str, request: Any) -> Any:
+    async def rpc(self, method: Unary[_Request, Response], request: _Request) -> Response:
         request.scope.CopyFrom(self.client._caller.scope())
         return await self.client._caller.call(method, request)
 

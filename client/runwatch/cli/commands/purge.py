@@ -13,6 +13,7 @@ from runwatch._frontend import formatting
 from runwatch._frontend.connection import Server
 from runwatch._frontend.options import Commands
 from runwatch._models.accounting import PurgeResult
+from runwatch._transport import rpc
 from runwatch._transport.threads import iterate
 from runwatch.cli import exit_codes
 from runwatch.cli.options import common
@@ -80,7 +81,9 @@ def _preview(rw: Client, filter: Filter, account: str) -> int:
     lines, finished, unfinished, revision = [], Counter[str](), 0, 0
     stopping = 0
     request = ListRequest(filter=filter, scope=rw._caller.scope())
-    for page in iterate(pages.responses(rw._caller, "List", request, "operations")):
+    for page in iterate(
+        pages.responses(rw._caller, rpc.LIST, request, lambda page: page.operations)
+    ):
         revision = page.revision
         for operation in page.operations:
             # A later page shows work that has ended since the first, which the purge will leave.

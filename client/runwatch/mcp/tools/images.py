@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from runwatch._limits import PAGE_SIZE
+from runwatch._transport import rpc
 from runwatch.mcp import arguments, pages
 from runwatch.mcp.tool import FREE, Call, tool
 from runwatch.mcp.tools import image_answers
@@ -85,11 +86,11 @@ async def wait_images(call: Call, asked: WaitImages) -> Answer:
     )
     call.progress.show(task)
     with call.progress.waiting(asked.waitSeconds):
-        page = image_answers.page(task.id, await call.rpc("WaitImages", request))
+        page = image_answers.page(task.id, await call.rpc(rpc.WAIT_IMAGES, request))
     # Only the server can say where a shorter page ends.
     while pages.size(page) > pages.PAGE_BYTES:
         if (count := len(page["images"]) + len(page["failedImages"])) == 1:
             break
         request.page_size = count // 2
-        page = image_answers.page(task.id, await call.rpc("WaitImages", request))
+        page = image_answers.page(task.id, await call.rpc(rpc.WAIT_IMAGES, request))
     return page

@@ -6,6 +6,7 @@ from google.protobuf.message import Message
 from pydantic import Field
 
 from runwatch._enums import STATES
+from runwatch._transport import rpc
 from runwatch.mcp import arguments, hints, summaries, values
 from runwatch.mcp import schemas as s
 from runwatch.mcp.pages import clip
@@ -133,7 +134,7 @@ class GetJobGroup(arguments.Arguments):
 async def get_job_group(call: Call, asked: GetJobGroup) -> Answer:
     request = GetGroupRequest(group_id=asked.group_id, wait_seconds=asked.wait_seconds)
     with call.progress.waiting(asked.wait_seconds):
-        return summaries.group((await call.rpc("GetGroup", request)).group)
+        return summaries.group((await call.rpc(rpc.GET_GROUP, request)).group)
 
 
 def _started_at(operation: pb.Operation) -> str | None:

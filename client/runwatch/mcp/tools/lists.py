@@ -7,6 +7,7 @@ from pydantic import Field
 from runwatch._calls import filters
 from runwatch._enums import CAUSES, DECISIONS, STATES
 from runwatch._frontend import formatting
+from runwatch._transport import rpc
 from runwatch.mcp import arguments, hints, pages, summaries, values
 from runwatch.mcp import schemas as s
 from runwatch.mcp.pages import clip
@@ -62,7 +63,7 @@ async def list_jobs(call: Call, asked: ListJobs) -> Answer:
 
     async def read(size: int) -> tuple[list[Answer], str]:
         page = await call.rpc(
-            "List", ListRequest(filter=filter, page_size=size, page_token=asked.cursor)
+            rpc.LIST, ListRequest(filter=filter, page_size=size, page_token=asked.cursor)
         )
         return [row(operation) for operation in page.operations], page.next_page_token
 
@@ -130,7 +131,7 @@ async def get_job_events(call: Call, asked: GetJobEvents) -> Answer:
         request = ListEventsRequest(
             id=asked.id, newest_first=asked.newest_first, page_size=size, page_token=asked.cursor
         )
-        page = await call.rpc("ListEvents", request)
+        page = await call.rpc(rpc.LIST_EVENTS, request)
         dropped = page.truncated
         events: list[event_pb2.Event | None] = [None, *page.events, None]
         earlier = events[2:] if asked.newest_first else events

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from runwatch._calls.output_stream import pages as responses
 from runwatch._errors import LogReplaced
+from runwatch._transport import rpc
 from runwatch.mcp import arguments, hints, pages
 from runwatch.mcp import schemas as s
 from runwatch.mcp.tool import FREE, Call, tool
@@ -190,7 +191,7 @@ async def get_job_metrics(call: Call, asked: GetJobMetrics) -> Answer:
     request = pb.GetMetricsRequest(
         id=asked.id, names=asked.names, max_points=max(asked.max_points, _FEWEST_POINTS)
     )
-    found = (await call.rpc("GetMetrics", request)).series
+    found = (await call.rpc(rpc.GET_METRICS, request)).series
     every = [_series(series, asked.max_points) for series in found if series.points]
     page, cursor = pages.from_list(every, lambda series: series["name"], asked.cursor)
     hint = hints.MORE if cursor else None

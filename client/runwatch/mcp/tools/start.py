@@ -14,6 +14,7 @@ from runwatch._limits import LONGEST_SECONDS
 from runwatch._models.operation import Operation
 from runwatch._models.parts import Policy
 from runwatch._specs import Spec
+from runwatch._transport import rpc
 from runwatch.mcp import arguments, summaries
 from runwatch.mcp import schemas as s
 from runwatch.mcp.tool import Call, tool
@@ -203,7 +204,7 @@ async def _create(call: Call, asked: _Start, *specs: Spec) -> Operation:
     """Creates all the specs or none, and returns the first one's operation as it is now."""
     request = BatchCreateRequest(specs=[spec.proto for spec in specs], request_id=asked.id)
     try:
-        await call.rpc("BatchCreate", request)
+        await call.rpc(rpc.BATCH_CREATE, request)
         return await call.client.get(asked.id)
     except (IdTaken, RequestIdReused):
         raise RequestIdReused(
