@@ -63,7 +63,7 @@ async def test_a_bad_id_fails_alone_and_large_operations_all_arrive(server, work
         assert [(type(one), one.field) for one in found[7:]] == [(runwatch.InvalidField, "id")] * 2
 
 
-async def test_a_crowd_of_reports_goes_in_halves_and_in_order(server, workspace):
+async def test_many_reports_go_in_halves_and_in_order(server, workspace):
     async with runwatch.AsyncClient(server.address, workspace=workspace) as rw:
         reporter, before = rw.reporter((await rw.create_run()).id), calls(server)
         outcomes = await asyncio.gather(*map(reporter.progress, range(1, 301)))
@@ -91,7 +91,7 @@ def test_a_get_never_takes_the_answer_of_a_call_that_began_before_it(fake, take,
     assert (early.result(30).revision, late.result(30).revision) == (1, 2)
 
 
-def test_the_time_that_a_get_waits_for_its_turn_counts_against_its_patience(fake, take, meanwhile):
+def test_the_time_that_a_get_is_queued_counts_against_its_patience(fake, take, meanwhile):
     brief = fake.with_options(retry_for=0.05)
     early, rpc = meanwhile(brief.get, "a"), take("BatchGet")
     late = meanwhile(brief.get, "b")

@@ -4,18 +4,18 @@ AsyncClient uses threads too. A write is not awaited and may come from any threa
 be sent while the event loop is busy and after that loop has ended.
 """
 
-import os
 import threading
 import weakref
 from collections import deque
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
+from runwatch._transport import forks
 from runwatch._transport.caller import Caller
 from runwatch._transport.connection import Connection
 from runwatch._transport.threads import THREADS
 
-# When more operations than this have output, they take turns, and their batches grow.
+# When more operations than this have output, they share the threads, and their batches grow.
 _MOST_THREADS = 32
 
 
@@ -86,5 +86,4 @@ def _after_fork() -> None:
         pool.reset()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+forks.in_child(_after_fork)

@@ -1,12 +1,12 @@
 """The bound on the unsent output of a whole process, which all its buffers share."""
 
 import heapq
-import os
 import threading
 import weakref
 from typing import Protocol
 
 from runwatch._limits import MIB
+from runwatch._transport import forks
 
 _MOST_BYTES = 64 * MIB
 _MOST_OPERATIONS = 10_000
@@ -120,5 +120,4 @@ def _after_fork() -> None:
     _quota = Quota()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+forks.in_child(_after_fork)

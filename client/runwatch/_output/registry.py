@@ -14,6 +14,7 @@ from runwatch._errors import CallError
 from runwatch._output.pool import close_pool
 from runwatch._output.sender import PENDING_TOKEN, OutputSender
 from runwatch._output.writer import OutputWriter
+from runwatch._transport import forks
 from runwatch._transport.caller import Caller
 from runwatch._transport.connection import Connection
 from runwatch._transport.runtime import Runtime
@@ -22,7 +23,7 @@ from runwatch._transport.threads import THREADS, drive
 logger = logging.getLogger("runwatch.output")
 
 # Closing a client, detaching a claim and leaving the program wait out no longer outage than this.
-LONGEST_FAREWELL = 30.0
+LONGEST_FINAL_FLUSH = 30.0
 
 
 class _Key(NamedTuple):
@@ -68,7 +69,7 @@ async def _flush_all(runtime: Runtime, connection: Connection | None = None) -> 
         if connection in (None, key.connection) and key.connection not in unreachable:
             sender.end_text()
             try:
-                await sender.flush_at_farewell(runtime, LONGEST_FAREWELL)
+                await sender.final_flush(runtime, LONGEST_FINAL_FLUSH)
             except CallError as outage:
                 unreachable.add(key.connection)
                 logger.warning("the last output of %s is not recorded: %s", key.id, outage)
@@ -92,5 +93,4 @@ def _after_fork() -> None:
 
 
 atexit.register(lambda: drive(_flush_all(THREADS)))
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+forks.in_child(_after_fork)

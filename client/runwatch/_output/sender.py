@@ -93,7 +93,7 @@ class OutputSender:
             self._changes.notify()
             await self._next_batch(runtime, patience, end)
 
-    async def flush_at_farewell(self, runtime: Runtime, longest: float) -> None:
+    async def final_flush(self, runtime: Runtime, longest: float) -> None:
         """Flushes before a client or the program ends. Optional work waits out no outage."""
         if (presence := self._caller.presence) is None:
             await self.flush(runtime, min(self._caller.retry_for, longest))

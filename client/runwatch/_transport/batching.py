@@ -3,7 +3,6 @@
 import asyncio
 import copy
 import functools
-import os
 import threading
 import weakref
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Iterator, Sequence
@@ -13,6 +12,7 @@ from typing import Any, Generic, TypeVar
 from runwatch import _tracing as tracing
 from runwatch._errors import Unreachable
 from runwatch._limits import BATCH_ITEMS, MESSAGE_BYTES
+from runwatch._transport import forks
 from runwatch._transport.caller import Caller
 from runwatch._transport.runtime import Promise
 
@@ -22,7 +22,7 @@ R = TypeVar("R")
 # An item that is larger than this is sent alone.
 _BATCH_BYTES = MESSAGE_BYTES // 2
 # Up to this many items are not worth the cost of a second call.
-_CROWD = 128
+_LARGEST_UNSPLIT = 128
 _NOT_SENT = object()
 # The span in which each waiting item was submitted.
 _spans: "weakref.WeakKeyDictionary[Promise, object]" = weakref.WeakKeyDictionary()
@@ -53,21 +53,20 @@ class Batcher(Generic[T, R]):
     ) -> None:
         self._send, self._size_of = send, size_of
         self._reset()
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._reset)
+        forks.in_child(self._reset)
 
     def _reset(self) -> None:
         # A queue exists while its sender runs. Its key is what the items of one call must share.
         self._queues: dict[Hashable, dict[Promise, T]] = {}
         self._lock = threading.Lock()
 
-    async def submit(self, caller: Caller, item: T, lane: Hashable = None) -> R:
+    async def submit(self, caller: Caller, item: T, partition: Hashable = None) -> R:
         """Returns the item's own answer, or raises the error of the call that carried it.
 
-        Only the items of one lane share calls, and they are sent in order.
+        Only the items of one `partition` share calls, and they are sent in order.
         """
         answer: R | Exception
-        while (answer := await self._await_answer(caller, item, lane)) is _NOT_SENT:
+        while (answer := await self._await_answer(caller, item, partition)) is _NOT_SENT:
             pass
         if isinstance(answer, Exception):
             # A copy gives each waiter a traceback of its own.
@@ -81,11 +80,11 @@ class Batcher(Generic[T, R]):
         answers = [await caller.runtime.result(promise) for _, promise in sent]
         return [Unreachable("not sent") if one is _NOT_SENT else one for one in answers]
 
-    async def _await_answer(self, caller: Caller, item: T, lane: Hashable) -> Any:
+    async def _await_answer(self, caller: Caller, item: T, partition: Hashable) -> Any:
         promise = caller.runtime.promise()
         if (span := tracing.current()) is not None:
             _spans[promise] = span
-        queue = self._enqueue(caller, lane, {promise: item})
+        queue = self._enqueue(caller, partition, {promise: item})
         try:
             return await caller.runtime.result(promise)
         except asyncio.CancelledError:
@@ -95,10 +94,12 @@ class Batcher(Generic[T, R]):
                     queue.pop(promise, None)
             raise
 
-    def _enqueue(self, caller: Caller, lane: Hashable, items: dict[Promise, T]) -> dict[Promise, T]:
+    def _enqueue(
+        self, caller: Caller, partition: Hashable, items: dict[Promise, T]
+    ) -> dict[Promise, T]:
         runtime = caller.runtime
         patience = (caller.retry_for, caller.token_patience, caller.presence)
-        key = (caller.connection, caller.credentials.key, patience, runtime.loop(), lane)
+        key = (caller.connection, caller.credentials.key, patience, runtime.loop(), partition)
         with self._lock:
             is_first = key not in self._queues
             queue = self._queues.setdefault(key, {})
@@ -121,9 +122,9 @@ class Batcher(Generic[T, R]):
                     if self._queues.get(key) is queue:
                         del self._queues[key]
                     return
-                # A crowd goes in halves, so that the server works on one while the other is
-                # reading its answers and asking again.
-                count = min(max((len(queue) + answered) // 2, _CROWD), BATCH_ITEMS)
+                # Many items are sent in two halves, so that the server works on one half while
+                # the callers of the other read their answers and ask again.
+                count = min(max((len(queue) + answered) // 2, _LARGEST_UNSPLIT), BATCH_ITEMS)
                 for promise in [one for one in islice(queue, count) if one.done()]:
                     del queue[promise]
                 head = [entry for entry in islice(queue.items(), count) if not entry[0].done()]

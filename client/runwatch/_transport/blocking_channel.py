@@ -11,7 +11,7 @@ from typing import Any
 import grpc
 
 from runwatch._transport.cancellable import interrupted_by
-from runwatch._transport.forks import Flight, InterruptedByFork
+from runwatch._transport.forks import ActiveCall, InterruptedByFork
 from runwatch._transport.method import (
     BoundMethods,
     Request,
@@ -30,14 +30,18 @@ class _Stream:
     """A streaming call that is read in the caller's thread, while a watchdog keeps the time."""
 
     def __init__(
-        self, responses: Any, flight: Flight, watchdog: Watchdog, own_channel: grpc.Channel | None
+        self,
+        responses: Any,
+        active: ActiveCall,
+        watchdog: Watchdog,
+        own_channel: grpc.Channel | None,
     ) -> None:
-        self._responses, self._flight, self._watchdog = responses, flight, watchdog
+        self._responses, self._active, self._watchdog = responses, active, watchdog
         self._own_channel, self._process = own_channel, os.getpid()
         self._timed_out, self._wound_up = False, threading.Event()
         if own_channel or not responses.add_callback(self._wound_up.set):
             self._wound_up.set()
-        flight.interrupt = self._cancel
+        active.interrupt = self._cancel
 
     async def read(self, timeout: float) -> Any:
         self._watchdog.set(self._time_out, time.monotonic() + timeout)
@@ -48,7 +52,7 @@ class _Stream:
             # gRPC raises ValueError for a call that begins on a closed channel.
             if self._timed_out:
                 raise TimeoutError from None
-            if self._flight.interrupted:
+            if self._active.interrupted:
                 raise InterruptedByFork from None
             raise
         finally:
@@ -69,10 +73,10 @@ class _Stream:
         getattr(self._responses, "cancel", lambda: None)()
         if self._own_channel:
             self._own_channel.close()
-        if self._flight.interrupted:
+        if self._active.interrupted:
             # A fork must not go ahead while gRPC's own thread still has the call.
             self._wound_up.wait(_WIND_UP_SECONDS)
-        self._flight.end()
+        self._active.end()
 
 
 @functools.cache
@@ -98,13 +102,13 @@ class BlockingChannel:
         request: Request,
         timeout: float,
         metadata: Metadata,
-        flight: Flight,
+        active: ActiveCall,
     ) -> Response:
         call: grpc.UnaryUnaryMultiCallable[Request, Response] = self._methods[method]
         if not getattr(request, "wait_seconds", 0):
             return call(request, timeout=timeout, metadata=metadata)
         answer = call.future(request, timeout=timeout, metadata=metadata)
-        flight.interrupt = answer.cancel
+        active.interrupt = answer.cancel
         try:
             with interrupted_by(answer.cancel):
                 return answer.result()
@@ -118,7 +122,7 @@ class BlockingChannel:
         method: Streaming[Request, Response],
         request: Request,
         metadata: Metadata,
-        flight: Flight,
+        active: ActiveCall,
     ) -> Stream[Response]:
         own_channel, call = None, self._methods[method]
         if type(self._channel).__module__ != "grpc._channel":
@@ -126,7 +130,7 @@ class BlockingChannel:
             # channel is the one way to end it. That shares the connection, but costs a thread.
             own_channel = self._open()
             call = method.bind(own_channel)
-        return _Stream(call(request, metadata=metadata), flight, self._watchdog, own_channel)
+        return _Stream(call(request, metadata=metadata), active, self._watchdog, own_channel)
 
     async def close(self) -> None:
         self._channel.close()

@@ -141,12 +141,12 @@ class Caller:
         wait_until = deadline_after(getattr(request, "wait_seconds", 0))
         while True:
             token, failure = self.credentials.token, None
-            link, flight = await self.connection.acquire(), None
+            link, active = await self.connection.acquire(), None
             try:
-                flight = await forks.begin(self.runtime.sleep)
+                active = await forks.begin(self.runtime.sleep)
                 metadata = metadata_of(token)
                 with tracing.calling(request):
-                    response = await link.channel.call(method, request, timeout, metadata, flight)
+                    response = await link.channel.call(method, request, timeout, metadata, active)
             except forks.InterruptedByFork:
                 if asks_to_wait(request):
                     request.wait_seconds = wait_seconds(wait_until)
@@ -154,8 +154,8 @@ class Caller:
             except grpc.RpcError as error:
                 failure = retry.translate(error, self.connection.target)
             finally:
-                if flight:
-                    flight.end()
+                if active:
+                    active.end()
                 await self.connection.release(link, failed=retry.blames_connection(failure))
             if self.presence:
                 self.presence.note(failure if failure and self.is_transient(failure) else None)

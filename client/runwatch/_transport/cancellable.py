@@ -6,11 +6,12 @@ ThreadPoolExecutor, which a program cannot exit without.
 
 import contextlib
 import contextvars
-import os
 import queue
 import threading
 from asyncio import CancelledError
 from collections.abc import Callable, Iterator
+
+from runwatch._transport import forks
 
 _IDLE_SECONDS = 0.25
 
@@ -81,8 +82,7 @@ class _PooledThread(threading.Thread):
 # No lock guards this, since a signal handler may start a task.
 _idle: list[_PooledThread] = []
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_idle.clear)
+forks.in_child(_idle.clear)
 
 
 @contextlib.contextmanager

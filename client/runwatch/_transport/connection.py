@@ -1,7 +1,6 @@
 """A connection that is made on first use, and again after a failure, a fork or a new loop."""
 
 import itertools
-import os
 import threading
 import time
 import weakref
@@ -103,5 +102,4 @@ def _after_fork() -> None:
         connection._start_afresh()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+forks.in_child(_after_fork)

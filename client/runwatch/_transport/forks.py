@@ -23,8 +23,8 @@ class InterruptedByFork(Exception):
     """A call was cancelled to make way for a fork, and should be made again."""
 
 
-class Flight:
-    """One call that is in flight, from `begin` until `end`."""
+class ActiveCall:
+    """A call that a fork must wait for or interrupt, from `begin` until `end`."""
 
     def __init__(self) -> None:
         self.interrupted = False
@@ -41,39 +41,45 @@ class Flight:
         global _last_ended_at
         # The function refers to gRPC's call, which a traceback must not keep alive.
         self.interrupt = None
-        if self in _flights:
+        if self in _active_calls:
             _last_ended_at = time.monotonic()
-            _flights.discard(self)
+            _active_calls.discard(self)
 
 
 # No lock guards these, since a fork may come from a signal handler or a greenlet.
-_flights: set[Flight] = set()
+_active_calls: set[ActiveCall] = set()
 _forking_threads: set[int] = set()
 _last_ended_at = 0.0
 
 
-async def begin(sleep: Callable[[float], Awaitable[None]]) -> Flight:
+async def begin(sleep: Callable[[float], Awaitable[None]]) -> ActiveCall:
     """Waits until no fork is under way, and registers a call."""
-    flight = Flight()
+    active = ActiveCall()
     while True:
         # Registering before looking means that either we see the fork, or it sees us.
-        _flights.add(flight)
+        _active_calls.add(active)
         # The garbage collector may close a stream in the forking thread, which cannot wait.
         if not _forking_threads or threading.get_ident() in _forking_threads:
-            return flight
-        _flights.discard(flight)
+            return active
+        _active_calls.discard(active)
         await sleep(_POLL_SECONDS)
+
+
+def in_child(reset: Callable[[], object]) -> None:
+    """Has `reset` called in every forked child, on the systems that can fork."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=reset)
 
 
 def _before_fork() -> None:
     _forking_threads.add(threading.get_ident())
     give_up_at = time.monotonic() + _LONGEST_WAIT
     while time.monotonic() < give_up_at:
-        for flight in _flights.copy():
-            if (interrupt := flight.interrupt) and not flight.interrupted:
-                flight.interrupted = True
+        for active in _active_calls.copy():
+            if (interrupt := active.interrupt) and not active.interrupted:
+                active.interrupted = True
                 interrupt()
-        if not _flights and time.monotonic() > _last_ended_at + _SETTLING_SECONDS:
+        if not _active_calls and time.monotonic() > _last_ended_at + _SETTLING_SECONDS:
             return
         time.sleep(_POLL_SECONDS)
 
@@ -83,7 +89,7 @@ def _after_fork_in_parent() -> None:
 
 
 def _after_fork_in_child() -> None:
-    _flights.clear()
+    _active_calls.clear()
     _forking_threads.clear()
 
 

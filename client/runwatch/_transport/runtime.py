@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Coroutine, Hashable
 from typing import Any, Protocol, TypeVar
 
-from runwatch._transport.forks import Flight
+from runwatch._transport.forks import ActiveCall
 from runwatch._transport.method import (
     Request,
     Response,
@@ -69,7 +69,7 @@ class Closable(Protocol):
 
 
 class Channel(Closable, Protocol):
-    """Makes calls. One whose `flight` a fork interrupts raises InterruptedByFork."""
+    """Makes calls. One that a fork interrupts, through `active`, raises InterruptedByFork."""
 
     async def call(
         self,
@@ -77,14 +77,14 @@ class Channel(Closable, Protocol):
         request: Request,
         timeout: float,
         metadata: Metadata,
-        flight: Flight,
+        active: ActiveCall,
     ) -> Response: ...
     def stream(
         self,
         method: Streaming[Request, Response],
         request: Request,
         metadata: Metadata,
-        flight: Flight,
+        active: ActiveCall,
     ) -> Stream[Response]: ...
 
 

@@ -57,11 +57,11 @@ class ResumableStream(ABC, Generic[Request, Response]):
     async def _call(self) -> AsyncGenerator[Response, None]:
         """Yields the responses of one call. It raises CallError or InterruptedByFork."""
         connection, self._token = self._caller.connection, self._caller.credentials.token
-        link, flight, stream = await connection.acquire(), None, None
+        link, active, stream = await connection.acquire(), None, None
         failure: CallError | None = None
         try:
-            flight = await forks.begin(self._caller.runtime.sleep)
-            stream = self._open(link.channel, flight)
+            active = await forks.begin(self._caller.runtime.sleep)
+            stream = self._open(link.channel, active)
             while (response := await stream.read(self._read_timeout())) is not None:
                 yield response
             if self._may_end():
@@ -75,18 +75,18 @@ class ResumableStream(ABC, Generic[Request, Response]):
         finally:
             if stream:
                 stream.close()
-            if flight:
-                flight.end()
+            if active:
+                active.end()
             await connection.release(link, failed=retry.blames_connection(failure))
         raise failure
 
-    def _open(self, channel: Channel, flight: forks.Flight) -> Stream[Response]:
+    def _open(self, channel: Channel, active: forks.ActiveCall) -> Stream[Response]:
         metadata = metadata_of(self._token)
         if "opentelemetry.instrumentation.grpc" in sys.modules and tracing.is_on():
             from runwatch._transport.traced_stream import TracedStream
 
-            return TracedStream(channel, self._method, self._request, metadata, flight)
-        return channel.stream(self._method, self._request, metadata, flight)
+            return TracedStream(channel, self._method, self._request, metadata, active)
+        return channel.stream(self._method, self._request, metadata, active)
 
     def _read_timeout(self) -> float:
         shortest = LAST_READ_SECONDS if self._is_live() else SHORTEST_TRY

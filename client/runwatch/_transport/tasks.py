@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import grpc
 
 from runwatch._errors import Error
-from runwatch._transport.forks import Flight, InterruptedByFork
+from runwatch._transport.forks import ActiveCall, InterruptedByFork
 from runwatch._transport.method import (
     BoundMethods,
     Request,
@@ -55,33 +55,33 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_Poller.before_fork, after_in_child=_Poller.in_child)
 
 
-def _cancel_at_fork(call: grpc.aio.Call, flight: Flight) -> None:
+def _cancel_at_fork(call: grpc.aio.Call, active: ActiveCall) -> None:
     """Lets a fork cancel a call. Even a short one cannot finish while its own loop is forking."""
     loop, thread = asyncio.get_running_loop(), threading.get_ident()
 
     def cancel() -> None:
         call.cancel()
-        flight.end()
+        active.end()
 
     def interrupt() -> None:
         if loop.is_closed():
-            flight.end()
+            active.end()
         elif loop.is_running() and thread != threading.get_ident():
             loop.call_soon_threadsafe(cancel)
         else:
             cancel()
 
-    flight.interrupt = interrupt
+    active.interrupt = interrupt
 
 
-async def _unless_interrupted(answer: Awaitable[T], flight: Flight) -> T:
+async def _unless_interrupted(answer: Awaitable[T], active: ActiveCall) -> T:
     task = asyncio.current_task()
     assert task
     cancels = task.cancelling()
     try:
         return await answer
     except asyncio.CancelledError:
-        if flight.interrupted and task.cancelling() == cancels:
+        if active.interrupted and task.cancelling() == cancels:
             raise InterruptedByFork from None
         raise
     finally:
@@ -90,13 +90,13 @@ async def _unless_interrupted(answer: Awaitable[T], flight: Flight) -> T:
 
 
 class _Stream:
-    def __init__(self, call: grpc.aio.UnaryStreamCall[Any, Any], flight: Flight) -> None:
-        self._call, self._flight = call, flight
-        _cancel_at_fork(call, flight)
+    def __init__(self, call: grpc.aio.UnaryStreamCall[Any, Any], active: ActiveCall) -> None:
+        self._call, self._active = call, active
+        _cancel_at_fork(call, active)
 
     async def read(self, timeout: float) -> Any:
         async with asyncio.timeout(timeout):
-            response = await _unless_interrupted(self._call.read(), self._flight)
+            response = await _unless_interrupted(self._call.read(), self._active)
         return None if response is grpc.aio.EOF else response
 
     def close(self) -> None:
@@ -121,15 +121,15 @@ class _Channel:
         request: Request,
         timeout: float,
         metadata: Metadata,
-        flight: Flight,
+        active: ActiveCall,
     ) -> Response:
-        call: grpc.aio.UnaryUnaryCall[Request, Response]
         call = self._methods[method](request, timeout=timeout, metadata=metadata)
-        _cancel_at_fork(call, flight)
+        _cancel_at_fork(call, active)
         try:
             # Unshielded, gRPC replaces a CancelledError with its own, which anyio takes for a
             # stranger's and lets through a whole task group.
-            return await _unless_interrupted(shield(call), flight)
+            response: Response = await _unless_interrupted(shield(call), active)
+            return response
         finally:
             call.cancel()
 
@@ -138,9 +138,9 @@ class _Channel:
         method: Streaming[Request, Response],
         request: Request,
         metadata: Metadata,
-        flight: Flight,
+        active: ActiveCall,
     ) -> Stream[Response]:
-        return _Stream(self._methods[method](request, metadata=metadata), flight)
+        return _Stream(self._methods[method](request, metadata=metadata), active)
 
     async def close(self) -> None:
         await self._channel.close()

@@ -7,7 +7,7 @@ import queue
 import sys
 import time
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
-from concurrent.futures import Future
+from concurrent.futures import Future, InvalidStateError
 from typing import Any, TypeVar
 
 from runwatch._transport.blocking_channel import BlockingChannel
@@ -110,3 +110,19 @@ class Threads:
 
 
 THREADS = Threads()
+
+
+def in_thread(step: Coroutine[Any, Any, T]) -> Future[T]:
+    """Runs a step of the blocking client in a thread of its own, until its future is cancelled."""
+    answer: Future[T] = Future()
+
+    async def run() -> None:
+        with contextlib.suppress(InvalidStateError):
+            try:
+                answer.set_result(await step)
+            except Exception as error:
+                answer.set_exception(error)
+
+    thread = THREADS.spawn(run())
+    answer.add_done_callback(lambda _: thread.cancel() if answer.cancelled() else None)
+    return answer

@@ -11,7 +11,7 @@ from opentelemetry.instrumentation.utils import suppress_instrumentation
 from opentelemetry.trace import SpanKind, StatusCode
 
 from runwatch._tracing import spans
-from runwatch._transport.forks import Flight
+from runwatch._transport.forks import ActiveCall
 from runwatch._transport.method import (
     Request,
     Response,
@@ -29,7 +29,7 @@ class TracedStream(Generic[Response]):
         method: Streaming[Request, Response],
         request: Request,
         metadata: Metadata,
-        flight: Flight,
+        active: ActiveCall,
     ) -> None:
         attributes = {
             "rpc.system": "grpc",
@@ -41,7 +41,7 @@ class TracedStream(Generic[Response]):
         )
         metadata += tuple(spans.headers_of(self._span).items())
         with suppress_instrumentation():
-            self._stream = channel.stream(method, request, metadata, flight)
+            self._stream = channel.stream(method, request, metadata, active)
 
     async def read(self, timeout: float) -> Response | None:
         try:

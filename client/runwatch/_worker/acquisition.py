@@ -70,7 +70,7 @@ async def create(caller: Caller, template: pb.CreateRequest) -> ClaimState | Ope
     """Creates an operation and claims it in the same step. A job is also started.
 
     If a limit blocks it, or it has a holder that may be dead, the operation is returned for
-    `turns.wait`.
+    `admission.wait`.
     """
     request = new_create_request(caller, template)
     created = await caller.call(rpc.CREATE, request)

@@ -3,7 +3,6 @@
 import atexit
 import logging
 import math
-import os
 import threading
 import time
 import weakref
@@ -17,7 +16,7 @@ from runwatch import _tracing as tracing
 from runwatch._errors import CallError, Overloaded
 from runwatch._limits import MIB
 from runwatch._output.pool import pool_of
-from runwatch._transport import retry, rpc
+from runwatch._transport import forks, retry, rpc
 from runwatch._transport.caller import Caller, deadline_after
 from runwatch._transport.connection import Connection
 from runwatch._transport.presence import Presence
@@ -35,7 +34,7 @@ _MOST_BYTES, _MOST_OPERATIONS = 64 * MIB, 10_000
 _OVERHEAD = 2048
 _MOST_THREADS = 16
 _LOOK_SECONDS = 0.05
-_PROBE_SECONDS, _LONGEST_FAREWELL = 1.0, 30.0
+_PROBE_SECONDS, _LONGEST_FINAL_FLUSH = 1.0, 30.0
 _FULL = "too much is waiting for the server already"
 _GOES_ON = "the work goes on, and is recorded if a server answers while this process runs: %s"
 
@@ -116,7 +115,7 @@ class Backlog:
 
     def drain_before_handing_on(self) -> None:
         """Blocks until every step is done, or raises the outage that prevents it."""
-        if not drive(THREADS.until(self._changes, lambda: not self._steps, _LONGEST_FAREWELL)):
+        if not drive(THREADS.until(self._changes, lambda: not self._steps, _LONGEST_FINAL_FLUSH)):
             raise self._runner.outage()
 
     def warn_of_loss(self, full: Overloaded) -> None:
@@ -219,7 +218,7 @@ def log_late_refusal(answer: Future[Any], what: str) -> None:
 
 def finish() -> None:
     """Waits for all steps before the process ends, but not for a server that is absent."""
-    deadline, gone = deadline_after(_LONGEST_FAREWELL), set()
+    deadline, gone = deadline_after(_LONGEST_FINAL_FLUSH), set()
     for backlog in _busy.copy():
         presence = backlog.presence
         while backlog in _busy and presence not in gone and time.monotonic() < deadline:
@@ -258,5 +257,4 @@ def _after_fork() -> None:
 
 
 atexit.register(finish)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+forks.in_child(_after_fork)

@@ -3,14 +3,13 @@
 import functools
 import logging
 import math
-import os
 import threading
 import time
 from collections.abc import Hashable
 
 from runwatch import _tracing as tracing
 from runwatch._errors import BadToken, CallError, NotAllowed
-from runwatch._transport import rpc
+from runwatch._transport import forks, rpc
 from runwatch._transport.batching import cut
 from runwatch._transport.caller import SHORTEST_TRY, Caller
 from runwatch._transport.runtime import Notifier, Task
@@ -221,5 +220,4 @@ def _after_fork() -> None:
     _heartbeats, _lock = {}, threading.Lock()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+forks.in_child(_after_fork)

@@ -10,7 +10,7 @@ from runwatch._worker import heartbeat
 from runwatch.v1.status_service_pb2 import GetRequest
 
 # A heartbeat makes no event, so the operation has to be read again and again.
-_LOOK_SECONDS = 0.5
+_POLL_SECONDS = 0.5
 
 
 def may_be_dead(operation: Operation) -> bool:
@@ -42,7 +42,7 @@ async def outlast(caller: Caller, held: Operation) -> Operation:
     request, found = GetRequest(id=held.id, scope=held._message.scope), held
     heard_at = held._message.holder.last_heard_at
     while found.holder and found._message.holder.last_heard_at == heard_at:
-        await caller.runtime.sleep(_LOOK_SECONDS)
+        await caller.runtime.sleep(_POLL_SECONDS)
         found = Operation((await caller.call(rpc.GET, request)).operation)
     # Work that is reserved has a holder who is alive, and about to try again.
     if found.state != "queued" or found.reserved_by:

@@ -72,7 +72,9 @@ class ReportSender:
         """Blocks, also under asyncio: threads send the output, so the event loop is not needed."""
         self._end_text()
         if sender := self._output_sender():
-            longest = registry.LONGEST_FAREWELL if self.caller.runtime is THREADS else _LOOP_SECONDS
+            longest = (
+                registry.LONGEST_FINAL_FLUSH if self.caller.runtime is THREADS else _LOOP_SECONDS
+            )
             try:
                 drive(sender.flush(THREADS, min(self.caller.retry_for, longest)))
             except CallError as outage:

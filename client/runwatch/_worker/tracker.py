@@ -17,8 +17,8 @@ from runwatch._transport.connection import Connection
 from runwatch._transport.redirect import resolve
 from runwatch._transport.runtime import Runtime
 from runwatch._transport.tasks import shield
-from runwatch._transport.threads import THREADS, drive
-from runwatch._worker import acquisition, functions, optional, turns
+from runwatch._transport.threads import THREADS, drive, in_thread
+from runwatch._worker import acquisition, admission, functions, optional
 from runwatch._worker.claim_state import ClaimState
 from runwatch._worker.completion import ExitPolicy, complete
 from runwatch._worker.holder import Holder
@@ -86,7 +86,7 @@ class _TrackerBase:
         caller = resolve(caller)
         created = await self._begin(caller)
         if isinstance(created, Operation):
-            return await turns.wait_as_tracked(caller, created, self._request.lease)
+            return await admission.wait_as_tracked(caller, created, self._request.lease)
         return created
 
     async def _begin(self, caller: Caller) -> ClaimState | Operation:
@@ -100,7 +100,7 @@ class _TrackerBase:
         return created if isinstance(created, Operation) else _Call(created, self._exit_policy)
 
     async def _wait_for_turn(self, caller: Caller, blocked: Operation) -> "_Call":
-        state = await turns.wait_as_tracked(caller, blocked, self._request.lease)
+        state = await admission.wait_as_tracked(caller, blocked, self._request.lease)
         return _Call(state, self._exit_policy)
 
 
@@ -135,12 +135,12 @@ async def _run(runtime: Runtime, step: Coroutine[Any, Any, T]) -> T:
 async def _run_long(runtime: Runtime, step: Coroutine[Any, Any, T]) -> T:
     """Runs a step that waits for other work, and lets a cancel end it.
 
-    It gets a thread of its own. In asyncio's few threads, calls that wait for their turn would
+    It gets a thread of its own. In asyncio's few threads, calls that wait for admission would
     keep out the endings that they wait for.
     """
     if not _would_block_loop(runtime):
         return await step
-    return await asyncio.wrap_future(turns.in_thread(step))
+    return await asyncio.wrap_future(in_thread(step))
 
 
 def _would_block_loop(runtime: Runtime) -> bool:

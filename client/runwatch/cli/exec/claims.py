@@ -10,7 +10,7 @@ from runwatch._errors import AlreadyDone, CallError, IdTaken, NotFound, WrongSta
 from runwatch._frontend import formatting
 from runwatch._models.operation import Operation
 from runwatch._transport.threads import drive
-from runwatch._worker import acquisition, other_holder, turns
+from runwatch._worker import acquisition, admission, other_holder
 from runwatch._worker.completion import ExitPolicy
 from runwatch.cli.views.output import remark
 
@@ -51,13 +51,13 @@ def acquire(
         _fail_for_budget(rw, created)
         raise
     except KeyboardInterrupt:
-        drive(turns.withdraw(rw._caller, created, "interrupted before its turn"))
+        drive(admission.withdraw(rw._caller, created, "interrupted before its turn"))
         raise
 
 
 def wait_for_turn(rw: Client, queued: Operation) -> Claim:
     lease = acquisition.new_lease("", _LEASE_SECONDS)
-    return Claim(drive(turns.wait(rw._caller, queued, lease, _tell_or_give_up)), ExitPolicy())
+    return Claim(drive(admission.wait(rw._caller, queued, lease, _tell_or_give_up)), ExitPolicy())
 
 
 def _rerun_of(rw: Client, original: Operation) -> Operation | None:
@@ -121,4 +121,4 @@ def _fail_for_budget(rw: Client, queued: Operation) -> None:
 def _tell_or_give_up(blocked: Operation) -> None:
     if blocked.queue_reason == "budget":
         raise BudgetReached(blocked.group_id)
-    remark(f"{blocked.id} waits for its turn: {turns.obstacle(blocked)}")
+    remark(f"{blocked.id} waits for its turn: {admission.obstacle(blocked)}")

@@ -10,8 +10,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from queue import SimpleQueue
 
-from runwatch._transport.threads import THREADS, drive
-from runwatch._worker.turns import in_thread
+from runwatch._transport.threads import THREADS, drive, in_thread
 from runwatch.cli.exec.capture import Capture
 from runwatch.cli.exec.group_members import GroupMembers
 from runwatch.cli.exec.guardian import Guardian

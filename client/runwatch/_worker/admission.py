@@ -1,20 +1,18 @@
-"""Waits for the turn of one operation, which a limit, a retry's delay or a dead holder keeps."""
+"""Waits until one operation is admitted past a lock, a limit, a retry's delay or a dead holder."""
 
 import logging
 import math
 import threading
-from collections.abc import Callable, Coroutine
-from concurrent.futures import Future, InvalidStateError
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, TypeVar
 
 from runwatch import _tracing as tracing
 from runwatch._errors import AlreadyDone, CallError, ClaimLost, WrongState
 from runwatch._models.operation import Operation
 from runwatch._transport import rpc
 from runwatch._transport.caller import SHORTEST_TRY, Caller, deadline_after
-from runwatch._transport.threads import THREADS
+from runwatch._transport.threads import THREADS, in_thread
 from runwatch._worker import acquisition, heartbeat, other_holder
 from runwatch._worker.claim_state import ClaimState
 from runwatch.v1 import status_service_pb2 as status
@@ -23,11 +21,9 @@ from runwatch.v1.worker_service_pb2 import ClaimRequest, Lease
 
 logger = logging.getLogger("runwatch")
 
-T = TypeVar("T")
-
 # A free slot answers a waiting claim at once. A cancel or a reached budget does not, so the
 # operation is read between two claims.
-_LOOK_SECONDS = 3
+_POLL_SECONDS = 3
 
 
 def obstacle(operation: Operation) -> str:
@@ -72,22 +68,6 @@ async def wait(
         answer.cancel()
 
 
-def in_thread(step: Coroutine[Any, Any, T]) -> Future[T]:
-    """Runs a step of the blocking client in a thread of its own, until its future is cancelled."""
-    answer: Future[T] = Future()
-
-    async def run() -> None:
-        with suppress(InvalidStateError):
-            try:
-                answer.set_result(await step)
-            except Exception as error:
-                answer.set_exception(error)
-
-    thread = THREADS.spawn(run())
-    answer.add_done_callback(lambda _: thread.cancel() if answer.cancelled() else None)
-    return answer
-
-
 async def _wait(
     caller: Caller, queued: Operation, lease: Lease, on_blocked: Callable[[Operation], object]
 ) -> ClaimState:
@@ -102,7 +82,7 @@ async def _wait(
         # After an outage, a repeated request may find that its claim has run out.
         with suppress(ClaimLost):
             request = acquisition.new_claim_request(template)
-            claimed = await patient.long_poll(rpc.CLAIM, request, deadline_after(_LOOK_SECONDS))
+            claimed = await patient.long_poll(rpc.CLAIM, request, deadline_after(_POLL_SECONDS))
             if claimed.claim_token and await heartbeat.confirm(
                 state := heartbeat.hold(caller, claimed)
             ):
@@ -119,7 +99,7 @@ async def _wait(
 
 
 async def withdraw(caller: Caller, queued: Operation, reason: str) -> None:
-    """Cancels work that was created to wait for its turn, unless another worker has it by now.
+    """Cancels work that was created to wait for admission, unless another worker has it by now.
 
     If that fails, the work is cancelled all the same, when its reservation runs out.
     """

@@ -1,4 +1,4 @@
-"""`track` waits for its turn when a limit or a dead holder blocks its work."""
+"""`track` waits for admission when a limit or a dead holder blocks its work."""
 
 import asyncio
 import sys
@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import runwatch
-from runwatch._worker import turns
+from runwatch._worker import admission
 from tests.support import processes
 from tests.support.servers import clean_environment, eventually
 from tests.workers.flavours import done, soon, within
@@ -27,7 +27,7 @@ def begin(rw, order, id, **options):
     return asyncio.create_task(work())
 
 
-async def test_work_waits_says_so_and_goes_by_priority(rw, boss, holder, caplog):
+async def test_work_waits_says_so_and_goes_by_priority(rw, server, boss, holder, caplog):
     # Waiting must use none of these threads, which the endings need.
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
     order = []
@@ -35,7 +35,8 @@ async def test_work_waits_says_so_and_goes_by_priority(rw, boss, holder, caplog)
     await soon(lambda: len(caplog.records) == 2)
     assert "low waits for its turn: volume is held by holder" in caplog.text
     assert boss.get("low").reserved_by
-    await asyncio.sleep(0.1)
+    # Priority decides only among claims that wait. The third watcher is the holder's own.
+    await soon(lambda: server.metric("runwatch_watchers") >= 3)
     holder.succeed()
     assert boss.claim() is None
     await asyncio.gather(*waiting)
@@ -53,7 +54,7 @@ async def test_an_interruption_withdraws_the_work(rw, boss, holder, caplog):
 
 @pytest.mark.slow
 async def test_a_wait_outlasts_its_lease_and_ends_at_a_cancel(rw, boss, holder, monkeypatch):
-    monkeypatch.setattr(turns, "_LOOK_SECONDS", 1)
+    monkeypatch.setattr(admission, "_POLL_SECONDS", 1)
     waiting = begin(rw, [], "op", lease=1)
     assert not (await asyncio.wait([waiting], timeout=1.5))[0]
     boss.cancel("op", reason="not needed")
