@@ -12,14 +12,8 @@ import grpc
 
 from runwatch._transport.cancellable import interrupted_by
 from runwatch._transport.forks import ActiveCall, InterruptedByFork
-from runwatch._transport.method import (
-    BoundMethods,
-    Request,
-    Response,
-    Streaming,
-    Unary,
-)
-from runwatch._transport.runtime import Metadata, Stream
+from runwatch._transport.method import Response, asks_to_wait
+from runwatch._transport.runtime import Call, Stream
 from runwatch._transport.target import Target
 from runwatch._transport.watchdog import Watchdog
 
@@ -92,23 +86,16 @@ class BlockingChannel:
         if (monkey := sys.modules.get("gevent.monkey")) and monkey.is_module_patched("threading"):
             _adapt_grpc_to_gevent()
         self._open = functools.partial(target.open, grpc, address, number)
-        self._channel = self._open()
-        self._methods = BoundMethods(self._channel)
+        self._channel = channel = self._open()
+        self._bind = functools.cache(lambda method: method.bind(channel))
         self._watchdog = Watchdog()
 
-    async def call(
-        self,
-        method: Unary[Request, Response],
-        request: Request,
-        timeout: float,
-        metadata: Metadata,
-        active: ActiveCall,
-    ) -> Response:
-        call: grpc.UnaryUnaryMultiCallable[Request, Response] = self._methods[method]
-        if not getattr(request, "wait_seconds", 0):
-            return call(request, timeout=timeout, metadata=metadata)
-        answer = call.future(request, timeout=timeout, metadata=metadata)
-        active.interrupt = answer.cancel
+    async def call(self, call: Call[Response], timeout: float) -> Response:
+        send: grpc.UnaryUnaryMultiCallable[object, Response] = self._bind(call.method)
+        if not asks_to_wait(call.request):
+            return send(call.request, timeout=timeout, metadata=call.metadata)
+        answer = send.future(call.request, timeout=timeout, metadata=call.metadata)
+        call.active.interrupt = answer.cancel
         try:
             with interrupted_by(answer.cancel):
                 return answer.result()
@@ -117,20 +104,15 @@ class BlockingChannel:
         finally:
             answer.cancel()
 
-    def stream(
-        self,
-        method: Streaming[Request, Response],
-        request: Request,
-        metadata: Metadata,
-        active: ActiveCall,
-    ) -> Stream[Response]:
-        own_channel, call = None, self._methods[method]
+    def stream(self, call: Call[Response]) -> Stream[Response]:
+        own_channel, send = None, self._bind(call.method)
         if type(self._channel).__module__ != "grpc._channel":
             # A wrapper such as OpenTelemetry's may hide the call's `cancel`, and then closing its
             # channel is the one way to end it. That shares the connection, but costs a thread.
             own_channel = self._open()
-            call = method.bind(own_channel)
-        return _Stream(call(request, metadata=metadata), active, self._watchdog, own_channel)
+            send = call.method.bind(own_channel)
+        responses = send(call.request, metadata=call.metadata)
+        return _Stream(responses, call.active, self._watchdog, own_channel)
 
     async def close(self) -> None:
         self._channel.close()

@@ -18,15 +18,9 @@ from runwatch._secrets.masking import mask_reports
 from runwatch._transport import forks, retry
 from runwatch._transport.connection import Connection
 from runwatch._transport.credentials import Credentials
-from runwatch._transport.method import (
-    LongPoll,
-    Request,
-    Response,
-    Unary,
-    asks_to_wait,
-)
+from runwatch._transport.method import LongPoll, Request, Response, Unary, asks_to_wait
 from runwatch._transport.presence import Presence
-from runwatch._transport.runtime import Metadata, Runtime
+from runwatch._transport.runtime import Call, Metadata, Runtime
 from runwatch.v1.operation_pb2 import Scope
 from runwatch.v1.worker_service_pb2 import BatchReportRequest, ReportRequest
 
@@ -144,9 +138,9 @@ class Caller:
             link, active = await self.connection.acquire(), None
             try:
                 active = await forks.begin(self.runtime.sleep)
-                metadata = metadata_of(token)
+                call = Call(method, request, metadata_of(token), active)
                 with tracing.calling(request):
-                    response = await link.channel.call(method, request, timeout, metadata, active)
+                    response = await link.channel.call(call, timeout)
             except forks.InterruptedByFork:
                 if asks_to_wait(request):
                     request.wait_seconds = wait_seconds(wait_until)

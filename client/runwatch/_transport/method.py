@@ -42,16 +42,6 @@ class Streaming(Method[Request, Response]):
     _kind = "unary_stream"
 
 
-class BoundMethods(dict[Method[Any, Any], Any]):
-    """gRPC's callables on one channel, each made when it is first used."""
-
-    def __init__(self, channel: grpc.Channel | grpc.aio.Channel) -> None:
-        self._channel = channel
-
-    def __missing__(self, method: Method[Any, Any]) -> Any:
-        return self.setdefault(method, method.bind(self._channel))
-
-
 class LongPoll(Protocol):
     """A request that the server may hold for up to `wait_seconds`, until it has an answer."""
 

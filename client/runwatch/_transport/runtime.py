@@ -6,15 +6,11 @@ coroutine to its end in one step.
 
 import threading
 from collections.abc import Callable, Coroutine, Hashable
-from typing import Any, Protocol, TypeVar
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeVar
 
 from runwatch._transport.forks import ActiveCall
-from runwatch._transport.method import (
-    Request,
-    Response,
-    Streaming,
-    Unary,
-)
+from runwatch._transport.method import Method, Response
 from runwatch._transport.target import Target
 
 Metadata = tuple[tuple[str, str], ...]
@@ -64,28 +60,25 @@ class Stream(Protocol[_Read]):
     def close(self) -> None: ...
 
 
+@dataclass(slots=True)
+class Call(Generic[Response]):
+    """What a channel is to send. A fork may interrupt it, through `active`."""
+
+    method: Method[Any, Response]
+    request: object
+    metadata: Metadata
+    active: ActiveCall
+
+
 class Closable(Protocol):
     async def close(self) -> None: ...
 
 
 class Channel(Closable, Protocol):
-    """Makes calls. One that a fork interrupts, through `active`, raises InterruptedByFork."""
+    """Makes calls. One that a fork interrupts raises InterruptedByFork."""
 
-    async def call(
-        self,
-        method: Unary[Request, Response],
-        request: Request,
-        timeout: float,
-        metadata: Metadata,
-        active: ActiveCall,
-    ) -> Response: ...
-    def stream(
-        self,
-        method: Streaming[Request, Response],
-        request: Request,
-        metadata: Metadata,
-        active: ActiveCall,
-    ) -> Stream[Response]: ...
+    async def call(self, call: Call[Response], timeout: float) -> Response: ...
+    def stream(self, call: Call[Response]) -> Stream[Response]: ...
 
 
 class Runtime(Protocol):

@@ -13,7 +13,7 @@ from runwatch._errors import BadToken, CallError
 from runwatch._transport import forks, retry
 from runwatch._transport.caller import SHORTEST_TRY, Caller, deadline_after, metadata_of
 from runwatch._transport.method import Request, Response, Streaming
-from runwatch._transport.runtime import Channel, Stream
+from runwatch._transport.runtime import Call, Channel, Stream
 
 # A server sends something at least every 15 seconds, so this much silence means a dead stream.
 SILENCE_SECONDS = 30.0
@@ -81,12 +81,12 @@ class ResumableStream(ABC, Generic[Request, Response]):
         raise failure
 
     def _open(self, channel: Channel, active: forks.ActiveCall) -> Stream[Response]:
-        metadata = metadata_of(self._token)
+        call = Call(self._method, self._request, metadata_of(self._token), active)
         if "opentelemetry.instrumentation.grpc" in sys.modules and tracing.is_on():
             from runwatch._transport.traced_stream import TracedStream
 
-            return TracedStream(channel, self._method, self._request, metadata, active)
-        return channel.stream(self._method, self._request, metadata, active)
+            return TracedStream(channel, call)
+        return channel.stream(call)
 
     def _read_timeout(self) -> float:
         shortest = LAST_READ_SECONDS if self._is_live() else SHORTEST_TRY

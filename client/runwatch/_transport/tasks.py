@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import os
 import threading
 import weakref
@@ -12,14 +13,8 @@ import grpc
 
 from runwatch._errors import Error
 from runwatch._transport.forks import ActiveCall, InterruptedByFork
-from runwatch._transport.method import (
-    BoundMethods,
-    Request,
-    Response,
-    Streaming,
-    Unary,
-)
-from runwatch._transport.runtime import Closable, Metadata, Notifier, Stream
+from runwatch._transport.method import Response
+from runwatch._transport.runtime import Call, Closable, Notifier, Stream
 from runwatch._transport.target import Target
 
 T = TypeVar("T")
@@ -112,39 +107,26 @@ class _Channel:
                 "this process was forked while grpc.aio was in use, so AsyncClient cannot work in "
                 "it; close AsyncClients before forking, start the process by spawn, or use Client"
             )
-        self._channel = target.open(grpc.aio, address, number)
-        self._methods = BoundMethods(self._channel)
+        self._channel = channel = target.open(grpc.aio, address, number)
+        self._bind = functools.cache(lambda method: method.bind(channel))
 
-    async def call(
-        self,
-        method: Unary[Request, Response],
-        request: Request,
-        timeout: float,
-        metadata: Metadata,
-        active: ActiveCall,
-    ) -> Response:
-        call = self._methods[method](request, timeout=timeout, metadata=metadata)
-        _cancel_at_fork(call, active)
+    async def call(self, call: Call[Response], timeout: float) -> Response:
+        sent = self._bind(call.method)(call.request, timeout=timeout, metadata=call.metadata)
+        _cancel_at_fork(sent, call.active)
         try:
             # Unshielded, gRPC replaces a CancelledError with its own, which anyio takes for a
             # stranger's and lets through a whole task group.
-            response: Response = await _unless_interrupted(shield(call), active)
+            response: Response = await _unless_interrupted(shield(sent), call.active)
             return response
         finally:
-            call.cancel()
+            sent.cancel()
 
-    def stream(
-        self,
-        method: Streaming[Request, Response],
-        request: Request,
-        metadata: Metadata,
-        active: ActiveCall,
-    ) -> Stream[Response]:
-        return _Stream(self._methods[method](request, metadata=metadata), active)
+    def stream(self, call: Call[Response]) -> Stream[Response]:
+        return _Stream(self._bind(call.method)(call.request, metadata=call.metadata), call.active)
 
     async def close(self) -> None:
         await self._channel.close()
-        del self._channel, self._methods
+        del self._channel, self._bind
 
 
 class Tasks:

@@ -11,37 +11,22 @@ from opentelemetry.instrumentation.utils import suppress_instrumentation
 from opentelemetry.trace import SpanKind, StatusCode
 
 from runwatch._tracing import spans
-from runwatch._transport.forks import ActiveCall
-from runwatch._transport.method import (
-    Request,
-    Response,
-    Streaming,
-)
-from runwatch._transport.runtime import Channel, Metadata
+from runwatch._transport.method import Response
+from runwatch._transport.runtime import Call, Channel
 
 _CODE = "rpc.grpc.status_code"
 
 
 class TracedStream(Generic[Response]):
-    def __init__(
-        self,
-        channel: Channel,
-        method: Streaming[Request, Response],
-        request: Request,
-        metadata: Metadata,
-        active: ActiveCall,
-    ) -> None:
-        attributes = {
-            "rpc.system": "grpc",
-            "rpc.service": method.service,
-            "rpc.method": method.name,
-        }
+    def __init__(self, channel: Channel, call: Call[Response]) -> None:
+        method = call.method
+        names = {"rpc.system": "grpc", "rpc.service": method.service, "rpc.method": method.name}
         self._span = spans.tracer().start_span(
-            method.path, kind=SpanKind.CLIENT, attributes={**attributes, _CODE: 0}
+            method.path, kind=SpanKind.CLIENT, attributes={**names, _CODE: 0}
         )
-        metadata += tuple(spans.headers_of(self._span).items())
+        call.metadata += tuple(spans.headers_of(self._span).items())
         with suppress_instrumentation():
-            self._stream = channel.stream(method, request, metadata, active)
+            self._stream = channel.stream(call)
 
     async def read(self, timeout: float) -> Response | None:
         try:

@@ -33,24 +33,16 @@ def follow(
     need the present state and not every event: they get a new snapshot whenever the cursor
     cannot be trusted.
     """
-    return _Follower(caller, request, deadline, start_over, on_snapshot).responses()
+    return _Follower(caller, rpc.WATCH, request, deadline).responses(start_over, on_snapshot)
 
 
 class _Follower(ResumableStream[WatchRequest, WatchResponse]):
-    def __init__(
-        self,
-        caller: Caller,
-        request: WatchRequest,
-        deadline: float,
-        start_over: bool,
-        on_snapshot: Callable[[], object],
-    ) -> None:
-        super().__init__(caller, rpc.WATCH, request, deadline)
-        self._start_over, self._on_snapshot = start_over, on_snapshot
-        self._synced = False
+    _synced = False
 
-    async def responses(self) -> AsyncGenerator[WatchResponse, None]:
-        checks_end = self._start_over and self._request.until_done
+    async def responses(
+        self, start_over: bool, on_snapshot: Callable[[], object]
+    ) -> AsyncGenerator[WatchResponse, None]:
+        checks_end = start_over and self._request.until_done
         while True:
             resumed, synced = self._request.HasField("after_revision"), False
             snapshot: list[Event] = []
@@ -63,14 +55,14 @@ class _Follower(ResumableStream[WatchRequest, WatchResponse]):
                         if overdue:
                             raise DeadlineReached
                         self._answered, self._give_up_at = True, self._deadline
-                        if self._advance(response, snapshot):
+                        if self._advance(response, snapshot, on_snapshot):
                             synced = synced or response.synced
                             if checks_end:
                                 _note_unfinished(response, unfinished)
                             yield response
                         overdue = self._is_overdue()
             except (CallError, forks.InterruptedByFork) as error:
-                if self._start_over and isinstance(error, _BAD_CURSOR):
+                if start_over and isinstance(error, _BAD_CURSOR):
                     self._drop_cursor()
                 else:
                     self._recover(error)
@@ -84,7 +76,9 @@ class _Follower(ResumableStream[WatchRequest, WatchResponse]):
                 self._drop_cursor()
             await self._pause()
 
-    def _advance(self, response: WatchResponse, snapshot: list[Event]) -> bool:
+    def _advance(
+        self, response: WatchResponse, snapshot: list[Event], on_snapshot: Callable[[], object]
+    ) -> bool:
         """Moves the cursor to a response, and puts the `snapshot` so far before its events.
 
         If the watch cannot resume there, it adds the events to `snapshot` and returns False.
@@ -102,7 +96,7 @@ class _Follower(ResumableStream[WatchRequest, WatchResponse]):
             snapshot.clear()
         self._note_progress()
         if not has_cursor:
-            self._on_snapshot()
+            on_snapshot()
         self._request.after_revision, self._request.log_id = response.revision, response.log_id
         self._synced = self._synced or response.synced
         return True

@@ -10,6 +10,7 @@ from contextlib import suppress
 
 from runwatch._errors import AlreadyDone, IdTaken, NotAllowed, WrongState
 from runwatch._tags import SCHEDULER_TAG
+from runwatch._transport import rpc
 from runwatch._transport.caller import Caller, new_request_id
 from runwatch._worker import updates
 from runwatch.celery._specs import MOST_ATTEMPTS, TAGS
@@ -80,7 +81,7 @@ async def create(
     if lease is not None:
         request.request_id = new_request_id()
     try:
-        created: pb.CreateResponse = await caller.call("Create", request)
+        created = await caller.call(rpc.CREATE, request)
     except IdTaken:
         found = await _get(caller, spec.id)
         if found.tags.get(SCHEDULER_TAG) != TAGS[SCHEDULER_TAG]:
@@ -100,17 +101,15 @@ async def force(caller: Caller, found: Operation, failure: Update) -> None:
         request_id=new_request_id(),
     )
     with suppress(AlreadyDone, WrongState):
-        await caller.call("Report", request)
+        await caller.call(rpc.REPORT, request)
 
 
 async def _claim_queued(caller: Caller, id: str, lease: pb.Lease) -> pb.ClaimResponse:
     request = pb.ClaimRequest(
         filter=Filter(ids=[id]), lease=lease, scope=caller.scope(), request_id=new_request_id()
     )
-    claimed: pb.ClaimResponse = await caller.call("Claim", request)
-    return claimed
+    return await caller.call(rpc.CLAIM, request)
 
 
 async def _get(caller: Caller, id: str) -> Operation:
-    found: Operation = (await caller.call("Get", GetRequest(id=id, scope=caller.scope()))).operation
-    return found
+    return (await caller.call(rpc.GET, GetRequest(id=id, scope=caller.scope()))).operation

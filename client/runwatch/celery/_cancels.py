@@ -12,6 +12,7 @@ from celery.worker import state as worker_state
 
 from runwatch._errors import CallError
 from runwatch._limits import PAGE_SIZE
+from runwatch._transport import rpc
 from runwatch._transport.caller import Caller
 from runwatch._transport.watch_stream import follow
 from runwatch._worker import updates
@@ -35,7 +36,7 @@ async def record_revocation(
     await attempts.create(caller, spec)
     reason = _EXPIRED if expired else _REVOKED
     request = CancelRequest(id=spec.id, reason=reason, scope=caller.scope())
-    found = (await caller.call("Cancel", request)).operation
+    found = (await caller.call(rpc.CANCEL, request)).operation
     # A terminated process cannot confirm the cancel, and after a cancel any failure does.
     if terminated and not found.done:
         await attempts.force(caller, found, _TERMINATED)
@@ -82,7 +83,7 @@ class CancelWatch:
         caller, scope = self._caller, self._caller.scope()
         # A snapshot would hold every cancelled task that is kept, and one page is bounded.
         latest = ListRequest(filter=_CANCELLED, page_size=PAGE_SIZE, scope=scope)
-        page = await caller.call("List", latest)
+        page = await caller.call(rpc.LIST, latest)
         self._discard(page.operations)
         self._tried.set()
         request = WatchRequest(

@@ -9,10 +9,7 @@ from mcp import types
 from runwatch._client import AsyncClient
 from runwatch._errors import NotFound
 from runwatch._models.operation import Kind, Operation
-from runwatch._transport.method import (
-    Response,
-    Unary,
-)
+from runwatch._transport.method import Response, Unary
 from runwatch.mcp.arguments import Arguments
 from runwatch.mcp.hints import READERS
 from runwatch.mcp.progress import ProgressNotifier
