@@ -11,14 +11,12 @@ from typing import Any
 import grpc
 
 from runwatch._transport.cancellable import interrupted_by
-from runwatch._transport.forks import Flight, InterruptedByFork
-from runwatch._transport.runtime import Metadata, methods_of
+from runwatch._transport.forks import ActiveCall, InterruptedByFork
+from runwatch._transport.method import Response, asks_to_wait
+from runwatch._transport.runtime import Call, Stream
 from runwatch._transport.target import Target
 from runwatch._transport.watchdog import Watchdog
-from runwatch.v1.output_service_pb2_grpc import OutputServiceStub
-from runwatch.v1.status_service_pb2_grpc import StatusServiceStub
 
-_STREAM_STUBS = {"Watch": StatusServiceStub, "ReadOutput": OutputServiceStub}
 _WIND_UP_SECONDS = 0.5
 
 
@@ -26,14 +24,18 @@ class _Stream:
     """A streaming call that is read in the caller's thread, while a watchdog keeps the time."""
 
     def __init__(
-        self, responses: Any, flight: Flight, watchdog: Watchdog, own_channel: grpc.Channel | None
+        self,
+        responses: Any,
+        active: ActiveCall,
+        watchdog: Watchdog,
+        own_channel: grpc.Channel | None,
     ) -> None:
-        self._responses, self._flight, self._watchdog = responses, flight, watchdog
+        self._responses, self._active, self._watchdog = responses, active, watchdog
         self._own_channel, self._process = own_channel, os.getpid()
         self._timed_out, self._wound_up = False, threading.Event()
         if own_channel or not responses.add_callback(self._wound_up.set):
             self._wound_up.set()
-        flight.interrupt = self._cancel
+        active.interrupt = self._cancel
 
     async def read(self, timeout: float) -> Any:
         self._watchdog.set(self._time_out, time.monotonic() + timeout)
@@ -44,7 +46,7 @@ class _Stream:
             # gRPC raises ValueError for a call that begins on a closed channel.
             if self._timed_out:
                 raise TimeoutError from None
-            if self._flight.interrupted:
+            if self._active.interrupted:
                 raise InterruptedByFork from None
             raise
         finally:
@@ -65,10 +67,10 @@ class _Stream:
         getattr(self._responses, "cancel", lambda: None)()
         if self._own_channel:
             self._own_channel.close()
-        if self._flight.interrupted:
+        if self._active.interrupted:
             # A fork must not go ahead while gRPC's own thread still has the call.
             self._wound_up.wait(_WIND_UP_SECONDS)
-        self._flight.end()
+        self._active.end()
 
 
 @functools.cache
@@ -84,18 +86,16 @@ class BlockingChannel:
         if (monkey := sys.modules.get("gevent.monkey")) and monkey.is_module_patched("threading"):
             _adapt_grpc_to_gevent()
         self._open = functools.partial(target.open, grpc, address, number)
-        self._channel = self._open()
-        self._methods = methods_of(self._channel)
+        self._channel = channel = self._open()
+        self._bind = functools.cache(lambda method: method.bind(channel))
         self._watchdog = Watchdog()
 
-    async def call(
-        self, method: str, request: Any, timeout: float, metadata: Metadata, flight: Flight
-    ) -> Any:
-        call = self._methods[method]
-        if not getattr(request, "wait_seconds", 0):
-            return call(request, timeout=timeout, metadata=metadata)
-        answer = call.future(request, timeout=timeout, metadata=metadata)
-        flight.interrupt = answer.cancel
+    async def call(self, call: Call[Response], timeout: float) -> Response:
+        send: grpc.UnaryUnaryMultiCallable[object, Response] = self._bind(call.method)
+        if not asks_to_wait(call.request):
+            return send(call.request, timeout=timeout, metadata=call.metadata)
+        answer = send.future(call.request, timeout=timeout, metadata=call.metadata)
+        call.active.interrupt = answer.cancel
         try:
             with interrupted_by(answer.cancel):
                 return answer.result()
@@ -104,14 +104,15 @@ class BlockingChannel:
         finally:
             answer.cancel()
 
-    def stream(self, method: str, request: Any, metadata: Metadata, flight: Flight) -> _Stream:
-        own_channel, call = None, self._methods[method]
+    def stream(self, call: Call[Response]) -> Stream[Response]:
+        own_channel, send = None, self._bind(call.method)
         if type(self._channel).__module__ != "grpc._channel":
             # A wrapper such as OpenTelemetry's may hide the call's `cancel`, and then closing its
             # channel is the one way to end it. That shares the connection, but costs a thread.
             own_channel = self._open()
-            call = getattr(_STREAM_STUBS[method](own_channel), method)
-        return _Stream(call(request, metadata=metadata), flight, self._watchdog, own_channel)
+            send = call.method.bind(own_channel)
+        responses = send(call.request, metadata=call.metadata)
+        return _Stream(responses, call.active, self._watchdog, own_channel)
 
     async def close(self) -> None:
         self._channel.close()

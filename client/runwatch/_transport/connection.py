@@ -1,7 +1,6 @@
 """A connection that is made on first use, and again after a failure, a fork or a new loop."""
 
 import itertools
-import os
 import threading
 import time
 import weakref
@@ -38,8 +37,7 @@ class Connection:
         self._address = next(self._addresses)
         # A link that has been removed from here gets no new calls, and its last user closes it.
         self._links: dict[Hashable, Link] = {}
-        # The server has said that it lacks these. A new link may lead to a newer server.
-        self.unknown_methods: set[str] = set()
+        # A get joins a BatchGet only if one of these is under way.
         self.gets_under_way: set[int] = set()
         # The lock is reentrant, because the garbage collector may close a stream at any point.
         self._lock = threading.RLock()
@@ -58,7 +56,6 @@ class Connection:
             if (link := self._links.get(loop)) is None:
                 channel = self.runtime.connect(self.target, self._address, next(_numbers))
                 link = self._links[loop] = Link(channel, self._address, loop)
-                self.unknown_methods.clear()
             link.users += 1
         return link
 
@@ -105,5 +102,4 @@ def _after_fork() -> None:
         connection._start_afresh()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+forks.in_child(_after_fork)
