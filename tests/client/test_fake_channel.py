@@ -4,7 +4,7 @@ import pytest
 from grpc import StatusCode
 
 import runwatch
-from runwatch._transport import retry, watch_stream
+from runwatch._transport import retry, streams
 from runwatch.v1 import status_service_pb2 as status
 from runwatch.v1 import worker_service_pb2 as worker
 
@@ -141,7 +141,7 @@ def test_a_watch_that_a_proxy_closes_politely_is_resumed(rw, take, meanwhile):
 
 
 def test_a_silent_watch_is_cancelled_and_resumed(rw, take, meanwhile, monkeypatch):
-    monkeypatch.setattr(watch_stream, "SILENCE_SECONDS", 0.3)
+    monkeypatch.setattr(streams, "SILENCE_SECONDS", 0.3)
     watching = meanwhile(list, rw.watch(after="log:3", until_done=True))
     take("Watch").await_cancel()
     rpc = take("Watch")
@@ -202,3 +202,10 @@ def test_so_does_waiting_for_images(rw, take, meanwhile):
     assert [image.index for image in waiting.result(30)] == [1, 0]
     assert rpc.request.page_token == "1"
     assert rpc.request.wait_seconds > 60
+
+
+def test_a_worker_says_so_if_the_server_lacks_its_method(take, meanwhile):
+    with runwatch.Client("fake:1") as client:
+        serving = meanwhile(client.worker()(lambda run: None).serve)
+        take("BatchClaim").end(StatusCode.UNIMPLEMENTED)
+        assert "is too old" in str(serving.exception(30))

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import os
 import threading
 import weakref
@@ -11,8 +12,9 @@ from typing import Any, TypeVar
 import grpc
 
 from runwatch._errors import Error
-from runwatch._transport.forks import Flight, InterruptedByFork
-from runwatch._transport.runtime import Closable, Metadata, Notifier, methods_of
+from runwatch._transport.forks import ActiveCall, InterruptedByFork
+from runwatch._transport.method import Response
+from runwatch._transport.runtime import Call, Closable, Notifier, Stream
 from runwatch._transport.target import Target
 
 T = TypeVar("T")
@@ -48,33 +50,33 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_Poller.before_fork, after_in_child=_Poller.in_child)
 
 
-def _cancel_at_fork(call: grpc.aio.Call, flight: Flight) -> None:
+def _cancel_at_fork(call: grpc.aio.Call, active: ActiveCall) -> None:
     """Lets a fork cancel a call. Even a short one cannot finish while its own loop is forking."""
     loop, thread = asyncio.get_running_loop(), threading.get_ident()
 
     def cancel() -> None:
         call.cancel()
-        flight.end()
+        active.end()
 
     def interrupt() -> None:
         if loop.is_closed():
-            flight.end()
+            active.end()
         elif loop.is_running() and thread != threading.get_ident():
             loop.call_soon_threadsafe(cancel)
         else:
             cancel()
 
-    flight.interrupt = interrupt
+    active.interrupt = interrupt
 
 
-async def _unless_interrupted(answer: Awaitable[T], flight: Flight) -> T:
+async def _unless_interrupted(answer: Awaitable[T], active: ActiveCall) -> T:
     task = asyncio.current_task()
     assert task
     cancels = task.cancelling()
     try:
         return await answer
     except asyncio.CancelledError:
-        if flight.interrupted and task.cancelling() == cancels:
+        if active.interrupted and task.cancelling() == cancels:
             raise InterruptedByFork from None
         raise
     finally:
@@ -83,13 +85,13 @@ async def _unless_interrupted(answer: Awaitable[T], flight: Flight) -> T:
 
 
 class _Stream:
-    def __init__(self, call: grpc.aio.UnaryStreamCall[Any, Any], flight: Flight) -> None:
-        self._call, self._flight = call, flight
-        _cancel_at_fork(call, flight)
+    def __init__(self, call: grpc.aio.UnaryStreamCall[Any, Any], active: ActiveCall) -> None:
+        self._call, self._active = call, active
+        _cancel_at_fork(call, active)
 
     async def read(self, timeout: float) -> Any:
         async with asyncio.timeout(timeout):
-            response = await _unless_interrupted(self._call.read(), self._flight)
+            response = await _unless_interrupted(self._call.read(), self._active)
         return None if response is grpc.aio.EOF else response
 
     def close(self) -> None:
@@ -105,27 +107,26 @@ class _Channel:
                 "this process was forked while grpc.aio was in use, so AsyncClient cannot work in "
                 "it; close AsyncClients before forking, start the process by spawn, or use Client"
             )
-        self._channel = target.open(grpc.aio, address, number)
-        self._methods = methods_of(self._channel)
+        self._channel = channel = target.open(grpc.aio, address, number)
+        self._bind = functools.cache(lambda method: method.bind(channel))
 
-    async def call(
-        self, method: str, request: Any, timeout: float, metadata: Metadata, flight: Flight
-    ) -> Any:
-        call = self._methods[method](request, timeout=timeout, metadata=metadata)
-        _cancel_at_fork(call, flight)
+    async def call(self, call: Call[Response], timeout: float) -> Response:
+        sent = self._bind(call.method)(call.request, timeout=timeout, metadata=call.metadata)
+        _cancel_at_fork(sent, call.active)
         try:
             # Unshielded, gRPC replaces a CancelledError with its own, which anyio takes for a
             # stranger's and lets through a whole task group.
-            return await _unless_interrupted(shield(call), flight)
+            response: Response = await _unless_interrupted(shield(sent), call.active)
+            return response
         finally:
-            call.cancel()
+            sent.cancel()
 
-    def stream(self, method: str, request: Any, metadata: Metadata, flight: Flight) -> _Stream:
-        return _Stream(self._methods[method](request, metadata=metadata), flight)
+    def stream(self, call: Call[Response]) -> Stream[Response]:
+        return _Stream(self._bind(call.method)(call.request, metadata=call.metadata), call.active)
 
     async def close(self) -> None:
         await self._channel.close()
-        del self._channel, self._methods
+        del self._channel, self._bind
 
 
 class Tasks:
