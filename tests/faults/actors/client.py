@@ -85,7 +85,7 @@ def wait_for_group(client, recorder, caller):
 def record(recorder, method, fields, operations):
     """Records one of the client's waits, which the function `operations` makes."""
     request = REQUESTS[method](scope=_SCOPE, **fields)
-    number = recorder.sent(method.name, _TOKEN, _SERVER, request.SerializeToString())
+    number = recorder.sent(method, _TOKEN, _SERVER, request.SerializeToString())
     try:
         for operation in operations():
             response = RESPONSES[method](operation=operation.proto)
