@@ -21,7 +21,10 @@ def test_the_two_distributions_declare_the_same_libraries_and_entry_points():
     )
     assert all(Version(floor) <= Version(whole[name]) for name, floor in client.items())
     assert CLIENT["optional-dependencies"].items() < WHOLE["optional-dependencies"].items()
-    assert CLIENT["entry-points"].items() < WHOLE["entry-points"].items()
+    assert CLIENT["entry-points"].keys() == WHOLE["entry-points"].keys()
+    for group, entries in WHOLE["entry-points"].items():
+        ours = {name: at for name, at in entries.items() if not at.startswith("runwatch_server")}
+        assert CLIENT["entry-points"][group] == ours
     for key in ("requires-python", "scripts", "classifiers"):
         assert CLIENT[key] == WHOLE[key]
 

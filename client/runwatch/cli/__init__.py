@@ -32,7 +32,6 @@ from runwatch.cli.commands import (
     webhook,
 )
 from runwatch.cli.views.output import remark
-from runwatch.mcp import command as mcp
 
 _SWITCHES = ("--json", "--csv", "--tls", "--help", "-h", "--")
 _CONTEXT = {"help_option_names": ["--help", "-h"]}
@@ -53,11 +52,10 @@ for _module in (
     cost,
     exec,
     report,
-    mcp,
     webhook,
 ):
     app.add_typer(_module.commands)
-# The server's package adds the operator's commands.
+# The MCP server and the server's package add their own commands.
 for _entry in entry_points(group="runwatch.commands"):
     app.add_typer(_entry.load())
 if not has_server():
