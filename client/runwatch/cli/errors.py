@@ -53,6 +53,7 @@ def about_usage(error: Any) -> str:
     # The parser takes any word that begins with a hyphen for an option.
     if re.match(r"-[\d.$]", getattr(error, "option_name", "")):
         told = "an amount must not be negative; before an id that begins with a hyphen, write --"
+    # Typer does not export the classes of these errors, so only their text tells them apart.
     elif told.startswith("No such option"):
         told = re.sub("No such option:?", f"`{path}` does not take", told, count=1)
     elif told.startswith("Missing argument"):
