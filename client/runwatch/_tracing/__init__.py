@@ -51,6 +51,8 @@ def untraced() -> AbstractContextManager[object]:
 
 def calling(request: object) -> AbstractContextManager[object]:
     """Surrounds a call. One that creates work is given the context of the current trace."""
+    if not (is_on() or _inherited.traceparent):
+        return _NOTHING
     if isinstance(request, _CREATES):
         _add_context(request)
     # The span of `track` begins after its create, which must not start another trace.
