@@ -145,6 +145,10 @@ def missing():
     subprocess.run(["no-such-program", "--password=hunter2"])
 
 
+def unsplit():
+    subprocess.run("no-such-program --password=hunter2")
+
+
 def chained():
     try:
         listed()
@@ -172,6 +176,7 @@ EXITED = "Command 'false' returned non-zero exit status 1."
         (in_a_shell, EXITED),
         (too_slow, "Command 'sh' timed out after"),
         (missing, "No such file or directory: 'no-such-program'"),
+        (unsplit, "No such file or directory: 'no-such-program'"),
         (chained, f"no backup: {EXITED}"),
         (grouped, EXITED),
     ],

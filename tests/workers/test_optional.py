@@ -3,7 +3,9 @@
 import asyncio
 import subprocess
 import sys
+import threading
 import time
+from contextlib import contextmanager
 from decimal import Decimal
 
 import pytest
@@ -112,15 +114,48 @@ async def test_work_that_began_unrecorded_is_held_and_hears_a_cancel(connect, aw
     assert reader.get(op.id).state == "cancelled"
 
 
-async def test_a_machine_is_charged_for_its_time_and_not_for_the_outage(connect, away, reader):
+@pytest.mark.parametrize("ending", ["the block", "machine_down", "exit"])
+@pytest.mark.parametrize("begins_in_outage", [True, False])
+async def test_a_machine_is_charged_for_its_time_and_not_for_the_outage(
+    away, reader, begins_in_outage, ending, caplog
+):
+    begins_in_outage or away.start()
     began = time.monotonic()
-    async with within(connect(away.address).track(kind="job")) as job:
-        await done(job.machine_up("here", cost_per_hour="3600"))
+    with reader.track(kind="job") as job:
+        job.machine_up("here", cost_per_hour="3600")
+        away.kill()
         await asyncio.sleep(0.2)
+        {"machine_down": job.machine_down, "exit": lambda: job.exit(3)}.get(ending, list)()
     lasted = time.monotonic() - began
     away.start()
     await caught_up()
     assert 0.2 <= reader.get(job.id).cost_usd <= lasted
+    assert len(caplog.messages) == 1
+
+
+async def test_clients_share_the_threads_that_wait_out_an_outage(away, reader, workspace):
+    before = threading.active_count()
+    for _ in range(80):
+        with runwatch.Client(away.address, workspace=workspace) as rw, rw.track():
+            pass
+    assert threading.active_count() - before < 50
+    away.start()
+    await caught_up()
+    assert [run.state for run in reader.list()] == ["succeeded"] * 80
+
+
+async def test_a_server_that_comes_back_empty_fails_no_work(connect, away, tmp_path):
+    away.start()
+    async with within(connect(away.address).track()) as op:
+        away.kill()
+        for file in tmp_path.glob("runwatch.db*"):
+            file.unlink()
+        away.start()
+        op.log("for nobody")
+        await done(op.flush())
+        assert "not recorded" in (await done(op.add_spend("1"))).notice
+        op.raise_if_stopped()
+    await caught_up()
 
 
 @pytest.mark.parametrize(
@@ -187,24 +222,59 @@ async def test_what_waits_is_bounded(connect, away, reader, monkeypatch, caplog)
 
 
 SCRIPT = """
-import sys, runwatch
-with runwatch.Client() as rw, rw.track("script") as op:
-    op.log("hello")
-    op.result = "done"
-print(op.id, flush=True)
-sys.stdin.read()
+import multiprocessing, os, sys, runwatch
+
+def work():
+    with runwatch.Client() as rw, rw.track("script") as op:
+        op.log("hello")
+        op.result = "done"
+    print(op.id, flush=True)
+    os.read(input, 1)
+
+input = os.dup(0)
+if sys.argv[1] == "child":
+    multiprocessing.get_context("fork").Process(target=work).start()
+else:
+    work()
 """
 
 
-@pytest.mark.parametrize("returns", [True, False])
-def test_an_exit_sends_what_is_kept_but_waits_for_no_server(away, reader, workspace, returns):
-    environment = clean_environment(RUNWATCH_ADDRESS=away.address, RUNWATCH_WORKSPACE=workspace)
+@contextmanager
+def script_that_has_worked(address, workspace, where="main"):
+    """Gives the id of a script's work. The script exits with the block, after one warning."""
+    environment = clean_environment(RUNWATCH_ADDRESS=address, RUNWATCH_WORKSPACE=workspace)
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    command = [sys.executable, "-c", SCRIPT]
+    command = [sys.executable, "-c", SCRIPT, where]
     with subprocess.Popen(command, env=environment, text=True, **pipes) as script:
-        id = script.stdout.readline().strip()
-        returns and away.start()
+        yield script.stdout.readline().strip()
         script.stdin.close()
         assert script.wait(20) == 0
         assert len(script.stderr.readlines()) == 1
-    assert not returns or reader.result(id) == "done"
+
+
+@pytest.mark.parametrize("where", ["main", "child"])
+def test_an_exit_sends_what_is_kept(away, reader, workspace, where):
+    with script_that_has_worked(away.address, workspace, where) as id:
+        away.start()
+    assert reader.result(id) == "done"
+
+
+def test_an_exit_waits_for_no_absent_server(away, workspace):
+    with script_that_has_worked(away.address, workspace) as id:
+        assert id.startswith("run_")
+
+
+def test_an_exit_waits_for_no_server_whose_database_is_away(start_server, postgres, workspace):
+    with Proxy(postgres.port) as proxy:
+        db = postgres.create_database().replace(f":{postgres.port}/", f":{proxy.port}/")
+        server = start_server(db=db)
+    with script_that_has_worked(server.address, workspace) as id:
+        assert id.startswith("run_")
+
+
+def test_an_exit_finds_the_replica_that_is_not_frozen(start_server, server, boss, workspace):
+    frozen = start_server()
+    frozen.freeze()
+    with script_that_has_worked(f"{frozen.address},{server.address}", workspace) as id:
+        pass
+    assert boss.result(id) == "done"

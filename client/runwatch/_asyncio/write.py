@@ -41,4 +41,4 @@ class AsyncWriteMethods(ExplainsArguments):
     async def flush(self) -> None:
         """Waits until all that was written is stored. Raises if the server refused any of it."""
         await self._sender.flush()
-        self._sender.output.raise_refusal()
+        self._sender.raise_refusal()

@@ -43,4 +43,4 @@ class WriteMethods(ExplainsArguments):
     def flush(self) -> None:
         """Waits until all that was written is stored. Raises if the server refused any of it."""
         drive(self._sender.flush())
-        self._sender.output.raise_refusal()
+        self._sender.raise_refusal()

@@ -1,11 +1,6 @@
 """The process's output senders. Reporters on one operation share one, which keeps their order."""
 
-import atexit
-import functools
 import logging
-import os
-import sys
-import threading
 import weakref
 from collections.abc import Hashable
 from typing import NamedTuple
@@ -14,7 +9,7 @@ from runwatch._errors import CallError
 from runwatch._output.pool import close_pool
 from runwatch._output.sender import PENDING_TOKEN, OutputSender
 from runwatch._output.writer import OutputWriter
-from runwatch._transport import forks
+from runwatch._transport import exits, forks
 from runwatch._transport.caller import Caller
 from runwatch._transport.connection import Connection
 from runwatch._transport.runtime import Runtime
@@ -49,7 +44,7 @@ def find_sender(caller: Caller, id: str, token: str) -> OutputSender | None:
 
 
 def new_writer(caller: Caller, id: str, token: str) -> OutputWriter:
-    _flush_when_child_ends(os.getpid())
+    exits.expect_flush()
     key = _key(caller, id, token)
     # Two pending claims on one id will get different tokens, so they cannot share a sender.
     if (known := _senders.get(key)) and (known.closed or token == PENDING_TOKEN):
@@ -75,22 +70,10 @@ async def _flush_all(runtime: Runtime, connection: Connection | None = None) -> 
                 logger.warning("the last output of %s is not recorded: %s", key.id, outage)
 
 
-@functools.cache
-def _flush_when_child_ends(_process: int) -> None:
-    """A child of `multiprocessing` runs no `atexit` handler, but it does wait for its threads."""
-
-    def flush() -> None:
-        threading.main_thread().join()
-        drive(_flush_all(THREADS))
-
-    if "multiprocessing" in sys.modules and sys.modules["multiprocessing"].parent_process():
-        threading.Thread(target=flush, name="runwatch-flush", daemon=False).start()
-
-
 def _after_fork() -> None:
     for sender in list(_senders.values()):
         sender.reset()
 
 
-atexit.register(lambda: drive(_flush_all(THREADS)))
+exits.at_exit(lambda: drive(_flush_all(THREADS)))
 forks.in_child(_after_fork)

@@ -135,7 +135,8 @@ class OutputSender:
         """Waits for room, if it may. Returns False if the operation can have no share at all."""
         if self._has_room(size, points):
             return True
-        if not (self._stalled or is_on_event_loop()):
+        presence = self._caller.presence
+        if not (self._stalled or is_on_event_loop() or (presence and presence.absent)):
             has_room = functools.partial(self._has_room, size, points)
             waiting = THREADS.until(self._changes, has_room, until - time.monotonic())
             self._stalled = not drive(waiting)

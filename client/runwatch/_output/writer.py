@@ -77,7 +77,6 @@ def _warn(id: str, problem: str, warned_of: set[str]) -> None:
 class Writer(Protocol):
     def write(self, text: object, stream: str, end: str = "") -> None: ...
     def metrics(self, values: Mapping[Any, Any], step: Any) -> None: ...
-    def raise_refusal(self) -> None: ...
 
 
 class OutputWriter:
@@ -121,9 +120,6 @@ class OutputWriter:
         ]
         if points:
             self.sender.add_points(points, time.monotonic() + _LONGEST_HOLD_UP)
-
-    def raise_refusal(self) -> None:
-        self.sender.raise_refusal()
 
     def end_text(self) -> None:
         """Writes out the beginnings of characters that will never be completed."""

@@ -50,6 +50,9 @@ def without_arguments(text: str, error: BaseException | None) -> str:
             for form in sorted(filter(str.strip, forms), key=len, reverse=True):
                 quoted = _NEW_LINE.join(map(re.escape, form.split("\n")))
                 text = re.sub(quoted, program.replace("\\", r"\\"), text)
+        elif isinstance(one, OSError) and " " in str(one.filename) and involves_command(one):
+            # A whole line that is run without `shell=True` is taken for the name of a program.
+            text = text.replace(repr(one.filename), repr(program_of(one.filename)))
     return text
 
 

@@ -3,6 +3,7 @@
 import time
 
 from runwatch._errors import CallError
+from runwatch._transport.runtime import Notifier
 
 # A server that has owed an answer for this long is taken to be absent.
 SILENCE_SECONDS = 1.5
@@ -16,13 +17,21 @@ class Presence:
         self._failures = 0
         self._owed_since: float | None = None
         self.last_failure: CallError | None = None
+        # This tells when failures have made the server absent. Silence takes `patience` to do so.
+        self.changes = Notifier()
+
+    @property
+    def patience(self) -> float:
+        """How much longer the server may be silent."""
+        now, owed_since = time.monotonic(), self._owed_since
+        return SILENCE_SECONDS if owed_since is None else owed_since + SILENCE_SECONDS - now
 
     @property
     def absent(self) -> bool:
-        if (owed_since := self._owed_since) is None:
+        if self._owed_since is None:
             return False
         # A single failure may only mean that a connection was stale, or one replica is down.
-        return self._failures > self._addresses or time.monotonic() - owed_since > SILENCE_SECONDS
+        return self._failures > self._addresses or self.patience <= 0
 
     def expect(self, within: float = 0) -> None:
         """Notes that answers are awaited, from `within` seconds on and until `rest`."""
@@ -36,5 +45,7 @@ class Presence:
         self.last_failure = failure
         if failure:
             self._failures += 1
+            if self.absent:
+                self.changes.notify()
         elif self._owed_since is not None:
             self.expect()

@@ -1,11 +1,9 @@
 """Calls that the work does not wait for: kept in order, and made when a server answers."""
 
-import atexit
 import logging
 import math
 import threading
 import time
-import weakref
 from collections import deque
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
@@ -16,11 +14,12 @@ from runwatch import _tracing as tracing
 from runwatch._errors import CallError, Overloaded
 from runwatch._limits import MIB
 from runwatch._output.pool import pool_of
-from runwatch._transport import forks, retry, rpc
+from runwatch._transport import exits, forks, retry, rpc
 from runwatch._transport.caller import Caller, deadline_after
 from runwatch._transport.connection import Connection
 from runwatch._transport.presence import Presence
 from runwatch._transport.runtime import Notifier, Runtime
+from runwatch._transport.target import Target
 from runwatch._transport.threads import THREADS, drive
 from runwatch.v1.status_service_pb2 import GetRequest
 
@@ -32,8 +31,10 @@ T = TypeVar("T")
 _MOST_BYTES, _MOST_OPERATIONS = 64 * MIB, 10_000
 # A step takes about this much memory besides its message.
 _OVERHEAD = 2048
-_MOST_THREADS = 16
-_LOOK_SECONDS = 0.05
+_MOST_THREADS = 32
+_LOOK_SECONDS = 0.005
+# A call leaves a frozen replica within this time.
+_FAILOVER_SECONDS = 7.0
 _PROBE_SECONDS, _LONGEST_FINAL_FLUSH = 1.0, 30.0
 _FULL = "too much is waiting for the server already"
 _GOES_ON = "the work goes on, and is recorded if a server answers while this process runs: %s"
@@ -53,9 +54,9 @@ class Backlog:
     """
 
     def __init__(self, caller: Caller) -> None:
-        self._runner = _runners.get(caller.connection) or _runners.setdefault(
-            caller.connection, _Runner(caller.connection)
-        )
+        exits.expect_flush()
+        target = caller.connection.target
+        self._runner = _runners.get(target) or _runners.setdefault(target, _Runner(target))
         self.presence = self._runner.presence
         on_threads = pool_of(caller.connection).on_threads(caller)
         self.caller = replace(on_threads, retry_for=math.inf, presence=self.presence)
@@ -95,13 +96,22 @@ class Backlog:
 
         The first wait that an outage ends logs a warning.
         """
+
+        def is_over() -> bool:
+            return answer.done() or self.presence.absent
+
         deadline = deadline_after(timeout)
-        while not answer.done():
-            timed_out = (left := deadline - time.monotonic()) <= 0
-            if timed_out or self.presence.absent:
-                self._runner.warn(_GOES_ON, self._runner.outage())
-                return False
-            await runtime.until(self._changes, answer.done, min(left, _LOOK_SECONDS))
+        self.presence.changes.wakers.add(wake := self._changes.notify)
+        try:
+            while not answer.done():
+                if self.presence.absent:
+                    self._runner.warn(_GOES_ON, self._runner.outage())
+                    return False
+                if (left := deadline - time.monotonic()) <= 0:
+                    return False
+                await runtime.until(self._changes, is_over, min(left, self.presence.patience))
+        finally:
+            self.presence.changes.wakers.discard(wake)
         return True
 
     async def result(self, runtime: Runtime, answer: Future[T]) -> T:
@@ -133,6 +143,7 @@ class Backlog:
         with _lock:
             _held_bytes -= step.size
             self._steps.popleft()
+            self._runner.steps_done += 1
             if self._steps:
                 self._runner.enqueue(self)
             else:
@@ -142,14 +153,14 @@ class Backlog:
 
 
 class _Runner:
-    """Runs the backlogs of one client in rotation, and has threads only while it has steps.
+    """Runs the backlogs of one service in rotation, and has threads only while it has steps.
 
     An outage holds up every thread, so the server's return meets no more calls than that.
     """
 
-    def __init__(self, connection: Connection) -> None:
-        self._target = connection.target
-        self.presence = Presence(len(connection.target.addresses))
+    def __init__(self, target: Target) -> None:
+        self._target, self.steps_done = target, 0
+        self.presence = Presence(len(target.addresses))
         self.reset()
 
     def reset(self) -> None:
@@ -198,7 +209,7 @@ class _Runner:
             await backlog._run_step()
 
 
-_runners: "weakref.WeakKeyDictionary[Connection, _Runner]" = weakref.WeakKeyDictionary()
+_runners: dict[Target, _Runner] = {}
 # These are the backlogs that have steps, and the bytes of those steps.
 _busy: set[Backlog] = set()
 _held_bytes = 0
@@ -218,32 +229,40 @@ def log_late_refusal(answer: Future[Any], what: str) -> None:
 
 def finish() -> None:
     """Waits for all steps before the process ends, but not for a server that is absent."""
-    deadline, gone = deadline_after(_LONGEST_FINAL_FLUSH), set()
+    deadline = deadline_after(_LONGEST_FINAL_FLUSH)
+    # This has the number of steps that each runner had done when its servers were last probed.
+    probed: dict[_Runner, int] = {}
     for backlog in _busy.copy():
-        presence = backlog.presence
-        while backlog in _busy and presence not in gone and time.monotonic() < deadline:
-            if not presence.absent:
-                time.sleep(_LOOK_SECONDS / 10)
-            # The server may have come back during the pause between two tries.
-            elif drive(_answers(backlog.caller)):
-                presence.expect(within=retry.LONGEST_PAUSE)
+        runner = backlog._runner
+        while backlog in _busy and time.monotonic() < deadline:
+            if not runner.presence.absent:
+                time.sleep(_LOOK_SECONDS)
+            elif probed.get(runner) == runner.steps_done:
+                break
             else:
-                gone.add(presence)
+                probed[runner] = runner.steps_done
+                _probe(backlog)
 
 
-async def _answers(caller: Caller) -> bool:
-    deadline = deadline_after(_PROBE_SECONDS)
-    # The first try may fail only because gRPC is pausing between its attempts to connect.
-    for _ in range(len(caller.connection.target.addresses) + 1):
+def _probe(backlog: Backlog) -> None:
+    """Gives the steps time to reach a server that has come back, or another replica."""
+    target = backlog.caller.connection.target
+    for address in target.addresses:
+        # A new connection is not in the pause that gRPC makes between its attempts to connect.
+        connection = Connection(replace(target, addresses=(address,)), THREADS)
+        caller = replace(backlog.caller, connection=connection, presence=None)
         try:
-            await caller.call_once(rpc.GET, GetRequest(), max(0, deadline - time.monotonic()))
+            drive(caller.call_once(rpc.GET, GetRequest(id="probe"), _PROBE_SECONDS))
         except retry.TRANSIENT:
             continue
         except CallError:
-            # Even the refusal of this empty request shows that a server is there.
+            # A refusal also shows that a server and its database are there.
             pass
-        return True
-    return False
+        finally:
+            drive(connection.close())
+        failover = _FAILOVER_SECONDS if len(target.addresses) > 1 else 0
+        backlog.presence.expect(within=retry.LONGEST_PAUSE + failover)
+        return
 
 
 def _after_fork() -> None:
@@ -256,5 +275,5 @@ def _after_fork() -> None:
         runner.reset()
 
 
-atexit.register(finish)
+exits.at_exit(finish)
 forks.in_child(_after_fork)

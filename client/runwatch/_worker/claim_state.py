@@ -60,6 +60,8 @@ class ClaimState:
         self.refusal: CallError | None = None
         # A new snapshot from the claim's watch may show that a failover has undone a report.
         self.snapshots = 0
+        # The server's clock is ahead of ours by this many nanoseconds, as far as is known.
+        self.clock_offset = 0
         self.changes = Notifier()
         self.on_end: Callable[[], None] = lambda: None
         self.sender = ReportSender(self.caller, operation.id, token=self.token or PENDING_TOKEN)

@@ -24,7 +24,7 @@ from runwatch._worker.exceptions import RetryOn
 from runwatch._worker.holder import Holder
 from runwatch._worker.phases import Drain
 from runwatch.v1 import operation_pb2 as pb
-from runwatch.v1.update_pb2 import MachineDown, Update
+from runwatch.v1.update_pb2 import Update
 
 logger = logging.getLogger("runwatch")
 
@@ -69,6 +69,7 @@ class _Ending:
     def __init__(
         self, holder: Holder, policy: ExitPolicy, result: Any, error: BaseException | None
     ) -> None:
+        # Keeping the holder keeps the claim from being dropped before its ending is sent.
         self._holder, self._claim, self._policy = holder, holder.state, policy
         self._returned, self._has_result = error is None, result is not None
         # This says why the result cannot be stored.
@@ -84,12 +85,11 @@ class _Ending:
             )
         except (InvalidField, LimitExceeded) as refusal:
             self._do_without_result(refusal)
+        # These go before the last update, whichever that turns out to be.
+        self._preceding = holder.deferred.with_times(self._update)[:-1] if holder.deferred else []
 
     async def defer(self, backlog: Backlog) -> None:
         claim = self._claim
-        if claim.as_claimed.kind == pb.KIND_JOB and backlog.presence.absent and claim.held:
-            # Otherwise its machine would be charged until the outage is over.
-            await self._holder.send(Update(machine_down=MachineDown()))
         try:
             sent = backlog.add(self.send, self._update.ByteSize(), essential=not self._has_result)
         except Overloaded as full:
@@ -129,10 +129,10 @@ class _Ending:
     async def _report(self) -> None:
         if self._unfit:
             with suppress(CallError):
-                await self._claim.send(self._update)
+                await self._claim.send(*self._preceding, self._update)
             raise self._unfit
         try:
-            await self._claim.send(self._update)
+            await self._claim.send(*self._preceding, self._update)
         except WrongState:
             if not self._succeeds:
                 raise

@@ -3,7 +3,8 @@
 import copy
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from runwatch import _money as money
 from runwatch._errors import AlreadyDone, ClaimLost, NotFound, Overloaded, too_much
@@ -13,7 +14,8 @@ from runwatch._output.writer import OutputWriter
 from runwatch._transport.runtime import Runtime
 from runwatch._worker.backlog import Backlog, log_late_refusal
 from runwatch._worker.claim_state import ClaimState
-from runwatch.v1.update_pb2 import Spend, Update
+from runwatch._worker.updates import gives_up
+from runwatch.v1.update_pb2 import MachineDown, Spend, Update
 from runwatch.v1.worker_service_pb2 import ReportOutcome
 
 _KEPT = "the report is kept until a server answers"
@@ -32,10 +34,28 @@ class DeferredSender:
         self._unsent: dict[_Slot, _Report] = {}
         # The lock is reentrant, because a signal handler may report.
         self._lock = threading.RLock()
+        self._machine_is_up = False
+
+    def with_times(self, *updates: Update) -> list[Update]:
+        """Copies a report, and fixes the times of its machine, so that an outage is not charged."""
+        report = list(map(copy.deepcopy, updates))
+        if self._machine_is_up and gives_up(report):
+            report.insert(0, Update(machine_down=MachineDown()))
+        for update in report:
+            if (kind := update.WhichOneof("update")) in ("machine_up", "machine_down"):
+                self._machine_is_up = kind == "machine_up"
+                if not (machine := getattr(update, kind)).HasField("at"):
+                    machine.at.FromNanoseconds(time.time_ns() + self._claim.clock_offset)
+        return report
 
     @property
     def output(self) -> OutputWriter:
         return self._claim.output
+
+    def raise_refusal(self) -> None:
+        """Raises the server's refusal of output, unless that only says that the record is lost."""
+        with self._ignoring_lost_record():
+            self._claim.sender.raise_refusal()
 
     async def flush(self, runtime: Runtime | None = None) -> None:
         if self._claim.held and not self._backlog.presence.absent:
@@ -44,7 +64,7 @@ class DeferredSender:
                 await self._backlog.wait(runtime or self._claim.runtime, flushed)
 
     async def send(self, *updates: Update, runtime: Runtime | None = None) -> Outcome:
-        report = _Report(list(map(copy.deepcopy, updates)))
+        report = _Report(self.with_times(*updates))
         if self._backlog.presence.absent:
             report.prepare_to_wait()
         try:
@@ -67,13 +87,19 @@ class DeferredSender:
         with self._lock:
             if self._unsent.get(report.slot) is report:
                 del self._unsent[report.slot]
-        try:
+        with self._ignoring_lost_record():
             if claim.token:
                 return await claim.send(*report.updates)
-        except (AlreadyDone, ClaimLost, NotFound):
-            if claim.stop_reason or not claim.optional:
-                raise
         return self._outcome(_NOT_RECORDED)
+
+    @contextmanager
+    def _ignoring_lost_record(self) -> Iterator[None]:
+        """Optional work goes on without its record, unless somebody has stopped it."""
+        try:
+            yield
+        except (AlreadyDone, ClaimLost, NotFound):
+            if self._claim.stop_reason or not self._claim.optional:
+                raise
 
     def _outcome(self, notice: str) -> Outcome:
         latest = self._claim.latest
@@ -90,14 +116,12 @@ class _Report:
         self.slot: _Slot = None
 
     def prepare_to_wait(self) -> None:
-        """Fixes what depends on the time of sending, and refuses what would spoil a merge."""
+        """Lets later reports be merged into this one, and refuses what would spoil that."""
         for update in self.updates:
             kind = update.WhichOneof("update")
-            if kind in ("machine_up", "machine_down") and not getattr(update, kind).HasField("at"):
-                getattr(update, kind).at.FromNanoseconds(time.time_ns())
-            elif kind == "checkpoint" and update.checkpoint.ByteSize() > PAYLOAD_BYTES:
+            if kind == "checkpoint" and update.checkpoint.ByteSize() > PAYLOAD_BYTES:
                 raise too_much("checkpoint", "is over 1 MiB; store it elsewhere and pass a link")
-            elif kind == "spend":
+            if kind == "spend":
                 _amount(update.spend)
             if kind in ("checkpoint", "spend") and len(self.updates) == 1:
                 # The spare room is for later checkpoints, which tend to grow.

@@ -9,6 +9,7 @@ from runwatch._errors import ClaimLost
 from runwatch._models.operation import Outcome
 from runwatch._output.pool import pool_of
 from runwatch._output.writer import Writer, to_step, to_values
+from runwatch._secrets.masking import mask
 from runwatch._transport.caller import Caller
 from runwatch._transport.connection import Connection
 from runwatch._transport.credentials import Credentials
@@ -33,8 +34,8 @@ class Holder:
     def __init__(self, state: ClaimState) -> None:
         self.state = state
         state.drop_with(self)
-        self._deferred = DeferredSender(state, state.backlog) if state.backlog else None
-        self._in_parent = _InParent(state, self._deferred)
+        self.deferred = DeferredSender(state, state.backlog) if state.backlog else None
+        self._in_parent = _InParent(state, self.deferred)
         self._in_child = _InChild(state, children.serve(self._in_parent))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -49,6 +50,7 @@ class Holder:
 
     def set_progress(self, update: Update) -> None:
         if self.state.inherited:
+            update.progress.message = mask(update.progress.message)
             self._in_child.tell("progress", update.SerializeToString())
         else:
             self.state.progress.set(update)
@@ -57,12 +59,18 @@ class Holder:
         if self.state.inherited:
             self._in_child.tell("flush")
         else:
-            await (self._deferred or self.state.sender).flush()
+            await (self.deferred or self.state.sender).flush()
+
+    def raise_refusal(self) -> None:
+        if self.state.inherited:
+            self._in_child.tell("raise_refusal")
+        else:
+            (self.deferred or self.state.sender).raise_refusal()
 
     async def send(self, *updates: Update) -> Outcome:
         if self.state.inherited:
             return await self._in_child.send(*updates)
-        return await (self._deferred or self.state).send(*updates)
+        return await (self.deferred or self.state).send(*updates)
 
 
 class _InChild:
@@ -73,23 +81,24 @@ class _InChild:
         self._warned_of: set[str] = set()
 
     def write(self, text: object, stream: str, end: str = "") -> None:
-        plain = bytes(text) if isinstance(text, bytes | bytearray | memoryview) else str(text)
+        # The parent masks too, but it lacks the secrets that only this process has.
+        plain = bytes(text) if isinstance(text, bytes | bytearray | memoryview) else mask(str(text))
         self.tell("write", plain, stream if stream is None else str(stream), end)
 
     def metrics(self, values: Mapping[Any, Any], step: Any) -> None:
         id, warned_of = self._state.as_claimed.id, self._warned_of
         self.tell("metrics", to_values(id, values, warned_of), to_step(id, step, warned_of))
 
-    def raise_refusal(self) -> None:
-        self.tell("raise_refusal")
-
     def tell(self, method: str, *arguments: Any) -> None:
         try:
             self._call(method, *arguments)
         except children.Unreachable:
-            if "parent" not in self._warned_of:
-                self._warned_of.add("parent")
-                logger.warning("output and progress are not recorded: %s", self._gone())
+            self._warn_of_parent()
+
+    def _warn_of_parent(self) -> None:
+        if "parent" not in self._warned_of:
+            self._warned_of.add("parent")
+            logger.warning("not all of this process's reports are recorded: %s", self._gone())
 
     async def send(self, *updates: Update) -> Outcome:
         try:
@@ -101,7 +110,10 @@ class _InChild:
         with suppress(children.Unreachable):
             answer = self._call("send", [update.SerializeToString() for update in updates])
             return Outcome(ReportOutcome.FromString(answer))
-        raise self._gone()
+        if not self._state.optional:
+            raise self._gone()
+        self._warn_of_parent()
+        return Outcome(ReportOutcome(notice="the report is not recorded"))
 
     def _call(self, method: str, *arguments: Any) -> Any:
         answer, stop_reason = self.route.call(method, *arguments)
@@ -120,8 +132,10 @@ class _InParent:
 
     def __call__(self, method: str, *arguments: Any) -> tuple[Any, StopReason | None]:
         state, answer = self._state, None
-        if method in ("write", "metrics", "raise_refusal"):
+        if method in ("write", "metrics"):
             getattr(state.output, method)(*arguments)
+        elif method == "raise_refusal":
+            (self._deferred or state.sender).raise_refusal()
         elif method == "progress":
             state.progress.set(Update.FromString(*arguments))
         elif method == "flush":

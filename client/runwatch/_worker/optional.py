@@ -47,6 +47,7 @@ async def begin(caller: Caller, template: CreateRequest) -> ClaimState:
         raise
     if answered:
         created.result()
+        claim.clock_offset = claim.as_claimed.created_at.ToNanoseconds() - time.time_ns()
     else:
         log_late_refusal(created, request.spec.id)
     return claim

@@ -34,6 +34,9 @@ class Sender(Protocol):
     async def flush(self) -> None:
         """Waits until the output that has been written is stored or refused."""
 
+    def raise_refusal(self) -> None:
+        """Raises the server's latest refusal of output, unless it has been raised before."""
+
     async def send(self, *updates: Update) -> Outcome:
         """Applies the updates as one report, and waits for its commit."""
 
@@ -67,6 +70,9 @@ class ReportSender:
     async def flush(self, runtime: Runtime | None = None) -> None:
         if sender := self._output_sender():
             await sender.flush(runtime or self.caller.runtime, self.caller.retry_for)
+
+    def raise_refusal(self) -> None:
+        self.output.sender.raise_refusal()
 
     def flush_before_handing_on(self) -> None:
         """Blocks, also under asyncio: threads send the output, so the event loop is not needed."""
