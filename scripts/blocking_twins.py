@@ -1,4 +1,4 @@
-"""Generates client/runwatch/_blocking/ from _asyncio/. With --check, fails if it is stale.
+"""Generates client/runwatch/_api/blocking/ from asyncio/. With --check, fails if it is stale.
 
 The translation keeps every signature, docstring and comment, and changes only this:
 
@@ -16,10 +16,10 @@ from collections.abc import Iterator
 from itertools import accumulate
 from pathlib import Path
 
-PACKAGE = Path(__file__).parents[1] / "client/runwatch"
-SOURCE, TARGET = PACKAGE / "_asyncio", PACKAGE / "_blocking"
+PACKAGE = Path(__file__).parents[1] / "client/runwatch/_api"
+SOURCE, TARGET = PACKAGE / "asyncio", PACKAGE / "blocking"
 
-_HEADER = "# Generated from _asyncio/{name} by `make format`. Edit that file instead.\n"
+_HEADER = "# Generated from asyncio/{name} by `make format`. Edit that file instead.\n"
 _IMPORT = "from runwatch._transport.threads import drive, iterate\n"
 _WORDS = {
     r"\bAsyncGenerator\[(.+), None\]": r"Generator[\1, None, None]",
@@ -27,7 +27,7 @@ _WORDS = {
     r"\ban `async with`": "a `with`",
     r"\basync (def|with)\b": r"\1",
     r"\b__a(enter|exit)__": r"__\1__",
-    r"\._asyncio\.": "._blocking.",
+    r"\._api\.asyncio\.": "._api.blocking.",
 }
 
 # The offsets of the bytes to replace, and their replacement.
@@ -65,7 +65,7 @@ def _ruff(text: str, path: Path, *arguments: str) -> str:
 
 def twin_of(path: Path) -> str:
     if path.name == "__init__.py":
-        return '"""The blocking twins of `_asyncio/`. `make format` generates this folder."""\n'
+        return '"""The blocking twins of `asyncio/`. `make format` generates this folder."""\n'
     source = path.read_bytes()
     for start, end, replacement in sorted(_edits(source), reverse=True):
         source = source[:start] + replacement + source[end:]

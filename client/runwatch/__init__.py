@@ -3,12 +3,14 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
-from runwatch._asyncio.claim import AsyncClaim
-from runwatch._asyncio.reporter import AsyncReporter
-from runwatch._blocking.claim import Claim
-from runwatch._blocking.reporter import Reporter
-from runwatch._client import AsyncClient, Client
-from runwatch._current_job import CurrentJob, current
+from runwatch._api.asyncio.claim import AsyncClaim
+from runwatch._api.asyncio.reporter import AsyncReporter
+from runwatch._api.blocking.claim import Claim
+from runwatch._api.blocking.reporter import Reporter
+from runwatch._api.client import AsyncClient, Client
+from runwatch._api.current_job import CurrentJob, current
+from runwatch._api.specs import Spec
+from runwatch._api.workers import AsyncWorker, Worker
 from runwatch._errors import (
     AlreadyDone,
     BadToken,
@@ -64,9 +66,7 @@ from runwatch._models.parts import (
     Scope,
 )
 from runwatch._models.webhooks import Delivery, Filter, Webhook, WebhookGap
-from runwatch._output.log_handler import LogHandler
-from runwatch._specs import Spec
-from runwatch._work_errors import (
+from runwatch._models.work_errors import (
     Cancelled,
     Failed,
     NotDone,
@@ -77,7 +77,7 @@ from runwatch._work_errors import (
     TimedOut,
     Unsuccessful,
 )
-from runwatch._worker.workers import AsyncWorker, Worker
+from runwatch._output.log_handler import LogHandler
 
 __all__ = [
     "AlreadyDone",

@@ -6,7 +6,7 @@ from google.protobuf import json_format
 from google.protobuf.message import Message
 from google.protobuf.struct_pb2 import Struct, Value
 
-from runwatch._json import from_json, from_struct
+from runwatch._values.json import from_json, from_struct
 
 
 def to_dict(message: Message) -> dict[str, Any]:

@@ -9,11 +9,11 @@ import threading
 from contextlib import ExitStack, suppress
 from typing import Self, TypeVar
 
-from runwatch._client import AsyncClient, Client
+from runwatch._api.client import AsyncClient, Client
 from runwatch._errors import Error, invalid
-from runwatch._installation import require_server
+from runwatch._frontend.installation import require_server
 from runwatch._limits import LONGEST_SECONDS
-from runwatch._values import Seconds, to_seconds
+from runwatch._values.scalars import Seconds, to_seconds
 
 __all__ = ["TemporaryServer"]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import runwatch
-from runwatch._current_job import CurrentJob
+from runwatch._api.current_job import CurrentJob
 from runwatch._transport.threads import THREADS, drive
 from runwatch._worker.backlog import Backlog
 from runwatch.cli.exec import report_server

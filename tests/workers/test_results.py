@@ -15,7 +15,7 @@ import pydantic
 import pytest
 
 import runwatch
-from runwatch._json import from_json, to_json
+from runwatch._values.json import from_json, to_json
 from runwatch._worker import updates
 from tests.workers.flavours import done, within
 

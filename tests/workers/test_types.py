@@ -16,8 +16,8 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field, HttpUrl, RootMo
 from typing_extensions import TypeAliasType, TypedDict
 
 import runwatch
-from runwatch._json import from_json, to_json
-from runwatch._typed import reader
+from runwatch._values.json import from_json, to_json
+from runwatch._values.typed import reader
 from tests.workers.flavours import done, serving, soon
 
 

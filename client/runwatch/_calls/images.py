@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from runwatch._limits import PAGE_SIZE
 from runwatch._models.generation import FailedImage, Image
+from runwatch._models.work_errors import NotDone
 from runwatch._transport import retry, rpc
 from runwatch._transport.caller import Caller
-from runwatch._work_errors import NotDone
 from runwatch.v1.status_service_pb2 import WaitImagesRequest
 
 

@@ -12,10 +12,10 @@ from google.protobuf import text_format
 from runwatch._calls import cursors
 from runwatch._errors import NotAllowed, NotFound
 from runwatch._models.operation import Event, Operation
+from runwatch._models.work_errors import NotDone
 from runwatch._transport import rpc
 from runwatch._transport.caller import Caller
 from runwatch._transport.watch_stream import DeadlineReached, follow
-from runwatch._work_errors import NotDone
 from runwatch.v1.operation_pb2 import Filter
 from runwatch.v1.status_service_pb2 import GetGroupRequest, WatchRequest
 

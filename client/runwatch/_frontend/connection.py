@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from typing import Annotated, Any
 
 from runwatch import _tracing as tracing
-from runwatch._client import Client
+from runwatch._api.client import Client
 from runwatch._frontend.options import OptionGroup, identifier, option, switch
 from runwatch._transport.target import setting
 

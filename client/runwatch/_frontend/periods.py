@@ -9,7 +9,7 @@ import typer
 
 from runwatch._frontend import parsers
 from runwatch._frontend.options import option
-from runwatch._zones import read_zone
+from runwatch._values.zones import read_zone
 
 _PANEL = "Period (default: this month)"
 _MONTH_FORMS = ("%Y %m", "%m %Y", "%b %Y", "%B %Y", "%Y %b", "%Y %B")

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar, overload
 
 from google.protobuf.message import Message
 
-from runwatch._values import from_timestamp
+from runwatch._values.scalars import from_timestamp
 
 M = TypeVar("M", bound=Message)
 T = TypeVar("T")

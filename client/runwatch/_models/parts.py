@@ -1,10 +1,10 @@
 """What operations of every kind are made of, and the details of runs and jobs."""
 
-from runwatch._arguments import explained
-from runwatch._enums import DECISIONS
 from runwatch._models import fields
 from runwatch._models.fields import Field, Model
-from runwatch._values import Money, Seconds, to_duration, to_money
+from runwatch._values.arguments import explained
+from runwatch._values.enums import DECISIONS
+from runwatch._values.scalars import Money, Seconds, to_duration, to_money
 from runwatch.v1 import failure_pb2, job_pb2, operation_pb2, run_pb2
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from runwatch._enums import DELIVERY_STATES, KINDS, STATES
 from runwatch._models import fields
 from runwatch._models.fields import Field, Model
+from runwatch._values.enums import DELIVERY_STATES, KINDS, STATES
 from runwatch.v1 import operation_pb2
 from runwatch.v1 import webhook_service_pb2 as pb
 

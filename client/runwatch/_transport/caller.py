@@ -11,7 +11,6 @@ from typing import TypeVar
 import grpc
 
 from runwatch import _tracing as tracing
-from runwatch._empty import optional_text
 from runwatch._errors import BadToken, CallError
 from runwatch._limits import WAIT_SECONDS
 from runwatch._secrets.masking import mask_reports
@@ -21,6 +20,7 @@ from runwatch._transport.credentials import Credentials
 from runwatch._transport.method import LongPoll, Request, Response, Unary, asks_to_wait
 from runwatch._transport.presence import Presence
 from runwatch._transport.runtime import Call, Metadata, Runtime
+from runwatch._values.empty import optional_text
 from runwatch.v1.operation_pb2 import Scope
 from runwatch.v1.worker_service_pb2 import BatchReportRequest, ReportRequest
 

@@ -9,7 +9,7 @@ from runwatch._limits import BATCH_ITEMS
 from runwatch._models.operation import Operation
 from runwatch._transport import rpc
 from runwatch._transport.caller import Caller, new_request_id, wait_seconds
-from runwatch._values import Seconds, to_duration
+from runwatch._values.scalars import Seconds, to_duration
 from runwatch._worker import heartbeat, other_holder, updates
 from runwatch._worker.claim_state import ClaimState
 from runwatch.v1 import worker_service_pb2 as pb

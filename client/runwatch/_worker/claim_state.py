@@ -8,14 +8,14 @@ from dataclasses import replace
 
 from runwatch._calls import gets
 from runwatch._errors import AlreadyDone, CallError, ClaimLost
-from runwatch._json import from_json
 from runwatch._models.operation import Operation, Outcome
+from runwatch._models.work_errors import Stopped, StopReason
 from runwatch._output.sender import PENDING_TOKEN
 from runwatch._output.writer import OutputWriter
 from runwatch._states import FINAL
 from runwatch._transport.caller import Caller
 from runwatch._transport.runtime import Notifier, Runtime
-from runwatch._work_errors import Stopped, StopReason
+from runwatch._values.json import from_json
 from runwatch._worker.backlog import Backlog
 from runwatch._worker.phases import HELD, SOURCES, Drain, Phase
 from runwatch._worker.progress import Progress

@@ -16,7 +16,7 @@ from runwatch._errors import (
     WrongState,
     invalid,
 )
-from runwatch._work_errors import Stopped
+from runwatch._models.work_errors import Stopped
 from runwatch._worker import exceptions, updates
 from runwatch._worker.backlog import Backlog, log_late_refusal
 from runwatch._worker.claim_state import ClaimState

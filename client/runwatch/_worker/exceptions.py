@@ -7,8 +7,8 @@ import signal
 import traceback
 from collections.abc import Iterator
 
+from runwatch._models.work_errors import Retryable
 from runwatch._secrets import commands
-from runwatch._work_errors import Retryable
 from runwatch._worker import updates
 from runwatch.v1.update_pb2 import Update
 

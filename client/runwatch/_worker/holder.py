@@ -7,6 +7,7 @@ from typing import Any
 
 from runwatch._errors import ClaimLost
 from runwatch._models.operation import Outcome
+from runwatch._models.work_errors import StopReason
 from runwatch._output.pool import pool_of
 from runwatch._output.writer import Writer, to_step, to_values
 from runwatch._secrets.masking import mask
@@ -16,7 +17,6 @@ from runwatch._transport.credentials import Credentials
 from runwatch._transport.target import Target
 from runwatch._transport.tasks import TASKS
 from runwatch._transport.threads import THREADS, drive
-from runwatch._work_errors import StopReason
 from runwatch._worker import children
 from runwatch._worker.claim_state import ClaimState
 from runwatch._worker.deferred import DeferredSender

@@ -14,7 +14,7 @@ from runwatch._transport import rpc
 from runwatch._transport.caller import SHORTEST_TRY, Caller, deadline_after
 from runwatch._transport.redirect import resolve
 from runwatch._transport.runtime import Notifier, Task, longest_sleep
-from runwatch._typed import Reader
+from runwatch._values.typed import Reader
 from runwatch._worker import acquisition, exceptions, heartbeat, updates
 from runwatch._worker.claim_state import ClaimState
 from runwatch._worker.completion import ExitPolicy, is_own_stop

@@ -2,7 +2,7 @@
 
 from celery import Celery
 
-from runwatch._client import Client
+from runwatch._api.client import Client
 from runwatch.celery._current_task import CurrentTask, current
 from runwatch.celery._receivers import Receivers
 

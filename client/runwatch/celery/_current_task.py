@@ -6,7 +6,7 @@ from typing import SupportsFloat
 
 from runwatch._errors import InvalidField
 from runwatch._models.operation import Operation
-from runwatch._work_errors import Stopped
+from runwatch._models.work_errors import Stopped
 from runwatch._worker import updates
 from runwatch._worker.holder import Holder
 from runwatch.celery._execution import executing

@@ -9,7 +9,7 @@ from celery import Celery, signals
 from celery.exceptions import Reject, TimeLimitExceeded
 from celery.local import Proxy
 
-from runwatch._client import Client
+from runwatch._api.client import Client
 from runwatch._worker import backlog
 from runwatch.celery import _attempts as attempts
 from runwatch.celery import _cancels as cancels

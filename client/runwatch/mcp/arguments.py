@@ -17,11 +17,11 @@ from pydantic import (
     model_validator,
 )
 
-from runwatch._empty import refuse_blank
 from runwatch._errors import InvalidField
 from runwatch._frontend import parsers
 from runwatch._limits import WAIT_SECONDS
-from runwatch._typed import path_of
+from runwatch._values.empty import refuse_blank
+from runwatch._values.typed import path_of
 from runwatch.mcp import coercion
 from runwatch.mcp.schemas import Schema
 

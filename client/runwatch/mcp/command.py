@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
-from runwatch._client import AsyncClient
+from runwatch._api.client import AsyncClient
 from runwatch._errors import Error
 from runwatch._frontend import parsers
 from runwatch._frontend.connection import Server
+from runwatch._frontend.installation import has_server
 from runwatch._frontend.options import Commands
-from runwatch._installation import has_server
 
 commands = Commands("Operating")
 

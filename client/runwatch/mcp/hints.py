@@ -5,8 +5,8 @@ A hint holds none of the work's own text, which an agent could take for an instr
 
 from collections.abc import Set
 
-from runwatch._enums import KINDS
 from runwatch._frontend import formatting
+from runwatch._values.enums import KINDS
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.status_service_pb2 import Group
 

@@ -11,7 +11,7 @@ import uvicorn
 from mcp.server.transport_security import TransportSecuritySettings
 
 from runwatch._address import listen_on, parse_address
-from runwatch._client import AsyncClient
+from runwatch._api.client import AsyncClient
 from runwatch._errors import BadToken, Error, InvalidField, ShuttingDown
 from runwatch.mcp.server import Context, build
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from runwatch._enums import STATES
 from runwatch._states import FINAL
+from runwatch._values.enums import STATES
 
 Schema = dict[str, Any]
 

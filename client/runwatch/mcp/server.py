@@ -9,7 +9,7 @@ from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
-from runwatch._client import AsyncClient
+from runwatch._api.client import AsyncClient
 from runwatch._errors import CallError
 from runwatch._version import VERSION
 from runwatch.mcp import pages, refusals

@@ -2,8 +2,8 @@
 
 from collections.abc import Set
 
-from runwatch._enums import KINDS, STATES
 from runwatch._frontend import formatting
+from runwatch._values.enums import KINDS, STATES
 from runwatch.mcp import hints, values
 from runwatch.mcp import schemas as s
 from runwatch.mcp.pages import clip

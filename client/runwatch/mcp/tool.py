@@ -6,7 +6,7 @@ from typing import Any, Literal, Protocol, TypeVar
 
 from mcp import types
 
-from runwatch._client import AsyncClient
+from runwatch._api.client import AsyncClient
 from runwatch._errors import NotFound
 from runwatch._models.operation import Kind, Operation
 from runwatch._transport.method import Response, Unary

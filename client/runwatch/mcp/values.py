@@ -6,8 +6,8 @@ from typing import Any
 
 from google.protobuf.message import Message
 
-from runwatch._enums import QUEUE_REASONS
 from runwatch._frontend import formatting
+from runwatch._values.enums import QUEUE_REASONS
 from runwatch.mcp.pages import clip
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.failure_pb2 import Failure

@@ -4,11 +4,11 @@ from typing import Annotated
 
 import typer
 
-from runwatch._enums import KINDS
 from runwatch._frontend import formatting, parsers
 from runwatch._frontend.connection import Server
 from runwatch._frontend.options import Commands, argument, option
 from runwatch._models.parts import Policy
+from runwatch._values.enums import KINDS
 from runwatch.cli.options import common, specs
 from runwatch.cli.views.output import remark, say, say_json
 

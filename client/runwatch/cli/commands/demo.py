@@ -5,8 +5,8 @@ import sys
 from typing import Annotated
 
 from runwatch._errors import Error
+from runwatch._frontend.installation import has_posix_signals, require_server
 from runwatch._frontend.options import Commands, switch
-from runwatch._installation import has_posix_signals, require_server
 from runwatch.cli.views.output import say
 
 commands = Commands("Trying it")

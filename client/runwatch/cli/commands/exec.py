@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from runwatch._blocking.claim import Claim
-from runwatch._client import Client
+from runwatch._api.blocking.claim import Claim
+from runwatch._api.client import Client
 from runwatch._errors import CallError
 from runwatch._frontend import parsers
 from runwatch._frontend.connection import Server
+from runwatch._frontend.installation import has_posix_signals
 from runwatch._frontend.options import Commands, argument, duration, option, switch
-from runwatch._installation import has_posix_signals
 from runwatch._models.parts import Policy
 from runwatch._secrets.commands import program_of
 from runwatch._transport.threads import drive

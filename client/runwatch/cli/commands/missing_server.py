@@ -2,8 +2,8 @@
 
 import typer
 
+from runwatch._frontend.installation import require_server
 from runwatch._frontend.options import Commands
-from runwatch._installation import require_server
 
 commands = Commands("Operating")
 

@@ -8,16 +8,16 @@ from typing import Annotated
 
 import typer
 
+from runwatch._api.client import Client
 from runwatch._calls import output
-from runwatch._client import Client
 from runwatch._errors import LogReplaced
 from runwatch._frontend import parsers
 from runwatch._frontend.connection import Server
 from runwatch._frontend.options import Commands, argument, option, switch, trimmed
 from runwatch._models.output import Chunk, Point
+from runwatch._models.work_errors import NotDone
 from runwatch._transport.caller import deadline_after
 from runwatch._transport.threads import iterate
-from runwatch._work_errors import NotDone
 from runwatch.cli import exit_codes
 from runwatch.cli.options import common
 from runwatch.cli.views import charts, outages, spreadsheet, terminal

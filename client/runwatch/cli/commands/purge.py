@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
+from runwatch._api.client import Client
 from runwatch._calls import pages
 from runwatch._calls.filters import select
-from runwatch._client import Client
 from runwatch._frontend import formatting
 from runwatch._frontend.connection import Server
 from runwatch._frontend.options import Commands

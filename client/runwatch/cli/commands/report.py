@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from runwatch._current_job import CurrentJob, current
+from runwatch._api.current_job import CurrentJob, current
 from runwatch._frontend import parsers
 from runwatch._frontend.options import Commands, argument, option
 from runwatch._output.writer import LAST_STEP, is_name

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from runwatch._client import Client
+from runwatch._api.client import Client
 from runwatch._errors import WrongState
 from runwatch._frontend import formatting
 from runwatch._frontend.connection import Server

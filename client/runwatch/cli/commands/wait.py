@@ -9,7 +9,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from runwatch._client import Client
+from runwatch._api.client import Client
 from runwatch._errors import NotFound
 from runwatch._frontend import formatting
 from runwatch._frontend.connection import Server

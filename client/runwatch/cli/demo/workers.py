@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from runwatch import Claim
-from runwatch._client import Client
+from runwatch._api.client import Client
 
 _INFO, _WARNING = "\x1b[32mINFO\x1b[0m", "\x1b[33mWARN\x1b[0m"
 # A trial with a higher learning rate diverges.

@@ -9,8 +9,8 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from runwatch._blocking.claim import Claim
-from runwatch._current_job import ID_VARIABLE, SOCKET_VARIABLE
+from runwatch._api.blocking.claim import Claim
+from runwatch._api.current_job import ID_VARIABLE, SOCKET_VARIABLE
 from runwatch._errors import CallError
 from runwatch._frontend import formatting
 from runwatch._secrets.commands import program_of

@@ -4,8 +4,8 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from runwatch._blocking.claim import Claim
-from runwatch._client import Client
+from runwatch._api.blocking.claim import Claim
+from runwatch._api.client import Client
 from runwatch._errors import AlreadyDone, CallError, IdTaken, NotFound, WrongState
 from runwatch._frontend import formatting
 from runwatch._models.operation import Operation

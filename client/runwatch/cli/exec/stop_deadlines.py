@@ -8,7 +8,7 @@ import math
 import os
 import time
 
-from runwatch._current_job import SOCKET_VARIABLE, current
+from runwatch._api.current_job import SOCKET_VARIABLE, current
 from runwatch._errors import ClaimLost
 from runwatch._frontend.formatting import epoch
 from runwatch.v1.operation_pb2 import Operation

@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any
 
-from runwatch._enums import STATES
 from runwatch._frontend import parsers
 from runwatch._frontend.options import OptionGroup, identifier, option
+from runwatch._values.enums import STATES
 
 PANEL = "Filters (repeat one for several values)"
 

@@ -10,9 +10,9 @@ from google.protobuf.struct_pb2 import Value
 from google.protobuf.timestamp_pb2 import Timestamp
 from rich.text import Text
 
-from runwatch._enums import DECISIONS
 from runwatch._frontend import formatting
-from runwatch._json import from_json
+from runwatch._values.enums import DECISIONS
+from runwatch._values.json import from_json
 from runwatch.cli.views import advice, terminal
 from runwatch.cli.views.output import inert
 from runwatch.v1 import operation_pb2 as pb

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from runwatch._client import Client
+from runwatch._api.client import Client
 from runwatch._errors import CallError
 from runwatch.cli.views.live_table import LiveTable
 

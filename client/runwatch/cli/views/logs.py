@@ -5,8 +5,8 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 
+from runwatch._api.client import Client
 from runwatch._calls import output
-from runwatch._client import Client
 from runwatch._errors import CallError
 from runwatch._models.output import Chunk
 from runwatch._transport.threads import drive

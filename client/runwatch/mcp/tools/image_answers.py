@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Set
 from datetime import UTC, datetime, timedelta
 
-from runwatch._enums import DELIVERY_STATUSES, SETTLEMENT_STATUSES, STATES
-from runwatch._json import from_struct
+from runwatch._values.enums import DELIVERY_STATUSES, SETTLEMENT_STATUSES, STATES
+from runwatch._values.json import from_struct
 from runwatch.mcp import hints, values
 from runwatch.mcp import schemas as s
 from runwatch.mcp.pages import clip

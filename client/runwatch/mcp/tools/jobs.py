@@ -5,8 +5,8 @@ from datetime import timedelta
 from google.protobuf.message import Message
 from pydantic import Field
 
-from runwatch._enums import STATES
 from runwatch._transport import rpc
+from runwatch._values.enums import STATES
 from runwatch.mcp import arguments, hints, summaries, values
 from runwatch.mcp import schemas as s
 from runwatch.mcp.pages import clip

@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from runwatch._calls import filters
-from runwatch._enums import CAUSES, DECISIONS, STATES
 from runwatch._frontend import formatting
 from runwatch._transport import rpc
+from runwatch._values.enums import CAUSES, DECISIONS, STATES
 from runwatch.mcp import arguments, hints, pages, summaries, values
 from runwatch.mcp import schemas as s
 from runwatch.mcp.pages import clip

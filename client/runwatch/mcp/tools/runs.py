@@ -5,12 +5,12 @@ from collections.abc import Set
 from pydantic import Field
 
 from runwatch._calls import waits
-from runwatch._enums import DECISIONS, STATES
 from runwatch._errors import invalid
 from runwatch._frontend import formatting
-from runwatch._json import from_json
 from runwatch._models.operation import Operation
 from runwatch._transport.caller import deadline_after
+from runwatch._values.enums import DECISIONS, STATES
+from runwatch._values.json import from_json
 from runwatch.mcp import arguments, hints, pages, values
 from runwatch.mcp import schemas as s
 from runwatch.mcp.pages import clip

@@ -9,11 +9,11 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from runwatch._api.specs import Spec
 from runwatch._errors import IdTaken, NotFound, RequestIdReused
 from runwatch._limits import LONGEST_SECONDS
 from runwatch._models.operation import Operation
 from runwatch._models.parts import Policy
-from runwatch._specs import Spec
 from runwatch._transport import rpc
 from runwatch.mcp import arguments, summaries
 from runwatch.mcp import schemas as s

@@ -1,0 +1,1 @@
+"""What a program calls: the two clients, claims, reporters, trackers and workers."""

@@ -1,0 +1,133 @@
+"""Methods that limit, cancel and erase work, and decide on approvals."""
+
+from collections.abc import Mapping
+
+from runwatch._api.base import ClientBase
+from runwatch._calls import filters
+from runwatch._errors import invalid
+from runwatch._models.accounting import PurgeResult
+from runwatch._models.operation import Group, Operation
+from runwatch._transport import rpc
+from runwatch._values.scalars import Money, Several, several, to_money
+from runwatch.v1 import run_pb2
+from runwatch.v1 import status_service_pb2 as pb
+from runwatch.v1.operation_pb2 import Filter, GroupLimits
+from runwatch.v1.worker_service_pb2 import PurgeRequest, PurgeResponse, SetGroupRequest
+
+# The server erases in slices, between other writes.
+_PURGE_SECONDS = 3600
+
+
+class AsyncControlMethods(ClientBase):
+    async def cancel(self, id: str, *, reason: str = "", on_behalf_of: str = "") -> Operation:
+        """Asks the work to stop, without waiting for that. Finished work is left as it is."""
+        request = pb.CancelRequest(
+            id=id, reason=reason, on_behalf_of=on_behalf_of, scope=self._caller.scope()
+        )
+        return Operation((await self._caller.call(rpc.CANCEL, request)).operation)
+
+    async def cancel_group(
+        self, group: str, *, reason: str = "", on_behalf_of: str = "", close: bool = False
+    ) -> Group:
+        """Cancels every unfinished operation that is in the group now.
+
+        With `close`, the group also refuses later members, and waits for no `size`.
+        """
+        request = pb.CancelGroupRequest(
+            group_id=group,
+            reason=reason,
+            on_behalf_of=on_behalf_of,
+            close=close,
+            scope=self._caller.scope(),
+        )
+        return Group((await self._caller.call(rpc.CANCEL_GROUP, request)).group)
+
+    async def set_group(
+        self,
+        group: str,
+        *,
+        max_parallel: int | None = None,
+        budget_usd: Money | None = None,
+        size: int | None = None,
+        paused: bool | None = None,
+        clear: Several = None,
+    ) -> Group:
+        """Changes the given limits of a group, which need not have a member yet.
+
+        While it is `paused`, no member is claimed, and its `max_parallel` is kept. `clear` removes
+        "max_parallel", "budget_usd" or "size", and "closed" opens the group again. Changing a limit
+        that is set, resuming, reopening, or stopping members needs the cancel permission too.
+        """
+        # On the wire this means "no change", so the call would do nothing and say nothing.
+        if size == 0:
+            raise invalid("size", 'is 0; to remove it, pass clear="size"')
+        limits = GroupLimits(
+            max_parallel=max_parallel,
+            budget_usd=to_money(budget_usd, "budget_usd"),
+            size=size or 0,
+            paused=paused,
+        )
+        request = SetGroupRequest(
+            group_id=group, limits=limits, clear=several(clear, "clear"), scope=self._caller.scope()
+        )
+        return Group((await self._caller.call(rpc.SET_GROUP, request)).group)
+
+    async def purge(
+        self,
+        ids: Several = None,
+        *,
+        group: str | None = None,
+        account: str | None = None,
+        kinds: Several = None,
+        states: Several = None,
+        names: Several = None,
+        tags: Mapping[str, str] | None = None,
+    ) -> PurgeResult:
+        """Erases the matching finished operations for good, with their inputs, events and output.
+
+        It needs `ids`, `group` or `account`, and the admin permission. An `account` that is named
+        alone also loses its name, once it has no points and no unfinished work.
+        """
+        filter = filters.select(ids, kinds, names, group, tags, states, account=account)
+        if filter is None:
+            return PurgeResult(PurgeResponse())
+        return await self._purge(filter)
+
+    async def _purge(self, filter: Filter, through_revision: int | None = None) -> PurgeResult:
+        request = PurgeRequest(
+            filter=filter, through_revision=through_revision, scope=self._caller.scope()
+        )
+        return PurgeResult(await self._caller.call(rpc.PURGE, request, takes=_PURGE_SECONDS))
+
+    async def approve(
+        self, id: str, *, key: str, comment: str = "", on_behalf_of: str = ""
+    ) -> Operation:
+        """Lets a run that awaits an approval go on.
+
+        `key` names the question, so that the answer cannot land on a later one.
+        """
+        return await self._decide(id, key, run_pb2.DECISION_APPROVED, comment, on_behalf_of)
+
+    async def reject(
+        self, id: str, *, key: str, comment: str = "", on_behalf_of: str = ""
+    ) -> Operation:
+        """Refuses the approval `key`, which fails the run unless it was asked as optional."""
+        return await self._decide(id, key, run_pb2.DECISION_REJECTED, comment, on_behalf_of)
+
+    async def _decide(
+        self,
+        id: str,
+        key: str,
+        decision: run_pb2.Decision.ValueType,
+        comment: str,
+        on_behalf_of: str,
+    ) -> Operation:
+        request = pb.DecideRequest(
+            id=id,
+            key=key,
+            decision=decision,
+            comment=comment,
+            on_behalf_of=on_behalf_of,
+            scope=self._caller.scope(),
+        )
+        return Operation((await self._caller.call(rpc.DECIDE, request)).operation)

@@ -1,0 +1,183 @@
+"""Methods that create work."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from runwatch._api.base import ClientBase
+from runwatch._api.specs import Spec
+from runwatch._errors import CallError
+from runwatch._models.operation import Operation
+from runwatch._models.parts import Policy
+from runwatch._transport import rpc
+from runwatch._transport.batching import cut
+from runwatch._transport.caller import new_request_id
+from runwatch._values.scalars import Money, Seconds, Several, wrong_type
+from runwatch.v1.worker_service_pb2 import BatchCreateRequest, CreateRequest, RerunRequest
+
+
+class AsyncCreateMethods(ClientBase):
+    async def create_run(
+        self,
+        name: str = "",
+        *,
+        id: str = "",
+        input: Any = None,
+        group: str = "",
+        tags: Mapping[str, str] | None = None,
+        policy: Policy | None = None,
+        priority: int = 0,
+        locks: Several = None,
+        account: str | None = None,
+        approval_key: str = "",
+        approval_prompt: str = "",
+        approval_timeout: Seconds | None = None,
+    ) -> Operation:
+        """Creates a run, which is a tool call or any other short piece of work.
+
+        With `approval_key`, the run is queued only once it has been approved. Creating an `id`
+        again returns the existing operation, or raises IdTaken if the arguments differ.
+        """
+        spec = Spec.run(
+            name,
+            id=id,
+            input=input,
+            group=group,
+            tags=tags,
+            policy=policy,
+            priority=priority,
+            locks=locks,
+            account=account,
+            approval_key=approval_key,
+            approval_prompt=approval_prompt,
+            approval_timeout=approval_timeout,
+        )
+        return await self._create(spec)
+
+    async def create_job(
+        self,
+        name: str = "",
+        *,
+        id: str = "",
+        input: Any = None,
+        group: str = "",
+        tags: Mapping[str, str] | None = None,
+        policy: Policy | None = None,
+        priority: int = 0,
+        locks: Several = None,
+        account: str | None = None,
+    ) -> Operation:
+        """Creates a job, which is a command on a machine that is paid for by the hour.
+
+        A higher `priority` is claimed first, and no two operations that share one of their `locks`
+        run at once. Creating an `id` again returns the existing operation, or raises IdTaken if
+        the arguments differ.
+        """
+        spec = Spec.job(
+            name,
+            id=id,
+            input=input,
+            group=group,
+            tags=tags,
+            policy=policy,
+            priority=priority,
+            locks=locks,
+            account=account,
+        )
+        return await self._create(spec)
+
+    async def create_generation(
+        self,
+        name: str = "",
+        *,
+        id: str = "",
+        input: Any = None,
+        group: str = "",
+        tags: Mapping[str, str] | None = None,
+        policy: Policy | None = None,
+        priority: int = 0,
+        locks: Several = None,
+        account: str | None = None,
+        image_count: int = 1,
+        points_per_image: Money | None = None,
+        estimated_max_points: Money | None = None,
+        isolate: bool = False,
+        parameters: Any = None,
+        mime_type: str = "",
+        width: int = 0,
+        height: int = 0,
+        parent_id: str = "",
+        source_refs: str | Iterable[str] = (),
+    ) -> Operation:
+        """Creates a task that renders images with the model `name`, and charges its points.
+
+        They come from the balance of `account`, or else from the scope's. Raises
+        InsufficientCredits if that balance is metered and below the quote.
+        """
+        spec = Spec.generation(
+            name,
+            id=id,
+            input=input,
+            group=group,
+            tags=tags,
+            policy=policy,
+            priority=priority,
+            locks=locks,
+            account=account,
+            image_count=image_count,
+            points_per_image=points_per_image,
+            estimated_max_points=estimated_max_points,
+            isolate=isolate,
+            parameters=parameters,
+            mime_type=mime_type,
+            width=width,
+            height=height,
+            parent_id=parent_id,
+            source_refs=source_refs,
+        )
+        return await self._create(spec)
+
+    async def create_batch(self, specs: Iterable[Spec]) -> list[str]:
+        """Creates many operations, and returns their ids in order.
+
+        Up to 1,000 specs in 2 MiB are created all or none. More go in several such steps. If one
+        is refused, the error's `metadata["created"]` says how many the earlier steps created.
+        """
+        messages = []
+        for place, spec in enumerate(specs):
+            if not isinstance(spec, Spec):
+                wanted = "Spec.run(), Spec.job() or Spec.generation()"
+                raise wrong_type(f"specs[{place}]", spec, wanted)
+            messages.append(spec._message)
+        ids: list[str] = []
+        for batch in cut(messages, lambda message: message.ByteSize()):
+            request = BatchCreateRequest(
+                specs=batch, request_id=new_request_id(), scope=self._caller.scope()
+            )
+            try:
+                ids += (await self._caller.call(rpc.BATCH_CREATE, request)).ids
+            except CallError as error:
+                error.metadata["created"] = str(len(ids))
+                if ids:
+                    error.add_note(f"The first {len(ids)} specs were created before this step.")
+                raise
+        return ids
+
+    async def rerun(self, id: str, *, from_checkpoint: bool = False) -> Operation:
+        """Creates finished work again under a new id, and returns the new operation.
+
+        With `from_checkpoint`, it starts with the last checkpoint. Rerunning the same `id` again
+        returns the first rerun.
+        """
+        request = RerunRequest(
+            id=id,
+            from_checkpoint=from_checkpoint,
+            request_id=new_request_id(),
+            scope=self._caller.scope(),
+        )
+        return Operation((await self._caller.call(rpc.RERUN, request)).operation)
+
+    async def _create(self, spec: Spec) -> Operation:
+        request = CreateRequest(
+            spec=spec._message, request_id=new_request_id(), scope=self._caller.scope()
+        )
+        return Operation((await self._caller.call(rpc.CREATE, request)).operation)

@@ -1,0 +1,186 @@
+"""The reports that claims and reporters can make."""
+
+import os
+from datetime import datetime
+from typing import Any, SupportsFloat
+
+from runwatch._api.asyncio.write import AsyncWriteMethods
+from runwatch._models.operation import Outcome
+from runwatch._values.scalars import Money, Seconds, to_link, to_money, to_timestamp
+from runwatch._worker import updates
+from runwatch.v1 import update_pb2 as pb
+from runwatch.v1.generation_pb2 import FailedImage, Image
+from runwatch.v1.operation_pb2 import Artifact
+from runwatch.v1.update_pb2 import Update
+
+
+class AsyncReportMethods(AsyncWriteMethods):
+    async def report(self, *updates: Update) -> Outcome:
+        """Applies several of the contract's Update messages, all or none, as one event."""
+        return await self._sender.send(*updates)
+
+    async def start(self) -> Outcome:
+        """Reports that the work itself has begun."""
+        return await self._sender.send(updates.start())
+
+    async def artifact(
+        self,
+        name: str,
+        url: str | os.PathLike[str] = "",
+        *,
+        mime_type: str = "",
+        size_bytes: int = 0,
+        sha256: str = "",
+    ) -> Outcome:
+        """Links to a file that the work made, replacing an earlier link of the same name."""
+        url = to_link(url)
+        link = Artifact(
+            name=name, url=url, mime_type=mime_type, size_bytes=size_bytes, sha256=sha256
+        )
+        return await self._sender.send(Update(artifact=link))
+
+    async def spend(self, cost_usd: Money, *, key: str = "") -> Outcome:
+        """Reports the total that this attempt has spent under `key`, so a repeat adds nothing.
+
+        It suits a total that somebody else keeps. For each payment of your own, use `add_spend`.
+        """
+        return await self._sender.send(updates.spend(cost_usd, key))
+
+    async def add_spend(self, usd: Money, *, key: str = "") -> Outcome:
+        """Adds to what has been spent under `key`, once, however often the call is retried.
+
+        It counts even after the work has ended or the claim is lost, so it does not raise then.
+        """
+        return await self._sender.send(updates.add_spend(usd, key))
+
+    async def save_checkpoint(self, checkpoint: Any) -> Outcome:
+        """Saves a JSON value for whoever claims the operation next to go on from."""
+        return await self._sender.send(updates.save_checkpoint(checkpoint))
+
+    async def requeue(
+        self, reason: str | None = None, *, after: Seconds | datetime | None = None
+    ) -> Outcome:
+        """Puts the work back in the queue without using an attempt, not to be claimed till `after`.
+
+        `reason` is "no_capacity", "budget", "max_parallel" or "volume_busy".
+        """
+        return await self._sender.send(updates.requeue(reason, after))
+
+    async def succeed(self, result: Any = None) -> Outcome:
+        """Ends a run in success. A job ends by `exit`, and a generation task by its images."""
+        return await self._sender.send(updates.succeed(result))
+
+    async def fail(
+        self, code: str, message: str = "", *, retryable: bool = False, next_action: str = ""
+    ) -> Outcome:
+        """Fails the attempt, with a stable lower_snake_case word as its `code`.
+
+        A `retryable` failure queues the work again if its policy has attempts left.
+        """
+        return await self._sender.send(updates.fail(code, message, retryable, next_action))
+
+    async def cancelled(self) -> Outcome:
+        """Reports that the work has stopped early, which ends it as cancelled."""
+        return await self._sender.send(updates.cancelled())
+
+    async def request_approval(
+        self, key: str, prompt: str = "", *, timeout: Seconds | None = None, optional: bool = False
+    ) -> Outcome:
+        """Asks for a run's approval, without waiting for the answer.
+
+        A rejection fails the run, unless the approval is `optional`.
+        """
+        return await self._sender.send(updates.request_approval(key, prompt, timeout, optional))
+
+    async def launch(self) -> Outcome:
+        """Reports that a job's machine is being launched."""
+        return await self._sender.send(Update(launch=pb.Launch()))
+
+    async def machine_up(
+        self, name: str = "", *, cost_per_hour: Money = 0, at: datetime | None = None
+    ) -> Outcome:
+        """Starts a job's cost clock, and stops that of its previous machine."""
+        rate = to_money(cost_per_hour, "cost_per_hour")
+        machine = pb.MachineUp(name=name, cost_per_hour=rate, at=to_timestamp(at, "at"))
+        return await self._sender.send(Update(machine_up=machine))
+
+    async def machine_down(self, *, at: datetime | None = None) -> Outcome:
+        """Stops a job's cost clock."""
+        return await self._sender.send(
+            Update(machine_down=pb.MachineDown(at=to_timestamp(at, "at")))
+        )
+
+    async def exit(self, exit_code: int, result: Any = None) -> Outcome:
+        """Ends a job: in success if `exit_code` is 0, and otherwise in failure."""
+        return await self._sender.send(updates.exit(exit_code, result))
+
+    async def image(
+        self,
+        index: int,
+        url: str = "",
+        *,
+        mime_type: str = "",
+        width: int = 0,
+        height: int = 0,
+        sha256: str = "",
+        revised_prompt: str = "",
+        points: Money | None = None,
+        expires_at: datetime | None = None,
+        link_expires_at: datetime | None = None,
+        retained_until: datetime | None = None,
+        generation_id: str = "",
+        ref: str = "",
+    ) -> Outcome:
+        """Reports that an image is ready.
+
+        The first report about an index stands, and the last pending image ends the task.
+        """
+        ready = Image(
+            index=index,
+            url=url,
+            mime_type=mime_type,
+            width=width,
+            height=height,
+            sha256=sha256,
+            revised_prompt=revised_prompt,
+            points=to_money(points, "points"),
+            expires_at=to_timestamp(expires_at, "expires_at"),
+            link_expires_at=to_timestamp(link_expires_at, "link_expires_at"),
+            retained_until=to_timestamp(retained_until, "retained_until"),
+            generation_id=generation_id,
+            ref=ref,
+        )
+        return await self._sender.send(Update(image=ready))
+
+    async def failed_image(
+        self,
+        index: int,
+        code: str,
+        message: str = "",
+        *,
+        retryable: bool = False,
+        next_action: str = "",
+    ) -> Outcome:
+        """Reports that an image will not be made, which refunds its points."""
+        failure = updates.fail(code, message, retryable, next_action).fail
+        return await self._sender.send(
+            Update(failed_image=FailedImage(index=index, failure=failure))
+        )
+
+    async def renew_link(
+        self, index: int, url: str, *, link_expires_at: datetime | None = None
+    ) -> Outcome:
+        """Replaces the link to an image that is ready, also after the task has ended."""
+        expiry = to_timestamp(link_expires_at, "link_expires_at")
+        link = pb.RenewLink(index=index, url=url, link_expires_at=expiry)
+        return await self._sender.send(Update(renew_link=link))
+
+
+class AsyncReporter(AsyncReportMethods):
+    """Reports on one operation without claiming it. It needs no state between reports."""
+
+    async def progress(
+        self, current: SupportsFloat, total: SupportsFloat | None = 0, message: str = ""
+    ) -> Outcome:
+        """Reports how far the work has come. A `total` of 0, None or less means unknown."""
+        return await self._sender.send(updates.progress(current, total, message))

@@ -1,0 +1,136 @@
+"""Methods that wait for work or watch it. None of them polls."""
+
+from collections.abc import AsyncGenerator, Callable, Mapping
+from types import UnionType
+from typing import cast
+
+from runwatch._api.base import ClientBase
+from runwatch._calls import cursors, filters, images, waits
+from runwatch._errors import invalid
+from runwatch._models.generation import FailedImage, Image
+from runwatch._models.operation import Event, Group, Operation
+from runwatch._models.work_errors import result_of
+from runwatch._transport import rpc
+from runwatch._transport.caller import deadline_after, wait_seconds
+from runwatch._values.scalars import Seconds, Several, to_timeout
+from runwatch._values.typed import Payload, reader
+from runwatch.v1 import status_service_pb2 as pb
+
+
+class AsyncWaitMethods(ClientBase):
+    async def wait(
+        self, id: str, *, timeout: Seconds | None = None, stop_at_approval: bool = False
+    ) -> Operation:
+        """Waits for the operation to end, through any outage, and returns it.
+
+        At `timeout`, or with `stop_at_approval` when it awaits an approval, the operation is
+        returned as it last changed, with `done` false.
+        """
+        deadline = deadline_after(to_timeout(timeout))
+        return await waits.wait(self._caller, id, deadline, stop_at_approval=stop_at_approval)
+
+    async def result(
+        self,
+        id: str,
+        *,
+        type: type[Payload] | UnionType | None = None,
+        timeout: Seconds | None = None,
+    ) -> Payload:
+        """Waits for the operation to succeed, and returns its result.
+
+        Raises Failed, Cancelled or TimedOut if it ends otherwise, and NotDone at `timeout`.
+        With `type`, such as a pydantic model or a dataclass, it returns one or raises
+        ResultMismatch.
+        """
+        read = reader(type, "type", "result")
+        return cast(Payload, result_of(await self.wait(id, timeout=timeout), read))
+
+    def as_completed(
+        self,
+        ids: Several = None,
+        *,
+        kinds: Several = None,
+        names: Several = None,
+        group: str | None = None,
+        tags: Mapping[str, str] | None = None,
+        account: str | None = None,
+        timeout: Seconds | None = None,
+        workspace: str | None = None,
+        environment: str | None = None,
+    ) -> AsyncGenerator[Operation, None]:
+        """Yields each matching operation once, as it ends, until none is unfinished.
+
+        Raises NotFound for an unknown id or group, and NotDone at `timeout`.
+        """
+        filter = filters.select(ids, kinds, names, group, tags, account=account, read_only=True)
+        if filter is None:
+            return waits.nothing()
+        scope = self._caller.scope(workspace, environment)
+        request = pb.WatchRequest(filter=filter, endings_only=True, until_done=True, scope=scope)
+        return waits.endings(self._caller, request, deadline_after(to_timeout(timeout)))
+
+    def images(
+        self, id: str, *, timeout: Seconds | None = None
+    ) -> AsyncGenerator[Image | FailedImage, None]:
+        """Yields a generation task's images, each when it is ready or has failed.
+
+        Raises NotDone at `timeout`.
+        """
+        request = pb.WaitImagesRequest(id=id, scope=self._caller.scope())
+        return images.settled(self._caller, request, deadline_after(to_timeout(timeout)))
+
+    async def group(self, group: str, *, wait: Seconds | None = 0) -> Group:
+        """Counts a group's operations by state, and adds up their cost.
+
+        It first waits up to `wait` for all of them to end; None sets no limit.
+        """
+        deadline = deadline_after(to_timeout(wait, "wait"))
+        request = pb.GetGroupRequest(group_id=group, scope=self._caller.scope())
+        while True:
+            found = (await self._caller.long_poll(rpc.GET_GROUP, request, deadline)).group
+            if found.done or not wait_seconds(deadline):
+                return Group(found)
+
+    def watch(
+        self,
+        *,
+        ids: Several = None,
+        kinds: Several = None,
+        states: Several = None,
+        names: Several = None,
+        group: str | None = None,
+        tags: Mapping[str, str] | None = None,
+        account: str | None = None,
+        done: bool | None = None,
+        after: str | int | None = None,
+        endings_only: bool = False,
+        until_done: bool = False,
+        timeout: Seconds | None = None,
+        on_synced: Callable[[], object] | None = None,
+        workspace: str | None = None,
+        environment: str | None = None,
+    ) -> AsyncGenerator[Event, None]:
+        """Yields every change to the matching operations, once each and in order.
+
+        The watch starts with a snapshot, or `after` an event's cursor. `on_synced` is called once,
+        when it has caught up with the present. It ends at `timeout`, but not before it has caught
+        up, or with `until_done` when nothing that matches is unfinished.
+        """
+        filter = filters.select(
+            ids, kinds, names, group, tags, states, done, account=account, read_only=True
+        )
+        request = pb.WatchRequest(
+            filter=filter,
+            endings_only=endings_only,
+            until_done=until_done,
+            scope=self._caller.scope(workspace, environment),
+        )
+        start = cursors.read(after)
+        if start and not start.within_snapshot:
+            request.after_revision, request.log_id = start.revision, start.log_id
+        elif start and not endings_only:
+            raise invalid("after", "is from a watch with endings_only, and suits no other")
+        if filter is None:
+            return waits.nothing()
+        deadline = deadline_after(to_timeout(timeout))
+        return waits.events(self._caller, request, deadline, start, on_synced)

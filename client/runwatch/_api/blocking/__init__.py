@@ -1,0 +1,1 @@
+"""The blocking twins of `asyncio/`. `make format` generates this folder."""

@@ -1,0 +1,72 @@
+# Generated from asyncio/output.py by `make format`. Edit that file instead.
+"""Methods that read an operation's text and metrics."""
+
+import operator
+from collections.abc import Generator
+
+from runwatch._api.base import ClientBase
+from runwatch._calls import output, waits
+from runwatch._errors import invalid
+from runwatch._models.output import Chunk, Series
+from runwatch._transport import rpc
+from runwatch._transport.caller import deadline_after
+from runwatch._transport.threads import drive, iterate
+from runwatch._values.empty import optional_texts
+from runwatch._values.scalars import Seconds, Several, several, to_timeout
+from runwatch.v1 import output_service_pb2 as pb
+
+
+class OutputMethods(ClientBase):
+    def output(
+        self,
+        id: str,
+        *,
+        streams: Several = None,
+        after: int = 0,
+        tail: int | None = None,
+        follow: bool = False,
+        timeout: Seconds | None = None,
+    ) -> Generator[Chunk, None, None]:
+        """Yields an operation's text in chunks, once each and in order.
+
+        It starts at the beginning, `after` a chunk's position, or with the last `tail` lines.
+        With `follow` it goes on, through any outage, until the operation has ended and wound down,
+        and raises NotDone at `timeout`. It raises LogReplaced if a restore or a failover has lost
+        the text that it was to go on after.
+        """
+        for field, count in (("after", after), ("tail", tail)):
+            if operator.index(count or 0) < 0:
+                raise invalid(field, f"is {count}; it must not be negative")
+        request = pb.ReadOutputRequest(
+            id=id,
+            after_position=after,
+            streams=optional_texts(streams, "streams"),
+            follow=follow,
+            scope=self._caller.scope(),
+        )
+        if streams is not None and not request.streams:
+            return iterate(waits.nothing())
+        deadline = deadline_after(to_timeout(timeout if follow else None))
+        return iterate(output.chunks(self._caller, request, tail, deadline))
+
+    def metrics(
+        self, id: str, names: Several = None, *, max_points: int | None = 1000
+    ) -> dict[str, Series]:
+        """Returns an operation's series by name, each thinned to `max_points` unless that is None.
+
+        A thinned series keeps its first and last points and its extremes, and shows where it
+        was NaN.
+        """
+        wanted = several(names, "names")
+        if max_points is not None and max_points < 1:
+            raise invalid("max_points", f"is {max_points}; pass at least 1, or None for all")
+        if names is not None and not wanted:
+            return {}
+        if max_points is None:
+            found = drive(output.whole_series(self._caller, id, wanted))
+        else:
+            request = pb.GetMetricsRequest(
+                id=id, names=wanted, max_points=max_points, scope=self._caller.scope()
+            )
+            found = list((drive(self._caller.call(rpc.GET_METRICS, request))).series)
+        return {series.name: Series(series) for series in found}

@@ -1,1 +1,0 @@
-"""The blocking twins of `_asyncio/`. `make format` generates this folder."""

@@ -1,0 +1,1 @@
+"""Checks and converts the values that a program passes and gets back."""
