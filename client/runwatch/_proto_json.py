@@ -1,5 +1,6 @@
 """Messages in protobuf's standard JSON mapping, for the HTTP port, webhooks and `--json`."""
 
+from functools import cache
 from typing import Any
 
 from google.protobuf import json_format
@@ -8,11 +9,25 @@ from google.protobuf.struct_pb2 import Struct, Value
 
 from runwatch._values.json import from_json, from_struct
 
+_JSON_TYPES = (Struct.DESCRIPTOR, Value.DESCRIPTOR)
+
 
 def to_dict(message: Message) -> dict[str, Any]:
     """Gives what `MessageToDict` does, but with maps sorted, and with an input's 30 not as 30.0."""
     fields: dict[str, Any] = _normalized(message, json_format.MessageToDict(message))
     return fields
+
+
+@cache
+def unordered_fields(message_type: Any) -> dict[Any, bool]:
+    """The fields that are a map (True), or may lead to one or to JSON (False)."""
+    found = {}
+    for field in message_type.fields:
+        if (inner := field.message_type) is not None:
+            is_map = inner.GetOptions().map_entry
+            if is_map or inner in _JSON_TYPES or unordered_fields(inner):
+                found[field] = is_map
+    return found
 
 
 def _normalized(value: Any, converted: Any) -> Any:
@@ -26,9 +41,7 @@ def _normalized(value: Any, converted: Any) -> Any:
         return list(map(_normalized, value, converted))
     if not isinstance(value, Message):
         return {str(key): _normalized(value[key], converted[str(key)]) for key in sorted(value)}
-    # An Any is converted as the message inside it, so it does not have its own fields.
-    if "@type" not in converted:
-        for field, inner in value.ListFields():
-            if field.message_type:
-                converted[field.json_name] = _normalized(inner, converted[field.json_name])
+    for field in unordered_fields(value.DESCRIPTOR):
+        if (name := field.json_name) in converted:
+            converted[name] = _normalized(getattr(value, field.name), converted[name])
     return converted

@@ -9,13 +9,12 @@ import copy
 import hashlib
 import json
 from collections.abc import Iterator
-from functools import cache
 from typing import Any
 
 from google.protobuf.message import Message
 from google.protobuf.struct_pb2 import Struct, Value
 
-_JSON_TYPES = (Struct.DESCRIPTOR, Value.DESCRIPTOR)
+from runwatch._proto_json import unordered_fields
 
 
 def digest(*parts: Message | str) -> bytes:
@@ -41,27 +40,15 @@ def _unordered_parts(message: Message) -> Iterator[Any]:
             yield message
     elif isinstance(message, Struct):
         yield message
-    elif routes := _routes(message.DESCRIPTOR):
+    elif is_map := unordered_fields(message.DESCRIPTOR):
         for field, content in message.ListFields():
-            if field not in routes:
+            if field not in is_map:
                 continue
-            if routes[field]:
+            if is_map[field]:
                 yield content
             else:
                 for child in (content,) if isinstance(content, Message) else content:
                     yield from _unordered_parts(child)
-
-
-@cache
-def _routes(message_type: Any) -> dict[Any, bool]:
-    """The fields that are a map (True), or may lead to one or to JSON (False)."""
-    routes = {}
-    for field in message_type.fields:
-        if (inner := field.message_type) is not None:
-            is_map = inner.GetOptions().map_entry
-            if is_map or inner in _JSON_TYPES or _routes(inner):
-                routes[field] = is_map
-    return routes
 
 
 def _fold(part: Any) -> None:
