@@ -49,8 +49,11 @@ def create_token(
     granted = {Permission.READ, *permissions}
     if not permissions or ALL in permissions:
         granted |= set(Permission) - {Permission.ADMIN}
-    if label := _make_database(db, before_serving):
-        on_new_database(label)
+    with connect.connect(db, create=True) as database:
+        is_new = _version(database) is None
+        (connect.migrate if before_serving else _migrate)(database)
+        if is_new:
+            on_new_database(database.label)
     secret = _new_secret()
     with _transaction(db) as (session, now):
         if name in _live_tokens(session, now):
@@ -84,7 +87,7 @@ def rotate_token(db: str, name: str, overlap: float) -> str:
 
 
 def list_tokens(db: str) -> list[tokens.Token]:
-    with _reading(db) as session:
+    with _session(db) as session:
         return tokens.read_tokens(session)
 
 
@@ -104,7 +107,7 @@ def rotate_receipt_key(db: str) -> str:
 
 def list_receipt_keys(db: str) -> list[str]:
     """Returns the keys' ids, the oldest first. The last one signs."""
-    with _reading(db) as session:
+    with _session(db) as session:
         return [receipts.key_id(key) for key in receipts.read_keys(session)]
 
 
@@ -199,11 +202,14 @@ def _argument(name: str, db: str, *, create: bool) -> Iterator[Database]:
         yield database
 
 
+def _version(database: Database) -> str | None:
+    with database.for_operator() as connection:
+        return connect.read_version(connection)
+
+
 def _migrate(database: Database) -> None:
     """A migration puts older servers out of service, which a mere command must not do."""
-    with database.for_operator() as connection:
-        outdated = connect.read_version(connection) in connect.EARLIER_FORMATS
-    if outdated and database.has_pulse():
+    if _version(database) in connect.EARLIER_FORMATS and database.has_pulse():
         raise SetupError(
             f"a server of an earlier release is using {database.label}, and this command would "
             "migrate it; use that release's command, or upgrade the server first"
@@ -211,17 +217,8 @@ def _migrate(database: Database) -> None:
     connect.migrate(database)
 
 
-def _make_database(db: str, before_serving: bool) -> str | None:
-    """Makes the database if there is none, and then returns its label."""
-    with connect.connect(db, create=True) as database:
-        with database.for_operator() as connection:
-            missing = connect.read_version(connection) is None
-        (connect.migrate if before_serving else _migrate)(database)
-        return database.label if missing else None
-
-
 @contextlib.contextmanager
-def _reading(db: str) -> Iterator[Session]:
+def _session(db: str) -> Iterator[Session]:
     with connect.connect(db, create=False) as database:
         _migrate(database)
         with database.for_operator() as connection:
@@ -230,9 +227,6 @@ def _reading(db: str) -> Iterator[Session]:
 
 @contextlib.contextmanager
 def _transaction(db: str) -> Iterator[tuple[Session, int]]:
-    with connect.connect(db, create=False) as database:
-        _migrate(database)
-        with database.for_operator() as connection:
-            session = database.session(connection)
-            yield session, session.lock_counter().wall_clock
-            session.commit()
+    with _session(db) as session:
+        yield session, session.lock_counter().wall_clock
+        session.commit()

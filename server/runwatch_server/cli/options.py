@@ -1,11 +1,11 @@
 """The options that several of the operator's commands share."""
 
-from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
 
 from runwatch._frontend import durations
+from runwatch._limits import LONGEST_SECONDS
 
 
 def setting(variable: str, help: str, metavar: str, **options: Any) -> Any:
@@ -16,13 +16,13 @@ def text_setting(variable: str, help: str, metavar: str) -> Any:
     return setting(variable, help, metavar, parser=str.strip)
 
 
-def seconds_up_to(longest: float) -> Callable[[str], float]:
-    def duration(text: str) -> float:
-        if not 0.01 <= (seconds := durations.seconds(text)) <= longest:
+def duration(help: str, longest: float = LONGEST_SECONDS, **options: Any) -> Any:
+    def seconds(text: str) -> float:
+        if not 0.01 <= (length := durations.seconds(text)) <= longest:
             raise typer.BadParameter(f"{text!r} is not between 0.01 and {longest:,} seconds")
-        return seconds
+        return length
 
-    return duration
+    return typer.Option(help=help, metavar="DURATION", parser=seconds, **options)
 
 
 def split(values: list[str] | None) -> list[str]:

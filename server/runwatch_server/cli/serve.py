@@ -7,8 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from runwatch._limits import LONGEST_SECONDS
-from runwatch_server.cli.options import Db, seconds_up_to, setting, split, text_setting
+from runwatch_server.cli.options import Db, duration, setting, split, text_setting
 from runwatch_server.settings import DEFAULT_DB, Settings
 
 _LEVELS = ("debug", "info", "warning", "error")
@@ -36,8 +35,8 @@ def _size(text: str) -> int:
     raise typer.BadParameter(f"{text!r} is not a size such as 500000, 100kB or 64MiB")
 
 
-def _period(variable: str, help: str, longest: float = LONGEST_SECONDS, **options: Any) -> Any:
-    return setting(variable, help, "DURATION", parser=seconds_up_to(longest), **options)
+def _period(variable: str, help: str, **options: Any) -> Any:
+    return duration(help, envvar=f"RUNWATCH_{variable}", **options)
 
 
 def _networks(values: list[str] | None) -> list[str]:

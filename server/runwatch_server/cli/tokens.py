@@ -7,8 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from runwatch._limits import LONGEST_SECONDS
-from runwatch_server.cli.options import Db, seconds_up_to, split
+from runwatch_server.cli.options import Db, duration, split
 from runwatch_server.settings import DEFAULT_DB
 
 token = typer.Typer(no_args_is_help=True, help="Make, list, rotate and revoke access tokens.")
@@ -43,12 +42,7 @@ def create_token(
         ),
     ] = None,
     expires: Annotated[
-        float | None,
-        typer.Option(
-            help="How long it works, such as 90d. Left out: until it is revoked.",
-            metavar="DURATION",
-            parser=seconds_up_to(LONGEST_SECONDS),
-        ),
+        float | None, duration("How long it works, such as 90d. Left out: until it is revoked.")
     ] = None,
     if_missing: Annotated[
         bool, typer.Option("--if-missing", help="Do nothing if a live token has this name.")
@@ -60,23 +54,17 @@ def create_token(
     """
     from runwatch_server import admin
 
-    permissions = [permission.lower() for permission in split(allow)]
+    name, permissions = name.strip(), [permission.lower() for permission in split(allow)]
     reach = split(workspace), split(environment), permissions
     try:
-        print(
-            admin.create_token(
-                db,
-                name.strip(),
-                *reach,
-                seconds=expires,
-                on_new_database=_say_made,
-                before_serving=if_missing,
-            )
+        secret = admin.create_token(
+            db, name, *reach, seconds=expires, on_new_database=_say_made, before_serving=if_missing
         )
+        print(secret)
     except admin.NameTaken:
         if not if_missing:
             raise
-        print(f"runwatch: the token {name.strip()} exists, and stays as it is", file=sys.stderr)
+        print(f"runwatch: the token {name} exists, and stays as it is", file=sys.stderr)
 
 
 @token.command("rotate")
@@ -84,13 +72,7 @@ def rotate_token(
     name: str,
     db: Db = DEFAULT_DB,
     overlap: Annotated[
-        float,
-        typer.Option(
-            help="How long the old secret goes on working.",
-            metavar="DURATION",
-            parser=seconds_up_to(LONGEST_SECONDS),
-            show_default="1d",
-        ),
+        float, duration("How long the old secret goes on working.", show_default="1d")
     ] = 86_400,
 ) -> None:
     """Print a new secret for a token, which keeps its name and its permissions.

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from enum import StrEnum
 
-from runwatch._errors import BadToken, InvalidField, LimitExceeded, NotAllowed
+from runwatch._errors import BadToken, NotAllowed, invalid, too_much
 from runwatch.v1 import operation_pb2
 from runwatch_server.common import bounds
 from runwatch_server.common.formatting import quoted
@@ -35,12 +35,10 @@ def require_id(text: str, field: str) -> str:
     if is_id(text):
         return text
     if len(text) > bounds.ID_LENGTH:
-        raise LimitExceeded(f"{field} is over {bounds.ID_LENGTH} characters long", field=field)
+        raise too_much(field, f"is over {bounds.ID_LENGTH} characters long")
     if not text:
-        raise InvalidField(f"{field} is required", field=field)
-    raise InvalidField(
-        f"{field} is {quoted(text)}; use only ASCII letters, digits and ._:-", field=field
-    )
+        raise invalid(field, "is required")
+    raise invalid(field, f"is {quoted(text)}; use only ASCII letters, digits and ._:-")
 
 
 def token_hash(secret: str) -> str:
@@ -62,9 +60,7 @@ class _AllowedNames:
             return self._default
         field = f"scope.{self._what}"
         if name == ALL:
-            raise InvalidField(
-                f"{field} may be * only in Watch, List, Claim and GetUsage", field=field
-            )
+            raise invalid(field, "may be * only in Watch, List, Claim and GetUsage")
         require_id(name, field)
         if not self.covers(name):
             raise NotAllowed(f"this token may not use the {self._what} {name}", field=field)
@@ -117,11 +113,7 @@ class Principal:
         return Scope(self.workspaces.one(asked.workspace), self.environments.one(asked.environment))
 
     def key(self, asked: operation_pb2.Scope, id: str) -> Key:
-        return Key(
-            self.workspaces.one(asked.workspace),
-            self.environments.one(asked.environment),
-            require_id(id, "id"),
-        )
+        return Key(*self.scope(asked), require_id(id, "id"))
 
     def reaches(self, key: Key) -> bool:
         return self.workspaces.covers(key.workspace) and self.environments.covers(key.environment)

@@ -8,6 +8,7 @@ from runwatch import _limits as wire
 from runwatch_server.common.times import HOUR, SECOND
 
 MIB = wire.MIB
+REQUEST_BYTES = wire.MESSAGE_BYTES
 PAYLOAD_BYTES = wire.PAYLOAD_BYTES
 JSON_DEPTH = wire.JSON_DEPTH
 TEXT_BYTES = wire.TEXT_BYTES
@@ -38,7 +39,6 @@ WEBHOOK_FILTER_BYTES = 16 * 1024
 URL_LENGTH = 2048
 TICKET_LENGTH = 4096
 LONGEST_TICKET = 24 * HOUR
-REQUEST_BYTES = 4 * MIB
 # This one is for HTTP. gRPC has a limit of its own.
 HEADER_BYTES = 64 * 1024
 # How long a caller may keep the server waiting. It is above the minute for which balancers

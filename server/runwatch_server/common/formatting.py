@@ -1,6 +1,6 @@
 """Formats callers' text and enum values for error messages."""
 
-from runwatch.v1 import operation_pb2
+from runwatch.v1.operation_pb2 import Kind, State
 
 _SHOWN = 80
 
@@ -11,12 +11,8 @@ def quoted(text: str) -> str:
 
 
 def state_name(state: int) -> str:
-    return (
-        operation_pb2.State.Name(operation_pb2.State.ValueType(state))
-        .removeprefix("STATE_")
-        .lower()
-    )
+    return State.Name(State.ValueType(state)).removeprefix("STATE_").lower()
 
 
-def kind_name(kind: operation_pb2.Kind.ValueType) -> str:
-    return operation_pb2.Kind.Name(kind).removeprefix("KIND_").lower()
+def kind_name(kind: Kind.ValueType) -> str:
+    return Kind.Name(kind).removeprefix("KIND_").lower()

@@ -1,6 +1,7 @@
 """Authenticates a call by its bearer token or ticket."""
 
 import asyncio
+import secrets
 import time
 from collections.abc import Callable
 
@@ -16,17 +17,13 @@ class Authenticator:
     def __init__(self, store: Store, on_revoke: Callable[[], None], *, loopback: bool) -> None:
         # The principal of calls without a token, for as long as those are allowed.
         self.anonymous = Principal("") if loopback else None
+        # The first reload, which comes before any call, puts the stored key in this one's place.
+        self.cipher = TicketCipher(secrets.token_bytes())
         self._store = store
         self._on_revoke = on_revoke
         self._principals: dict[str, Principal] = {}
-        self._cipher: TicketCipher | None = None
         self._reloading = asyncio.Lock()
         self._loaded_at = 0.0
-
-    @property
-    def cipher(self) -> TicketCipher:
-        assert self._cipher is not None, "the first reload comes before any call"
-        return self._cipher
 
     async def identify(self, authorization: str) -> Principal:
         scheme, _, secret = authorization.strip().partition(" ")
@@ -42,9 +39,8 @@ class Authenticator:
             # Reloading makes a new token work at once.
             await self.reload()
         if principal := self._principals.get(sha256):
-            if principal.expires_at is not None:
-                self._end_if_expired(principal)
-                principal.require_valid()
+            self._end_if_expired(principal)
+            principal.require_valid()
             return principal
         if self.anonymous:
             # Its holder expects the token's limits, and would be allowed everything.
@@ -97,20 +93,18 @@ class Authenticator:
             self.anonymous = None
 
     def _adopt_secret(self, secret: bytes) -> None:
-        if self._cipher is None or self._cipher.secret != secret:
-            if self._cipher is not None:
-                self._cipher.retired = True
-                self._on_revoke()
-            self._cipher = TicketCipher(secret)
+        if self.cipher.secret != secret:
+            self.cipher.retired = True
+            self.cipher = TicketCipher(secret)
+            self._on_revoke()
 
     def _end_if_expired(self, principal: Principal) -> None:
-        wall_clock = self._store.clock.read().wall
-        if principal.expires_at is not None:
-            if principal.expires_at <= wall_clock:
-                self._end(principal, "the token has expired")
-            else:
-                # A wall clock that was wrong for a while must not end a token for good.
-                principal.ending = ""
+        expires_at = principal.expires_at
+        if expires_at is not None and expires_at <= self._store.clock.read().wall:
+            self._end(principal, "the token has expired")
+        else:
+            # A wall clock that was wrong for a while must not end a token for good.
+            principal.ending = ""
 
     def _end(self, principal: Principal, cause: str) -> None:
         if not principal.ending:

@@ -43,11 +43,7 @@ async def list_operations(call: Call, request: ListRequest) -> ListResponse:
     search = Search(selection, token.position or revision + 1, descending=True)
     page = PageOfOperations(search, size, store.clock.read, store.view)
     await store.read_in_slices(page)
-    response = ListResponse(
-        operations=page.operations,
-        revision=revision,
-        log_id=head.log_id,
-    )
+    response = ListResponse(operations=page.operations, revision=revision, log_id=head.log_id)
     if page.position:
         following = PageToken(position=page.position, revision=revision, log_id=head.log_id)
         response.next_page_token = paging.write_token(following, *query)

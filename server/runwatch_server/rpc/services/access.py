@@ -1,6 +1,6 @@
 """runwatch.v1.AccessService."""
 
-from runwatch._errors import InvalidField, LimitExceeded, too_much
+from runwatch._errors import InvalidField, LimitExceeded, invalid, too_much
 from runwatch.v1 import access_service_pb2 as pb
 from runwatch_server.common import bounds, times
 from runwatch_server.common.access import Permission, require_id
@@ -42,8 +42,6 @@ class AccessService:
             raise InvalidField(
                 "a ticket needs exactly one of ids, group_id and account", field="ids"
             )
-        for name in ("ids", "streams"):
-            fields.count(getattr(request, name), bounds.BATCH_ITEMS, name)
         expires_at = store.now() + _ttl(request)
         if principal.expires_at is not None:
             expires_at = min(expires_at, principal.expires_at + store.clock.step.offset)
@@ -52,13 +50,10 @@ class AccessService:
             expires_at=expires_at,
             workspace=scope.workspace,
             environment=scope.environment,
-            ids=sorted({require_id(id, f"ids[{place}]") for place, id in enumerate(request.ids)}),
+            ids=sorted(set(fields.ids(request.ids, "ids"))),
             group_id=request.group_id and require_id(request.group_id, "group_id"),
             account=fields.label(request.account, "account"),
-            streams=[
-                fields.label(stream, f"streams[{place}]", required=True)
-                for place, stream in enumerate(request.streams)
-            ],
+            streams=fields.labels(request.streams, "streams"),
             with_results=request.with_results,
         )
         response = pb.CreateTicketResponse(ticket=self._authenticator.cipher.write(ticket))
@@ -77,5 +72,5 @@ def _ttl(request: pb.CreateTicketRequest) -> int:
     if ttl > bounds.LONGEST_TICKET:
         raise too_much("ttl", "is over 24 hours")
     if not ttl and request.HasField("ttl"):
-        raise InvalidField("ttl must be over 0; leave it out for 15 minutes", field="ttl")
+        raise invalid("ttl", "must be over 0; leave it out for 15 minutes")
     return ttl or _DEFAULT_TTL

@@ -11,7 +11,7 @@ from runwatch.v1.operation_pb2 import KIND_GENERATION, Operation
 from runwatch.v1.run_pb2 import Decision
 from runwatch_server import lifecycle
 from runwatch_server.common import bounds
-from runwatch_server.common.access import Permission, require_id
+from runwatch_server.common.access import Permission
 from runwatch_server.common.formatting import kind_name
 from runwatch_server.common.record_pb2 import PageToken, RawWatchResponse
 from runwatch_server.common.selection import Key, Selection
@@ -46,9 +46,8 @@ class StatusService:
     @needs(Permission.READ)
     async def BatchGet(self, request: pb.BatchGetRequest, call: Call) -> pb.BatchGetResponse:
         scope, store = call.principal.scope(request.scope), call.backend.store
-        fields.count(request.ids, bounds.BATCH_ITEMS, "ids")
-        ids = {require_id(id, f"ids[{place}]"): None for place, id in enumerate(request.ids)}
-        return await store.read(reads.read_batch, store, scope, list(ids), store.clock.read())
+        ids = list(dict.fromkeys(fields.ids(request.ids, "ids")))
+        return await store.read(reads.read_batch, store, scope, ids, store.clock.read())
 
     @needs(Permission.CANCEL)
     async def Cancel(self, request: pb.CancelRequest, call: Call) -> pb.CancelResponse:
@@ -106,9 +105,8 @@ class StatusService:
         until = call.wait_until(wait_seconds(request.wait_seconds))
 
         async def look() -> Seen[pb.WaitImagesResponse]:
-            operation = await call.backend.store.look_up(
-                _read_task, key, call.backend.store.clock.read()
-            )
+            store = call.backend.store
+            operation = await store.look_up(_read_task, key, store.clock.read())
             page, following = _page_of_images(operation, position, size)
             if following is not None:
                 page.next_page_token = paging.write_token(PageToken(position=following), *query)
@@ -128,9 +126,8 @@ class StatusService:
             actor=call.principal.name,
             on_behalf_of=fields.label(request.on_behalf_of, "on_behalf_of"),
         )
-        return pb.DecideResponse(
-            operation=await call.backend.store.write(ApplyCommand(key, command))
-        )
+        write = ApplyCommand(key, command)
+        return pb.DecideResponse(operation=await call.backend.store.write(write))
 
 
 def _snapshot_of(selection: Selection) -> Selection:

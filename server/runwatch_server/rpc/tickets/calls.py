@@ -11,8 +11,7 @@ from google.protobuf.descriptor import MethodDescriptor
 from runwatch._errors import NotAllowed, NotFound
 from runwatch.v1.event_pb2 import Event
 from runwatch.v1.operation_pb2 import STATE_QUEUED, Filter
-from runwatch_server.common import bounds
-from runwatch_server.common.access import DEFAULT_STREAM, require_id
+from runwatch_server.common.access import DEFAULT_STREAM
 from runwatch_server.common.record_pb2 import RawWatchResponse
 from runwatch_server.common.selection import ACCOUNT_TAG, Selection
 from runwatch_server.common.times import SECOND
@@ -123,9 +122,7 @@ def _narrow(filter: Filter, ticket: Ticket) -> None:
         if field.name not in _OPEN_FILTERS and value != own.get(field.name):
             name = f"filter.{field.name}"
             raise NotAllowed(f"a ticket may not use {name}, which is hidden from it", field=name)
-    fields.count(filter.ids, bounds.BATCH_ITEMS, "filter.ids")
-    for position, id in enumerate(filter.ids):
-        require_id(id, f"filter.ids[{position}]")
+    fields.ids(filter.ids, "filter.ids")
     filter.group_id, filter.account = ticket.group_id, ticket.account
     if ticket.ids:
         named = [id for id in ticket.ids if not filter.ids or id in filter.ids]

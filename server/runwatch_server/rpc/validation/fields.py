@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sized
+from collections.abc import Sequence, Sized
 
 from google.protobuf.duration_pb2 import Duration
 from google.protobuf.message import Message
@@ -12,6 +12,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from runwatch import _money as money
 from runwatch._errors import invalid, too_much
 from runwatch_server.common import bounds, times
+from runwatch_server.common.access import require_id
 
 _find_control = re.compile(r"[\x00-\x1f\x7f-\x9f]").search
 
@@ -24,6 +25,16 @@ def label(text: str, field: str, *, required: bool = False, part: str = "") -> s
     if required and not text:
         raise invalid(field, "is required")
     return text
+
+
+def labels(texts: Sequence[str], field: str, limit: int = bounds.BATCH_ITEMS) -> list[str]:
+    count(texts, limit, field)
+    return [label(text, f"{field}[{place}]", required=True) for place, text in enumerate(texts)]
+
+
+def ids(texts: Sequence[str], field: str) -> list[str]:
+    count(texts, bounds.BATCH_ITEMS, field)
+    return [require_id(text, f"{field}[{place}]") for place, text in enumerate(texts)]
 
 
 def cut(text: str) -> str:

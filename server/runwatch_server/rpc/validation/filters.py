@@ -16,10 +16,9 @@ _STATES: dict[int, str] = {number: name for name, number in State.items() if num
 def select(
     filter: Filter, scope: Scope, principal: Principal, *, listing: bool = False
 ) -> Selection:
-    for name in ("ids", "kinds", "states", "names"):
+    fields.ids(filter.ids, "filter.ids")
+    for name in ("kinds", "states", "names"):
         fields.count(getattr(filter, name), bounds.BATCH_ITEMS, f"filter.{name}")
-    for position, id in enumerate(filter.ids):
-        require_id(id, f"filter.ids[{position}]")
     for position, kind in enumerate(filter.kinds):
         fields.choice(kind, _KINDS, f"filter.kinds[{position}]")
     for position, state in enumerate(filter.states):

@@ -43,10 +43,7 @@ def check_spec(spec: OperationSpec, field: str) -> None:
         problem = f"is {spec.priority}; use {-bounds.PRIORITY} to {bounds.PRIORITY}"
         raise too_much(f"{field}.priority", problem)
     if spec.locks:
-        fields.count(spec.locks, bounds.LOCKS, f"{field}.locks")
-        for place, lock in enumerate(spec.locks):
-            fields.label(lock, f"{field}.locks[{place}]", required=True)
-        spec.locks[:] = sorted(set(spec.locks))
+        spec.locks[:] = sorted(set(fields.labels(spec.locks, f"{field}.locks", bounds.LOCKS)))
     _check_policy(spec.policy, f"{field}.policy")
     if spec.HasField("generation"):
         _check_generation(spec.generation, f"{field}.generation")

@@ -17,6 +17,7 @@ Message = dict[str, Any]
 Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 Application = Callable[[Message, Receive, Send], Awaitable[None]]
+Header = tuple[bytes, bytes]
 
 JSON = b"application/json"
 # A response is written in slices of this size, so that its connection keeps no copy of the rest.
@@ -47,7 +48,7 @@ class Exchange:
         self.query: bytes = scope["query_string"]
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
         # These go out with the response, whatever it turns out to be.
-        self.cors: Iterable[tuple[bytes, bytes]] = ()
+        self.cors: Iterable[Header] = ()
         self.started = False
         self._receive, self._send = receive, send
         self._unread = b"content-length" in self.headers or b"transfer-encoding" in self.headers
@@ -69,23 +70,23 @@ class Exchange:
                 reserve(len(body))
         return bytes(body)
 
-    async def answer(self, status: int, content_type: bytes, body: bytes) -> None:
-        await self.respond(status, body, (b"content-type", content_type), _NOT_STORED)
+    async def answer(self, status: int, content_type: bytes, body: bytes, *more: Header) -> None:
+        await self.respond(status, body, (b"content-type", content_type), _NOT_STORED, *more)
 
-    async def respond(self, status: int, body: bytes, *headers: tuple[bytes, bytes]) -> None:
+    async def respond(self, status: int, body: bytes, *headers: Header) -> None:
         if status not in _BODILESS:
             headers += ((b"content-length", b"%d" % len(body)),)
         await self._start(status, *headers)
         await self.write(body, last=True)
 
-    async def refuse(self, error: CallError, status: int = 0, *more: tuple[bytes, bytes]) -> None:
+    async def refuse(self, error: CallError, status: int = 0, *more: Header) -> None:
         status = status or _STATUSES.get(error.code.name, 400)
         if status == HTTPStatus.UNAUTHORIZED:
             more += ((b"www-authenticate", b"Bearer"),)
         body = msgspec.json.encode(describe(error)) + b"\n"
-        await self.respond(status, body, (b"content-type", JSON), _NOT_STORED, reason(error), *more)
+        await self.answer(status, JSON, body, reason(error), *more)
 
-    async def start_stream(self, content_type: bytes, *more: tuple[bytes, bytes]) -> None:
+    async def start_stream(self, content_type: bytes, *more: Header) -> None:
         await self._start(200, (b"content-type", content_type), *_STREAMING, *more)
 
     async def write(self, data: bytes, *, last: bool = False) -> None:
@@ -103,7 +104,7 @@ class Exchange:
                 await self._read_part()
             await self._send_body(b"", more=False)
 
-    async def _start(self, status: int, *headers: tuple[bytes, bytes]) -> None:
+    async def _start(self, status: int, *headers: Header) -> None:
         self.started = True
         every = [_NOT_SNIFFED, *self.cors, *headers]
         if self._unread and b"expect" in self.headers:
@@ -128,7 +129,7 @@ def require_size(size: int) -> None:
         raise LimitExceeded("the request is over 4 MiB; split it, or pass a link to the data")
 
 
-def reason(error: CallError) -> tuple[bytes, bytes]:
+def reason(error: CallError) -> Header:
     return b"runwatch-reason", error.reason.encode()
 
 

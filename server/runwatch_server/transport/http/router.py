@@ -12,15 +12,9 @@ from runwatch_server.feed.feed import Feed
 from runwatch_server.rpc.auth import Authenticator
 from runwatch_server.rpc.services import Services
 from runwatch_server.transport.health import Health
-from runwatch_server.transport.http import connect, sse
+from runwatch_server.transport.http import connect, query, sse
 from runwatch_server.transport.http.event_json import EventJson
-from runwatch_server.transport.http.exchange import (
-    JSON,
-    Exchange,
-    Message,
-    Receive,
-    Send,
-)
+from runwatch_server.transport.http.exchange import JSON, Exchange, Message, Receive, Send
 from runwatch_server.transport.http.files import read_files
 from runwatch_server.transport.http.origins import Origins, answer_preflight
 
@@ -50,15 +44,18 @@ class Router:
             for service, methods in services.items()
             for method in methods
         }
-        sources = {
-            "/events": sse.events_source(rpcs["/runwatch.v1.StatusService/Watch"], events),
-            "/output": sse.output_source(rpcs["/runwatch.v1.OutputService/ReadOutput"]),
+        watch_encoder = partial(sse.WatchEncoder, events=events)
+        watch = rpcs["/runwatch.v1.StatusService/Watch"]
+        output = rpcs["/runwatch.v1.OutputService/ReadOutput"]
+        streams = {
+            "/events": partial(sse.serve_stream, watch, query.watch_request, watch_encoder),
+            "/output": partial(sse.serve_stream, output, query.output_request, sse.OutputEncoder),
         }
         self._routes = {"/healthz": _Route(("GET", "HEAD"), self._report_health, public=True)}
         for path, file in read_files().items():
             self._routes[path] = _Route(("GET", "HEAD"), file.serve, public=True)
-        for path, source in sources.items():
-            self._routes[path] = _Route(("GET",), partial(sse.serve_stream, source))
+        for path, stream in streams.items():
+            self._routes[path] = _Route(("GET",), stream)
         for path, method in rpcs.items():
             self._routes[path] = _Route(("POST",), partial(connect.serve_call, method, events))
 

@@ -10,7 +10,7 @@ a stream always comes with an event, since a client that missed it would resume 
 
 from collections.abc import Callable
 from contextlib import aclosing
-from typing import Any, NamedTuple, Protocol
+from typing import Any
 
 import msgspec
 from google.protobuf.message import Message
@@ -25,52 +25,37 @@ from runwatch_server.rpc.tickets.ticket import is_ticket
 from runwatch_server.transport.http import json_codec
 from runwatch_server.transport.http.event_json import EncodedEvent, EventJson
 from runwatch_server.transport.http.exchange import Exchange, reason
-from runwatch_server.transport.http.query import Query, output_request, watch_request
+from runwatch_server.transport.http.query import Query
 
 _TYPE = b"text/event-stream; charset=utf-8"
 _OPENING = b"retry: 1000\n\n"
 _DONE, _REFUSED = "done", "refused"
-_PASSING = (Overloaded, ShuttingDown, StoreUnavailable)
+_TRANSIENT = (Overloaded, ShuttingDown, StoreUnavailable)
 
 
-class Encoder(Protocol):
-    """Turns the responses of one stream into text."""
-
-    # The id from which to resume after the latest response, or nothing.
-    cursor: str
-
-    async def encode(self, response: Any, size: int, /) -> bytes: ...
-
-
-class Source(NamedTuple):
-    method: Method
-    read_request: Callable[[Query, str], Message]
-    new_encoder: Callable[[Any], Encoder]
-
-
-def events_source(watch: Method, events: EventJson) -> Source:
-    return Source(watch, watch_request, lambda request: WatchEncoder(request, events))
-
-
-def output_source(read_output: Method) -> Source:
-    return Source(read_output, output_request, _OutputEncoder)
-
-
-async def serve_stream(source: Source, exchange: Exchange) -> None:
+async def serve_stream(
+    method: Method,
+    read_request: Callable[[Query, str], Message],
+    new_encoder: Callable[[Any], "WatchEncoder | OutputEncoder"],
+    exchange: Exchange,
+) -> None:
+    """An encoder turns responses into text. Its `cursor` is the id from which to resume, if any."""
     cursor, _, mark = exchange.header(b"last-event-id").strip().partition("/")
     if mark == _DONE:
         return await exchange.respond(204, b"")
     refusal, last = None, b""
     try:
-        request, authorization = _read_query(source, exchange, cursor)
-        encoder = source.new_encoder(request)
+        query = Query(exchange.query)
+        request, ticket = read_request(query, cursor), query.one("ticket").strip()
+        query.finish()
+        authorization, encoder = _authorization(exchange, ticket), new_encoder(request)
 
         async def read() -> bytes:
             return request.SerializeToString()
 
         with Reservation() as reservation:
             envelope = Envelope(read, reservation, authorization, None, render=encoder.encode)
-            async with aclosing(source.method.stream(envelope)) as texts:
+            async with aclosing(method.stream(envelope)) as texts:
                 async for text in texts:
                     if not exchange.started:
                         await _open(exchange)
@@ -80,7 +65,7 @@ async def serve_stream(source: Source, exchange: Exchange) -> None:
     except CallError as error:
         if not exchange.started:
             wants_events = "text/event-stream" in exchange.header(b"accept").lower()
-            if not wants_events or (mark == _REFUSED and not isinstance(error, _PASSING)):
+            if not wants_events or (mark == _REFUSED and not isinstance(error, _TRANSIENT)):
                 raise
             await _open(exchange, reason(error))
         refusal = error
@@ -89,17 +74,13 @@ async def serve_stream(source: Source, exchange: Exchange) -> None:
     return await exchange.write(closing + _ending(cursor, refusal), last=True)
 
 
-def _read_query(source: Source, exchange: Exchange, cursor: str) -> tuple[Message, str]:
-    """Returns the request and its authorization."""
-    query = Query(exchange.query)
-    request, ticket = source.read_request(query, cursor), query.one("ticket").strip()
-    query.finish()
+def _authorization(exchange: Exchange, ticket: str) -> str:
     if ticket and not is_ticket(ticket):
         raise BadToken(
             "?ticket= takes only a ticket from CreateTicket, because URLs get logged; send a "
             "token as `authorization: Bearer X`"
         )
-    return request, f"Bearer {ticket}" if ticket else exchange.header(b"authorization")
+    return f"Bearer {ticket}" if ticket else exchange.header(b"authorization")
 
 
 async def _open(exchange: Exchange, *headers: tuple[bytes, bytes]) -> None:
@@ -110,7 +91,7 @@ async def _open(exchange: Exchange, *headers: tuple[bytes, bytes]) -> None:
 def _ending(cursor: str, refusal: CallError | None) -> bytes:
     if refusal is None:
         return f"id: {cursor}/{_DONE}\n".encode() + _named(b"done", {})
-    mark = "" if isinstance(refusal, _PASSING) else f"id: {cursor}/{_REFUSED}\n"
+    mark = "" if isinstance(refusal, _TRANSIENT) else f"id: {cursor}/{_REFUSED}\n"
     facts = {"reason": refusal.reason, "message": refusal.message}
     return mark.encode("latin-1") + _named(b"refusal", facts)
 
@@ -165,7 +146,7 @@ def _with_ids(response: RawWatchResponse, events: list[EncodedEvent]) -> bytes:
     return b"".join(parts)
 
 
-class _OutputEncoder:
+class OutputEncoder:
     def __init__(self, request: ReadOutputRequest) -> None:
         self.cursor = ""
         # Without an id, a reader would ask for the tail again, which may begin later by then.
