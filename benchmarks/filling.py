@@ -29,7 +29,7 @@ from runwatch_server.kernel.store import Store
 from runwatch_server.rpc.auth import Authenticator
 from runwatch_server.rpc.call import Backend
 from runwatch_server.rpc.dispatch import Envelope
-from runwatch_server.rpc.memory import Reservation
+from runwatch_server.rpc.memory import Memory
 from runwatch_server.rpc.services import build_services
 from runwatch_server.settings import Settings
 from runwatch_server.sql.counter import Head
@@ -49,8 +49,8 @@ class Filler:
         store.clock.tick = lambda counter, *_: counter._replace(
             alive_at=round(self.time.timestamp() * 1e6)
         )
-        backend = Backend(store, Feed(Head(0, 0, "")))
         authenticator, settings = Authenticator(store, lambda: None, loopback=True), Settings()
+        backend = Backend(store, Feed(Head(0, 0, "")), Memory(settings.tuning))
         services = build_services(backend, authenticator, settings, registry.services(settings))
         self._methods = {
             method.descriptor.name: method
@@ -66,7 +66,7 @@ class Filler:
         async def read():
             return request.SerializeToString()
 
-        with Reservation() as reservation:
+        with method.reserve() as reservation:
             response = await method.unary(Envelope(read, reservation, "", None))
         return GetMessageClass(method.descriptor.output_type).FromString(response)
 

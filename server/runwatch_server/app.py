@@ -24,6 +24,7 @@ from runwatch_server.kernel.transaction import Commit
 from runwatch_server.kernel.writes.maintenance import end_outage, pulse
 from runwatch_server.rpc.auth import Authenticator
 from runwatch_server.rpc.call import Backend
+from runwatch_server.rpc.memory import Memory
 from runwatch_server.rpc.services import build_services
 from runwatch_server.settings import Settings
 from runwatch_server.sql.counter import Head
@@ -33,9 +34,6 @@ from runwatch_server.transport.ports import Ports
 
 _log = structlog.get_logger()
 
-_LONGEST_STOP_SECONDS = 10
-
-
 Supervisor = Callable[[Store], Coroutine[Any, Any, None]]
 
 
@@ -43,7 +41,10 @@ def serve(settings: Settings, supervise: Supervisor | None = None) -> None:
     """Runs the server until SIGTERM or SIGINT, or until `supervise` returns."""
     logging_config.configure(settings.log_level)
     ports = Ports(settings)
-    with connect.connect(settings.db, create=True) as database, database.reserve():
+    with (
+        connect.connect(settings.db, create=True, tuning=settings.tuning) as database,
+        database.reserve(),
+    ):
         connect.migrate(database)
         database.take_over()
         with database.for_operator() as connection:
@@ -82,7 +83,7 @@ async def _run(
     supervise: Supervisor | None,
 ) -> None:
     alone = not database.shared or not await asyncio.to_thread(database.has_pulse)
-    feed = Feed(head)
+    feed, tuning = Feed(head), settings.tuning
     woken: dict[str, Task] = {"timers": timers.Timers(), **registry.tasks(settings)}
 
     def on_commit(commit: Commit) -> None:
@@ -95,7 +96,7 @@ async def _run(
     with contextlib.closing(
         Store(database, registry.PARTS, settings.max_queue, on_commit)
     ) as store:
-        backend = Backend(store, feed)
+        backend = Backend(store, feed, Memory(tuning))
         authenticator = Authenticator(store, feed.wake_all, loopback=not ports.public)
         await authenticator.reload()
         try:
@@ -121,19 +122,24 @@ async def _run(
         if ports.public and not tls:
             _log.warning("tokens arrive unencrypted; use --tls-cert unless a proxy does the TLS")
 
+        def regularly(step: Callable[[], Awaitable[object]]) -> Callable[[], Awaitable[None]]:
+            return partial(supervisor.repeat, step, tuning.poll_seconds)
+
         tasks: dict[str, Callable[[], Awaitable[object]]] = {
             **{name: partial(task.run, store) for name, task in woken.items()},
-            "monitor": partial(monitor.monitor_database, store, feed, ports.health),
-            "tokens": monitor.regularly(authenticator.reload),
+            "monitor": partial(
+                monitor.monitor_database, store, feed, ports.health, tuning.poll_seconds
+            ),
+            "tokens": regularly(authenticator.reload),
             "feed": partial(feed.follow, store),
             "replicas": partial(database.attend_to_replicas, feed.poke),
             **retention.loops(store, settings),
             **ports.loops(),
         }
         if not database.shared:
-            tasks["files"] = monitor.regularly(store.maintain_files)
+            tasks["files"] = regularly(store.maintain_files)
         if settings.metrics_listen:
-            tasks["totals"] = monitor.regularly(partial(monitor.export_totals, store))
+            tasks["totals"] = regularly(partial(monitor.export_totals, store))
         async with asyncio.TaskGroup() as group:
             loops = [group.create_task(supervisor.supervise(*task)) for task in tasks.items()]
             if supervise:
@@ -142,7 +148,7 @@ async def _run(
             await stop.wait()
             _log.info("stopping")
             # A driver may wait on a dead peer for good. Exiting at any moment loses nothing.
-            faulthandler.dump_traceback_later(_LONGEST_STOP_SECONDS, exit=True)
+            faulthandler.dump_traceback_later(tuning.longest_stop_seconds, exit=True)
             backend.stopping = True
             ports.health.close()
             feed.wake_all()

@@ -15,8 +15,9 @@ from runwatch_server import admin
 from runwatch_server.drivers import connect
 from runwatch_server.transport import listener
 from tests.replicas.faults import sessions, synced_watch
+from tests.support.altered import cannot_bind, faulty
 from tests.support.api import Api
-from tests.support.servers import changed_server, eventually, run_command
+from tests.support.servers import eventually, run_command
 
 
 def refuses(api):
@@ -186,11 +187,8 @@ def test_the_first_token_closes_an_open_server_for_good(start_server):
 @pytest.mark.slow
 def test_without_a_token_a_server_refuses_to_listen_beyond_loopback(tmp_path):
     # Even were the guard broken, this process could open no port.
-    unbindable = changed_server(
-        "transport.listener", "listener.bind = listener.require_free = None"
-    )
     flags = ["--listen", "0.0.0.0:0", "--db", tmp_path / "runwatch.db"]
-    command = [*unbindable, "serve", *flags]
+    command = [*faulty(cannot_bind), "serve", *flags]
     refused = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert refused.returncode == 1
     assert "refusing to listen on 0.0.0.0:0" in refused.stderr

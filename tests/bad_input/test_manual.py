@@ -8,6 +8,7 @@ from runwatch import _money as money
 from runwatch._errors import _BY_REASON
 from runwatch_server.common import bounds
 from runwatch_server.common.times import DAY, HOUR, SECOND
+from runwatch_server.settings import Tuning
 from tests.bad_input import manual
 from tests.support.docs import blocks
 
@@ -38,11 +39,10 @@ def test_the_limits_are_those_of_the_server():
         f"{limit('OPERATION_BYTES') / mib:g} MiB",
         f"{limit('TEXT_BYTES') / 1024:g} KiB",
         *(f"{limit(name):,}" for name in ("IMAGES", "ARTIFACTS", "ATTEMPTS", "MACHINES")),
-        *(f"{limit(name):,}" for name in ("APPROVALS", "BATCH_ITEMS", "APPENDED_ITEMS", "SERIES")),
-        *(
-            f"{limit(name):,}"
-            for name in ("KEPT_POINTS", "CHART_POINTS", "PAGE_SIZE", "WAIT_SECONDS")
-        ),
+        *(f"{limit(name):,}" for name in ("APPROVALS", "BATCH_ITEMS", "APPENDED_ITEMS")),
+        f"{Tuning.series:,}",
+        f"{Tuning.kept_points:,}",
+        *(f"{limit(name):,}" for name in ("CHART_POINTS", "PAGE_SIZE", "WAIT_SECONDS")),
         *(f"{limit(name):,}" for name in ("USAGE_KEYS", "USAGE_ROWS", "WEBHOOKS")),
         f"{limit('URL_LENGTH'):,} characters",
         f"{limit('WEBHOOK_FILTER_BYTES') / 1024:g} KiB",
@@ -50,7 +50,7 @@ def test_the_limits_are_those_of_the_server():
         f"{limit('LONGEST_TICKET') / HOUR:g} h",
         f"{limit('REQUEST_BYTES') / mib:g} MiB",
         f"{limit('HEADER_BYTES') / 1024:g} KiB",
-        f"{limit('PATIENCE_SECONDS')} s",
+        f"{Tuning.patience_seconds} s",
         f"{limit('SHORTEST_LEASE') / SECOND:g} s to {limit('LONGEST_LEASE') / HOUR:g} h",
         f"{limit('LONGEST_DURATION') // DAY:,} days",
         f"below {money.CEILING:,}",

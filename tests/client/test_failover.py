@@ -3,7 +3,6 @@
 import asyncio
 import signal
 import socket
-import sys
 import threading
 
 import pytest
@@ -15,17 +14,11 @@ from runwatch.v1 import status_service_pb2 as status
 from runwatch.v1 import worker_service_pb2 as worker
 from tests.client.counts import await_watchers
 from tests.support import processes
+from tests.support.altered import faulty, is_busy_on_sigusr1
 from tests.support.servers import RUNWATCH, clean_environment, eventually
 
 HELD = {"id": "a", "attempt": 1, "holder": {"worker": "w", "expires_at": {"seconds": 3600}}}
 RUNNING = {"operation": {"state": "STATE_RUNNING"}}
-# On SIGUSR1 this server keeps the GIL for two seconds, as it would under a very heavy load.
-BUSY = """
-import ctypes, signal
-signal.signal(signal.SIGUSR1, lambda *_: ctypes.PyDLL(None).sleep(2))
-from runwatch.cli import main
-main()
-"""
 
 
 @pytest.fixture
@@ -185,7 +178,7 @@ def test_workers_waits_calls_and_commands_leave_a_frozen_replica(start_server, p
 def test_a_server_that_is_merely_busy_keeps_its_calls(start_server, meanwhile, monkeypatch):
     for option in target._FAILOVER_OPTIONS:
         monkeypatch.setitem(target._FAILOVER_OPTIONS, option, target._FAILOVER_OPTIONS[option] // 5)
-    server = start_server(command=(sys.executable, "-c", BUSY))
+    server = start_server(command=faulty(is_busy_on_sigusr1))
     with socket.create_server(("127.0.0.1", 0)) as spare:
         addresses = [server.address, f"127.0.0.1:{spare.getsockname()[1]}"]
         with runwatch.Client(addresses) as rw:

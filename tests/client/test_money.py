@@ -7,7 +7,7 @@ import pytest
 
 import runwatch
 from runwatch._calls import pages
-from tests.support.servers import changed_server
+from tests.support.altered import tuned
 
 CUSTOMER = "auth0|123"
 
@@ -92,9 +92,7 @@ def test_an_adjustment_stands_beside_the_cost_and_counts_in_usage(rw):
 
 @pytest.mark.slow
 def test_a_report_that_takes_several_pages_comes_whole(start_server):
-    server = start_server(
-        command=changed_server("features.usage.service", "service._PAGE_BYTES = 1")
-    )
+    server = start_server(command=tuned(usage_page_bytes=1))
     with runwatch.Client(server.address) as rw:
         for name in "abc":
             rw.reporter(rw.create_run(name).id).add_spend(1)

@@ -9,19 +9,15 @@ import pytest
 from runwatch._errors import StoreUnavailable
 from runwatch_server.drivers import connect
 from tests.replicas.faults import health, synced_watch
+from tests.support.altered import faulty, migrates_slowly
 from tests.support.api import Api
 from tests.support.postgres import sql
 from tests.support.programs import ROOT
-from tests.support.servers import changed_server, eventually, run_command
+from tests.support.servers import eventually, run_command
 
 pytestmark = pytest.mark.slow
 
 FORMAT_0001 = "b1f78da"
-# The migration outlasts the five seconds after which a lock's holder passes for frozen.
-SLOW_MIGRATION = changed_server(
-    "drivers.connect",
-    "import time; real = connect.backfill; connect.backfill = lambda s: (real(s), time.sleep(7))",
-)
 
 
 @pytest.fixture
@@ -48,7 +44,7 @@ def test_a_released_replica_stops_serving_and_does_not_end_the_migration(
         before.create("waiting")
         refused = run_command("token", "list", "--db", db, check=False)
         assert "a server of an earlier release is using" in refused.stderr
-        with Api(start_server(db=db, command=SLOW_MIGRATION).address) as after:
+        with Api(start_server(db=db, command=faulty(migrates_slowly)).address) as after:
             after.report("work", {"progress": {"current": 1}}, claim_token=claim)
             assert after.Claim().operation.id == "waiting"
             assert dict(after.GetGroup(group_id="g").group.counts) == {"running": 1}

@@ -11,7 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from runwatch import ShuttingDown
-from tests.support.servers import changed_server, eventually, run_command
+from tests.support.altered import faulty, has_few_files, tuned
+from tests.support.servers import eventually, run_command
 from tests.support.web import Web
 
 POST = b"POST /runwatch.v1.StatusService/Get HTTP/1.1\r\nhost: localhost\r\n"
@@ -95,8 +96,7 @@ def test_a_wait_ends_when_its_caller_hangs_up(open_site):
 
 @pytest.mark.slow
 def test_idle_and_slow_connections_are_cut_but_not_a_wait_or_a_stream(start_site):
-    patience = "server._PATIENCE_SECONDS = 0.5"
-    site = start_site(command=changed_server("transport.http.server", patience))
+    site = start_site(command=tuned(patience_seconds=0.5))
     unfinished = b"", POST, POST + b"content-length: 2\r\n\r\n{", POST + b"\r\n" + POST
     slow = [connect(site, sent) for sent in unfinished]
     deaf = connect(site, b"GET /events?group=big HTTP/1.1\r\nhost: localhost\r\n\r\n")
@@ -114,8 +114,7 @@ def test_idle_and_slow_connections_are_cut_but_not_a_wait_or_a_stream(start_site
 
 @pytest.mark.slow
 def test_a_slow_reader_of_a_stream_or_of_an_answer_is_not_cut(start_site):
-    patience = "server._PATIENCE_SECONDS = 1"
-    site = start_site(command=changed_server("transport.http.server", patience))
+    site = start_site(command=tuned(patience_seconds=1))
     large = {"generation": {"parameters": {"a": "x" * 900_000}}, "input": "x" * 900_000}
     with Web(site.url) as web:
         for id in "abcdefgh":
@@ -139,8 +138,7 @@ def test_a_slow_reader_of_a_stream_or_of_an_answer_is_not_cut(start_site):
 
 @pytest.mark.slow
 def test_connections_beyond_the_file_limit_leave_room_for_the_rest(start_site):
-    limit = "server.resource.setrlimit(server.resource.RLIMIT_NOFILE, (100, 200))"
-    site = start_site(command=changed_server("transport.http.server", limit))
+    site = start_site(command=faulty(has_few_files))
     with contextlib.ExitStack() as stack:
         held = [stack.enter_context(connect(site)) for _ in range(150)]
         assert rest_of(connect(site)) == b""

@@ -25,8 +25,9 @@ from tests.bad_input.sizes import within
 from tests.http.conftest import Site
 from tests.http.http2 import Http2
 from tests.http.test_connections import connect, rest_of
+from tests.support.altered import tuned
 from tests.support.api import METHODS, Api
-from tests.support.servers import changed_server, eventually, serving
+from tests.support.servers import eventually, serving
 from tests.support.web import Web, path_of
 
 pytestmark = pytest.mark.slow
@@ -34,19 +35,19 @@ pytestmark = pytest.mark.slow
 CREATE, GET, REPORT, WATCH = (path_of(METHODS[n]) for n in ("Create", "Get", "Report", "Watch"))
 LARGE = {"string_value": "x" * 900_000}
 # One caller gets 8 MiB of each quota, which is also room for 256 calls.
-SMALL_QUOTAS = """\
-[setattr(one, '_free', 16 << 20) for one in vars(memory).values() if type(one) is memory.Quota]
-from runwatch_server.transport import grpc_handlers, grpc_requests
-grpc_requests._BRIEF_SECONDS = 0.3
-grpc_handlers._PUBLIC_CALLS._free = 1 << 20
-from runwatch_server.transport.http import server
-server._IDLE_BYTES = 1 << 20"""
+SMALL_QUOTAS = tuned(
+    call_bytes=16 * MIB,
+    large_message_bytes=16 * MIB,
+    public_call_bytes=MIB,
+    idle_http_bytes=MIB,
+    brief_read_seconds=0.3,
+)
 
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     folder = tmp_path_factory.mktemp("memory")
-    site = Site(folder / "runwatch.db", folder, command=changed_server("rpc.memory", SMALL_QUOTAS))
+    site = Site(folder / "runwatch.db", folder, command=SMALL_QUOTAS)
     site.token = site.issue("*")
     with serving(site):
         yield site
@@ -146,8 +147,7 @@ def test_stalled_grpc_uploads_keep_out_only_large_requests_of_their_token(site, 
 
 
 def test_a_stalled_grpc_upload_times_out(start_site):
-    patience = "grpc_requests._PATIENCE_SECONDS = 0.2"
-    site = start_site(command=changed_server("transport.grpc_requests", patience))
+    site = start_site(command=tuned(patience_seconds=0.2))
     with Http2(site) as caller:
         for path in (CREATE, WATCH, "/grpc.health.v1.Health/Check"):
             caller.call(path, b"x", missing=1)
@@ -277,8 +277,7 @@ def test_of_many_silent_tls_connections_the_oldest_are_cut(start_site, program, 
     key, cert = tmp_path / "key.pem", tmp_path / "cert.pem"
     make = "req -x509 -newkey ed25519 -nodes -subj /CN=a -addext subjectAltName=IP:127.0.0.1"
     subprocess.run([program("openssl"), *make.split(), "-keyout", key, "-out", cert], check=True)
-    few = "server._IDLE_BYTES, server._IDLE_TLS_CONNECTIONS = 0, 10"
-    command = changed_server("transport.http.server", few)
+    command = tuned(idle_http_bytes=0, idle_tls_connections=10)
     site = start_site("--tls-cert", cert, "--tls-key", key, command=command)
     silent = [stack.enter_context(connect(site)) for _ in range(50)]
     eventually(lambda: all(map(closed, silent[:40])))

@@ -4,7 +4,7 @@ import pytest
 
 from runwatch._errors import SetupError
 from runwatch_server.transport.http.origins import Origins
-from tests.support.servers import changed_server
+from tests.support.altered import tuned
 from tests.support.web import Web
 
 WHO = "/runwatch.v1.AccessService/WhoAmI"
@@ -74,8 +74,7 @@ def test_files_have_types_tags_and_a_policy_and_no_path_leads_out(start_site, tm
     types = {"index.html": "text/html", "views/a.js": "text/javascript", "a.css": "text/css"}
     for name in types:
         (tmp_path / "files" / name).write_text(name)
-    folder = f"files.FOLDER = files.Path({str(tmp_path / 'files')!r})"
-    site = start_site(command=changed_server("transport.http.files", folder))
+    site = start_site(command=tuned(dashboard=tmp_path / "files"))
     site.issue()
     with Web(site.url) as web:
         for name, kind in types.items():

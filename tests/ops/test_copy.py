@@ -11,16 +11,16 @@ from google.protobuf.json_format import MessageToDict
 from runwatch._errors import SetupError
 from runwatch_server import admin
 from runwatch_server.drivers import transfer
-from runwatch_server.features.registry import METADATA
 from tests.cli.terminal import Terminal
 from tests.compat.dumps import HOUR, everything, fill
 from tests.compat.test_databases import assert_holds, load
 from tests.ops.manual import example
 from tests.replicas.faults import end_session, read_log, sessions, take
+from tests.support.altered import dies_before_copying_the_last_table, faulty
 from tests.support.api import Api
 from tests.support.postgres import sql
 from tests.support.receivers import FLAGS, Receiver
-from tests.support.servers import changed_server, clean_environment, eventually, run_command
+from tests.support.servers import clean_environment, eventually, run_command
 from tests.support.shell import run_script
 
 pytestmark = pytest.mark.slow
@@ -125,17 +125,9 @@ def test_a_killed_copy_leaves_an_old_source_whole_and_nothing_to_serve_and_can_b
 ):
     source, facts = old
     before = dump(source)
-    # The process dies as it begins the last table, when all the others have been sent.
-    last = METADATA.sorted_tables[-1].name
-    dying = (
-        "import os, sys; sys.stdout = open(1, 'w'); read = transfer._read_source; "
-        "transfer._read_source = lambda reader, table: "
-        f"os.kill(os.getpid(), 9) if table.name == {last!r} else read(reader, table)"
-    )
+    dying = faulty(dies_before_copying_the_last_table)
     variables = clean_environment(TERM="xterm", COLUMNS="80")
-    with Terminal(
-        [*changed_server("drivers.transfer", dying), "db", "copy", source, target], variables
-    ) as terminal:
+    with Terminal([*dying, "db", "copy", source, target], variables) as terminal:
         assert terminal.finish() == -9, terminal.text
     assert "Copying and verifying" in terminal.text
     assert dump(source) == before

@@ -5,18 +5,18 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.replicas.faults import synced_watch, take
+from tests.support.altered import tuned
 from tests.support.proxy import Proxy
-from tests.support.servers import changed_server, eventually
+from tests.support.servers import eventually
 
 pytestmark = pytest.mark.slow
 
-IMPATIENT = changed_server("transport.listener", "listener._PING_TIMEOUT_MS = 4000")
 # A server with gRPC's defaults sends too_many_pings at the third of these.
 EAGER = [("grpc.keepalive_time_ms", 100), ("grpc.http2.max_pings_without_data", 0)]
 
 
 def test_quiet_calls_outlast_many_pings_while_a_vanished_client_is_dropped(start_server, connect):
-    server = start_server("--ping-period", "100ms", command=IMPATIENT)
+    server = start_server("--ping-period", "100ms", command=tuned(ping_timeout_seconds=4))
     watcher, waiter = (connect(server, options=EAGER) for _ in range(2))
     watcher.create("work")
     with (

@@ -46,7 +46,8 @@ def serve(monkeypatch):
 
 def test_the_page_has_every_flag_with_its_variable_and_default(serve):
     assert [row[:2] for row in ROWS] == [(flag.opts[0], flag.envvar) for flag in FLAGS]
-    assert {flag.name for flag in FLAGS} == {field.name for field in dataclasses.fields(Settings)}
+    names = {field.name for field in dataclasses.fields(Settings)}
+    assert {flag.name for flag in FLAGS} == names - {"tuning"}
     defaults = serve()
     for flag, (_, _, text) in zip(FLAGS, ROWS, strict=True):
         default = getattr(defaults, flag.name)

@@ -15,8 +15,9 @@ from grpc_reflection.v1alpha.reflection_pb2_grpc import ServerReflectionStub
 
 from runwatch import Client, ShuttingDown
 from tests.replicas.faults import synced_watch
+from tests.support.altered import faulty, hangs_as_it_stops
 from tests.support.proxy import Proxy
-from tests.support.servers import changed_server, eventually
+from tests.support.servers import eventually
 
 pytestmark = pytest.mark.slow
 
@@ -83,10 +84,6 @@ def test_no_stalled_peer_and_no_stuck_write_holds_up_a_stop(start_server, connec
 
 
 def test_a_stop_that_hangs_is_cut_short_and_shows_where(start_server):
-    stuck = changed_server(
-        "app",
-        "import time; app._LONGEST_STOP_SECONDS = 0.2; app.Store.close = lambda _: time.sleep(100)",
-    )
-    server = start_server(command=stuck)
+    server = start_server(command=faulty(hangs_as_it_stops, longest_stop_seconds=0.2))
     assert server.stop() == 1
     assert "most recent call first" in server.log

@@ -6,8 +6,8 @@ import random
 import pytest
 
 from runwatch._errors import LimitExceeded
+from tests.support.altered import tuned
 from tests.support.api import Api
-from tests.support.servers import changed_server
 
 
 def plot(api, name, values, first=0):
@@ -62,7 +62,7 @@ def test_a_257th_series_is_refused_and_adds_nothing(api):
 
 @pytest.mark.slow
 def test_the_oldest_points_go_first_and_an_emptied_series_frees_its_place(start_server, db):
-    small = changed_server("common.bounds", "bounds.KEPT_POINTS = 1000; bounds.SERIES = 2")
+    small = tuned(kept_points=1000, series=2)
     with Api(start_server(db=db, command=small).address) as api:
         api.create("op")
         plot(api, "early", [1] * 10)

@@ -7,9 +7,8 @@ import pytest
 
 from runwatch._errors import SetupError, StoreUnavailable
 from runwatch_server import admin
-from runwatch_server.drivers import postgres as postgres_store
-from runwatch_server.drivers import postgres_session
 from runwatch_server.drivers.connect import connect as open_database
+from runwatch_server.settings import Tuning
 from tests.replicas.faults import (
     end_session,
     health,
@@ -19,24 +18,26 @@ from tests.replicas.faults import (
     take,
     wait_for_polls,
 )
+from tests.support.altered import faulty, freezes_as_it_creates_held
 from tests.support.postgres import sql
-from tests.support.servers import changed_server, eventually
+from tests.support.servers import eventually
 
 pytestmark = pytest.mark.slow
 
-# It stops itself, inside the transaction, the first time that it creates "held". After os.kill,
-# the writer's thread would run on, and might commit, until the main thread took the signal.
-FREEZING = changed_server(
-    "lifecycle",
-    "import signal; real, ids = lifecycle.create, {'held'}; "
-    "lifecycle.create = lambda spec, *rest, **options: ("
-    "spec.id in ids and (ids.clear(), signal.raise_signal(signal.SIGSTOP)), "
-    "real(spec, *rest, **options))[1]",
-)
+FREEZING = faulty(freezes_as_it_creates_held)
 
 
 def is_frozen(server):
     return psutil.Process(server.process.pid).status() == psutil.STATUS_STOPPED
+
+
+def take_the_lock(db, **tuning):
+    """Waits for the write lock as a server or a command does, and gives the counter row."""
+    with (
+        open_database(db, create=False, tuning=Tuning(**tuning)) as database,
+        database.for_operator() as connection,
+    ):
+        return database.session(connection).lock_counter()
 
 
 @pytest.mark.parametrize("fate", ["committed", "rolled back"])
@@ -90,9 +91,8 @@ def test_a_replica_frozen_in_mid_transaction_is_cut_off_and_recovers(
 
 
 def test_the_only_server_frozen_in_mid_transaction_blocks_no_successor_and_no_command(
-    postgres, start_server, connect, monkeypatch
+    postgres, start_server, connect
 ):
-    monkeypatch.setattr(postgres_session, "_FROZEN_SECONDS", 1)
     frozen = start_server(db=postgres.create_database(), command=FREEZING)
     with ThreadPoolExecutor() as pool:
         pool.submit(connect(frozen).create, "held")
@@ -106,9 +106,7 @@ def test_the_only_server_frozen_in_mid_transaction_blocks_no_successor_and_no_co
             frozen.kill()
 
 
-def test_a_commit_that_waits_for_a_standby_is_not_taken_for_frozen(spare_postgres, monkeypatch):
-    monkeypatch.setattr(postgres_session, "_FROZEN_SECONDS", 0)
-    monkeypatch.setattr(postgres_store, "_SILENT_SECONDS", 2)
+def test_a_commit_that_waits_for_a_standby_is_not_taken_for_frozen(spare_postgres):
     db = spare_postgres.create_database()
     admin.create_token(db, "first", [], [], [])
 
@@ -128,14 +126,13 @@ def test_a_commit_that_waits_for_a_standby_is_not_taken_for_frozen(spare_postgre
             eventually(commits_wait)
             # Ending its session would show everyone a write that a failover then loses.
             with pytest.raises(SetupError, match="lock timeout"):
-                admin.revoke_token(db, "first")
+                take_the_lock(db, frozen_server_seconds=0, silent_database_seconds=2)
         finally:
             wait_for_standby("")
     assert sql(db, "SELECT log_id FROM counter") == [(commits[-1].result(),)]
 
 
-def test_a_replica_that_is_only_busy_is_not_taken_for_frozen(postgres, monkeypatch):
-    monkeypatch.setattr(postgres_session, "_FROZEN_SECONDS", 0.6)
+def test_a_replica_that_is_only_busy_is_not_taken_for_frozen(postgres):
     db = postgres.create_database()
     admin.create_token(db, "first", [], [], [])
     with (
@@ -145,7 +142,7 @@ def test_a_replica_that_is_only_busy_is_not_taken_for_frozen(postgres, monkeypat
     ):
         busy = database.session(connection)
         busy.lock_counter()
-        waiting = pool.submit(admin.mark_restored, db)
+        waiting = pool.submit(take_the_lock, db, frozen_server_seconds=0.6)
         for statement in ["SELECT pg_sleep(1.7)", *["SELECT pg_sleep(0.01)"] * 100]:
             assert busy.send(statement).rows
         busy.commit()

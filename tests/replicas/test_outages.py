@@ -15,9 +15,10 @@ from tests.replicas.faults import (
     synced_watch,
     take,
 )
+from tests.support.altered import tuned
 from tests.support.clock import wait_for_an_outage
 from tests.support.proxy import Proxy
-from tests.support.servers import changed_server, eventually
+from tests.support.servers import eventually
 
 pytestmark = pytest.mark.slow
 
@@ -54,7 +55,7 @@ def test_while_the_database_is_away_calls_are_refused_and_health_says_so(
 
 
 def test_a_server_gives_up_connections_that_a_proxy_has_stalled(postgres, start_server, connect):
-    impatient = changed_server("drivers.postgres", "postgres._SILENT_SECONDS = 3")
+    impatient = tuned(silent_database_seconds=3)
     with Proxy(postgres.port) as proxy:
         db = postgres.create_database().replace(f":{postgres.port}/", f":{proxy.port}/")
         server = start_server(db=db, command=impatient)
@@ -93,7 +94,7 @@ def test_events_arrive_while_the_listener_is_cut_and_it_comes_back(a, b, postgre
 
 
 def test_notifications_alone_carry_events_between_replicas(postgres, start_server, connect):
-    unpolled = changed_server("background.monitor", "monitor._PERIOD_SECONDS = 3600")
+    unpolled = tuned(poll_seconds=3600)
     db = postgres.create_database()
     writer = start_server(db=db, wait=False)
     reader = start_server(db=db, command=unpolled)

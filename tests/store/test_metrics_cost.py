@@ -3,7 +3,9 @@
 from runwatch.v1.output_service_pb2 import Point
 from runwatch_server.common.selection import Key, Scope
 from runwatch_server.features.output.metrics import Metrics
+from runwatch_server.features.output.part import Capacity
 from runwatch_server.features.output.writes import AppendOutput
+from runwatch_server.settings import Tuning
 from tests.store.transactions import create_many, run, steps
 
 HOME = Scope("w", "e")
@@ -12,7 +14,10 @@ KEY = Key(*HOME, "train")
 
 def append(session, name, count):
     points = [Point(name=name, step=step, value=step % 7) for step in range(count)]
-    run(session, AppendOutput(KEY, "", [], points, None, 1000))
+    run(
+        session,
+        AppendOutput(KEY, "", [], points, None, Capacity(1000, Tuning.kept_points, Tuning.series)),
+    )
 
 
 def test_a_chart_passes_over_no_point_that_it_does_not_need(session):

@@ -3,10 +3,12 @@
 from runwatch.v1.output_service_pb2 import AppendRequest, Chunk
 from runwatch_server.common.selection import Key, Scope
 from runwatch_server.features.output.cursor import OutputCursor
+from runwatch_server.features.output.part import Capacity
 from runwatch_server.features.output.restarts import Restarts
 from runwatch_server.features.output.validation import check_append
 from runwatch_server.features.output.writes import AppendOutput
 from runwatch_server.kernel.records import queries
+from runwatch_server.settings import Tuning
 from tests.store.transactions import create_many, run, steps
 
 HOME = Scope("w", "e")
@@ -15,7 +17,10 @@ KEY = Key(*HOME, "train")
 
 def append(session, count):
     blocks = check_append(AppendRequest(chunks=[Chunk(text="x")])) * count
-    return run(session, AppendOutput(KEY, "", blocks, [], None, 10**6))
+    return run(
+        session,
+        AppendOutput(KEY, "", blocks, [], None, Capacity(10**6, Tuning.kept_points, Tuning.series)),
+    )
 
 
 def test_a_look_back_passes_over_neither_earlier_nor_later_text(session):

@@ -7,7 +7,6 @@ import re
 import signal
 import socket
 import subprocess
-import sys
 import time
 import urllib.request
 from pathlib import Path
@@ -58,16 +57,6 @@ def eventually(condition, seconds=20):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.02)
     return value
-
-
-def changed_server(module, statement):
-    """A `command` for a server that first changes something in one of the server's modules.
-
-    The other modules are already imported by then, so change a name in the module that uses it.
-    """
-    package, _, name = f"runwatch_server.{module}".rpartition(".")
-    script = f"from {package} import {name}; {statement}; from runwatch.cli import main; main()"
-    return (sys.executable, "-c", script)
 
 
 class Server:

@@ -6,9 +6,10 @@ from runwatch.v1 import webhook_service_pb2 as pb
 from runwatch_server.drivers import connect
 from runwatch_server.features.webhooks.tables import outbox, webhooks
 from tests.support import broken_answers
+from tests.support.altered import cannot_close_webhook_connections, faulty
 from tests.support.api import Api
 from tests.support.receivers import FLAGS, Receiver, certificate
-from tests.support.servers import changed_server, eventually
+from tests.support.servers import eventually
 from tests.webhooks.test_failures import end, latest
 
 FAULTS = "runwatch_background_faults_total"
@@ -131,8 +132,7 @@ def test_a_damaged_row_holds_up_no_other_delivery_or_webhook(start_server, db, r
 
 @pytest.mark.slow
 def test_a_connection_that_cannot_be_closed_is_logged_and_counted(start_server, receiver):
-    fault = "import httpcore; httpcore.AsyncConnectionPool.aclose = None"
-    command = changed_server("features.webhooks.senders", f"{fault}; senders._LINGER_SECONDS = 0")
+    command = faulty(cannot_close_webhook_connections, webhook_linger_seconds=0)
     server = start_server(*FLAGS, command=command)
     with Api(server.address) as api:
         id = api.CreateWebhook(url=receiver.url).webhook.id

@@ -2,8 +2,6 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
-from functools import partial
 
 import structlog
 
@@ -12,7 +10,6 @@ from runwatch._states import FINAL, UNFINISHED
 from runwatch_server.common import telemetry
 from runwatch_server.common.formatting import state_name
 from runwatch_server.common.lag import note_lag
-from runwatch_server.common.supervisor import repeat
 from runwatch_server.feed.feed import Feed
 from runwatch_server.kernel.records.tallies import EVERYTHING, read_tally
 from runwatch_server.kernel.store import Store
@@ -22,10 +19,8 @@ from runwatch_server.transport.health import Health
 
 _log = structlog.get_logger()
 
-_PERIOD_SECONDS = 0.5
 
-
-async def monitor_database(store: Store, feed: Feed, health: Health) -> None:
+async def monitor_database(store: Store, feed: Feed, health: Health, period: float) -> None:
     """Checks that the database is there, and finds events whose notification was lost."""
     while True:
         was_reachable, known = store.reachable, feed.head
@@ -39,8 +34,8 @@ async def monitor_database(store: Store, feed: Feed, health: Health) -> None:
             # Their clients may find a replica that can still reach it.
             feed.wake_all()
         health.set(store.healthy and not (reading and reading.moved))
-        due_at = time.monotonic() + _PERIOD_SECONDS
-        await asyncio.sleep(_PERIOD_SECONDS)
+        due_at = time.monotonic() + period
+        await asyncio.sleep(period)
         note_lag("the event loop", time.monotonic() - due_at)
 
 
@@ -51,7 +46,3 @@ async def export_totals(store: Store) -> None:
         telemetry.OPERATIONS.labels(state_name(state)).set(tally.counts[state])
     telemetry.COST.set(float(cost.rounded(tally.cost_at(store.now()) + tally.deleted_cost)))
     telemetry.BURN_RATE.set(float(write_dollars(tally.rate)))
-
-
-def regularly(step: Callable[[], Awaitable[object]]) -> Callable[[], Awaitable[None]]:
-    return partial(repeat, step, _PERIOD_SECONDS)

@@ -114,8 +114,16 @@ def serve(
 
     Example: runwatch serve --db postgresql://runwatch@db/runwatch
     """
-    told: dict[str, Any] = locals() | {"webhook_allow": _networks(webhook_allow)}
-    told["http_origin"] = [origin for origin in split(http_origin) if origin]
+    settings = read_settings(locals())
     from runwatch_server import app
 
-    app.serve(Settings(**told))
+    app.serve(settings)
+
+
+def read_settings(flags: dict[str, Any]) -> Settings:
+    origins = [origin for origin in split(flags["http_origin"]) if origin]
+    lists: dict[str, Any] = {
+        "http_origin": origins,
+        "webhook_allow": _networks(flags["webhook_allow"]),
+    }
+    return Settings(**flags | lists)

@@ -29,8 +29,6 @@ ATTEMPTS = 100
 MACHINES = 1000
 APPROVALS = 100
 APPENDED_ITEMS = 10_000
-SERIES = 256
-KEPT_POINTS = 1_000_000
 CHART_POINTS = 10_000
 USAGE_KEYS = 16
 USAGE_ROWS = 100_000
@@ -41,9 +39,6 @@ TICKET_LENGTH = 4096
 LONGEST_TICKET = 24 * HOUR
 # This one is for HTTP. gRPC has a limit of its own.
 HEADER_BYTES = 64 * 1024
-# How long a caller may keep the server waiting. It is above the minute for which balancers
-# commonly keep an idle connection.
-PATIENCE_SECONDS = 75
 SHORTEST_LEASE = SECOND
 LONGEST_LEASE = HOUR
 # A page or a watch response is closed once it holds this much; one item may be up to 3 MiB.

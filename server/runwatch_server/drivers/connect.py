@@ -10,6 +10,7 @@ from sqlalchemy import Connection, inspect, make_url
 from runwatch._errors import SetupError
 from runwatch_server.drivers.sqlite import Sqlite
 from runwatch_server.migrations.backfill import backfill
+from runwatch_server.settings import Tuning
 from runwatch_server.sql.database import Database
 from runwatch_server.sql.schema import FORMAT, VERSION_TABLE
 
@@ -19,8 +20,8 @@ EARLIER_FORMATS = {f"{number:04}" for number in range(1, int(FORMAT))}
 
 
 @contextlib.contextmanager
-def connect(db: str, *, create: bool) -> Iterator[Database]:
-    database = _database(db.strip(), create)
+def connect(db: str, *, create: bool, tuning: Tuning | None = None) -> Iterator[Database]:
+    database = _database(db.strip(), create, tuning or Tuning())
     try:
         if not create:
             _require_schema(database)
@@ -100,7 +101,7 @@ def _require_no_clash(database: Database, connection: Connection) -> None:
         )
 
 
-def _database(db: str, create: bool) -> Database:
+def _database(db: str, create: bool, tuning: Tuning) -> Database:
     if "://" not in db:
         # As a file's name, a mistyped URL would be printed with its password.
         if re.search(r"password\s*=|dbname\s*=|:.*@|^postgres(ql)?:", db, re.IGNORECASE):
@@ -121,7 +122,7 @@ def _database(db: str, create: bool) -> Database:
         raise SetupError("PostgreSQL needs an extra: pip install 'runwatch[postgres]'") from None
     from runwatch_server.drivers.postgres import Postgres
 
-    return Postgres(db)
+    return Postgres(db, tuning)
 
 
 def _sqlite(path: str, create: bool) -> Sqlite:

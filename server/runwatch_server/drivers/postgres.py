@@ -21,13 +21,13 @@ from runwatch._errors import SetupError
 from runwatch_server.drivers import postgres_url
 from runwatch_server.drivers.postgres_pipeline import TimedConnection
 from runwatch_server.drivers.postgres_session import APPLICATION, FLUSH_COMMIT, PostgresSession
+from runwatch_server.settings import Tuning
 from runwatch_server.sql.database import Database, driver_text
 from runwatch_server.sql.session import Session
 
 _log = structlog.get_logger()
 
 _SCHEMA_LOCK = int.from_bytes(b"runwatch")
-_SILENT_SECONDS = 30
 # Settings in the URL win.
 _CONNECTION_DEFAULTS = {
     # A standby would answer reads from the past.
@@ -52,7 +52,8 @@ _LOCK_SCHEMA = f"""
 class Postgres(Database):
     shared = True
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, tuning: Tuning) -> None:
+        self._tuning = tuning
         given = postgres_url.read_url(url)
         self.label = postgres_url.describe(given)
         self._options: dict[str, Any] = _CONNECTION_DEFAULTS | given
@@ -69,7 +70,7 @@ class Postgres(Database):
         self._server_id = secrets.token_hex(8)
 
     def session(self, connection: Connection) -> Session:
-        return PostgresSession(connection, self._server_id, _SILENT_SECONDS)
+        return PostgresSession(connection, self._server_id, self._tuning)
 
     def lock_schema(self, connection: Connection) -> None:
         encoding = connection.exec_driver_sql("SHOW server_encoding").scalar()
@@ -98,7 +99,7 @@ class Postgres(Database):
     async def attend_to_replicas(self, on_commit: Callable[[], None]) -> None:
         async with asyncio.TaskGroup() as group:
             group.create_task(self._listen(on_commit))
-            group.create_task(_cut_silent_connections())
+            group.create_task(_cut_silent_connections(self._tuning.silent_database_seconds))
 
     def _connect(self) -> TimedConnection:
         connection = TimedConnection.connect(prepare_threshold=None, **self._options)
@@ -145,10 +146,10 @@ def _share_system_certificates() -> None:
         os.environ.setdefault("SSL_CERT_FILE", found)
 
 
-async def _cut_silent_connections() -> None:
+async def _cut_silent_connections(seconds: float) -> None:
     """Cuts connections that do not answer. A stuck proxy still acknowledges TCP keepalives."""
     while True:
         await asyncio.sleep(1)
-        for connection in TimedConnection.waiting_longer_than(_SILENT_SECONDS):
+        for connection in TimedConnection.waiting_longer_than(seconds):
             _log.warning("gave up on a database connection that does not answer")
             connection.cut()

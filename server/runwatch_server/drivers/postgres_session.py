@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 from sqlalchemy.exc import OperationalError, ProgrammingError
 
 from runwatch_server.drivers.postgres_pipeline import Pipeline
+from runwatch_server.settings import Tuning
 from runwatch_server.sql.counter import Counter, Reading
 from runwatch_server.sql.database import driver_text
 from runwatch_server.sql.prepared import Bulk, Parameters
@@ -27,7 +28,6 @@ _ORIGIN = """('x' || left(md5(
 FLUSH_COMMIT = """CASE current_setting('synchronous_commit')
     WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END"""
 
-_FROZEN_SECONDS = 5
 # A plan that was made for an empty table must not outlast its filling.
 _PLAN_SECONDS = 1
 # Every query is written to walk an index. Statistics lag behind a queue that grows by the
@@ -61,11 +61,10 @@ _END_HOLDER = f"SELECT pg_terminate_backend(pid) {_HOLDERS} AND {_MARK} = %(hold
 
 
 class PostgresSession(Session):
-    def __init__(self, connection: Connection, server_id: str, patience: float) -> None:
-        """`patience` is how many seconds to wait for the lock."""
+    def __init__(self, connection: Connection, server_id: str, tuning: Tuning) -> None:
         super().__init__(connection)
         self._waiting: list[tuple[str, Parameters | None, Answer]] = []
-        self._server_id, self._patience = server_id, patience
+        self._server_id, self._tuning = server_id, tuning
         self._read_only = False
         # Prepared statements and settings belong to a session, which a pooler does not keep. It
         # gives itself away by announcing a process id of its own making.
@@ -125,7 +124,7 @@ class PostgresSession(Session):
         prefetch()
         statements = self._waiting
         holder, seen_at, self.ended_holder = None, 0.0, False
-        give_up_at = time.monotonic() + self._patience
+        give_up_at = time.monotonic() + self._tuning.silent_database_seconds
         while True:
             try:
                 self._waiting = statements
@@ -138,7 +137,7 @@ class PostgresSession(Session):
             found = self.send(_FIND_HOLDER).scalar
             if found != holder:
                 holder, seen_at = found, time.monotonic()
-            elif holder and time.monotonic() - seen_at > _FROZEN_SECONDS:
+            elif holder and time.monotonic() - seen_at > self._tuning.frozen_server_seconds:
                 self._end_holder(holder)
                 seen_at = time.monotonic()
 

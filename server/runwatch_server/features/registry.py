@@ -32,8 +32,8 @@ def services(settings: Settings) -> list[object]:
     return [
         LimitsService(),
         CreditService(),
-        UsageService(),
-        OutputService(settings.idle_seconds, settings.max_output),
+        UsageService(settings.tuning.usage_page_bytes),
+        OutputService(settings),
         WebhookService(AddressPolicy(settings.webhook_allow)),
         PurgeService(),
     ]

@@ -15,7 +15,7 @@ from runwatch_server.common.digests import digest
 from runwatch_server.feed.feed import Feed
 from runwatch_server.kernel.idempotency import RequestId
 from runwatch_server.kernel.store import Store
-from runwatch_server.rpc.memory import Reservation
+from runwatch_server.rpc.memory import Memory, Reservation
 from runwatch_server.rpc.threads import LARGE_REQUEST, VALIDATOR
 from runwatch_server.rpc.validation import fields
 
@@ -26,6 +26,7 @@ T = TypeVar("T")
 class Backend:
     store: Store
     feed: Feed
+    memory: Memory
     stopping: bool = False
 
     def require_running(self) -> None:

@@ -89,6 +89,10 @@ class Method:
         if not descriptor.server_streaming:
             self._seconds = telemetry.CALL_SECONDS.labels(descriptor.name)
 
+    def reserve(self) -> Reservation:
+        """Begins the account of one call's memory."""
+        return Reservation(self._backend.memory)
+
     async def unary(self, envelope: Envelope) -> bytes:
         started = time.perf_counter()
         try:

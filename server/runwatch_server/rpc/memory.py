@@ -3,7 +3,7 @@
 from typing import Self
 
 from runwatch._errors import Overloaded
-from runwatch_server.common import bounds
+from runwatch_server.settings import Tuning
 
 # This is about what an idle watch takes.
 CALL_BYTES = 32 * 1024
@@ -31,20 +31,26 @@ class Quota:
             self._held[caller] = held
 
 
-# Small requests count only with their calls, so no load of large ones keeps them out.
-_CALLS = Quota(2048 * bounds.MIB, "too many calls are open")
-_REQUESTS = Quota(256 * bounds.MIB, "too many large requests are in progress")
-_READ_RESPONSES = Quota(256 * bounds.MIB, "too many large responses have not been read yet")
-# These cannot be refused, since their writes have been made, so they may exceed their quota.
-_WRITE_RESPONSES = Quota(256 * bounds.MIB, "too many large responses have not been read yet")
+class Memory:
+    """One server's quotas for the calls that it has admitted."""
+
+    def __init__(self, tuning: Tuning) -> None:
+        size, unread = tuning.large_message_bytes, "too many large responses have not been read yet"
+        # Small requests count only with their calls, so no load of large ones keeps them out.
+        self.calls = Quota(tuning.call_bytes, "too many calls are open")
+        self.requests = Quota(size, "too many large requests are in progress")
+        self.read_responses = Quota(size, unread)
+        # These cannot be refused, since their writes have been made, so they may exceed the quota.
+        self.write_responses = Quota(size, unread)
 
 
 class Reservation:
     """What one call holds. Its transport releases it once the response has been sent."""
 
-    __slots__ = ("_caller", "_held")
+    __slots__ = ("_caller", "_held", "_memory")
 
-    def __init__(self) -> None:
+    def __init__(self, memory: Memory) -> None:
+        self._memory = memory
         self._caller = ""
         self._held: dict[Quota, int] = {}
 
@@ -64,16 +70,16 @@ class Reservation:
 
     def hold_request(self, size: int) -> None:
         large = size > _SMALL_REQUEST
-        self._hold(_CALLS, CALL_BYTES if large else CALL_BYTES + size)
-        self._hold(_REQUESTS, size if large else 0)
+        self._hold(self._memory.calls, CALL_BYTES if large else CALL_BYTES + size)
+        self._hold(self._memory.requests, size if large else 0)
 
     def hold_response(self, size: int, *, written: bool = False) -> None:
         """With `written`, the call has changed something, and it is too late to refuse it."""
-        quota = _WRITE_RESPONSES if written else _READ_RESPONSES
+        quota = self._memory.write_responses if written else self._memory.read_responses
         self._hold(quota, size if size > _SMALL_RESPONSE else 0, refusable=not written)
 
     def require_room_to_write(self) -> None:
-        _WRITE_RESPONSES.require_room(self._caller, 0)
+        self._memory.write_responses.require_room(self._caller, 0)
 
     def release(self) -> None:
         for quota, size in self._held.items():

@@ -14,77 +14,82 @@ from google.protobuf.message import Message
 from grpc_status import rpc_status
 
 from runwatch._errors import CallError, LimitExceeded, to_status
-from runwatch_server.common import bounds
 from runwatch_server.rpc.dispatch import Envelope, Method, parse_binary
-from runwatch_server.rpc.memory import CALL_BYTES, Quota, Reservation
-from runwatch_server.transport.grpc_requests import Context, read_public_request, read_request
+from runwatch_server.rpc.memory import CALL_BYTES, Quota
+from runwatch_server.settings import Tuning
+from runwatch_server.transport.grpc_requests import Context, RequestReader
 
 _PUBLIC_REQUEST_BYTES = 4096
-_PUBLIC_CALLS = Quota(256 * bounds.MIB, "too many calls without a token are open")
 
 
-def method_handler(method: Method) -> "grpc.RpcMethodHandler[bytes, Any]":
-    async def unary(_: object, context: Context) -> bytes:
-        try:
-            return await method.unary(_envelope(context))
-        except CallError as error:
-            status = rpc_status.to_status(to_status(error))
-        return await _abort(context, status)
+class Handlers:
+    def __init__(self, tuning: Tuning) -> None:
+        self._reader = RequestReader(tuning)
+        self._public_calls = Quota(
+            tuning.public_call_bytes, "too many calls without a token are open"
+        )
 
-    async def stream(_: object, context: Context) -> AsyncIterator[list[bytes]]:
-        try:
-            async with aclosing(method.stream(_envelope(context))) as responses:
-                # gRPC keeps what was yielded last, so it gets a list that its serializer empties.
-                while True:
-                    yield [await anext(responses)]
-        except StopAsyncIteration:
-            return
-        except CallError as error:
-            status = rpc_status.to_status(to_status(error))
-        await _abort(context, status)
+    def for_method(self, method: Method) -> "grpc.RpcMethodHandler[bytes, Any]":
+        async def unary(_: object, context: Context) -> bytes:
+            try:
+                return await method.unary(self._envelope(method, context))
+            except CallError as error:
+                status = rpc_status.to_status(to_status(error))
+            return await _abort(context, status)
 
-    if method.descriptor.server_streaming:
-        return grpc.stream_stream_rpc_method_handler(stream, response_serializer=list.pop)
-    return grpc.stream_unary_rpc_method_handler(unary)
+        async def stream(_: object, context: Context) -> AsyncIterator[list[bytes]]:
+            try:
+                async with aclosing(method.stream(self._envelope(method, context))) as responses:
+                    # gRPC keeps the last yield, so it gets a list that its serializer empties.
+                    while True:
+                        yield [await anext(responses)]
+            except StopAsyncIteration:
+                return
+            except CallError as error:
+                status = rpc_status.to_status(to_status(error))
+            await _abort(context, status)
 
+        if method.descriptor.server_streaming:
+            return grpc.stream_stream_rpc_method_handler(stream, response_serializer=list.pop)
+        return grpc.stream_unary_rpc_method_handler(unary)
 
-def public_handler(
-    request_type: type[Message],
-    answer: Callable[[Any, Context], AsyncIterator[Any]],
-    size: int = CALL_BYTES,
-) -> "grpc.RpcMethodHandler[bytes, bytes]":
-    """Serves an RPC that needs no token. `answer` takes a stream, and a call holds `size` bytes."""
+    def public(
+        self,
+        request_type: type[Message],
+        answer: Callable[[Any, Context], AsyncIterator[Any]],
+        size: int = CALL_BYTES,
+    ) -> "grpc.RpcMethodHandler[bytes, bytes]":
+        """Serves an RPC that needs no token. `answer` takes a stream. A call holds `size` bytes."""
 
-    async def requests(context: Context) -> AsyncIterator[Message]:
-        while (body := await read_public_request(context)) is not None:
-            if len(body) > _PUBLIC_REQUEST_BYTES:
-                del body
-                raise LimitExceeded("a request that needs no token may be at most 4 KiB")
-            yield parse_binary(request_type, body)
+        async def requests(context: Context) -> AsyncIterator[Message]:
+            while (body := await self._reader.read_public(context)) is not None:
+                if len(body) > _PUBLIC_REQUEST_BYTES:
+                    del body
+                    raise LimitExceeded("a request that needs no token may be at most 4 KiB")
+                yield parse_binary(request_type, body)
 
-    async def handle(_: object, context: Context) -> AsyncIterator[bytes]:
-        peer = context.peer()
-        try:
-            _PUBLIC_CALLS.require_room(peer, size)
-            _PUBLIC_CALLS.add(peer, size)
-            _when_done(context, lambda _: _PUBLIC_CALLS.add(peer, -size))
-            async for response in answer(requests(context), context):
-                yield response.SerializeToString()
-            return
-        except CallError as error:
-            status = rpc_status.to_status(to_status(error))
-        await _abort(context, status)
+        async def handle(_: object, context: Context) -> AsyncIterator[bytes]:
+            peer = context.peer()
+            try:
+                self._public_calls.require_room(peer, size)
+                self._public_calls.add(peer, size)
+                _when_done(context, lambda _: self._public_calls.add(peer, -size))
+                async for response in answer(requests(context), context):
+                    yield response.SerializeToString()
+                return
+            except CallError as error:
+                status = rpc_status.to_status(to_status(error))
+            await _abort(context, status)
 
-    return grpc.stream_stream_rpc_method_handler(handle)
+        return grpc.stream_stream_rpc_method_handler(handle)
 
-
-def _envelope(context: Context) -> Envelope:
-    metadata = context.invocation_metadata() or ()
-    authorization = next((value for name, value in metadata if name == "authorization"), "")
-    reservation = Reservation()
-    _when_done(context, lambda _: reservation.release())
-    read = partial(read_request, context, reservation)
-    return Envelope(read, reservation, str(authorization), context.time_remaining())
+    def _envelope(self, method: Method, context: Context) -> Envelope:
+        metadata = context.invocation_metadata() or ()
+        authorization = next((value for name, value in metadata if name == "authorization"), "")
+        reservation = method.reserve()
+        _when_done(context, lambda _: reservation.release())
+        read = partial(self._reader.read, context, reservation)
+        return Envelope(read, reservation, str(authorization), context.time_remaining())
 
 
 def _when_done(context: Any, callback: Callable[[object], None]) -> None:

@@ -14,11 +14,10 @@ import grpc
 from runwatch._errors import Overloaded
 from runwatch_server.common import bounds
 from runwatch_server.rpc.memory import Reservation
+from runwatch_server.settings import Tuning
 
 Context = grpc.aio.ServicerContext[bytes, bytes]
 
-_PATIENCE_SECONDS: float = bounds.PATIENCE_SECONDS
-_BRIEF_SECONDS = 2.0
 _BRIEF_READS = 16
 _WAITING_READS = 1000
 _PUBLIC_READS = 8
@@ -28,7 +27,8 @@ _BUSY = "too many requests are still arriving; try again after a pause"
 class _BriefReads:
     """A few reads at a time. The latest to wait goes first, so it is behind no stalled ones."""
 
-    def __init__(self) -> None:
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
         self._free = _BRIEF_READS
         self._waiting: deque[asyncio.Future[bool]] = deque()
 
@@ -38,7 +38,7 @@ class _BriefReads:
         reading: asyncio.Future[Any] = asyncio.ensure_future(context.read())
         reading.add_done_callback(lambda done: done.cancelled() or done.exception())
         try:
-            await asyncio.wait([reading], timeout=_BRIEF_SECONDS)
+            await asyncio.wait([reading], timeout=self._seconds)
         finally:
             self._release()
         if not reading.done():
@@ -68,36 +68,37 @@ class _BriefReads:
         self._free += 1
 
 
-_BRIEF, _BRIEF_PUBLIC = _BriefReads(), _BriefReads()
-_PUBLIC = asyncio.Semaphore(_PUBLIC_READS)
+class RequestReader:
+    def __init__(self, tuning: Tuning) -> None:
+        self._patience = tuning.patience_seconds
+        self._brief = _BriefReads(tuning.brief_read_seconds)
+        self._brief_public = _BriefReads(tuning.brief_read_seconds)
+        self._public = asyncio.Semaphore(_PUBLIC_READS)
 
+    async def read(self, context: Context, reservation: Reservation) -> bytes:
+        try:
+            reservation.hold_request(bounds.REQUEST_BYTES)
+        except Overloaded:
+            reserved = False
+        else:
+            reserved = True
+        body = await self._in_time(context.read() if reserved else self._brief.read(context))
+        if body is None:
+            # The caller has gone, or gRPC has refused the request's size.
+            raise asyncio.CancelledError
+        return body
 
-async def read_request(context: Context, reservation: Reservation) -> bytes:
-    try:
-        reservation.hold_request(bounds.REQUEST_BYTES)
-    except Overloaded:
-        reserved = False
-    else:
-        reserved = True
-    body = await _in_time(context.read() if reserved else _BRIEF.read(context))
-    if body is None:
-        # The caller has gone, or gRPC has refused the request's size.
-        raise asyncio.CancelledError
-    return body
+    async def read_public(self, context: Context) -> bytes | None:
+        """Reads the next request of a call that needs no token, in room kept for such calls."""
+        if self._public.locked():
+            return await self._in_time(self._brief_public.read(context))
+        async with self._public:
+            return await self._in_time(context.read())
 
-
-async def read_public_request(context: Context) -> bytes | None:
-    """Reads the next request of a call that needs no token, in room that only such calls use."""
-    if _PUBLIC.locked():
-        return await _in_time(_BRIEF_PUBLIC.read(context))
-    async with _PUBLIC:
-        return await _in_time(context.read())
-
-
-async def _in_time(reading: Awaitable[object]) -> bytes | None:
-    try:
-        async with asyncio.timeout(_PATIENCE_SECONDS):
-            body = await reading
-    except TimeoutError:
-        raise Overloaded(f"the request did not arrive within {_PATIENCE_SECONDS:g} s") from None
-    return body if isinstance(body, bytes) else None
+    async def _in_time(self, reading: Awaitable[object]) -> bytes | None:
+        try:
+            async with asyncio.timeout(self._patience):
+                body = await reading
+        except TimeoutError:
+            raise Overloaded(f"the request did not arrive within {self._patience:g} s") from None
+        return body if isinstance(body, bytes) else None

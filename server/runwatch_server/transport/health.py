@@ -7,7 +7,7 @@ import grpc
 from grpc_health.v1 import health, health_pb2
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 
-from runwatch_server.transport.grpc_handlers import public_handler
+from runwatch_server.transport.grpc_handlers import Handlers
 from runwatch_server.transport.grpc_requests import Context
 
 Requests = AsyncIterator[HealthCheckRequest]
@@ -29,10 +29,10 @@ class Health:
         self.serving, self._closed = False, True
         self._announce()
 
-    def add_to(self, server: grpc.aio.Server) -> None:
+    def add_to(self, server: grpc.aio.Server, handlers: Handlers) -> None:
         answers = {"Check": self._check, "Watch": self._watch, "List": self._list}
-        handlers = {name: public_handler(HealthCheckRequest, one) for name, one in answers.items()}
-        service = grpc.method_handlers_generic_handler(health.SERVICE_NAME, handlers)
+        named = {name: handlers.public(HealthCheckRequest, one) for name, one in answers.items()}
+        service = grpc.method_handlers_generic_handler(health.SERVICE_NAME, named)
         server.add_generic_rpc_handlers([service])
 
     async def _check(self, requests: Requests, context: Context) -> AsyncIterator[object]:

@@ -10,7 +10,6 @@ from runwatch_server.settings import Settings
 
 _PENDING_SECONDS = 300
 _PENDING_CALLS = 100_000
-_PING_TIMEOUT_MS = 20_000
 _WINDOW_BYTES = 256 * 1024
 
 
@@ -32,6 +31,7 @@ def require_free(address: Address) -> None:
 
 def new_server(settings: Settings) -> grpc.aio.Server:
     ping_ms = int(settings.ping_period * 1000)
+    timeout_ms = int(settings.tuning.ping_timeout_seconds * 1000)
     return grpc.aio.server(
         options=[
             # With SO_REUSEPORT, a second server would silently share the port.
@@ -46,9 +46,9 @@ def new_server(settings: Settings) -> grpc.aio.Server:
             ("grpc.http2.lookahead_bytes", _WINDOW_BYTES),
             # Our pings find dead clients; theirs are welcome at any rate.
             ("grpc.keepalive_time_ms", ping_ms),
-            ("grpc.keepalive_timeout_ms", _PING_TIMEOUT_MS),
+            ("grpc.keepalive_timeout_ms", timeout_ms),
             # Despite the keepalive guide, this is the one that bounds the wait for an answer.
-            ("grpc.http2.ping_timeout_ms", _PING_TIMEOUT_MS),
+            ("grpc.http2.ping_timeout_ms", timeout_ms),
             ("grpc.keepalive_permit_without_calls", 1),
             ("grpc.http2.max_pings_without_data", 0),
             ("grpc.http2.max_ping_strikes", 0),

@@ -41,8 +41,9 @@ class Ports:
         self._http: HttpServer | None = None
 
     async def open(self, services: Services, feed: Feed, authenticator: Authenticator) -> None:
+        tuning = self._settings.tuning
         self._grpc = listener.new_server(self._settings)
-        self.health = add_services(self._grpc, services)
+        self.health = add_services(self._grpc, services, tuning)
         credentials = self.tls.for_grpc() if self.tls else None
         self.address = listener.bind(self._grpc, self.address, credentials)
         if self._http_address:
@@ -50,11 +51,15 @@ class Ports:
             from runwatch_server.transport.http.router import Router
             from runwatch_server.transport.http.server import HttpServer
 
-            router = Router(services, feed, authenticator, self.health, self._origins)
+            router = Router(
+                services, feed, authenticator, self.health, self._origins, tuning.dashboard
+            )
             socket = listen_on(self._http_address)
             bound = self._http_address._replace(port=socket.getsockname()[1])
             self.url = f"{'https' if self.tls else 'http'}://{bound}"
-            self._http = HttpServer(router, socket, self.tls.for_http() if self.tls else None)
+            self._http = HttpServer(
+                router, socket, self.tls.for_http() if self.tls else None, tuning
+            )
         await self._grpc.start()
 
     def loops(self) -> dict[str, Callable[[], Awaitable[None]]]:

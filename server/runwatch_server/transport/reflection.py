@@ -11,7 +11,7 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSe
 from grpc_reflection.v1alpha import reflection
 from grpc_reflection.v1alpha.reflection_pb2 import ServerReflectionRequest, ServerReflectionResponse
 
-from runwatch_server.transport.grpc_handlers import public_handler
+from runwatch_server.transport.grpc_handlers import Handlers
 
 # A response holds a file with all that it imports.
 _CALL_BYTES = 256 * 1024
@@ -42,9 +42,9 @@ class Reflection:
         )
         self._commented = {file.name: file.SerializeToString() for file in contract.file}
 
-    def add_to(self, server: grpc.aio.Server) -> None:
+    def add_to(self, server: grpc.aio.Server, handlers: Handlers) -> None:
         """Serves both versions of the protocol, whose messages are the same on the wire."""
-        handler = public_handler(ServerReflectionRequest, self._answer, _CALL_BYTES)
+        handler = handlers.public(ServerReflectionRequest, self._answer, _CALL_BYTES)
         for version in ("v1", "v1alpha"):
             name = f"grpc.reflection.{version}.ServerReflection"
             methods = {"ServerReflectionInfo": handler}

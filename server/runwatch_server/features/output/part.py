@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import bindparam, func, select
 
 from runwatch.v1.output_service_pb2 import Point
-from runwatch_server.common import bounds, times
+from runwatch_server.common import times
 from runwatch_server.common.selection import Key
 from runwatch_server.features.output.points import Points
 from runwatch_server.features.output.tables import appends, outputs, text_blocks
@@ -33,6 +33,14 @@ class Block(NamedTuple):
     data: bytes
     chunks: int
     size: int
+
+
+class Capacity(NamedTuple):
+    """How much output one operation keeps."""
+
+    text_bytes: int
+    points: int
+    series: int
 
 
 @dataclass(slots=True)
@@ -145,12 +153,12 @@ class Output(Part):
         new_points: Sequence[Point],
         id: RequestId | None,
         counter: Counter,
-        max_text: int,
+        capacity: Capacity,
     ) -> int:
         """Returns the position of the last item."""
         is_new, state = self._state(row.seq)
         names = {point.name for point in new_points}
-        series = self._points.open(row.seq, names, state.series) if names else {}
+        series = self._points.open(row.seq, names, state.series, capacity.series) if names else {}
         self._dirty.setdefault(row.seq, is_new)
         self._states[row.seq] = state
         state.skip_to(counter.head.jumped_to)
@@ -167,16 +175,16 @@ class Output(Part):
             stamps["claim"] = row.record.claims
             self._added_blocks[row.seq] += 1
             self._session.insert(text_blocks, marks[-1] | stamps | {"data": block.data})
-        state.text_start = max(state.text_start, state.text_end - max_text)
-        if blocks and state.stored_end > max_text:
-            self._excess[row.seq] = state.stored_end - max_text
+        state.text_start = max(state.text_start, state.text_end - capacity.text_bytes)
+        if blocks and state.stored_end > capacity.text_bytes:
+            self._excess[row.seq] = state.stored_end - capacity.text_bytes
         if new_points:
             stamped = [_stamped(point, attempt, wall) for point in new_points]
             state.series += self._points.append(row.seq, series, state.position, stamped)
             state.position += len(stamped)
             state.points += len(stamped)
             marks.append(_mark(state, now))
-        if (excess := state.points - bounds.KEPT_POINTS) > 0:
+        if (excess := state.points - capacity.points) > 0:
             state.series -= self._points.drop_oldest(row.seq, excess)
             state.points -= excess
         if id:

@@ -8,7 +8,6 @@ from sqlalchemy import bindparam, func, select
 
 from runwatch._errors import too_much
 from runwatch.v1.output_service_pb2 import Point
-from runwatch_server.common import bounds
 from runwatch_server.features.output import summaries
 from runwatch_server.features.output.summaries import Summary
 from runwatch_server.features.output.tables import points, series
@@ -59,11 +58,11 @@ class Points:
     def __init__(self, session: Session) -> None:
         self._session = session
 
-    def open(self, seq: int, names: set[str], existing: int) -> dict[str, Series]:
+    def open(self, seq: int, names: set[str], existing: int, most: int) -> dict[str, Series]:
         """Returns those of the series that exist, or refuses if the others would be too many."""
         rows = self._session.read(_NAMED, seq=seq, names=list(names)) if existing else []
-        if existing + len(names) - len(rows) > bounds.SERIES:
-            raise too_much("points", f"would give the operation over {bounds.SERIES} series")
+        if existing + len(names) - len(rows) > most:
+            raise too_much("points", f"would give the operation over {most} series")
         return {row[1]: Series(*row) for row in rows}
 
     def append(

@@ -11,7 +11,7 @@ from runwatch_server.common.access import DEFAULT_STREAM, Permission
 from runwatch_server.common.selection import Selection
 from runwatch_server.features.output.cursor import OutputCursor, Tail
 from runwatch_server.features.output.metrics import Metrics
-from runwatch_server.features.output.part import output_channel
+from runwatch_server.features.output.part import Capacity, output_channel
 from runwatch_server.features.output.restarts import Restarts
 from runwatch_server.features.output.validation import check_append
 from runwatch_server.features.output.writes import AppendOutput
@@ -20,6 +20,7 @@ from runwatch_server.kernel.records import queries
 from runwatch_server.rpc.call import Call
 from runwatch_server.rpc.dispatch import needs
 from runwatch_server.rpc.validation import fields
+from runwatch_server.settings import Settings
 
 _DEFAULT_POINTS = 1000
 
@@ -27,8 +28,9 @@ _DEFAULT_POINTS = 1000
 class OutputService:
     DESCRIPTOR = pb.DESCRIPTOR
 
-    def __init__(self, idle_seconds: float, max_text: int) -> None:
-        self._idle_seconds, self._max_text = idle_seconds, max_text
+    def __init__(self, settings: Settings) -> None:
+        self._idle_seconds, tuning = settings.idle_seconds, settings.tuning
+        self._capacity = Capacity(settings.max_output, tuning.kept_points, tuning.series)
 
     @needs(Permission.WORK)
     async def Append(self, request: pb.AppendRequest, call: Call) -> pb.AppendResponse:
@@ -40,7 +42,7 @@ class OutputService:
             request.ClearField("scope")
             request_id = call.request_id(request.request_id, *key.scope, "Append", request)
             token, points = request.claim_token, request.points[:]
-            return AppendOutput(key, token, blocks, points, request_id, self._max_text)
+            return AppendOutput(key, token, blocks, points, request_id, self._capacity)
 
         write = await call.compute(validate)
         return pb.AppendResponse(position=await call.backend.store.write(write, call.size))

@@ -8,7 +8,14 @@ from sqlalchemy import BigInteger, Table, bindparam, func, select, tuple_
 from runwatch.v1.output_service_pb2 import Point
 from runwatch_server.common.selection import Key
 from runwatch_server.common.times import DAY
-from runwatch_server.features.output.part import ORPHANED, Appending, Block, Output, output_channel
+from runwatch_server.features.output.part import (
+    ORPHANED,
+    Appending,
+    Block,
+    Capacity,
+    Output,
+    output_channel,
+)
 from runwatch_server.features.output.tables import appends, outputs, points, series, text_blocks
 from runwatch_server.kernel.idempotency import RequestId
 from runwatch_server.kernel.transaction import Transaction
@@ -31,7 +38,7 @@ class AppendOutput(Write[int]):
     points: Sequence[Point]
     # Appends keep their request ids in a table of their own.
     id: RequestId | None
-    max_text: int
+    capacity: Capacity
 
     def __post_init__(self) -> None:
         self.keys, self.wanted = [self.key], [Appending(self.key, self.id)]
@@ -46,7 +53,7 @@ class AppendOutput(Write[int]):
             return position
         row = tx.get(self.key)
         reports.require_may_append(row.record, self.token)
-        position = output.append(row, self.blocks, self.points, id, tx.counter, self.max_text)
+        position = output.append(row, self.blocks, self.points, id, tx.counter, self.capacity)
         tx.signals.add(output_channel(row.seq))
         tx.count(sum(block.size for block in self.blocks), self.commands)
         if not row.record.has_output:

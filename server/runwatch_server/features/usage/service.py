@@ -23,11 +23,13 @@ from runwatch_server.rpc.dispatch import needs
 from runwatch_server.rpc.validation import fields, filters, paging
 
 _WORDS = (*TIME_WORDS, "name", "kind", "group", "account", "workspace", "spend_key")
-_PAGE_BYTES = 3 * bounds.MIB
 
 
 class UsageService:
     DESCRIPTOR = pb.DESCRIPTOR
+
+    def __init__(self, page_bytes: int) -> None:
+        self._page_bytes = page_bytes
 
     @needs(Permission.READ)
     async def GetUsage(self, request: pb.GetUsageRequest, call: Call) -> pb.GetUsageResponse:
@@ -49,7 +51,9 @@ class UsageService:
         report = UsageReport(selection, Period(start, end, calendar), words, now)
         await store.read_in_slices(report)
         call.size = 100 * len(report.sums)
-        response, position = await call.compute(lambda: _page(report, token.position))
+        response, position = await call.compute(
+            lambda: _page(report, token.position, self._page_bytes)
+        )
         if position:
             following = PageToken(position=position, revision=now)
             response.next_page_token = paging.write_token(following, "GetUsage", request)
@@ -90,9 +94,9 @@ def _words(group_by: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(words))
 
 
-def _page(report: UsageReport, position: int) -> tuple[pb.GetUsageResponse, int]:
+def _page(report: UsageReport, position: int, room: int) -> tuple[pb.GetUsageResponse, int]:
     """Returns the rows from a position on, and the position after them, or 0 at the end."""
-    response, room = pb.GetUsageResponse(total=report.row(None)), _PAGE_BYTES
+    response = pb.GetUsageResponse(total=report.row(None))
     for place, keys in enumerate(sorted(report.sums)[position:], position):
         if room < 0:
             return response, place

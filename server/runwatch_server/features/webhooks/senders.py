@@ -26,7 +26,6 @@ _log = structlog.get_logger()
 # Requests in flight to one endpoint, and to all together, apart from one for each.
 WINDOW = 16
 _ALL_WINDOWS = 256
-_LINGER_SECONDS = 4
 # Naming them here has the metrics show them, as 0, before the first attempt.
 _DELIVERED, _FAILED = map(telemetry.WEBHOOK_ATTEMPTS.labels, ("delivered", "failed"))
 
@@ -37,6 +36,7 @@ class Senders:
     def __init__(self, settings: Settings) -> None:
         self._schedule = Schedule(int(settings.webhook_retry * SECOND))
         self._policy = AddressPolicy(settings.webhook_allow)
+        self._linger_seconds = settings.tuning.webhook_linger_seconds
         self._running: dict[str, _Sender] = {}
         self._woken: set[str] = set()
         self._news = asyncio.Event()
@@ -56,8 +56,15 @@ class Senders:
                 self._news.clear()
                 for id in self._woken:
                     if id not in self._running:
-                        connections = Connections(self._policy, _LINGER_SECONDS)
-                        sender = _Sender(id, store, connections, self._schedule, self._window)
+                        connections = Connections(self._policy, self._linger_seconds)
+                        sender = _Sender(
+                            id,
+                            store,
+                            connections,
+                            self._schedule,
+                            self._window,
+                            self._linger_seconds,
+                        )
                         self._running[id] = sender
                         group.create_task(self._send(id, sender))
                     self._running[id].wake.set()
@@ -93,12 +100,13 @@ class _Sender:
         connections: Connections,
         schedule: Schedule,
         window: Callable[[], int],
+        linger_seconds: float,
     ) -> None:
         self.wake = asyncio.Event()
         # Its window is full or its write has failed. It goes on by itself, so needs no waking.
         self.busy = False
         self._id, self._store, self._connections = id, store, connections
-        self._schedule, self._window = schedule, window
+        self._schedule, self._window, self._linger_seconds = schedule, window, linger_seconds
         self._posts: set[asyncio.Task[Attempt]] = set()
 
     async def run(self) -> None:
@@ -145,7 +153,7 @@ class _Sender:
     async def _wait(self) -> bool:
         """Returns False if nothing is in flight and nothing has happened for a while."""
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(None if self._posts else _LINGER_SECONDS):
+            async with asyncio.timeout(None if self._posts else self._linger_seconds):
                 await self.wake.wait()
         return self.wake.is_set()
 

@@ -39,7 +39,7 @@ async def serve_call(method: Method, events: EventJson, exchange: Exchange) -> N
         hint = "curl can read /events and /output" if streaming else "curl --json sends the first"
         error = InvalidField(f"the Content-Type must be {b' or '.join(types).decode()}; {hint}")
         return await exchange.refuse(error, 415, (b"accept-post", b", ".join(types)))
-    with Reservation() as reservation:
+    with method.reserve() as reservation:
         if streaming:
             return await _stream(method, events, exchange, content_type, reservation)
         return await _unary(method, exchange, content_type, reservation)

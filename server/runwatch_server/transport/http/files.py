@@ -7,8 +7,6 @@ from typing import NamedTuple
 
 from runwatch_server.transport.http.exchange import Exchange
 
-FOLDER = Path(__file__).parents[2] / "dashboard"
-
 _POLICY = (
     b"default-src 'none'; script-src 'self'; style-src 'self'; font-src 'self'; "
     b"connect-src 'self'; img-src 'self' data: http: https:; "
@@ -38,17 +36,17 @@ class File(NamedTuple):
             )
 
 
-def read_files() -> dict[str, File]:
+def read_files(folder: Path) -> dict[str, File]:
     """Returns the files by their paths in a URL."""
     # A new table ignores the machine's own, which may call JavaScript plain text.
     types = mimetypes.MimeTypes()
     types.add_type("text/javascript", ".js")
     files = {}
-    for path in sorted(filter(Path.is_file, FOLDER.rglob("*"))):
+    for path in sorted(filter(Path.is_file, folder.rglob("*"))):
         kind = types.guess_type(path.name)[0] or "application/octet-stream"
         kind += "; charset=utf-8" if kind.startswith("text/") else ""
         content = path.read_bytes()
-        files[f"/{path.relative_to(FOLDER)}"] = File(content, kind.encode(), _tag(content))
+        files[f"/{path.relative_to(folder)}"] = File(content, kind.encode(), _tag(content))
 
     # The page names its files under a folder that changes whenever one of them does. A browser
     # can then keep them for good, instead of asking about a hundred modules at each visit.

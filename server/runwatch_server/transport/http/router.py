@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import structlog
@@ -36,6 +37,7 @@ class Router:
         authenticator: Authenticator,
         health: Health,
         origins: Origins,
+        dashboard: Path,
     ) -> None:
         self._authenticator, self._health, self._origins = authenticator, health, origins
         events = EventJson(feed)
@@ -52,7 +54,7 @@ class Router:
             "/output": partial(sse.serve_stream, output, query.output_request, sse.OutputEncoder),
         }
         self._routes = {"/healthz": _Route(("GET", "HEAD"), self._report_health, public=True)}
-        for path, file in read_files().items():
+        for path, file in read_files(dashboard).items():
             self._routes[path] = _Route(("GET", "HEAD"), file.serve, public=True)
         for path, stream in streams.items():
             self._routes[path] = _Route(("GET",), stream)

@@ -3,41 +3,42 @@
 import asyncio
 import contextlib
 import logging
+import math
 import resource
 import socket
 import ssl
 
 import uvicorn
 
-from runwatch_server.common import bounds
+from runwatch_server.settings import Tuning
 from runwatch_server.transport.http.connections import Limits, Listener
 from runwatch_server.transport.http.exchange import Application
 
-_PATIENCE_SECONDS = bounds.PATIENCE_SECONDS
 _BACKLOG = 4096
 _MOST_FILES = 1 << 20
-_IDLE_BYTES = 64 * bounds.MIB
 _CONNECTION_BYTES = 4096
 # This is about the most that OpenSSL holds for a connection, which it does during the handshake.
 _TLS_BYTES = 128 * 1024
-_IDLE_TLS_CONNECTIONS = 1000
 
 
 class HttpServer:
-    def __init__(self, app: Application, bound: socket.socket, tls: ssl.SSLContext | None) -> None:
+    def __init__(
+        self, app: Application, bound: socket.socket, tls: ssl.SSLContext | None, tuning: Tuning
+    ) -> None:
         """Starts to serve the application on a socket that it takes over."""
+        tls_bytes = tuning.idle_tls_connections * _TLS_BYTES if tls else 0
         limits = Limits(
             # The other files are left for gRPC's connections and the database.
             connections=_raise_file_limit() * 3 // 4,
-            idle_bytes=_IDLE_BYTES + (_IDLE_TLS_CONNECTIONS * _TLS_BYTES if tls else 0),
+            idle_bytes=tuning.idle_http_bytes + tls_bytes,
             connection_bytes=_TLS_BYTES if tls else _CONNECTION_BYTES,
-            patience_seconds=_PATIENCE_SECONDS,
+            patience_seconds=tuning.patience_seconds,
         )
         self.listener = Listener(bound, limits, tls)
         config = uvicorn.Config(
             self.listener.guard(app),
             http="httptools",
-            timeout_keep_alive=_PATIENCE_SECONDS,
+            timeout_keep_alive=math.ceil(tuning.patience_seconds),
             backlog=_BACKLOG,
             ws="none",
             lifespan="off",

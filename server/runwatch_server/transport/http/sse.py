@@ -20,7 +20,6 @@ from runwatch.v1.output_service_pb2 import Chunk, ReadOutputRequest, ReadOutputR
 from runwatch.v1.status_service_pb2 import WatchRequest
 from runwatch_server.common.record_pb2 import RawWatchResponse
 from runwatch_server.rpc.dispatch import Envelope, Method
-from runwatch_server.rpc.memory import Reservation
 from runwatch_server.rpc.tickets.ticket import is_ticket
 from runwatch_server.transport.http import json_codec
 from runwatch_server.transport.http.event_json import EncodedEvent, EventJson
@@ -53,7 +52,7 @@ async def serve_stream(
         async def read() -> bytes:
             return request.SerializeToString()
 
-        with Reservation() as reservation:
+        with method.reserve() as reservation:
             envelope = Envelope(read, reservation, authorization, None, render=encoder.encode)
             async with aclosing(method.stream(envelope)) as texts:
                 async for text in texts:
