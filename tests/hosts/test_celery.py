@@ -17,6 +17,7 @@ from celery.exceptions import TaskRevokedError
 
 import runwatch
 from tests.hosts.celery_tasks import new_app
+from tests.support import processes
 from tests.support.servers import clean_environment, eventually
 
 pytestmark = pytest.mark.slow
@@ -54,14 +55,14 @@ class Site:
         command = [sys.executable, "-m", "celery", "-A", "celery_tasks", "worker", *flags]
         command += ["-n", uuid.uuid4().hex, "--without-mingle", "--without-gossip"]
         with self._log.open("a") as log:
-            worker = subprocess.Popen(
+            worker = processes.start(
                 command,
                 cwd=Path(__file__).parent,
                 env=self.environment(**variables),
                 stdout=log,
                 stderr=log,
             )
-        self._stack.enter_context(worker)
+        self._stack.callback(worker.wait)
         self._stack.callback(worker.kill)
         return worker
 
