@@ -233,10 +233,9 @@ def test_a_reader_is_told_how_much_output_it_missed(api, web):
     assert (dropped.event, int(dropped.data["droppedBytes"]) + kept) == ("dropped", 280_000)
 
 
-async def test_an_event_is_encoded_once_and_forgotten_at_a_purge_or_soon_after(monkeypatch):
-    monkeypatch.setattr(event_json, "_KEPT_SECONDS", 0.01)
+async def test_an_event_is_encoded_once_and_forgotten_at_a_purge_or_soon_after():
     feed = SimpleNamespace(purges=0)
-    cache, body = event_json.EventJson(feed), Event(revision=1).SerializeToString()
+    cache, body = event_json.EventJson(feed, kept_seconds=0), Event(revision=1).SerializeToString()
 
     def text():
         return cache.frame(RawWatchResponse(events=[body]), lambda _, events: events[0].text)
@@ -245,5 +244,6 @@ async def test_an_event_is_encoded_once_and_forgotten_at_a_purge_or_soon_after(m
     assert await text() is first
     feed.purges += 1
     assert (second := await text()) is not first
-    await asyncio.sleep(0.02)
+    # The loop runs timers in order, so the cache's comes before this one.
+    await asyncio.sleep(0.001)
     assert await text() is not second

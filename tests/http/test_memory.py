@@ -6,7 +6,6 @@ import json
 import ssl
 import subprocess
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -290,7 +289,7 @@ def test_of_many_silent_tls_connections_the_oldest_are_cut(start_site, program, 
     slow = trust.wrap_socket(connect(site), server_hostname="127.0.0.1", suppress_ragged_eofs=False)
     request = head(GET, len(body), more="host: localhost\r\nconnection: close\r\n")
     slow.sendall(request.replace(b"authorization: Bearer \r\n", b"") + body)
-    time.sleep(0.2)
+    eventually(lambda: site.metric("runwatch_calls_total", method="Get", reason="OK") == 2)
     assert b"x" * 900_000 in rest_of(slow)
 
 

@@ -9,7 +9,7 @@ from runwatch.v1.event_pb2 import CAUSE_CLAIM, CAUSE_CREATE, CAUSE_REPORT, CAUSE
 from tests.kinds.calls import between, ended, history, seconds, state
 from tests.lifecycle import work as w
 from tests.support.api import Api
-from tests.support.clock import wait_until
+from tests.support.clock import wait_for_timers, wait_until
 from tests.support.servers import eventually
 
 pytestmark = pytest.mark.slow
@@ -68,9 +68,7 @@ def test_of_exits_around_the_end_of_the_lease_each_answered_one_stands(api):
 
     with ThreadPoolExecutor(len(offsets)) as pool:
         outcomes = list(pool.map(race, range(len(offsets))))
-    # Timers fire in order, so once this one has, the timer of each lease has had its chance.
-    api.create("witness", policy={"timeout": seconds(0.5)})
-    ended(api, "witness")
+    wait_for_timers(api, 0.5)
     for number, expected in enumerate(outcomes):
         id = f"j{number}"
         endings = [event for event in history(api, id) if event.operation.done]

@@ -8,7 +8,7 @@ from runwatch._errors import InvalidField, LimitExceeded, NotFound
 from runwatch.v1 import operation_pb2 as pb
 from tests.kinds.calls import ended, history, seconds, state
 from tests.lifecycle import work as w
-from tests.support.clock import wait_until
+from tests.support.clock import wait_for_timers
 from tests.support.servers import eventually
 
 
@@ -116,8 +116,8 @@ def test_a_lost_worker_frees_its_slot_and_its_lock_for_a_waiting_claim(api):
 @pytest.mark.slow
 def test_capacity_wait_starts_again_while_a_limit_blocks(api):
     cap(api, 0)
-    made = api.create("op", group_id="g", policy={"capacity_wait": seconds(0.2)})
-    wait_until(made.created_at, 0.7)
+    api.create("op", group_id="g", policy={"capacity_wait": seconds(0.2)})
+    wait_for_timers(api, 0.7)
     assert (state(api.get("op")), len(history(api, "op"))) == ("queued", 1)
     cap(api, 1)
     assert ended(api, "op").failure.code == "no_capacity"
@@ -135,8 +135,8 @@ def test_reserved_work_waits_for_its_creator_and_takes_its_turn_by_priority(api)
         low, high = (
             pool.submit(api.Claim, filter={"ids": [id]}, wait_seconds=50) for id in ("low", "high")
         )
+        wait_for_timers(api, 1.5)
         assert "stopped waiting" in ended(api, "gone").cancel_detail.reason
-        wait_until(made.operation.created_at, 1.5)
         api.report("first", w.SUCCEED, claim_token=first)
         assert not take(api)
         api.report("high", w.SUCCEED, claim_token=high.result().claim_token)

@@ -1,9 +1,19 @@
 """Waiting for the clock, for the few tests whose condition is that a deadline has passed."""
 
 import time
+from datetime import timedelta
 
 from runwatch_server.common.times import SECOND
 from runwatch_server.kernel.clock import OUTAGE_GAP
+
+
+def wait_for_timers(api, seconds):
+    """Returns once the server has fired every timer that is due within these seconds from now.
+
+    Timers fire in order, so the ending of a new operation with that timeout proves it.
+    """
+    witness = api.create(policy={"timeout": timedelta(seconds=seconds)})
+    assert api.get(witness.id, wait_seconds=30).done
 
 
 def wait_until(moment, offset=0):

@@ -25,8 +25,8 @@ Framer = Callable[[RawWatchResponse, list[EncodedEvent]], bytes]
 
 
 class EventJson:
-    def __init__(self, feed: Feed) -> None:
-        self._feed = feed
+    def __init__(self, feed: Feed, kept_seconds: float = _KEPT_SECONDS) -> None:
+        self._feed, self._kept_seconds = feed, kept_seconds
         self._purges = feed.purges
         self._events: dict[bytes, EncodedEvent | Awaitable[EncodedEvent]] = {}
         self._latest: dict[Framer, tuple[RawWatchResponse, bytes]] = {}
@@ -66,7 +66,7 @@ class EventJson:
             self._forget()
         self._size += size
         if self._expiry is None:
-            self._expiry = asyncio.get_running_loop().call_later(_KEPT_SECONDS, self._forget)
+            self._expiry = asyncio.get_running_loop().call_later(self._kept_seconds, self._forget)
 
     def _forget(self) -> None:
         if self._expiry is not None:
