@@ -1,11 +1,17 @@
-"""Leases and fencing: at most one claim holds an operation, and a lost one cannot steer it."""
+"""Leases and fencing: at most one claim holds an operation, and a lost one cannot steer it.
+
+Claim tokens are signed, so a record knows every claim that it has had without listing them.
+"""
+
+import hashlib
+import hmac
 
 from runwatch._errors import ClaimLost, WrongState
 from runwatch.v1 import operation_pb2 as pb
 from runwatch_server.common.formatting import state_name
 from runwatch_server.common.record_pb2 import Record
 from runwatch_server.common.times import assign
-from runwatch_server.lifecycle import failures, states, tokens
+from runwatch_server.lifecycle import failures, states
 from runwatch_server.lifecycle.commands import TakeClaim
 
 # Work that kills its workers before they can confirm must still run out of attempts.
@@ -20,7 +26,9 @@ def take(record: Record, command: TakeClaim, now: int) -> None:
     operation.attempts[-1].worker = operation.holder.worker = command.worker
     record.ever_claimed = True
     record.claims += 1
-    record.claim.token = tokens.issue(record, command.nonce)
+    if not record.token_key:
+        record.token_key = hashlib.blake2s(command.nonce.encode(), digest_size=16).digest()
+    record.claim.token = _signed(record, f"{command.nonce}.{operation.attempt}")
     record.claim.lease = command.lease
     renew(record, now)
     record.claim.unconfirmed = command.confirm and record.unconfirmed_losses < _FREE_LOSSES
@@ -32,15 +40,16 @@ def holds(record: Record, token: str) -> bool:
 
 def require_held(record: Record, token: str) -> None:
     if not holds(record, token):
-        raise lost(record)
+        raise _lost(record)
 
 
-def lost(record: Record) -> ClaimLost:
-    return ClaimLost(
-        f"this claim no longer holds {record.operation.id}: its lease ran out or it was "
-        "given up; stop working on it",
-        field="claim_token",
-    )
+def attempt_of(record: Record, token: str) -> int:
+    """The attempt that a token was issued for. It refuses one that was never this operation's."""
+    text = token.rpartition(".")[0]
+    if record.token_key and hmac.compare_digest(token.encode(), _signed(record, text).encode()):
+        # A restore may have taken the operation back to an earlier attempt.
+        return min(int(text.rpartition(".")[2]), record.operation.attempt)
+    raise _lost(record)
 
 
 def renew(record: Record, now: int) -> None:
@@ -73,3 +82,16 @@ def lose(record: Record, at: int) -> None:
     else:
         record.unconfirmed_losses = 0
         states.fail(record, failures.WORKER_LOST, at)
+
+
+def _signed(record: Record, text: str) -> str:
+    signature = hashlib.blake2s(text.encode(), key=record.token_key, digest_size=8)
+    return f"{text}.{signature.hexdigest()}"
+
+
+def _lost(record: Record) -> ClaimLost:
+    return ClaimLost(
+        f"this claim no longer holds {record.operation.id}: its lease ran out or it was "
+        "given up; stop working on it",
+        field="claim_token",
+    )

@@ -76,20 +76,22 @@ def spend_of(record: Record, attempt: int) -> MutableMapping[str, str]:
 
 
 def over_budget(record: Record, at: int) -> bool:
-    return bool(record.operation.policy.budget_usd) and _total(record, at) >= _budget(record)
+    budget = record.operation.policy.budget_usd
+    return bool(budget) and _total(record, at) >= of_budget(budget)
 
 
 def budget_reached_at(record: Record) -> int | None:
     """When the machine that is up will have used what is left of the budget."""
-    if not record.operation.policy.budget_usd or not accruing(record):
-        return None
-    machine = record.operation.job.machines[-1]
-    rate, up_at = money.read_dollars(machine.cost_per_hour), micros(machine.up_at)
+    budget = record.operation.policy.budget_usd
+    return reached_at(of_budget(budget), *line(record)) if budget and accruing(record) else None
+
+
+def reached_at(amount: int, fixed: int, rate: int) -> int | None:
+    """When a cost of fixed + rate * t rises to an amount, if it ever does."""
     if not rate:
         return None
-    left = _budget(record) - _total(record, up_at)
-    reached_at = up_at + (left + rate - 1) // rate
-    return reached_at if reached_at <= LATEST else None
+    at = (amount - fixed + rate - 1) // rate
+    return at if at <= LATEST else None
 
 
 def of_machine(machine: Machine, at: int) -> int:
@@ -101,10 +103,6 @@ def of_machine(machine: Machine, at: int) -> int:
 def of_budget(budget_usd: str) -> int:
     """The cost at which a budget is reached. A budget of zero allows work that is free."""
     return max(1, money.read_dollars(budget_usd) * HOUR)
-
-
-def _budget(record: Record) -> int:
-    return of_budget(record.operation.policy.budget_usd)
 
 
 def _total(record: Record, at: int) -> int:

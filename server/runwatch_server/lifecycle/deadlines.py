@@ -31,8 +31,7 @@ _APPROVAL = _ending(pb.STATE_FAILED, failures.APPROVAL_EXPIRED)
 
 
 def next_deadline(record: Record) -> int | None:
-    timers = _timers(record)
-    return min(timers, key=itemgetter(0))[0] if timers else None
+    return min((at for at, _ in _timers(record)), default=None)
 
 
 def deadline_apart_from_lease(record: Record) -> int | None:

@@ -7,7 +7,7 @@ from runwatch.v1 import operation_pb2
 from runwatch.v1.update_pb2 import RenewLink
 from runwatch_server.common.record_pb2 import Record
 from runwatch_server.common.times import SECOND, micros
-from runwatch_server.lifecycle import failures, notices, settlement, size, states
+from runwatch_server.lifecycle import failures, settlement, size, states
 from runwatch_server.lifecycle.commands import Signer
 
 
@@ -62,7 +62,7 @@ def renew_link(record: Record, renewal: RenewLink, field: str) -> None:
         image.link_expires_at.CopyFrom(renewal.link_expires_at)
     if task.spec.isolate:
         task.isolated_reference.url = image.url
-    notices.write(task)
+    settlement.write_notice(task)
     # The ending may have taken the record past its limit; a link that is no longer still fits.
     if record.ByteSize() > size_before:
         size.require_room(record, field)
@@ -105,7 +105,7 @@ def _summarise(task: pb.Generation) -> None:
         task.isolated_reference.CopyFrom(
             pb.IsolatedReference(ref=first.ref, url=first.url, generation_id=first.generation_id)
         )
-    notices.write(task)
+    settlement.write_notice(task)
 
 
 def _receipt_claims(

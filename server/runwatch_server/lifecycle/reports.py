@@ -1,6 +1,6 @@
 """Who may report on an operation, and when. What each update does is in updates.py."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 from google.protobuf.struct_pb2 import Value
 
@@ -10,8 +10,8 @@ from runwatch.v1.update_pb2 import Update
 from runwatch_server.common.digests import digest
 from runwatch_server.common.formatting import kind_name, state_name
 from runwatch_server.common.record_pb2 import Record
-from runwatch_server.lifecycle import claims, images, spending, states, updates, winding_down
-from runwatch_server.lifecycle.commands import Report
+from runwatch_server.lifecycle import claims, images, payments, states, updates, winding_down
+from runwatch_server.lifecycle.commands import Report, Transition
 
 _ONLY_FOR = {
     "succeed": pb.KIND_RUN,
@@ -27,14 +27,46 @@ _ONLY_FOR = {
 # A provider's webhooks come twice and out of order, so these are ignored after the ending.
 _HARMLESS_WHEN_LATE = {"start", "progress", "image", "failed_image"}
 _ROUTINE = {"start", "progress", "spend"}
+_FROM_ANY_CLAIM = {"spend", "release"}
+_WHILE_WINDING_DOWN = _FROM_ANY_CLAIM | {"artifact", "checkpoint"}
 
 
-def report(record: Record, command: Report, names: list[str], now: int) -> Value | None:
-    """Applies a report's updates in order. Returns its checkpoint, which is stored separately.
+def report(transition: Transition, command: Report, now: int) -> None:
+    """Applies a report's updates, in order, to the transition's record."""
+    record = transition.record
+    names: list[str] = [update.WhichOneof("update") or "" for update in command.updates]
+    transition.updates = set(names)
+    transition.late = _is_late(record, command, transition.updates)
+    rule = _report_late if transition.late else _report_in_time
+    transition.checkpoint = rule(record, command, names, now)
+    if "spend" in names:
+        transition.spend_keys = {u.spend.key for u in command.updates if u.HasField("spend")}
+
+
+def late_notice(record: Record, updates: Sequence[Update]) -> str:
+    """Says why a report that has changed nothing did not, if that is because it came late."""
+    operation = record.operation
+    if operation.done and not all(update.HasField("renew_link") for update in updates):
+        return f"{operation.id} had ended as {state_name(operation.state)}, so nothing was changed"
+    if any(update.HasField("image") or update.HasField("failed_image") for update in updates):
+        return f"{operation.id} already had a report about this image, so nothing was changed"
+    return ""
+
+
+def require_may_append(record: Record, token: str) -> None:
+    """Output is taken from whoever could report progress, and from a claim that winds down."""
+    if winding_down.is_winding_down(record, token):
+        return
+    if record.operation.done:
+        raise _already_done(record.operation)
+    _require_entitled(record, token, {"progress"})
+
+
+def _report_in_time(record: Record, command: Report, names: list[str], now: int) -> Value | None:
+    """Returns the report's checkpoint, which is stored separately.
 
     Unfinished work takes a report from its claim, or from anyone if it was never claimed.
     Finished work takes new links to its images, and forgives a relay that repeats itself.
-    What else is taken after a claim or the work is over is in late_reports.py.
     """
     operation = record.operation
     for position, name in enumerate(names):
@@ -69,7 +101,7 @@ def report(record: Record, command: Report, names: list[str], now: int) -> Value
             continue
         # A claim's spend belongs to its own attempt, even if an earlier update has ended that.
         if name == "spend" and (operation.done or command.token):
-            spending.add(record, update.spend, attempt, now, field)
+            payments.spend(record, update.spend, attempt, now, field)
             continue
         # The work had ended before this report, or an earlier update of it has ended the work.
         if operation.done and name != "renew_link":
@@ -96,23 +128,41 @@ def report(record: Record, command: Report, names: list[str], now: int) -> Value
     return checkpoint
 
 
-def late_notice(record: Record, updates: Sequence[Update]) -> str:
-    """Says why a report that has changed nothing did not, if that is because it came late."""
-    operation = record.operation
-    if operation.done and not all(update.HasField("renew_link") for update in updates):
-        return f"{operation.id} had ended as {state_name(operation.state)}, so nothing was changed"
-    if any(update.HasField("image") or update.HasField("failed_image") for update in updates):
-        return f"{operation.id} already had a report about this image, so nothing was changed"
-    return ""
-
-
-def require_may_append(record: Record, token: str) -> None:
-    """Output is taken from whoever could report progress, and from a claim that winds down."""
+def _is_late(record: Record, command: Report, names: Set[str]) -> bool:
+    """Whether a report comes after its claim or its attempt, and has only updates that may."""
+    operation, token = record.operation, command.token
     if winding_down.is_winding_down(record, token):
-        return
-    if record.operation.done:
-        raise _already_done(record.operation)
-    _require_entitled(record, token, {"progress"})
+        return names <= _WHILE_WINDING_DOWN
+    if token:
+        return names <= _FROM_ANY_CLAIM and not claims.holds(record, token)
+    if names != {"spend"} or record.ever_claimed:
+        return False
+    if command.attempt in (0, operation.attempt):
+        return operation.done
+    return command.attempt in record.earlier_spend
+
+
+def _report_late(record: Record, command: Report, names: list[str], now: int) -> Value | None:
+    checkpoint, attempt = None, record.operation.attempt
+    if not command.token:
+        attempt = command.attempt or attempt
+    elif not winding_down.is_winding_down(record, command.token):
+        attempt = claims.attempt_of(record, command.token)
+    for position, (update, name) in enumerate(zip(command.updates, names, strict=True)):
+        field = f"updates[{position}].{name}"
+        still_stopping = winding_down.is_winding_down(record, command.token)
+        if name == "spend":
+            payments.spend(record, update.spend, attempt, now, field)
+        elif name == "release":
+            if still_stopping:
+                winding_down.finish(record, now)
+        elif still_stopping:
+            updates.apply(record, update, name, now, field, command)
+            checkpoint = update.checkpoint if name == "checkpoint" else checkpoint
+        else:
+            raise WrongState(f"updates[{position}] follows the release; put that last")
+    states.enforce_budget(record, now)
+    return checkpoint
 
 
 def _require_suited(operation: pb.Operation, update: Update, name: str, position: int) -> None:

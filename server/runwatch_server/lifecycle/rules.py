@@ -12,11 +12,10 @@ from runwatch_server.lifecycle import (
     approvals,
     claims,
     commands,
-    corrections,
     cost,
     deadlines,
     images,
-    late_reports,
+    payments,
     reports,
     reservations,
     settlement,
@@ -67,7 +66,7 @@ def create(spec: OperationSpec, scope: pb.Scope, now: int, field: str = "spec") 
 def meter(created: Transition) -> None:
     """Has a new generation task's points charged to a balance, and its refunds go back there."""
     created.record.metered = True
-    created.points = _net_points(created.record)
+    created.points = settlement.kept_points(created.record.operation.generation)
 
 
 def spec_of(record: Record, input: Value | None) -> OperationSpec:
@@ -110,15 +109,7 @@ def apply(before: Record, command: commands.Command, now: int) -> Transition:
     heard = False
     match command:
         case commands.Report():
-            names: list[str] = [update.WhichOneof("update") or "" for update in command.updates]
-            transition.updates = set(names)
-            transition.late = late_reports.is_late(record, command, transition.updates)
-            rule = late_reports.report if transition.late else reports.report
-            transition.checkpoint = rule(record, command, names, now)
-            if "spend" in names:
-                transition.spend_keys = {
-                    u.spend.key for u in command.updates if u.HasField("spend")
-                }
+            reports.report(transition, command, now)
             cause, heard = events.CAUSE_REPORT, claims.holds(before, command.token)
             if heard and command.reserve and record.operation.state == pb.STATE_QUEUED:
                 worker, lease = before.operation.holder.worker, before.claim.lease
@@ -159,10 +150,10 @@ def apply(before: Record, command: commands.Command, now: int) -> Transition:
             states.take_away(record, pb.STATE_FAILED, transition.at, command.failure)
             cause = events.CAUSE_TIMER
         case commands.Refund():
-            corrections.refund(record, command.points)
+            payments.refund(record, command.points)
             cause, transition.reason = events.CAUSE_REFUND, command.reason
         case commands.Adjust():
-            corrections.adjust(record, command.dollars)
+            payments.adjust(record, command.dollars)
             cause, transition.reason = events.CAUSE_ADJUST, command.reason
         case commands.Supersede():
             record.operation.rerun_as = command.rerun_id
@@ -175,7 +166,8 @@ def apply(before: Record, command: commands.Command, now: int) -> Transition:
         # Cost is summed once a command, since there may be 1,000 updates and 1,000 machines.
         cost.refresh(record, now)
         if record.metered:
-            transition.points = _net_points(record) - _net_points(before)
+            kept = settlement.kept_points(record.operation.generation)
+            transition.points = kept - settlement.kept_points(before.operation.generation)
     elif not heard:
         transition.record = before
     # The lease is renewed after the comparison, because a renewal makes no event.
@@ -222,7 +214,3 @@ def _cancel(record: Record, command: commands.Cancel, now: int) -> None:
         record.cancel_deadline = now + micros(operation.policy.cancel_grace)
     else:
         states.end(record, pb.STATE_CANCELLED, now)
-
-
-def _net_points(record: Record) -> int:
-    return settlement.kept_points(record.operation.generation) if record.metered else 0

@@ -3,7 +3,7 @@
 from runwatch._money import read_points, write_points
 from runwatch.v1 import generation_pb2 as pb
 from runwatch.v1.failure_pb2 import Failure
-from runwatch_server.lifecycle import failures, notices
+from runwatch_server.lifecycle import failures
 
 
 def open_order(task: pb.Generation, spec: pb.GenerationSpec) -> None:
@@ -24,7 +24,7 @@ def close_order(task: pb.Generation) -> None:
         task.delivery_status = pb.DELIVERY_STATUS_UNDELIVERED
     elif task.failed_images:
         task.delivery_status = pb.DELIVERY_STATUS_PARTIAL
-        notices.write(task)
+        write_notice(task)
     else:
         task.delivery_status = pb.DELIVERY_STATUS_DELIVERED
 
@@ -78,3 +78,28 @@ def _final_status(books: pb.Settlement) -> pb.SettlementStatus.ValueType:
     if read_points(books.net_charged_points):
         return pb.SETTLEMENT_STATUS_PARTIALLY_REFUNDED
     return pb.SETTLEMENT_STATUS_REFUNDED
+
+
+def write_notice(task: pb.Generation) -> None:
+    """Tells the task's caller about images that are not quite what was ordered."""
+    remarks, contract = [], task.spec.output_contract
+    if task.delivery_status == pb.DELIVERY_STATUS_PARTIAL:
+        remarks.append(f"Only {len(task.images)} of {task.spec.image_count} images were delivered.")
+    if differing := _indexes([image for image in task.images if _differs(image, contract)]):
+        remarks.append(f"The type or size differs from the output contract in image {differing}.")
+    if unlinked := _indexes([image for image in task.images if not image.url.strip()]):
+        remarks.append(f"No URL was reported for image {unlinked}, which is charged all the same.")
+    task.notice = " ".join(remarks)
+
+
+def _indexes(images: list[pb.Image]) -> str:
+    return ", ".join(map(str, sorted(image.index for image in images)))
+
+
+def _differs(image: pb.Image, contract: pb.OutputContract) -> bool:
+    pairs = (
+        (image.mime_type.strip().lower(), contract.mime_type.strip().lower()),
+        (image.width, contract.width),
+        (image.height, contract.height),
+    )
+    return any(made and ordered and made != ordered for made, ordered in pairs)

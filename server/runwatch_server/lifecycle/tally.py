@@ -10,7 +10,7 @@ from runwatch.v1.operation_pb2 import KIND_GENERATION
 from runwatch.v1.status_service_pb2 import Group
 from runwatch_server.common.formatting import state_name
 from runwatch_server.common.record_pb2 import GroupControl, Record, StoredTally
-from runwatch_server.common.times import LATEST, Now, assign
+from runwatch_server.common.times import Now, assign
 from runwatch_server.lifecycle import cost, states
 
 _FIRST_WARNING = 80
@@ -201,11 +201,10 @@ class Tally:
 
     def _share_used_at(self, control: GroupControl, percent: int) -> int | None:
         share = -(-cost.of_budget(control.limits.budget_usd) * percent // 100)
-        left = share - self.deleted_cost - self.fixed_cost
-        if left <= self.rate * control.known_since:
+        fixed = self.fixed_cost + self.deleted_cost
+        if fixed + self.rate * control.known_since >= share:
             return control.known_since
-        due_at = -(-left // self.rate) if self.rate else None
-        return due_at if due_at is not None and due_at <= LATEST else None
+        return cost.reached_at(share, fixed, self.rate)
 
 
 def _by_name(counts: Counter[int]) -> dict[str, int]:

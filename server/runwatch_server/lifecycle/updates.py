@@ -16,8 +16,8 @@ from runwatch_server.lifecycle import (
     failures,
     images,
     machines,
+    payments,
     size,
-    spending,
     states,
 )
 from runwatch_server.lifecycle.commands import Report
@@ -42,7 +42,7 @@ def apply(record: Record, update: Update, name: str, now: int, field: str, repor
         case "artifact":
             _add_artifact(record, update.artifact, field)
         case "spend":
-            spending.add(record, update.spend, operation.attempt, now, field)
+            payments.spend(record, update.spend, operation.attempt, now, field)
         case "checkpoint":
             record.checkpoint_digest = digest(update.checkpoint)
         case "requeue":
