@@ -12,7 +12,7 @@ from runwatch_server.common.access import Principal
 from runwatch_server.common.selection import Owner
 from runwatch_server.common.times import SECOND
 from runwatch_server.drivers import connect
-from runwatch_server.features.limits.writes import SetLimits
+from runwatch_server.features.limits.writes import set_limits
 from tests.kinds.calls import between, ended, history, seconds, state
 from tests.lifecycle import work as w
 from tests.lifecycle.clocked_store import SCOPE, ClockedStore, creating_write, reporting_write
@@ -140,7 +140,7 @@ def test_timers_that_were_due_before_the_budget_count_first_however_late_all_fir
     with connect.connect(db, create=True) as database:
         connect.migrate(database)
     store, hour = ClockedStore(database), 3600 * SECOND
-    store.run(SetLimits(Owner("g", *SCOPE), pb.GroupLimits(budget_usd="10"), (), Principal("")))
+    store.run(set_limits(Owner("g", *SCOPE), pb.GroupLimits(budget_usd="10"), (), Principal("")))
     for id, policy in {"short": {"max_runtime": seconds(3600)}, "long": {}}.items():
         store.run(creating_write({"id": id, "group_id": "g", "job": {}, "policy": policy}))
         store.run(reporting_write(id, updates=[w.up("2")]))

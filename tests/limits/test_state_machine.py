@@ -17,7 +17,7 @@ from runwatch_server.common.access import Principal
 from runwatch_server.common.selection import Owner, Selection
 from runwatch_server.common.times import SECOND, Now, micros
 from runwatch_server.drivers import connect
-from runwatch_server.features.limits.writes import SetLimits, park_members
+from runwatch_server.features.limits.writes import park_members, set_limits
 from runwatch_server.kernel.queue.search import QueueSearch
 from runwatch_server.kernel.records import queries
 from runwatch_server.kernel.writes.claim import ClaimNext, ClaimTerms, LeaseTerms, Outcome
@@ -150,14 +150,16 @@ class Limits:
         (self.paused.add if paused else self.paused.discard)(group)
         if not paused and self.caps.get(group) == 0:
             self.caps[group] = math.inf
-        write = SetLimits(Owner(group, *SCOPE), pb.GroupLimits(paused=paused), (), Principal(""))
+        write = set_limits(Owner(group, *SCOPE), pb.GroupLimits(paused=paused), (), Principal(""))
         while not self.run(write):
             pass
 
     def set_limits(self, group, cap, budget):
         where, self.caps[group] = Owner(group, *SCOPE), cap
         while not self.run(
-            SetLimits(where, pb.GroupLimits(max_parallel=cap, budget_usd=budget), (), Principal(""))
+            set_limits(
+                where, pb.GroupLimits(max_parallel=cap, budget_usd=budget), (), Principal("")
+            )
         ):
             pass
         if cap % 2:

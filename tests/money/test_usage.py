@@ -15,7 +15,7 @@ from runwatch_server.common.selection import Selection
 from runwatch_server.common.times import DAY, HOUR, LATEST, SECOND
 from runwatch_server.drivers import connect
 from runwatch_server.features.credits.writes import Correct
-from runwatch_server.features.usage import usage_index
+from runwatch_server.features.usage import index
 from runwatch_server.features.usage.calendar import Calendar
 from runwatch_server.features.usage.report import Period, UsageReport, read_overview
 from runwatch_server.kernel.idempotency import RequestId
@@ -112,7 +112,7 @@ def test_bad_requests_are_refused_by_field_and_a_long_report_is_paged(api):
 @pytest.mark.parametrize("stepped", [False, True])
 def test_random_work_agrees_with_a_model_in_exact_fractions(db, zone, stepped, monkeypatch):
     """The model knows each quarter of an hour's cost, and asks only datetime about days."""
-    monkeypatch.setattr(usage_index, "WINDOW", 7)
+    monkeypatch.setattr(index, "WINDOW", 7)
     with connect.connect(db, create=True) as database:
         connect.migrate(database)
     store, chance, costs, rates = ClockedStore(database), Random(zone), [], {}

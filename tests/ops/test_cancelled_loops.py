@@ -35,8 +35,8 @@ async def test_the_probe_of_the_database(tmp_path):
 
 async def test_a_webhooks_sender():
     async def wait():
-        bell = asyncio.Event()
-        asyncio.get_running_loop().call_soon(bell.set)
-        await senders._rung(bell, 60)
+        event = asyncio.Event()
+        asyncio.get_running_loop().call_soon(event.set)
+        await senders._is_set_within(event, 60)
 
     await cancel_at_every_turn(wait)

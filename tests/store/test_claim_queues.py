@@ -6,7 +6,7 @@ from runwatch.v1.operation_pb2 import KIND_GENERATION, KIND_JOB, STATE_QUEUED, G
 from runwatch_server.common.access import Principal
 from runwatch_server.common.selection import Owner, Scope, Selection
 from runwatch_server.common.times import SECOND
-from runwatch_server.features.limits.writes import SetLimits
+from runwatch_server.features.limits.writes import set_limits
 from runwatch_server.kernel.queue.search import QueueSearch
 from runwatch_server.kernel.writes.claim import ClaimNext, ClaimTerms, LeaseTerms, Outcome
 from runwatch_server.kernel.writes.maintenance import FireTimers
@@ -97,7 +97,7 @@ def test_blocked_work_costs_a_claim_no_steps(session, names, blocked_by):
     groups = {"a group": ["g"], "a lock": [], "a group each": [f"g{n}" for n in range(count)]}
     tx = begin(session)
     for group in groups[blocked_by]:
-        assert SetLimits(Owner(group, *HOME), GroupLimits(max_parallel=0), (), Principal("")).run(
+        assert set_limits(Owner(group, *HOME), GroupLimits(max_parallel=0), (), Principal("")).run(
             tx
         )
     tx.flush()

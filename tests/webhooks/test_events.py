@@ -16,7 +16,7 @@ from runwatch_server.common.access import Principal
 from runwatch_server.common.selection import Owner
 from runwatch_server.common.times import SECOND
 from runwatch_server.drivers import connect
-from runwatch_server.features.limits.writes import SetLimits
+from runwatch_server.features.limits.writes import set_limits
 from runwatch_server.features.webhooks.tables import outbox
 from runwatch_server.features.webhooks.writes import CreateWebhook
 from runwatch_server.sql.prepared import Prepared
@@ -133,11 +133,11 @@ def test_a_budget_that_stops_work_warns_although_the_same_commit_changes_it(db, 
         connect.migrate(database)
     store, group = ClockedStore(database), Owner("g", *SCOPE)
     store.run(CreateWebhook(SCOPE, Webhook(types=["group.budget_warning"]), None))
-    store.run(SetLimits(group, GroupLimits(budget_usd="1"), (), Principal("")))
+    store.run(set_limits(group, GroupLimits(budget_usd="1"), (), Principal("")))
     store.run(creating_write({"id": "a", "group_id": "g", "job": {}}))
     store.run(reporting_write("a", updates=[w.up("3600")]))
     store.now += 2 * SECOND
-    store.run(SetLimits(group, GroupLimits(budget_usd="50"), clear, Principal("")))
+    store.run(set_limits(group, GroupLimits(budget_usd="50"), clear, Principal("")))
     code = store.get("a").failure.code
     sent = store.read(lambda session: session.read(Prepared(select(outbox.c.data))))
     store.close()

@@ -47,8 +47,8 @@ class Part:
     It must not keep the transaction, whose rows are to be freed without the garbage collector.
     """
 
-    def __init__(self, session: Session, tallies: Tallies) -> None:
-        self._session, self._tallies = session, tallies
+    def __init__(self, session: Session) -> None:
+        self._session = session
 
     def read_ahead(self, wanted: Sequence[object]) -> None:
         """Asks, along with the lock, for those of the writes' `wanted` that it knows."""
@@ -87,6 +87,9 @@ class Part:
 
 class Gatekeeper(Part, ABC):
     """The one part that says what holds work back. The queue and claims go by its answers."""
+
+    def __init__(self, session: Session, tallies: Tallies) -> None:
+        self._session, self._tallies = session, tallies
 
     @abstractmethod
     def expect(self, gates: Sequence[Gate]) -> None:

@@ -78,7 +78,7 @@ class Transaction:
         self.operations = Operations(session, self.leases, self.tallies)
         self.idempotency = Idempotency(session)
         self.gatekeeper = parts.gatekeeper(session, self.tallies)
-        self.parts = [self.gatekeeper, *(kind(session, self.tallies) for kind in parts.others)]
+        self.parts = [self.gatekeeper, *(kind(session) for kind in parts.others)]
         # Every command passes this hook, so the parts that do not use it are left out.
         self._amending = [p for p in self.parts if type(p).before_change is not Part.before_change]
 

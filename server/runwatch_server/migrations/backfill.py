@@ -45,7 +45,7 @@ def backfill(session: Session) -> None:
     position = 0
     while rows := _next_page(session, position):
         leases, tallies = Leases(session), Tallies(session, set())
-        usage = Usage(session, tallies)
+        usage = Usage(session)
         # At the time 0 every delay is still ahead. The first timer releases those that are over.
         queue = Queue(session, Limits(session, tallies), set(), 0)
         tallies.expect(owner for row in rows for owner in row.owners)

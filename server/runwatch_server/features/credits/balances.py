@@ -18,7 +18,6 @@ from runwatch_server.features.credits import receipts
 from runwatch_server.features.credits.tables import balances, entries
 from runwatch_server.kernel.interface import Change, Creation, Part
 from runwatch_server.kernel.records.rows import Row
-from runwatch_server.kernel.records.tallies import Tallies
 from runwatch_server.kernel.transaction import Transaction
 from runwatch_server.lifecycle.commands import Signer
 from runwatch_server.sql.loader import Loader
@@ -99,8 +98,8 @@ def read_balance(session: Session, key: AccountKey) -> Balance:
 
 
 class Credits(Part):
-    def __init__(self, session: Session, tallies: Tallies) -> None:
-        super().__init__(session, tallies)
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
         self._balances = Loader(
             lambda keys: session.load(_READ, keys=keys),
             lambda *row: (AccountKey(*row[:3]), Balance.of_row(row)),
@@ -112,11 +111,11 @@ class Credits(Part):
         self._signer: Signer | None = None
 
     def read_ahead(self, wanted: Sequence[object]) -> None:
-        tasks = (
-            one for one in wanted if isinstance(one, Creation) and one.spec.HasField("generation")
-        )
-        keys = [AccountKey(*scope, spec.account) for scope, spec in tasks]
-        self._balances.expect(keys + [one for one in wanted if isinstance(one, AccountKey)])
+        keys = [one for one in wanted if isinstance(one, AccountKey)]
+        for one in wanted:
+            if isinstance(one, Creation) and one.spec.HasField("generation"):
+                keys.append(AccountKey(*one.scope, one.spec.account))
+        self._balances.expect(keys)
 
     def before_create(
         self, tx: Transaction, created: lifecycle.Transition, field: str, sums: Counter[object]
@@ -145,7 +144,7 @@ class Credits(Part):
     @classmethod
     def add_details(cls, session: Session, operations: Sequence[Operation]) -> None:
         if tasks := [one for one in operations if one.kind == KIND_GENERATION]:
-            credits = cls(session, Tallies(session, set()))
+            credits = cls(session)
             credits._balances.expect(map(account_of, tasks))
             for task in tasks:
                 if (balance := credits.balance(account_of(task))).metered:

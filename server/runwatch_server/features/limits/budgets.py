@@ -42,11 +42,8 @@ _FIRST_DEADLINES = Prepared(
 
 def enforce(tx: Transaction, row: Row) -> None:
     """Fails active work as of the time at which the first of its owners reached its budget."""
-    at = None
-    for owner in row.owners:
-        if tx.tallies.get(owner).control and (reached_at := _settle(tx, owner)) is not None:
-            at = reached_at if at is None else min(at, reached_at)
-    if at is not None:
+    if reached := [at for owner in row.owners if (at := _settle(tx, owner)) is not None]:
+        at = min(reached)
         tx.fire_timers(row, at - 1)
         if states.is_active(row.record) and not row.record.operation.done:
             tx.change(row, lifecycle.EndAtBudget(at, failures.GROUP_BUDGET_REACHED))

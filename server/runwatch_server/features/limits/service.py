@@ -11,7 +11,7 @@ from runwatch_server.common import bounds
 from runwatch_server.common.access import Permission, require_id
 from runwatch_server.common.formatting import quoted
 from runwatch_server.common.selection import Owner
-from runwatch_server.features.limits.writes import SetLimits, close_group, park_members
+from runwatch_server.features.limits.writes import close_group, park_members, set_limits
 from runwatch_server.feed.long_poll import Seen, wait_for
 from runwatch_server.kernel.records import queries
 from runwatch_server.kernel.records.tallies import read_tally
@@ -41,7 +41,7 @@ class LimitsService:
     async def SetGroup(self, request: SetGroupRequest, call: Call) -> SetGroupResponse:
         owner, store = _group(call, request.scope, request.group_id), call.backend.store
         clear = _check_limits(request.limits, request.clear)
-        while not await store.write(SetLimits(owner, request.limits, clear, call.principal)):
+        while not await store.write(set_limits(owner, request.limits, clear, call.principal)):
             pass
         while await store.write(park_members(owner)):
             pass

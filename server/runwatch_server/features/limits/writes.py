@@ -1,7 +1,6 @@
 """Setting a group's limits, and closing it."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
 
 from runwatch._errors import NotAllowed
 from runwatch._money import read_dollars
@@ -15,58 +14,47 @@ from runwatch_server.kernel.gates import Gate
 from runwatch_server.kernel.records import queries
 from runwatch_server.kernel.signals import ANY_GROUP, owner_channel
 from runwatch_server.kernel.transaction import Transaction
-from runwatch_server.kernel.write import Write, as_write
+from runwatch_server.kernel.write import as_write
 from runwatch_server.lifecycle.tally import Tally
 
 
-@dataclass
-class SetLimits(Write[bool]):
+@as_write()
+def set_limits(
+    tx: Transaction, group: Owner, limits: GroupLimits, clear: Collection[str], caller: Principal
+) -> bool:
     """Returns False, and has changed no limit, if it must be run again."""
-
-    group: Owner
-    limits: GroupLimits
-    clear: Collection[str]
-    caller: Principal
-
-    def run(self, tx: Transaction) -> bool:
-        # Those that the old budget has stopped must not be revived by a new one.
-        if not budgets.sweep(tx, self.group):
-            return False
-        # By the commit, a new budget would hide that the old one was reached.
-        budgets.warn(tx, [self.group])
-        tally = tx.tallies.get(self.group)
-        old, control = tally.control or GroupControl(), GroupControl()
-        control.CopyFrom(old)
-        control.limits.MergeFrom(self.limits)
-        for name in self.clear:
-            (control if name == "closed" else control.limits).ClearField(name)  # type: ignore[arg-type]
-        if self.limits.HasField("paused") and not self.limits.paused:
-            _resume(control.limits, self.limits)
-        if change := _forceful_change(tally, old, control, tx.now):
-            self._require_cancel(change)
-        if (control.limits, control.closed) != (old.limits, old.closed):
-            control.changed_by, control.changed_at = self.caller.name, tx.clock.wall
-        tally.control = control
-        if control.limits.budget_usd != old.limits.budget_usd:
-            control.known_since = tx.now
-            reached_at = (
-                control.budget_reached_at if control.HasField("budget_reached_at") else None
-            )
-            control.ClearField("budget_reached_at")
-            if reached_at is not None and tally.is_over_budget(tx.now):
-                control.budget_reached_at = reached_at
-            control.warned = min(control.warned, tally.warning_level(tx.now))
-        control.gated |= tally.max_parallel is not None or bool(control.limits.budget_usd)
-        _announce(tx, self.group)
-        tx.queue.touch([Gate.of_owner(self.group)], freed=True)
-        budgets.sweep(tx, self.group)
-        return True
-
-    def _require_cancel(self, change: str) -> None:
+    # Those that the old budget has stopped must not be revived by a new one.
+    if not budgets.sweep(tx, group):
+        return False
+    # By the commit, a new budget would hide that the old one was reached.
+    budgets.warn(tx, [group])
+    tally = tx.tallies.get(group)
+    old, control = tally.control or GroupControl(), GroupControl()
+    control.CopyFrom(old)
+    control.limits.MergeFrom(limits)
+    for name in clear:
+        (control if name == "closed" else control.limits).ClearField(name)  # type: ignore[arg-type]
+    if limits.HasField("paused") and not limits.paused:
+        _resume(control.limits, limits)
+    if change := _forceful_change(tally, old, control, tx.now):
         try:
-            self.caller.require(Permission.CANCEL)
+            caller.require(Permission.CANCEL)
         except NotAllowed as refusal:
             raise NotAllowed(f"{change}; {refusal.message}", metadata=refusal.metadata) from None
+    if (control.limits, control.closed) != (old.limits, old.closed):
+        control.changed_by, control.changed_at = caller.name, tx.clock.wall
+    tally.control = control
+    if control.limits.budget_usd != old.limits.budget_usd:
+        control.known_since = tx.now
+        control.ClearField("budget_reached_at")
+        if old.HasField("budget_reached_at") and tally.is_over_budget(tx.now):
+            control.budget_reached_at = old.budget_reached_at
+        control.warned = min(control.warned, tally.warning_level(tx.now))
+    control.gated |= tally.max_parallel is not None or bool(control.limits.budget_usd)
+    _announce(tx, group)
+    tx.queue.touch([Gate.of_owner(group)], freed=True)
+    budgets.sweep(tx, group)
+    return True
 
 
 @as_write(commands=200)

@@ -1,6 +1,5 @@
 """Output within a transaction, which appends to operations' text and metrics."""
 
-import collections
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -11,14 +10,13 @@ from sqlalchemy import bindparam, func, select
 from runwatch.v1.output_service_pb2 import Point
 from runwatch_server.common import times
 from runwatch_server.common.selection import Key
-from runwatch_server.features.output.points import Points
+from runwatch_server.features.output import points
 from runwatch_server.features.output.tables import appends, outputs, text_blocks
 from runwatch_server.kernel import idempotency
 from runwatch_server.kernel.idempotency import Repeats, RequestId
 from runwatch_server.kernel.interface import Change, Part
 from runwatch_server.kernel.records.loading import keyed
 from runwatch_server.kernel.records.rows import Row
-from runwatch_server.kernel.records.tallies import Tallies
 from runwatch_server.kernel.tables import operations
 from runwatch_server.kernel.transaction import Transaction
 from runwatch_server.lifecycle import winding_down
@@ -103,6 +101,15 @@ _ROW_BYTES = 128
 _KEPT_GAPS = 1000
 
 
+@dataclass(slots=True)
+class _Changed:
+    state: OutputState
+    is_new: bool
+    # How many blocks the flush may delete, and how many stored bytes must have gone by then.
+    deletable: int = _BLOCKS_DELETED_AT_ONCE
+    excess: int = 0
+
+
 class Appending(NamedTuple):
     """What an Append wants read ahead."""
 
@@ -115,24 +122,19 @@ def output_channel(seq: int) -> str:
 
 
 class Output(Part):
-    def __init__(self, session: Session, tallies: Tallies) -> None:
-        super().__init__(session, tallies)
-        self._points = Points(session)
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
         self._stored: Answer | None = None
         # The positions with which earlier Appends were answered.
         self.repeats: Repeats[int] = Repeats(session, _REPEATS)
         self._states: dict[int, OutputState] = {}
-        # Whether each changed state is new.
-        self._dirty: dict[int, bool] = {}
-        self._added_blocks: collections.Counter[int] = collections.Counter()
+        self._dirty: dict[int, _Changed] = {}
         self._endings: dict[int, int] = {}
-        # For each output that is over its limit, the stored bytes that must have gone.
-        self._excess: dict[int, int] = {}
 
     def read_ahead(self, wanted: Sequence[object]) -> None:
         if appended := [one for one in wanted if isinstance(one, Appending)]:
             self._stored = self._session.ask(_STATES, keys=list({key for key, _ in appended}))
-        self.repeats.expect(id for _, id in appended)
+            self.repeats.expect(id for _, id in appended)
 
     def after_change(self, tx: Transaction, change: Change) -> None:
         row, before = change.row, change.before
@@ -156,10 +158,13 @@ class Output(Part):
         capacity: Capacity,
     ) -> int:
         """Returns the position of the last item."""
-        is_new, state = self._state(row.seq)
+        if self._stored is not None:
+            self._states = {one[0]: OutputState(*one) for one in self._stored.rows if one[0]}
+            self._stored = None
+        session, state = self._session, self._states.get(row.seq) or OutputState(row.seq)
         names = {point.name for point in new_points}
-        series = self._points.open(row.seq, names, state.series, capacity.series) if names else {}
-        self._dirty.setdefault(row.seq, is_new)
+        series = points.read_series(session, row.seq, names, state.series, capacity.series)
+        changed = self._dirty.setdefault(row.seq, _Changed(state, row.seq not in self._states))
         self._states[row.seq] = state
         state.skip_to(counter.head.jumped_to)
         attempt, now = row.record.operation.attempt, counter.alive_at
@@ -173,64 +178,53 @@ class Output(Part):
             marks.append(_mark(state, now))
             stamps = {"attempt": attempt, "at": wall, "stored_end": state.stored_end}
             stamps["claim"] = row.record.claims
-            self._added_blocks[row.seq] += 1
-            self._session.insert(text_blocks, marks[-1] | stamps | {"data": block.data})
+            session.insert(text_blocks, marks[-1] | stamps | {"data": block.data})
+        changed.deletable += len(blocks)
         state.text_start = max(state.text_start, state.text_end - capacity.text_bytes)
         if blocks and state.stored_end > capacity.text_bytes:
-            self._excess[row.seq] = state.stored_end - capacity.text_bytes
+            changed.excess = state.stored_end - capacity.text_bytes
         if new_points:
             stamped = [_stamped(point, attempt, wall) for point in new_points]
-            state.series += self._points.append(row.seq, series, state.position, stamped)
+            state.series += points.append(session, row.seq, series, state.position, stamped)
             state.position += len(stamped)
             state.points += len(stamped)
             marks.append(_mark(state, now))
         if (excess := state.points - capacity.points) > 0:
-            state.series -= self._points.drop_oldest(row.seq, excess)
+            state.series -= points.drop_oldest(session, row.seq, excess)
             state.points -= excess
         if id:
             marks[-1] |= id._asdict()
             self.repeats.remember(id, state.position)
         for mark in marks:
-            self._session.insert(appends, mark)
-        self._defer()
+            session.insert(appends, mark)
+        session.defer(self._flush, outputs)
         return state.position
 
     def _end(self, row: Row, at: int) -> None:
         """Starts the time for which an operation's output is kept."""
         if row.record.has_output:
             self._endings[row.seq] = at
-            self._defer()
-
-    def _defer(self) -> None:
-        self._session.defer(self._flush, outputs)
+            self._session.defer(self._flush, outputs)
 
     def _flush(self) -> None:
-        session = self._session
-        sizes = {seq: _BLOCKS_DELETED_AT_ONCE + self._added_blocks[seq] for seq in self._dirty}
+        session, dirty = self._session, self._dirty
         # Names of streams and times are stored too, so short chunks reach the limit sooner.
-        asked = {
-            seq: session.ask(_END_OF_EXCESS, seq=seq, excess=excess, size=sizes[seq])
-            for seq, excess in self._excess.items()
-        }
-        for seq, answer in asked.items():
-            state = self._states[seq]
+        asked = [
+            (one.state, session.ask(_END_OF_EXCESS, seq=seq, excess=one.excess, size=one.deletable))
+            for seq, one in dirty.items()
+            if one.excess
+        ]
+        for state, answer in asked:
             state.text_start = max(state.text_start, answer.scalar or 0)
         for statement, new in ((_INSERT_STATE, True), (_UPDATE_STATE, False)):
-            changed = [self._states[seq] for seq, is_new in self._dirty.items() if is_new is new]
-            session.write_many(statement, [*map(asdict, changed)])
-        for seq in self._dirty:
-            if start := self._states[seq].text_start:
-                session.write(_DELETE_DROPPED_TEXT, seq=seq, text_start=start, size=sizes[seq])
+            rows = [asdict(one.state) for one in dirty.values() if one.is_new is new]
+            session.write_many(statement, rows)
+        for seq, one in dirty.items():
+            if start := one.state.text_start:
+                session.write(_DELETE_DROPPED_TEXT, seq=seq, text_start=start, size=one.deletable)
         endings = [{"seq": seq, "ended_at": at} for seq, at in self._endings.items()]
         session.write_many(_SET_ENDING, endings)
-        self._dirty, self._endings, self._excess = {}, {}, {}
-        self._added_blocks.clear()
-
-    def _state(self, seq: int) -> tuple[bool, OutputState]:
-        if self._stored is not None:
-            self._states = {row[0]: OutputState(*row) for row in self._stored.rows if row[0]}
-            self._stored = None
-        return seq not in self._states, self._states.get(seq) or OutputState(seq)
+        self._dirty, self._endings = {}, {}
 
 
 def _mark(state: OutputState, now: int) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
 
 from sqlalchemy import bindparam, func, select
 
@@ -29,7 +28,6 @@ class Series:
 _NAMED = Prepared(select(series).where(*having(series, "seq"), among(series.c.name, "names")))
 _INSERT_SERIES = insert_into(series)
 _UPDATE_SERIES = update_by(series, ["stop", "partials"])
-_INSERT_POINT = insert_into(points)
 _oldest = (
     select(*points.c["position", "series", "number"])
     .where(*having(points, "seq"), unindexed(points.c.level) == 0)
@@ -52,56 +50,48 @@ _DELETE_POINTS = Prepared(
 )
 
 
-class Points:
-    """It writes at once, in the order of the appends, and so has nothing to flush."""
+def read_series(
+    session: Session, seq: int, names: set[str], existing: int, most: int
+) -> dict[str, Series]:
+    """Returns those of the series that exist, or refuses if the others would be too many."""
+    rows = session.read(_NAMED, seq=seq, names=list(names)) if existing and names else []
+    if names and existing + len(names) - len(rows) > most:
+        raise too_much("points", f"would give the operation over {most} series")
+    return {row[1]: Series(*row) for row in rows}
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
 
-    def open(self, seq: int, names: set[str], existing: int, most: int) -> dict[str, Series]:
-        """Returns those of the series that exist, or refuses if the others would be too many."""
-        rows = self._session.read(_NAMED, seq=seq, names=list(names)) if existing else []
-        if existing + len(names) - len(rows) > most:
-            raise too_much("points", f"would give the operation over {most} series")
-        return {row[1]: Series(*row) for row in rows}
+def append(
+    session: Session, seq: int, known: dict[str, Series], position: int, new: Sequence[Point]
+) -> int:
+    """Stores points at the positions after `position`. Returns how many series they begin."""
+    begun: dict[str, Series] = {}
+    partials = {name: summaries.unpack(one.partials) for name, one in known.items()}
+    for place, point in enumerate(new, position + 1):
+        name, point.name = point.name, ""
+        if (one := known.get(name) or begun.get(name)) is None:
+            one = begun[name] = Series(seq, name, place)
+            partials[name] = []
+        row = {"seq": seq, "level": 0, "position": place, "series": one.id, "number": one.stop}
+        session.insert(points, row | {"data": point.SerializeToString()})
+        first = Summary.of_point(place, one.stop, point.value)
+        for level, number, full in summaries.extend(partials[name], one.stop, first):
+            above = {"level": level, "position": full.position, "number": number}
+            session.insert(points, row | above | {"data": summaries.pack([full])})
+        one.stop += 1
+    for statement, changed in ((_UPDATE_SERIES, known), (_INSERT_SERIES, begun)):
+        for name, one in changed.items():
+            one.partials = summaries.pack(partials[name])
+        session.write_many(statement, [asdict(one) for one in changed.values()])
+    return len(begun)
 
-    def append(
-        self, seq: int, known: dict[str, Series], position: int, new: Sequence[Point]
-    ) -> int:
-        """Stores points at the positions after `position`. Returns how many series they begin."""
-        begun: dict[str, Series] = {}
-        partials = {name: summaries.unpack(one.partials) for name, one in known.items()}
-        rows: list[dict[str, Any]] = []
-        for place, point in enumerate(new, position + 1):
-            name, point.name = point.name, ""
-            if (one := known.get(name) or begun.get(name)) is None:
-                one = begun[name] = Series(seq, name, place)
-            row = {"seq": seq, "level": 0, "position": place, "series": one.id, "number": one.stop}
-            rows.append(row | {"data": point.SerializeToString()})
-            first = Summary.of_point(place, one.stop, point.value)
-            for level, number, full in summaries.extend(
-                partials.setdefault(name, []), one.stop, first
-            ):
-                data = summaries.pack([full])
-                rows.append(
-                    row
-                    | {"level": level, "position": full.position, "number": number, "data": data}
-                )
-            one.stop += 1
-        for statement, changed in ((_UPDATE_SERIES, known), (_INSERT_SERIES, begun)):
-            for name, one in changed.items():
-                one.partials = summaries.pack(partials[name])
-            self._session.write_many(statement, [asdict(one) for one in changed.values()])
-        self._session.write_many(_INSERT_POINT, rows)
-        return len(begun)
 
-    def drop_oldest(self, seq: int, count: int) -> int:
-        """Deletes that many points. Returns how many series have none left, and are gone too."""
-        oldest = self._session.ask(_OLDEST, seq=seq, count=count)
-        stored = {id: (name, stop) for id, name, stop in self._session.read(_ALL_SERIES, seq=seq)}
-        starts = [{"seq": seq, "name": stored[id][0], "start": n + 1} for id, n, _ in oldest.rows]
-        emptied = [stored[id][0] for id, last, _ in oldest.rows if last + 1 == stored[id][1]]
-        self._session.write_many(_SET_START, starts)
-        self._session.write(_DELETE_SERIES, seq=seq, names=emptied)
-        self._session.write(_DELETE_POINTS, seq=seq, through=max(row[2] for row in oldest.rows))
-        return len(emptied)
+def drop_oldest(session: Session, seq: int, count: int) -> int:
+    """Deletes that many points. Returns how many series have none left, and are gone too."""
+    oldest = session.ask(_OLDEST, seq=seq, count=count)
+    stored = {id: (name, stop) for id, name, stop in session.read(_ALL_SERIES, seq=seq)}
+    starts = [{"seq": seq, "name": stored[id][0], "start": n + 1} for id, n, _ in oldest.rows]
+    emptied = [stored[id][0] for id, last, _ in oldest.rows if last + 1 == stored[id][1]]
+    session.write_many(_SET_START, starts)
+    session.write(_DELETE_SERIES, seq=seq, names=emptied)
+    session.write(_DELETE_POINTS, seq=seq, through=max(row[2] for row in oldest.rows))
+    return len(emptied)

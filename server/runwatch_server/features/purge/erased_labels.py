@@ -15,7 +15,7 @@ from runwatch_server.common.selection import Owner, Scope, Selection
 from runwatch_server.common.times import EARLIEST, LATEST
 from runwatch_server.features.purge.labels import PLAIN, Label, Labelled
 from runwatch_server.features.purge.tables import erasures
-from runwatch_server.features.usage import usage_index, usage_queries
+from runwatch_server.features.usage import index, queries
 from runwatch_server.features.usage.tables import usage
 from runwatch_server.kernel.records import filters
 from runwatch_server.kernel.records.search import Search
@@ -31,7 +31,7 @@ _LABELS_A_ROUND = 200_000
 
 _LABELLED = select(*usage.c[Labelled._fields])
 BY_SEQS = Prepared(_LABELLED.where(among(usage.c.seq, "seqs")))
-_kept, _tag = (*usage_index.IN_WINDOW, ~usage.c.erased), json_text(usage.c.tags, "key")
+_kept, _tag = (*index.IN_WINDOW, ~usage.c.erased), json_text(usage.c.tags, "key")
 _KEPT = {
     kind: Prepared(
         select(label).where(*_kept, among(unindexed(label), "values")).group_by(text("1"))
@@ -40,7 +40,7 @@ _KEPT = {
 }
 _ANY_WITH_TAG = Prepared(select(usage.c.seq).where(*_kept, _tag.is_not(None)).limit(1))
 _KEPT_SEQS = Prepared(select(collect(usage.c.seq)).where(*_kept))
-_ERASED = usage_index.marked(usage.c.erased, *usage.c[Labelled._fields], size=_ROWS)
+_ERASED = index.marked(usage.c.erased, *usage.c[Labelled._fields], size=_ROWS)
 _PENDING = Prepared(
     select(erasures.c.seq, erasures.c.labels)
     .where(*having(erasures, *Scope._fields), erasures.c.seq > bindparam("after"))
@@ -110,7 +110,7 @@ class ErasedLabels(PausingRead):
         unsure = self.unused.copy()
         if not (tally and tally.expired_through):
             unsure = {label for label in unsure if label.kind in ("spend_key", "tag_key")}
-        windows = usage_index.Windows(self._scope, EARLIEST, LATEST)
+        windows = index.Windows(self._scope, EARLIEST, LATEST)
         while unsure and not windows.finished:
             for used in self._used(windows.advance(self._session), unsure.copy()):
                 unsure -= used
@@ -154,9 +154,9 @@ def read_items(
     session: Session, seqs: Sequence[int], after: Item
 ) -> tuple[list[Item], Item | None]:
     """Returns some items' places and spend keys, and the item to go on after, if any."""
-    rows = session.read(usage_queries.ITEMS, seqs=list(seqs), seq=after[0], number=after[1])
+    rows = session.read(queries.ITEMS, seqs=list(seqs), seq=after[0], number=after[1])
     items = [(seq, number, key) for seq, number, _, _, key, *_ in rows]
-    return items, items[-1] if len(items) == usage_queries.ITEMS_AT_ONCE else None
+    return items, items[-1] if len(items) == queries.ITEMS_AT_ONCE else None
 
 
 def _selection(within: Selection, label: Label) -> Selection | None:

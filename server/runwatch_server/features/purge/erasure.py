@@ -18,9 +18,9 @@ from runwatch_server.features.webhooks.writes import OUTBOX_STEP, forget_outbox
 from runwatch_server.kernel.records.rows import Row
 from runwatch_server.kernel.transaction import Transaction
 from runwatch_server.kernel.write import Write, as_write
-from runwatch_server.sql.prepared import Prepared, among, having, insert_into
+from runwatch_server.sql.prepared import Prepared, among, having
 
-STEP = 200
+_OPERATIONS_AT_ONCE = 200
 _ENTRIES_AT_ONCE = 1000
 
 _MARK_USAGE = Prepared(usage.update().where(among(usage.c.seq, "seqs")).values(erased=true()))
@@ -30,7 +30,6 @@ _GROUPS_IN_USAGE = Prepared(
 _PENDING = Prepared(
     select(erasures.c.seq).where(*having(erasures, *Scope._fields), among(erasures.c.seq, "seqs"))
 )
-_ADD_ERASURES = insert_into(erasures)
 _blank = entries.update().values(reason=literal_column("''"))
 _with_reasons = select(*entries.primary_key).where(
     among(entries.c.seq, "seqs"), entries.c.reason != ""
@@ -51,39 +50,35 @@ _IN_OUTBOX = Prepared(select(outbox.c.number).where(among(outbox.c.seq, "seqs"))
 
 
 @dataclass
-class Erasure:
-    """The operations that are yet to be erased, and how far the first has come."""
+class Erasure(Write["Erasure"]):
+    """Erases some finished operations, or what those that retention has deleted left behind.
 
+    It returns the write that goes on from there, which has no `seqs` at the end.
+    """
+
+    scope: Scope
     seqs: Sequence[int]
-    # Its events from this revision on are tombstones, up to `newest`. 0 means that none is.
+    # The first one's events from this revision up to `newest` are tombstones. 0 means that none is.
     position: int = 0
     newest: int = 0
     purged: int = 0
 
-
-class EraseOperations(Write[Erasure]):
-    """Erases some finished operations, or what those that retention has deleted left behind."""
-
     deletes = True
-
-    def __init__(self, scope: Scope, erasure: Erasure) -> None:
-        self._scope, self._erasure = scope, erasure
 
     @property
     def commands(self) -> int:
-        return 5 * min(STEP, len(self._erasure.seqs))
+        return 5 * min(_OPERATIONS_AT_ONCE, len(self.seqs))
 
-    def run(self, tx: Transaction) -> Erasure:
-        todo = self._erasure
-        seqs = tx.operations.deletable(todo.seqs[:STEP], tx.room)
-        position, newest, purged = todo.position, todo.newest, todo.purged
+    def run(self, tx: Transaction) -> "Erasure":
+        seqs = tx.operations.deletable(self.seqs[:_OPERATIONS_AT_ONCE], tx.room)
+        position, newest, purged = self.position, self.newest, self.purged
         # Every server drops the events that it holds in memory when this number rises.
         tx.counter = tx.counter._replace(purges=tx.counter.purges + 1)
         tx.session.write(_ERASE_REASONS, seqs=seqs)
         numbers = [number for (number,) in tx.session.read(_IN_OUTBOX, seqs=seqs)]
         forget_outbox(tx, numbers)
         if len(numbers) == OUTBOX_STEP or tx.session.read(_REASONS_LEFT, seqs=seqs):
-            return todo
+            return self
         # For each that is finished: the operation, if a row or an event has still shown it.
         erased: dict[int, Operation | None] = {}
         for seq in seqs:
@@ -103,8 +98,8 @@ class EraseOperations(Write[Erasure]):
                 purged += 1
             if tx.full:
                 break
-        _note_erased(tx, self._scope, erased)
-        return Erasure(todo.seqs[len(erased) :], position, newest, purged)
+        _note_erased(tx, self.scope, erased)
+        return Erasure(self.scope, self.seqs[len(erased) :], position, newest, purged)
 
 
 def _unlink_reruns(tx: Transaction, row: Row) -> None:
@@ -130,13 +125,11 @@ def _note_erased(tx: Transaction, scope: Scope, erased: dict[int, Operation | No
     for key in (Owner(group_id, *scope) for group_id in groups.values() if group_id):
         tx.tallies.get(key).erased += 1
         tx.tallies.save(key)
-    rows = []
     for seq in groups.keys() - pending:
         operation = erased[seq]
         labels = list(Labelled.of_operation(seq, operation).labels()) if operation else []
-        rows.append({**scope._asdict(), "seq": seq, "labels": json.dumps(labels)})
+        session.insert(erasures, {**scope._asdict(), "seq": seq, "labels": json.dumps(labels)})
     session.write(_MARK_USAGE, seqs=seqs)
-    session.write_many(_ADD_ERASURES, rows)
 
 
 @as_write(deletes=True)

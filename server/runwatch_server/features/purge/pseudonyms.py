@@ -1,15 +1,17 @@
 """The last part of a purge: what only erased work was called gives way to pseudonyms."""
 
 import json
+import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from sqlalchemy import bindparam, select
 
 from runwatch.v1.credit_service_pb2 import Entry
-from runwatch_server.common.selection import Owner, Scope
-from runwatch_server.features.credits.balances import AccountKey, Credits
+from runwatch_server.common.selection import Owner, Scope, Selection
+from runwatch_server.features.credits.balances import AccountKey, Credits, read_balance
 from runwatch_server.features.credits.tables import balances, entries
+from runwatch_server.features.purge import orphans
 from runwatch_server.features.purge.erased_labels import (
     BY_SEQS,
     ErasedLabels,
@@ -17,7 +19,7 @@ from runwatch_server.features.purge.erased_labels import (
     read_erased,
     read_items,
 )
-from runwatch_server.features.purge.labels import Label, Labelled
+from runwatch_server.features.purge.labels import PSEUDONYM, Label, Labelled
 from runwatch_server.features.purge.tables import erasures
 from runwatch_server.features.usage.tables import usage, usage_items
 from runwatch_server.kernel import signals
@@ -30,13 +32,13 @@ from runwatch_server.sql.prepared import Prepared, among, having, update_by
 T = TypeVar("T")
 
 _COMMANDS = 200
-_ENTRIES_AT_ONCE = 1000
+_AT_ONCE = 1000
 _RENAME_LABELS = update_by(usage, Labelled._fields[1:])
 _RENAME_SPEND_KEY = update_by(usage_items, ["spend_key"])
 _ENTRIES = Prepared(
     select(*entries.c["balance_id", "number", "seq", "data"])
     .where(among(entries.c.seq, "seqs"))
-    .limit(_ENTRIES_AT_ONCE)
+    .limit(_AT_ONCE)
 )
 _RENAME_ENTRY = update_by(entries, ["seq", "data"])
 _FINISH = Prepared(
@@ -63,17 +65,32 @@ async def rename_labels(store: Store, scope: Scope, group_id: str) -> None:
         if pseudonyms := {label: label.new_pseudonym() for label in found.unused}:
             await _rename_rows(store, scope, pseudonyms)
         groups = [Owner(one.value, *scope) for one in found.unused if one.kind == "group_id"]
-        for some in in_parts(groups):
+        for some in _in_parts(groups):
             await store.write(_forget_groups(some, group_id))
         if not found.seqs:
             return
-        for seqs in in_parts(found.seqs):
-            await store.write(_finish_erasures(scope, seqs))
+        for seqs in _in_parts(found.seqs):
+            await store.write(_execute(_FINISH, **scope._asdict(), seqs=seqs))
         also = []
 
 
-def in_parts(items: list[T], size: int = 1000) -> Iterator[list[T]]:
-    return (items[first : first + size] for first in range(0, len(items), size))
+async def rename_account(store: Store, account: AccountKey, selection: Selection) -> str:
+    """Returns the account's new name, or nothing if it keeps its own or nothing bears it."""
+    balance = await store.look_up(read_balance, account)
+    if balance.remaining:
+        return ""
+    # The balance's id is random, and gives a purge that is run again the same name.
+    pseudonym = f"{PSEUDONYM}{balance.id or secrets.randbits(63):016x}"
+    named = bool(balance.entries)
+    async for seqs in orphans.in_usage(store, selection, Scope(*account[:2])):
+        for some in _in_parts(seqs):
+            await store.write(_execute(_RENAME_ACCOUNT, seqs=some, pseudonym=pseudonym))
+            named = True
+    return pseudonym if named and await store.write(_rename_balance(account, pseudonym)) else ""
+
+
+def _in_parts(items: list[T]) -> Iterator[list[T]]:
+    return (items[first : first + _AT_ONCE] for first in range(0, len(items), _AT_ONCE))
 
 
 async def _rename_rows(store: Store, scope: Scope, pseudonyms: Mapping[Label, str]) -> None:
@@ -106,7 +123,7 @@ def _replace_labels(tx: Transaction, seqs: list[int], pseudonyms: Mapping[Label,
         place = {"balance_id": balance_id, "number": number}
         renamed.append(place | {"seq": None, "data": entry.SerializeToString()})
     session.write_many(_RENAME_ENTRY, renamed)
-    if len(renamed) == _ENTRIES_AT_ONCE:
+    if len(renamed) == _AT_ONCE:
         return False
     rows = [row._asdict() | {"tags": json.dumps(row.tags)} for row in new]
     session.write_many(_RENAME_LABELS, rows)
@@ -135,17 +152,12 @@ def _forget_groups(tx: Transaction, groups: Sequence[Owner], named: str) -> None
 
 
 @as_write(_COMMANDS, deletes=True)
-def _finish_erasures(tx: Transaction, scope: Scope, seqs: list[int]) -> None:
-    tx.session.write(_FINISH, **scope._asdict(), seqs=seqs)
+def _execute(tx: Transaction, /, statement: Prepared, **parameters: object) -> None:
+    tx.session.write(statement, **parameters)
 
 
 @as_write(_COMMANDS, deletes=True)
-def rename_account(tx: Transaction, seqs: list[int], pseudonym: str) -> None:
-    tx.session.write(_RENAME_ACCOUNT, seqs=seqs, pseudonym=pseudonym)
-
-
-@as_write(_COMMANDS, deletes=True)
-def rename_balance(tx: Transaction, account: AccountKey, pseudonym: str) -> bool:
+def _rename_balance(tx: Transaction, account: AccountKey, pseudonym: str) -> bool:
     """Returns False, and keeps the name, if the account has been granted points meanwhile."""
     if tx.part(Credits).balance(account).remaining:
         return False

@@ -1,28 +1,18 @@
 """Purge: erases finished operations, and then whatever else names them or their account."""
 
-import secrets
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from dataclasses import replace
-from functools import partial
 
 from runwatch._errors import invalid
 from runwatch._states import FINAL, UNFINISHED
 from runwatch.v1.worker_service_pb2 import PurgeRequest, PurgeResponse
 from runwatch_server.common.access import Permission
 from runwatch_server.common.selection import Owner, Scope, Selection
-from runwatch_server.common.times import EARLIEST, LATEST
-from runwatch_server.features.credits.balances import AccountKey, read_balance
+from runwatch_server.features.credits.balances import AccountKey
 from runwatch_server.features.output.writes import forget_output
 from runwatch_server.features.purge import orphans
-from runwatch_server.features.purge.erasure import EraseOperations, Erasure, erase_reasons
-from runwatch_server.features.purge.labels import PSEUDONYM
-from runwatch_server.features.purge.pseudonyms import (
-    in_parts,
-    rename_account,
-    rename_balance,
-    rename_labels,
-)
-from runwatch_server.features.usage.usage_index import Windows
+from runwatch_server.features.purge.erasure import Erasure, erase_reasons
+from runwatch_server.features.purge.pseudonyms import rename_account, rename_labels
 from runwatch_server.kernel.records.search import Search
 from runwatch_server.kernel.records.tallies import read_tally
 from runwatch_server.kernel.store import Store
@@ -30,8 +20,6 @@ from runwatch_server.rpc.call import Call
 from runwatch_server.rpc.dispatch import needs
 from runwatch_server.rpc.validation import fields, filters
 from runwatch_server.sql.scans import LARGEST_WINDOW
-
-_Finder = Callable[..., tuple[list[int], int | None]]
 
 
 class PurgeService:
@@ -56,15 +44,12 @@ class PurgeService:
             response.unfinished += len(seqs)
         tally = await store.look_up(read_tally, Owner("", *scope))
         if tally and tally.expired_through:
-            in_log = partial(orphans.in_log, last=tally.expired_through)
             endings = replace(finished, arrivals_only=True)
             for found in (
-                _orphans(store, in_log, endings, scope),
-                _in_usage(store, endings, scope),
+                orphans.in_log(store, endings, scope, tally.expired_through),
+                orphans.in_usage(store, endings, scope),
                 # The outbox may hold an operation's earlier states without its ending.
-                _orphans(
-                    store, orphans.in_outbox, endings if selection.states else selection, scope
-                ),
+                orphans.in_outbox(store, endings if selection.states else selection, scope),
             ):
                 async for seqs in found:
                     await _erase(store, scope, seqs)
@@ -76,7 +61,7 @@ class PurgeService:
             account = AccountKey(*scope, filter.account)
             await _erase_reasons(store, account)
             if not response.unfinished:
-                response.account_renamed_to = await _rename_account(store, account, selection)
+                response.account_renamed_to = await rename_account(store, account, selection)
         await store.erase_old_pages()
         return response
 
@@ -89,25 +74,10 @@ async def _operations(
         yield await store.read(search.advance, LARGEST_WINDOW)
 
 
-async def _orphans(
-    store: Store, find: _Finder, selection: Selection, scope: Scope
-) -> AsyncIterator[list[int]]:
-    position: int | None = 0
-    while position is not None:
-        seqs, position = await store.read(find, selection, scope, position)
-        yield seqs
-
-
-async def _in_usage(store: Store, selection: Selection, scope: Scope) -> AsyncIterator[list[int]]:
-    windows = Windows(scope, EARLIEST, LATEST)
-    while not windows.finished:
-        yield await store.read(orphans.in_usage, selection, windows)
-
-
 async def _erase(store: Store, scope: Scope, seqs: list[int]) -> int:
-    erasure = Erasure(seqs)
+    erasure = Erasure(scope, seqs)
     while erasure.seqs:
-        erasure = await store.write(EraseOperations(scope, erasure))
+        erasure = await store.write(erasure)
     return erasure.purged
 
 
@@ -115,18 +85,3 @@ async def _erase_reasons(store: Store, account: AccountKey) -> None:
     position: int | None = 0
     while position is not None:
         position = await store.write(erase_reasons(account, position))
-
-
-async def _rename_account(store: Store, account: AccountKey, selection: Selection) -> str:
-    """Returns the account's new name, or nothing if it keeps its own or nothing bears it."""
-    balance = await store.look_up(read_balance, account)
-    if balance.remaining:
-        return ""
-    # The balance's id is random, and gives a purge that is run again the same name.
-    pseudonym = f"{PSEUDONYM}{balance.id or secrets.randbits(63):016x}"
-    named = bool(balance.entries)
-    async for seqs in _in_usage(store, selection, Scope(*account[:2])):
-        for some in in_parts(seqs):
-            await store.write(rename_account(some, pseudonym))
-            named = True
-    return pseudonym if named and await store.write(rename_balance(account, pseudonym)) else ""

@@ -23,7 +23,6 @@ from runwatch_server.features.usage.tables import spending, usage, usage_items
 from runwatch_server.kernel import clock_steps
 from runwatch_server.kernel.interface import Change, Part
 from runwatch_server.kernel.records.rows import Row
-from runwatch_server.kernel.records.tallies import Tallies
 from runwatch_server.kernel.transaction import Transaction
 from runwatch_server.lifecycle import cost, settlement
 from runwatch_server.sql.prepared import Given, Prepared, insert_into, update_by
@@ -68,8 +67,8 @@ def tag_key(key: str) -> str:
 
 
 class Usage(Part):
-    def __init__(self, session: Session, tallies: Tallies) -> None:
-        super().__init__(session, tallies)
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
         self._step = Step()
         self._stored_quarters: Answer | None = None
         # Each changed row, and whether it is new.

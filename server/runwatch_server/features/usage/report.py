@@ -20,7 +20,7 @@ from runwatch_server.common import bounds
 from runwatch_server.common.formatting import kind_name, state_name
 from runwatch_server.common.selection import Owner, Scope, Selection
 from runwatch_server.common.times import DAY, LATEST, Now, assign
-from runwatch_server.features.usage import usage_index, usage_queries
+from runwatch_server.features.usage import index, queries
 from runwatch_server.features.usage.calendar import Calendar, date_of
 from runwatch_server.features.usage.part import COST_BITS, QUARTER
 from runwatch_server.features.usage.tables import spending
@@ -85,20 +85,20 @@ class UsageReport(PausingRead):
         if not (spans := clock_steps.read_spans(self._session, start, end, self._now)):
             return
         self._spans = spans
-        self._values = usage_queries.parameters(self._selection, self._labels)
+        self._values = queries.parameters(self._selection, self._labels)
         kinds = tuple(word.partition(":")[0] for word in self._labels)
-        self._statements = partial(usage_queries.statements, frozenset(self._values), kinds)
+        self._statements = partial(queries.statements, frozenset(self._values), kinds)
         # The zone's offsets are worked out only since usage began. Backdated work goes by items.
-        began = self._session.ask(usage_queries.FIRST).scalar or self._now
+        began = self._session.ask(queries.FIRST).scalar or self._now
         self._summed_from = LATEST if "spend_key" in self._words else began - 31 * DAY
         last, following = None, Scope("", "")
         while last != following:
             last = following
-            scopes, following = usage_index.scopes_after(self._session, self._selection, last)
+            scopes, following = index.scopes_after(self._session, self._selection, last)
             for scope in scopes:
                 for span in spans:
                     yield from self._add_anchored(scope, span)
-                crossings = usage_index.Crossings(scope, spans, self._now)
+                crossings = index.Crossings(scope, spans, self._now)
                 while not crossings.finished:
                     yield from self._add_rows(crossings.advance(self._session))
                     yield from self._count_query()
@@ -114,12 +114,12 @@ class UsageReport(PausingRead):
         for place, (since, offset) in enumerate(offsets):
             values |= {f"from{place}": since + span.offset, f"offset{place}": offset - span.offset}
         sql = self._statements(len(offsets))
-        windows = usage_index.Windows(scope, span.start, span.end)
+        windows = index.Windows(scope, span.start, span.end)
         while not windows.finished:
             window, counted = values | windows.advance(self._session), self.total[2]
             self._add_sums(self._session.read(sql.sums, **window))
             summed, others = self.total[2] - counted, []
-            if summed < usage_index.WINDOW:
+            if summed < index.WINDOW:
                 others = self._session.ask(sql.others, **window).collected
             yield from self._add_rows(sorted(others))
             yield from self._count_query(full=summed > _OPERATIONS_AT_ONCE or not windows.finished)
@@ -149,7 +149,7 @@ class UsageReport(PausingRead):
         seq = number = current = steps = 0
         counted: set[Keys] = set()
         while True:
-            rows = self._session.read(usage_queries.ITEMS, seqs=[*labels], seq=seq, number=number)
+            rows = self._session.read(queries.ITEMS, seqs=[*labels], seq=seq, number=number)
             for seq, number, at, until, spend_key, amount, points in rows:  # noqa: B007
                 for day, length in self._pieces(at, until):
                     if seq != current:
@@ -160,7 +160,7 @@ class UsageReport(PausingRead):
                     counted.add(keys)
                     if (steps := steps + 1) % _STEPS_A_SLICE == 0:
                         yield
-            if len(rows) < usage_queries.ITEMS_AT_ONCE:
+            if len(rows) < queries.ITEMS_AT_ONCE:
                 return
             yield
 

@@ -19,7 +19,6 @@ from runwatch_server.features.webhooks.tables import outbox, webhooks
 from runwatch_server.kernel.interface import Part
 from runwatch_server.kernel.log.event_log import LoggedEvent
 from runwatch_server.kernel.records.rows import Row
-from runwatch_server.kernel.records.tallies import Tallies
 from runwatch_server.kernel.transaction import Transaction
 from runwatch_server.sql.prepared import Parameters, Prepared, among, having
 from runwatch_server.sql.session import Session
@@ -59,8 +58,8 @@ def note_new_listeners(tx: Transaction) -> None:
 
 
 class Outbox(Part):
-    def __init__(self, session: Session, tallies: Tallies) -> None:
-        super().__init__(session, tallies)
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
         # The webhooks that have new rows, with the first of those rows and the time.
         self._recipients: set[str] = set()
         self._first = self._now = 0

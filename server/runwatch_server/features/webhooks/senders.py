@@ -124,7 +124,9 @@ class _Sender:
             self._report(attempts, batch)
             self._start_posts(batch)
             self.busy = len(self._posts) >= window
-            if not (batch.more or await self._wait()):
+            # With nothing in flight, it stays only for a while.
+            seconds = None if self._posts else self._linger_seconds
+            if not (batch.more or await _is_set_within(self.wake, seconds)):
                 return
 
     async def aclose(self) -> None:
@@ -150,13 +152,6 @@ class _Sender:
             self._posts.add(task := asyncio.create_task(attempt))
             task.add_done_callback(lambda _: self.wake.set())
 
-    async def _wait(self) -> bool:
-        """Returns False if nothing is in flight and nothing has happened for a while."""
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(None if self._posts else self._linger_seconds):
-                await self.wake.wait()
-        return self.wake.is_set()
-
     def _report(self, attempts: list[Attempt], batch: Batch) -> None:
         for attempt in attempts:
             (_FAILED if attempt.error else _DELIVERED).inc()
@@ -167,3 +162,10 @@ class _Sender:
 
 def _poll_seconds(schedule: Schedule) -> float:
     return min(0.5, schedule.first / SECOND / 2)
+
+
+async def _is_set_within(event: asyncio.Event, seconds: float | None) -> bool:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    return event.is_set()

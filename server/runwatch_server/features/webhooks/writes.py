@@ -21,23 +21,16 @@ from runwatch_server.features.webhooks.tables import deliveries, outbox, webhook
 from runwatch_server.kernel.idempotency import RequestId
 from runwatch_server.kernel.transaction import Transaction
 from runwatch_server.kernel.write import Write, as_write
-from runwatch_server.sql.prepared import Prepared, delete_among, having, insert_into
+from runwatch_server.sql.prepared import Prepared, delete_among, update_by
 
 # Each row of the outbox may have a delivery for every webhook of its scope.
 OUTBOX_STEP = 20
 _KEPT = 30 * DAY
 _REDELIVERED_AT_ONCE = 1000
 
-_INSERT = insert_into(webhooks)
 _DELETE = delete_among(webhooks.c.id)
-_WAKE = Prepared(
-    webhooks.update()
-    .where(*having(webhooks, "id"))
-    .values(data=bindparam("data"), due_at=bindparam("now"))
-)
-_SAVE_DATA = Prepared(
-    webhooks.update().where(*having(webhooks, "id")).values(data=bindparam("data"))
-)
+_WAKE = update_by(webhooks, ["data", "due_at"])
+_SAVE_DATA = update_by(webhooks, ["data"])
 _EXISTING = Prepared(select(deliveries.c.number).where(*NUMBERED))
 _REQUEUE = Prepared(
     deliveries.update()
@@ -77,7 +70,7 @@ class CreateWebhook(Write[StoredWebhook]):
         taken = {micros(other.created_at) for other in others}
         assign(stored.webhook.created_at, next(t for t in count(tx.clock.wall) if t not in taken))
         row = {"id": id, **self.scope._asdict(), "unread": None, "due_at": None}
-        tx.session.write_many(_INSERT, [row | {"data": stored.SerializeToString()}])
+        tx.session.insert(webhooks, row | {"data": stored.SerializeToString()})
         note_new_listeners(tx)
         tx.idempotency.remember(self.request_id, Effect(ids=[id]))
         return stored
@@ -112,7 +105,7 @@ def redeliver(tx: Transaction, key: Key, number: int | None, before: int = 0) ->
             assign(webhook.gaps[-1].end, tx.clock.wall)
             webhook.gaps[-1].through_revision = tx.events.revision
         note_new_listeners(tx)
-    session.write(_WAKE, id=id, data=stored.SerializeToString(), now=tx.now)
+    session.write_many(_WAKE, [{"id": id, "data": stored.SerializeToString(), "due_at": tx.now}])
     tx.wakeups.add(WAKEUP + id)
     return numbers
 
@@ -145,7 +138,9 @@ class RotateSecret(Write[StoredWebhook]):
         stored = read_webhook(tx.session, self.key)
         if effect is None:
             self._rotate(stored, tx.clock)
-            tx.session.write(_SAVE_DATA, id=self.key.id, data=stored.SerializeToString())
+            tx.session.write_many(
+                _SAVE_DATA, [{"id": self.key.id, "data": stored.SerializeToString()}]
+            )
             tx.idempotency.remember(self.request_id, Effect(ids=[_fingerprint(stored.secret)]))
         elif effect.ids[0] != _fingerprint(stored.secret):
             raise replaced_since()

@@ -17,9 +17,9 @@ from sqlalchemy import (
 
 from runwatch_server.common.selection import ACCOUNT_TAG, Scope, Selection
 from runwatch_server.common.times import DAY
+from runwatch_server.features.usage.index import IN_WINDOW
 from runwatch_server.features.usage.part import tag_key
 from runwatch_server.features.usage.tables import usage, usage_items
-from runwatch_server.features.usage.usage_index import IN_WINDOW
 from runwatch_server.kernel.records import filters
 from runwatch_server.sql.prepared import Prepared, among, collect, json_text, unindexed
 
