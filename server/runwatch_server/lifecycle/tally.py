@@ -14,9 +14,6 @@ from runwatch_server.common.times import Now, assign
 from runwatch_server.lifecycle import cost, states
 
 _FIRST_WARNING = 80
-_NUMBERS = ("active", "superseded", "deleted", "expired_through", "absent", "erased")
-# These may pass 64 bits, and so are stored as text.
-_AMOUNTS = ("fixed_cost", "rate", "net_points", "deleted_cost")
 
 
 class Share(NamedTuple):
@@ -61,18 +58,36 @@ class Tally:
         stored = StoredTally.FromString(data)
         return cls(
             counts=Counter(dict(stored.counts)),
-            absent_outcomes=Counter(dict(stored.absent_outcomes)),
+            active=stored.active,
+            superseded=stored.superseded,
+            deleted=stored.deleted,
+            fixed_cost=int(stored.fixed_cost),
+            rate=int(stored.rate),
+            net_points=int(stored.net_points),
+            deleted_cost=int(stored.deleted_cost),
             control=stored.control if stored.HasField("control") else None,
-            **{name: int(getattr(stored, name)) for name in _NUMBERS + _AMOUNTS},
+            expired_through=stored.expired_through,
+            absent=stored.absent,
+            absent_outcomes=Counter(dict(stored.absent_outcomes)),
+            erased=stored.erased,
         )
 
     def serialise(self) -> bytes:
+        """Amounts may pass 64 bits, and so are stored as text."""
         return StoredTally(
             counts=+self.counts,
-            absent_outcomes=+self.absent_outcomes,
+            active=self.active,
+            superseded=self.superseded,
+            deleted=self.deleted,
+            fixed_cost=str(self.fixed_cost),
+            rate=str(self.rate),
+            net_points=str(self.net_points),
+            deleted_cost=str(self.deleted_cost),
             control=self.control,
-            **{name: getattr(self, name) for name in _NUMBERS},
-            **{name: str(getattr(self, name)) for name in _AMOUNTS},  # type: ignore[arg-type]
+            expired_through=self.expired_through,
+            absent=self.absent,
+            absent_outcomes=+self.absent_outcomes,
+            erased=self.erased,
         ).SerializeToString()
 
     def move(self, old: Share | None, new: Share | None, at: int) -> None:

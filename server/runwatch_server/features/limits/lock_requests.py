@@ -95,7 +95,7 @@ class Request(NamedTuple):
     locks: list[Gate]
     # The gates of its owners. A stored request names only its group.
     owners: list[Gate]
-    # They have just been kept for it.
+    # Whether its locks were kept for it so lately that they need not be kept anew.
     fresh: bool
 
 

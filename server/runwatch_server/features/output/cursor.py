@@ -22,7 +22,7 @@ from runwatch_server.sql.session import Session
 
 _BLOCKS = 256
 _POINTS = 1000
-# A backward scan is mostly short, so its first slice is too.
+# A backward scan is usually short, so its first slice is too.
 _FIRST_SCAN_BLOCKS = 16
 
 _STATE = Prepared(

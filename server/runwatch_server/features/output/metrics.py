@@ -1,6 +1,6 @@
 """Reads series of metrics, and thins long ones by their summaries."""
 
-from collections.abc import Set
+from collections.abc import Iterable, Iterator, Set
 from functools import reduce
 
 from sqlalchemy import select
@@ -11,8 +11,8 @@ from runwatch_server.features.output import summaries
 from runwatch_server.features.output.summaries import FAN_OUT, LEVELS, Summary
 from runwatch_server.features.output.tables import points, series
 from runwatch_server.kernel.records import queries
+from runwatch_server.kernel.store import PausingRead
 from runwatch_server.sql.prepared import Given, Prepared, having
-from runwatch_server.sql.session import Session
 
 # So many points, in all series together, fit into one message.
 _ANSWERED_POINTS = 50_000
@@ -35,42 +35,37 @@ _data_there = (
 _AT_PLACES = Prepared(select(_level_asked, _number_asked, _data_there).select_from(_places.table))
 
 
-class Metrics:
-    """A sliced read, of one series in each slice."""
+class Metrics(PausingRead):
+    """Reads one series in each slice."""
 
     def __init__(self, key: Key, names: Set[str], max_points: int) -> None:
         self.response = GetMetricsResponse()
         self._key, self._wanted, self._max_points = key, names, max_points
-        self._seq = 0
-        self._names: list[str] = []
 
-    def step(self, session: Session) -> bool:
-        if not self._seq:
-            self._seq = queries.read_seq(session, self._key)
-            stored = {name for (name,) in session.read(_NAMES, seq=self._seq)}
-            self._names = sorted(stored & self._wanted if self._wanted else stored, reverse=True)
-            share = _ANSWERED_POINTS // max(1, len(self._names))
-            self._max_points = min(self._max_points, share)
-        if self._names:
-            self._add(session, self._names.pop())
-        return not self._names
+    def _work(self) -> Iterator[None]:
+        seq = queries.read_seq(self._session, self._key)
+        stored = {name for (name,) in self._session.read(_NAMES, seq=seq)}
+        names = sorted(stored & self._wanted if self._wanted else stored)
+        for place, name in enumerate(names):
+            if place:
+                yield
+            self._add(seq, name, min(self._max_points, _ANSWERED_POINTS // len(names)))
 
-    def _add(self, session: Session, name: str) -> None:
+    def _add(self, seq: int, name: str, max_points: int) -> None:
         # There is no row if the series has been dropped since the first slice.
-        for id, start, stop in session.read(_SERIES, seq=self._seq, name=name):
-
-            def read(places: list[tuple[int, int]], id: int = id) -> list[bytes]:
-                rows = session.read(_AT_PLACES, seq=self._seq, series=id, places=places)
-                found = {(level, number): data for level, number, data in rows}
-                return [found[place] for place in places]
-
-            numbers = list(range(start, stop)) if stop - start <= self._max_points else None
-            if numbers is None:
-                places = list(summaries.cover(start, stop, _level(stop - start, self._max_points)))
-                parts = list(map(_summary, places, read(places)))
-                numbers = _thin(parts, start, stop, self._max_points)
-            chosen = map(Point.FromString, read([(0, number) for number in numbers]))
+        for id, start, stop in self._session.read(_SERIES, seq=seq, name=name):
+            numbers: Iterable[int] = range(start, stop)
+            if stop - start > max_points:
+                places = list(summaries.cover(start, stop, _level(stop - start, max_points)))
+                parts = list(map(_summary, places, self._read(seq, id, places)))
+                numbers = _thin(parts, start, stop, max_points)
+            chosen = map(Point.FromString, self._read(seq, id, [(0, n) for n in numbers]))
             self.response.series.add(name=name, points=chosen, total_points=stop - start)
+
+    def _read(self, seq: int, id: int, places: list[tuple[int, int]]) -> list[bytes]:
+        rows = self._session.read(_AT_PLACES, seq=seq, series=id, places=places)
+        found = {(level, number): data for level, number, data in rows}
+        return [found[place] for place in places]
 
 
 def _level(count: int, max_points: int) -> int:

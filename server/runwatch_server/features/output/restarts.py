@@ -1,14 +1,14 @@
 """Finds where the text that a reader gets passes from one claim or attempt to another."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from sqlalchemy import bindparam, select
 
 from runwatch.v1.output_service_pb2 import Chunk
 from runwatch_server.features.output.cursor import BackwardScan, OutputCursor, parse_block
 from runwatch_server.features.output.tables import text_blocks
+from runwatch_server.kernel.store import PausingRead
 from runwatch_server.sql.prepared import Prepared, having
-from runwatch_server.sql.session import Session
 
 _END_OF_BLOCK_WITH = Prepared(
     select(text_blocks.c.text_end)
@@ -18,12 +18,11 @@ _END_OF_BLOCK_WITH = Prepared(
 )
 
 
-class Restarts:
+class Restarts(PausingRead):
     """Marks one reader's chunks. As a sliced read, it finds the text that it resumed after."""
 
     def __init__(self, cursor: OutputCursor) -> None:
         self._cursor, self._after = cursor, cursor.position
-        self._scan: BackwardScan | None = None
         # The claim and the attempt of the reader's latest text. A requeue changes only the first,
         # and a relay's retry only the second.
         self._author: tuple[int, int] | None = None
@@ -33,20 +32,18 @@ class Restarts:
     def must_look_back(self) -> bool:
         return self._after > 0 and self._author is None
 
-    def step(self, session: Session) -> bool:
+    def _work(self) -> Iterator[None]:
         cursor = self._cursor
-        if self._scan is None:
-            end = session.ask(_END_OF_BLOCK_WITH, seq=cursor.seq, position=self._after).scalar
-            self._scan = BackwardScan(cursor.seq, end or 0)
-        if not (rows := self._scan.read(session)):
-            self._earlier_text_is_gone = cursor.read_state(session)[1].text_start > 0
-            return True
-        for row in rows:
-            for chunk in reversed(parse_block(*row)):
-                if chunk.position <= self._after and cursor.wants(chunk):
-                    self._author = chunk.claim, chunk.attempt
-                    return True
-        return False
+        end = self._session.ask(_END_OF_BLOCK_WITH, seq=cursor.seq, position=self._after).scalar
+        scan = BackwardScan(cursor.seq, end or 0)
+        while rows := scan.read(self._session):
+            for row in rows:
+                for chunk in reversed(parse_block(*row)):
+                    if chunk.position <= self._after and cursor.wants(chunk):
+                        self._author = chunk.claim, chunk.attempt
+                        return
+            yield
+        self._earlier_text_is_gone = cursor.read_state(self._session)[1].text_start > 0
 
     def mark(self, chunks: Iterable[Chunk]) -> None:
         for chunk in chunks:

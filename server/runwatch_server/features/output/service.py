@@ -90,22 +90,22 @@ async def _pages(
     with Subscription(call.backend.feed, call.guard) as subscription:
         appends = subscription.listen(output_channel(cursor.seq))
         ending = subscription.join(replace(Selection.of_operation(cursor.key), endings_only=True))
-        speak_at, first_end = 0.0, None
+        send_by, first_end = 0.0, None
         while True:
             subscription.check()
             latest = appends.latest, ending.latest
             page = await store.read(cursor.read_page)
             first_end = cursor.end if first_end is None else first_end
             last = page.done or (not follow and cursor.position >= first_end)
-            if page.chunks or page.points or page.dropped_bytes or last or now() >= speak_at:
+            if page.chunks or page.points or page.dropped_bytes or last or now() >= send_by:
                 yield page
-                speak_at = now() + idle_seconds
+                send_by = now() + idle_seconds
             if last:
                 return
             del page
             while cursor.position >= cursor.end and latest == (appends.latest, ending.latest):
-                if now() >= speak_at:
+                if now() >= send_by:
                     yield pb.ReadOutputResponse(position=cursor.position)
-                    speak_at = now() + idle_seconds
+                    send_by = now() + idle_seconds
                 else:
-                    await subscription.sleep(speak_at)
+                    await subscription.sleep(send_by)

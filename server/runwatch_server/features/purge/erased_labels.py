@@ -29,8 +29,7 @@ _SEARCHES_A_SLICE = 50
 # A round takes on about this many labels, which bounds its memory.
 _LABELS_A_ROUND = 200_000
 
-_LABELLED = select(*usage.c[Labelled._fields])
-BY_SEQS = Prepared(_LABELLED.where(among(usage.c.seq, "seqs")))
+BY_SEQS = Prepared(select(*usage.c[Labelled._fields]).where(among(usage.c.seq, "seqs")))
 _kept, _tag = (*index.IN_WINDOW, ~usage.c.erased), json_text(usage.c.tags, "key")
 _KEPT = {
     kind: Prepared(

@@ -16,7 +16,7 @@ from runwatch_server.kernel.tables import tallies
 from runwatch_server.sql.prepared import Prepared, having
 from runwatch_server.sql.session import Session
 
-# So many operations are added up by one query. Their points still fit into 64 bits.
+# One query adds up this many operations, whose points still fit into 64 bits.
 WINDOW = 8192
 _AT_ONCE = 500
 
@@ -149,7 +149,7 @@ class Crossings:
         if any(start > EARLIEST or end <= now for start, end in self._ranges):
             yield _OPEN_ENDED, {"seq": 0, "size": _AT_ONCE}
         for radius, length in enumerate(RADII, 1):
-            # Mostly there is no such row, which the first shows.
+            # There is usually no such row, so one is asked for before any more are.
             first_row = {"radius": radius, "seq": 0, "size": 1}
             for start, end in self._ranges:
                 if start > EARLIEST:

@@ -128,7 +128,7 @@ class Usage(Part):
                     self._change_line(row.key.scope, up_at, 0, -rate)
                     up_at, down_at = up_at + shift, down_at + shift
                     self._change_line(row.key.scope, up_at, 0, rate)
-                    _reach(mark, up_at)
+                    _widen(mark, up_at)
                 place_in_time = {"at": up_at, "until": down_at}
                 self._stops.append({"seq": row.seq, "number": mark.machine_item, **place_in_time})
                 self._change_line(row.key.scope, down_at, 0, -rate)
@@ -151,7 +151,7 @@ class Usage(Part):
         mark = row.record.usage
         if not mark.items:
             mark.first_at = mark.last_at = at
-        _reach(mark, at)
+        _widen(mark, at)
         mark.items += 1
         place = {"seq": row.seq, "number": mark.items, "at": at, "until": until}
         sums = {"spend_key": amount.spend_key, "amount": str(amount.cost), "points": amount.points}
@@ -183,7 +183,7 @@ class Usage(Part):
         self._stored_quarters = None
 
 
-def _reach(mark: UsageMark, at: int) -> None:
+def _widen(mark: UsageMark, at: int) -> None:
     """Widens the span of a row's items."""
     if at < mark.first_at and not mark.HasField("anchor"):
         mark.anchor = mark.first_at

@@ -51,7 +51,7 @@ Keys = tuple[str, ...]
 
 
 class Period(NamedTuple):
-    """It is in wall time."""
+    """The stretch of wall time that a report covers, and the calendar of its days."""
 
     start: int
     end: int
@@ -217,7 +217,7 @@ def read_overview(session: Session, scope: Scope, since: int, now: Now) -> GetOv
         # The machines that were up before then have been costing the rest of today's rate.
         return fixed + rate * now.stored + (tally.rate - rate) * (now.stored - at)
 
-    # The end of one span is mostly the start of the next, and the two then cancel out.
+    # The end of one span is usually the start of the next, and the two then cancel out.
     starts = {span.start for span in spans}
     ends = {span.end for span in spans if span.end <= now.stored}
     exact = sum(map(cost_from, starts - ends)) - sum(map(cost_from, ends - starts))

@@ -148,7 +148,7 @@ class LeaseDeliveries(Write[Batch | None]):
             if attempt.error and delivery.state == DELIVERY_STATE_DELIVERED:
                 continue
             delivery.last_status, delivery.last_error = attempt.status, attempt.error
-            # Otherwise it has been requeued since, or another server has taken it over.
+            # It is no longer leased if it has been requeued, or taken over by another server.
             leased = delivery.due_at == attempt.lease
             if not attempt.error and (leased or delivery.state == DELIVERY_STATE_FAILED):
                 delivery.state, delivery.due_at = DELIVERY_STATE_DELIVERED, None
@@ -174,9 +174,8 @@ class LeaseDeliveries(Write[Batch | None]):
             stored.failing_since = tx.now
         stored.failed_at = tx.now
         gone, webhook = attempt.status == HTTPStatus.GONE, stored.webhook
-        if not webhook.disabled and (
-            gone or tx.now - stored.failing_since >= self.schedule.patience
-        ):
+        failing_for = tx.now - stored.failing_since
+        if not webhook.disabled and (gone or failing_for >= self.schedule.longest_failure):
             webhook.disabled = True
             cause = "it asked for no more" if gone else "it has kept failing"
             webhook.disabled_reason = f"{cause}: {attempt.error}"

@@ -5,7 +5,7 @@ An event takes one row however many webhooks want it. Each of them makes its del
 
 import secrets
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from google.protobuf.field_mask_pb2 import FieldMask
 from sqlalchemy import bindparam, func, select
@@ -80,8 +80,8 @@ class Outbox(Part):
             for one in self._listening(tx, scope)
             if EventType.BUDGET_WARNING in one.types and _hears_of(one.selection, group)
         ]:
-            about: dict[str, Any] = {"seq": None, "operation_id": "", "truncated": False}
-            content = about | {"data": group.SerializeToString()}
+            data = group.SerializeToString()
+            content = {"seq": None, "operation_id": "", "truncated": False, "data": data}
             self._add(tx, scope, EventType.BUDGET_WARNING, ids, content)
 
     def _add(

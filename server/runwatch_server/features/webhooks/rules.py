@@ -58,7 +58,7 @@ class Schedule(NamedTuple):
         return self.first * _DELAYS[-1]
 
     @property
-    def patience(self) -> int:
+    def longest_failure(self) -> int:
         """How long an endpoint may fail before it is disabled."""
         return self.first * _FIVE_DAYS
 
