@@ -34,11 +34,11 @@ from runwatch_server.transport.ports import Ports
 
 _log = structlog.get_logger()
 
-Supervisor = Callable[[Store], Coroutine[Any, Any, None]]
+Controller = Callable[[Store], Coroutine[Any, Any, None]]
 
 
-def serve(settings: Settings, supervise: Supervisor | None = None) -> None:
-    """Runs the server until SIGTERM or SIGINT, or until `supervise` returns."""
+def serve(settings: Settings, control: Controller | None = None) -> None:
+    """Runs the server until SIGTERM or SIGINT, or until `control` returns."""
     logging_config.configure(settings.log_level)
     ports = Ports(settings)
     with (
@@ -64,7 +64,7 @@ def serve(settings: Settings, supervise: Supervisor | None = None) -> None:
         # Each call passes through several threads, and each would wait this long for a busy one.
         sys.setswitchinterval(0.001)
         try:
-            asyncio.run(_run(settings, database, head, ports, supervise))
+            asyncio.run(_run(settings, database, head, ports, control))
         except StoreUnavailable:
             raise SetupError(f"cannot use {database.label}; the log above has the cause") from None
 
@@ -76,11 +76,7 @@ def tune_gc() -> None:
 
 
 async def _run(
-    settings: Settings,
-    database: Database,
-    head: Head,
-    ports: Ports,
-    supervise: Supervisor | None,
+    settings: Settings, database: Database, head: Head, ports: Ports, control: Controller | None
 ) -> None:
     alone = not database.shared or not await asyncio.to_thread(database.has_pulse)
     feed, tuning = Feed(head), settings.tuning
@@ -122,10 +118,10 @@ async def _run(
         if ports.public and not tls:
             _log.warning("tokens arrive unencrypted; use --tls-cert unless a proxy does the TLS")
 
-        def regularly(step: Callable[[], Awaitable[object]]) -> Callable[[], Awaitable[None]]:
+        def regularly(step: Callable[[], Awaitable[object]]) -> supervisor.Loop:
             return partial(supervisor.repeat, step, tuning.poll_seconds)
 
-        tasks: dict[str, Callable[[], Awaitable[object]]] = {
+        tasks: dict[str, supervisor.Loop] = {
             **{name: partial(task.run, store) for name, task in woken.items()},
             "monitor": partial(
                 monitor.monitor_database, store, feed, ports.health, tuning.poll_seconds
@@ -134,7 +130,7 @@ async def _run(
             "feed": partial(feed.follow, store),
             "replicas": partial(database.attend_to_replicas, feed.poke),
             **retention.loops(store, settings),
-            **ports.loops(),
+            **ports.loops,
         }
         if not database.shared:
             tasks["files"] = regularly(store.maintain_files)
@@ -142,8 +138,8 @@ async def _run(
             tasks["totals"] = regularly(partial(monitor.export_totals, store))
         async with asyncio.TaskGroup() as group:
             loops = [group.create_task(supervisor.supervise(*task)) for task in tasks.items()]
-            if supervise:
-                loops.append(group.create_task(supervise(store)))
+            if control:
+                loops.append(group.create_task(control(store)))
                 loops[-1].add_done_callback(lambda _: stop.set())
             await stop.wait()
             _log.info("stopping")

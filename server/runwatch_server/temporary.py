@@ -23,7 +23,7 @@ from runwatch_server.kernel.writes.maintenance import FireTimers, advance_clock
 from runwatch_server.settings import Settings
 
 
-async def _obey(store: Store) -> None:
+async def _advance_on_request(store: Store) -> None:
     lines: asyncio.Queue[str] = asyncio.Queue()
     loop = asyncio.get_running_loop()
 
@@ -47,7 +47,7 @@ def main() -> None:
     flags = vars(parser.parse_args())
     with tempfile.TemporaryDirectory(prefix="runwatch-") as folder:
         db = str(Path(folder, "runwatch.db"))
-        app.serve(Settings(listen="127.0.0.1:0", db=db, **flags), _obey)
+        app.serve(Settings(listen="127.0.0.1:0", db=db, **flags), _advance_on_request)
 
 
 if __name__ == "__main__":

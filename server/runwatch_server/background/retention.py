@@ -1,9 +1,8 @@
 """Forgets what is old, in small steps beside live traffic."""
 
-from collections.abc import Awaitable, Callable
 from functools import partial
 
-from runwatch_server.common.supervisor import repeat
+from runwatch_server.common.supervisor import Loop, repeat
 from runwatch_server.common.times import SECOND
 from runwatch_server.features import registry
 from runwatch_server.kernel.store import Store
@@ -19,7 +18,7 @@ from runwatch_server.settings import Settings
 _LONGEST_PAUSE = 5.0
 
 
-def loops(store: Store, settings: Settings) -> dict[str, Callable[[], Awaitable[None]]]:
+def loops(store: Store, settings: Settings) -> dict[str, Loop]:
     """Returns a loop for each kind of thing, so that a fault in one holds up no other."""
     steps: dict[str, Write[bool]] = {
         "events": forget_events(int(settings.keep_events * SECOND)),

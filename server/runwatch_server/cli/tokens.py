@@ -17,7 +17,7 @@ def _names(help: str, metavar: str) -> Any:
     return typer.Option(help=f"{help} Repeat it, or use commas.", metavar=metavar)
 
 
-def _say_made(database: str) -> None:
+def _warn_of_new_database(database: str) -> None:
     print(
         f"runwatch: made a new database, {database}; the token works only on a server that uses "
         "it, so if yours has another, run this again with that server's --db",
@@ -58,7 +58,12 @@ def create_token(
     reach = split(workspace), split(environment), permissions
     try:
         secret = admin.create_token(
-            db, name, *reach, seconds=expires, on_new_database=_say_made, before_serving=if_missing
+            db,
+            name,
+            *reach,
+            seconds=expires,
+            on_new_database=_warn_of_new_database,
+            before_serving=if_missing,
         )
         print(secret)
     except admin.NameTaken:

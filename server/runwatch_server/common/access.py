@@ -27,7 +27,7 @@ class Permission(StrEnum):
     CANCEL = "cancel"
     APPROVE = "approve"
     BILLING = "billing"
-    # Unlike the others, it is granted only by name.
+    # A token has this permission only if it was asked for by name.
     ADMIN = "admin"
 
 
@@ -70,7 +70,7 @@ class _AllowedNames:
         return self.allowed if name == ALL else frozenset({self.one(name)})
 
     def or_default(self, name: str) -> str:
-        """The name under which a call is queued. One that is refused later gives the default."""
+        """The name under which a call is queued: the default, if its own will be refused."""
         return name if name and self.covers(name) else self._default
 
     def covers(self, name: str) -> bool:
@@ -90,10 +90,10 @@ class Principal:
     ) -> None:
         self.name = name
         self.sha256 = sha256
-        # It is in wall time, as the `token` commands show it.
+        # The expiry is in wall time, as the `token` commands show it.
         self.expires_at = expires_at
-        # It says why the token has stopped working, once it has.
-        self.ending = ""
+        # Why the token has stopped working, or nothing while it works.
+        self.end_cause = ""
         self.workspaces = _AllowedNames("workspace", workspaces, DEFAULT_WORKSPACE)
         self.environments = _AllowedNames("environment", environments, DEFAULT_ENVIRONMENT)
         self.permissions = frozenset({Permission.READ, *permissions})
@@ -106,8 +106,8 @@ class Principal:
             )
 
     def require_valid(self) -> None:
-        if self.ending:
-            raise BadToken(f"{self.ending}; get one from `runwatch token create`")
+        if self.end_cause:
+            raise BadToken(f"{self.end_cause}; get one from `runwatch token create`")
 
     def scope(self, asked: operation_pb2.Scope) -> Scope:
         return Scope(self.workspaces.one(asked.workspace), self.environments.one(asked.environment))

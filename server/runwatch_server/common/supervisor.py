@@ -11,6 +11,8 @@ from runwatch_server.common import telemetry
 
 _log = structlog.get_logger()
 
+Loop = Callable[[], Awaitable[object]]
+
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
 
 
@@ -20,7 +22,7 @@ def note_fault(task: str, error: BaseException) -> None:
     _log.error("a background task failed", task=task, exc_info=error)
 
 
-async def supervise(task: str, loop: Callable[[], Awaitable[object]]) -> None:
+async def supervise(task: str, loop: Loop) -> None:
     """Runs a loop until it returns, and starts it again after each fault."""
     telemetry.BACKGROUND_FAULTS.labels(task)
     now, pause = asyncio.get_running_loop().time, _FIRST_PAUSE

@@ -104,11 +104,11 @@ class Authenticator:
             self._end(principal, "the token has expired")
         else:
             # A wall clock that was wrong for a while must not end a token for good.
-            principal.ending = ""
+            principal.end_cause = ""
 
     def _end(self, principal: Principal, cause: str) -> None:
-        if not principal.ending:
-            principal.ending = cause
+        if not principal.end_cause:
+            principal.end_cause = cause
             self._on_revoke()
 
 

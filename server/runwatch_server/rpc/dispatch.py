@@ -22,6 +22,10 @@ from runwatch_server.rpc.tickets.calls import for_tickets
 from runwatch_server.rpc.tickets.ticket import TicketHolder
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
+# Returns a request's body. It is called only once the caller has been admitted.
+Read = Callable[[], Awaitable[bytes]]
+# Encodes a response, given its size in protobuf's binary encoding.
+Render = Callable[[Any, int], Awaitable[bytes]]
 
 _log = structlog.get_logger()
 
@@ -52,17 +56,15 @@ def parse_binary(request_type: type[Message], body: bytes) -> Message:
 class Envelope(NamedTuple):
     """A request as a transport offers it."""
 
-    # It returns the body, and is called only once the caller has been admitted.
-    read: Callable[[], Awaitable[bytes]]
+    read: Read
     reservation: Reservation
     # The value of the authorization header, or an empty string.
     authorization: str
     # The seconds until the caller's deadline, if it set one.
     timeout: float | None
-    # It reads a body that is not in protobuf's binary encoding.
+    # Without these two, the request and the response are in protobuf's binary encoding.
     parse: Callable[[type[Message], bytes], Awaitable[Message]] | None = None
-    # It writes a response in another encoding, given the size of the binary one.
-    render: Callable[[Any, int], Awaitable[bytes]] | None = None
+    render: Render | None = None
 
 
 class Method:

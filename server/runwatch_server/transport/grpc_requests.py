@@ -25,7 +25,7 @@ _BUSY = "too many requests are still arriving; try again after a pause"
 
 
 class _BriefReads:
-    """A few reads at a time. The latest to wait goes first, so it is behind no stalled ones."""
+    """A few reads at a time. The latest to wait goes first, so stalled reads do not delay it."""
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
@@ -78,11 +78,10 @@ class RequestReader:
     async def read(self, context: Context, reservation: Reservation) -> bytes:
         try:
             reservation.hold_request(bounds.REQUEST_BYTES)
+            reading: Awaitable[object] = context.read()
         except Overloaded:
-            reserved = False
-        else:
-            reserved = True
-        body = await self._in_time(context.read() if reserved else self._brief.read(context))
+            reading = self._brief.read(context)
+        body = await self._in_time(reading)
         if body is None:
             # The caller has gone, or gRPC has refused the request's size.
             raise asyncio.CancelledError

@@ -4,10 +4,9 @@ import asyncio
 from collections.abc import AsyncIterator, Collection
 
 import grpc
-from grpc_health.v1 import health, health_pb2
+from grpc_health.v1 import health_pb2
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 
-from runwatch_server.transport.grpc_handlers import Handlers
 from runwatch_server.transport.grpc_requests import Context
 
 Requests = AsyncIterator[HealthCheckRequest]
@@ -15,6 +14,7 @@ Requests = AsyncIterator[HealthCheckRequest]
 
 class Health:
     def __init__(self, services: Collection[str]) -> None:
+        self.answers = {"Check": self._check, "Watch": self._watch, "List": self._list}
         self._services = {"", *services}
         self.serving = True
         self._closed = False
@@ -28,12 +28,6 @@ class Health:
     def close(self) -> None:
         self.serving, self._closed = False, True
         self._announce()
-
-    def add_to(self, server: grpc.aio.Server, handlers: Handlers) -> None:
-        answers = {"Check": self._check, "Watch": self._watch, "List": self._list}
-        named = {name: handlers.public(HealthCheckRequest, one) for name, one in answers.items()}
-        service = grpc.method_handlers_generic_handler(health.SERVICE_NAME, named)
-        server.add_generic_rpc_handlers([service])
 
     async def _check(self, requests: Requests, context: Context) -> AsyncIterator[object]:
         request = await anext(requests, HealthCheckRequest())

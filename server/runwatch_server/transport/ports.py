@@ -1,10 +1,10 @@
 """The server's gRPC port and its optional HTTP port, which open and close together."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
 from runwatch._address import listen_on
+from runwatch_server.common.supervisor import Loop
 from runwatch_server.feed.feed import Feed
 from runwatch_server.rpc.auth import Authenticator
 from runwatch_server.rpc.services import Services
@@ -38,6 +38,8 @@ class Ports:
             for address in addresses:
                 listener.require_free(address)
         self.url = ""
+        # These must run for as long as the ports are open.
+        self.loops: dict[str, Loop] = {"tls": self.tls.follow_files} if self.tls else {}
         self._http: HttpServer | None = None
 
     async def open(self, services: Services, feed: Feed, authenticator: Authenticator) -> None:
@@ -57,19 +59,10 @@ class Ports:
             socket = listen_on(self._http_address)
             bound = self._http_address._replace(port=socket.getsockname()[1])
             self.url = f"{'https' if self.tls else 'http'}://{bound}"
-            self._http = HttpServer(
-                router, socket, self.tls.for_http() if self.tls else None, tuning
-            )
+            context = self.tls.for_http() if self.tls else None
+            self._http = HttpServer(router, socket, context, tuning)
+            self.loops["http"] = self._http.listener.close_stalled
         await self._grpc.start()
-
-    def loops(self) -> dict[str, Callable[[], Awaitable[None]]]:
-        """What must run for as long as the ports are open."""
-        loops: dict[str, Callable[[], Awaitable[None]]] = {}
-        if self.tls:
-            loops["tls"] = self.tls.follow_files
-        if self._http:
-            loops["http"] = self._http.listener.close_stalled
-        return loops
 
     async def close(self) -> None:
         servers: list[Any] = [self._grpc, self._http] if self._http else [self._grpc]

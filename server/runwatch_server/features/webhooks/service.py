@@ -27,7 +27,6 @@ from runwatch_server.rpc.call import Call
 from runwatch_server.rpc.dispatch import needs
 from runwatch_server.rpc.validation import fields, filters, paging
 
-_STATES: dict[int, str] = {number: name for name, number in pb.DeliveryState.items() if number}
 _LOOKUP_SECONDS = 3
 _LONGEST_CAUSE = 300
 _LONGEST_OVERLAP = 30 * DAY
@@ -97,7 +96,7 @@ class WebhookService:
         key = _key(call, request.scope, request.webhook_id)
         size = paging.page_size(request.page_size)
         if state := request.state:
-            fields.choice(state, _STATES, "state")
+            fields.choice(state, pb.DeliveryState, "state")
         query = ("ListDeliveries", *key, str(state))
         before = paging.read_token(request.page_token, *query).position
         store = call.backend.store

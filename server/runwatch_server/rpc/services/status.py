@@ -27,8 +27,6 @@ from runwatch_server.rpc.dispatch import needs
 from runwatch_server.rpc.validation import fields, filters, paging, specs
 from runwatch_server.sql.session import Session
 
-_DECISIONS: dict[int, str] = {number: name for name, number in Decision.items() if number}
-
 
 class StatusService:
     DESCRIPTOR = pb.DESCRIPTOR
@@ -118,7 +116,7 @@ class StatusService:
     @needs(Permission.APPROVE)
     async def Decide(self, request: pb.DecideRequest, call: Call) -> pb.DecideResponse:
         key = call.principal.key(request.scope, request.id)
-        fields.choice(request.decision, _DECISIONS, "decision")
+        fields.choice(request.decision, Decision, "decision")
         command = lifecycle.Decide(
             key=fields.label(request.key, "key", required=True),
             decision=request.decision,

@@ -40,7 +40,7 @@ class WorkerService:
             specs.check_spec(request.spec, "spec")
             terms = lease.content if lease else ()
             request_id = call.request_id(request.request_id, *scope, "Create", request.spec, *terms)
-            return request_id, _validated(request.spec, "spec", request.trace_context)
+            return request_id, _validated_spec(request.spec, "spec", request.trace_context)
 
         request_id, validated = await call.compute(validate)
         write = CreateOne(scope, validated, lease, call.principal.name, request_id)
@@ -59,7 +59,7 @@ class WorkerService:
                 specs.check_spec(spec, field)
             request_id = call.request_id(request.request_id, *scope, "BatchCreate", *request.specs)
             trace = request.trace_context
-            return request_id, [_validated(spec, field, trace) for spec, field in placed]
+            return request_id, [_validated_spec(spec, field, trace) for spec, field in placed]
 
         request_id, validated_specs = await call.compute(validate)
         write = CreateMany(scope, validated_specs, call.principal.name, request_id)
@@ -70,7 +70,7 @@ class WorkerService:
         if token := request.claim_token:
             if request.HasField("filter") or request.HasField("lease") or request.wait_seconds:
                 raise invalid("claim_token", "names a claim; set no filter, lease or wait")
-            write = AttachClaim(token, _reached(token, call))
+            write = AttachClaim(token, _permitted_key(token, call))
             return await call.backend.store.write(write, call.size)
         claimed = await claims.claim(call, self._waiting_claims, request, 1)
         return claimed[0] if claimed else pb.ClaimResponse()
@@ -84,13 +84,13 @@ class WorkerService:
     @needs(Permission.WORK)
     async def Heartbeat(self, request: pb.HeartbeatRequest, call: Call) -> pb.HeartbeatResponse:
         fields.count(request.claim_tokens, bounds.BATCH_ITEMS, "claim_tokens")
-        tokens = [(token, _reached(token, call)) for token in request.claim_tokens]
+        tokens = [(token, _permitted_key(token, call)) for token in request.claim_tokens]
         return await call.backend.store.write(RenewLeases(tokens), call.size)
 
     @needs(Permission.WORK)
     async def Report(self, request: pb.ReportRequest, call: Call) -> pb.ReportResponse:
         write = ApplyReport(
-            await call.compute(lambda: _checked(request, call)), call.principal.name
+            await call.compute(lambda: _validated_report(request, call)), call.principal.name
         )
         return await call.backend.store.write(write, call.size)
 
@@ -99,7 +99,9 @@ class WorkerService:
         self, request: pb.BatchReportRequest, call: Call
     ) -> pb.BatchReportResponse:
         fields.count(request.reports, bounds.BATCH_ITEMS, "reports")
-        checked = await call.compute(lambda: [_or_refusal(one, call) for one in request.reports])
+        checked = await call.compute(
+            lambda: [_report_or_refusal(one, call) for one in request.reports]
+        )
         response = pb.BatchReportResponse()
         while (done := len(response.outcomes)) < len(checked):
             write = ApplyReports(checked[done:], call.principal.name, begun=bool(done))
@@ -118,7 +120,7 @@ class WorkerService:
         def rebuild() -> ValidatedSpec:
             spec = lifecycle.spec_of(record, Value.FromString(input) if input else None)
             spec.ClearField("id")
-            return _validated(spec, "id", request.trace_context)
+            return _validated_spec(spec, "id", request.trace_context)
 
         validated = await call.compute(rebuild)
         write = CreateRerun(key, validated, from_checkpoint, call.principal.name, request_id)
@@ -132,19 +134,19 @@ class WorkerService:
             raise
 
 
-def _reached(token: str, call: Call) -> Key | None:
+def _permitted_key(token: str, call: Call) -> Key | None:
     key = key_of(token)
     return key if key and call.principal.reaches(key) else None
 
 
-def _or_refusal(request: pb.ReportRequest, call: Call) -> ValidatedReport | CallError:
+def _report_or_refusal(request: pb.ReportRequest, call: Call) -> ValidatedReport | CallError:
     try:
-        return _checked(request, call)
+        return _validated_report(request, call)
     except CallError as refusal:
         return refusal.with_traceback(None)
 
 
-def _checked(request: pb.ReportRequest, call: Call) -> ValidatedReport:
+def _validated_report(request: pb.ReportRequest, call: Call) -> ValidatedReport:
     key = call.principal.key(request.scope, request.id)
     if request.force:
         call.principal.require(Permission.CANCEL)
@@ -157,6 +159,6 @@ def _checked(request: pb.ReportRequest, call: Call) -> ValidatedReport:
     return ValidatedReport(key, request, request_id)
 
 
-def _validated(spec: pb.OperationSpec, field: str, trace: pb.TraceContext) -> ValidatedSpec:
+def _validated_spec(spec: pb.OperationSpec, field: str, trace: pb.TraceContext) -> ValidatedSpec:
     spec.id = spec.id or new_id(spec.WhichOneof("kind"))
     return ValidatedSpec(spec, digest(spec), field, specs.trace_context(trace))

@@ -42,7 +42,7 @@ class TicketCipher:
 
     def __init__(self, secret: bytes) -> None:
         self.secret = secret
-        # It is set once a newer secret has taken this one's place.
+        # A cipher is retired once a newer secret has taken its secret's place.
         self.retired = False
         self._cipher = AESGCM(hmac.digest(secret, b"runwatch tickets", "sha256"))
 
@@ -71,7 +71,7 @@ class TicketHolder(Principal):
     def require_valid(self) -> None:
         if self._now() >= self.ticket.expires_at:
             raise expired_ticket()
-        if self._issuer.ending or self._cipher.retired:
+        if self._issuer.end_cause or self._cipher.retired:
             raise void_ticket()
 
 

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence, Sized
+from typing import Any
 
 from google.protobuf.duration_pb2 import Duration
 from google.protobuf.message import Message
@@ -55,9 +56,11 @@ def number(value: int, field: str, limit: int | None = None) -> int:
     return value
 
 
-def choice(value: int, names: dict[int, str], field: str) -> None:
-    if value not in names:
-        raise invalid(field, f"is {value}; use one of {', '.join(names.values())}")
+def choice(value: int, enum: Any, field: str, *, required: bool = True) -> None:
+    """Checks the value of an enum, of which 0 means that it is unset."""
+    if value not in enum.DESCRIPTOR.values_by_number or (required and not value):
+        names = (name for name, number in enum.items() if number or not required)
+        raise invalid(field, f"is {value}; use one of {', '.join(names)}")
 
 
 def dollars(text: str, field: str) -> str:

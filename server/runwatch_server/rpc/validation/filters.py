@@ -9,9 +9,6 @@ from runwatch_server.common.access import Principal, require_id
 from runwatch_server.common.selection import Selection
 from runwatch_server.rpc.validation import fields, specs
 
-_KINDS: dict[int, str] = {number: name for name, number in Kind.items() if number}
-_STATES: dict[int, str] = {number: name for name, number in State.items() if number}
-
 
 def select(
     filter: Filter, scope: Scope, principal: Principal, *, listing: bool = False
@@ -20,9 +17,9 @@ def select(
     for name in ("kinds", "states", "names"):
         fields.count(getattr(filter, name), bounds.BATCH_ITEMS, f"filter.{name}")
     for position, kind in enumerate(filter.kinds):
-        fields.choice(kind, _KINDS, f"filter.kinds[{position}]")
+        fields.choice(kind, Kind, f"filter.kinds[{position}]")
     for position, state in enumerate(filter.states):
-        fields.choice(state, _STATES, f"filter.states[{position}]")
+        fields.choice(state, State, f"filter.states[{position}]")
     for position, name in enumerate(filter.names):
         fields.label(name, f"filter.names[{position}]")
     specs.check_tags(filter.tags, "filter.tags")

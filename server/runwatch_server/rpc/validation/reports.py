@@ -12,7 +12,6 @@ from runwatch_server.common import bounds
 from runwatch_server.common.formatting import quoted
 from runwatch_server.rpc.validation import fields, specs
 
-_QUEUE_REASONS: dict[int, str] = {number: name for name, number in QueueReason.items()}
 _is_code = re.compile(r"[a-z][a-z0-9_]*").fullmatch
 
 
@@ -46,7 +45,7 @@ def _check_update(update: Update, name: str, field: str) -> None:
         case "checkpoint":
             fields.payload(update.checkpoint, field)
         case "requeue":
-            fields.choice(update.requeue.reason, _QUEUE_REASONS, f"{field}.reason")
+            fields.choice(update.requeue.reason, QueueReason, f"{field}.reason", required=False)
             fields.moments(update.requeue, field, "next_attempt_at")
         case "succeed":
             _check_result(update.succeed, field)

@@ -3,7 +3,6 @@
 import asyncio
 import struct
 import zlib
-from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 from functools import partial
 from typing import Any
@@ -15,7 +14,7 @@ from runwatch._errors import CallError, InvalidField, LimitExceeded, Unimplement
 from runwatch_server.common import bounds
 from runwatch_server.common.formatting import quoted
 from runwatch_server.common.record_pb2 import RawWatchResponse
-from runwatch_server.rpc.dispatch import Envelope, Method
+from runwatch_server.rpc.dispatch import Envelope, Method, Read, Render
 from runwatch_server.rpc.memory import Reservation
 from runwatch_server.transport.http import json_codec
 from runwatch_server.transport.http.event_json import EncodedEvent, EventJson
@@ -28,7 +27,10 @@ _STREAM_TYPES = (b"application/connect+json", b"application/connect+proto")
 # Each message of a stream comes after its flags and its length.
 _PREFIX = struct.Struct(">BI")
 _COMPRESSED, _END = 1, 2
-_TOO_LATE = {"code": "deadline_exceeded", "message": "the time in Connect-Timeout-Ms has passed"}
+_DEADLINE_EXCEEDED = {
+    "code": "deadline_exceeded",
+    "message": "the time in Connect-Timeout-Ms has passed",
+}
 
 
 async def serve_call(method: Method, events: EventJson, exchange: Exchange) -> None:
@@ -57,17 +59,12 @@ async def _unary(method: Method, exchange: Exchange, kind: bytes, reservation: R
             too_large = True
             raise
 
-    envelope = _envelope(exchange, read, reservation)
-    if kind == JSON:
-        envelope = envelope._replace(parse=json_codec.parse, render=_json_line)
+    envelope = _envelope(exchange, kind, read, reservation, _json_line if kind == JSON else None)
     try:
-        if envelope.timeout is None:
+        async with asyncio.timeout(envelope.timeout):
             response = await method.unary(envelope)
-        else:
-            async with asyncio.timeout(envelope.timeout):
-                response = await method.unary(envelope)
     except TimeoutError:
-        return await exchange.answer(504, JSON, msgspec.json.encode(_TOO_LATE))
+        return await exchange.answer(504, JSON, msgspec.json.encode(_DEADLINE_EXCEEDED))
     except LimitExceeded as error:
         return await exchange.refuse(error, 413 if too_large else 400)
     return await exchange.answer(200, kind, response)
@@ -82,14 +79,9 @@ async def _stream(
     ending: dict[str, Any] = {}
     headers = []
     try:
-        envelope = _envelope(exchange, read, reservation)._replace(render=_binary_frame)
-        if kind.endswith(b"json"):
-            render = partial(_json_frame, events)
-            envelope = envelope._replace(parse=json_codec.parse, render=render)
-        async with (
-            asyncio.timeout(envelope.timeout),
-            aclosing(method.stream(envelope)) as frames,
-        ):
+        render = partial(_json_frame, events) if kind.endswith(b"json") else _binary_frame
+        envelope = _envelope(exchange, kind, read, reservation, render)
+        async with asyncio.timeout(envelope.timeout), aclosing(method.stream(envelope)) as frames:
             async for frame in frames:
                 if not exchange.started:
                     await exchange.start_stream(kind)
@@ -99,21 +91,22 @@ async def _stream(
         ending = {"error": describe(error), "metadata": {"runwatch-reason": [error.reason]}}
         headers.append(reason(error))
     except TimeoutError:
-        ending = {"error": _TOO_LATE}
+        ending = {"error": _DEADLINE_EXCEEDED}
     if not exchange.started:
         await exchange.start_stream(kind, *headers)
     await exchange.write(_frame(msgspec.json.encode(ending), _END), last=True)
 
 
 def _envelope(
-    exchange: Exchange, read: Callable[[], Awaitable[bytes]], reservation: Reservation
+    exchange: Exchange, kind: bytes, read: Read, reservation: Reservation, render: Render | None
 ) -> Envelope:
     timeout = None
     if (millis := exchange.headers.get(b"connect-timeout-ms")) is not None:
         if not (millis.isdigit() and len(millis) <= 10):
             raise InvalidField("Connect-Timeout-Ms must be a whole number of up to 10 digits")
         timeout = int(millis) / 1000
-    return Envelope(read, reservation, exchange.header(b"authorization"), timeout)
+    parse = json_codec.parse if kind.endswith(b"json") else None
+    return Envelope(read, reservation, exchange.header(b"authorization"), timeout, parse, render)
 
 
 def _inflate(body: bytes, encoding: str) -> bytes:

@@ -7,20 +7,26 @@ they see the requests.
 
 import asyncio
 import contextlib
+import resource
 import socket
 import ssl
 import time
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import structlog
 
+from runwatch_server.settings import Tuning
 from runwatch_server.transport.http.exchange import SLICE_BYTES, Application, Message, Receive, Send
 from runwatch_server.transport.http.requests import BadRequest, RequestFilter
 
 _log = structlog.get_logger()
 
+_MOST_FILES = 1 << 20
+_CONNECTION_BYTES = 4096
+# This is about the most that OpenSSL holds for a connection, which it does during the handshake.
+_TLS_BYTES = 128 * 1024
 _READ_BYTES = 64 * 1024
 _USUAL_REQUEST_BYTES = 20 * 1024
 # asyncio buffers 64 KiB before it makes a writer wait, and the last slice may go beyond that.
@@ -29,20 +35,15 @@ _REFUSAL = b"HTTP/1.1 400 Bad Request\r\ncontent-length: %d\r\nconnection: close
 _NOT_READY = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 
-class Limits(NamedTuple):
-    connections: int
-    # The total of the memory that no admitted call accounts for.
-    idle_bytes: int
-    # What one connection takes before it has received anything.
-    connection_bytes: int
-    # How long a peer may take to send a whole request, or to take any of a waiting response.
-    patience_seconds: float
-
-
 class Listener(socket.socket):
-    def __init__(self, bound: socket.socket, limits: Limits, tls: ssl.SSLContext | None) -> None:
+    def __init__(self, bound: socket.socket, tls: ssl.SSLContext | None, tuning: Tuning) -> None:
         super().__init__(fileno=bound.detach())
-        self.limits, self._tls = limits, tls
+        self._tls, self._patience = tls, tuning.patience_seconds
+        # The other files are left for gRPC's connections and the database.
+        self._most_connections = _raise_file_limit() * 3 // 4
+        # This bounds the memory that no admitted call accounts for.
+        tls_bytes = tuning.idle_tls_connections * _TLS_BYTES if tls else 0
+        self._idle_limit = tuning.idle_http_bytes + tls_bytes
         # The key is the server's address and the client's, as an ASGI scope gives them.
         self.connections: dict[object, Connection] = {}
         # Closed connections free their memory only in a later pass of the event loop. Until the
@@ -56,7 +57,7 @@ class Listener(socket.socket):
         if self.evicting:
             raise BlockingIOError
         accepted, peer = super().accept()
-        if len(self.connections) >= self.limits.connections:
+        if len(self.connections) >= self._most_connections:
             accepted.close()
             self._warnings["too many HTTP connections; raise `ulimit -n`"] += 1
             raise ConnectionAbortedError
@@ -82,8 +83,8 @@ class Listener(socket.socket):
     async def close_stalled(self) -> None:
         """Closes the connections that keep the server waiting, until cancelled."""
         while True:
-            await asyncio.sleep(self.limits.patience_seconds / 15)
-            too_early = time.monotonic() - self.limits.patience_seconds
+            await asyncio.sleep(self._patience / 15)
+            too_early = time.monotonic() - self._patience
             for connection in self.connections.values():
                 if connection.stalled_since(too_early):
                     connection.abort()
@@ -95,7 +96,7 @@ class Listener(socket.socket):
         self._idle_total += size - self._idle_sizes.pop(connection, 0)
         if size:
             self._idle_sizes[connection] = size
-        if size and self._idle_total > self.limits.idle_bytes:
+        if size and self._idle_total > self._idle_limit:
             self._evict()
 
     def _evict(self) -> None:
@@ -106,7 +107,7 @@ class Listener(socket.socket):
             connection.abort()
             self._warnings["closed idle HTTP connections to bound their memory"] += 1
             # An eighth is freed at once, so that the sorting is rare.
-            if self._idle_total <= self.limits.idle_bytes * 7 // 8:
+            if self._idle_total <= self._idle_limit * 7 // 8:
                 return
 
 
@@ -115,8 +116,9 @@ class Connection:
 
     def __init__(self, listener: Listener, accepted: socket.socket, peer: Any) -> None:
         self._listener, self._socket = listener, accepted
+        self._own_bytes = _TLS_BYTES if isinstance(accepted, ssl.SSLSocket) else _CONNECTION_BYTES
         self._key = accepted.getsockname()[:2], peer[:2]
-        # It is None once the connection has ended.
+        # The filter is None once the connection has ended.
         self._requests: RequestFilter | None = RequestFilter()
         self._call: asyncio.Task[None] | None = None
         # The peer has not made room for all of the latest write.
@@ -170,6 +172,7 @@ class Connection:
         if self._listener.evicting and not self._call:
             raise BlockingIOError
         try:
+            # This is more than a TLS record, so OpenSSL keeps no bytes unknown to the event loop.
             if not (data := self._socket.recv(min(size, _READ_BYTES))):
                 return b""
             data = self._requests.feed(data)
@@ -191,7 +194,8 @@ class Connection:
     def send(self, data: bytes | bytearray | memoryview) -> int:
         sent = 0
         with contextlib.suppress(*_NOT_READY):
-            # TLS takes one record at a time.
+            # TLS takes one record at a time. One that it could not finish must be offered again,
+            # which asyncio does, since it keeps all that is not counted as sent.
             while sent < len(data):
                 sent += self._socket.send(data[sent:])
         if sent:
@@ -213,8 +217,7 @@ class Connection:
         if self._requests:
             held = self._requests.held_bytes
             if held > _USUAL_REQUEST_BYTES or not self._has_whole_request():
-                size = self._listener.limits.connection_bytes + held
-                size += _WRITE_BUFFER_BYTES if self._blocked else 0
+                size = self._own_bytes + held + (_WRITE_BUFFER_BYTES if self._blocked else 0)
         self._listener.set_idle_size(self, size)
 
     def _end(self) -> None:
@@ -224,3 +227,13 @@ class Connection:
         self._count_memory()
         if self._call:
             self._call.cancel()
+
+
+def _raise_file_limit() -> int:
+    """Each stream takes a file, and the usual soft limit is only 1,024. Returns the new limit."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _MOST_FILES if hard == resource.RLIM_INFINITY else hard
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+        return wanted
+    return soft

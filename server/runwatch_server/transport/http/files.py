@@ -12,7 +12,7 @@ _POLICY = (
     b"connect-src 'self'; img-src 'self' data: http: https:; "
     b"base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 )
-_FOR_GOOD = b"max-age=31536000, immutable"
+_IMMUTABLE = b"max-age=31536000, immutable"
 _HEADERS = (
     (b"content-security-policy", _POLICY),
     (b"referrer-policy", b"no-referrer"),
@@ -46,20 +46,20 @@ def read_files(folder: Path) -> dict[str, File]:
         kind = types.guess_type(path.name)[0] or "application/octet-stream"
         kind += "; charset=utf-8" if kind.startswith("text/") else ""
         content = path.read_bytes()
-        files[f"/{path.relative_to(folder)}"] = File(content, kind.encode(), _tag(content))
+        files[f"/{path.relative_to(folder)}"] = File(content, kind.encode(), _etag(content))
 
     # The page names its files under a folder that changes whenever one of them does. A browser
     # can then keep them for good, instead of asking about a hundred modules at each visit.
-    version = _tag(b"".join(file.etag for file in files.values()))[1:13].decode()
+    version = _etag(b"".join(file.etag for file in files.values()))[1:13].decode()
     index = files.pop("/index.html")
     page = index.content.replace(b'="./', f'="{version}/'.encode())
-    kept = {f"/{version}{path}": file._replace(caching=_FOR_GOOD) for path, file in files.items()}
+    kept = {f"/{version}{path}": file._replace(caching=_IMMUTABLE) for path, file in files.items()}
     return (
         files
         | kept
-        | dict.fromkeys(("/", "/index.html"), index._replace(content=page, etag=_tag(page)))
+        | dict.fromkeys(("/", "/index.html"), index._replace(content=page, etag=_etag(page)))
     )
 
 
-def _tag(content: bytes) -> bytes:
+def _etag(content: bytes) -> bytes:
     return f'"{hashlib.sha256(content).hexdigest()[:32]}"'.encode()

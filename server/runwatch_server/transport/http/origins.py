@@ -15,7 +15,7 @@ _PREFLIGHT_SECONDS = b"7200"
 
 class Origins:
     def __init__(self, texts: Iterable[str]) -> None:
-        self._listed = {_as_browsers_send(text) for text in texts}
+        self._listed = {_serialized_origin(text) for text in texts}
         self._hosts = {urlsplit(origin).hostname for origin in self._listed}
 
     def require_local_host(self, exchange: Exchange) -> None:
@@ -75,7 +75,7 @@ def _read_host(host: str) -> tuple[str, bool]:
     return name, local
 
 
-def _as_browsers_send(text: str) -> str:
+def _serialized_origin(text: str) -> str:
     try:
         url = urlsplit(text.strip().lower())
         host, port = (url.hostname or "").encode("idna").decode(), url.port

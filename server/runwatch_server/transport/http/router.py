@@ -25,7 +25,7 @@ _log = structlog.get_logger()
 class _Route(NamedTuple):
     methods: tuple[str, ...]
     handler: Callable[[Exchange], Awaitable[None]]
-    # It shows nothing that is stored, so any site may link to it.
+    # A public route shows nothing that is stored, so any site may link to it.
     public: bool = False
 
 
