@@ -15,31 +15,21 @@ _PATIENCE = 3
 _PANEL = "Server (or set RUNWATCH_ADDRESS, RUNWATCH_TOKEN and so on)"
 
 
-def _setting(name: str, metavar: str, help: str) -> Any:
-    return identifier(name, metavar, help, _PANEL)
-
-
 @dataclass(frozen=True, repr=False)
 class ConnectionOptions:
-    address: Annotated[
-        str | None, _setting("--address", "HOST:PORT", "Default: 127.0.0.1:50051.")
-    ] = None
-    token: Annotated[str | None, option("--token", "TOKEN", "An access token.", _PANEL)] = None
+    address: Annotated[str | None, identifier("HOST:PORT", "Default: 127.0.0.1:50051.", _PANEL)] = (
+        None
+    )
+    token: Annotated[str | None, option("TOKEN", "An access token.", _PANEL)] = None
     token_file: Annotated[
-        str | None, _setting("--token-file", "FILE", "Holds a token; reread if refused.")
+        str | None, identifier("FILE", "Holds a token; reread if refused.", _PANEL)
     ] = None
-    workspace: Annotated[str | None, _setting("--workspace", "NAME", "Default: the token's.")] = (
-        None
-    )
-    environment: Annotated[
-        str | None, _setting("--environment", "NAME", "Default: the token's.")
-    ] = None
+    workspace: Annotated[str | None, identifier("NAME", "Default: the token's.", _PANEL)] = None
+    environment: Annotated[str | None, identifier("NAME", "Default: the token's.", _PANEL)] = None
     tls: Annotated[bool, switch("--tls", "Use TLS, with public CAs.", _PANEL)] = False
-    tls_ca: Annotated[str | None, _setting("--tls-ca", "FILE", "Use TLS, and trust this CA.")] = (
-        None
-    )
-    tls_cert: Annotated[str | None, _setting("--tls-cert", "FILE", "A client certificate.")] = None
-    tls_key: Annotated[str | None, _setting("--tls-key", "FILE", "Its private key.")] = None
+    tls_ca: Annotated[str | None, identifier("FILE", "Use TLS, and trust this CA.", _PANEL)] = None
+    tls_cert: Annotated[str | None, identifier("FILE", "A client certificate.", _PANEL)] = None
+    tls_key: Annotated[str | None, identifier("FILE", "Its private key.", _PANEL)] = None
 
     def keywords(self) -> dict[str, Any]:
         """Returns the client's keywords. For those that are None, it reads the variables."""

@@ -94,24 +94,20 @@ def rounded_dollars(usd: Decimal) -> str:
     return f"${usd:,.4f}" if 0 < usd < 1 else f"${usd:,.2f}"
 
 
-def late_spend(operation: pb.Operation) -> str:
-    late = operation.late_spend_usd
-    return f"{dollars(late)} of it reported after the ending" if late else ""
-
-
 def refund(operation: pb.Operation) -> str:
     refunded = operation.generation.settlement.refunded_points
     return f"{points(refunded)} refunded" if Decimal(refunded or 0) else ""
 
 
-def later_refund(operation: pb.Operation) -> str:
-    refunded = operation.generation.settlement.refunded_later_points
-    return f"{points(refunded)} refunded later" if Decimal(refunded or 0) else ""
-
-
-def adjustment(operation: pb.Operation) -> str:
+def corrections(operation: pb.Operation) -> str:
+    """Says what has been refunded, at the ending or later, and how the cost was adjusted."""
+    later = Decimal(operation.generation.settlement.refunded_later_points or 0)
     usd = Decimal(operation.adjustment_usd or 0)
-    return f"adjusted by {'+' * (usd > 0)}{dollars(usd)}" if usd else ""
+    return join(
+        refund(operation),
+        f"{points(later)} refunded later" if later else "",
+        f"adjusted by {'+' * (usd > 0)}{dollars(usd)}" if usd else "",
+    )
 
 
 def hourly_rate(operation: pb.Operation) -> Decimal:
@@ -242,8 +238,8 @@ def _cancel(detail: pb.CancelDetail, what: str) -> str:
 
 def summary(operation: pb.Operation) -> str:
     rerun = f"rerun as {operation.rerun_as}" if operation.rerun_as else ""
-    money = (refund(operation), later_refund(operation), adjustment(operation))
-    return join(winding_down(operation), reason(operation) or progress(operation), *money, rerun)
+    status = reason(operation) or progress(operation)
+    return join(winding_down(operation), status, corrections(operation), rerun)
 
 
 def join(*parts: str) -> str:

@@ -80,9 +80,10 @@ def _parameters(function: _Function) -> list[inspect.Parameter]:
     ]
 
 
-def option(name: str, metavar: str, help: str, panel: str | None = None, **more: Any) -> Any:
+def option(metavar: str, help: str, panel: str | None = None, **more: Any) -> Any:
+    """Returns an option that takes a value. The parameter `max_runtime` gives `--max-runtime`."""
     return typer.Option(
-        name, metavar=metavar, help=help, rich_help_panel=panel, show_default=False, **more
+        metavar=metavar, help=help, rich_help_panel=panel, show_default=False, **more
     )
 
 
@@ -90,17 +91,17 @@ def switch(name: str, help: str, panel: str | None = None) -> Any:
     return typer.Option(name, help=help, rich_help_panel=panel)
 
 
-def identifier(name: str, metavar: str, help: str, panel: str | None = None) -> Any:
+def identifier(metavar: str, help: str, panel: str | None = None) -> Any:
     """Returns an option whose value is trimmed, and must not be empty."""
-    return option(name, metavar, help, panel, callback=trimmed)
+    return option(metavar, help, panel, callback=trimmed)
 
 
 def argument(metavar: str, help: str, **more: Any) -> Any:
     return typer.Argument(metavar=metavar, help=help, **more)
 
 
-def duration(name: str, help: str, panel: str | None = None) -> Any:
-    return option(name, "DURATION", help, panel, parser=durations.seconds)
+def duration(help: str, panel: str | None = None) -> Any:
+    return option("DURATION", help, panel, parser=durations.seconds)
 
 
 def trimmed(text: str | None) -> Any:

@@ -23,15 +23,13 @@ class Period(NamedTuple):
 
 
 def period_options(
-    month: Annotated[
-        str | None, option("--month", "MONTH", "2026-11, this, last or all.", _PANEL)
-    ] = None,
+    month: Annotated[str | None, option("MONTH", "2026-11, this, last or all.", _PANEL)] = None,
     start: Annotated[
-        str | None, option("--start", "TIME", "2026-03-01, '2026-03-01 14:30', or 7d.", _PANEL)
+        str | None, option("TIME", "2026-03-01, '2026-03-01 14:30', or 7d.", _PANEL)
     ] = None,
-    end: Annotated[str | None, option("--end", "TIME", "It is not included.", _PANEL)] = None,
+    end: Annotated[str | None, option("TIME", "It is not included.", _PANEL)] = None,
     time_zone: Annotated[
-        str, option("--time-zone", "ZONE", "Such as Europe/Paris. Default: UTC.", _PANEL)
+        str, option("ZONE", "Such as Europe/Paris. Default: UTC.", _PANEL)
     ] = "UTC",
 ) -> Period:
     zone = read_zone(time_zone, "time_zone")

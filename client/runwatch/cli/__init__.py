@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from runwatch._errors import CallError, Error, InvalidField, LimitExceeded
+from runwatch import CallError, Error, InvalidField, LimitExceeded
 from runwatch._frontend.installation import has_server
 from runwatch._version import VERSION
 from runwatch.cli import errors, exit_codes

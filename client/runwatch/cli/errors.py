@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from runwatch._errors import BadToken, CallError, Unreachable
+from runwatch import BadToken, CallError, Unreachable
 
 _FLAGS = {
     "account": "--account",

@@ -1,8 +1,6 @@
 """What the commands need to know of a group beyond the members that it still has."""
 
-from runwatch._api.client import Client
-from runwatch._errors import NotFound
-from runwatch._models.operation import Group
+from runwatch import Client, Group, NotFound
 
 _UNSUCCESSFUL = ("failed", "cancelled", "timed_out")
 

@@ -17,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from runwatch._errors import InvalidField
+from runwatch import InvalidField
 from runwatch._frontend import parsers
 from runwatch._limits import WAIT_SECONDS
 from runwatch._values.empty import refuse_blank

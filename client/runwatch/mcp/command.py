@@ -6,12 +6,11 @@ from typing import Annotated
 
 import typer
 
-from runwatch._api.client import AsyncClient
-from runwatch._errors import Error
+from runwatch import AsyncClient, Error
 from runwatch._frontend import parsers
 from runwatch._frontend.connection import Server
 from runwatch._frontend.installation import has_server
-from runwatch._frontend.options import Commands
+from runwatch._frontend.options import Commands, option
 
 commands = Commands("Operating")
 
@@ -24,16 +23,15 @@ def mcp(
     server: Server,
     http: Annotated[
         str | None,
-        typer.Option(
-            metavar="HOST:PORT",
-            help="Serve streamable HTTP at /mcp, where each caller brings its own token.",
+        option(
+            "HOST:PORT", "Serve streamable HTTP at /mcp, where each caller brings its own token."
         ),
     ] = None,
     allow: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="submit,approve",
-            help="Also offer the tools that start paid work, or the one that decides on approvals.",
+        option(
+            "submit,approve",
+            "Also offer the tools that start paid work, or the one that decides on approvals.",
         ),
     ] = None,
 ) -> None:

@@ -11,7 +11,6 @@ from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.status_service_pb2 import Group
 
 READERS = {"run": "get_run", "job": "get_job", "generation": "generation_status"}
-MORE = "There is more: call again with next_cursor as cursor."
 
 _WAITS = {
     pb.KIND_RUN: "Call get_run with result_offset 0 to wait for it.",

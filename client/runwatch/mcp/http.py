@@ -10,9 +10,8 @@ from contextlib import asynccontextmanager
 import uvicorn
 from mcp.server.transport_security import TransportSecuritySettings
 
+from runwatch import AsyncClient, BadToken, Error, InvalidField, ShuttingDown
 from runwatch._address import listen_on, parse_address
-from runwatch._api.client import AsyncClient
-from runwatch._errors import BadToken, Error, InvalidField, ShuttingDown
 from runwatch.mcp.server import Context, build
 
 # On these hosts the SDK itself refuses any other Host or Origin, so a web page cannot call in.

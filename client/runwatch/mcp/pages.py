@@ -7,12 +7,14 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from itertools import accumulate, takewhile
 from typing import Any, TypeVar
 
-from runwatch._errors import InvalidField, invalid
+from runwatch import InvalidField
+from runwatch._errors import invalid
 
 T = TypeVar("T")
 
 PAGE_BYTES = 16_000
 _LINE_BYTES = 400
+MORE = "There is more: call again with next_cursor as cursor."
 
 
 def to_text(value: object) -> str:
@@ -65,6 +67,12 @@ def from_list(
     rest = items[start:][:limit]
     page = list(rest[: max(1, fitting(rest))])
     return page, digest(key(page[-1])) if start + len(page) < len(items) else None
+
+
+def continuation(cursor: str | None, last_hint: str | None = None) -> dict[str, Any]:
+    """Returns how a page's answer ends. `last_hint` is for a page that no other follows."""
+    hint = MORE if cursor else last_hint
+    return {"next_cursor": cursor} | ({"hint": hint} if hint else {})
 
 
 def digest(value: object) -> str:

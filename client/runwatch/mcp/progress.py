@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 
-from runwatch._models.operation import Operation
+from runwatch import Operation
 
 _PERIOD = 2
 

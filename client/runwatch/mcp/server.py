@@ -9,8 +9,7 @@ from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
-from runwatch._api.client import AsyncClient
-from runwatch._errors import CallError
+from runwatch import AsyncClient, CallError
 from runwatch._version import VERSION
 from runwatch.mcp import pages, refusals
 from runwatch.mcp.progress import ProgressNotifier

@@ -2,13 +2,11 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, TypeVar
+from typing import Any, Literal, Protocol, TypeVar, get_type_hints
 
 from mcp import types
 
-from runwatch._api.client import AsyncClient
-from runwatch._errors import NotFound
-from runwatch._models.operation import Kind, Operation
+from runwatch import AsyncClient, Kind, NotFound, Operation
 from runwatch._transport.method import Response, Unary
 from runwatch.mcp.arguments import Arguments
 from runwatch.mcp.hints import READERS
@@ -66,7 +64,6 @@ class Tool:
 
 def tool(
     title: str,
-    takes: type[Arguments],
     gives: Schema,
     description: str,
     *,
@@ -74,9 +71,15 @@ def tool(
     destructive: bool = False,
     idempotent: bool = True,
 ) -> Callable[[_Handler], Tool]:
-    """Makes a handler a tool. Each that writes is destructive: it spends money or ends work."""
+    """Makes a handler a tool, whose arguments are the class of the handler's parameter `asked`.
+
+    Each that writes is destructive, since it spends money or ends work. All that need a word of
+    --allow do write.
+    """
+    destructive = destructive or needs is not None
 
     def describe(handle: _Handler) -> Tool:
+        takes = get_type_hints(handle)["asked"]
         listing = types.Tool(
             name=handle.__name__,
             title=title,

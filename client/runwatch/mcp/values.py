@@ -39,7 +39,7 @@ def after_ending(operation: pb.Operation) -> Answer:
     }
 
 
-def number(amount: str | float) -> float:
+def number(amount: str | float | Decimal) -> float:
     """Returns a JSON number. Points have at most 15 digits, so a float prints them exactly."""
     value = float(amount or 0)
     return int(value) if value.is_integer() else value

@@ -5,32 +5,28 @@ from typing import Annotated
 
 import typer
 
-from runwatch._api.client import Client
-from runwatch._errors import WrongState
+from runwatch import Client, WrongState
 from runwatch._frontend import formatting
 from runwatch._frontend.connection import Server
 from runwatch._frontend.options import Commands, argument, identifier, option, switch, trimmed
-from runwatch._models.operation import Operation
 from runwatch.cli.options import common
 from runwatch.cli.views import details
-from runwatch.cli.views.output import remark, say_json
+from runwatch.cli.views.output import remark
 
 commands = Commands("Acting")
 
 
 _Key = Annotated[
-    str | None, identifier("--key", "KEY", "Which question; needed once the run has asked several.")
+    str | None, identifier("KEY", "Which question; needed once the run has asked several.")
 ]
-_Comment = Annotated[str, option("--comment", "TEXT", "It is kept with the decision.")]
+_Comment = Annotated[str, option("TEXT", "It is kept with the decision.")]
 
 
 @commands.command()
 def cancel(
     server: Server,
     id: Annotated[str | None, argument("ID", "The operation's id.", callback=trimmed)] = None,
-    group: Annotated[
-        str | None, identifier("--group", "GROUP", "Cancel all of this group.")
-    ] = None,
+    group: Annotated[str | None, identifier("GROUP", "Cancel all of this group.")] = None,
     close: Annotated[bool, switch("--close", "With --group: refuse later members too.")] = False,
     reason: common.Reason = "",
     on_behalf_of: common.OnBehalfOf = "",
@@ -49,12 +45,12 @@ def cancel(
     with server.connect() as rw:
         if group:
             members = rw.cancel_group(group, reason=reason, on_behalf_of=on_behalf_of, close=close)
-            (say_json if as_json else details.show_group)(members.proto)
+            details.show_group(members.proto, as_json)
             return
         operation = rw.cancel(id or "", reason=reason, on_behalf_of=on_behalf_of)
     if operation.done and operation.state != "cancelled":
         remark(f"{id} had already ended, as {operation.state}")
-    _show(operation, server, as_json)
+    details.show_outcome(operation.proto, server.as_typed(), as_json)
 
 
 @commands.command()
@@ -72,7 +68,8 @@ def approve(
     """
     with server.connect() as rw:
         key = key or _only_question(rw, id)
-        _show(rw.approve(id, key=key, comment=comment, on_behalf_of=on_behalf_of), server, as_json)
+        run = rw.approve(id, key=key, comment=comment, on_behalf_of=on_behalf_of)
+    details.show_outcome(run.proto, server.as_typed(), as_json)
 
 
 @commands.command()
@@ -90,7 +87,8 @@ def reject(
     """
     with server.connect() as rw:
         key = key or _only_question(rw, id)
-        _show(rw.reject(id, key=key, comment=comment, on_behalf_of=on_behalf_of), server, as_json)
+        run = rw.reject(id, key=key, comment=comment, on_behalf_of=on_behalf_of)
+    details.show_outcome(run.proto, server.as_typed(), as_json)
 
 
 def _only_question(rw: Client, id: str) -> str:
@@ -105,10 +103,3 @@ def _only_question(rw: Client, id: str) -> str:
             f"add --key {shlex.quote(pending.key)}"
         )
     raise WrongState(f"{id} awaits no approval; its state is {operation.state}")
-
-
-def _show(operation: Operation, server: Server, as_json: bool) -> None:
-    if as_json:
-        say_json(operation.proto)
-    else:
-        details.show_outcome(operation.proto, server.as_typed())

@@ -24,9 +24,7 @@ def cost(
     period: Annotated[periods.Period, OptionGroup(periods.period_options)],
     selection: Filters,
     server: Server,
-    by: Annotated[
-        list[str] | None, option("--by", "KEY,...", f"{_KEYS}; or none. Default: name.")
-    ] = None,
+    by: Annotated[list[str] | None, option("KEY,...", f"{_KEYS}; or none. Default: name.")] = None,
     as_json: common.Json = False,
     as_csv: common.Csv = False,
 ) -> None:
@@ -66,8 +64,7 @@ def adjust(
     server: Server,
     id: common.Id,
     usd: Annotated[
-        str,
-        argument("USD", "Added to its cost; -4.03 takes away.", parser=parsers.signed_money),
+        str, argument("USD", "Added to its cost; -4.03 takes away.", parser=parsers.signed_money)
     ],
     reason: common.Reason = "",
     request_id: common.RequestId = None,
@@ -78,8 +75,5 @@ def adjust(
     Example: runwatch cost adjust train-42 4.03 --reason 'a machine that never booted'
     """
     with server.connect() as rw:
-        operation = rw.adjust(id, usd, reason=reason, request_id=request_id).proto
-    if as_json:
-        say_json(operation)
-    else:
-        details.show_correction(operation, server.as_typed())
+        operation = rw.adjust(id, usd, reason=reason, request_id=request_id)
+    details.show_outcome(operation.proto, server.as_typed(), as_json)

@@ -4,10 +4,10 @@ from typing import Annotated
 
 import typer
 
+from runwatch import Policy
 from runwatch._frontend import formatting, parsers
 from runwatch._frontend.connection import Server
 from runwatch._frontend.options import Commands, argument, option
-from runwatch._models.parts import Policy
 from runwatch._values.enums import KINDS
 from runwatch.cli.options import common, specs
 from runwatch.cli.views.output import remark, say, say_json
@@ -29,14 +29,13 @@ def create(
         str | None, argument("NAME", "What is to be done. Workers claim by it.")
     ] = None,
     approval: Annotated[
-        str | None, option("--approval", "QUESTION", "A run: wait for a yes first.", _OF_ONE_KIND)
+        str | None, option("QUESTION", "A run: wait for a yes first.", _OF_ONE_KIND)
     ] = None,
     images: Annotated[
-        int | None, option("--images", "N", "A generation: how many.", _OF_ONE_KIND, min=1, max=100)
+        int | None, option("N", "A generation: how many.", _OF_ONE_KIND, min=1, max=100)
     ] = None,
     points_per_image: Annotated[
-        str | None,
-        option("--points-per-image", "POINTS", "Their price.", _OF_ONE_KIND, parser=parsers.points),
+        str | None, option("POINTS", "Their price.", _OF_ONE_KIND, parser=parsers.points)
     ] = None,
     as_json: common.Json = False,
 ) -> None:

@@ -9,18 +9,14 @@ from runwatch._frontend.connection import Server
 from runwatch._frontend.options import Commands, argument, identifier, option
 from runwatch.cli.options import common
 from runwatch.cli.views import details, ledger
-from runwatch.cli.views.output import remark, say_json, say_json_lines
+from runwatch.cli.views.output import say_json_lines
 
 commands = Commands("Money")
 _credits = commands.subcommands("credits", subcommand_metavar="[COMMAND]")
 
-_NO_MOVES = "no points have moved; check the account and the workspace"
-
 _Points = Annotated[str, argument("POINTS", "How many.", parser=parsers.points)]
-_Account = Annotated[
-    str | None, identifier("--account", "ACCOUNT", "Default: the scope's own balance.")
-]
-_Reason = Annotated[str, option("--reason", "TEXT", "Why; it is kept in the statement.")]
+_Account = Annotated[str | None, identifier("ACCOUNT", "Default: the scope's own balance.")]
+_Reason = Annotated[str, option("TEXT", "Why; it is kept in the statement.")]
 
 
 @_credits.default
@@ -42,7 +38,7 @@ def balance(server: Server, account: _Account = None, as_json: common.Json = Fal
     Example: runwatch credits balance --account 'auth0|123'
     """
     with server.connect() as rw:
-        (say_json if as_json else details.show_balance)(rw.balance(account=account).proto)
+        details.show_balance(rw.balance(account=account).proto, as_json)
 
 
 @_credits.command()
@@ -57,8 +53,8 @@ def balances(server: Server, as_json: common.JsonLines = False, as_csv: common.C
             say_json_lines(rw.balances())
         elif as_csv:
             ledger.export_balances(rw.balances())
-        elif not ledger.show_balances(rw.balances()):
-            remark(_NO_MOVES)
+        else:
+            ledger.show_balances(rw.balances())
 
 
 @_credits.command()
@@ -79,8 +75,8 @@ def statement(
             say_json_lines(entries)
         elif as_csv:
             ledger.export_statement(entries)
-        elif not ledger.show_statement(entries):
-            remark(_NO_MOVES)
+        else:
+            ledger.show_statement(entries)
 
 
 @_credits.command()
@@ -97,7 +93,7 @@ def grant(
     """
     with server.connect() as rw:
         after = rw.grant(points, account=account, request_id=request_id)
-    (say_json if as_json else details.show_balance)(after.proto)
+    details.show_balance(after.proto, as_json)
 
 
 @_credits.command()
@@ -115,7 +111,7 @@ def debit(
     """
     with server.connect() as rw:
         after = rw.debit(points, account=account, reason=reason, request_id=request_id)
-    (say_json if as_json else details.show_balance)(after.proto)
+    details.show_balance(after.proto, as_json)
 
 
 @_credits.command()
@@ -134,8 +130,5 @@ def refund(
     Example: runwatch credits refund task-7 2.5 --reason blurry --request-id ticket-77
     """
     with server.connect() as rw:
-        task = rw.refund(id, points, reason=reason, request_id=request_id).proto
-    if as_json:
-        say_json(task)
-    else:
-        details.show_correction(task, server.as_typed())
+        task = rw.refund(id, points, reason=reason, request_id=request_id)
+    details.show_outcome(task.proto, server.as_typed(), as_json)

@@ -4,7 +4,7 @@ import signal
 import sys
 from typing import Annotated
 
-from runwatch._errors import Error
+from runwatch import Error
 from runwatch._frontend.installation import has_posix_signals, require_server
 from runwatch._frontend.options import Commands, switch
 from runwatch.cli.views.output import say

@@ -2,31 +2,23 @@
 
 import logging
 import signal
-import socket
 import sys
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from runwatch._api.blocking.claim import Claim
-from runwatch._api.client import Client
-from runwatch._errors import CallError
+from runwatch import CallError, Policy
 from runwatch._frontend import parsers
 from runwatch._frontend.connection import Server
 from runwatch._frontend.installation import has_posix_signals
 from runwatch._frontend.options import Commands, argument, duration, option, switch
-from runwatch._models.parts import Policy
 from runwatch._secrets.commands import program_of
-from runwatch._transport.threads import drive
 from runwatch.cli import errors, exit_codes
 from runwatch.cli.exec import claims
 from runwatch.cli.exec.stop_signals import StopSignals, Terminated
 from runwatch.cli.options import specs
 from runwatch.cli.views.output import inert, remark
-
-if TYPE_CHECKING:
-    from runwatch.cli.exec.attempt import Command
 
 commands = Commands("Acting")
 
@@ -45,27 +37,21 @@ def execute(
     limits: specs.Limits,
     server: Server,
     command: Annotated[list[str], argument("-- COMMAND...", "No shell reads it.")],
-    name: Annotated[str | None, option("--name", "NAME", "Default: the program's.")] = None,
+    name: Annotated[str | None, option("NAME", "Default: the program's.")] = None,
     capture: Annotated[
         bool, switch("--capture", "Keep its output too, for `runwatch logs`.")
     ] = False,
     cost_per_hour: Annotated[
-        str, option("--cost-per-hour", "USD", "What this machine costs.", parser=parsers.money)
+        str, option("USD", "What this machine costs.", parser=parsers.money)
     ] = "0",
-    kill_after: Annotated[
-        float, duration("--kill-after", "From SIGTERM to SIGKILL. Default: 5s.")
-    ] = 5,
+    kill_after: Annotated[float, duration("From SIGTERM to SIGKILL. Default: 5s.")] = 5,
     retry_on: Annotated[
-        list[str] | None,
-        option("--retry-on", "CAUSE", "Signals and exit codes, as in SIGTERM,75.", _RETRIES),
+        list[str] | None, option("CAUSE", "Signals and exit codes, as in SIGTERM,75.", _RETRIES)
     ] = None,
     max_attempts: Annotated[
-        int | None,
-        option("--max-attempts", "N", "Default: 3 with --retry-on.", _RETRIES, min=1, max=100),
+        int | None, option("N", "Default: 3 with --retry-on.", _RETRIES, min=1, max=100)
     ] = None,
-    retry_delay: Annotated[
-        float | None, duration("--retry-delay", "Before the first retry.", _RETRIES)
-    ] = None,
+    retry_delay: Annotated[float | None, duration("Before the first retry.", _RETRIES)] = None,
 ) -> None:
     """Run a command as a job, passing on its output and exit code.
 
@@ -84,9 +70,11 @@ def execute(
         remark("exec needs POSIX signals, which this system lacks; use WSL, or `track` in Python")
         raise typer.Exit(exit_codes.NOT_STARTED)
     # This module cannot be imported on Windows, where the other commands work.
-    from runwatch.cli.exec.attempt import Command
+    from runwatch.cli.exec import attempt
 
-    to_run = Command(command, kill_after, capture, _exit_codes(retry_on or ()))
+    to_run = attempt.Command(
+        command, kill_after, capture, cost_per_hour, _exit_codes(retry_on or ())
+    )
     logging.getLogger("runwatch").addHandler(_OutputWarnings())
     described = any((name, work["group"], work["tags"], *admission.values())) or any(
         value is not None for value in (work["input"], max_attempts, retry_delay, *limits.values())
@@ -109,11 +97,11 @@ def execute(
             )
             if retry_on and not max_attempts and job.operation.policy.max_attempts == 1:
                 remark(f"{job.id} was created with one attempt, so --retry-on cannot apply to it")
-            _start(job, cost_per_hour)
+            attempt.start(job, to_run)
             # The id is kept out of pipes and logs, since cron mails whatever a command prints.
             if sys.stderr.isatty() and not work["id"]:
                 remark(f"this is the job {job.id}")
-            raise typer.Exit(_run_attempts(patient, job, to_run, cost_per_hour, stops))
+            raise typer.Exit(attempt.run_with_retries(patient, job, to_run, stops))
     except CallError as error:
         remark(f"{errors.about_call(error)}. The command was not started")
         raise typer.Exit(exit_codes.NOT_STARTED) from None
@@ -134,38 +122,6 @@ def _exit_codes(causes: Iterable[str]) -> set[int]:
             problem = f"{typed!r} is not a signal such as SIGTERM, nor an exit code from 1 to 255"
             raise typer.BadParameter(problem, param_hint="--retry-on")
     return codes
-
-
-def _start(job: Claim, cost_per_hour: str) -> None:
-    try:
-        job.machine_up(socket.gethostname(), cost_per_hour=cost_per_hour)
-        job.start()
-    except BaseException as error:
-        job.__exit__(None, error, None)
-        raise
-
-
-def _run_attempts(
-    rw: Client, job: Claim, command: "Command", cost_per_hour: str, stops: StopSignals
-) -> int:
-    from runwatch.cli.exec import attempt
-
-    while True:
-        try:
-            code, retry = attempt.run(job, command, stops)
-        finally:
-            drive(job._state.release())
-        if not retry:
-            return code
-        try:
-            job = claims.wait_for_turn(rw, rw.get(job.id))
-            _start(job, cost_per_hour)
-        except CallError as error:
-            remark(f"{errors.about_call(error)}. The command was not run again")
-            return exit_codes.NOT_STARTED if isinstance(error, claims.BudgetReached) else code
-        except KeyboardInterrupt:
-            remark(f"{job.id} is left queued for another `exec --id`")
-            raise
 
 
 class _OutputWarnings(logging.Handler):

@@ -9,7 +9,6 @@ from runwatch._frontend.connection import Server
 from runwatch._frontend.options import Commands, argument, option, switch, trimmed
 from runwatch.cli.options import common
 from runwatch.cli.views import details
-from runwatch.cli.views.output import say_json
 
 commands = Commands("Looking")
 
@@ -28,20 +27,18 @@ def group(
     server: Server,
     id: Annotated[str, argument("GROUP", "The group's id.", callback=trimmed)],
     max_parallel: Annotated[
-        int | None, option("--max-parallel", "N", "How many run at once.", _LIMITS, min=0)
+        int | None, option("N", "How many run at once.", _LIMITS, min=0)
     ] = None,
     pause: Annotated[bool, switch("--pause", "Start no further member.", _LIMITS)] = False,
     resume: Annotated[bool, switch("--resume", "Go on, within the same limits.", _LIMITS)] = False,
     budget: Annotated[
-        str | None,
-        option("--budget", "USD", "Stop its work at this cost.", _LIMITS, parser=parsers.money),
+        str | None, option("USD", "Stop its work at this cost.", _LIMITS, parser=parsers.money)
     ] = None,
     size: Annotated[
-        int | None, option("--size", "N", "It is not done with fewer members.", _LIMITS, min=1)
+        int | None, option("N", "It is not done with fewer members.", _LIMITS, min=1)
     ] = None,
     clear: Annotated[
-        list[str] | None,
-        option("--clear", "LIMIT", "Remove max-parallel, budget, size or closed.", _LIMITS),
+        list[str] | None, option("LIMIT", "Remove max-parallel, budget, size or closed.", _LIMITS)
     ] = None,
     as_json: common.Json = False,
 ) -> None:
@@ -57,24 +54,22 @@ def group(
     """
     if pause and resume:
         raise typer.BadParameter("give --pause or --resume, and not both")
-    paused = pause if pause or resume else None
     given: dict[str, Any] = {
         "max_parallel": max_parallel,
         "budget_usd": budget,
         "size": size,
-        "paused": paused,
+        "paused": pause if pause or resume else None,
     }
     cleared = [_limit(word) for word in parsers.split(clear or ())]
     if any(given.get(name) is not None for name in cleared):
-        raise typer.BadParameter(
-            "it names a limit that is also set; keep one", param_hint="--clear"
-        )
+        problem = "it names a limit that is also set; keep one"
+        raise typer.BadParameter(problem, param_hint="--clear")
     with server.connect() as rw:
         if cleared or any(value is not None for value in given.values()):
             found = rw.set_group(id, **given, clear=cleared)
         else:
             found = rw.group(id)
-    (say_json if as_json else details.show_group)(found.proto)
+    details.show_group(found.proto, as_json)
 
 
 def _limit(word: str) -> str:

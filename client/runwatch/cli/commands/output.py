@@ -1,21 +1,19 @@
 """`runwatch logs` and `metrics`."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from decimal import Decimal
+from functools import partial
 from itertools import takewhile
 from typing import Annotated
 
 import typer
 
-from runwatch._api.client import Client
+from runwatch import Chunk, Client, LogReplaced, NotDone, Point
 from runwatch._calls import output
-from runwatch._errors import LogReplaced
 from runwatch._frontend import parsers
 from runwatch._frontend.connection import Server
 from runwatch._frontend.options import Commands, argument, option, switch, trimmed
-from runwatch._models.output import Chunk, Point
-from runwatch._models.work_errors import NotDone
 from runwatch._transport.caller import deadline_after
 from runwatch._transport.threads import iterate
 from runwatch.cli import exit_codes
@@ -34,13 +32,11 @@ def logs(
     follow: Annotated[
         bool, typer.Option("--follow", "-f", help="Go on until it has ended and wound down.")
     ] = False,
-    tail: Annotated[
-        int | None, option("--tail", "N", "Begin with the last N lines.", min=0)
-    ] = None,
+    tail: Annotated[int | None, option("N", "Begin with the last N lines.", min=0)] = None,
     stream: Annotated[
-        list[str] | None, option("--stream", "STREAM", "Such as stderr. Repeat it for more.")
+        list[str] | None, option("STREAM", "Such as stderr. Repeat it for more.")
     ] = None,
-    attempt: Annotated[int | None, option("--attempt", "N", "Only this attempt's.", min=1)] = None,
+    attempt: Annotated[int | None, option("N", "Only this attempt's.", min=1)] = None,
     timeout: common.Timeout = None,
     as_json: common.JsonLines = False,
 ) -> None:
@@ -53,23 +49,19 @@ def logs(
     streams, deadline = _names(stream) if stream else None, deadline_after(timeout)
     with server.connect() as rw:
         rw = outages.reported(rw)
-
-        def show() -> None:
-            left = deadline - time.monotonic()
-            if attempt is None:
-                chunks: Iterator[Chunk] = rw.output(
-                    id, streams=streams, tail=tail, follow=follow, timeout=left
-                )
-            else:
-                chunks = _of_attempt(rw, id, attempt, streams, tail, follow, left)
-            if as_json:
-                _print_json(chunks)
-            elif not show_text(chunks) and tail != 0:
-                _explain_silence(rw, id, filtered=bool(streams or attempt))
-
         while True:
+            read = partial(rw.output, id, streams=streams, timeout=deadline - time.monotonic())
             try:
-                return show()
+                if attempt is None:
+                    chunks: Iterator[Chunk] = read(tail=tail, follow=follow)
+                else:
+                    goes_on = follow and rw.get(id).attempt <= attempt
+                    chunks = _of_attempt(read, attempt, tail, goes_on)
+                if as_json:
+                    _print_json(chunks)
+                elif not show_text(chunks) and tail != 0:
+                    _explain_silence(rw, id, filtered=bool(streams or attempt))
+                return
             except LogReplaced:
                 if not follow:
                     raise
@@ -86,34 +78,25 @@ def _names(typed: list[str]) -> list[str]:
 
 
 def _of_attempt(
-    rw: Client,
-    id: str,
-    attempt: int,
-    streams: list[str] | None,
-    tail: int | None,
-    follow: bool,
-    timeout: float | None,
+    read: Callable[..., Iterator[Chunk]], attempt: int, tail: int | None, follow: bool
 ) -> Iterator[Chunk]:
     """Picks out one attempt's text, which the server does not do. Attempts come in order."""
     position = 0
 
-    def read(follow: bool) -> Iterator[Chunk]:
+    def read_on(follow: bool) -> Iterator[Chunk]:
         nonlocal position
-        chunks = rw.output(id, streams=streams, after=position, follow=follow, timeout=timeout)
+        chunks = read(after=position, follow=follow)
         for chunk in takewhile(lambda chunk: chunk.attempt <= attempt, chunks):
             position = chunk.position
             if chunk.attempt == attempt or (chunk.dropped_bytes and not chunk.text):
                 yield chunk
 
-    goes_on = follow and rw.get(id).attempt <= attempt
-    if tail is None:
-        yield from read(goes_on)
-        return
-    found = list(read(follow=False))
-    last = output.cut_to_lines(found, tail)
-    yield from found if last is None else last
-    if goes_on:
-        yield from read(follow=True)
+    if tail is not None:
+        found = list(read_on(follow=False))
+        last = output.cut_to_lines(found, tail)
+        yield from found if last is None else last
+    if tail is None or follow:
+        yield from read_on(follow)
 
 
 def _print_json(chunks: Iterator[Chunk]) -> None:
@@ -163,9 +146,5 @@ def metrics(
 def _rows(rw: Client, id: str, names: list[str] | None) -> Iterator[tuple[spreadsheet.Cell, ...]]:
     for message in iterate(output.points(rw._caller, id, names or ())):
         point = Point(message)
-        yield message.name, point.step, _number(point.value), point.attempt, point.at
-
-
-def _number(value: float) -> Decimal:
-    """Returns the shortest digits that give the same value."""
-    return Decimal(repr(value))
+        # `repr` has the shortest digits that give the same value.
+        yield message.name, point.step, Decimal(repr(point.value)), point.attempt, point.at

@@ -6,13 +6,12 @@ from typing import Annotated
 
 import typer
 
-from runwatch._api.client import Client
+from runwatch import Client, Error, PurgeResult
 from runwatch._calls import pages
 from runwatch._calls.filters import select
 from runwatch._frontend import formatting
 from runwatch._frontend.connection import Server
 from runwatch._frontend.options import Commands
-from runwatch._models.accounting import PurgeResult
 from runwatch._transport import rpc
 from runwatch._transport.threads import iterate
 from runwatch.cli import exit_codes
@@ -78,12 +77,11 @@ def _operations(count: int) -> str:
 
 def _preview(rw: Client, filter: Filter, account: str) -> int:
     """Shows on standard error what would be erased, and returns the revision that it is as of."""
-    lines, finished, unfinished, revision = [], Counter[str](), 0, 0
-    stopping = 0
+    lines, finished = [], Counter[str]()
+    unfinished = stopping = revision = 0
     request = ListRequest(filter=filter, scope=rw._caller.scope())
-    for page in iterate(
-        pages.responses(rw._caller, rpc.LIST, request, lambda page: page.operations)
-    ):
+    responses = pages.responses(rw._caller, rpc.LIST, request, lambda page: page.operations)
+    for page in iterate(responses):
         revision = page.revision
         for operation in page.operations:
             # A later page shows work that has ended since the first, which the purge will leave.
@@ -117,8 +115,7 @@ def _confirm() -> None:
         raise typer.BadParameter("there is no terminal to ask; add --yes to erase without asking")
     print("It cannot be undone. Erase? [y/N] ", end="", file=sys.stderr, flush=True)
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-        remark("nothing was erased")
-        raise typer.Exit(exit_codes.UNSUCCESSFUL)
+        raise Error("nothing was erased")
 
 
 def _explain(rw: Client, result: PurgeResult, account: str) -> None:

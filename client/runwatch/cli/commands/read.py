@@ -46,8 +46,8 @@ def events(server: Server, id: common.Id, as_json: common.JsonLines = False) -> 
         (say_json_lines if as_json else listings.show_history)(chain(first, history))
 
 
-def _time(name: str, help: str) -> Any:
-    return option(name, "TIME", help, filters.PANEL, parser=parsers.moment)
+def _time(help: str) -> Any:
+    return option("TIME", help, filters.PANEL, parser=parsers.moment)
 
 
 @commands.command("list")
@@ -58,9 +58,9 @@ def list_operations(
     as_json: common.JsonLines = False,
     as_csv: common.Csv = False,
     ended_after: Annotated[
-        datetime | None, _time("--ended-after", "2026-03-01, '2026-03-01 14:30', or an age: 2h.")
+        datetime | None, _time("2026-03-01, '2026-03-01 14:30', or an age: 2h.")
     ] = None,
-    ended_before: Annotated[datetime | None, _time("--ended-before", "Likewise.")] = None,
+    ended_before: Annotated[datetime | None, _time("Likewise.")] = None,
 ) -> None:
     """List operations, the latest created first.
 
@@ -80,7 +80,7 @@ def list_operations(
             say_json_lines(found)
         elif as_csv:
             listings.export_operations(found)
-        elif not listings.show_operations(operations, scopes=server.many_scopes):
-            remark("no operation matches")
+        else:
+            listings.show_operations(operations, scopes=server.many_scopes)
         if next(found, None):
             remark(f"these are the latest {shown}; --limit N or a pipe gives more")

@@ -1,12 +1,13 @@
 """`runwatch report`: what a shell script under `runwatch exec` can say about its job."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from runwatch._api.current_job import CurrentJob, current
+from runwatch import CurrentJob, current
 from runwatch._frontend import parsers
 from runwatch._frontend.options import Commands, argument, option
 from runwatch._output.writer import LAST_STEP, is_name
@@ -19,7 +20,7 @@ commands = Commands("Acting")
 report = commands.subcommands("report", no_args_is_help=True)
 
 _Usd = Annotated[str, argument("USD", "Dollars.", parser=parsers.money)]
-_Key = Annotated[str, option("--key", "KEY", "What it was spent on.")]
+_Key = Annotated[str, option("KEY", "What it was spent on.")]
 
 
 @report.callback()
@@ -60,8 +61,7 @@ def progress(
 def metrics(
     values: Annotated[list[str], argument("NAME=VALUE...", "Numbers.")],
     step: Annotated[
-        int | None,
-        option("--step", "N", "Default: one more than the last.", min=-LAST_STEP, max=LAST_STEP),
+        int | None, option("N", "Default: one more than the last.", min=-LAST_STEP, max=LAST_STEP)
     ] = None,
 ) -> None:
     """Add a point to each named series.
@@ -73,11 +73,9 @@ def metrics(
 
 def _metric(typed: str) -> tuple[str, float]:
     name, _, value = (part.strip() for part in typed.rpartition("="))
-    try:
-        if is_name(name):
+    if is_name(name):
+        with suppress(ValueError):
             return name, float(value)
-    except ValueError:
-        pass
     raise typer.BadParameter(f"{typed!r} is not a name and a number, such as loss=0.31")
 
 
@@ -115,7 +113,8 @@ def checkpoint(
         print(json.dumps(job.checkpoint), flush=True)
         return
     try:
-        saved = parsers.json_input(*((None, Path("-")) if value == "-" else (value, None)))
+        text, file = (None, Path("-")) if value == "-" else (value, None)
+        saved = parsers.json_input(text, file)
     except typer.BadParameter as error:
         problem = error.message.replace("name a file with --input-file", "pass - and pipe it in")
         raise typer.BadParameter(problem, param_hint="JSON") from None

@@ -4,12 +4,10 @@ from typing import Annotated
 
 import typer
 
-from runwatch._api.client import Client
-from runwatch._errors import WrongState
+from runwatch import Client, Operation, WrongState
 from runwatch._frontend import formatting
 from runwatch._frontend.connection import Server
 from runwatch._frontend.options import Commands, identifier, switch
-from runwatch._models.operation import Operation
 from runwatch.cli.options import common
 from runwatch.cli.views.output import remark, say, say_json_line
 
@@ -23,7 +21,7 @@ def rerun(
     server: Server,
     ids: common.Ids = None,
     group: Annotated[
-        str | None, identifier("--group", "GROUP", "Its finished members that have no rerun.")
+        str | None, identifier("GROUP", "Its finished members that have no rerun.")
     ] = None,
     failed: Annotated[bool, switch("--failed", "Only those that failed or timed out.")] = False,
     from_checkpoint: Annotated[

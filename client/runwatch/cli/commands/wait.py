@@ -3,18 +3,16 @@
 import copy
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import ExitStack, closing, suppress
 from typing import Annotated, NoReturn
 
 import typer
 
-from runwatch._api.client import Client
-from runwatch._errors import NotFound
+from runwatch import Client, Error, Group, NotFound
 from runwatch._frontend import formatting
 from runwatch._frontend.connection import Server
 from runwatch._frontend.options import Commands, identifier, switch
-from runwatch._models.operation import Group
 from runwatch._transport.caller import deadline_after
 from runwatch._transport.threads import iterate
 from runwatch._transport.watch_stream import DeadlineReached, follow
@@ -33,9 +31,7 @@ commands = Commands("Looking")
 def wait(
     server: Server,
     ids: common.Ids = None,
-    group: Annotated[
-        str | None, identifier("--group", "GROUP", "Wait for all of this group.")
-    ] = None,
+    group: Annotated[str | None, identifier("GROUP", "Wait for all of this group.")] = None,
     fail_fast: Annotated[
         bool, switch("--fail-fast", "Exit 1 as soon as one ends without success.")
     ] = False,
@@ -56,21 +52,14 @@ def wait(
         raise typer.BadParameter("give ids or --group, and not both")
     if group and server.many_scopes:
         raise typer.BadParameter("a group is in one workspace and environment, not '*'")
-
-    def tell(operation: Operation) -> None:
-        if as_json:
-            say_json_line(operation)
-        else:
-            say(listings.operation_line(operation, scopes=server.many_scopes))
-
-    waiting, deadline = _Wait(tell, fail_fast), deadline_after(timeout)
+    waiting = _Wait(deadline_after(timeout), fail_fast, as_json, server.many_scopes)
     try:
         with server.connect() as rw:
+            rw = outages.reported(rw)
             if group:
-                succeeded = _wait_for_group(outages.reported(rw), group, waiting, deadline)
+                succeeded = _wait_for_group(rw, group, waiting)
             else:
-                filter = Filter(ids=common.split_ids(ids))
-                operations = _follow(outages.reported(rw), filter, waiting, deadline)
+                operations = waiting.until_done(rw, Filter(ids=common.split_ids(ids)))
                 succeeded = all(operation.state == STATE_SUCCEEDED for operation in operations)
     except KeyboardInterrupt:
         remark("stopped waiting; the work goes on")
@@ -79,22 +68,10 @@ def wait(
         raise typer.Exit(exit_codes.UNSUCCESSFUL)
 
 
-def _follow(rw: Client, filter: Filter, waiting: "_Wait", deadline: float) -> list[Operation]:
-    """Returns the operations once all have ended, and exits if the wait is over sooner."""
-    if not waiting.follow(rw, filter, deadline):
-        waiting.tell_endings()
-        remark("stopped waiting at a failure; any other work goes on")
-        raise typer.Exit(exit_codes.UNSUCCESSFUL)
-    operations = waiting.finish()
-    if left := Counter(formatting.state(found) for found in operations if not found.done):
-        _give_up(f"{formatting.tally(left)}; the work goes on")
-    return operations
-
-
-def _wait_for_group(rw: Client, id: str, waiting: "_Wait", deadline: float) -> bool:
+def _wait_for_group(rw: Client, id: str, waiting: "_Wait") -> bool:
     """Returns whether the group succeeded. The server is asked, since a watch lacks the deleted."""
     while True:
-        seen = _follow(rw, Filter(group_id=id), waiting, deadline)
+        seen = waiting.until_done(rw, Filter(group_id=id))
         try:
             group, failed = groups.judge(rw, id)
         except NotFound:
@@ -103,18 +80,18 @@ def _wait_for_group(rw: Client, id: str, waiting: "_Wait", deadline: float) -> b
             if seen:
                 raise NotFound(f"the group {id} was erased while this command waited") from None
             raise _no_members(id) from None
-        if not (group.total or groups.is_short(group)):
+        short = groups.is_short(group)
+        if not (group.total or short):
             raise _no_members(id)
         if group.done:
             break
         # Otherwise a member has joined since the watch ended.
-        if time.monotonic() >= deadline:
-            short = groups.is_short(group)
+        if time.monotonic() >= waiting.deadline:
             _give_up(_members(group) if short else "unfinished members; the work goes on")
     _tell_deleted_failures(group)
-    if groups.is_short(group):
+    if short:
         remark(f"{id} was closed with {_members(group)}")
-    return not (failed or groups.is_short(group))
+    return not (failed or short)
 
 
 def _has_failed(rw: Client, id: str, operations: Iterable[Operation], is_snapshot: bool) -> bool:
@@ -157,19 +134,35 @@ def _give_up(left: str) -> NoReturn:
 class _Wait:
     """Tells of each operation once: as it ends, or at the finish if a table is on the screen."""
 
-    def __init__(self, tell: Callable[[Operation], None], fail_fast: bool) -> None:
-        self._tell, self._fail_fast = tell, fail_fast
+    def __init__(self, deadline: float, fail_fast: bool, as_json: bool, scopes: bool) -> None:
+        self.deadline = deadline
+        self._fail_fast, self._as_json, self._scopes = fail_fast, as_json, scopes
         self._is_snapshot = True
         self._latest: dict[tuple[str, str], Operation] = {}
         self._told: set[tuple[tuple[str, str], int]] = set()
         self._table = LiveTable()
 
-    def follow(self, rw: Client, filter: Filter, deadline: float) -> bool:
+    def until_done(self, rw: Client, filter: Filter) -> list[Operation]:
+        """Returns the operations once all have ended, and exits if the wait is over sooner."""
+        failed = not self._watch(rw, filter)
+        for key, operation in self._latest.items():
+            if operation.done or not failed:
+                self._tell_once(key)
+        if failed:
+            raise Error("stopped waiting at a failure; any other work goes on")
+        operations = list(self._latest.values())
+        if left := Counter(formatting.state(one) for one in operations if not one.done):
+            _give_up(f"{formatting.tally(left)}; the work goes on")
+        return operations
+
+    def _watch(self, rw: Client, filter: Filter) -> bool:
         """Returns False if it stopped at a failure, under `--fail-fast`."""
         console = terminal.console(stderr=True)
         live, shown = terminal.is_live(console), False
         request = WatchRequest(filter=filter, until_done=True, scope=rw._caller.scope())
-        stream = follow(rw._caller, request, deadline, start_over=True, on_snapshot=self._forget)
+        stream = follow(
+            rw._caller, request, self.deadline, start_over=True, on_snapshot=self._forget
+        )
         with suppress(DeadlineReached), closing(iterate(stream)) as responses, ExitStack() as stack:
             for response in responses:
                 for event in sorted(response.events, key=lambda event: event.revision):
@@ -188,20 +181,9 @@ class _Wait:
                 self._is_snapshot = False
                 if live and response.synced and not shown:
                     stack.enter_context(self._table.shown(console, transient=True))
-                    group = request.filter.group_id
-                    stack.enter_context(live_limits.refreshed(self._table, rw, group))
+                    stack.enter_context(live_limits.refreshed(self._table, rw, filter.group_id))
                     shown = True
         return True
-
-    def tell_endings(self) -> None:
-        for key, operation in self._latest.items():
-            if operation.done:
-                self._tell_once(key)
-
-    def finish(self) -> list[Operation]:
-        for key in self._latest:
-            self._tell_once(key)
-        return list(self._latest.values())
 
     def _forget(self) -> None:
         """Starts afresh for a new snapshot, since a failover may have undone what was known."""
@@ -211,6 +193,10 @@ class _Wait:
 
     def _tell_once(self, key: tuple[str, str]) -> None:
         operation = self._latest[key]
-        if (key, operation.state) not in self._told:
-            self._told.add((key, operation.state))
-            self._tell(operation)
+        if (key, operation.state) in self._told:
+            return
+        self._told.add((key, operation.state))
+        if self._as_json:
+            say_json_line(operation)
+        else:
+            say(listings.operation_line(operation, scopes=self._scopes))

@@ -30,9 +30,9 @@ def watch(
         bool, switch("--endings-only", "Print only the event that ends each.")
     ] = False,
     after: Annotated[
-        str | None, option("--after", "REVISION", "Print the events after this one; 0 is all.")
+        str | None, option("REVISION", "Print the events after this one; 0 is all.")
     ] = None,
-    timeout: Annotated[float | None, duration("--timeout", "Stop after 90, 90s or 1h30m.")] = None,
+    timeout: Annotated[float | None, duration("Stop after 90, 90s or 1h30m.")] = None,
     as_json: common.JsonLines = False,
 ) -> None:
     """A live table of work and its cost; piped, a line for each event.

@@ -10,11 +10,7 @@ from runwatch.cli.options import common
 from runwatch.cli.options.filters import Filters
 from runwatch.cli.views import webhooks
 from runwatch.cli.views.output import remark, say, say_json, say_json_lines
-from runwatch.v1.webhook_service_pb2 import (
-    CreateWebhookResponse,
-    RedeliverResponse,
-    RotateWebhookSecretResponse,
-)
+from runwatch.v1 import webhook_service_pb2 as pb
 
 commands = Commands("Acting")
 _webhook = commands.subcommands(
@@ -34,7 +30,7 @@ def add(
     selection: Filters,
     server: Server,
     url: Annotated[str, argument("URL", "Where to post.", callback=trimmed)],
-    type: Annotated[list[str] | None, option("--type", "TYPE", _TYPES)] = None,
+    type: Annotated[list[str] | None, option("TYPE", _TYPES)] = None,
     as_json: common.Json = False,
 ) -> None:
     """Add a webhook, and print its id and its secret.
@@ -46,7 +42,7 @@ def add(
     with server.connect() as rw:
         webhook = rw.create_webhook(url, types=parsers.split(type) if type else None, **selection)
     if as_json:
-        say_json(CreateWebhookResponse(webhook=webhook.proto, secret=webhook.secret))
+        say_json(pb.CreateWebhookResponse(webhook=webhook.proto, secret=webhook.secret))
     else:
         webhooks.show_secret(webhook)
         remark("the receiver verifies requests with this secret; it is not shown again")
@@ -61,17 +57,15 @@ def list_webhooks(server: Server, as_json: common.JsonLines = False) -> None:
     with server.connect() as rw:
         if as_json:
             say_json_lines(rw.webhooks())
-        elif not webhooks.show_webhooks(rw.webhooks()):
-            remark("there is no webhook; `runwatch webhook add URL` makes one")
+        else:
+            webhooks.show_webhooks(rw.webhooks())
 
 
 @_webhook.command()
 def deliveries(
     server: Server,
     id: _Id,
-    state: Annotated[
-        str | None, option("--state", "STATE", "pending, delivered or failed.")
-    ] = None,
+    state: Annotated[str | None, option("STATE", "pending, delivered or failed.")] = None,
     limit: common.Limit = None,
     as_json: common.JsonLines = False,
 ) -> None:
@@ -84,8 +78,8 @@ def deliveries(
         found = rw.deliveries(id, state=state)
         if as_json:
             say_json_lines(islice(found, limit))
-        elif not webhooks.show_deliveries(islice(found, shown or limit)):
-            remark("no delivery matches")
+        else:
+            webhooks.show_deliveries(islice(found, shown or limit))
         if shown and next(found, None):
             remark(f"these are the latest {shown}; --limit N or a pipe gives more")
 
@@ -106,7 +100,7 @@ def redeliver(
     with server.connect() as rw:
         queued = rw.redeliver(id, delivery)
     if as_json:
-        say_json(RedeliverResponse(queued=queued))
+        say_json(pb.RedeliverResponse(queued=queued))
     else:
         say(f"Queued {queued:,} {'delivery' if queued == 1 else 'deliveries'}; {id} is enabled.")
 
@@ -116,7 +110,7 @@ def rotate(
     server: Server,
     id: _Id,
     overlap: Annotated[
-        float | None, duration("--overlap", "How long the old secret signs too. Default: 24h.")
+        float | None, duration("How long the old secret signs too. Default: 24h.")
     ] = None,
     as_json: common.Json = False,
 ) -> None:
@@ -129,7 +123,7 @@ def rotate(
     with server.connect() as rw:
         webhook = rw.rotate_webhook_secret(id, overlap=overlap)
     if as_json:
-        say_json(RotateWebhookSecretResponse(webhook=webhook.proto, secret=webhook.secret))
+        say_json(pb.RotateWebhookSecretResponse(webhook=webhook.proto, secret=webhook.secret))
     else:
         webhooks.show_secret(webhook)
         # The server's clock may be ahead of this one, so an overlap of 0 is not told by the time.

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from runwatch._api.client import Client
+from runwatch import Client
 from runwatch._transport.runtime import longest_sleep
 from runwatch.cli.demo import history, story
 from runwatch.cli.demo.site import serve_site

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
-from runwatch._api.client import Client
+from runwatch import Client
 
 _DAYS = 30
 # A job's name, team, machine, rate and usual hours.

@@ -3,8 +3,7 @@
 import random
 import secrets
 
-from runwatch import Policy, Spec
-from runwatch._api.client import Client
+from runwatch import Client, Policy, Spec
 
 _ACCOUNTS = ("acme", "globex", "initech")
 _RATES = (3e-5, 1e-4, 3e-4, 1e-3, 3e-2, 6e-4, 2e-4, 5e-5, 2e-3, 8e-4)

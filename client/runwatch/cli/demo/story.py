@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 
-from runwatch._api.client import Client
-from runwatch._errors import Error
+from runwatch import Client, Error
 from runwatch.cli.demo import orders, workers
 
 

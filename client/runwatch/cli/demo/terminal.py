@@ -5,8 +5,7 @@ from contextlib import nullcontext
 
 from rich.text import Text
 
-from runwatch._api.client import Client
-from runwatch._errors import Error
+from runwatch import Client, Error
 from runwatch._frontend import formatting
 from runwatch.cli.demo import story
 from runwatch.cli.demo.workers import Settings

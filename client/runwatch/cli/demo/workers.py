@@ -7,8 +7,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from runwatch import Claim
-from runwatch._api.client import Client
+from runwatch import Claim, Client
 
 _INFO, _WARNING = "\x1b[32mINFO\x1b[0m", "\x1b[33mWARN\x1b[0m"
 # A trial with a higher learning rate diverges.

@@ -1,24 +1,24 @@
-"""One run of the command of `runwatch exec`, and the report of how it ended."""
+"""Runs the command of `runwatch exec` for each attempt, and reports how it ended."""
 
 import math
 import os
 import signal
+import socket
 import threading
 from collections.abc import Iterator, Set
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from runwatch._api.blocking.claim import Claim
+from runwatch import CallError, Claim, Client
 from runwatch._api.current_job import ID_VARIABLE, SOCKET_VARIABLE
-from runwatch._errors import CallError
 from runwatch._frontend import formatting
 from runwatch._secrets.commands import program_of
 from runwatch._transport.threads import THREADS, drive
 from runwatch._worker import updates
 from runwatch._worker.backlog import Backlog
 from runwatch.cli import errors, exit_codes
-from runwatch.cli.exec import stop_deadlines
+from runwatch.cli.exec import claims, stop_deadlines
 from runwatch.cli.exec.capture import Capture
 from runwatch.cli.exec.process_group import ProcessGroup
 from runwatch.cli.exec.report_server import ReportServer
@@ -40,11 +40,12 @@ class Command:
     arguments: list[str]
     kill_after: float
     capture: bool
+    cost_per_hour: str
     # These are exit codes, in which signal N is 128 + N.
     retry_on: Set[int]
 
 
-class Ending(NamedTuple):
+class _Ending(NamedTuple):
     exit_code: int
     # The job is queued again and reserved for this process, which runs the next attempt.
     retry: bool = False
@@ -58,7 +59,36 @@ class _Run(NamedTuple):
     output_problem: str
 
 
-def run(job: Claim, command: Command, stops: StopSignals) -> Ending:
+def start(job: Claim, command: Command) -> None:
+    try:
+        job.machine_up(socket.gethostname(), cost_per_hour=command.cost_per_hour)
+        job.start()
+    except BaseException as error:
+        job.__exit__(None, error, None)
+        raise
+
+
+def run_with_retries(rw: Client, job: Claim, command: Command, stops: StopSignals) -> int:
+    """Runs an attempt that has been started, and any that follow it. Returns the exit code."""
+    while True:
+        try:
+            code, retry = _run_once(job, command, stops)
+        finally:
+            drive(job._state.release())
+        if not retry:
+            return code
+        try:
+            job = claims.wait_for_admission(rw, rw.get(job.id))
+            start(job, command)
+        except CallError as error:
+            remark(f"{errors.about_call(error)}. The command was not run again")
+            return exit_codes.NOT_STARTED if isinstance(error, claims.BudgetReached) else code
+        except KeyboardInterrupt:
+            remark(f"{job.id} is left queued for another `exec --id`")
+            raise
+
+
+def _run_once(job: Claim, command: Command, stops: StopSignals) -> _Ending:
     """Runs the command and reports its ending. The caller releases the claim after that."""
     backlog = Backlog(job._state.caller)
     job._state.sender.caller = backlog.caller
@@ -66,7 +96,7 @@ def run(job: Claim, command: Command, stops: StopSignals) -> Ending:
         try:
             ran = _run_to_its_end(job, command, backlog)
         except OSError as error:
-            return Ending(_report_cannot_run(job, command.arguments[0], error, stops))
+            return _Ending(_report_cannot_run(job, command.arguments[0], error, stops))
         with _reporting(job, stops):
             drive(backlog.drain(THREADS))
         if ran.output_problem:
@@ -79,7 +109,7 @@ def run(job: Claim, command: Command, stops: StopSignals) -> Ending:
                 with _reporting(job, stops):
                     job.exit(ran.code, ran.result) if ran.code else job.cancelled()
             # A command that was cut short has not done its work, however politely it left.
-            return Ending(ran.code or exit_codes.TERMINATED)
+            return _Ending(ran.code or exit_codes.TERMINATED)
         return _report_ending(job, command, ran, stops)
 
 
@@ -118,7 +148,7 @@ def _end_with_outer_exec(group: ProcessGroup) -> None:
             group.end(left, signalled=True)
 
 
-def _report_ending(job: Claim, command: Command, ran: _Run, stops: StopSignals) -> Ending:
+def _report_ending(job: Claim, command: Command, ran: _Run, stops: StopSignals) -> _Ending:
     group, code = ran.group, ran.code
     stopped_by = (group.received | stops.received) & _STOPPING
     listed = _listed_cause(command, code, stopped_by)
@@ -128,14 +158,14 @@ def _report_ending(job: Claim, command: Command, ran: _Run, stops: StopSignals) 
         # The command's last writes reached only us, so it could not know that they failed.
         with _reporting(job, stops):
             job.fail("output_lost", ran.output_problem, next_action=_AFTER_LOST_OUTPUT)
-        return Ending(exit_codes.CALL_FAILED)
+        return _Ending(exit_codes.CALL_FAILED)
     may_retry = not job.stop_reason and job.attempt < job.operation.policy.max_attempts
     with _reporting(job, stops):
         # An exit code of 0 would end the job in success, also on its last attempt.
         if listed and (may_retry or not ran.code):
             cause = _cause(listed)
             queued = _fail_attempt(job, cause, reserve=not stopped_by)
-            return Ending(code, _goes_on(job, cause, queued, stopped_by | stops.received))
+            return _Ending(code, _goes_on(job, cause, queued, stopped_by | stops.received))
         if group.ended_by_us:
             remark(f"stopped the command of {job.id}: the `exec` that runs this one is stopping")
         elif _died_unasked(group, code):
@@ -144,7 +174,7 @@ def _report_ending(job: Claim, command: Command, ran: _Run, stops: StopSignals) 
             job.cancelled()
         else:
             job.exit(code, ran.result)
-    return Ending(code)
+    return _Ending(code)
 
 
 def _listed_cause(command: Command, code: int, stopped_by: Set[int]) -> int:

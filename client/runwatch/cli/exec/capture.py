@@ -12,7 +12,7 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
-from runwatch._api.blocking.claim import Claim
+from runwatch import Claim
 from runwatch._limits import MIB
 
 _READ_BYTES = 64 * 1024

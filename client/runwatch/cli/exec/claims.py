@@ -4,11 +4,8 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from runwatch._api.blocking.claim import Claim
-from runwatch._api.client import Client
-from runwatch._errors import AlreadyDone, CallError, IdTaken, NotFound, WrongState
+from runwatch import AlreadyDone, CallError, Claim, Client, IdTaken, NotFound, Operation, WrongState
 from runwatch._frontend import formatting
-from runwatch._models.operation import Operation
 from runwatch._transport.threads import drive
 from runwatch._worker import acquisition, admission, other_holder
 from runwatch._worker.completion import ExitPolicy
@@ -19,7 +16,7 @@ _GROUP_BUDGET = "group_budget_reached"
 
 
 class BudgetReached(WrongState):
-    """The job's group has reached its budget, so waiting for a turn would not end by itself."""
+    """The job's group has reached its budget, so waiting for admission would not end by itself."""
 
     def __init__(self, group: str) -> None:
         super().__init__(f"the group {group} has reached its budget")
@@ -28,7 +25,7 @@ class BudgetReached(WrongState):
 def acquire(
     rw: Client, name: str, work: dict[str, Any], *, described: bool, retrying: bool
 ) -> Claim:
-    """Holds the job that `work` stands for, after waiting for its turn if need be.
+    """Holds the job that `work` stands for, after waiting for admission if need be.
 
     `described` says that options were given, which would be lost on a job with another spec.
     """
@@ -46,7 +43,7 @@ def acquire(
     if not isinstance(created, Operation):
         return Claim(created, ExitPolicy(tracked=True))
     try:
-        return wait_for_turn(rw, created)
+        return wait_for_admission(rw, created)
     except BudgetReached:
         _fail_for_budget(rw, created)
         raise
@@ -55,7 +52,7 @@ def acquire(
         raise
 
 
-def wait_for_turn(rw: Client, queued: Operation) -> Claim:
+def wait_for_admission(rw: Client, queued: Operation) -> Claim:
     lease = acquisition.new_lease("", _LEASE_SECONDS)
     return Claim(drive(admission.wait(rw._caller, queued, lease, _tell_or_give_up)), ExitPolicy())
 
@@ -94,10 +91,10 @@ def _take_existing(rw: Client, found: Operation, *, described: bool, retrying: b
                 "choose another --id"
             )
         else:
-            return wait_for_turn(rw, found)
+            return wait_for_admission(rw, found)
     elif found.kind == "job" and not described:
         if other_holder.may_be_dead(found):
-            return wait_for_turn(rw, found)
+            return wait_for_admission(rw, found)
         if found.failure and found.failure.code == "worker_lost":
             raise other_holder.refusal(found)
         if found.state == "succeeded":

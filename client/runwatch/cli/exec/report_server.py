@@ -13,10 +13,9 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any
 
-from runwatch._api.blocking.claim import Claim
+from runwatch import CallError, Claim
 from runwatch._api.blocking.reporter import ReportMethods
 from runwatch._api.current_job import MESSAGE_BYTES, UNANSWERED
-from runwatch._errors import CallError
 from runwatch._worker.backlog import Backlog
 from runwatch._worker.deferred import DeferredSender
 

@@ -8,8 +8,8 @@ import math
 import os
 import time
 
-from runwatch._api.current_job import SOCKET_VARIABLE, current
-from runwatch._errors import ClaimLost
+from runwatch import ClaimLost, current
+from runwatch._api.current_job import SOCKET_VARIABLE
 from runwatch._frontend.formatting import epoch
 from runwatch.v1.operation_pb2 import Operation
 

@@ -34,15 +34,10 @@ Id = Annotated[str, argument("ID", "The operation's id.", callback=trimmed)]
 Json = Annotated[bool, switch("--json", "Print proto3 JSON.")]
 JsonLines = Annotated[bool, switch("--json", "Print proto3 JSON, one object a line.")]
 Limit = Annotated[
-    int | None,
-    option("--limit", "N", f"Default: {_SCREENFUL} on a terminal, otherwise all.", min=1),
+    int | None, option("N", f"Default: {_SCREENFUL} on a terminal, otherwise all.", min=1)
 ]
 Csv = Annotated[bool, switch("--csv", "Print CSV, for a spreadsheet.")]
-RequestId = Annotated[
-    str | None, identifier("--request-id", "ID", "A payment's or ticket's id: it counts once.")
-]
-Reason = Annotated[str, option("--reason", "TEXT", "Why; it is kept with the operation.")]
-OnBehalfOf = Annotated[str, option("--on-behalf-of", "WHO", "The person for whom you act.")]
-Timeout = Annotated[
-    float | None, duration("--timeout", "Give up, with exit code 124, after 90, 90s or 1h30m.")
-]
+RequestId = Annotated[str | None, identifier("ID", "A payment's or ticket's id: it counts once.")]
+Reason = Annotated[str, option("TEXT", "Why; it is kept with the operation.")]
+OnBehalfOf = Annotated[str, option("WHO", "The person for whom you act.")]
+Timeout = Annotated[float | None, duration("Give up, with exit code 124, after 90, 90s or 1h30m.")]

@@ -10,18 +10,12 @@ PANEL = "Filters (repeat one for several values)"
 
 
 def filter_options(
-    state: Annotated[
-        list[str] | None, option("--state", "STATE", f"{', '.join(STATES)}.", PANEL)
-    ] = None,
-    kind: Annotated[
-        list[str] | None, option("--kind", "KIND", "run, job or generation.", PANEL)
-    ] = None,
-    name: Annotated[list[str] | None, option("--name", "NAME", "The exact name.", PANEL)] = None,
-    group: Annotated[str | None, identifier("--group", "GROUP", "A group's id.", PANEL)] = None,
-    tag: Annotated[
-        list[str] | None, option("--tag", "KEY=VALUE", "All must be present.", PANEL)
-    ] = None,
-    account: Annotated[str | None, identifier("--account", "ACCOUNT", "A customer.", PANEL)] = None,
+    state: Annotated[list[str] | None, option("STATE", f"{', '.join(STATES)}.", PANEL)] = None,
+    kind: Annotated[list[str] | None, option("KIND", "run, job or generation.", PANEL)] = None,
+    name: Annotated[list[str] | None, option("NAME", "The exact name.", PANEL)] = None,
+    group: Annotated[str | None, identifier("GROUP", "A group's id.", PANEL)] = None,
+    tag: Annotated[list[str] | None, option("KEY=VALUE", "All must be present.", PANEL)] = None,
+    account: Annotated[str | None, identifier("ACCOUNT", "A customer.", PANEL)] = None,
 ) -> dict[str, Any]:
     """Returns the keywords of the client's `list` and `watch`."""
     return {

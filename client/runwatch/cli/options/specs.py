@@ -10,13 +10,11 @@ _LIMITS = "Limits that the server enforces"
 
 
 def spec_options(
-    id: Annotated[str | None, identifier("--id", "ID", "Default: a new one.")] = None,
-    group: Annotated[str | None, identifier("--group", "GROUP", "The group that it joins.")] = None,
-    tag: Annotated[list[str] | None, option("--tag", "KEY=VALUE", "Repeat it for more.")] = None,
-    input: Annotated[str | None, option("--input", "JSON", "Its arguments.")] = None,
-    input_file: Annotated[
-        Path | None, option("--input-file", "FILE", "The same from a file; - is stdin.")
-    ] = None,
+    id: Annotated[str | None, identifier("ID", "Default: a new one.")] = None,
+    group: Annotated[str | None, identifier("GROUP", "The group that it joins.")] = None,
+    tag: Annotated[list[str] | None, option("KEY=VALUE", "Repeat it for more.")] = None,
+    input: Annotated[str | None, option("JSON", "Its arguments.")] = None,
+    input_file: Annotated[Path | None, option("FILE", "The same from a file; - is stdin.")] = None,
 ) -> dict[str, Any]:
     """Returns the keywords that every `create_` method of the client takes."""
     return {
@@ -28,17 +26,13 @@ def spec_options(
 
 
 def admission_options(
-    priority: Annotated[
-        int, option("--priority", "N", "-100 to 100; higher goes first.", min=-100, max=100)
-    ] = 0,
+    priority: Annotated[int, option("N", "-100 to 100; higher goes first.", min=-100, max=100)] = 0,
     lock: Annotated[
-        list[str] | None, option("--lock", "NAME", "No two with this name run at once. Repeatable.")
+        list[str] | None, option("NAME", "No two with this name run at once. Repeatable.")
     ] = None,
-    account: Annotated[
-        str | None, identifier("--account", "ACCOUNT", "The customer whose it is.")
-    ] = None,
+    account: Annotated[str | None, identifier("ACCOUNT", "The customer whose it is.")] = None,
 ) -> dict[str, Any]:
-    """Returns the keywords that say when work gets its turn, and who pays for it."""
+    """Returns the keywords that say when work may start, and who pays for it."""
     return {
         "priority": priority,
         "locks": [name.strip() for name in lock or ()],
@@ -48,11 +42,10 @@ def admission_options(
 
 def limit_options(
     budget: Annotated[
-        str | None,
-        option("--budget", "USD", "Fail it at this cost.", _LIMITS, parser=parsers.money),
+        str | None, option("USD", "Fail it at this cost.", _LIMITS, parser=parsers.money)
     ] = None,
     max_runtime: Annotated[
-        float | None, duration("--max-runtime", "The longest that an attempt runs.", _LIMITS)
+        float | None, duration("The longest that an attempt runs.", _LIMITS)
     ] = None,
 ) -> dict[str, Any]:
     """Returns the keywords of Policy that `exec` takes too."""
@@ -61,19 +54,15 @@ def limit_options(
 
 def queue_limit_options(
     max_attempts: Annotated[
-        int, option("--max-attempts", "N", "Default: 1, no retries.", _LIMITS, min=1, max=100)
+        int, option("N", "Default: 1, no retries.", _LIMITS, min=1, max=100)
     ] = 1,
-    retry_delay: Annotated[
-        float | None, duration("--retry-delay", "Before the first retry.", _LIMITS)
-    ] = None,
+    retry_delay: Annotated[float | None, duration("Before the first retry.", _LIMITS)] = None,
     capacity_wait: Annotated[
-        float | None, duration("--capacity-wait", "The longest wait in the queue.", _LIMITS)
+        float | None, duration("The longest wait in the queue.", _LIMITS)
     ] = None,
-    deadline: Annotated[
-        float | None, duration("--deadline", "Time it out this long after now.", _LIMITS)
-    ] = None,
+    deadline: Annotated[float | None, duration("Time it out this long after now.", _LIMITS)] = None,
     cancel_grace: Annotated[
-        float | None, duration("--cancel-grace", "The time to stop after a cancel.", _LIMITS)
+        float | None, duration("The time to stop after a cancel.", _LIMITS)
     ] = None,
 ) -> dict[str, Any]:
     """Returns the keywords of Policy that suit only work that is queued."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from runwatch._models.output import Point, Series
+from runwatch import Point, Series
 from runwatch.cli.views import terminal
 
 _ROWS, _WIDEST = 8, 120

@@ -1,7 +1,6 @@
 """One operation, group or balance in full, with what matters most on top."""
 
 import json
-import sys
 import textwrap
 from collections.abc import Iterable
 from decimal import Decimal
@@ -14,7 +13,7 @@ from runwatch._frontend import formatting
 from runwatch._values.enums import DECISIONS
 from runwatch._values.json import from_json
 from runwatch.cli.views import advice, terminal
-from runwatch.cli.views.output import inert
+from runwatch.cli.views.output import inert, say_json
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1 import run_pb2
 from runwatch.v1.credit_service_pb2 import Balance
@@ -26,65 +25,66 @@ _LABEL_WIDTH = 10
 _LONGEST_JSON = 400
 
 
-def show_outcome(operation: pb.Operation, scope_flags: str) -> None:
-    _show([*_outcome(operation), ("Next", _next(operation, scope_flags))])
-
-
-def show_correction(operation: pb.Operation, scope_flags: str) -> None:
-    """Shows the answer to a refund or an adjustment, which may be a repeat on deleted work."""
-    if operation.HasField("created_at"):
-        show_outcome(operation, scope_flags)
+def show_outcome(operation: pb.Operation, scope_flags: str, as_json: bool = False) -> None:
+    if as_json:
+        say_json(operation)
+    elif operation.HasField("created_at"):
+        _show(_outcome(operation, scope_flags))
     else:
+        # A refund or an adjustment may be repeated after its operation has been deleted.
         note = f"this was recorded earlier, and {operation.id} has been deleted since"
         _show([("State", terminal.state(formatting.state(operation))), ("Note", note)])
 
 
 def show_operation(operation: pb.Operation, scope_flags: str) -> None:
-    show_outcome(operation, scope_flags)
+    _show(_outcome(operation, scope_flags))
     print()
     _show([*_identity(operation), *_history(operation), *_products(operation)])
 
 
-def show_group(group: Group) -> None:
-    charged = formatting.points(group.net_charged_points)
+def show_group(group: Group, as_json: bool) -> None:
+    if as_json:
+        say_json(group)
+    else:
+        _show(_group(group))
+
+
+def _group(group: Group) -> _Facts:
+    # In a group that is done, only members that are winding down are active.
     stopping = f"{group.active:,} winding down" if group.done and group.active else ""
     state = formatting.join("done" if group.done else "not done", stopping, "closed" * group.closed)
+    yield "State", Text(state, "bold")
     members = Text(f"{group.total:,}: " if group.total else "none") + terminal.counts(group.counts)
-    # In a group that is done, only members that are winding down are active.
-    is_over = group.done and not group.active
-    _show(
-        [
-            ("State", Text(state, "bold")),
-            ("Members", members + (f"; {group.superseded:,} rerun" if group.superseded else "")),
-            ("Deleted", terminal.counts(group.deleted)),
-            *formatting.group_limits(group).items(),
-            (
-                "Changed",
-                _when(group.changed_at) + (f" by {group.changed_by}" if group.changed_by else ""),
-            ),
-            ("Cost", formatting.dollars(group.cost_usd) + ("" if is_over else " so far")),
-            ("Charged", charged if Decimal(group.net_charged_points or 0) else ""),
-            ("Group", group.group_id),
-        ]
-    )
+    yield "Members", members + (f"; {group.superseded:,} rerun" if group.superseded else "")
+    yield "Deleted", terminal.counts(group.deleted)
+    yield from formatting.group_limits(group).items()
+    yield "Changed", _when(group.changed_at) + (group.changed_by and f" by {group.changed_by}")
+    so_far = " so far" if stopping or not group.done else ""
+    yield "Cost", formatting.dollars(group.cost_usd) + so_far
+    if Decimal(group.net_charged_points or 0):
+        yield "Charged", formatting.points(group.net_charged_points)
+    yield "Group", group.group_id
 
 
-def show_balance(balance: Balance) -> None:
+def show_balance(balance: Balance, as_json: bool) -> None:
+    if as_json:
+        say_json(balance)
+    else:
+        _show(_balance(balance))
+
+
+def _balance(balance: Balance) -> _Facts:
     if not balance.metered:
-        _show([("Balance", "not metered; the first `runwatch credits grant` starts metering")])
+        yield "Balance", "not metered; the first `runwatch credits grant` starts metering"
         return
-    _show(
-        [
-            ("Balance", formatting.points(balance.remaining_points)),
-            ("Granted", formatting.points(balance.granted_points)),
-            ("Charged", formatting.points(balance.net_charged_points)),
-            ("Account", balance.account),
-        ]
-    )
+    yield "Balance", formatting.points(balance.remaining_points)
+    yield "Granted", formatting.points(balance.granted_points)
+    yield "Charged", formatting.points(balance.net_charged_points)
+    yield "Account", balance.account
 
 
 def _show(facts: _Facts) -> None:
-    room = max(20, terminal.console().width - _LABEL_WIDTH) if sys.stdout.isatty() else sys.maxsize
+    room = max(20, terminal.width() - _LABEL_WIDTH)
     lines, previous = [], ""
     for label, value in facts:
         # Links and commands stay in one piece, to be copied.
@@ -100,12 +100,7 @@ def _wrap(value: str, room: int) -> list[str]:
     return textwrap.wrap(value, room, break_long_words=False, break_on_hyphens=False)
 
 
-def _next(operation: pb.Operation, scope_flags: str) -> str | Text:
-    action = advice.next_action(operation, scope_flags)
-    return action if operation.done else terminal.text(action)
-
-
-def _outcome(operation: pb.Operation) -> _Facts:
+def _outcome(operation: pb.Operation, scope_flags: str) -> _Facts:
     state = terminal.state(formatting.state(operation))
     state.stylize("bold")
     attempt = f" (attempt {operation.attempt} of {operation.policy.max_attempts})"
@@ -114,16 +109,17 @@ def _outcome(operation: pb.Operation) -> _Facts:
     if stopping := formatting.is_winding_down(operation):
         yield "Worker", f"winding down until {_when(operation.winding_down_until)} at the latest"
     rate, budget = formatting.hourly_rate(operation), operation.policy.budget_usd
+    late = operation.late_spend_usd
     cost = formatting.join(
         formatting.cost(operation) + (" so far" if stopping or not operation.done else ""),
-        formatting.late_spend(operation),
-        formatting.refund(operation),
-        formatting.later_refund(operation),
-        formatting.adjustment(operation),
+        f"{formatting.dollars(late)} of it reported after the ending" if late else "",
+        formatting.corrections(operation),
         f"{formatting.dollars(rate)} an hour" if rate else "",
         f"budget {formatting.dollars(budget)}" if budget else "",
     )
     yield "Cost", cost
+    action = advice.next_action(operation, scope_flags)
+    yield "Next", action if operation.done else terminal.text(action)
 
 
 def _identity(operation: pb.Operation) -> _Facts:
@@ -136,10 +132,7 @@ def _identity(operation: pb.Operation) -> _Facts:
     yield "Locks", formatting.join(*operation.locks)
     yield "Rerun of", operation.rerun_of
     yield "Scope", formatting.scope(operation)
-    yield (
-        "Tags",
-        formatting.join(*(f"{key}={value}" for key, value in sorted(operation.tags.items()))),
-    )
+    yield "Tags", ", ".join(f"{key}={value}" for key, value in sorted(operation.tags.items()))
     yield "Progress", formatting.progress(operation)
     if operation.HasField("holder"):
         heard = f"last heard {formatting.age(operation.holder.last_heard_at)}"
@@ -153,12 +146,8 @@ def _history(operation: pb.Operation) -> _Facts:
     yield "Started", _when(operation.started_at)
     yield "Ended", _when(operation.ended_at)
     for attempt in operation.attempts if operation.attempt > 1 else ():
-        facts = (
-            attempt.worker,
-            formatting.dollars(attempt.cost_usd),
-            formatting.failure(attempt.failure),
-        )
-        yield "Attempts", f"{attempt.number}: {formatting.join(*facts)}"
+        cost, failure = formatting.dollars(attempt.cost_usd), formatting.failure(attempt.failure)
+        yield "Attempts", f"{attempt.number}: {formatting.join(attempt.worker, cost, failure)}"
     for approval in operation.run.approvals:
         yield "Approvals", _approval(approval)
     for machine in operation.job.machines:
@@ -193,11 +182,10 @@ def _approval(approval: run_pb2.Approval) -> str:
     if decision := DECISIONS.word(approval.decision):
         who = formatting.person(approval.decided_by, approval.on_behalf_of)
         told = formatting.join(f"{decision} by {who}" if who else decision, approval.comment)
+    elif approval.expires_at.seconds:
+        told = f"undecided, deadline {formatting.age(approval.expires_at)}"
     else:
-        expiry = (
-            f"deadline {formatting.age(approval.expires_at)}" if approval.expires_at.seconds else ""
-        )
-        told = formatting.join("undecided", expiry)
+        told = "undecided"
     return f"{approval.key}{' (optional)' * approval.optional}: {told}"
 
 

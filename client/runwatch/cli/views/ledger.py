@@ -4,14 +4,14 @@ from collections.abc import Iterable
 
 from rich.text import Text
 
+from runwatch import Balance, Entry
 from runwatch._frontend import formatting
-from runwatch._models.accounting import Entry
-from runwatch._models.generation import Balance
 from runwatch.cli.views import spreadsheet, terminal
 
+_NO_MOVES = "no points have moved; check the account and the workspace"
 
-def show_statement(entries: Iterable[Entry]) -> bool:
-    """Prints a table of entries. Returns False if there were none."""
+
+def show_statement(entries: Iterable[Entry]) -> None:
     rows = (
         [
             Text(formatting.local_time(entry.proto.at), "dim"),
@@ -22,7 +22,9 @@ def show_statement(entries: Iterable[Entry]) -> bool:
         ]
         for entry in entries
     )
-    return terminal.show_table(("TIME", "KIND", "POINTS", "BALANCE", "DETAIL"), rows, right=(2, 3))
+    terminal.show_table(
+        ("TIME", "KIND", "POINTS", "BALANCE", "DETAIL"), rows, _NO_MOVES, right=(2, 3)
+    )
 
 
 def _by(actor: str) -> str:
@@ -34,8 +36,7 @@ def export_statement(entries: Iterable[Entry]) -> None:
     spreadsheet.show(names, ([getattr(entry, name) for name in names] for entry in entries))
 
 
-def show_balances(balances: Iterable[Balance]) -> bool:
-    """Prints a table of balances. Returns False if there were none."""
+def show_balances(balances: Iterable[Balance]) -> None:
     rows = (
         [
             terminal.text(balance.account) or Text("(the scope's own)", "dim"),
@@ -46,7 +47,7 @@ def show_balances(balances: Iterable[Balance]) -> bool:
         for balance in balances
     )
     headings = ("ACCOUNT", "GRANTED", "CHARGED", "BALANCE")
-    return terminal.show_table(headings, rows, right=(1, 2, 3))
+    terminal.show_table(headings, rows, _NO_MOVES, right=(1, 2, 3))
 
 
 def export_balances(balances: Iterable[Balance]) -> None:

@@ -1,7 +1,6 @@
 """Operations and events, one to a line."""
 
 import json
-import sys
 from collections.abc import Iterable
 from itertools import islice
 
@@ -30,28 +29,24 @@ _EXPORTED = (
 )
 
 
-def show_operations(operations: Iterable[Operation], *, scopes: bool) -> bool:
-    """Prints a table of operations. Returns False if there were none."""
-    width = terminal.console().width if sys.stdout.isatty() else sys.maxsize
+def show_operations(operations: Iterable[Operation], *, scopes: bool) -> None:
+    width = terminal.width()
     wide = width >= terminal.WIDE
     headings = ["SCOPE" * scopes, "ID", "KIND" * wide, "NAME", "STATE", "COST", "AGE", "DETAIL"]
-    rows = (_row(operation, scopes, width) for operation in operations)
-    return terminal.show_table(headings, rows, right=(5, 6), cut=True)
-
-
-def _row(operation: Operation, scopes: bool, width: int) -> list[Text]:
-    return [
-        terminal.text(formatting.scope(operation) * scopes),
-        terminal.clipped(operation.id, width // 2),
-        Text(formatting.kind(operation) * (width >= terminal.WIDE)),
-        terminal.clipped(operation.name or "-", width // 6),
-        (terminal.state if width >= terminal.WIDE else terminal.short_state)(
-            formatting.state(operation)
-        ),
-        Text(formatting.short_cost(operation)),
-        Text(formatting.age(operation.created_at).removesuffix(" ago")),
-        terminal.text(formatting.summary(operation)),
-    ]
+    rows = (
+        [
+            terminal.text(formatting.scope(operation) * scopes),
+            terminal.clipped(operation.id, width // 2),
+            Text(formatting.kind(operation) * wide),
+            terminal.clipped(operation.name or "-", width // 6),
+            terminal.state(formatting.state(operation), short=not wide),
+            Text(formatting.short_cost(operation)),
+            Text(formatting.age(operation.created_at).removesuffix(" ago")),
+            terminal.text(formatting.summary(operation)),
+        ]
+        for operation in operations
+    )
+    terminal.show_table(headings, rows, "no operation matches", right=(5, 6), cut=True)
 
 
 def export_operations(operations: Iterable[models.Operation]) -> None:
@@ -75,8 +70,7 @@ def _cells(operation: models.Operation) -> list[spreadsheet.Cell]:
 
 
 def show_history(events: Iterable[models.Event]) -> None:
-    narrow = sys.stdout.isatty() and terminal.console().width < terminal.WIDE
-    changes = ChangeDescriber()
+    changes, narrow = ChangeDescriber(), terminal.width() < terminal.WIDE
     rows = (_event_row(event.proto, changes, narrow) for event in events)
     while page := list(islice(rows, terminal.PAGE)):
         terminal.show(terminal.columns(page, right=(4,)))
@@ -89,7 +83,7 @@ def _event_row(event: Event, changes: ChangeDescriber, narrow: bool) -> list[Tex
         Text(when[5:19].replace("T", " ") if narrow else when, "dim"),
         Text(formatting.cause(event)),
         terminal.text(event.actor),
-        (terminal.short_state if narrow else terminal.state)(formatting.state(operation)),
+        terminal.state(formatting.state(operation), short=narrow),
         Text(formatting.short_cost(operation)),
         terminal.text(changes.describe(event)),
     ]

@@ -8,8 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from runwatch._api.client import Client
-from runwatch._errors import CallError
+from runwatch import CallError, Client
 from runwatch.cli.views.live_table import LiveTable
 
 _PERIOD = 2.0

@@ -3,6 +3,7 @@
 An event costs one dictionary update. A frame draws only the rows that fit on the screen.
 """
 
+import copy
 import heapq
 import threading
 import time
@@ -42,8 +43,7 @@ class _Row:
     @classmethod
     def of(cls, event: Event) -> "_Row":
         # A message that is part of a response would keep the whole response in memory.
-        operation = pb.Operation()
-        operation.CopyFrom(event.operation)
+        operation = copy.deepcopy(event.operation)
         state, created = formatting.state(operation), formatting.epoch(operation.created_at)
         age = max(0, time.time() - formatting.epoch(operation.updated_at))
         return cls(
@@ -69,25 +69,20 @@ class LiveTable:
     def __init__(self, *, states: list[str] | None = None, scopes: bool = False) -> None:
         self._states, self._scopes = states, scopes
         self._lock = threading.Lock()
-        self._unfinished: dict[tuple[str, str], _Row] = {}
-        # The latest, in the order in which they came.
-        self._endings: dict[tuple[str, str], _Row] = {}
-        # The totals count each ending from this revision on, and those of the snapshot.
-        self._first_revision = 0
-        # What they count for an ending of the snapshot, or for one with late spend.
-        self._counted_usd: dict[tuple[str, str], Decimal] = {}
-        self._ended: Counter[str] = Counter()
-        self._ended_usd = self._ended_points = Decimal(0)
         self._group = Group()
         self._on_screen: list[_Row] = []
+        self.clear()
 
     def clear(self) -> None:
         with self._lock:
-            self._unfinished.clear()
-            self._endings.clear()
-            self._ended.clear()
-            self._counted_usd.clear()
+            self._unfinished: dict[tuple[str, str], _Row] = {}
+            # These are the latest endings, in the order in which they came.
+            self._endings: dict[tuple[str, str], _Row] = {}
+            # The totals count each ending from this revision on, and those of the snapshot.
             self._first_revision = 0
+            # This is what the totals count for an ending of the snapshot, or one with late spend.
+            self._counted_usd: dict[tuple[str, str], Decimal] = {}
+            self._ended: Counter[str] = Counter()
             self._ended_usd = self._ended_points = Decimal(0)
 
     @contextmanager
@@ -177,16 +172,17 @@ class LiveTable:
         rows = _choose(unfinished, endings, max(1, console.height - len(footer) - 3))
         self._on_screen = rows
         hidden = counts.total() - len(rows)
-        table = terminal.columns(
-            [
-                _headings(self._scopes, bool(rate), options),
-                *(self._cells(row, now, options) for row in rows),
-            ],
-            right=(4, 5, 6),
-        )
+        cells = (self._cells(row, now, options) for row in rows)
+        table = terminal.columns([self._headings(bool(rate), options), *cells], right=(4, 5, 6))
         for line in (*table, Text(f"and {hidden:,} more" if hidden else "", "dim"), *footer):
             line.truncate(options.max_width, overflow="ellipsis")
             yield line
+
+    def _headings(self, has_rates: bool, options: ConsoleOptions) -> list[Text]:
+        wide = options.max_width >= terminal.WIDE
+        scope, rate = "SCOPE" * self._scopes, "RATE" * (has_rates and wide)
+        names = (scope, "ID", "NAME", "STATE", "COST", rate, "TIME" * wide, "PROGRESS")
+        return [Text(name, "dim") for name in names]
 
     def _cells(self, row: _Row, now: float, options: ConsoleOptions) -> list[Text]:
         operation, wide = row.operation, options.max_width >= terminal.WIDE
@@ -196,27 +192,12 @@ class LiveTable:
             terminal.text(formatting.scope(operation) * self._scopes),
             terminal.clipped(operation.id, options.max_width // 2),
             terminal.clipped(operation.name or "-", options.max_width // 6),
-            terminal.state(row.state) if wide else terminal.short_state(row.state),
+            terminal.state(row.state, short=not wide),
             Text(formatting.short_cost(operation, row.usd_at(now))),
             Text(_rate(row) * wide),
             Text(formatting.length(until - row.created) * wide),
             _status(row, options),
         ]
-
-
-def _headings(scopes: bool, rates: bool, options: ConsoleOptions) -> list[Text]:
-    wide = options.max_width >= terminal.WIDE
-    names = (
-        "SCOPE" * scopes,
-        "ID",
-        "NAME",
-        "STATE",
-        "COST",
-        "RATE" * (rates and wide),
-        "TIME" * wide,
-        "PROGRESS",
-    )
-    return [Text(name, "dim") for name in names]
 
 
 def _choose(unfinished: list[_Row], endings: list[_Row], room: int) -> list[_Row]:
@@ -246,11 +227,9 @@ def _status(row: _Row, options: ConsoleOptions) -> Text:
 
 
 def _cost(usd: Decimal, rate: Decimal, points: Decimal) -> Text:
-    spent = formatting.rounded_dollars(usd) + (
-        f" and {formatting.points(points)}" if points else ""
-    )
+    charged = f" and {formatting.points(points)}" if points else ""
     rising = f", rising by {formatting.dollars(rate)} an hour" if rate else ""
-    return Text.assemble("Cost ", (spent, "bold"), rising)
+    return Text.assemble("Cost ", (formatting.rounded_dollars(usd) + charged, "bold"), rising)
 
 
 def _limits(group: Group) -> list[Text]:

@@ -5,10 +5,8 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 
-from runwatch._api.client import Client
+from runwatch import CallError, Chunk, Client
 from runwatch._calls import output
-from runwatch._errors import CallError
-from runwatch._models.output import Chunk
 from runwatch._transport.threads import drive
 from runwatch.cli.views import advice
 from runwatch.cli.views.output import inert, remark

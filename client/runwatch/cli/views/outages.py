@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from runwatch._api.client import Client
-from runwatch._errors import CallError, Unreachable
+from runwatch import CallError, Client, Unreachable
 from runwatch.cli.views.output import remark
 
 

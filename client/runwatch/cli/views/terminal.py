@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from runwatch._frontend import formatting
-from runwatch.cli.views.output import inert
+from runwatch.cli.views.output import inert, remark
 
 # From this many columns on, tables show all of theirs.
 WIDE = 100
@@ -30,6 +30,11 @@ def console(*, stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
+def width() -> int:
+    """Returns the room for a line of standard output, which in a pipe has no limit."""
+    return console().width if sys.stdout.isatty() else sys.maxsize
+
+
 def is_live(screen: Console) -> bool:
     """Whether a table can be redrawn there. Rich alone would trust FORCE_COLOR on a pipe."""
     return screen.file.isatty() and screen.is_interactive
@@ -39,18 +44,14 @@ def text(content: str, style: str = "") -> Text:
     return Text(inert(content), style)
 
 
-def clipped(content: str, width: int) -> Text:
+def clipped(content: str, room: int) -> Text:
     shown = text(content)
-    shown.truncate(width, overflow="ellipsis")
+    shown.truncate(room, overflow="ellipsis")
     return shown
 
 
-def state(name: str) -> Text:
-    return text(name, COLOURS.get(name, ""))
-
-
-def short_state(name: str) -> Text:
-    return text(name.removesuffix("_approval"), COLOURS.get(name, ""))
+def state(name: str, *, short: bool = False) -> Text:
+    return text(name.removesuffix("_approval") if short else name, COLOURS.get(name, ""))
 
 
 def counts(by_state: Mapping[str, int]) -> Text:
@@ -74,16 +75,17 @@ def show(lines: Iterable[Text], *, cut: bool = False) -> None:
 def show_table(
     headings: Iterable[str],
     rows: Iterable[list[Text]],
+    if_empty: str,
     right: Container[int] = (),
-    *,
     cut: bool = False,
-) -> bool:
-    """Prints rows under their headings. Returns False, and prints nothing, if there are none."""
+) -> None:
+    """Prints rows under their headings, or else only the remark `if_empty`."""
     top, rows = [[Text(heading, "dim") for heading in headings]], iter(rows)
     while page := list(islice(rows, PAGE)):
         show(columns(top + page, right), cut=cut)
         top = []
-    return not top
+    if top:
+        remark(if_empty)
 
 
 def columns(rows: Sequence[Sequence[Text]], right: Container[int] = ()) -> list[Text]:
@@ -96,6 +98,4 @@ def columns(rows: Sequence[Sequence[Text]], right: Container[int] = ()) -> list[
             elif position < len(row) - 1:
                 cell.pad_right(widths[position] - cell.cell_len)
     gap = Text("  ")
-    return [
-        gap.join(cell for cell, width in zip(row, widths, strict=True) if width) for row in rows
-    ]
+    return [gap.join(cell for cell, used in zip(row, widths, strict=True) if used) for row in rows]

@@ -1,12 +1,11 @@
 """A usage report, as a table with bars and as CSV."""
 
-import sys
 from collections.abc import Sequence
 from decimal import ROUND_HALF_UP, Decimal
 
 from rich.text import Text
 
-from runwatch._models.accounting import Usage, UsageRow
+from runwatch import Usage, UsageRow
 from runwatch.cli.views import spreadsheet, terminal
 
 _LONGEST_BAR = 30
@@ -15,8 +14,7 @@ _CENT, _MILLIONTH = Decimal("0.01"), Decimal("0.000001")
 
 
 def show_usage(usage: Usage, words: Sequence[str], period: str) -> None:
-    rows, total, screen = usage.rows if words else (), usage.total, terminal.console()
-    width = screen.width if sys.stdout.isatty() else sys.maxsize
+    rows, total, width = usage.rows if words else (), usage.total, terminal.width()
     has_points = any(row.net_charged_points for row in (*rows, total))
     # Cents would hide a report whose every row is the price of a few tokens.
     unit = _MILLIONTH if 0 < max(abs(row.cost_usd) for row in (*rows, total)) < 1 else _CENT
@@ -41,7 +39,7 @@ def show_usage(usage: Usage, words: Sequence[str], period: str) -> None:
     lines = terminal.columns(table, right=range(len(names), len(names) + 3))
     lines[-1].stylize("bold")
     room = min(_LONGEST_BAR, width - lines[0].cell_len - 2)
-    for line, bar in zip(lines[1:], _bars(rows, room, screen.options.ascii_only), strict=False):
+    for line, bar in zip(lines[1:], _bars(rows, room), strict=False):
         line.append(f"  {bar}", "cyan")
     terminal.show([terminal.text(period, "bold"), *lines])
 
@@ -57,7 +55,7 @@ def _dollars(usd: Decimal, unit: Decimal) -> str:
     return f"-{amount}" if usd < 0 else amount
 
 
-def _bars(rows: Sequence[UsageRow], room: int, ascii_only: bool) -> list[str]:
+def _bars(rows: Sequence[UsageRow], room: int) -> list[str]:
     """Draws each row's cost against the largest, or its points if nothing cost dollars."""
     amounts = [row.cost_usd for row in rows]
     amounts = amounts if any(amounts) else [row.net_charged_points for row in rows]
@@ -65,22 +63,16 @@ def _bars(rows: Sequence[UsageRow], room: int, ascii_only: bool) -> list[str]:
     if largest <= 0 or room <= 0:
         return []
     eighths = [max(1, int(8 * room * amount / largest)) if amount > 0 else 0 for amount in amounts]
-    if ascii_only:
+    if terminal.console().options.ascii_only:
         return ["#" * -(-count // 8) for count in eighths]
     return [("█" * (count // 8) + _EIGHTHS[count % 8]).rstrip() for count in eighths]
 
 
 def export_usage(usage: Usage, words: Sequence[str]) -> None:
     """Prints the rows without their total, which would count twice in a spreadsheet's sum."""
-    spreadsheet.show(
-        [*words, "cost_usd", "net_charged_points", "operations"],
-        (
-            [
-                *(row.keys[word] for word in words),
-                row.cost_usd,
-                row.net_charged_points,
-                row.operations,
-            ]
-            for row in (usage.rows if words else [usage.total])
-        ),
+    amounts = ("cost_usd", "net_charged_points", "operations")
+    rows = (
+        [*(row.keys[word] for word in words), *(getattr(row, name) for name in amounts)]
+        for row in (usage.rows if words else [usage.total])
     )
+    spreadsheet.show([*words, *amounts], rows)

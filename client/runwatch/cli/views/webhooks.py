@@ -1,37 +1,29 @@
 """Webhooks and their deliveries, as tables."""
 
+import time
 from collections.abc import Iterable
-from datetime import UTC, datetime
 
 from rich.text import Text
 
+from runwatch import Delivery, Filter, Webhook
 from runwatch._frontend import formatting
-from runwatch._models.webhooks import Delivery, Filter, Webhook
 from runwatch.cli.views import terminal
 from runwatch.cli.views.output import say
 
 _COLOURS = {"pending": "yellow", "delivered": "green", "failed": "red"}
 
 
-def show_webhooks(webhooks: Iterable[Webhook]) -> bool:
-    """Prints a table of webhooks. Returns False if there were none."""
-    rows = (
-        [
-            Text(webhook.id),
-            Text("disabled", "red") if webhook.disabled else Text("enabled", "green"),
-            terminal.text(webhook.url),
-            terminal.text(
-                formatting.join(
-                    *webhook.types,
-                    _filter(webhook.filter),
-                    previous_secret(webhook),
-                    webhook.disabled_reason,
-                )
-            ),
-        ]
-        for webhook in webhooks
+def show_webhooks(webhooks: Iterable[Webhook]) -> None:
+    if_empty = "there is no webhook; `runwatch webhook add URL` makes one"
+    terminal.show_table(("ID", "STATE", "URL", "DETAIL"), map(_webhook_row, webhooks), if_empty)
+
+
+def _webhook_row(webhook: Webhook) -> list[Text]:
+    state = Text("disabled", "red") if webhook.disabled else Text("enabled", "green")
+    detail = formatting.join(
+        *webhook.types, _filter(webhook.filter), previous_secret(webhook), webhook.disabled_reason
     )
-    return terminal.show_table(("ID", "STATE", "URL", "DETAIL"), rows)
+    return [Text(webhook.id), state, terminal.text(webhook.url), terminal.text(detail)]
 
 
 def show_secret(webhook: Webhook) -> None:
@@ -41,12 +33,9 @@ def show_secret(webhook: Webhook) -> None:
 
 def previous_secret(webhook: Webhook) -> str:
     """Says when the secret before a rotation stops signing, if it still signs."""
-    expires_at = webhook.previous_secret_expires_at
-    if expires_at is None or expires_at <= datetime.now(UTC):
-        return ""
-    return (
-        f"the old secret stops signing {formatting.age(webhook.proto.previous_secret_expires_at)}"
-    )
+    expires_at = webhook.proto.previous_secret_expires_at
+    still_signs = formatting.epoch(expires_at) > time.time()
+    return f"the old secret stops signing {formatting.age(expires_at)}" if still_signs else ""
 
 
 def _filter(filter: Filter) -> str:
@@ -63,25 +52,22 @@ def _filter(filter: Filter) -> str:
     return formatting.join(*chosen, *(f"tag {key}={value}" for key, value in filter.tags.items()))
 
 
-def show_deliveries(deliveries: Iterable[Delivery]) -> bool:
-    """Prints a table of deliveries. Returns False if there were none."""
-    rows = (
-        [
-            Text(delivery.id),
-            Text(delivery.state, _COLOURS.get(delivery.state, "")),
-            Text(str(delivery.attempts)),
-            Text(formatting.age(delivery.proto.created_at).removesuffix(" ago")),
-            terminal.text(_detail(delivery)),
-        ]
-        for delivery in deliveries
-    )
-    return terminal.show_table(("ID", "STATE", "TRIES", "AGE", "DETAIL"), rows, right=(2, 3))
+def show_deliveries(deliveries: Iterable[Delivery]) -> None:
+    headings, rows = ("ID", "STATE", "TRIES", "AGE", "DETAIL"), map(_delivery_row, deliveries)
+    terminal.show_table(headings, rows, "no delivery matches", right=(2, 3))
 
 
-def _detail(delivery: Delivery) -> str:
+def _delivery_row(delivery: Delivery) -> list[Text]:
     due = delivery.next_attempt_at and delivery.attempts
-    return formatting.join(
+    detail = formatting.join(
         f"{delivery.type} {delivery.operation_id}".strip(),
         delivery.last_error or (f"HTTP {delivery.last_status}" if delivery.last_status else ""),
         f"next try {formatting.age(delivery.proto.next_attempt_at)}" if due else "",
     )
+    return [
+        Text(delivery.id),
+        Text(delivery.state, _COLOURS.get(delivery.state, "")),
+        Text(str(delivery.attempts)),
+        Text(formatting.age(delivery.proto.created_at).removesuffix(" ago")),
+        terminal.text(detail),
+    ]

@@ -1,6 +1,6 @@
 """The answers about an image task, and their schemas."""
 
-from collections.abc import Iterator, Set
+from collections.abc import Set
 from datetime import UTC, datetime, timedelta
 
 from runwatch._values.enums import DELIVERY_STATUSES, SETTLEMENT_STATUSES, STATES
@@ -19,6 +19,7 @@ _MAY_PASS = "Tell the user. A new task may succeed, but would be charged anew, s
 _WILL_REPEAT = "Tell the user. The same request would probably fail again, so do not repeat it."
 
 _IMAGE_PROGRESS = s.record(dict.fromkeys(("total", "ready", "failed", "pending"), s.INTEGER))
+_CUTOUT = s.record({"ref": s.TEXT, "url": s.TEXT, "generation_id": s.TEXT})
 SUMMARY = s.record(
     {
         "task_id": s.TEXT,
@@ -34,7 +35,7 @@ SUMMARY = s.record(
     receipt=s.TEXT,
     generation_id=s.TEXT,
     credits_remaining=s.POINTS,
-    isolatedReference=s.record({"ref": s.TEXT, "url": s.TEXT, "generation_id": s.TEXT}),
+    isolatedReference=_CUTOUT,
     hint=s.HINT,
 )
 
@@ -98,7 +99,7 @@ def summary(operation: pb.Operation, allowed: Set[str]) -> Answer:
         "task_id": operation.id,
         "status": "processing",
         "delivery_status": DELIVERY_STATUSES.word(task.delivery_status),
-        "image_progress": _image_progress(task.image_progress),
+        "image_progress": _copied(task.image_progress, _IMAGE_PROGRESS),
     }
     notice, hint = _notice(task), hints.for_operation(operation, allowed)
     if operation.state == pb.STATE_SUCCEEDED:
@@ -118,12 +119,7 @@ def summary(operation: pb.Operation, allowed: Set[str]) -> Answer:
     if task.credits_remaining:
         answer["credits_remaining"] = values.number(task.credits_remaining)
     if task.HasField("isolated_reference"):
-        cutout = task.isolated_reference
-        answer["isolatedReference"] = {
-            "ref": cutout.ref,
-            "url": cutout.url,
-            "generation_id": cutout.generation_id,
-        }
+        answer["isolatedReference"] = _copied(task.isolated_reference, _CUTOUT)
     return answer | present(notice=notice, hint=hint)
 
 
@@ -143,15 +139,12 @@ def _first_failure(task: generation_pb2.Generation) -> str:
 
 
 def _notice(task: generation_pb2.Generation) -> str | None:
-    return " ".join(filter(None, _remarks(task))) or None
-
-
-def _remarks(task: generation_pb2.Generation) -> Iterator[str]:
-    yield task.notice
+    remarks = [task.notice]
     if expired := sorted(image.index for image in task.images if image.expired):
-        yield f"The link has expired for image {', '.join(map(str, expired))}."
+        remarks.append(f"The link has expired for image {', '.join(map(str, expired))}.")
     if task.images and task.failed_images:
-        yield _first_failure(task)
+        remarks.append(_first_failure(task))
+    return " ".join(filter(None, remarks)) or None
 
 
 def full(operation: pb.Operation) -> Answer:
@@ -206,13 +199,14 @@ def _delivery(task: generation_pb2.Generation | WaitImagesResponse) -> Answer:
             }
             for failed in sorted(task.failed_images, key=lambda each: each.index)
         ],
-        "imageProgress": _image_progress(task.image_progress),
+        "imageProgress": _copied(task.image_progress, _IMAGE_PROGRESS),
         "settlement": _settlement(task.settlement),
     }
 
 
-def _image_progress(progress: generation_pb2.ImageProgress) -> Answer:
-    return {name: getattr(progress, name) for name in _IMAGE_PROGRESS["required"]}
+def _copied(message: object, schema: s.Schema) -> Answer:
+    """Returns a part whose names and values are those of the message."""
+    return {name: getattr(message, name) for name in schema["required"]}
 
 
 def _image(image: generation_pb2.Image) -> Answer:

@@ -21,7 +21,6 @@ class GetGenerationStatus(arguments.Arguments):
 
 @tool(
     "Read an image task in brief",
-    GetGenerationStatus,
     image_answers.SUMMARY,
     "Returns an image task in brief, without waiting: processing, completed or failed, the first "
     "ready image's URL and receipt, the credits that remain, and an isolate task's cutout. "
@@ -41,7 +40,6 @@ class GenerationStatus(arguments.Arguments):
 
 @tool(
     "Read or cancel an image task",
-    GenerationStatus,
     image_answers.FULL,
     "Returns an image task in full, without waiting: each ready image with its `url`, the failed "
     "ones, the points charged and refunded, and timing. The action cancel also asks it to stop: "
@@ -71,7 +69,6 @@ class WaitImages(arguments.Arguments):
 
 @tool(
     "Wait for images",
-    WaitImages,
     image_answers.PAGE,
     "Waits for an image task's next images, and returns those that are ready, each with its "
     "`url`, or have failed, and the points charged so far. Until `complete` is true, call again "

@@ -5,7 +5,6 @@ from datetime import timedelta
 from google.protobuf.message import Message
 from pydantic import Field
 
-from runwatch._transport import rpc
 from runwatch._values.enums import STATES
 from runwatch.mcp import arguments, hints, summaries, values
 from runwatch.mcp import schemas as s
@@ -14,7 +13,6 @@ from runwatch.mcp.tool import FREE, Call, tool
 from runwatch.mcp.tools.runs import wait
 from runwatch.mcp.values import Answer, present
 from runwatch.v1 import operation_pb2 as pb
-from runwatch.v1.status_service_pb2 import GetGroupRequest
 
 _ATTEMPT = s.record(
     {
@@ -77,7 +75,6 @@ class GetJob(arguments.Arguments):
 
 @tool(
     "Read a job",
-    GetJob,
     _JOB,
     "Returns a job as it is now, or with wait_seconds once it has ended: its status, progress, "
     "exit code, attempts, limits, why it is queued, and its cost so far in US dollars. What does "
@@ -125,16 +122,15 @@ class GetJobGroup(arguments.Arguments):
 
 @tool(
     "Read a group",
-    GetJobGroup,
     summaries.GROUP,
     "Returns a group of jobs, runs or image tasks as it is now, or with wait_seconds once all have "
     "ended: how many have each status, their cost, and the group's limits. For the members "
     f"themselves, use list_jobs. {FREE}",
 )
 async def get_job_group(call: Call, asked: GetJobGroup) -> Answer:
-    request = GetGroupRequest(group_id=asked.group_id, wait_seconds=asked.wait_seconds)
     with call.progress.waiting(asked.wait_seconds):
-        return summaries.group((await call.rpc(rpc.GET_GROUP, request)).group)
+        group = await call.client.group(asked.group_id, wait=asked.wait_seconds)
+    return summaries.group(group.proto)
 
 
 def _started_at(operation: pb.Operation) -> str | None:

@@ -8,7 +8,7 @@ from runwatch._calls import filters
 from runwatch._frontend import formatting
 from runwatch._transport import rpc
 from runwatch._values.enums import CAUSES, DECISIONS, STATES
-from runwatch.mcp import arguments, hints, pages, summaries, values
+from runwatch.mcp import arguments, pages, summaries, values
 from runwatch.mcp import schemas as s
 from runwatch.mcp.pages import clip
 from runwatch.mcp.tool import FREE, Call, tool
@@ -35,7 +35,6 @@ class ListJobs(arguments.Arguments):
 
 @tool(
     "List jobs",
-    ListJobs,
     s.record({"jobs": s.array(summaries.ROW), "next_cursor": s.NEXT_CURSOR}, hint=s.HINT),
     "Lists jobs in brief, the latest created first, or with `kind` runs and image tasks. For all "
     "about one of them, use get_job, get_run or generation_status; for counts, get_job_group. "
@@ -55,23 +54,21 @@ async def list_jobs(call: Call, asked: ListJobs) -> Answer:
     )
 
     def row(operation: pb.Operation) -> Answer:
-        scope = operation.scope
-        if "*" not in (asked.workspace, asked.environment):
-            return summaries.row(operation)
-        place = {"workspace": scope.workspace, "environment": scope.environment}
-        return summaries.row(operation) | place
+        answer, scope = summaries.row(operation), operation.scope
+        if "*" in (asked.workspace, asked.environment):
+            answer.update(workspace=scope.workspace, environment=scope.environment)
+        return answer
 
     async def read(size: int) -> tuple[list[Answer], str]:
-        page = await call.rpc(
-            rpc.LIST, ListRequest(filter=filter, page_size=size, page_token=asked.cursor)
-        )
+        request = ListRequest(filter=filter, page_size=size, page_token=asked.cursor)
+        page = await call.rpc(rpc.LIST, request)
         return [row(operation) for operation in page.operations], page.next_page_token
 
     rows, cursor = await pages.from_server(read, asked.limit)
-    hint = hints.MORE if cursor else None
-    if not (rows or cursor or asked.cursor) and kind != "all":
+    hint = None
+    if not (rows or asked.cursor) and kind != "all":
         hint = f"No {kind} matches. To look among all work, call again with the kind all."
-    return {"jobs": rows, "next_cursor": cursor} | present(hint=hint)
+    return {"jobs": rows} | pages.continuation(cursor, hint)
 
 
 _EVENT = s.record(
@@ -117,7 +114,6 @@ class GetJobEvents(arguments.Arguments):
 
 @tool(
     "Read a job's history",
-    GetJobEvents,
     _EVENTS,
     "Returns the history of a job, a run or an image task, the newest change first: who created, "
     "claimed, cancelled or approved it, its progress, and why each attempt failed. For what it "
@@ -138,8 +134,8 @@ async def get_job_events(call: Call, asked: GetJobEvents) -> Answer:
         return list(map(_event, page.events, earlier)), page.next_page_token
 
     events, cursor = await pages.from_server(read, asked.limit)
-    answer = {"id": asked.id, "events": events, "earliest_dropped": dropped, "next_cursor": cursor}
-    return answer | present(hint=hints.MORE if cursor else None)
+    answer = {"id": asked.id, "events": events, "earliest_dropped": dropped}
+    return answer | pages.continuation(cursor)
 
 
 def _event(event: event_pb2.Event, earlier: event_pb2.Event | None) -> Answer:

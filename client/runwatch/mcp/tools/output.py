@@ -8,10 +8,9 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
+from runwatch import LogReplaced, Point, Series
 from runwatch._calls.output_stream import pages as responses
-from runwatch._errors import LogReplaced
-from runwatch._transport import rpc
-from runwatch.mcp import arguments, hints, pages
+from runwatch.mcp import arguments, pages
 from runwatch.mcp import schemas as s
 from runwatch.mcp.tool import FREE, Call, tool
 from runwatch.mcp.values import Answer, present
@@ -62,7 +61,6 @@ class _LogPage:
 
 @tool(
     "Read a job's logs",
-    GetJobLogs,
     _LOGS,
     "Returns the last lines that a job, a run or an image task has written, which is the place to "
     "learn why it failed. With from_start it pages through all of them. next_cursor gives the text "
@@ -140,7 +138,7 @@ async def _read_on(
 
 def _hint(page: _LogPage, asked: GetJobLogs) -> str | None:
     if page.left:
-        return hints.MORE
+        return pages.MORE
     advice = []
     if page.has_earlier:
         advice.append("For earlier text, call again with from_start true.")
@@ -181,28 +179,25 @@ class GetJobMetrics(arguments.Arguments):
 
 @tool(
     "Read a job's metrics",
-    GetJobMetrics,
     _METRICS,
     "Returns the series of numbers, such as a loss, that a job, a run or an image task has "
     "recorded. Each has its last, lowest and highest point, and a selection of points that keeps "
     f"the curve's shape and shows where it was NaN. For text, use get_job_logs. {FREE}",
 )
 async def get_job_metrics(call: Call, asked: GetJobMetrics) -> Answer:
-    request = pb.GetMetricsRequest(
-        id=asked.id, names=asked.names, max_points=max(asked.max_points, _FEWEST_POINTS)
-    )
-    found = (await call.rpc(rpc.GET_METRICS, request)).series
-    every = [_series(series, asked.max_points) for series in found if series.points]
+    max_points = max(asked.max_points, _FEWEST_POINTS)
+    found = await call.client.metrics(asked.id, asked.names or None, max_points=max_points)
+    every = [_series(series, asked.max_points) for series in found.values() if series.points]
     page, cursor = pages.from_list(every, lambda series: series["name"], asked.cursor)
-    hint = hints.MORE if cursor else None
-    if not cursor and len(every) < len(set(asked.names)):
+    hint = None
+    if len(every) < len(set(asked.names)):
         hint = "Some of these names have no points: call again without names to see which do."
     elif not every:
         hint = "It has recorded no metrics. Call get_job_logs for its text."
-    return {"id": asked.id, "series": page, "next_cursor": cursor} | present(hint=hint)
+    return {"id": asked.id, "series": page} | pages.continuation(cursor, hint)
 
 
-def _series(series: pb.Series, max_points: int) -> Answer:
+def _series(series: Series, max_points: int) -> Answer:
     points = series.points
     ordered = sorted((p for p in points if not math.isnan(p.value)), key=lambda p: p.value)
     return present(
@@ -215,7 +210,7 @@ def _series(series: pb.Series, max_points: int) -> Answer:
     )
 
 
-def _point(point: pb.Point) -> Answer:
+def _point(point: Point) -> Answer:
     # JSON has no NaN and no infinities, so they go by name.
     value = point.value if math.isfinite(point.value) else json.dumps(point.value)
     return {"step": point.step, "value": value}

@@ -4,10 +4,10 @@ from collections.abc import Set
 
 from pydantic import Field
 
+from runwatch import Operation
 from runwatch._calls import waits
 from runwatch._errors import invalid
 from runwatch._frontend import formatting
-from runwatch._models.operation import Operation
 from runwatch._transport.caller import deadline_after
 from runwatch._values.enums import DECISIONS, STATES
 from runwatch._values.json import from_json
@@ -76,7 +76,6 @@ class GetRun(arguments.Arguments):
 
 @tool(
     "Wait for a run",
-    GetRun,
     RUN,
     "Waits for a run, and returns its status, progress, result, artifacts and cost in US dollars, "
     "with `error` if it failed. If it is still queued or running when the wait is up, call again. "

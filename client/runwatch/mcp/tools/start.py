@@ -9,11 +9,8 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from runwatch._api.specs import Spec
-from runwatch._errors import IdTaken, NotFound, RequestIdReused
+from runwatch import IdTaken, NotFound, Operation, Policy, RequestIdReused, Spec
 from runwatch._limits import LONGEST_SECONDS
-from runwatch._models.operation import Operation
-from runwatch._models.parts import Policy
 from runwatch._transport import rpc
 from runwatch.mcp import arguments, summaries
 from runwatch.mcp import schemas as s
@@ -79,13 +76,11 @@ class RunTool(_Work):
 
 @tool(
     "Run a tool",
-    RunTool,
     runs.RUN,
     "Starts a run of the tool `name`, waits for it, and answers as get_run does. If it is still "
     "queued or running when the wait is up, go on with get_run. For a command on a machine that is "
     f"paid for by the hour, use submit_job. {_ONCE}",
     needs="submit",
-    destructive=True,
 )
 async def run_tool(call: Call, asked: RunTool) -> Answer:
     spec = Spec.run(asked.name, input=asked.input, policy=asked.policy(), **asked.labels())
@@ -103,13 +98,11 @@ class SubmitJob(_Work):
 
 @tool(
     "Submit a job",
-    SubmitJob,
     summaries.OPERATION,
     "Queues a job, which is a command on a machine that is paid for by the hour, and returns its "
     "id at once. Give budget_usd or max_runtime_minutes to bound its cost. Follow it with get_job "
     f"and get_job_logs. {_ONCE}",
     needs="submit",
-    destructive=True,
 )
 async def submit_job(call: Call, asked: SubmitJob) -> Answer:
     spec = Spec.job(
@@ -150,13 +143,11 @@ class GenerateImage(_Start, _Order):
 
 @tool(
     "Generate images",
-    GenerateImage,
     summaries.OPERATION,
     "Orders images of one prompt, and returns the task's id at once. Its points are charged now, "
     "and refunded for images that are not made. Get the images with wait_images. For several "
     f"prompts, use batch_generate. {_ONCE}",
     needs="submit",
-    destructive=True,
 )
 async def generate_image(call: Call, asked: GenerateImage) -> Answer:
     task = await _create(call, asked, asked.spec(**asked.labels()))
@@ -179,13 +170,11 @@ class BatchGenerate(_Start):
 
 @tool(
     "Generate images of several prompts",
-    BatchGenerate,
     s.record({"task_ids": s.array(s.TEXT), "group": summaries.GROUP}),
     "Orders several image tasks as generate_image does, all or none, and returns their ids in "
     "order. They join group_id, or else a new group. Wait for all with get_job_group, and get each "
     f"task's images with wait_images. {_ONCE}",
     needs="submit",
-    destructive=True,
 )
 async def batch_generate(call: Call, asked: BatchGenerate) -> Answer:
     group = asked.group_id or f"{asked.id}-batch"

@@ -5,13 +5,12 @@ from datetime import UTC, datetime
 import typer
 from pydantic import Field
 
-from runwatch._errors import InvalidField
+from runwatch import InvalidField, UsageRow
 from runwatch._frontend import periods
-from runwatch.mcp import arguments, hints, pages, values
+from runwatch.mcp import arguments, pages, values
 from runwatch.mcp import schemas as s
 from runwatch.mcp.tool import FREE, Call, tool
-from runwatch.mcp.values import Answer, present
-from runwatch.v1.usage_service_pb2 import UsageRow
+from runwatch.mcp.values import Answer
 
 _AMOUNTS: dict[str, s.Schema] = {
     "cost_usd": s.DOLLARS,
@@ -65,7 +64,6 @@ class GetUsage(arguments.Arguments):
 
 @tool(
     "Report what work has cost",
-    GetUsage,
     _USAGE,
     "Adds up what work has cost in a period, by default this month, in US dollars and in credit "
     "points, with a row for each name, day, tag or the like. Rows come in the order of their keys. "
@@ -84,18 +82,16 @@ async def get_usage(call: Call, asked: GetUsage) -> Answer:
         tags=asked.tags,
         account=asked.account,
     )
-    report = usage.proto
-    every = report.rows if asked.by else []
-    rows = [{"keys": dict(sorted(row.keys.items())), **_amounts(row)} for row in every]
+    every = usage.rows if asked.by else []
+    rows = [{"keys": dict(row.keys), **_amounts(row)} for row in every]
     page, cursor = pages.from_list(rows, lambda row: row["keys"], asked.cursor, asked.limit)
     return {
         "start": _time(period.start),
         "end": _time(period.end),
-        "total": _amounts(report.total),
+        "total": _amounts(usage.total),
         "rows": page,
         "total_rows": len(rows),
-        "next_cursor": cursor,
-    } | present(hint=hints.MORE if cursor else None)
+    } | pages.continuation(cursor)
 
 
 def _period(asked: GetUsage) -> periods.Period:
