@@ -136,11 +136,8 @@ def _run(words: list[str]) -> int:
         return exit_codes.USAGE
     except CallError as error:
         remark(errors.about_call(error))
-        return (
-            exit_codes.USAGE
-            if isinstance(error, InvalidField | LimitExceeded)
-            else exit_codes.CALL_FAILED
-        )
+        is_misuse = isinstance(error, InvalidField | LimitExceeded)
+        return exit_codes.USAGE if is_misuse else exit_codes.CALL_FAILED
     except Error as error:
         remark(str(error))
         return exit_codes.UNSUCCESSFUL

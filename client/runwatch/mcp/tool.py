@@ -35,7 +35,7 @@ class Call:
 
     client: AsyncClient
     progress: ProgressNotifier
-    # The words of --allow.
+    # These are the words of --allow.
     allowed: frozenset[str]
 
     async def find(self, kind: Kind, id: str) -> Operation:
@@ -58,7 +58,7 @@ class Tool:
     listing: types.Tool
     takes: type[Arguments]
     handle: _Handler
-    # The word of --allow without which it is not offered.
+    # The tool is offered only if --allow has this word.
     needs: str | None
 
 

@@ -20,7 +20,7 @@ class _Interrupted(Exception):
 
 
 class Settings(NamedTuple):
-    # The URL under which the images are said to be.
+    # The images are said to be under this URL.
     image_site: str
     speed: float = 1
 

@@ -35,7 +35,7 @@ class Capture:
 
     def __init__(self, job: Claim) -> None:
         self._job = job
-        # Why some output could not be passed on, unless that is because its reader has left.
+        # This says why some output could not be passed on, unless its reader has merely left.
         self.problem = ""
         self._relays: list[_Relay] = []
         self.stdout, self.stderr = self._open("stdout", 1), self._open("stderr", 2)
