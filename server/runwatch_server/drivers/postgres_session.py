@@ -30,7 +30,7 @@ FLUSH_COMMIT = """CASE current_setting('synchronous_commit')
 
 # A plan that was made for an empty table must not outlast its filling.
 _PLAN_SECONDS = 1
-# Every query is written to walk an index. Statistics lag behind a queue that grows by the
+# Every query is written to scan an index. Statistics lag behind a queue that grows by the
 # thousand, so the planner gets no other choices.
 _PLANNER = (
     "enable_seqscan",
@@ -49,6 +49,13 @@ _WRITE_SETTINGS = f"SELECT set_config('lock_timeout', '500ms', true), {FLUSH_COM
 _COLUMNS = ", ".join(Counter._fields)
 _CLOCK = "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
 _READ_ONLY = "current_setting('transaction_read_only')::boolean"
+_FACTS = f"(SELECT version_num FROM {VERSION_TABLE}), {_ORIGIN}, {_CLOCK}"
+_READ = f"SELECT {_COLUMNS}, {_FACTS}, {_READ_ONLY} FROM counter"
+# The outer query runs after the wait for the lock, so the clock is read then.
+_LOCK = f"""
+    SELECT locked.*, {_FACTS}, set_config('lock_timeout', '0', true)
+    FROM (SELECT {_COLUMNS} FROM counter FOR UPDATE) AS locked
+"""
 _HOLDERS = f"""
     FROM pg_stat_activity
     WHERE application_name = '{APPLICATION}' AND backend_xid = (SELECT xmax FROM counter)
@@ -74,13 +81,6 @@ class PostgresSession(Session):
             connection.exec_driver_sql(_SESSION_SETTINGS)
         self._pipeline = Pipeline(self._driver, prepare=self._direct)
         self._planned_at = time.monotonic()
-        facts = f"(SELECT version_num FROM {VERSION_TABLE}), {_ORIGIN}, {_CLOCK}"
-        self._read = f"SELECT {_COLUMNS}, {facts}, {_READ_ONLY} FROM counter"
-        # The outer query runs after the wait for the lock, so the clock is read then.
-        self._lock = f"""
-            SELECT locked.*, {facts}, set_config('lock_timeout', '0', true)
-            FROM (SELECT {_COLUMNS} FROM counter FOR UPDATE) AS locked
-        """
 
     @property
     def demoted(self) -> bool:
@@ -100,18 +100,18 @@ class PostgresSession(Session):
             self.send(statement.sql(self.dialect), rows[0])
 
     def sync(self) -> None:
+        if not self._waiting:
+            return
         waiting, self._waiting = self._waiting, []
         try:
-            results = (
-                self._pipeline.run([statement[:2] for statement in waiting]) if waiting else []
-            )
+            results = self._pipeline.run([statement[:2] for statement in waiting])
         except psycopg.Error as error:
             raise self._translated(error) from None
         for (_, _, answer), rows in zip(waiting, results, strict=True):
             answer.set(rows)
 
     def read_counter(self) -> Reading:
-        (row,) = self.send(self._read).rows
+        (row,) = self.send(_READ).rows
         self._read_only = row[-1]
         return Reading.of(row)
 
@@ -120,7 +120,7 @@ class PostgresSession(Session):
         # At this level each statement sees what the previous holder of the lock committed.
         self._begin("READ COMMITTED")
         self.send(_WRITE_SETTINGS)
-        locked = self.send(self._lock)
+        locked = self.send(_LOCK)
         prefetch()
         statements = self._waiting
         holder, seen_at, self.ended_holder = None, 0.0, False

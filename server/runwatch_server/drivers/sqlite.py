@@ -50,9 +50,6 @@ class _SqliteSession(Session):
         except sqlite3.Error as error:
             raise self._translated(error) from None
 
-    def sync(self) -> None:
-        pass
-
     def read_counter(self) -> Reading:
         return Reading.of((*self.send(_COUNTER).rows[0], self._origin, time.time_ns() // 1000))
 
@@ -103,9 +100,6 @@ class Sqlite(Database):
 
     def lock_schema(self, connection: Connection) -> None:
         connection.exec_driver_sql("BEGIN IMMEDIATE")
-
-    def lock_tables(self, connection: Connection, names: list[str]) -> None:
-        """Does nothing, since a write transaction holds the whole file."""
 
     @contextlib.contextmanager
     def reserve(self) -> Iterator[None]:
@@ -158,12 +152,12 @@ class Sqlite(Database):
     def ration_space(self, session: Session, *, essential: bool) -> int | None:
         assert isinstance(session, _SqliteSession)
         pages, logged = self._limits
-        if (
-            limits := (_MOST_PAGES if essential and self.short_of_space else pages, logged)
-        ) != session.limits:
-            session.send(f"PRAGMA max_page_count={limits[0]}")
-            session.send(f"PRAGMA wal_autocheckpoint={limits[1]}")
-            session.limits = limits
+        if essential and self.short_of_space:
+            pages = _MOST_PAGES
+        if session.limits != (pages, logged):
+            session.send(f"PRAGMA max_page_count={pages}")
+            session.send(f"PRAGMA wal_autocheckpoint={logged}")
+            session.limits = pages, logged
         return logged * _PAGE_BYTES if self._spare.in_use else None
 
     def lacks_space(self, error: Exception) -> bool:
@@ -193,9 +187,6 @@ class Sqlite(Database):
         logged = spare // (8 if self._spare.in_use else 2) // _PAGE_BYTES
         self._limits = min(max(1, pages), _MOST_PAGES), max(1, logged)
         self.short_of_space = pages < _MOST_PAGES
-
-    async def attend_to_replicas(self, on_commit: Callable[[], None]) -> None:
-        """Returns at once, since a file has one server."""
 
 
 def _configure(connection: sqlite3.Connection, _: object) -> None:

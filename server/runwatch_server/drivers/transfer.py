@@ -7,7 +7,7 @@ import contextlib
 import hashlib
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import psycopg
@@ -29,13 +29,6 @@ OnProgress = Callable[[int, int], None]
 _BATCH_BYTES = 4 * bounds.MIB
 _BATCH_ROWS = 5000
 _ENCODER = msgspec.msgpack.Encoder(order="sorted")
-
-
-class _Checksum(NamedTuple):
-    """It does not depend on the order of the rows, which the two databases sort differently."""
-
-    rows: int = 0
-    digests: int = 0
 
 
 def transfer(source: Database, target: Database, on_progress: OnProgress) -> int:
@@ -126,20 +119,21 @@ def _read_source(reader: Connection, table: Table) -> Iterator[Row]:
 
 def _write(
     writer: Connection, table: Table, rows: Iterable[Row], advance: Callable[[int], None]
-) -> _Checksum:
-    checksum = _Checksum()
+) -> int:
+    """Returns the checksum of the rows, for comparison with that of `_read_back`."""
+    checksum = 0
     statement = f"COPY {_quoted(table.name)} ({_columns(table)}) FROM STDIN"
     for batch in _batches(rows):
         with _cursor(writer) as cursor, cursor.copy(statement) as copy:
             for row in batch:
                 copy.write_row(row)
-        checksum = _add(checksum, writer, table, batch)
+        checksum += _checksum(writer, table, batch)
         advance(len(batch))
     return checksum
 
 
-def _read_back(writer: Connection, table: Table, advance: Callable[[int], None]) -> _Checksum:
-    checksum = _Checksum()
+def _read_back(writer: Connection, table: Table, advance: Callable[[int], None]) -> int:
+    checksum = 0
     with _cursor(writer) as cursor:
         # SQLite gives JSON as text, so it is read as text here too.
         columns = ", ".join(
@@ -151,7 +145,7 @@ def _read_back(writer: Connection, table: Table, advance: Callable[[int], None])
         with cursor.copy(f"COPY ({query}) TO STDOUT (FORMAT binary)") as copy:
             copy.set_types(types)
             for batch in _batches(copy.rows()):
-                checksum = _add(checksum, writer, table, batch)
+                checksum += _checksum(writer, table, batch)
                 advance(len(batch))
     return checksum
 
@@ -169,20 +163,21 @@ def _batches(rows: Iterable[Row]) -> Iterator[list[Row]]:
         yield batch
 
 
-def _add(checksum: _Checksum, writer: Connection, table: Table, batch: list[Row]) -> _Checksum:
+def _checksum(writer: Connection, table: Table, batch: list[Row]) -> int:
+    """It is a sum, since the two databases give their rows in different orders."""
     # SQLite keeps truths as numbers, and PostgreSQL respells JSON.
     readers = [
         (place, bool if isinstance(column.type, Boolean) else json.loads)
         for place, column in enumerate(table.columns)
         if isinstance(column.type, Boolean) or _is_json(writer, column.type)
     ]
-    digests = checksum.digests
+    digests = 0
     for row in map(list, batch):
         for place, read in readers:
             if row[place] is not None:
                 row[place] = read(row[place])
         digests += int.from_bytes(hashlib.blake2b(_ENCODER.encode(row), digest_size=16).digest())
-    return _Checksum(checksum.rows + len(batch), digests)
+    return digests
 
 
 def _is_json(writer: Connection, type: Any) -> bool:

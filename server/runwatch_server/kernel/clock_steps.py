@@ -6,11 +6,10 @@ from sqlalchemy import ColumnElement, bindparam, func, literal_column, select
 
 from runwatch_server.common.times import EARLIEST, LATEST, Step
 from runwatch_server.kernel.tables import clock_steps
-from runwatch_server.sql.prepared import Prepared, insert_into
+from runwatch_server.sql.prepared import Prepared
 from runwatch_server.sql.session import Session
 
 _at, _offset = clock_steps.c["at", "clock_offset"]
-_INSERT = insert_into(clock_steps)
 _ALL = Prepared(select(_at, _offset).order_by(_at))
 _LATEST = Prepared(select(_at, _offset).where(_at <= bindparam("at")).order_by(_at.desc()).limit(1))
 _EXTREMES = Prepared(select(func.min(_offset), func.max(_offset)))
@@ -25,7 +24,7 @@ class Span(NamedTuple):
 
 
 def add_step(session: Session, step: Step) -> None:
-    session.write_many(_INSERT, [{"at": step.at, "clock_offset": step.offset}])
+    session.insert(clock_steps, {"at": step.at, "clock_offset": step.offset})
 
 
 def step_before(session: Session, at: int) -> Step:

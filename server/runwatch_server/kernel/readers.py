@@ -12,8 +12,7 @@ from sqlalchemy.exc import DBAPIError
 from runwatch_server.common.lag import note_lag
 from runwatch_server.kernel.fair_queue import FairQueue, current_workspace
 from runwatch_server.sql.database import Database, ThreadSession, driver_text
-from runwatch_server.sql.futures import answer, unavailable
-from runwatch_server.sql.session import Session
+from runwatch_server.sql.session import Session, unavailable
 
 T = TypeVar("T")
 
@@ -109,3 +108,13 @@ def run_query(connection: ThreadSession, query: Callable[[Session], T], *, snaps
         _log.warning("cannot read from the database", cause=driver_text(error))
         connection.distrust_all()
         raise unavailable() from None
+
+
+def answer(future: asyncio.Future[Any], result: Any) -> None:
+    """Gives a waiting call a thread's result or its error. It runs on the event loop."""
+    if future.done():
+        return
+    if isinstance(result, Exception):
+        future.set_exception(result)
+    else:
+        future.set_result(result)

@@ -43,9 +43,7 @@ def read_signals(session: Session, after: int) -> list[tuple[int, list[str]]]:
 
 
 def store(session: Session, number: int, channels: set[str]) -> None:
-    session.write_many(
-        insert_into(signals), [{"number": number, "channels": json.dumps([*channels])}]
-    )
+    session.write(insert_into(signals), number=number, channels=json.dumps([*channels]))
     if number % _KEPT == 0:
         trim(session, number - _KEPT)
 

@@ -11,15 +11,14 @@ import structlog
 from runwatch._errors import Overloaded, StoreUnavailable
 from runwatch_server.kernel.fair_queue import current_workspace, sheddable
 from runwatch_server.kernel.interface import Parts
-from runwatch_server.kernel.readers import Readers, run_query
+from runwatch_server.kernel.readers import Readers, answer, run_query
 from runwatch_server.kernel.transaction import Commit
 from runwatch_server.kernel.write import Write
 from runwatch_server.kernel.writer import Writer
 from runwatch_server.sql.counter import Reading
 from runwatch_server.sql.database import Database, ThreadSession
-from runwatch_server.sql.futures import answer, unavailable
 from runwatch_server.sql.schema import FORMAT
-from runwatch_server.sql.session import Session
+from runwatch_server.sql.session import Session, unavailable
 
 P = ParamSpec("P")
 T = TypeVar("T")

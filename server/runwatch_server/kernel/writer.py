@@ -14,14 +14,14 @@ from runwatch_server.common import telemetry
 from runwatch_server.common.lag import note_lag
 from runwatch_server.kernel.clock import Clock, steady
 from runwatch_server.kernel.interface import Parts
+from runwatch_server.kernel.readers import answer
 from runwatch_server.kernel.transaction import Commit, Transaction
 from runwatch_server.kernel.write import Write
 from runwatch_server.kernel.write_queue import Job, WriteQueue
 from runwatch_server.sql.counter import Counter
 from runwatch_server.sql.database import Database, ThreadSession, driver_text
-from runwatch_server.sql.futures import answer, unavailable
 from runwatch_server.sql.schema import FORMAT
-from runwatch_server.sql.session import Session
+from runwatch_server.sql.session import Session, unavailable
 
 T = TypeVar("T")
 
@@ -69,10 +69,8 @@ class Writer:
 
     def _process(self, jobs: list[Job], *, retried: bool = False) -> None:
         if self._database.short_of_space and len({_is_essential(job) for job in jobs}) > 1:
-            for essential in (True, False):
-                self._process(
-                    [job for job in jobs if _is_essential(job) is essential], retried=retried
-                )
+            self._process([job for job in jobs if _is_essential(job)], retried=retried)
+            self._process([job for job in jobs if not _is_essential(job)], retried=retried)
             return
         commit = None
         try:

@@ -36,15 +36,15 @@ class Database(ABC):
         """Begins a transaction in which no one else migrates."""
 
     @abstractmethod
-    def lock_tables(self, connection: Connection, names: list[str]) -> None:
-        """Keeps running servers away from these tables until the transaction ends."""
-
-    @abstractmethod
     def reserve(self) -> contextlib.AbstractContextManager[object]:
         """Returns what a server holds for as long as it runs."""
 
-    @abstractmethod
-    async def attend_to_replicas(self, on_commit: Callable[[], None]) -> None:
+    # A SQLite file has one server and one lock, so these two do nothing there.
+
+    def lock_tables(self, connection: Connection, names: list[str]) -> None:  # noqa: B027
+        """Keeps running servers away from these tables until the transaction ends."""
+
+    async def attend_to_replicas(self, on_commit: Callable[[], None]) -> None:  # noqa: B027
         """Calls `on_commit` when another server may have committed. Runs until cancelled."""
 
     # PostgreSQL looks after its own files, so these six do nothing there.

@@ -3,7 +3,6 @@
 A list is passed as one parameter, in JSON, so a statement is the same however long its lists are.
 """
 
-import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, cached_property
@@ -36,7 +35,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects import postgresql
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
-from sqlalchemy.sql.functions import FunctionElement, GenericFunction
+from sqlalchemy.sql.functions import FunctionElement
 from sqlalchemy.sql.util import find_tables
 
 AnySelect = Select[*tuple[Any, ...]]
@@ -71,7 +70,7 @@ class Prepared:
         sql = self.sql(dialect)
         for name, value in parameters.items():
             if type(value) is list:
-                parameters[name] = json.dumps(value)
+                parameters[name] = msgspec.json.encode(value).decode()
         return sql, self._compiled[dialect.name][1] | parameters
 
 
@@ -182,38 +181,14 @@ class Given:
         return cast(self.text(position), BigInteger)
 
 
-class _Among(FunctionElement[bool]):
-    inherit_cache = True
+def _construct(**templates: str) -> type[FunctionElement[Any]]:
+    """SQL that each database spells in its own way. The first argument may be a number or text."""
 
+    class Construct(FunctionElement[Any]):
+        inherit_cache = True
 
-class _Either(FunctionElement[bool]):
-    inherit_cache = True
-
-
-class _Collect(FunctionElement[str]):
-    inherit_cache = True
-
-
-class _Unindexed(FunctionElement[Any]):
-    inherit_cache = True
-
-
-class _Item(FunctionElement[str]):
-    inherit_cache = True
-
-
-class _Member(FunctionElement[str]):
-    inherit_cache = True
-
-
-class _Elements(GenericFunction[Any]):
-    name, package, inherit_cache = "given", "runwatch", True
-
-
-def _spell(construct: type[FunctionElement[Any]], **templates: str) -> None:
-    """Says how each database writes a construct. Its first argument may be a number or a text."""
-
-    def render(element: FunctionElement[Any], compiler: SQLCompiler, **options: Any) -> str:
+    @compiles(Construct, *templates)
+    def render(element: Construct, compiler: SQLCompiler, **options: Any) -> str:
         arguments = list(element.clauses)
         textual = isinstance(arguments[0].type, Text)
         return templates[compiler.dialect.name].format(
@@ -222,20 +197,23 @@ def _spell(construct: type[FunctionElement[Any]], **templates: str) -> None:
             identity="|| ''" if textual else "+ 0",
         )
 
-    compiles(construct, *templates)(render)
+    return Construct
 
 
-_spell(
-    _Among,
+_Among = _construct(
     sqlite="{0} IN (SELECT value FROM json_each({1}))",
     postgresql="{0} = ANY(ARRAY(SELECT json_array_elements_text({1}::json)::{type}))",
 )
-_spell(_Either, sqlite="{0}", postgresql="{1}")
-_spell(_Collect, sqlite="json_group_array({0})", postgresql="coalesce(json_agg({0}), '[]')::text")
-_spell(_Unindexed, sqlite="+{0}", postgresql="({0} {identity})")
-_spell(_Item, sqlite="json_extract({0}, '$[{1}]')", postgresql="({0} ->> {1})")
-_spell(_Member, sqlite="""json_extract({0}, '$."' || {1} || '"')""", postgresql="({0} ->> {1})")
-_spell(_Elements, sqlite="json_each({0})", postgresql="json_array_elements({0}::json)")
+_Either = _construct(sqlite="{0}", postgresql="{1}")
+_Collect = _construct(
+    sqlite="json_group_array({0})", postgresql="coalesce(json_agg({0}), '[]')::text"
+)
+_Unindexed = _construct(sqlite="+{0}", postgresql="({0} {identity})")
+_Item = _construct(sqlite="json_extract({0}, '$[{1}]')", postgresql="({0} ->> {1})")
+_Member = _construct(
+    sqlite="""json_extract({0}, '$."' || {1} || '"')""", postgresql="({0} ->> {1})"
+)
+_Elements = _construct(sqlite="json_each({0})", postgresql="json_array_elements({0}::json)")
 
 
 def _unnested(table: Table, names: Sequence[str]) -> TableValuedAlias:

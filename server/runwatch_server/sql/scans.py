@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Table, bindparam, select, tuple_
+from sqlalchemy import BigInteger, ColumnElement, Table, bindparam, func, select, tuple_
 
 from runwatch_server.sql.prepared import Prepared, collect
 from runwatch_server.sql.session import Answer, Session
@@ -92,6 +92,34 @@ def read_window(
     return AskedWindow(session, scans, after, size, descending).read()
 
 
+def within(
+    scopes: Sequence[Sequence[Any]] | None, index: Index, values: Collection[Any] | None
+) -> list[Scan]:
+    """A scan with a prefix for each value in each scope, unless that makes too many."""
+    if scopes is None or values is None or len(scopes) * len(values) > MOST_PREFIXES:
+        return []
+    return [Scan(index, [(*scope, value) for scope in scopes for value in values])]
+
+
+class BatchDeletion:
+    """Deletes the first rows that meet a condition, in the order of an index that serves it."""
+
+    def __init__(
+        self, table: Table, condition: ColumnElement[bool], *order: ColumnElement[Any]
+    ) -> None:
+        key = table.primary_key.columns
+        size = bindparam("size", type_=BigInteger)
+        first = select(*key).where(condition).order_by(*order).limit(size)
+        self._count = Prepared(select(func.count()).select_from(first.subquery()))
+        self._delete = Prepared(table.delete().where(tuple_(*key).in_(first)))
+
+    def run(self, session: Session, size: int, **parameters: Any) -> bool:
+        """Returns whether there were any. If not, it has written nothing."""
+        if found := session.ask(self._count, size=size, **parameters).scalar:
+            session.write(self._delete, size=size, **parameters)
+        return bool(found)
+
+
 def _window(
     prefix: Sequence[ColumnElement[Any]],
     position: ColumnElement[int],
@@ -118,12 +146,3 @@ def _window(
     query = select(position).where(*conditions, here < start if descending else here > start)
     query = query.order_by(*(column.desc() if descending else column for column in order))
     return select(collect(query.limit(bindparam("size")).subquery().c[0]))
-
-
-def within(
-    scopes: Sequence[Sequence[Any]] | None, index: Index, values: Collection[Any] | None
-) -> list[Scan]:
-    """A scan with a prefix for each value in each scope, unless that makes too many."""
-    if scopes is None or values is None or len(scopes) * len(values) > MOST_PREFIXES:
-        return []
-    return [Scan(index, [(*scope, value) for scope in scopes for value in values])]

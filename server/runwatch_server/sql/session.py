@@ -1,16 +1,16 @@
 """A database connection that runs prepared statements, in as few round trips as it can."""
 
-import json
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Sequence, Set
 from typing import Any
 
+import msgspec
 from sqlalchemy import Connection, Table
 from sqlalchemy.exc import DBAPIError
 
+from runwatch._errors import StoreUnavailable
 from runwatch_server.sql.counter import Head, Reading
-from runwatch_server.sql.futures import unavailable
 from runwatch_server.sql.prepared import Bulk, Parameters, Prepared, insert_into
 
 Rows = list[tuple[Any, ...]]
@@ -41,7 +41,7 @@ class Answer:
     @property
     def collected(self) -> list[Any]:
         """The values of a query that selects `collect(...)`."""
-        values: list[Any] = json.loads(self.scalar)
+        values: list[Any] = msgspec.json.decode(self.scalar)
         return values
 
 
@@ -65,7 +65,7 @@ class Session(ABC):
 
     @property
     def connection(self) -> Connection:
-        """SQLAlchemy's connection, for statements that are too rare to prepare."""
+        """SQLAlchemy's connection, for statements too rare to prepare. It flushes nothing."""
         self.sync()
         return self._connection
 
@@ -92,6 +92,7 @@ class Session(ABC):
         self._deferred[flush] = tables
 
     def flush(self) -> None:
+        """Writes all that has been gathered. `commit` does not, so call this before it."""
         while self._deferred:
             del self._deferred[flush := next(iter(self._deferred))]
             flush()
@@ -104,8 +105,7 @@ class Session(ABC):
     @abstractmethod
     def send(self, sql: str, parameters: Parameters | None = None) -> Answer: ...
 
-    @abstractmethod
-    def sync(self) -> None:
+    def sync(self) -> None:  # noqa: B027
         """Sends what is waiting, and receives its answers."""
 
     @abstractmethod
@@ -167,3 +167,10 @@ class Session(ABC):
     def _translated(self, error: Exception) -> Exception:
         root = self.dialect.loaded_dbapi.Error
         return DBAPIError.instance(None, None, error.with_traceback(None), root)
+
+
+def unavailable() -> StoreUnavailable:
+    """The refusal for any failure of the database. The driver's words go to the log alone."""
+    return StoreUnavailable(
+        "the server cannot use its database; try again, with the same request_id"
+    )

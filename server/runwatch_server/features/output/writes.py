@@ -21,8 +21,8 @@ from runwatch_server.kernel.idempotency import RequestId
 from runwatch_server.kernel.transaction import Transaction
 from runwatch_server.kernel.write import Write, as_write
 from runwatch_server.lifecycle import reports
-from runwatch_server.sql.batches import BatchDeletion
 from runwatch_server.sql.prepared import Prepared, having
+from runwatch_server.sql.scans import BatchDeletion
 
 # This many points cost about as much as one more command.
 _POINTS_A_COMMAND = 10

@@ -10,8 +10,8 @@ from runwatch_server.kernel.records.loading import IS_OVER
 from runwatch_server.kernel.tables import leases, operations, requests
 from runwatch_server.kernel.transaction import Transaction
 from runwatch_server.kernel.write import Write, as_write
-from runwatch_server.sql.batches import BatchDeletion
 from runwatch_server.sql.prepared import Prepared
+from runwatch_server.sql.scans import BatchDeletion
 
 STEP = 200
 _EVENTS_AT_ONCE = 1000
@@ -109,8 +109,9 @@ def forget_operations(tx: Transaction, age: int) -> bool:
     seqs = [seq for (seq,) in tx.session.read(_ENDED, before=tx.now - age)]
     for row in tx.rows(tx.operations.deletable(seqs, tx.room)):
         tx.delete(row)
-        tally = tx.tallies.get(Owner("", *row.key.scope))
+        tally = tx.tallies.get(scope := Owner("", *row.key.scope))
         tally.expired_through = max(tally.expired_through, row.record.operation.revision)
+        tx.tallies.save(scope)
     return bool(seqs)
 
 
