@@ -38,8 +38,8 @@ def test_the_takers_are_exactly_the_topics_that_match(watched, operation):
     joined = {selection: topics.join(selection, 0, print) for selection in watched}
     expected = [topic for selection, topic in joined.items() if selection.matches(event.event)]
     assert sorted(topics.file(event), key=id) == sorted(expected, key=id)
-    for selection, topic in joined.items():
-        topics.leave(selection, topic, print)
+    for selection in joined:
+        topics.leave(selection, print)
     assert not topics
     assert not topics._root.children
 

@@ -4,21 +4,16 @@ from collections.abc import Callable, Iterable
 
 
 class Channel:
-    __slots__ = ("latest", "name", "wakers")
+    """A source of news, and those who wait on it."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
-        # It rises with each signal.
-        self.latest = 0
+    def __init__(self, latest: int = 0) -> None:
+        # It rises with each piece of news.
+        self.latest = latest
         self.wakers: set[Callable[[], None]] = set()
 
     def wake(self) -> None:
         for waker in self.wakers:
             waker()
-
-    def signal(self) -> None:
-        self.latest += 1
-        self.wake()
 
 
 class Channels:
@@ -31,18 +26,20 @@ class Channels:
         return bool(self._channels)
 
     def join(self, name: str, waker: Callable[[], None]) -> Channel:
-        channel = self._channels.setdefault(name, Channel(name))
+        channel = self._channels.setdefault(name, Channel())
         channel.wakers.add(waker)
         return channel
 
-    def leave(self, channel: Channel, waker: Callable[[], None]) -> None:
-        channel.wakers.discard(waker)
-        if not channel.wakers:
-            self._channels.pop(channel.name, None)
+    def leave(self, name: str, waker: Callable[[], None]) -> None:
+        wakers = self._channels[name].wakers
+        wakers.remove(waker)
+        if not wakers:
+            del self._channels[name]
 
     def signal(self, name: str) -> None:
         if channel := self._channels.get(name):
-            channel.signal()
+            channel.latest += 1
+            channel.wake()
 
     def accept(self, number: int, names: Iterable[str]) -> None:
         for name in names:
@@ -60,8 +57,8 @@ class Channels:
     def restart(self, number: int) -> None:
         """Signals every channel, since some signals were missed."""
         self.number = number
-        for channel in self._channels.values():
-            channel.signal()
+        for name in self._channels:
+            self.signal(name)
 
     def wake_all(self) -> None:
         for channel in self._channels.values():

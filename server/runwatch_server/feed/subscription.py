@@ -19,24 +19,11 @@ Guard = Callable[[], None]
 class Subscription:
     """It holds no events, only a way to be woken."""
 
-    __slots__ = (
-        "_alarm",
-        "_alarm_at",
-        "_epoch",
-        "_feed",
-        "_guard",
-        "_joined",
-        "_listening",
-        "_sleeper",
-        "_task",
-    )
-
     def __init__(self, feed: Feed, guard: Guard) -> None:
         self._feed = feed
         self._guard = guard
         self._epoch = feed.epoch
-        self._joined: dict[Selection, Topic] = {}
-        self._listening: tuple[Channel, ...] = ()
+        self._joined: tuple[Selection | str, ...] = ()
         self._sleeper: asyncio.Future[None] | None = None
         self._alarm: asyncio.TimerHandle | None = None
         self._alarm_at = math.inf
@@ -55,24 +42,23 @@ class Subscription:
         self._task.remove_done_callback(self.__exit__)
         self._task = None
         telemetry.WATCHERS.dec()
-        for selection, topic in self._joined.items():
-            self._feed.topics.leave(selection, topic, self._wake)
-        for channel in self._listening:
-            self._feed.channels.leave(channel, self._wake)
+        for news in set(self._joined):
+            if isinstance(news, str):
+                self._feed.channels.leave(news, self._wake)
+            else:
+                self._feed.topics.leave(news, self._wake)
         if self._alarm is not None:
             self._alarm.cancel()
 
     def join(self, selection: Selection) -> Topic:
         """Joins a topic. Do so before reading the database, and no event falls between."""
-        topic = self._feed.topics.join(selection, self._feed.head, self._wake)
-        self._joined[selection] = topic
-        return topic
+        self._joined += (selection,)
+        return self._feed.topics.join(selection, self._feed.head, self._wake)
 
     def listen(self, name: str) -> Channel:
         """Like `join`, for a channel of signals."""
-        channel = self._feed.channels.join(name, self._wake)
-        self._listening += (channel,)
-        return channel
+        self._joined += (name,)
+        return self._feed.channels.join(name, self._wake)
 
     def check(self) -> None:
         self._guard()
@@ -83,7 +69,7 @@ class Subscription:
         """Sleeps until there is news, or until the loop's time `until`. It may wake early."""
         self.check()
         loop = asyncio.get_running_loop()
-        # An earlier alarm is left to ring, which spares a busy stream a timer for each event.
+        # An earlier alarm is kept, which spares a busy stream a timer for each event.
         if until < self._alarm_at:
             if self._alarm is not None:
                 self._alarm.cancel()

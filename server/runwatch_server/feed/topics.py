@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from runwatch.v1.operation_pb2 import Operation
 from runwatch_server.common import bounds
 from runwatch_server.common.selection import Selection, searchable_tags
+from runwatch_server.feed.channels import Channel
 from runwatch_server.kernel.log.event_log import LoggedEvent
 
 # Roughly what Python spends on keeping an event in a topic.
@@ -21,16 +22,14 @@ _Fact = tuple[int | str, str]
 _WORKSPACE, _ENVIRONMENT, _ID, _NAME, _GROUP = range(5)
 
 
-class Topic:
-    __slots__ = ("entries", "latest", "since", "wakers")
+class Topic(Channel):
+    """Its news is events. No event after `latest` matches, and that is never below `since`."""
 
     def __init__(self, head: int) -> None:
+        super().__init__(head)
         # Holds every matching event after `since`, up to the feed's head.
         self.entries: deque[tuple[int, bytes]] = deque()
         self.since = head
-        # No event after this one matches. Never below `since`.
-        self.latest = head
-        self.wakers: set[Callable[[], None]] = set()
 
     def read(self, after: int, through: int) -> tuple[list[bytes], int]:
         """Does what CatchUp.read does, for `after` at or past `since`."""
@@ -49,10 +48,6 @@ class Topic:
                 return bodies, revision - 1
             bodies.append(body)
         return bodies, through
-
-    def wake(self) -> None:
-        for waker in self.wakers:
-            waker()
 
 
 class _Node:
@@ -87,8 +82,9 @@ class Topics:
         topic.wakers.add(waker)
         return topic
 
-    def leave(self, selection: Selection, topic: Topic, waker: Callable[[], None]) -> None:
-        topic.wakers.discard(waker)
+    def leave(self, selection: Selection, waker: Callable[[], None]) -> None:
+        topic = self._topics[selection]
+        topic.wakers.remove(waker)
         if not topic.wakers:
             topic.entries.clear()
             del self._topics[selection]
@@ -170,14 +166,16 @@ def _steps(selection: Selection) -> list[list[_Fact]]:
 def _attach(node: _Node, steps: list[list[_Fact]], selection: Selection, topic: Topic) -> None:
     if not steps:
         node.topics[selection] = topic
-    for fact in steps[0] if steps else ():
+        return
+    for fact in steps[0]:
         _attach(node.children.setdefault(fact, _Node()), steps[1:], selection, topic)
 
 
 def _detach(node: _Node, steps: list[list[_Fact]], selection: Selection) -> None:
     if not steps:
         del node.topics[selection]
-    for fact in steps[0] if steps else ():
+        return
+    for fact in steps[0]:
         child = node.children[fact]
         _detach(child, steps[1:], selection)
         if not (child.topics or child.children):

@@ -82,19 +82,19 @@ async def stream_events(
         target, finishing, jumped_to = await _read_target(store, watch)
         if watch.snapshot is not None and jumped_to != head.jumped_to:
             raise StoreUnavailable("the database failed over during the snapshot; watch again")
-        synced, speak_at, told = False, 0.0, cursor
+        synced, respond_at, sent_through = False, 0.0, cursor
         catch_up = event_log.CatchUp(selection, log_id)
         while True:
             caught_up = cursor >= target
-            if events or (caught_up and not synced) or now() >= speak_at:
-                synced, told = synced or caught_up, cursor
+            if events or (caught_up and not synced) or now() >= respond_at:
+                synced, sent_through = synced or caught_up, cursor
                 # A snapshot leaves out work whose change follows before `synced`. A restore or a
                 # failover could lose that change, so there is no earlier place to resume from.
                 resumable = synced or watch.snapshot is None
                 if not selection.can_judge_tombstones:
                     events = list(map(tombstones.without_amounts, events))
                 yield _response(cursor if resumable else None, synced, log_id, *events)
-                events, speak_at = [], now() + watch.idle_seconds
+                events, respond_at = [], now() + watch.idle_seconds
             if caught_up:
                 if finishing:
                     return
@@ -102,7 +102,7 @@ async def stream_events(
                 if endings is not None and (endings.latest > target or seen != resized):
                     target, finishing, _ = await _read_target(store, watch)
                 elif topic.latest <= cursor:
-                    await subscription.sleep(speak_at)
+                    await subscription.sleep(respond_at)
             subscription.check()
             if purges != feed.purges:
                 purges = feed.purges
@@ -121,18 +121,17 @@ async def stream_events(
                     if watch.snapshot is not None and not synced:
                         raise
                     # A failover may have lost only revisions that this watcher never heard of.
-                    (await store.look_up(Session.read_head)).require_cursor(told, log_id)
-                    events, cursor = [], told
+                    (await store.look_up(Session.read_head)).require_cursor(sent_through, log_id)
+                    events, cursor = [], sent_through
                     target, finishing, _ = await _read_target(store, watch)
 
 
 def _group_channels(watch: Watch) -> list[str]:
     if not (watch.until_done and (group_id := watch.selection.group_id)):
         return []
-    scopes = named_scopes(watch.selection)
-    return (
-        [ANY_GROUP] if scopes is None else [owner_channel(Owner(group_id, *one)) for one in scopes]
-    )
+    if (scopes := named_scopes(watch.selection)) is None:
+        return [ANY_GROUP]
+    return [owner_channel(Owner(group_id, *scope)) for scope in scopes]
 
 
 @lru_cache(maxsize=1)
@@ -172,12 +171,12 @@ async def _read_target(store: Store, watch: Watch) -> _Target:
 def _read_target_of_one(session: Session, key: Key) -> _Target:
     """Most watches are of one operation, and this spares them a snapshot and a search."""
     head = session.read_head()
-    place = queries.find_place(session, key)
-    if place is None:
+    revisions = queries.find_revisions(session, key)
+    if revisions is None:
         # It was deleted, perhaps after an ending that the first head lacks.
         head = session.read_head()
         return _Target(head.revision, True, head.jumped_to)
-    _, ending = place
+    _, ending = revisions
     return _Target(max(head.revision, ending or 0), ending is not None, head.jumped_to)
 
 

@@ -35,13 +35,12 @@ _WITH_INPUTS = Prepared(
         keyed("keys").outerjoin(*WITH_LEASES).outerjoin(inputs, inputs.c.seq == operations.c.seq)
     )
 )
-_PLACE_BY_KEY = Prepared(select(operations.c.seq, operations.c.ended_revision).where(_HAS_KEY))
+_REVISIONS = Prepared(select(operations.c.seq, operations.c.ended_revision).where(_HAS_KEY))
 
 
 def read_operation(session: Session, key: Key) -> tuple[Record, bytes | None]:
     """Returns an operation's record and its serialised input."""
-    workspace, environment, id = key
-    rows = session.read(_WITH_INPUT, workspace=workspace, environment=environment, id=id)
+    rows = session.read(_WITH_INPUT, **key._asdict())
     if not rows:
         raise not_found(session, key)
     ((*stored, input),) = rows
@@ -74,15 +73,15 @@ def find_record(session: Session, key: Key) -> Record | None:
     return parse_record(*rows[0]) if rows else None
 
 
-def find_place(session: Session, key: Key) -> tuple[int, int | None] | None:
-    """Returns an operation's seq and the revision that ended it, without reading its record."""
-    rows = session.read(_PLACE_BY_KEY, **key._asdict())
+def find_revisions(session: Session, key: Key) -> tuple[int, int | None] | None:
+    """Returns the revisions that created and ended an operation, without reading its record."""
+    rows = session.read(_REVISIONS, **key._asdict())
     return rows[0] if rows else None
 
 
 def read_seq(session: Session, key: Key) -> int:
-    if place := find_place(session, key):
-        return place[0]
+    if revisions := find_revisions(session, key):
+        return revisions[0]
     raise not_found(session, key)
 
 
