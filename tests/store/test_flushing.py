@@ -6,10 +6,12 @@ import sys
 from sqlalchemy import select
 
 from runwatch.v1.worker_service_pb2 import OperationSpec
+from runwatch_server import lifecycle
 from runwatch_server.common.selection import Key, Scope
 from runwatch_server.features.registry import METADATA
+from runwatch_server.kernel.interface import Part
 from runwatch_server.kernel.records import queries
-from runwatch_server.kernel.tables import queue, tags
+from runwatch_server.kernel.tables import operations, queue, tags
 from runwatch_server.kernel.writes.create import CreateMany, ValidatedSpec
 from runwatch_server.sql.prepared import Prepared
 from tests.store.transactions import begin
@@ -17,6 +19,7 @@ from tests.store.transactions import begin
 HOME = Scope("w", "e")
 QUEUED = Prepared(select(queue.c.seq))
 TAGS = Prepared(select(tags.c.value))
+ENDINGS = Prepared(select(operations.c.ended_revision))
 
 
 def test_a_query_sees_what_its_transaction_has_changed(session):
@@ -25,6 +28,18 @@ def test_a_query_sees_what_its_transaction_has_changed(session):
     write.run(begin(session, write))
     assert session.read(TAGS) == [("red",)]
     assert session.read(QUEUED) == [(queries.read_seq(session, Key(*HOME, "a")),)]
+
+
+def test_a_part_that_queries_operations_in_mid_change_loses_none_of_the_change(session):
+    class Reader(Part):
+        def after_change(self, tx, change):
+            session.read(ENDINGS)
+
+    write = CreateMany(HOME, [ValidatedSpec(OperationSpec(id="a"), b"digest", "")], "", None)
+    write.run(tx := begin(session, write))
+    tx.parts.append(Reader(session, tx.tallies))
+    tx.apply(tx.get(Key(*HOME, "a")), lifecycle.Cancel())
+    assert session.read(ENDINGS) == [(tx.events.revision,)]
 
 
 def test_a_flush_waits_for_a_statement_on_its_table_and_runs_once(session):

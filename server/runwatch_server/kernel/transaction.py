@@ -9,7 +9,7 @@ from runwatch_server import lifecycle
 from runwatch_server.common import bounds, telemetry
 from runwatch_server.common.lag import note_lag
 from runwatch_server.common.record_pb2 import Record
-from runwatch_server.common.selection import Key, Owner
+from runwatch_server.common.selection import Key
 from runwatch_server.common.times import SECOND, Now
 from runwatch_server.kernel import clock_steps, signals
 from runwatch_server.kernel.idempotency import Idempotency
@@ -21,7 +21,7 @@ from runwatch_server.kernel.records import queries
 from runwatch_server.kernel.records.leases import Leases
 from runwatch_server.kernel.records.operations import Operations
 from runwatch_server.kernel.records.rows import Row
-from runwatch_server.kernel.records.tallies import EVERYTHING, Tallies
+from runwatch_server.kernel.records.tallies import Tallies
 from runwatch_server.kernel.write import Write
 from runwatch_server.lifecycle import wall_time
 from runwatch_server.sql import schema
@@ -212,7 +212,7 @@ class Transaction:
         keys = [key for one in writes for key in one.keys]
         scopes = {key[:2] for key in keys} | {scope for one in writes for scope in one.scopes}
         self.operations.expect(keys)
-        self.tallies.expect([EVERYTHING] * bool(scopes) + [Owner("", *scope) for scope in scopes])
+        self.tallies.expect_scopes(scopes)
         self.leases.expect([key for one in writes for key in one.lease_keys])
         self.idempotency.expect([id for one in writes for id in one.request_ids])
         if wanted := [item for one in writes for item in one.wanted]:
@@ -256,7 +256,9 @@ class Transaction:
             if not same_state:
                 for part in self.parts:
                     part.after_new_state(self, row, logged)
-        # The parts and the log write into the new record, so no flush may take it before now.
+        # The parts and the log write into the new record. A part's query may have flushed it
+        # unfinished, so it is marked for writing only now.
+        row.changed_state |= not same_state
         self.operations.save(row)
 
     def _note_due(self, at: int | None) -> None:

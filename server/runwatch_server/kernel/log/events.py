@@ -32,7 +32,7 @@ _OLDEST = Prepared(
     .limit(bindparam("size"))
 )
 _seqs, _later = Given("seqs"), events.alias()
-_survivor = (
+_first_kept = (
     select(_later.c.revision)
     .where(tuple_(_later.c.seq, _later.c.revision) > tuple_(_seqs.number(0), bindparam("last")))
     .order_by(_later.c.seq, _later.c.revision)
@@ -42,7 +42,7 @@ _survivor = (
 )
 _ORPHANED_DELTAS = Prepared(
     select(_revision)
-    .select_from(_seqs.table.join(events, _revision == _survivor))
+    .select_from(_seqs.table.join(events, _revision == _first_kept))
     .where(IS_DELTA, unindexed(events.c.seq) == _seqs.number(0))
 )
 _DELETE = Prepared(
@@ -94,16 +94,10 @@ class Events:
         self.logged.append(LoggedEvent(revision, event, body))
         # What blocks or reserves queued work changes between events, and no delta says so.
         volatile = event.operation.HasField("blocker") or record.HasField("reservation")
-        if (
-            before is not None
-            and not volatile
-            and self._fits_a_delta(before, transition, len(body))
-        ):
+        if before and not volatile and self._fits_a_delta(before, transition, len(body)):
             record.deltas += 1
-            distance = revision - record.whole_revision
-            header = EventDelta(
-                distance=distance, size=len(body), clock_offset=self._now.step.offset
-            )
+            distance, offset = revision - record.whole_revision, self._now.step.offset
+            header = EventDelta(distance=distance, size=len(body), clock_offset=offset)
             data = deltas.make(header, event, before.operation, transition.spend_keys)
             columns = {"workspace": "", "environment": "", "id": "", "group_id": None, "data": data}
         else:
@@ -115,17 +109,17 @@ class Events:
 
     def trim(self, before: int, limit: int, room: int) -> bool:
         """Deletes events from before a time, up to a count and a size. Says if it found any."""
-        expired = []
-        # Mostly nothing is due, which the oldest event alone shows.
+        # Usually nothing is due, and the oldest event is enough to show that.
         oldest = self._session.read(_OLDEST, floor=self.floor, size=1)
         if not oldest or oldest[0][2] >= before:
             return False
+        expired = []
         for revision, seq, at, size in self._session.read(_OLDEST, floor=self.floor, size=limit):
             if at >= before or room < 0:
                 break
             expired.append((revision, seq))
             room -= size
-        while expired and not self._make_survivors_whole(expired):
+        while expired and not self._make_orphans_whole(expired):
             del expired[len(expired) // 2 :]
         if expired:
             self._session.write(_DELETE, floor=self.floor, last=expired[-1][0])
@@ -140,8 +134,7 @@ class Events:
         bodies, position = read_history(self._session, seq, before, _TOMBSTONES_AT_ONCE, True)
         found = list(map(Event.FromString, bodies))
         kept = list(map(tombstones.make, found))
-        rows = [{"revision": t.revision, **_whole(t, t.SerializeToString())} for t in kept]
-        self._session.write_many(_MAKE_WHOLE, rows)
+        self._session.write_many(_MAKE_WHOLE, [_whole(t, t.SerializeToString()) for t in kept])
         operation = next((event.operation for event in found if not event.purged), None)
         return Tombstoned(position, sum(map(len, bodies)), operation)
 
@@ -156,17 +149,14 @@ class Events:
             and before.operation.revision > self.floor
         )
 
-    def _make_survivors_whole(self, expired: list[tuple[int, int]]) -> bool:
+    def _make_orphans_whole(self, expired: list[tuple[int, int]]) -> bool:
         """Rewrites the deltas that build on expired events, unless they are too large together."""
         seqs = [[seq] for seq in {seq for _, seq in expired}]
         rows = self._session.read(_ORPHANED_DELTAS, seqs=seqs, last=expired[-1][0])
         bodies = read_bodies(self._session, [revision for (revision,) in rows], _REWRITTEN_BYTES)
         if len(bodies) < len(rows):
             return False
-        wholes = [
-            {"revision": revision, **_whole(Event.FromString(body), body)}
-            for revision, body in bodies
-        ]
+        wholes = [_whole(Event.FromString(body), body) for _, body in bodies]
         self._session.write_many(_MAKE_WHOLE, wholes)
         return True
 
@@ -174,6 +164,7 @@ class Events:
 def _whole(event: Event, body: bytes) -> dict[str, Any]:
     operation = event.operation
     return {
+        "revision": event.revision,
         "workspace": operation.scope.workspace,
         "environment": operation.scope.environment,
         "id": operation.id,

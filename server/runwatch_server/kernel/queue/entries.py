@@ -111,11 +111,11 @@ class Queue:
         if old and new and (old.reserved > new.reserved or old.due_at == LATEST):
             # Neither a lapsed reservation nor a stopped original makes an event to wake claims.
             self._signals |= {ANY_QUEUE, queue_channel(row.key.scope)}
-        return self._replace(row, stored=old is not None)
+        return self._replace(row, new, stored=old is not None)
 
     def park(self, row: Row) -> None:
         """Moves work that a claim has found blocked to the gate that blocks it."""
-        self._replace(row, stored=True)
+        self._replace(row, place_of(row.record), stored=True)
 
     def park_members(self, group: Owner) -> bool:
         """Moves some of a group's ready members to its gate. Returns whether more may be left."""
@@ -145,8 +145,8 @@ class Queue:
             self.touch(map(Gate.parse, {row[1] for row in due} - {None}), freed=True)
         return len(due)
 
-    def _replace(self, row: Row, *, stored: bool) -> int | None:
-        operation, place = row.record.operation, place_of(row.record)
+    def _replace(self, row: Row, place: Place | None, *, stored: bool) -> int | None:
+        operation = row.record.operation
         self._note_change()
         if stored and self._inserts.pop(row.seq, None) is None:
             self._deletions.append(row.seq)

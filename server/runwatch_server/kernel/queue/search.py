@@ -10,15 +10,7 @@ from runwatch_server.kernel.queue.entries import BY_GROUP, GATED, READY, RESERVE
 from runwatch_server.kernel.records import filters
 from runwatch_server.kernel.tables import open_gates, queue
 from runwatch_server.sql.prepared import Prepared, among, collect, having
-from runwatch_server.sql.scans import (
-    LARGEST_WINDOW,
-    AskedWindow,
-    Index,
-    Scan,
-    Window,
-    read_window,
-    within,
-)
+from runwatch_server.sql.scans import LARGEST_WINDOW, AskedWindow, Index, Scan, Window, within
 from runwatch_server.sql.session import Session
 
 # Up to this many open gates are each looked behind. With more, the gated work itself is scanned.
@@ -50,14 +42,12 @@ class Entry(NamedTuple):
 
 def read_named(session: Session, selection: Selection) -> list[Entry]:
     """Returns the matching queued work of a selection that names ids, whatever its status."""
-    seqs = filters.matching(
-        session, filters.with_ids(session, selection), filters.lifelong(selection)
-    )
+    named = filters.with_ids(session, selection)
+    seqs = filters.matching(session, named, filters.lifelong(selection))
+    rows = session.read(_ENTRIES, seqs=seqs) if seqs else []
     return [
         Entry(rank, status == RESERVED, due_at is not None, gate and Gate.parse(gate))
-        for rank, status, due_at, gate in (
-            sorted(session.read(_ENTRIES, seqs=seqs)) if seqs else ()
-        )
+        for rank, status, due_at, gate in sorted(rows)
     ]
 
 
@@ -78,11 +68,10 @@ class QueueWindow:
         every_scan: bool,
     ) -> None:
         self._session, self._selection, self._scopes = session, selection, scopes
-        self._after, self._size, self._scans = after, size, None if every_scan else 1
-        self._ready_scans = _scans(selection, scopes, READY)
-        self._ready = AskedWindow(
-            session, [*self._ready_scans.values()][: self._scans], after, size
-        )
+        self._after, self._size, self._every_scan = after, size, every_scan
+        scans = _scans(selection, scopes, READY)
+        self._best_column = next(iter(scans))
+        self._ready = self._ask([*scans.values()], after)
         if scopes is None:
             self._gates = [session.ask(_ALL_GATES)]
         else:
@@ -96,12 +85,16 @@ class QueueWindow:
             gated = self._read_gated(gates)
             reach = min((end for end in (reach, gated.reach) if end), default=None)
             ranks = sorted(r for r in ranks + gated.positions if reach is None or r <= reach)
-        elif self._scans and self._scopes is not None:
+        elif not self._every_scan and self._scopes is not None:
             # The one index that was scanned has settled these.
-            for name in (*Scope._fields, next(iter(self._ready_scans))):
+            for name in (*Scope._fields, self._best_column):
                 filter.pop(name, None)
         seqs = list(map(seq_of, ranks))
         return Window(filters.matching(self._session, seqs, filter) if filter else seqs, reach)
+
+    def _ask(self, scans: list[Scan], after: int) -> AskedWindow:
+        tried = scans if self._every_scan else scans[:1]
+        return AskedWindow(self._session, tried, after, self._size)
 
     def _read_gated(self, gates: list[tuple[int, str, int]]) -> Window:
         scans = list(_scans(self._selection, self._scopes, GATED).values())
@@ -111,12 +104,12 @@ class QueueWindow:
             scans.insert(bool(self._selection.group_id), (behind or [Scan(_BY_GATE, prefixes)])[0])
         # Nothing that waits before the first open gate's head can be taken.
         after = max(self._after, gates[0][0] - 1)
-        ranks, reach = read_window(self._session, scans[: self._scans], after, self._size)
+        ranks, reach = self._ask(scans, after).read()
         ends = {last for *_, last in gates}
         if len(gates) <= _FEW_GATES and reach is not None and reach >= max(ends):
             # All that waits further back is behind locks that are kept against it.
             reach = None
-        all_may_pass = self._scans and scans[0].index in (_BY_GATE, _BY_GATE_AND_NAME)
+        all_may_pass = not self._every_scan and scans[0].index in (_BY_GATE, _BY_GATE_AND_NAME)
         if ranks and not (all_may_pass and ends == {LAST_RANK}):
             ranks = self._session.ask(_AT_OPEN_GATES, seqs=list(map(seq_of, ranks))).collected
         return Window(ranks, reach)
@@ -146,10 +139,9 @@ def _scans(selection: Selection, scopes: list[Scope] | None, status: int) -> dic
     if scopes is None:
         return {"": Scan(_ALL, [(status,)])}
     prefixes = [(status, *scope) for scope in scopes]
+    group = [selection.group_id] if selection.group_id else None
     choices = {
-        "group_id": within(
-            prefixes, BY_GROUP, [selection.group_id] if selection.group_id else None
-        ),
+        "group_id": within(prefixes, BY_GROUP, group),
         "name": within(prefixes, _BY_NAME, selection.names),
         "kind": within(prefixes, _BY_KIND, selection.kinds),
     }

@@ -16,8 +16,9 @@ from runwatch_server.kernel.records import rows
 from runwatch_server.kernel.records.leases import Leases
 from runwatch_server.kernel.records.loading import LEASE, WITH_LEASES, keyed, parse_record
 from runwatch_server.kernel.records.rows import Row
-from runwatch_server.kernel.records.tallies import EVERYTHING, Tallies
+from runwatch_server.kernel.records.tallies import Tallies
 from runwatch_server.kernel.tables import operations, tallies
+from runwatch_server.sql.loader import Loader
 from runwatch_server.sql.prepared import (
     Bulk,
     Prepared,
@@ -32,6 +33,8 @@ from runwatch_server.sql.session import Answer, Session
 
 # One query reads ahead this much at most. A larger share is read when a command asks for it.
 _READ_AHEAD_BYTES = 8 * bounds.MIB
+# It stands for an input that is larger than its share. No stored input is empty.
+_TOO_LARGE = b""
 
 _WITH_GROUP = tallies, and_(*(tallies.c[name] == operations.c[name] for name in OWNER_COLUMNS))
 _COLUMNS = select(
@@ -96,9 +99,11 @@ class Operations:
         self._answers: list[Answer] = []
         self._dirty: dict[int, Row] = {}
         self._deleted: list[int] = []
-        self._payloads: list[Answer] = []
-        # Inputs and checkpoints that were read ahead. A large one is False, and a missing one None.
-        self._inputs: dict[int, bytes | bool | None] = {}
+        self._inputs: Loader[int, bytes] = Loader(
+            lambda seqs: session.ask(_READ_INPUTS, seqs=seqs, share=_READ_AHEAD_BYTES // len(seqs)),
+            lambda seq, input: (seq, input or _TOO_LARGE),
+        )
+        self.expect_inputs = self._inputs.expect
 
     def expect(self, keys: Sequence[Key]) -> None:
         """Asks for all these rows in one query."""
@@ -124,7 +129,7 @@ class Operations:
             found = self._rows[key] = Row(found.seq, key, record, found.deadline, found.size)
         return found
 
-    def is_open(self, key: Key) -> bool:
+    def is_loaded(self, key: Key) -> bool:
         """Whether a command has had the row, so that it may differ from what is stored."""
         return isinstance(self._rows.get(key), Row)
 
@@ -135,19 +140,9 @@ class Operations:
             return found.record.spec_digest
         return None if found is None else found.spec_digest
 
-    def expect_inputs(self, seqs: Sequence[int]) -> None:
-        """Reads ahead the inputs of rows that are about to be claimed."""
-        share = _READ_AHEAD_BYTES // len(seqs)
-        self._payloads.append(self._session.ask(_READ_INPUTS, seqs=list(seqs), share=share))
-        self._inputs.update(dict.fromkeys(seqs))
-
     def input(self, row: Row) -> bytes | None:
-        while self._payloads:
-            self._inputs.update((seq, data or False) for seq, data in self._payloads.pop().rows)
-        input = self._inputs.get(row.seq, False)
-        if isinstance(input, bool):
-            stored: bytes | None = self._session.ask(_READ_INPUT, seq=row.seq).scalar
-            return stored
+        if (input := self._inputs.get(row.seq)) == _TOO_LARGE:
+            input = self._session.ask(_READ_INPUT, seq=row.seq).scalar
         return input
 
     def checkpoint(self, row: Row) -> Value | None:
@@ -157,7 +152,7 @@ class Operations:
 
     def add(self, seq: int, key: Key, record: Record, input: bytes) -> Row:
         row = self._rows[key] = Row(seq, key, record, None, 0)
-        row.stored_state, self._keys[seq] = None, key
+        row.is_new, self._keys[seq] = True, key
         for name, value in searchable_tags(record.operation).items():
             self._session.insert(tables.tags, {"seq": seq, "key": name, "value": value})
         if input:
@@ -196,12 +191,12 @@ class Operations:
                 self._session.write(deletion, keys=self._deleted)
         changed: defaultdict[Bulk, list[dict[str, Any]]] = defaultdict(list)
         for row in self._dirty.values():
-            if row.stored_state is None:
+            if row.is_new:
                 statement = _INSERT_ROW
             else:
                 statement = _UPDATE_ROW_AND_STATE if row.changed_state else _UPDATE_ROW
             changed[statement].append(row.columns())
-            row.stored_state = row.record.operation.state
+            row.is_new = row.changed_state = False
         for statement, columns in changed.items():
             self._session.write_many(statement, columns)
         self._dirty, self._deleted = {}, []
@@ -214,15 +209,15 @@ class Operations:
         return self._rows[key]
 
     def _adopt(self) -> None:
-        scopes: set[Owner] = set()
+        scopes: set[tuple[str, str]] = set()
         for answer in self._answers:
             for seq, workspace, environment, id, group_id, tally, *rest in answer.rows:
                 if seq not in self._keys and seq not in self._deleted:
                     deadline, digest, size, data, *lease = rest
                     key = self._keys[seq] = Key(workspace, environment, id)
                     self._rows[key] = _Unparsed(seq, deadline, digest, size, data, lease)
-                    scopes |= {EVERYTHING, Owner("", workspace, environment)}
+                    scopes.add((workspace, environment))
                     if group_id:
                         self._tallies.offer(Owner(group_id, workspace, environment), tally)
         self._answers.clear()
-        self._tallies.expect(scopes)
+        self._tallies.expect_scopes(scopes)

@@ -15,8 +15,6 @@ STATE_CHANGE = ("state", "ended_revision", "ended_at")
 class Row:
     """Its record is replaced, never changed in place, since an answer may hold the earlier one."""
 
-    __slots__ = ("_deadline", "deadline", "key", "owners", "record", "seq", "size", "stored_state")
-
     def __init__(self, seq: int, key: Key, record: Record, deadline: int | None, size: int) -> None:
         """`deadline` is the stored column, which leaves out the lease."""
         self.seq = seq
@@ -24,16 +22,12 @@ class Row:
         self.owners = owners_of(record.operation)
         # Roughly that of the record, in bytes.
         self.size = size
-        # None until it is inserted.
-        self.stored_state: int | None = record.operation.state
+        # What has happened to it since it was last written.
+        self.is_new = self.changed_state = False
         self._set(record, deadline)
 
     def replace(self, record: Record) -> None:
         self._set(record, deadline_apart_from_lease(record))
-
-    @property
-    def changed_state(self) -> bool:
-        return self.record.operation.state != self.stored_state
 
     def columns(self) -> dict[str, Any]:
         """The columns that may differ from what is stored."""
@@ -45,11 +39,11 @@ class Row:
             "deadline": self._deadline,
             "record": record.SerializeToString(),
         }
-        if self.changed_state:
+        if self.is_new or self.changed_state:
             columns["state"] = operation.state
             columns["ended_revision"] = operation.ended_revision or None
             columns["ended_at"] = micros(operation.ended_at) if operation.done else None
-        if self.stored_state is None:
+        if self.is_new:
             columns |= self.key._asdict()
             columns["kind"] = operation.kind
             columns["name"] = operation.name

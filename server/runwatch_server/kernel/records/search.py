@@ -18,14 +18,7 @@ from runwatch_server.kernel.records.tallies import read_tally
 from runwatch_server.kernel.tables import operations, tags
 from runwatch_server.sql.counter import Head
 from runwatch_server.sql.prepared import Prepared, collect
-from runwatch_server.sql.scans import (
-    LARGEST_WINDOW,
-    Index,
-    Scan,
-    Window,
-    read_window,
-    within,
-)
+from runwatch_server.sql.scans import LARGEST_WINDOW, Index, Scan, Window, read_window, within
 from runwatch_server.sql.session import Session
 
 _columns = operations.c
@@ -77,11 +70,13 @@ class Search:
         self._filter = filters.whole(selection) | (limits or {})
         self._descending = descending
         self._size = 0
-        self._endings = _Endings(selection) if self._filter.keys() & _Endings.BOUNDS else None
+        self._endings: _Endings | None = None
 
     def advance(self, session: Session, wanted: int) -> list[int]:
         """Returns the matching seqs in the next window, which grows while too few match."""
         first, self._size = not self._size, min(max(wanted, 4 * self._size), LARGEST_WINDOW)
+        if first and self._filter.keys() & {"ended_after", "ended_before"}:
+            self._endings = _Endings(session, self._selection)
         if self._endings and self._endings.advance(session):
             lowest, highest = self._endings.span
             self.position = min(self.position, highest + 1)
@@ -92,7 +87,7 @@ class Search:
             window = self._window_of(filters.with_ids(session, self._selection))
         else:
             scans = _scans(self._selection, filters.read_scopes(session, self._selection))
-            # The likeliest scan mostly serves, so the others are tried only once it has not.
+            # The likeliest scan usually fills the page, so the others join from the second window.
             tried = scans[:1] if first else scans
             window = read_window(
                 session, tried, self.position, self._size, descending=self._descending
@@ -113,22 +108,19 @@ class _Endings:
     It runs beside the search, which can then skip what is newer and stop at what is older.
     """
 
-    BOUNDS = frozenset({"ended_after", "ended_before"})
-
-    def __init__(self, selection: Selection) -> None:
+    def __init__(self, session: Session, selection: Selection) -> None:
         after, before = selection.ended_after, selection.ended_before
+        # Those are wall times, so they are widened by every offset that stored time has had.
+        least, greatest = clock_steps.offset_range(session)
+        start = (times.EARLIEST if after is None else after) + least
         self.span = (_LAST, 0)
-        self._position: tuple[int, int] | None = (times.EARLIEST if after is None else after, _LAST)
-        self._before = times.LATEST if before is None else before
-        self._in_stored_time = False
+        self._position: tuple[int, int] | None = (start, _LAST)
+        self._before = (times.LATEST if before is None else before) + greatest
 
     def advance(self, session: Session) -> bool:
         """Reads one more window of endings, and returns whether `span` is known."""
         if self._position is not None:
             at, seq = self._position
-            if not self._in_stored_time:
-                least, greatest = clock_steps.offset_range(session)
-                at, self._before, self._in_stored_time = at + least, self._before + greatest, True
             ((ends, seqs, count),) = session.read(_ENDED, at=at, seq=seq, before=self._before)
             seqs = json.loads(seqs)
             self.span = min([self.span[0], *seqs]), max([self.span[1], *seqs])

@@ -1,5 +1,7 @@
 """The running totals of each owner, of each scope and of the whole database."""
 
+from collections.abc import Collection
+
 from sqlalchemy import select
 
 from runwatch_server.common.record_pb2 import Record
@@ -46,6 +48,11 @@ class Tallies:
         )
         self.expect, self.offer = self._stored.expect, self._stored.offer
         self._dirty: set[Owner] = set()
+
+    def expect_scopes(self, scopes: Collection[tuple[str, str]]) -> None:
+        """Asks for the tallies that any change in these scopes needs."""
+        if scopes:
+            self.expect([EVERYTHING, *(Owner("", *scope) for scope in scopes)])
 
     def get(self, owner: Owner) -> Tally:
         """Returns the tally, or an empty one. After changing it, call `save`."""

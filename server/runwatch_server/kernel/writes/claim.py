@@ -252,20 +252,6 @@ def key_of(token: str) -> Key | None:
     return Key(*parts[:3]) if len(parts) == 4 and token.isprintable() else None
 
 
-def effect_on(key: Key, token: str) -> Effect:
-    return Effect(
-        workspace=key.workspace, environment=key.environment, ids=[key.id], claim_token=token
-    )
-
-
-def recall(tx: Transaction, effect: Effect) -> Row:
-    """The row that a repeated request was about, if the claim that it made still holds."""
-    row = tx.get(Key(effect.workspace, effect.environment, effect.ids[0]))
-    if effect.claim_token:
-        claims.require_held(row.record, effect.claim_token)
-    return row
-
-
 def _recall_all(tx: Transaction, effect: Effect) -> list[ClaimResponse]:
     """The claims of a repeated request that still hold. If none does, it is refused as for one."""
     # An effect that an earlier release stored has the one token.

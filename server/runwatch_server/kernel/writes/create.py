@@ -22,7 +22,8 @@ from runwatch_server.kernel.idempotency import RequestId
 from runwatch_server.kernel.interface import Creation
 from runwatch_server.kernel.transaction import Transaction
 from runwatch_server.kernel.write import Write
-from runwatch_server.kernel.writes.claim import LeaseTerms, effect_on, recall, take
+from runwatch_server.kernel.writes.claim import LeaseTerms, take
+from runwatch_server.lifecycle import claims
 
 
 class ValidatedSpec(NamedTuple):
@@ -70,7 +71,9 @@ class CreateOne(Write[CreateResponse]):
     def run(self, tx: Transaction) -> CreateResponse:
         key, token = self.keys[0], ""
         if (effect := tx.idempotency.recall(self.request_id)) is not None:
-            row, token = recall(tx, effect), effect.claim_token
+            row = tx.get(Key(effect.workspace, effect.environment, effect.ids[0]))
+            if token := effect.claim_token:
+                claims.require_held(row.record, token)
         else:
             created = _create(tx, key.scope, [self.validated], self.actor)
             row = tx.get(key)
@@ -79,8 +82,9 @@ class CreateOne(Write[CreateResponse]):
                     tx.apply(row, lifecycle.Reserve(self.lease.worker, self.lease.length))
                 else:
                     token = take(tx, row, self.lease, self.actor)
-            if created or token:
-                tx.idempotency.remember(self.request_id, effect_on(key, token))
+            if self.request_id and (created or token):
+                effect = Effect(**self.scope._asdict(), ids=[key.id], claim_token=token)
+                tx.idempotency.remember(self.request_id, effect)
         checkpoint = tx.operations.checkpoint(row) if token else None
         return CreateResponse(operation=tx.view(row), claim_token=token, checkpoint=checkpoint)
 

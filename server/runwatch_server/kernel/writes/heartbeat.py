@@ -30,7 +30,7 @@ class RenewLeases(Write[HeartbeatResponse]):
 
 def _renew(tx: Transaction, key: Key, token: str) -> bool | None:
     """Returns whether a cancel has been requested, or None if the claim is lost."""
-    if tx.operations.is_open(key):
+    if tx.operations.is_loaded(key):
         return _renew_through_record(tx, key, token)
     if (found := tx.leases.find(key)) is None or found[0].token != token:
         return None
