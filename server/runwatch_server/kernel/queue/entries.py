@@ -93,11 +93,14 @@ def is_due(record: Record, now: int) -> bool:
 
 
 class Queue:
-    def __init__(self, session: Session, keeper: Gatekeeper, signals: set[str], now: int) -> None:
+    def __init__(
+        self, session: Session, gatekeeper: Gatekeeper, signals: set[str], now: int
+    ) -> None:
         # How often this transaction has changed what a claim would find.
         self.changes = 0
         self.all_released = False
-        self._session, self._gatekeeper, self._signals, self._now = session, keeper, signals, now
+        self._session, self._gatekeeper = session, gatekeeper
+        self._signals, self._now = signals, now
         self._deletions: list[int] = []
         self._inserts: dict[int, dict[str, Any]] = {}
         # The gates whose rows in `open_gates` may be out of date, and whether to wake claims.
@@ -183,12 +186,13 @@ class Queue:
         touched, self._touched, self._deletions, self._inserts = self._touched, {}, [], {}
         if not touched:
             return
-        keeper, now = self._gatekeeper, self._now
-        touched |= dict.fromkeys(keeper.freed_by(list(touched), now), True)
-        keeper.expect(list(touched))
-        opened = [gate for gate in touched if keeper.is_open(gate, now)]
+        gatekeeper, now = self._gatekeeper, self._now
+        touched |= dict.fromkeys(gatekeeper.freed_by(list(touched), now), True)
+        gatekeeper.expect(list(touched))
+        opened = [gate for gate in touched if gatekeeper.is_open(gate, now)]
         self._session.write(_CLOSE_GATES, keys=list(map(str, touched)))
-        if rows := [(str(g), g.workspace, g.environment, keeper.last_rank(g)) for g in opened]:
+        if opened:
+            rows = [(str(g), g.workspace, g.environment, gatekeeper.last_rank(g)) for g in opened]
             self._session.write(_OPEN_GATES, gates=rows)
         for gate in filter(touched.get, opened):
             scope = Scope(gate.workspace, gate.environment)

@@ -163,19 +163,20 @@ class ClaimNext(Write[ClaimResult]):
 
     def _find_named(self, tx: Transaction) -> tuple[Sequence[int], ClaimResult]:
         """A claim by id also renews the reservations of the work that it names."""
-        keeper, named, renewals = tx.gatekeeper, read_named(tx.session, self._terms.selection), []
-        keeper.expect([entry.gate for entry in named if entry.gate])
+        gatekeeper, renewals = tx.gatekeeper, []
+        named = read_named(tx.session, self._terms.selection)
+        gatekeeper.expect([entry.gate for entry in named if entry.gate])
         for row in tx.rows([seq_of(entry.rank) for entry in named if entry.reserved]):
             if row.record.HasField("reservation"):
                 tx.apply(row, lifecycle.Reserve())
                 renewals.append(row.record.reservation.lease)
         gated = [seq_of(entry.rank) for entry in named if entry.gate]
-        if kept_for := keeper.attend_to(tx, gated, named=True):
+        if kept_for := gatekeeper.attend_to(tx, gated, named=True):
             renewals.append(kept_for)
 
         free, blocked_at = [], None
         for rank, _, _, gate in (entry for entry in named if not entry.delayed):
-            if gate and not (keeper.is_open(gate, tx.now) and rank <= keeper.last_rank(gate)):
+            if gate and (not gatekeeper.is_open(gate, tx.now) or rank > gatekeeper.last_rank(gate)):
                 blocked_at = gate, rank
             else:
                 free.append(seq_of(rank))
@@ -213,8 +214,9 @@ class ClaimNext(Write[ClaimResult]):
             return result._replace(outcome=Outcome.BLOCKED, blocked_at=at)
         return result
 
-    def _ask_for_head(self, session: Session, keeper: Gatekeeper) -> _Head:
-        return _Head(self._ask_for_window(session), keeper.ask_for_waiting(self._terms.selection))
+    def _ask_for_head(self, session: Session, gatekeeper: Gatekeeper) -> _Head:
+        window = self._ask_for_window(session)
+        return _Head(window, gatekeeper.ask_for_waiting(self._terms.selection))
 
     def _ask_for_window(self, session: Session) -> QueueWindow:
         selection = self._terms.selection
