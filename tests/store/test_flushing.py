@@ -37,7 +37,7 @@ def test_a_part_that_queries_operations_in_mid_change_loses_none_of_the_change(s
 
     write = CreateMany(HOME, [ValidatedSpec(OperationSpec(id="a"), b"digest", "")], "", None)
     write.run(tx := begin(session, write))
-    tx.parts.append(Reader(session, tx.tallies))
+    tx.parts.append(Reader(session))
     tx.apply(tx.get(Key(*HOME, "a")), lifecycle.Cancel())
     assert session.read(ENDINGS) == [(tx.events.revision,)]
 
