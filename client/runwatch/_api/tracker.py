@@ -14,7 +14,6 @@ from runwatch._models.operation import Operation
 from runwatch._output.log_handler import running
 from runwatch._output.sender import is_on_event_loop
 from runwatch._transport.caller import Caller
-from runwatch._transport.connection import Connection
 from runwatch._transport.redirect import resolve
 from runwatch._transport.runtime import Runtime
 from runwatch._transport.tasks import shield
@@ -56,16 +55,14 @@ class _TrackerBase:
             caller = resolve(self._caller)
             created = await _run(caller.runtime, self._create(caller))
             if isinstance(created, Operation):
-                created = await _run_long(caller.runtime, self._wait_for_turn(caller, created))
+                created = await _run_long(caller.runtime, self._admit(caller, created))
             return await created.finish_after(lambda: function(*args, **options))
 
         return tracked
 
     def _wrap_plain(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        caller = self._caller
-        if caller.runtime is not THREADS:
-            # A plain function cannot await, and may be called where there is no event loop.
-            caller = replace(caller, connection=Connection(caller.connection.target, THREADS))
+        # A plain function cannot await, and may be called where there is no event loop.
+        caller = self._caller.on_threads()
 
         def tracked(*args: Any, **options: Any) -> Any:
             call = _Call(drive(self._acquire(caller)), self._exit_policy)
@@ -100,7 +97,7 @@ class _TrackerBase:
         created = await self._begin(caller)
         return created if isinstance(created, Operation) else _Call(created, self._exit_policy)
 
-    async def _wait_for_turn(self, caller: Caller, blocked: Operation) -> "_Call":
+    async def _admit(self, caller: Caller, blocked: Operation) -> "_Call":
         state = await admission.wait_as_tracked(caller, blocked, self._request.lease)
         return _Call(state, self._exit_policy)
 

@@ -120,4 +120,4 @@ def _after_fork() -> None:
     _quota = Quota()
 
 
-forks.in_child(_after_fork)
+forks.register(after_in_child=_after_fork)

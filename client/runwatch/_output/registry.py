@@ -6,7 +6,6 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from runwatch._errors import CallError
-from runwatch._output.pool import close_pool
 from runwatch._output.sender import PENDING_TOKEN, OutputSender
 from runwatch._output.writer import OutputWriter
 from runwatch._transport import exits, forks
@@ -55,7 +54,8 @@ def new_writer(caller: Caller, id: str, token: str) -> OutputWriter:
 async def close_output(caller: Caller) -> None:
     """Sends what a client's claims and reporters have written, before the client is closed."""
     await _flush_all(caller.runtime, caller.connection)
-    await close_pool(caller.connection)
+    if twin := caller.connection.twin:
+        await twin.close()
 
 
 async def _flush_all(runtime: Runtime, connection: Connection | None = None) -> None:
@@ -76,4 +76,4 @@ def _after_fork() -> None:
 
 
 exits.at_exit(lambda: drive(_flush_all(THREADS)))
-forks.in_child(_after_fork)
+forks.register(after_in_child=_after_fork)

@@ -11,7 +11,6 @@ from collections.abc import Sequence
 
 from runwatch._errors import AlreadyDone, CallError, ClaimLost, LimitExceeded, Overloaded
 from runwatch._output.buffer import Offset, OutputBuffer, Point
-from runwatch._output.pool import pool_of
 from runwatch._transport import retry, rpc
 from runwatch._transport.caller import ANSWER_SECONDS, SHORTEST_TRY, Caller, new_request_id
 from runwatch._transport.runtime import Notifier, Runtime
@@ -29,8 +28,7 @@ class OutputSender:
     """Has at most one Append in flight, which it repeats through an outage."""
 
     def __init__(self, caller: Caller, id: str, token: str) -> None:
-        self._pool = pool_of(caller.connection)
-        self._caller = self._pool.on_threads(caller)
+        self._pool, self._caller = caller.connection.output_pool, caller.on_threads()
         self._heading = pb.AppendRequest(id=id, claim_token=token, scope=caller.scope())
         # A claim closes its sender when it ends. Nothing would ever stop a reporter's.
         self._patience = math.inf if token else caller.retry_for
@@ -157,7 +155,8 @@ class OutputSender:
         self._wanted_at = now = time.monotonic()
         if self._scheduled.acquire(blocking=False):
             self._send_at = now + _GATHERING_SECONDS
-            self._pool.submit(self._step)
+            self._pool.enqueue(self._step)
+            self._pool.add_thread()
         elif self._send_at > now and self._buffer.holds_a_batch():
             self._send_at = now
             self._changes.notify()
@@ -178,7 +177,7 @@ class OutputSender:
         self._changes.notify()
         unsent = (self._requests or self._buffer) and not self.closed
         if unsent and not self._is_resting() and self._scheduled.acquire(blocking=False):
-            self._pool.submit(self._step, from_step=True)
+            self._pool.enqueue(self._step)
 
     async def _gather(self) -> None:
         def is_urgent() -> bool:

@@ -1,11 +1,11 @@
 """Replaces the secrets in a message, or in text that comes in pieces."""
 
-import functools
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 
 from runwatch._limits import TEXT_BYTES
 from runwatch._secrets import values
 from runwatch._secrets.shapes import LONGEST_LEAD, SHAPES, may_hold
+from runwatch.v1.update_pb2 import Update
 from runwatch.v1.worker_service_pb2 import BatchReportRequest, ReportRequest
 
 _MASK = b"***"
@@ -40,11 +40,11 @@ class StreamMask:
         return masked
 
 
-def mask(message: str, read_known: Callable[[], Collection[bytes]] = values.known) -> str:
+def mask(message: str, known: Collection[bytes] | None = None) -> str:
     """Masks a message. One of the greatest length may have been cut in the middle of a secret."""
     if not message:
         return message
-    stream, known = StreamMask(), read_known()
+    stream, known = StreamMask(), values.known() if known is None else known
     masked = stream.add(message.encode(errors="backslashreplace"), known)
     return (masked if len(message) == TEXT_BYTES else masked + stream.end(known)).decode()
 
@@ -52,15 +52,20 @@ def mask(message: str, read_known: Callable[[], Collection[bytes]] = values.know
 def mask_reports(request: ReportRequest | BatchReportRequest) -> None:
     """Masks failures and progress messages, in place."""
     reports = [request] if isinstance(request, ReportRequest) else request.reports
-    read_known = functools.cache(values.known)
-    for update in (update for report in reports for update in report.updates):
-        kind = update.WhichOneof("update")
-        if kind == "progress":
-            update.progress.message = mask(update.progress.message, read_known)
-        elif kind == "fail" or (kind == "failed_image" and update.failed_image.HasField("failure")):
-            failure = update.fail if kind == "fail" else update.failed_image.failure
-            failure.message = mask(failure.message, read_known)
-            failure.next_action = mask(failure.next_action, read_known)
+    texts = [text for report in reports for update in report.updates for text in _texts_of(update)]
+    # Most reports have no text, and are spared the reading of the environment.
+    known = values.known() if texts else ()
+    for part, field in texts:
+        setattr(part, field, mask(getattr(part, field), known))
+
+
+def _texts_of(update: Update) -> list[tuple[object, str]]:
+    """Returns the fields that hold free text, each with the message that it is in."""
+    kind = update.WhichOneof("update")
+    if kind not in ("progress", "fail", "failed_image"):
+        return []
+    part = update.failed_image.failure if kind == "failed_image" else getattr(update, kind)
+    return [(part, field) for field in ("message", "next_action") if getattr(part, field, "")]
 
 
 def _search(text: bytes, known: Collection[bytes]) -> tuple[list[tuple[int, int]], int]:

@@ -53,7 +53,7 @@ class Batcher(Generic[T, R]):
     ) -> None:
         self._send, self._size_of = send, size_of
         self._reset()
-        forks.in_child(self._reset)
+        forks.register(after_in_child=self._reset)
 
     def _reset(self) -> None:
         # A queue exists while its sender runs. Its key is what the items of one call must share.

@@ -5,7 +5,7 @@ import math
 import secrets
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 import grpc
@@ -72,6 +72,11 @@ class Caller:
     @property
     def runtime(self) -> Runtime:
         return self.connection.runtime
+
+    def on_threads(self) -> "Caller":
+        """Returns a caller whose calls block, and need no event loop."""
+        twin = self.connection.twin
+        return replace(self, connection=twin) if twin else self
 
     def scope(self, workspace: str | None = None, environment: str | None = None) -> Scope:
         return Scope(

@@ -82,7 +82,7 @@ class _PooledThread(threading.Thread):
 # No lock guards this, since a signal handler may start a task.
 _idle: list[_PooledThread] = []
 
-forks.in_child(_idle.clear)
+forks.register(after_in_child=_idle.clear)
 
 
 @contextlib.contextmanager

@@ -7,8 +7,10 @@ import weakref
 from collections.abc import Hashable
 
 from runwatch._transport import forks
+from runwatch._transport.pool import Pool
 from runwatch._transport.runtime import Channel, Runtime
 from runwatch._transport.target import Target
+from runwatch._transport.threads import THREADS
 
 # However many calls fail at once, one address is not dialled more often than this.
 _SHORTEST_LIFE = 0.1
@@ -33,6 +35,10 @@ class Connection:
 
     def __init__(self, target: Target, runtime: Runtime) -> None:
         self.target, self.runtime = target, runtime
+        # An AsyncClient's calls from threads go through this twin.
+        self.twin = None if runtime is THREADS else Connection(target, THREADS)
+        # This sends the output of the client's operations.
+        self.output_pool = Pool()
         self._addresses = itertools.cycle(target.addresses)
         self._address = next(self._addresses)
         # A link that has been removed from here gets no new calls, and its last user closes it.
@@ -102,4 +108,4 @@ def _after_fork() -> None:
         connection._start_afresh()
 
 
-forks.in_child(_after_fork)
+forks.register(after_in_child=_after_fork)

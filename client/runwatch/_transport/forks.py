@@ -65,10 +65,10 @@ async def begin(sleep: Callable[[float], Awaitable[None]]) -> ActiveCall:
         await sleep(_POLL_SECONDS)
 
 
-def in_child(reset: Callable[[], object]) -> None:
-    """Has `reset` called in every forked child, on the systems that can fork."""
+def register(**hooks: Callable[[], object]) -> None:
+    """Calls `os.register_at_fork`, on the systems that can fork."""
     if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=reset)
+        os.register_at_fork(**hooks)
 
 
 def _before_fork() -> None:
@@ -93,9 +93,6 @@ def _after_fork_in_child() -> None:
     _forking_threads.clear()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_before_fork,
-        after_in_parent=_after_fork_in_parent,
-        after_in_child=_after_fork_in_child,
-    )
+register(
+    before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child
+)

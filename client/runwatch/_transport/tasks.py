@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import functools
-import os
 import threading
 import weakref
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine
@@ -12,6 +11,7 @@ from typing import Any, TypeVar
 import grpc
 
 from runwatch._errors import Error
+from runwatch._transport import forks
 from runwatch._transport.forks import ActiveCall, InterruptedByFork
 from runwatch._transport.method import Response
 from runwatch._transport.runtime import Call, Closable, Notifier, Stream
@@ -46,8 +46,7 @@ class _Poller:
         cls.lost = cls.lost or cls.running
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_Poller.before_fork, after_in_child=_Poller.in_child)
+forks.register(before=_Poller.before_fork, after_in_child=_Poller.in_child)
 
 
 def _cancel_at_fork(call: grpc.aio.Call, active: ActiveCall) -> None:

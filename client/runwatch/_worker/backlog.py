@@ -2,7 +2,6 @@
 
 import logging
 import math
-import threading
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable
@@ -13,10 +12,10 @@ from typing import Any, NamedTuple, TypeVar
 from runwatch import _tracing as tracing
 from runwatch._errors import CallError, Overloaded
 from runwatch._limits import MIB
-from runwatch._output.pool import pool_of
 from runwatch._transport import exits, forks, retry, rpc
 from runwatch._transport.caller import Caller, deadline_after
 from runwatch._transport.connection import Connection
+from runwatch._transport.pool import Pool
 from runwatch._transport.presence import Presence
 from runwatch._transport.runtime import Notifier, Runtime
 from runwatch._transport.target import Target
@@ -31,8 +30,7 @@ T = TypeVar("T")
 _MOST_BYTES, _MOST_OPERATIONS = 64 * MIB, 10_000
 # A step takes about this much memory besides its message.
 _OVERHEAD = 2048
-_MOST_THREADS = 32
-_LOOK_SECONDS = 0.005
+_POLL_SECONDS = 0.005
 # A call leaves a frozen replica within this time.
 _FAILOVER_SECONDS = 7.0
 _PROBE_SECONDS, _LONGEST_FINAL_FLUSH = 1.0, 30.0
@@ -58,8 +56,7 @@ class Backlog:
         target = caller.connection.target
         self._runner = _runners.get(target) or _runners.setdefault(target, _Runner(target))
         self.presence = self._runner.presence
-        on_threads = pool_of(caller.connection).on_threads(caller)
-        self.caller = replace(on_threads, retry_for=math.inf, presence=self.presence)
+        self.caller = replace(caller.on_threads(), retry_for=math.inf, presence=self.presence)
         self._steps: deque[_Step] = deque()
         self._changes = Notifier()
 
@@ -73,7 +70,7 @@ class Backlog:
         """
         global _held_bytes
         step = _Step(call, size + _OVERHEAD, Future(), tracing.current())
-        with _lock:
+        with Pool.lock:
             too_many = self not in _busy and len(_busy) >= _MOST_OPERATIONS
             if not essential and (too_many or _held_bytes + step.size > _MOST_BYTES):
                 raise Overloaded(_FULL)
@@ -81,7 +78,7 @@ class Backlog:
             self._steps.append(step)
             if self not in _busy:
                 _busy.add(self)
-                self._runner.enqueue(self)
+                self._runner.enqueue(self._run_step)
         self._runner.add_thread()
         return step.answer
 
@@ -140,53 +137,36 @@ class Backlog:
                 result = await step.call()
         except Exception as raised:
             error = raised
-        with _lock:
+        with Pool.lock:
             _held_bytes -= step.size
             self._steps.popleft()
             self._runner.steps_done += 1
             if self._steps:
-                self._runner.enqueue(self)
+                self._runner.enqueue(self._run_step)
             else:
                 _busy.discard(self)
         step.answer.set_exception(error) if error else step.answer.set_result(result)
         self._changes.notify()
 
 
-class _Runner:
-    """Runs the backlogs of one service in rotation, and has threads only while it has steps.
-
-    An outage holds up every thread, so the server's return meets no more calls than that.
-    """
+class _Runner(Pool):
+    """Runs the backlogs of one service in rotation, and knows whether that service answers."""
 
     def __init__(self, target: Target) -> None:
         self._target, self.steps_done = target, 0
         self.presence = Presence(len(target.addresses))
-        self.reset()
-
-    def reset(self) -> None:
-        self._ready: deque[Backlog] = deque()
-        self._threads = 0
         self._warned_of: set[str] = set()
-        self.presence.rest()
+        super().__init__()
 
-    def enqueue(self, backlog: Backlog) -> None:
-        """Lines up a backlog's next step. The caller holds the lock."""
-        if not (self._threads or self._ready):
+    def enqueue(self, step: Callable[[], Awaitable[None]]) -> None:
+        """Queues a backlog's next step. The caller holds the lock."""
+        if not (self._threads or self._steps):
             self.presence.expect()
-        self._ready.append(backlog)
+        super().enqueue(step)
 
-    def add_thread(self) -> None:
-        with _lock:
-            if not self._ready or self._threads >= _MOST_THREADS:
-                return
-            self._threads += 1
-        try:
-            THREADS.spawn(work := self._send_backlog())
-        except RuntimeError:
-            # No thread can be started now, so the step stays lined up for the next attempt.
-            work.close()
-            with _lock:
-                self._threads -= 1
+    def _on_idle(self) -> None:
+        self._warned_of.clear()
+        self.presence.rest()
 
     def outage(self) -> CallError:
         return self.presence.last_failure or retry.unreachable(self._target, "it does not answer")
@@ -197,24 +177,11 @@ class _Runner:
             self._warned_of.add(message)
             logger.warning(message, cause)
 
-    async def _send_backlog(self) -> None:
-        while True:
-            with _lock:
-                if not self._ready:
-                    self._threads -= 1
-                    if not self._threads:
-                        self.reset()
-                    return
-                backlog = self._ready.popleft()
-            await backlog._run_step()
-
 
 _runners: dict[Target, _Runner] = {}
-# These are the backlogs that have steps, and the bytes of those steps.
+# These are the backlogs that have steps, and the bytes of those steps. `Pool.lock` guards both.
 _busy: set[Backlog] = set()
 _held_bytes = 0
-# The lock is reentrant, because a signal handler may report.
-_lock = threading.RLock()
 
 
 def log_late_refusal(answer: Future[Any], what: str) -> None:
@@ -236,7 +203,7 @@ def finish() -> None:
         runner = backlog._runner
         while backlog in _busy and time.monotonic() < deadline:
             if not runner.presence.absent:
-                time.sleep(_LOOK_SECONDS)
+                time.sleep(_POLL_SECONDS)
             elif probed.get(runner) == runner.steps_done:
                 break
             else:
@@ -266,14 +233,12 @@ def _probe(backlog: Backlog) -> None:
 
 
 def _after_fork() -> None:
-    global _held_bytes, _lock
-    _held_bytes, _lock = 0, threading.RLock()
+    global _held_bytes
+    _held_bytes = 0
     for backlog in _busy:
         backlog._steps.clear()
     _busy.clear()
-    for runner in list(_runners.values()):
-        runner.reset()
 
 
 exits.at_exit(finish)
-forks.in_child(_after_fork)
+forks.register(after_in_child=_after_fork)

@@ -13,6 +13,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from runwatch._errors import CallError
+from runwatch._transport import forks
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection, Listener
@@ -128,5 +129,4 @@ def _after_fork() -> None:
             _sockets.pop().close()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
+forks.register(before=_before_fork, after_in_child=_after_fork)

@@ -1,7 +1,6 @@
 """The state of one claim: what its holder knows of the operation, and whether to stop."""
 
 import os
-import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -18,7 +17,6 @@ from runwatch._transport.runtime import Notifier, Runtime
 from runwatch._values.json import from_json
 from runwatch._worker.backlog import Backlog
 from runwatch._worker.phases import HELD, SOURCES, Drain, Phase
-from runwatch._worker.progress import Progress
 from runwatch._worker.report_sender import ReportSender
 from runwatch._worker.updates import gives_up, is_last_image
 from runwatch.v1 import operation_pb2 as pb
@@ -26,6 +24,27 @@ from runwatch.v1.update_pb2 import Update
 from runwatch.v1.worker_service_pb2 import ClaimResponse
 
 _SHORTEST_LEASE, _LONGEST_LEASE = 1.0, 3600.0
+
+
+class Progress:
+    """A claim's latest progress, which is sent up to four times a second and with its ending.
+
+    Any thread may set it, and so may a signal handler.
+    """
+
+    def __init__(self) -> None:
+        self.latest: Update | None = None
+        self.sent: Update | None = None
+        # The claim's heartbeat, which sends the progress, waits on this.
+        self.changes: Notifier | None = None
+
+    def set(self, update: Update) -> None:
+        had_unsent, self.latest = self.latest is not self.sent, update
+        if self.changes and not had_unsent:
+            self.changes.notify()
+
+    def unsent(self) -> list[Update]:
+        return [latest] if (latest := self.latest) and latest is not self.sent else []
 
 
 class ClaimState:
@@ -65,7 +84,7 @@ class ClaimState:
         self.changes = Notifier()
         self.on_end: Callable[[], None] = lambda: None
         self.sender = ReportSender(self.caller, operation.id, token=self.token or PENDING_TOKEN)
-        self.progress = Progress(self.sender)
+        self.progress = Progress()
 
     def _take_in(self, caller: Caller, claimed: ClaimResponse) -> None:
         operation = self.as_claimed = self.latest = claimed.operation
@@ -115,10 +134,6 @@ class ClaimState:
     @property
     def output(self) -> OutputWriter:
         return self.sender.output
-
-    def drop_with(self, owner: object) -> None:
-        """Lets the lease run out once `owner` is garbage, since nobody can report after that."""
-        weakref.finalize(owner, self.move, Phase.DROPPED).atexit = False
 
     async def send(self, *updates: Update, reserve: bool = False) -> Outcome:
         """Sends a report. One that gives up the claim takes the unsent progress along."""
@@ -179,8 +194,10 @@ class ClaimState:
         finally:
             self.lose(reason)
 
-    def abandon(self) -> None:
+    def abandon(self, refusal: CallError | None = None) -> None:
         """Leaves the lease of a claim that is still held to run out."""
+        if refusal:
+            self.refusal = refusal
         if self.held:
             self.sender.close_output()
             self._end(Phase.ABANDONED, "lost" if self.token else None)

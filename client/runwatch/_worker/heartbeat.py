@@ -1,4 +1,4 @@
-"""Renews the leases of a process's claims together, and starts their watches and progress."""
+"""Renews the leases of a process's claims together, watches them, and sends their progress."""
 
 import functools
 import logging
@@ -6,6 +6,7 @@ import math
 import threading
 import time
 from collections.abc import Hashable
+from dataclasses import replace
 
 from runwatch import _tracing as tracing
 from runwatch._errors import BadToken, CallError, NotAllowed
@@ -13,16 +14,13 @@ from runwatch._transport import forks, rpc
 from runwatch._transport.batching import cut
 from runwatch._transport.caller import SHORTEST_TRY, Caller
 from runwatch._transport.runtime import Notifier, Task
-from runwatch._worker import progress
 from runwatch._worker.claim_state import ClaimState
 from runwatch._worker.claim_watch import BRIEF_SECONDS, ClaimWatches
 from runwatch._worker.phases import Phase
+from runwatch._worker.report_sender import reports
 from runwatch.v1.operation_pb2 import Operation
-from runwatch.v1.worker_service_pb2 import (
-    ClaimResponse,
-    HeartbeatRequest,
-    HeartbeatResponse,
-)
+from runwatch.v1.update_pb2 import Update
+from runwatch.v1.worker_service_pb2 import ClaimResponse, HeartbeatRequest, HeartbeatResponse
 
 logger = logging.getLogger("runwatch")
 
@@ -30,6 +28,7 @@ _BEATS_PER_LEASE = 4
 # Long leases are renewed early too, so that `last_heard_at` shows whether a holder is alive.
 _LONGEST_SILENCE = 10.0
 _SHORTEST_PATIENCE = 1.0
+# This passes between two rounds of progress, and before a failed heartbeat is repeated.
 _PAUSE = 0.25
 
 
@@ -72,10 +71,7 @@ class _Heartbeat:
             while claims := self._still_held():
                 if time.monotonic() >= helpers_at:
                     helpers.append(self._runtime.spawn(self._watches.run()))
-                    sending = progress.keep_sending(
-                        self._runtime, self._progress, self._all_progress
-                    )
-                    helpers.append(self._runtime.spawn(sending))
+                    helpers.append(self._runtime.spawn(self._send_progress()))
                     helpers_at = math.inf
                 if time.monotonic() >= self._beat_at:
                     await self._beat(claims)
@@ -126,8 +122,23 @@ class _Heartbeat:
                     if claim.held and claim.phase is not Phase.ENDING:
                         self._runtime.spawn(claim.lose_and_read("lost"))
 
-    def _all_progress(self) -> list[progress.Progress]:
-        return [claim.progress for claim in self._claims.copy()]
+    async def _send_progress(self) -> None:
+        def unsent() -> list[tuple[ClaimState, Update]]:
+            return [
+                (claim, new) for claim in self._claims.copy() for new in claim.progress.unsent()
+            ]
+
+        while True:
+            await self._runtime.until(self._progress, unsent)
+            if due := unsent():
+                # What does not get through is tried again in the next round, with its newest value.
+                caller = replace(due[0][0].sender.caller, retry_for=0)
+                requests = [claim.sender.request(new) for claim, new in due]
+                answers = await reports.submit_all(caller, requests)
+                for (claim, new), answer in zip(due, answers, strict=True):
+                    if not (isinstance(answer, CallError) and caller.is_transient(answer)):
+                        claim.progress.sent = new
+            await self._runtime.sleep(_PAUSE)
 
 
 _heartbeats: dict[Hashable, _Heartbeat] = {}
@@ -207,8 +218,7 @@ def _abandon_refused(claims: list[ClaimState], refusal: CallError) -> None:
     for claim in claims:
         if not claim.caller.is_transient(refusal):
             logger.error("the claim on %s cannot be renewed: %s", claim.as_claimed.id, refusal)
-            claim.refusal = refusal
-            claim.abandon()
+            claim.abandon(refusal)
 
 
 def _period(claim: ClaimState) -> float:
@@ -220,4 +230,4 @@ def _after_fork() -> None:
     _heartbeats, _lock = {}, threading.Lock()
 
 
-forks.in_child(_after_fork)
+forks.register(after_in_child=_after_fork)

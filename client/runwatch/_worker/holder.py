@@ -1,6 +1,8 @@
 """The side of a claim that the holder's code uses. It decides which way a report goes."""
 
+import functools
 import logging
+import weakref
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -8,7 +10,6 @@ from typing import Any
 from runwatch._errors import ClaimLost
 from runwatch._models.operation import Outcome
 from runwatch._models.work_errors import StopReason
-from runwatch._output.pool import pool_of
 from runwatch._output.writer import Writer, to_step, to_values
 from runwatch._secrets.masking import mask
 from runwatch._transport.caller import Caller
@@ -20,6 +21,7 @@ from runwatch._transport.threads import THREADS, drive
 from runwatch._worker import children
 from runwatch._worker.claim_state import ClaimState
 from runwatch._worker.deferred import DeferredSender
+from runwatch._worker.phases import Phase
 from runwatch._worker.report_sender import ReportSender
 from runwatch.v1.operation_pb2 import Operation
 from runwatch.v1.update_pb2 import Update
@@ -33,16 +35,20 @@ class Holder:
 
     def __init__(self, state: ClaimState) -> None:
         self.state = state
-        state.drop_with(self)
+        # The lease runs out once the holder is garbage, since nobody can report after that.
+        weakref.finalize(self, state.move, Phase.DROPPED).atexit = False
         self.deferred = DeferredSender(state, state.backlog) if state.backlog else None
-        self._in_parent = _InParent(state, self.deferred)
-        self._in_child = _InChild(state, children.serve(self._in_parent))
+        self.route = children.serve(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Makes a copy for a child that is not forked. It has no token, so it needs its parent."""
         state = self.state
         known = state.as_claimed.SerializeToString(), state.input, state.checkpoint
-        return _in_new_process, (*known, state.runtime is THREADS, self._in_child.route.resolved())
+        return _in_new_process, (*known, state.runtime is THREADS, self.route.resolved())
+
+    @functools.cached_property
+    def _in_child(self) -> "_InChild":
+        return _InChild(self.state, self.route)
 
     @property
     def output(self) -> Writer:
@@ -72,12 +78,36 @@ class Holder:
             return await self._in_child.send(*updates)
         return await (self.deferred or self.state).send(*updates)
 
+    def __call__(self, method: str, *arguments: Any) -> tuple[Any, StopReason | None]:
+        """Does what a child asks, in a thread, since the event loop may be waiting for it."""
+        state, answer = self.state, None
+        if method in ("write", "metrics"):
+            getattr(state.output, method)(*arguments)
+        elif method == "raise_refusal":
+            self.raise_refusal()
+        elif method == "progress":
+            state.progress.set(Update.FromString(*arguments))
+        elif method == "flush":
+            drive((self.deferred or state.sender).flush(THREADS))
+        elif method == "send":
+            outcome = drive(self._send_for_child(*map(Update.FromString, *arguments)))
+            answer = outcome._message.SerializeToString()
+        return answer, state.stop_reason
+
+    async def _send_for_child(self, *updates: Update) -> Outcome:
+        if self.deferred:
+            return await self.deferred.send(*updates, runtime=THREADS)
+        state = self.state
+        await state.sender.flush(THREADS)
+        sender = ReportSender(state.caller.on_threads(), state.as_claimed.id, token=state.token)
+        return await sender.send(*updates)
+
 
 class _InChild:
     """Passes output and reports to the parent, and hears from it whether to stop."""
 
     def __init__(self, state: ClaimState, route: children.Route) -> None:
-        self._state, self.route = state, route
+        self._state, self._route = state, route
         self._warned_of: set[str] = set()
 
     def write(self, text: object, stream: str, end: str = "") -> None:
@@ -116,45 +146,12 @@ class _InChild:
         return Outcome(ReportOutcome(notice="the report is not recorded"))
 
     def _call(self, method: str, *arguments: Any) -> Any:
-        answer, stop_reason = self.route.call(method, *arguments)
+        answer, stop_reason = self._route.call(method, *arguments)
         self._state.stop_reason = stop_reason
         return answer
 
     def _gone(self) -> ClaimLost:
         return ClaimLost(f"the process that claimed {self._state.as_claimed.id} has let go of it")
-
-
-class _InParent:
-    """Does what children ask, in threads, since the parent's event loop may be waiting for them."""
-
-    def __init__(self, state: ClaimState, deferred: DeferredSender | None) -> None:
-        self._state, self._deferred = state, deferred
-
-    def __call__(self, method: str, *arguments: Any) -> tuple[Any, StopReason | None]:
-        state, answer = self._state, None
-        if method in ("write", "metrics"):
-            getattr(state.output, method)(*arguments)
-        elif method == "raise_refusal":
-            (self._deferred or state.sender).raise_refusal()
-        elif method == "progress":
-            state.progress.set(Update.FromString(*arguments))
-        elif method == "flush":
-            drive(self._flush())
-        elif method == "send":
-            answer = drive(self._send(*map(Update.FromString, *arguments))).SerializeToString()
-        return answer, state.stop_reason
-
-    async def _flush(self) -> None:
-        await (self._deferred or self._state.sender).flush(THREADS)
-
-    async def _send(self, *updates: Update) -> ReportOutcome:
-        if self._deferred:
-            return (await self._deferred.send(*updates, runtime=THREADS))._message
-        await self._flush()
-        state = self._state
-        caller = pool_of(state.caller.connection).on_threads(state.caller)
-        sender = ReportSender(caller, state.as_claimed.id, token=state.token)
-        return (await sender.send(*updates))._message
 
 
 def _in_new_process(
@@ -167,5 +164,5 @@ def _in_new_process(
     # Even in the process that pickled it, the copy is not the claim.
     state.process, state.input, state.checkpoint = 0, input, checkpoint
     holder = Holder(state)
-    holder._in_child.route = route
+    holder.route = route
     return holder

@@ -103,17 +103,17 @@ class WorkerLoop:
             await self._runtime.until(on or self._changes, condition, min(left, longest_sleep()))
 
     async def _claim_until_stopped(self) -> None:
-        has_backlog = False
+        more_queued = False
         try:
             while not self._stopped:
                 await self._until(lambda: len(self._running) < self._config.concurrency)
-                if has_backlog:
+                if more_queued:
                     await self._await_endings()
                 self._tasks = {one: self._tasks[one] for one in self._running.copy()}
                 places = self._config.concurrency - len(self._running)
                 if claims := await self._claim(places):
                     await self._start(claims)
-                has_backlog = len(claims) == places
+                more_queued = len(claims) == places
         except Exception as refusal:
             self._refusal = refusal
 

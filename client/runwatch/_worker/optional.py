@@ -36,8 +36,7 @@ async def begin(caller: Caller, template: CreateRequest) -> ClaimState:
             lambda: _create(claim, request), request.ByteSize() + _CLAIM_BYTES
         )
     except Overloaded as full:
-        claim.refusal = full
-        claim.abandon()
+        claim.abandon(full)
         backlog.warn_of_loss(full)
         return claim
     try:
@@ -59,8 +58,7 @@ async def _create(claim: ClaimState, request: CreateRequest) -> None:
         if not created.claim_token:
             raise other_holder.refusal(Operation(created.operation))
     except CallError as refusal:
-        claim.refusal = refusal
-        claim.abandon()
+        claim.abandon(refusal)
         raise
     claim.grant(acquisition.claim_of(request, created))
     await acquisition.started(heartbeat.renew(claim))

@@ -1,7 +1,6 @@
 """SIGTERM and SIGINT, shared with the host program and kept from its forked children."""
 
 import asyncio
-import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -9,6 +8,8 @@ from contextlib import contextmanager
 from functools import partial
 from types import FrameType
 from typing import Any
+
+from runwatch._transport import forks
 
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
@@ -97,7 +98,6 @@ def _reset_in_child() -> None:
         _unblock_signals()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_block_signals, after_in_parent=_unblock_signals, after_in_child=_reset_in_child
-    )
+forks.register(
+    before=_block_signals, after_in_parent=_unblock_signals, after_in_child=_reset_in_child
+)

@@ -92,8 +92,7 @@ class Execution:
         try:
             claimed = await self._claim_attempt(self._is_overtaken)
         except CallError as refusal:
-            claim.refusal = refusal
-            claim.abandon()
+            claim.abandon(refusal)
             raise
         if claimed.claim_token:
             claim.grant(claimed)
