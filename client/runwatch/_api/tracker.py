@@ -11,7 +11,6 @@ from runwatch._api import functions
 from runwatch._api.asyncio.claim import AsyncClaim
 from runwatch._api.blocking.claim import Claim
 from runwatch._models.operation import Operation
-from runwatch._output.log_handler import running
 from runwatch._output.sender import is_on_event_loop
 from runwatch._transport.caller import Caller
 from runwatch._transport.redirect import resolve
@@ -22,7 +21,7 @@ from runwatch._worker import acquisition, admission, optional
 from runwatch._worker.claim_state import ClaimState
 from runwatch._worker.completion import ExitPolicy, complete
 from runwatch._worker.holder import Holder
-from runwatch._worker.work_span import WorkSpan
+from runwatch._worker.work_context import WorkContext
 from runwatch.v1.worker_service_pb2 import CreateRequest
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -67,7 +66,7 @@ class _TrackerBase:
         def tracked(*args: Any, **options: Any) -> Any:
             call = _Call(drive(self._acquire(caller)), self._exit_policy)
             try:
-                with running(call.holder), WorkSpan().begin(call.holder.state):
+                with WorkContext().begin(call.holder):
                     value = function(*args, **options)
             except BaseException as error:
                 drive(call.finish(None, error))
@@ -114,7 +113,7 @@ class _Call:
 
     async def finish_after(self, work: Callable[[], Awaitable[Any]]) -> Any:
         try:
-            with running(self.holder), WorkSpan().begin(self.holder.state):
+            with WorkContext().begin(self.holder):
                 value = await work()
         except BaseException as error:
             await _run(self._runtime, self.finish(None, error))

@@ -29,8 +29,7 @@ async def get(caller: Caller, operation_id: str) -> Operation:
     try:
         if joins and (found := await _join(caller, read)) is not None:
             return found
-        request.scope.CopyFrom(caller.scope())
-        return (await caller.call(rpc.GET, request)).operation
+        return (await caller.call_in_scope(rpc.GET, request)).operation
     finally:
         under_way.discard(id(read))
 

@@ -1,6 +1,7 @@
-"""The waits that rest on a Watch. Each is one call, however long it takes, unless it is cut."""
+"""The waits for events, endings and images. A watch is one call, unless it is cut."""
 
 import logging
+import math
 import time
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
@@ -11,13 +12,15 @@ from google.protobuf import text_format
 
 from runwatch._calls import cursors
 from runwatch._errors import NotAllowed, NotFound
+from runwatch._limits import PAGE_SIZE
+from runwatch._models.generation import FailedImage, Image
 from runwatch._models.operation import Event, Operation
 from runwatch._models.work_errors import NotDone
-from runwatch._transport import rpc
+from runwatch._transport import retry, rpc
 from runwatch._transport.caller import Caller
 from runwatch._transport.watch_stream import DeadlineReached, follow
 from runwatch.v1.operation_pb2 import Filter
-from runwatch.v1.status_service_pb2 import GetGroupRequest, WatchRequest
+from runwatch.v1.status_service_pb2 import GetGroupRequest, WaitImagesRequest, WatchRequest
 
 logger = logging.getLogger("runwatch")
 
@@ -108,11 +111,44 @@ async def _require_group(caller: Caller, request: WatchRequest, deadline: float)
     group, scope = request.filter.group_id, request.scope
     # GetGroup looks in one scope only.
     if group and "*" not in (scope.workspace, scope.environment):
-        patience = min(caller.retry_for, max(0, deadline - time.monotonic()))
         asking = GetGroupRequest(group_id=group, scope=scope)
         # A ticket may watch its group, but may not call GetGroup.
         with suppress(NotAllowed):
-            await replace(caller, retry_for=patience).call(rpc.GET_GROUP, asking)
+            await _limited(caller, deadline, caller.retry_for).call(rpc.GET_GROUP, asking)
+
+
+async def images(
+    caller: Caller, request: WaitImagesRequest, deadline: float
+) -> AsyncGenerator[Image | FailedImage, None]:
+    """Yields each image once. After a server's first answer, only `deadline` ends the wait."""
+    seen: set[int] = set()
+    request.page_size = PAGE_SIZE
+    page = await _limited(caller, deadline, caller.retry_for).call(rpc.WAIT_IMAGES, request)
+    while True:
+        found: list[Image | FailedImage] = [*map(Image, page.images)]
+        found += map(FailedImage, page.failed_images)
+        for image in found:
+            if image.index not in seen:
+                seen.add(image.index)
+                yield image
+        progress = page.image_progress
+        # A page token counts images. After a failover that lost some, they may have come again
+        # in another order, and the token would then skip one.
+        skipped = bool(request.page_token) and len(seen) < progress.ready + progress.failed
+        if not (page.next_page_token or skipped):
+            return
+        late = NotDone(f"{request.id} still has {progress.pending} images pending")
+        if progress.pending and time.monotonic() >= deadline:
+            raise late
+        request.page_token = "" if skipped else page.next_page_token
+        try:
+            page = await _limited(caller, deadline).long_poll(rpc.WAIT_IMAGES, request, deadline)
+        except retry.TRANSIENT as error:
+            raise late from error
+
+
+def _limited(caller: Caller, deadline: float, longest: float = math.inf) -> Caller:
+    return replace(caller, retry_for=min(longest, deadline - time.monotonic()))
 
 
 async def nothing() -> AsyncGenerator[Any, None]:

@@ -3,8 +3,6 @@
 import copy
 import logging
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Protocol
 
@@ -26,16 +24,6 @@ running_claim: ContextVar[HasOutput | None] = ContextVar("running_claim", defaul
 
 # Sending output may itself make records in these loggers, which would then never end.
 _OWN_LOGGERS = ("runwatch", "grpc")
-
-
-@contextmanager
-def running(claim: HasOutput) -> Iterator[None]:
-    outer = running_claim.get()
-    running_claim.set(claim)
-    try:
-        yield
-    finally:
-        running_claim.set(outer)
 
 
 class LogHandler(logging.Handler):

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from runwatch._limits import TEXT_BYTES
 from runwatch._secrets import values
-from runwatch._secrets.shapes import LONGEST_LEAD, SHAPES, may_hold
+from runwatch._secrets.shapes import LONGEST_PREFIX, SHAPES, may_hold
 from runwatch.v1.update_pb2 import Update
 from runwatch.v1.worker_service_pb2 import BatchReportRequest, ReportRequest
 
@@ -29,7 +29,7 @@ class StreamMask:
         text = self._tail + piece
         spans, undecided = _search(text, known)
         masked, sent = _replace(text, spans, self._sent, undecided)
-        kept = max(0, undecided - LONGEST_LEAD)
+        kept = max(0, undecided - LONGEST_PREFIX)
         self._tail, self._sent = text[kept:], sent - kept
         return masked
 

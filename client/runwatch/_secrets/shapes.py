@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 # No pattern needs more than this many bytes before its secret.
-LONGEST_LEAD = 140
+LONGEST_PREFIX = 140
 
 
 def may_hold(text: bytes, part: bytes) -> bool:
@@ -13,15 +13,15 @@ def may_hold(text: bytes, part: bytes) -> bool:
 
 
 class Shape:
-    """A secret that follows a `lead`, which is not secret and begins with `marker`.
+    """A secret that follows a `prefix`, which is not secret and begins with `marker`.
 
     Text that matches `start` and then ends may yet become a secret. Every repeat in a pattern is
     bounded, so a search takes linear time, and what is held back is small.
     """
 
-    def __init__(self, marker: bytes, *, lead: bytes = b"", start: bytes, secret: bytes) -> None:
+    def __init__(self, marker: bytes, *, prefix: bytes = b"", start: bytes, secret: bytes) -> None:
         self._marker = marker
-        self.pattern = re.compile(rb"%b%b(?:(?P<start>%b)\Z|%b)" % (marker, lead, start, secret))
+        self.pattern = re.compile(rb"%b%b(?:(?P<start>%b)\Z|%b)" % (marker, prefix, start, secret))
 
     def matches(self, text: bytes) -> Iterator[re.Match[bytes]]:
         if may_hold(text, self._marker):
@@ -41,14 +41,14 @@ SHAPES = (
     # back, and is of no use alone.
     Shape(
         b"/",
-        lead=rb"(?=[\w-]{12})",
+        prefix=rb"(?=[\w-]{12})",
         start=rb"[\w-]{12,22}+|[\w-]{22}\.\d{0,4}+(?:\.[0-9a-f]{0,15}+)?+",
         secret=rb"(?P<secret>[\w-]{22}\.\d{1,4}\.[0-9a-f]{16})",
     ),
     # The password in a URL.
     Shape(
         b"://",
-        lead=rb'[^\s/":]{0,128}+:',
+        prefix=rb'[^\s/":]{0,128}+:',
         start=_IN_PASSWORD + rb"{1,4096}+",
         secret=rb"(?P<secret>%b{1,4096})@" % _IN_PASSWORD,
     ),

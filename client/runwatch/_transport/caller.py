@@ -17,7 +17,7 @@ from runwatch._secrets.masking import mask_reports
 from runwatch._transport import forks, retry
 from runwatch._transport.connection import Connection
 from runwatch._transport.credentials import Credentials
-from runwatch._transport.method import LongPoll, Request, Response, Unary, asks_to_wait
+from runwatch._transport.method import LongPoll, Request, Response, Scoped, Unary, asks_to_wait
 from runwatch._transport.presence import Presence
 from runwatch._transport.runtime import Call, Metadata, Runtime
 from runwatch._values.empty import optional_text
@@ -32,10 +32,12 @@ SHORTEST_TRY = 5.0
 _LONGER_THAN_CONNECTING = 7.0
 
 _Poll = TypeVar("_Poll", bound=LongPoll)
+_Scoped = TypeVar("_Scoped", bound=Scoped)
 
 
-def new_request_id() -> str:
-    return secrets.token_hex(16)
+def new_request_id(given: str | None = None) -> str:
+    """Returns a new id, or the program's own. An empty one is left for the server to refuse."""
+    return secrets.token_hex(16) if given is None else given
 
 
 def deadline_after(seconds: float | None) -> float:
@@ -123,6 +125,13 @@ class Caller:
             await self.runtime.sleep(backoff.pause(give_up_at))
             if asks_to_wait(request):
                 request.wait_seconds = wait_seconds(wait_until)
+
+    async def call_in_scope(
+        self, method: Unary[_Scoped, Response], request: _Scoped, *, takes: float = 0
+    ) -> Response:
+        """Gives the request this caller's scope, and makes the call."""
+        request.scope.CopyFrom(self.scope())
+        return await self.call(method, request, takes=takes)
 
     async def long_poll(
         self, method: Unary[_Poll, Response], request: _Poll, deadline: float

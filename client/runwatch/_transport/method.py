@@ -5,6 +5,8 @@ from typing import Any, ClassVar, Generic, Protocol, TypeGuard, TypeVar, cast
 import grpc
 from google.protobuf.message import Message
 
+from runwatch.v1.operation_pb2 import Scope
+
 # These are not bound to Message, so that a function can ask for a protocol such as LongPoll.
 Request = TypeVar("Request")
 Response = TypeVar("Response")
@@ -40,6 +42,11 @@ class Unary(Method[Request, Response]):
 
 class Streaming(Method[Request, Response]):
     _kind = "unary_stream"
+
+
+class Scoped(Protocol):
+    @property
+    def scope(self) -> Scope: ...
 
 
 class LongPoll(Protocol):

@@ -9,7 +9,7 @@ from typing import Any
 
 import grpc
 
-from runwatch._errors import InvalidField
+from runwatch._errors import InvalidField, invalid
 from runwatch._limits import MESSAGE_BYTES
 from runwatch._transport import proxies
 from runwatch._transport.certificates import certificate_fault, key_fault
@@ -96,14 +96,11 @@ def read_addresses(given: str | Sequence[str] | None) -> tuple[str, ...]:
     addresses = tuple(setting(text, "address").replace(",", " ").split())
     for address in addresses:
         if address.lower().startswith(("http://", "https://", "grpc://", "grpcs://")):
-            raise InvalidField(
-                f"address is {address!r}; write HOST:PORT, and ask for TLS with tls=True or "
-                "RUNWATCH_TLS=1",
-                field="address",
-            )
+            advice = "write HOST:PORT, and ask for TLS with tls=True or RUNWATCH_TLS=1"
+            raise invalid("address", f"is {address!r}; {advice}")
         # Without a port, gRPC would try 443.
         if ":" not in address.rpartition("]")[2]:
-            raise InvalidField(f"address is {address!r}; write HOST:PORT", field="address")
+            raise invalid("address", f"is {address!r}; write HOST:PORT")
     return addresses or (_DEFAULT_ADDRESS,)
 
 

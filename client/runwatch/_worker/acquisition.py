@@ -20,7 +20,7 @@ def new_lease(worker: str, length: Seconds) -> pb.Lease:
     return pb.Lease(worker=worker, duration=to_duration(length, "lease"))
 
 
-def new_claim_request(template: pb.ClaimRequest) -> pb.ClaimRequest:
+def _new_claim_request(template: pb.ClaimRequest) -> pb.ClaimRequest:
     """Returns a request whose claim must pass `heartbeat.confirm` before its work begins."""
     request = copy.deepcopy(template)
     request.request_id, request.lease.confirm = new_request_id(), True
@@ -32,7 +32,7 @@ def new_batch_claim_request(
     template: pb.ClaimRequest, scope: Scope, count: int
 ) -> pb.BatchClaimRequest:
     """Returns a request for up to `count` claims. However often it is sent, it is granted once."""
-    one = new_claim_request(template)
+    one = _new_claim_request(template)
     return pb.BatchClaimRequest(
         filter=one.filter,
         lease=one.lease,
@@ -47,11 +47,17 @@ def _process_name() -> str:
     return f"{socket.gethostname()}:{os.getpid()}"
 
 
-async def claim(caller: Caller, template: pb.ClaimRequest, deadline: float) -> ClaimState | None:
-    """Returns a confirmed claim, or None if no work has matched by `deadline`."""
+async def claim(
+    caller: Caller, template: pb.ClaimRequest, deadline: float, *, poller: Caller | None = None
+) -> ClaimState | None:
+    """Returns a confirmed claim, or None if no work has matched by `deadline`.
+
+    The claim's calls are made by `caller`, and so is the wait for it unless there is a `poller`.
+    """
+    poller = poller or caller
     while True:
         try:
-            claimed = await caller.long_poll(rpc.CLAIM, new_claim_request(template), deadline)
+            claimed = await poller.long_poll(rpc.CLAIM, _new_claim_request(template), deadline)
         except ClaimLost:
             # An earlier try got a claim whose answer was lost, and that claim has run out.
             continue

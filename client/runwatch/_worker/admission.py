@@ -8,12 +8,12 @@ from contextlib import suppress
 from dataclasses import replace
 
 from runwatch import _tracing as tracing
-from runwatch._errors import AlreadyDone, CallError, ClaimLost, WrongState
+from runwatch._errors import AlreadyDone, CallError, WrongState
 from runwatch._models.operation import Operation
 from runwatch._transport import rpc
 from runwatch._transport.caller import SHORTEST_TRY, Caller, deadline_after
 from runwatch._transport.threads import THREADS, in_thread
-from runwatch._worker import acquisition, heartbeat, other_holder
+from runwatch._worker import acquisition, other_holder
 from runwatch._worker.claim_state import ClaimState
 from runwatch.v1 import status_service_pb2 as status
 from runwatch.v1.operation_pb2 import Filter
@@ -79,14 +79,9 @@ async def _wait(
     while queued.state == "queued":
         if queued.blocker and told != (told := queued.queue_reason):
             on_blocked(queued)
-        # After an outage, a repeated request may find that its claim has run out.
-        with suppress(ClaimLost):
-            request = acquisition.new_claim_request(template)
-            claimed = await patient.long_poll(rpc.CLAIM, request, deadline_after(_POLL_SECONDS))
-            if claimed.claim_token and await heartbeat.confirm(
-                state := heartbeat.hold(caller, claimed)
-            ):
-                return state
+        deadline = deadline_after(_POLL_SECONDS)
+        if state := await acquisition.claim(caller, template, deadline, poller=patient):
+            return state
         with tracing.untraced():
             answer = await patient.call(rpc.GET, status.GetRequest(id=id, scope=scope))
         queued = Operation(answer.operation)

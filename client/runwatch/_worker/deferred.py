@@ -52,16 +52,13 @@ class DeferredSender:
     def output(self) -> OutputWriter:
         return self._claim.output
 
-    def raise_refusal(self) -> None:
-        """Raises the server's refusal of output, unless that only says that the record is lost."""
-        with self._ignoring_lost_record():
-            self._claim.sender.raise_refusal()
-
-    async def flush(self, runtime: Runtime | None = None) -> None:
+    async def flush_or_raise(self, runtime: Runtime | None = None) -> None:
         if self._claim.held and not self._backlog.presence.absent:
             with suppress(Overloaded):
                 flushed = self._backlog.add(self._claim.sender.flush)
                 await self._backlog.wait(runtime or self._claim.runtime, flushed)
+        with self._ignoring_lost_record():
+            self.output.sender.raise_refusal()
 
     async def send(self, *updates: Update, runtime: Runtime | None = None) -> Outcome:
         report = _Report(self.with_times(*updates))

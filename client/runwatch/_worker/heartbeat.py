@@ -123,6 +123,8 @@ class _Heartbeat:
                         self._runtime.spawn(claim.lose_and_read("lost"))
 
     async def _send_progress(self) -> None:
+        """Sends each claim's latest progress, in rounds, until it is cancelled."""
+
         def unsent() -> list[tuple[ClaimState, Update]]:
             return [
                 (claim, new) for claim in self._claims.copy() for new in claim.progress.unsent()

@@ -61,17 +61,11 @@ class Holder:
         else:
             self.state.progress.set(update)
 
-    async def flush(self) -> None:
+    async def flush_or_raise(self) -> None:
         if self.state.inherited:
             self._in_child.tell("flush")
         else:
-            await (self.deferred or self.state.sender).flush()
-
-    def raise_refusal(self) -> None:
-        if self.state.inherited:
-            self._in_child.tell("raise_refusal")
-        else:
-            (self.deferred or self.state.sender).raise_refusal()
+            await (self.deferred or self.state.sender).flush_or_raise()
 
     async def send(self, *updates: Update) -> Outcome:
         if self.state.inherited:
@@ -83,12 +77,10 @@ class Holder:
         state, answer = self.state, None
         if method in ("write", "metrics"):
             getattr(state.output, method)(*arguments)
-        elif method == "raise_refusal":
-            self.raise_refusal()
         elif method == "progress":
             state.progress.set(Update.FromString(*arguments))
         elif method == "flush":
-            drive((self.deferred or state.sender).flush(THREADS))
+            drive((self.deferred or state.sender).flush_or_raise(THREADS))
         elif method == "send":
             outcome = drive(self._send_for_child(*map(Update.FromString, *arguments)))
             answer = outcome._message.SerializeToString()

@@ -31,11 +31,8 @@ class Sender(Protocol):
     @property
     def output(self) -> Writer: ...
 
-    async def flush(self) -> None:
-        """Waits until the output that has been written is stored or refused."""
-
-    def raise_refusal(self) -> None:
-        """Raises the server's latest refusal of output, unless it has been raised before."""
+    async def flush_or_raise(self) -> None:
+        """Waits until the output is stored or refused, and raises a refusal that is new."""
 
     async def send(self, *updates: Update) -> Outcome:
         """Applies the updates as one report, and waits for its commit."""
@@ -71,7 +68,8 @@ class ReportSender:
         if sender := self._output_sender():
             await sender.flush(runtime or self.caller.runtime, self.caller.retry_for)
 
-    def raise_refusal(self) -> None:
+    async def flush_or_raise(self, runtime: Runtime | None = None) -> None:
+        await self.flush(runtime)
         self.output.sender.raise_refusal()
 
     def flush_before_handing_on(self) -> None:

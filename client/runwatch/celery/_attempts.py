@@ -57,7 +57,10 @@ async def claim(
         is_overdue = waited > (_RETRY_SECONDS if is_behind else _HOLDER_SECONDS)
         pause = min(_SHORTEST_PAUSE + waited / 2, _LONGEST_PAUSE)
         if found.state == STATE_QUEUED and not is_behind:
-            if (claimed := await _claim_queued(caller, found.id, lease)).claim_token:
+            request = pb.ClaimRequest(
+                filter=Filter(ids=[found.id]), lease=lease, request_id=new_request_id()
+            )
+            if (claimed := await caller.call_in_scope(rpc.CLAIM, request)).claim_token:
                 return claimed
         elif is_overdue and found.attempt < MOST_ATTEMPTS:
             with suppress(NotAllowed):
@@ -77,17 +80,16 @@ async def create(
     caller: Caller, spec: pb.OperationSpec, lease: pb.Lease | None = None
 ) -> pb.CreateResponse:
     """Creates the operation, or finds it. A retry or a replacement may differ from its spec."""
-    request = pb.CreateRequest(spec=spec, lease=lease, scope=caller.scope())
+    request = pb.CreateRequest(spec=spec, lease=lease)
     if lease is not None:
         request.request_id = new_request_id()
     try:
-        created = await caller.call(rpc.CREATE, request)
+        return await caller.call_in_scope(rpc.CREATE, request)
     except IdTaken:
         found = await _get(caller, spec.id)
         if found.tags.get(SCHEDULER_TAG) != TAGS[SCHEDULER_TAG]:
             raise
         return pb.CreateResponse(operation=found)
-    return created
 
 
 async def force(caller: Caller, found: Operation, failure: Update) -> None:
@@ -104,12 +106,5 @@ async def force(caller: Caller, found: Operation, failure: Update) -> None:
         await caller.call(rpc.REPORT, request)
 
 
-async def _claim_queued(caller: Caller, id: str, lease: pb.Lease) -> pb.ClaimResponse:
-    request = pb.ClaimRequest(
-        filter=Filter(ids=[id]), lease=lease, scope=caller.scope(), request_id=new_request_id()
-    )
-    return await caller.call(rpc.CLAIM, request)
-
-
 async def _get(caller: Caller, id: str) -> Operation:
-    return (await caller.call(rpc.GET, GetRequest(id=id, scope=caller.scope()))).operation
+    return (await caller.call_in_scope(rpc.GET, GetRequest(id=id))).operation

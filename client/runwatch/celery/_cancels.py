@@ -34,9 +34,8 @@ async def record_revocation(
     caller: Caller, spec: OperationSpec, *, expired: bool, terminated: bool
 ) -> None:
     await attempts.create(caller, spec)
-    reason = _EXPIRED if expired else _REVOKED
-    request = CancelRequest(id=spec.id, reason=reason, scope=caller.scope())
-    found = (await caller.call(rpc.CANCEL, request)).operation
+    request = CancelRequest(id=spec.id, reason=_EXPIRED if expired else _REVOKED)
+    found = (await caller.call_in_scope(rpc.CANCEL, request)).operation
     # A terminated process cannot confirm the cancel, and after a cancel any failure does.
     if terminated and not found.done:
         await attempts.force(caller, found, _TERMINATED)

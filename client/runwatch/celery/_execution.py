@@ -18,8 +18,8 @@ from runwatch._worker.holder import Holder
 from runwatch.celery import _attempts as attempts
 from runwatch.celery import _cancels as cancels
 from runwatch.celery._endings import Ending, without_result
-from runwatch.celery._record import Record
 from runwatch.celery._specs import MOST_ATTEMPTS, to_label
+from runwatch.celery._task_backlog import TaskBacklog
 from runwatch.v1.operation_pb2 import KIND_RUN, Operation
 from runwatch.v1.worker_service_pb2 import ClaimResponse
 
@@ -33,8 +33,8 @@ executing: ContextVar["Execution | None"] = ContextVar("executing", default=None
 class Execution:
     """`begin` and `end` run in the task's thread and return at once. The calls run elsewhere."""
 
-    def __init__(self, task: Any, record: Record) -> None:
-        self._app, self.request, self._record = task.app, task.request, record
+    def __init__(self, task: Any, backlog: TaskBacklog) -> None:
+        self._app, self.request, self._backlog = task.app, task.request, backlog
         self.task_id, self._hostname = self.request.id, self.request.hostname
         self._retries = self.request.retries or 0
         # An eager task runs inside its caller, who may be a task, or be handling an exception.
@@ -44,10 +44,8 @@ class Execution:
         self._may_terminate = not self.request.is_eager and bool(current_process_index())
         self._ending: Ending | None = None
         self._is_kept = False
-        expected = Operation(id=record.spec.id, kind=KIND_RUN, scope=record.caller.scope())
-        self._claim = ClaimState(
-            record.caller, ClaimResponse(operation=expected), backlog=record.backlog
-        )
+        expected = Operation(id=backlog.spec.id, kind=KIND_RUN, scope=backlog.caller.scope())
+        self._claim = ClaimState(backlog.caller, ClaimResponse(operation=expected), backlog=backlog)
         self.holder = Holder(self._claim)
 
     def begin(self) -> None:
@@ -55,7 +53,7 @@ class Execution:
         running_claim.set(self.holder)
         if self._may_terminate:
             self._claim.changes.wakers.add(self._terminate_if_cancelled)
-        self._is_kept = self._record.add(self._acquire, _CLAIM_BYTES)
+        self._is_kept = self._backlog.offer(self._acquire, _CLAIM_BYTES)
         if not self._is_kept:
             self._claim.abandon()
 
@@ -70,9 +68,9 @@ class Execution:
             ending = Ending(updates.cancelled())
         self._ending = ending
         size = ending.update.ByteSize() + len(ending.detail) if ending else 0
-        if not self._record.add(self._finish, size) and self._is_kept:
+        if not self._backlog.offer(self._finish, size) and self._is_kept:
             self._ending = ending and _shortened(ending)
-            self._record.add(self._finish, essential=True)
+            self._backlog.offer(self._finish, essential=True)
 
     def _terminate_if_cancelled(self) -> None:
         if not self._may_terminate:
@@ -107,9 +105,11 @@ class Execution:
             await self._finish()
 
     async def _claim_attempt(self, is_overtaken: Callable[[Operation], bool]) -> ClaimResponse:
-        record, worker = self._record, to_label(f"{self._hostname}:{os.getpid()}")
+        backlog, worker = self._backlog, to_label(f"{self._hostname}:{os.getpid()}")
         lease = acquisition.new_lease(worker, _LEASE_SECONDS)
-        return await attempts.claim(record.caller, record.spec, lease, self._retries, is_overtaken)
+        return await attempts.claim(
+            backlog.caller, backlog.spec, lease, self._retries, is_overtaken
+        )
 
     def _is_overtaken(self, found: Operation) -> bool:
         """Whether the task has gone on from this execution, and a later one has said so first."""
@@ -131,7 +131,7 @@ class Execution:
             # The lease ran out while the task went on, and nobody else will ever end it.
             claimed = await self._claim_attempt(lambda _: False)
             if claimed.claim_token:
-                await _report(heartbeat.hold(self._record.caller, claimed), ending)
+                await _report(heartbeat.hold(self._backlog.caller, claimed), ending)
 
 
 async def _report(claim: ClaimState, ending: Ending) -> None:

@@ -10,13 +10,13 @@ from celery.exceptions import Reject, TimeLimitExceeded
 from celery.local import Proxy
 
 from runwatch._api.client import Client
-from runwatch._worker import backlog
+from runwatch._worker.backlog import finish
 from runwatch.celery import _attempts as attempts
 from runwatch.celery import _cancels as cancels
 from runwatch.celery import _endings as endings
 from runwatch.celery._execution import Execution, executing
-from runwatch.celery._record import Record
 from runwatch.celery._specs import spec_of
+from runwatch.celery._task_backlog import TaskBacklog
 
 _sending_app: ContextVar[Any] = ContextVar("sending_app", default=None)
 
@@ -57,12 +57,12 @@ class Receivers:
             running.was_resent = True
         # A task that is only known by name may go to a worker that would never report on it.
         elif sender in self._app.tasks and not message.get("retries"):
-            record = self._record_of(message)
-            record.add(functools.partial(attempts.create, record.caller, record.spec))
+            backlog = self._backlog_of(message)
+            backlog.offer(functools.partial(attempts.create, backlog.caller, backlog.spec))
 
     def _on_start(self, task: Any, **_: Any) -> None:
         if task.app is self._app:
-            Execution(task, self._record_of(vars(task.request), task=task.name)).begin()
+            Execution(task, self._backlog_of(vars(task.request), task=task.name)).begin()
 
     def _on_end(self, task: Any, retval: Any, state: str, **_: Any) -> None:
         running = executing.get()
@@ -81,21 +81,21 @@ class Receivers:
         is_reported = isinstance(exception, Reject) or (running and running.task_id == task_id)
         if sender.app is not self._app or is_reported or _is_put_back(sender, exception):
             return
-        self._fail(self._record_of(vars(sender.request), id=task_id, task=sender.name), exception)
+        self._fail(self._backlog_of(vars(sender.request), id=task_id, task=sender.name), exception)
 
     def _on_unknown(self, sender: Any, message: Any, name: str, id: str, **_: Any) -> None:
         if sender.app is self._app:
-            record = self._record_of(message.headers or {}, id=id, task=name)
-            self._fail(record, self._app.tasks.NotRegistered(name))
+            backlog = self._backlog_of(message.headers or {}, id=id, task=name)
+            self._fail(backlog, self._app.tasks.NotRegistered(name))
 
     def _on_revoked(
         self, sender: Any, request: Any, expired: bool, terminated: bool, **_: Any
     ) -> None:
         if sender.app is self._app:
-            record = self._record_of(vars(request), task=sender.name)
-            record.add(
+            backlog = self._backlog_of(vars(request), task=sender.name)
+            backlog.offer(
                 lambda: cancels.record_revocation(
-                    record.caller, record.spec, expired=expired, terminated=terminated
+                    backlog.caller, backlog.spec, expired=expired, terminated=terminated
                 )
             )
 
@@ -104,19 +104,19 @@ class Receivers:
             cancels.CancelWatch(self._app, self._client._caller, sender.hostname).start()
 
     def _on_exit(self, **_: Any) -> None:
-        backlog.finish()
+        finish()
 
-    def _fail(self, record: Record, error: BaseException) -> None:
+    def _fail(self, backlog: TaskBacklog, error: BaseException) -> None:
         failure = endings.failure(error).update
 
         async def fail() -> None:
-            created = await attempts.create(record.caller, record.spec)
-            await attempts.force(record.caller, created.operation, failure)
+            created = await attempts.create(backlog.caller, backlog.spec)
+            await attempts.force(backlog.caller, created.operation, failure)
 
-        record.add(fail)
+        backlog.offer(fail)
 
-    def _record_of(self, headers: dict[str, Any], **known: Any) -> Record:
-        return Record(self._client._caller, spec_of(headers | known, self._store_arguments))
+    def _backlog_of(self, headers: dict[str, Any], **known: Any) -> TaskBacklog:
+        return TaskBacklog(self._client._caller, spec_of(headers | known, self._store_arguments))
 
 
 def _mark_sends(app: Any) -> None:

@@ -21,10 +21,8 @@ _PURGE_SECONDS = 3600
 class AsyncControlMethods(ClientBase):
     async def cancel(self, id: str, *, reason: str = "", on_behalf_of: str = "") -> Operation:
         """Asks the work to stop, without waiting for that. Finished work is left as it is."""
-        request = pb.CancelRequest(
-            id=id, reason=reason, on_behalf_of=on_behalf_of, scope=self._caller.scope()
-        )
-        return Operation((await self._caller.call(rpc.CANCEL, request)).operation)
+        request = pb.CancelRequest(id=id, reason=reason, on_behalf_of=on_behalf_of)
+        return Operation((await self._caller.call_in_scope(rpc.CANCEL, request)).operation)
 
     async def cancel_group(
         self, group: str, *, reason: str = "", on_behalf_of: str = "", close: bool = False
@@ -34,13 +32,9 @@ class AsyncControlMethods(ClientBase):
         With `close`, the group also refuses later members, and waits for no `size`.
         """
         request = pb.CancelGroupRequest(
-            group_id=group,
-            reason=reason,
-            on_behalf_of=on_behalf_of,
-            close=close,
-            scope=self._caller.scope(),
+            group_id=group, reason=reason, on_behalf_of=on_behalf_of, close=close
         )
-        return Group((await self._caller.call(rpc.CANCEL_GROUP, request)).group)
+        return Group((await self._caller.call_in_scope(rpc.CANCEL_GROUP, request)).group)
 
     async def set_group(
         self,
@@ -67,10 +61,8 @@ class AsyncControlMethods(ClientBase):
             size=size or 0,
             paused=paused,
         )
-        request = SetGroupRequest(
-            group_id=group, limits=limits, clear=several(clear, "clear"), scope=self._caller.scope()
-        )
-        return Group((await self._caller.call(rpc.SET_GROUP, request)).group)
+        request = SetGroupRequest(group_id=group, limits=limits, clear=several(clear, "clear"))
+        return Group((await self._caller.call_in_scope(rpc.SET_GROUP, request)).group)
 
     async def purge(
         self,
@@ -94,10 +86,9 @@ class AsyncControlMethods(ClientBase):
         return await self._purge(filter)
 
     async def _purge(self, filter: Filter, through_revision: int | None = None) -> PurgeResult:
-        request = PurgeRequest(
-            filter=filter, through_revision=through_revision, scope=self._caller.scope()
-        )
-        return PurgeResult(await self._caller.call(rpc.PURGE, request, takes=_PURGE_SECONDS))
+        request = PurgeRequest(filter=filter, through_revision=through_revision)
+        response = await self._caller.call_in_scope(rpc.PURGE, request, takes=_PURGE_SECONDS)
+        return PurgeResult(response)
 
     async def approve(
         self, id: str, *, key: str, comment: str = "", on_behalf_of: str = ""
@@ -106,28 +97,14 @@ class AsyncControlMethods(ClientBase):
 
         `key` names the question, so that the answer cannot land on a later one.
         """
-        return await self._decide(id, key, run_pb2.DECISION_APPROVED, comment, on_behalf_of)
+        request = pb.DecideRequest(id=id, key=key, comment=comment, on_behalf_of=on_behalf_of)
+        request.decision = run_pb2.DECISION_APPROVED
+        return Operation((await self._caller.call_in_scope(rpc.DECIDE, request)).operation)
 
     async def reject(
         self, id: str, *, key: str, comment: str = "", on_behalf_of: str = ""
     ) -> Operation:
         """Refuses the approval `key`, which fails the run unless it was asked as optional."""
-        return await self._decide(id, key, run_pb2.DECISION_REJECTED, comment, on_behalf_of)
-
-    async def _decide(
-        self,
-        id: str,
-        key: str,
-        decision: run_pb2.Decision.ValueType,
-        comment: str,
-        on_behalf_of: str,
-    ) -> Operation:
-        request = pb.DecideRequest(
-            id=id,
-            key=key,
-            decision=decision,
-            comment=comment,
-            on_behalf_of=on_behalf_of,
-            scope=self._caller.scope(),
-        )
-        return Operation((await self._caller.call(rpc.DECIDE, request)).operation)
+        request = pb.DecideRequest(id=id, key=key, comment=comment, on_behalf_of=on_behalf_of)
+        request.decision = run_pb2.DECISION_REJECTED
+        return Operation((await self._caller.call_in_scope(rpc.DECIDE, request)).operation)

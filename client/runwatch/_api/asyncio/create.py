@@ -150,11 +150,9 @@ class AsyncCreateMethods(ClientBase):
             messages.append(spec._message)
         ids: list[str] = []
         for batch in cut(messages, lambda message: message.ByteSize()):
-            request = BatchCreateRequest(
-                specs=batch, request_id=new_request_id(), scope=self._caller.scope()
-            )
+            request = BatchCreateRequest(specs=batch, request_id=new_request_id())
             try:
-                ids += (await self._caller.call(rpc.BATCH_CREATE, request)).ids
+                ids += (await self._caller.call_in_scope(rpc.BATCH_CREATE, request)).ids
             except CallError as error:
                 error.metadata["created"] = str(len(ids))
                 if ids:
@@ -168,16 +166,9 @@ class AsyncCreateMethods(ClientBase):
         With `from_checkpoint`, it starts with the last checkpoint. Rerunning the same `id` again
         returns the first rerun.
         """
-        request = RerunRequest(
-            id=id,
-            from_checkpoint=from_checkpoint,
-            request_id=new_request_id(),
-            scope=self._caller.scope(),
-        )
-        return Operation((await self._caller.call(rpc.RERUN, request)).operation)
+        request = RerunRequest(id=id, from_checkpoint=from_checkpoint, request_id=new_request_id())
+        return Operation((await self._caller.call_in_scope(rpc.RERUN, request)).operation)
 
     async def _create(self, spec: Spec) -> Operation:
-        request = CreateRequest(
-            spec=spec._message, request_id=new_request_id(), scope=self._caller.scope()
-        )
-        return Operation((await self._caller.call(rpc.CREATE, request)).operation)
+        request = CreateRequest(spec=spec._message, request_id=new_request_id())
+        return Operation((await self._caller.call_in_scope(rpc.CREATE, request)).operation)

@@ -6,11 +6,11 @@ from typing import Any
 
 from runwatch._api.base import ClientBase
 from runwatch._calls import pages
-from runwatch._calls.payments import payment_id
 from runwatch._models.accounting import Entry
 from runwatch._models.generation import Balance
 from runwatch._models.operation import Operation
 from runwatch._transport import rpc
+from runwatch._transport.caller import new_request_id
 from runwatch._values.empty import optional_text
 from runwatch._values.scalars import Money, to_money
 from runwatch.v1 import credit_service_pb2 as pb
@@ -27,10 +27,9 @@ class AsyncCreditMethods(ClientBase):
         request = pb.GrantRequest(
             points=to_money(points, "points"),
             account=optional_text(account, "account"),
-            request_id=payment_id(request_id),
-            scope=self._caller.scope(),
+            request_id=new_request_id(request_id),
         )
-        return Balance((await self._caller.call(rpc.GRANT, request)).balance)
+        return Balance((await self._caller.call_in_scope(rpc.GRANT, request)).balance)
 
     async def debit(
         self,
@@ -48,10 +47,9 @@ class AsyncCreditMethods(ClientBase):
             points=to_money(points, "points"),
             account=optional_text(account, "account"),
             reason=reason,
-            request_id=payment_id(request_id),
-            scope=self._caller.scope(),
+            request_id=new_request_id(request_id),
         )
-        return Balance((await self._caller.call(rpc.DEBIT, request)).balance)
+        return Balance((await self._caller.call_in_scope(rpc.DEBIT, request)).balance)
 
     async def refund(
         self,
@@ -70,17 +68,14 @@ class AsyncCreditMethods(ClientBase):
             id=id,
             points=to_money(points, "points"),
             reason=reason,
-            request_id=payment_id(request_id),
-            scope=self._caller.scope(),
+            request_id=new_request_id(request_id),
         )
-        return Operation((await self._caller.call(rpc.REFUND, request)).operation)
+        return Operation((await self._caller.call_in_scope(rpc.REFUND, request)).operation)
 
     async def balance(self, *, account: str | None = None) -> Balance:
         """Returns the points of `account`, or else the scope's: granted, charged and remaining."""
-        request = pb.GetBalanceRequest(
-            account=optional_text(account, "account"), scope=self._caller.scope()
-        )
-        return Balance((await self._caller.call(rpc.GET_BALANCE, request)).balance)
+        request = pb.GetBalanceRequest(account=optional_text(account, "account"))
+        return Balance((await self._caller.call_in_scope(rpc.GET_BALANCE, request)).balance)
 
     def balances(self) -> AsyncGenerator[Balance, None]:
         """Yields the scope's balances that have ever moved, in the order of their accounts."""

@@ -63,8 +63,6 @@ class AsyncOutputMethods(ClientBase):
         if max_points is None:
             found = await output.whole_series(self._caller, id, wanted)
         else:
-            request = pb.GetMetricsRequest(
-                id=id, names=wanted, max_points=max_points, scope=self._caller.scope()
-            )
-            found = list((await self._caller.call(rpc.GET_METRICS, request)).series)
+            request = pb.GetMetricsRequest(id=id, names=wanted, max_points=max_points)
+            found = list((await self._caller.call_in_scope(rpc.GET_METRICS, request)).series)
         return {series.name: Series(series) for series in found}

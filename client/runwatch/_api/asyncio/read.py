@@ -87,6 +87,5 @@ class AsyncReadMethods(ClientBase):
             streams=optional_texts(streams, "streams"),
             with_results=with_results,
             ttl=to_duration(ttl, "ttl"),
-            scope=self._caller.scope(),
         )
-        return (await self._caller.call(rpc.CREATE_TICKET, request)).ticket
+        return (await self._caller.call_in_scope(rpc.CREATE_TICKET, request)).ticket

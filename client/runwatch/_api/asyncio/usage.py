@@ -5,10 +5,10 @@ from datetime import date
 
 from runwatch._api.base import ClientBase
 from runwatch._calls import filters
-from runwatch._calls.payments import payment_id
 from runwatch._models.accounting import Usage
 from runwatch._models.operation import Operation
 from runwatch._transport import rpc
+from runwatch._transport.caller import new_request_id
 from runwatch._values.scalars import Money, Several, several, to_money, to_timestamp
 from runwatch._values.zones import as_moment
 from runwatch.v1 import usage_service_pb2 as pb
@@ -71,10 +71,6 @@ class AsyncUsageMethods(ClientBase):
         has been deleted, only its id, scope, kind and state are left.
         """
         request = pb.AdjustRequest(
-            id=id,
-            usd=to_money(usd, "usd"),
-            reason=reason,
-            request_id=payment_id(request_id),
-            scope=self._caller.scope(),
+            id=id, usd=to_money(usd, "usd"), reason=reason, request_id=new_request_id(request_id)
         )
-        return Operation((await self._caller.call(rpc.ADJUST, request)).operation)
+        return Operation((await self._caller.call_in_scope(rpc.ADJUST, request)).operation)

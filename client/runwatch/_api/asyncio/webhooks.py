@@ -45,13 +45,9 @@ class AsyncWebhookMethods(ClientBase):
         if not wanted and UNFINISHED.intersection(filter.states):
             wanted = ["operation.state_changed"]
         request = pb.CreateWebhookRequest(
-            url=url,
-            filter=filter,
-            types=wanted,
-            request_id=new_request_id(),
-            scope=self._caller.scope(),
+            url=url, filter=filter, types=wanted, request_id=new_request_id()
         )
-        response = await self._caller.call(rpc.CREATE_WEBHOOK, request)
+        response = await self._caller.call_in_scope(rpc.CREATE_WEBHOOK, request)
         return Webhook(response.webhook, response.secret)
 
     def webhooks(self) -> AsyncGenerator[Webhook, None]:
@@ -68,18 +64,15 @@ class AsyncWebhookMethods(ClientBase):
         overlap of 0 ends every earlier secret at once.
         """
         request = pb.RotateWebhookSecretRequest(
-            id=id,
-            overlap=to_duration(overlap, "overlap"),
-            request_id=new_request_id(),
-            scope=self._caller.scope(),
+            id=id, overlap=to_duration(overlap, "overlap"), request_id=new_request_id()
         )
-        response = await self._caller.call(rpc.ROTATE_WEBHOOK_SECRET, request)
+        response = await self._caller.call_in_scope(rpc.ROTATE_WEBHOOK_SECRET, request)
         return Webhook(response.webhook, response.secret)
 
     async def delete_webhook(self, id: str) -> None:
         """Removes a webhook, and drops what it has not delivered yet."""
-        request = pb.DeleteWebhookRequest(id=id, scope=self._caller.scope())
-        await self._caller.call(rpc.DELETE_WEBHOOK, request)
+        request = pb.DeleteWebhookRequest(id=id)
+        await self._caller.call_in_scope(rpc.DELETE_WEBHOOK, request)
 
     def deliveries(
         self, webhook_id: str, *, state: str | None = None
@@ -88,13 +81,9 @@ class AsyncWebhookMethods(ClientBase):
 
         `state` selects those that are "pending", "delivered" or "failed".
         """
-        request = pb.ListDeliveriesRequest(
-            webhook_id=webhook_id,
-            state=DELIVERY_STATES.number(state, "state")
-            if state is not None
-            else pb.DELIVERY_STATE_UNSPECIFIED,
-            scope=self._caller.scope(),
-        )
+        request = pb.ListDeliveriesRequest(webhook_id=webhook_id, scope=self._caller.scope())
+        if state is not None:
+            request.state = DELIVERY_STATES.number(state, "state")
         return pages.items(
             self._caller, rpc.LIST_DELIVERIES, request, lambda page: page.deliveries, Delivery
         )
@@ -106,7 +95,6 @@ class AsyncWebhookMethods(ClientBase):
         """
         if delivery_id == "":
             raise invalid("delivery_id", "is empty; leave it out to send all that have failed")
-        request = pb.RedeliverRequest(
-            webhook_id=webhook_id, delivery_id=delivery_id or "", scope=self._caller.scope()
-        )
-        return (await self._caller.call(rpc.REDELIVER, request, takes=_REDELIVER_SECONDS)).queued
+        request = pb.RedeliverRequest(webhook_id=webhook_id, delivery_id=delivery_id or "")
+        answer = await self._caller.call_in_scope(rpc.REDELIVER, request, takes=_REDELIVER_SECONDS)
+        return answer.queued

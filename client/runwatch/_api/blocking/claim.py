@@ -9,7 +9,6 @@ from runwatch._errors import InvalidField
 from runwatch._models.operation import Operation
 from runwatch._models.parts import Approval
 from runwatch._models.work_errors import StopReason
-from runwatch._output.log_handler import HasOutput, running_claim
 from runwatch._transport.threads import drive
 from runwatch._values.scalars import Seconds, to_timeout
 from runwatch._values.typed import Payload
@@ -17,7 +16,7 @@ from runwatch._worker import approvals, updates
 from runwatch._worker.claim_state import ClaimState
 from runwatch._worker.completion import ExitPolicy, complete
 from runwatch._worker.holder import Holder
-from runwatch._worker.work_span import WorkSpan
+from runwatch._worker.work_context import WorkContext
 
 logger = logging.getLogger("runwatch")
 
@@ -35,13 +34,12 @@ class Claim(ReportMethods, Generic[Payload]):
         super().__init__(self._holder)
         self._exit_policy = exit_policy
         self._warned_of_progress = False
-        self._outer: HasOutput | None = None
-        self._span = WorkSpan()
+        self._context = WorkContext()
         self.result: Any = None
 
     def __getstate__(self) -> dict[str, Any]:
         """Lets `multiprocessing` pass the claim to a child, which reports through its parent."""
-        return vars(self) | {"_exit_policy": ExitPolicy(), "_outer": None, "result": None}
+        return vars(self) | {"_exit_policy": ExitPolicy(), "result": None}
 
     @property
     def _state(self) -> ClaimState:
@@ -52,14 +50,11 @@ class Claim(ReportMethods, Generic[Payload]):
 
     def __enter__(self) -> Self:
         self._state.in_block = True
-        self._outer = running_claim.get()
-        running_claim.set(self._holder)
-        self._span.begin(self._state)
+        self._context.begin(self._holder)
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
-        running_claim.set(self._outer)
-        with self._span.ending(error):
+        with self._context.ending(error):
             drive(complete(self._holder, self._exit_policy, self.result, error))
 
     @property

@@ -23,10 +23,8 @@ _PURGE_SECONDS = 3600
 class ControlMethods(ClientBase):
     def cancel(self, id: str, *, reason: str = "", on_behalf_of: str = "") -> Operation:
         """Asks the work to stop, without waiting for that. Finished work is left as it is."""
-        request = pb.CancelRequest(
-            id=id, reason=reason, on_behalf_of=on_behalf_of, scope=self._caller.scope()
-        )
-        return Operation((drive(self._caller.call(rpc.CANCEL, request))).operation)
+        request = pb.CancelRequest(id=id, reason=reason, on_behalf_of=on_behalf_of)
+        return Operation((drive(self._caller.call_in_scope(rpc.CANCEL, request))).operation)
 
     def cancel_group(
         self, group: str, *, reason: str = "", on_behalf_of: str = "", close: bool = False
@@ -36,13 +34,9 @@ class ControlMethods(ClientBase):
         With `close`, the group also refuses later members, and waits for no `size`.
         """
         request = pb.CancelGroupRequest(
-            group_id=group,
-            reason=reason,
-            on_behalf_of=on_behalf_of,
-            close=close,
-            scope=self._caller.scope(),
+            group_id=group, reason=reason, on_behalf_of=on_behalf_of, close=close
         )
-        return Group((drive(self._caller.call(rpc.CANCEL_GROUP, request))).group)
+        return Group((drive(self._caller.call_in_scope(rpc.CANCEL_GROUP, request))).group)
 
     def set_group(
         self,
@@ -69,10 +63,8 @@ class ControlMethods(ClientBase):
             size=size or 0,
             paused=paused,
         )
-        request = SetGroupRequest(
-            group_id=group, limits=limits, clear=several(clear, "clear"), scope=self._caller.scope()
-        )
-        return Group((drive(self._caller.call(rpc.SET_GROUP, request))).group)
+        request = SetGroupRequest(group_id=group, limits=limits, clear=several(clear, "clear"))
+        return Group((drive(self._caller.call_in_scope(rpc.SET_GROUP, request))).group)
 
     def purge(
         self,
@@ -96,36 +88,21 @@ class ControlMethods(ClientBase):
         return self._purge(filter)
 
     def _purge(self, filter: Filter, through_revision: int | None = None) -> PurgeResult:
-        request = PurgeRequest(
-            filter=filter, through_revision=through_revision, scope=self._caller.scope()
-        )
-        return PurgeResult(drive(self._caller.call(rpc.PURGE, request, takes=_PURGE_SECONDS)))
+        request = PurgeRequest(filter=filter, through_revision=through_revision)
+        response = drive(self._caller.call_in_scope(rpc.PURGE, request, takes=_PURGE_SECONDS))
+        return PurgeResult(response)
 
     def approve(self, id: str, *, key: str, comment: str = "", on_behalf_of: str = "") -> Operation:
         """Lets a run that awaits an approval go on.
 
         `key` names the question, so that the answer cannot land on a later one.
         """
-        return self._decide(id, key, run_pb2.DECISION_APPROVED, comment, on_behalf_of)
+        request = pb.DecideRequest(id=id, key=key, comment=comment, on_behalf_of=on_behalf_of)
+        request.decision = run_pb2.DECISION_APPROVED
+        return Operation((drive(self._caller.call_in_scope(rpc.DECIDE, request))).operation)
 
     def reject(self, id: str, *, key: str, comment: str = "", on_behalf_of: str = "") -> Operation:
         """Refuses the approval `key`, which fails the run unless it was asked as optional."""
-        return self._decide(id, key, run_pb2.DECISION_REJECTED, comment, on_behalf_of)
-
-    def _decide(
-        self,
-        id: str,
-        key: str,
-        decision: run_pb2.Decision.ValueType,
-        comment: str,
-        on_behalf_of: str,
-    ) -> Operation:
-        request = pb.DecideRequest(
-            id=id,
-            key=key,
-            decision=decision,
-            comment=comment,
-            on_behalf_of=on_behalf_of,
-            scope=self._caller.scope(),
-        )
-        return Operation((drive(self._caller.call(rpc.DECIDE, request))).operation)
+        request = pb.DecideRequest(id=id, key=key, comment=comment, on_behalf_of=on_behalf_of)
+        request.decision = run_pb2.DECISION_REJECTED
+        return Operation((drive(self._caller.call_in_scope(rpc.DECIDE, request))).operation)

@@ -152,11 +152,9 @@ class CreateMethods(ClientBase):
             messages.append(spec._message)
         ids: list[str] = []
         for batch in cut(messages, lambda message: message.ByteSize()):
-            request = BatchCreateRequest(
-                specs=batch, request_id=new_request_id(), scope=self._caller.scope()
-            )
+            request = BatchCreateRequest(specs=batch, request_id=new_request_id())
             try:
-                ids += (drive(self._caller.call(rpc.BATCH_CREATE, request))).ids
+                ids += (drive(self._caller.call_in_scope(rpc.BATCH_CREATE, request))).ids
             except CallError as error:
                 error.metadata["created"] = str(len(ids))
                 if ids:
@@ -170,16 +168,9 @@ class CreateMethods(ClientBase):
         With `from_checkpoint`, it starts with the last checkpoint. Rerunning the same `id` again
         returns the first rerun.
         """
-        request = RerunRequest(
-            id=id,
-            from_checkpoint=from_checkpoint,
-            request_id=new_request_id(),
-            scope=self._caller.scope(),
-        )
-        return Operation((drive(self._caller.call(rpc.RERUN, request))).operation)
+        request = RerunRequest(id=id, from_checkpoint=from_checkpoint, request_id=new_request_id())
+        return Operation((drive(self._caller.call_in_scope(rpc.RERUN, request))).operation)
 
     def _create(self, spec: Spec) -> Operation:
-        request = CreateRequest(
-            spec=spec._message, request_id=new_request_id(), scope=self._caller.scope()
-        )
-        return Operation((drive(self._caller.call(rpc.CREATE, request))).operation)
+        request = CreateRequest(spec=spec._message, request_id=new_request_id())
+        return Operation((drive(self._caller.call_in_scope(rpc.CREATE, request))).operation)

@@ -7,11 +7,11 @@ from typing import Any
 
 from runwatch._api.base import ClientBase
 from runwatch._calls import pages
-from runwatch._calls.payments import payment_id
 from runwatch._models.accounting import Entry
 from runwatch._models.generation import Balance
 from runwatch._models.operation import Operation
 from runwatch._transport import rpc
+from runwatch._transport.caller import new_request_id
 from runwatch._transport.threads import drive, iterate
 from runwatch._values.empty import optional_text
 from runwatch._values.scalars import Money, to_money
@@ -29,10 +29,9 @@ class CreditMethods(ClientBase):
         request = pb.GrantRequest(
             points=to_money(points, "points"),
             account=optional_text(account, "account"),
-            request_id=payment_id(request_id),
-            scope=self._caller.scope(),
+            request_id=new_request_id(request_id),
         )
-        return Balance((drive(self._caller.call(rpc.GRANT, request))).balance)
+        return Balance((drive(self._caller.call_in_scope(rpc.GRANT, request))).balance)
 
     def debit(
         self,
@@ -50,10 +49,9 @@ class CreditMethods(ClientBase):
             points=to_money(points, "points"),
             account=optional_text(account, "account"),
             reason=reason,
-            request_id=payment_id(request_id),
-            scope=self._caller.scope(),
+            request_id=new_request_id(request_id),
         )
-        return Balance((drive(self._caller.call(rpc.DEBIT, request))).balance)
+        return Balance((drive(self._caller.call_in_scope(rpc.DEBIT, request))).balance)
 
     def refund(
         self,
@@ -72,17 +70,14 @@ class CreditMethods(ClientBase):
             id=id,
             points=to_money(points, "points"),
             reason=reason,
-            request_id=payment_id(request_id),
-            scope=self._caller.scope(),
+            request_id=new_request_id(request_id),
         )
-        return Operation((drive(self._caller.call(rpc.REFUND, request))).operation)
+        return Operation((drive(self._caller.call_in_scope(rpc.REFUND, request))).operation)
 
     def balance(self, *, account: str | None = None) -> Balance:
         """Returns the points of `account`, or else the scope's: granted, charged and remaining."""
-        request = pb.GetBalanceRequest(
-            account=optional_text(account, "account"), scope=self._caller.scope()
-        )
-        return Balance((drive(self._caller.call(rpc.GET_BALANCE, request))).balance)
+        request = pb.GetBalanceRequest(account=optional_text(account, "account"))
+        return Balance((drive(self._caller.call_in_scope(rpc.GET_BALANCE, request))).balance)
 
     def balances(self) -> Generator[Balance, None, None]:
         """Yields the scope's balances that have ever moved, in the order of their accounts."""

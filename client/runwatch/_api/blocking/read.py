@@ -93,6 +93,5 @@ class ReadMethods(ClientBase):
             streams=optional_texts(streams, "streams"),
             with_results=with_results,
             ttl=to_duration(ttl, "ttl"),
-            scope=self._caller.scope(),
         )
-        return (drive(self._caller.call(rpc.CREATE_TICKET, request))).ticket
+        return (drive(self._caller.call_in_scope(rpc.CREATE_TICKET, request))).ticket

@@ -1,22 +1,58 @@
 # Generated from asyncio/reporter.py by `make format`. Edit that file instead.
-"""The reports that claims and reporters can make."""
+"""The output that claims and reporters can write, and the reports that they can make."""
 
 import os
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, SupportsFloat
 
-from runwatch._api.blocking.write import WriteMethods
 from runwatch._models.operation import Outcome
 from runwatch._transport.threads import drive
+from runwatch._values.arguments import ExplainsArguments
 from runwatch._values.scalars import Money, Seconds, to_link, to_money, to_timestamp
 from runwatch._worker import updates
+from runwatch._worker.report_sender import Sender
 from runwatch.v1 import update_pb2 as pb
 from runwatch.v1.generation_pb2 import FailedImage, Image
 from runwatch.v1.operation_pb2 import Artifact
 from runwatch.v1.update_pb2 import Update
 
 
-class ReportMethods(WriteMethods):
+class ReportMethods(ExplainsArguments):
+    def __init__(self, sender: Sender) -> None:
+        self._sender = sender
+
+    def log(self, line: object = "", *, stream: str = "stdout") -> None:
+        """Writes a line of output, as `write` does, and ends it."""
+        self._sender.output.write(line, stream, "\n")
+
+    def write(self, text: str | bytes, *, stream: str = "stdout") -> None:
+        """Adds text to a stream of the output, and returns at once. Any thread may call it.
+
+        The text is sent within 50 ms, and before any later report. If 8 MiB are unsent, a thread
+        waits for up to a second and an event loop does not wait; then the oldest text is dropped,
+        and a mark says so. Bytes are read as UTF-8.
+        """
+        self._sender.output.write(text, stream)
+
+    def metrics(
+        self,
+        values: Mapping[str, SupportsFloat | None] | None = None,
+        /,
+        *,
+        step: int | None = None,
+        **more: SupportsFloat | None,
+    ) -> None:
+        """Adds a point to each named series, as in `metrics(step=10, loss=0.31)`, like `write`.
+
+        A name such as "train/loss" goes in a dict. `step` defaults to one more than the last.
+        """
+        self._sender.output.metrics({**(values or {}), **more}, step)
+
+    def flush(self) -> None:
+        """Waits until all that was written is stored. Raises if the server refused any of it."""
+        drive(self._sender.flush_or_raise())
+
     def report(self, *updates: Update) -> Outcome:
         """Applies several of the contract's Update messages, all or none, as one event."""
         return drive(self._sender.send(*updates))
@@ -108,9 +144,8 @@ class ReportMethods(WriteMethods):
 
     def machine_down(self, *, at: datetime | None = None) -> Outcome:
         """Stops a job's cost clock."""
-        return drive(
-            self._sender.send(Update(machine_down=pb.MachineDown(at=to_timestamp(at, "at"))))
-        )
+        machine = pb.MachineDown(at=to_timestamp(at, "at"))
+        return drive(self._sender.send(Update(machine_down=machine)))
 
     def exit(self, exit_code: int, result: Any = None) -> Outcome:
         """Ends a job: in success if `exit_code` is 0, and otherwise in failure."""
@@ -165,9 +200,8 @@ class ReportMethods(WriteMethods):
     ) -> Outcome:
         """Reports that an image will not be made, which refunds its points."""
         failure = updates.fail(code, message, retryable, next_action).fail
-        return drive(
-            self._sender.send(Update(failed_image=FailedImage(index=index, failure=failure)))
-        )
+        failed = FailedImage(index=index, failure=failure)
+        return drive(self._sender.send(Update(failed_image=failed)))
 
     def renew_link(
         self, index: int, url: str, *, link_expires_at: datetime | None = None

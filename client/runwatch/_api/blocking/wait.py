@@ -6,7 +6,7 @@ from types import UnionType
 from typing import cast
 
 from runwatch._api.base import ClientBase
-from runwatch._calls import cursors, filters, images, waits
+from runwatch._calls import cursors, filters, waits
 from runwatch._errors import invalid
 from runwatch._models.generation import FailedImage, Image
 from runwatch._models.operation import Event, Group, Operation
@@ -79,7 +79,7 @@ class WaitMethods(ClientBase):
         Raises NotDone at `timeout`.
         """
         request = pb.WaitImagesRequest(id=id, scope=self._caller.scope())
-        return iterate(images.settled(self._caller, request, deadline_after(to_timeout(timeout))))
+        return iterate(waits.images(self._caller, request, deadline_after(to_timeout(timeout))))
 
     def group(self, group: str, *, wait: Seconds | None = 0) -> Group:
         """Counts a group's operations by state, and adds up their cost.

@@ -1,26 +1,33 @@
-"""The span in which a claim's block or function runs. It continues the trace of the create."""
+"""The context in which a claim's block or function runs: where it logs, and its span."""
 
 import os
 from collections.abc import Callable
 from typing import Any, Self
 
 from runwatch import _tracing as tracing
+from runwatch._output.log_handler import HasOutput, running_claim
 from runwatch._secrets.masking import mask
 from runwatch._worker import exceptions
-from runwatch._worker.claim_state import ClaimState
 from runwatch._worker.completion import is_fault
+from runwatch._worker.holder import Holder
 
 
-class WorkSpan:
-    """Is current from `begin` until a `with` block on it is left, if the program traces at all."""
+class WorkContext:
+    """Is current from `begin` until a `with` block on it is left.
+
+    If the program traces at all, it has a span, which continues the trace of the create.
+    """
 
     _span: Any = None
+    _outer: HasOutput | None = None
 
-    def __reduce__(self) -> tuple[Callable[[], "WorkSpan"], tuple[()]]:
-        """Leaves the span behind when a claim is passed to another process."""
-        return WorkSpan, ()
+    def __reduce__(self) -> tuple[Callable[[], "WorkContext"], tuple[()]]:
+        """Leaves the context behind when a claim is passed to another process."""
+        return WorkContext, ()
 
-    def begin(self, claim: ClaimState) -> Self:
+    def begin(self, holder: Holder) -> Self:
+        claim, self._outer = holder.state, running_claim.get()
+        running_claim.set(holder)
         if tracing.is_on():
             from runwatch._tracing import spans
 
@@ -29,7 +36,8 @@ class WorkSpan:
         return self
 
     def ending(self, error: BaseException | None) -> Self:
-        """Marks the span as failed, with no secret that the operation would not show either."""
+        """Notes that the code is over. The span shows no secret that the operation would not."""
+        running_claim.set(self._outer)
         if self._span is not None and error is not None and is_fault(self._claim, error):
             from runwatch._tracing import spans
 
@@ -42,8 +50,8 @@ class WorkSpan:
         pass
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        self.ending(error)
         if self._span is not None and self._process == os.getpid():
-            self.ending(error)
             self._leave()
             self._span.end()
             self._span = None

@@ -17,14 +17,14 @@ _QUIET_SECONDS = 60.0
 _quiet_until: dict[type[Exception], float] = {}
 
 
-class Record:
-    """Runs steps in order. One that fails costs a warning, and never reaches the task."""
+class TaskBacklog(Backlog):
+    """A step that fails costs a warning, and never reaches the task."""
 
     def __init__(self, caller: Caller, spec: OperationSpec) -> None:
-        self.backlog, self.spec = Backlog(caller), spec
-        self.caller = self.backlog.caller
+        super().__init__(caller)
+        self.spec = spec
 
-    def add(
+    def offer(
         self, step: Callable[[], Awaitable[object]], size: int = 0, *, essential: bool = False
     ) -> bool:
         """Returns False if the step is dropped, because the process holds too much already."""
@@ -38,13 +38,13 @@ class Record:
                 logger.exception("the task %s is not recorded", self.spec.id)
 
         try:
-            answer = self.backlog.add(run, size + self.spec.ByteSize(), essential=essential)
+            answer = self.add(run, size + self.spec.ByteSize(), essential=essential)
         except Overloaded as refusal:
             self._warn(refusal)
             return False
-        if self.backlog.presence.absent:
+        if self.presence.absent:
             # This does not wait for an absent server. It only logs the warning about that.
-            drive(self.backlog.wait(THREADS, answer, 0))
+            drive(self.wait(THREADS, answer, 0))
         return True
 
     def _warn(self, refusal: CallError) -> None:
