@@ -5,6 +5,7 @@ import threading
 import pytest
 
 import runwatch
+from runwatch._worker import claim_watch
 from tests.support.servers import eventually
 from tests.workers.flavours import done, within
 
@@ -37,6 +38,16 @@ async def test_a_rejected_optional_approval_resumes_the_run_with_the_comment(rw,
         with pytest.raises(runwatch.WrongState, match="was rejected"):
             await done(run.require_approval("wire", "Pay?"))
     assert boss.get("r").state == "succeeded"
+
+
+async def test_a_rejection_that_overtakes_a_repeated_question_stops_the_work(rw, boss, monkeypatch):
+    monkeypatch.setattr(claim_watch, "BRIEF_SECONDS", 600)
+    boss.create_run(id="r")
+    async with within(await done(rw.claim())) as run:
+        await done(run.request_approval("wire", "Pay?"))
+        boss.reject("r", key="wire")
+        with pytest.raises(runwatch.Stopped, match="it has ended"):
+            await done(run.require_approval("wire", "Pay?"))
 
 
 def test_a_reporter_can_ask_one_too(boss):

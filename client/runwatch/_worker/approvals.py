@@ -3,7 +3,7 @@
 import hashlib
 from typing import Any
 
-from runwatch._errors import InvalidField, WrongState, invalid
+from runwatch._errors import AlreadyDone, ClaimLost, InvalidField, WrongState, invalid
 from runwatch._models.parts import Approval
 from runwatch._worker import updates
 from runwatch._worker.claim_state import ClaimState
@@ -25,7 +25,12 @@ async def require(
     while approval is None:
         claim.raise_if_stopped()
         snapshots = claim.snapshots
-        key = await _ask(claim, question, saving, ask_again)
+        try:
+            key = await _ask(claim, question, saving, ask_again)
+        except (AlreadyDone, ClaimLost):
+            # A rejection can end the work just as the question is repeated.
+            claim.raise_if_stopped()
+            raise
         approval = await _decision(claim, key, snapshots)
     if not claim.stop_reason:
         # Until it hears from us, the server assumes that what was approved has not begun.
