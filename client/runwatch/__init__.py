@@ -11,29 +11,6 @@ from runwatch._api.client import AsyncClient, Client
 from runwatch._api.current_job import CurrentJob, current
 from runwatch._api.specs import Spec
 from runwatch._api.workers import AsyncWorker, Worker
-from runwatch._errors import (
-    AlreadyDone,
-    BadToken,
-    CallError,
-    ClaimLost,
-    ClaimRequired,
-    Error,
-    IdTaken,
-    InsufficientCredits,
-    InvalidField,
-    LimitExceeded,
-    LogReplaced,
-    NotAllowed,
-    NotFound,
-    Overloaded,
-    RequestIdReused,
-    RevisionAhead,
-    RevisionCompacted,
-    ShuttingDown,
-    StoreUnavailable,
-    Unreachable,
-    WrongState,
-)
 from runwatch._models.accounting import Entry, PurgeResult, Usage, UsageRow
 from runwatch._models.generation import (
     Balance,
@@ -78,6 +55,29 @@ from runwatch._models.work_errors import (
     Unsuccessful,
 )
 from runwatch._output.log_handler import LogHandler
+from runwatch.shared.errors import (
+    AlreadyDone,
+    BadToken,
+    CallError,
+    ClaimLost,
+    ClaimRequired,
+    Error,
+    IdTaken,
+    InsufficientCredits,
+    InvalidField,
+    LimitExceeded,
+    LogReplaced,
+    NotAllowed,
+    NotFound,
+    Overloaded,
+    RequestIdReused,
+    RevisionAhead,
+    RevisionCompacted,
+    ShuttingDown,
+    StoreUnavailable,
+    Unreachable,
+    WrongState,
+)
 
 __all__ = [
     "AlreadyDone",

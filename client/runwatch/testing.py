@@ -10,10 +10,10 @@ from contextlib import ExitStack, suppress
 from typing import Self, TypeVar
 
 from runwatch._api.client import AsyncClient, Client
-from runwatch._errors import Error, invalid
 from runwatch._frontend.installation import require_server
-from runwatch._limits import LONGEST_SECONDS
 from runwatch._values.scalars import Seconds, to_seconds
+from runwatch.shared.errors import Error, invalid
+from runwatch.shared.limits import LONGEST_SECONDS
 
 __all__ = ["TemporaryServer"]
 

@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from runwatch._errors import SetupError
+from runwatch.shared.errors import SetupError
 from runwatch_server.common import access
 from runwatch_server.common.access import ALL, Permission
 from runwatch_server.common.times import SECOND

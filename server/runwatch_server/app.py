@@ -12,7 +12,7 @@ from typing import Any
 
 import structlog
 
-from runwatch._errors import SetupError, StoreUnavailable
+from runwatch.shared.errors import SetupError, StoreUnavailable
 from runwatch_server.background import monitor, retention, timers
 from runwatch_server.common import logging_config, supervisor, telemetry
 from runwatch_server.drivers import connect

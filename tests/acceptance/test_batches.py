@@ -2,7 +2,7 @@
 
 import pytest
 
-from runwatch._errors import ClaimLost
+from runwatch.shared.errors import ClaimLost
 from tests.lifecycle import work as w
 
 LARGE = {"input": {"string_value": "x" * 900_000}}

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from runwatch._errors import ClaimLost, ClaimRequired
+from runwatch.shared.errors import ClaimLost, ClaimRequired
 from runwatch.v1 import operation_pb2 as pb
 from tests.support.api import Api
 from tests.support.clock import wait_for_an_outage, wait_until

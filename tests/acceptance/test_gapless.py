@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from runwatch._errors import LogReplaced, NotFound, RevisionAhead
+from runwatch.shared.errors import LogReplaced, NotFound, RevisionAhead
 from runwatch.v1.event_pb2 import CAUSE_REPORT, CAUSE_SNAPSHOT
 from runwatch.v1.operation_pb2 import STATE_QUEUED, STATE_RUNNING, STATE_SUCCEEDED
 from tests.support.api import Api, events_of

@@ -4,7 +4,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from runwatch._errors import AlreadyDone, CallError, ClaimLost, IdTaken, RequestIdReused, WrongState
+from runwatch.shared.errors import (
+    AlreadyDone,
+    CallError,
+    ClaimLost,
+    IdTaken,
+    RequestIdReused,
+    WrongState,
+)
 from tests.support.api import Api
 
 RETRY = {"fail": {"code": "flaky", "retryable": True}}

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import pytest
 
-from runwatch._errors import NotFound
+from runwatch.shared.errors import NotFound
 from runwatch.v1 import operation_pb2 as pb
 from tests.support.api import Api
 from tests.support.servers import eventually

@@ -7,7 +7,7 @@ from grpc_reflection.v1alpha.reflection_pb2 import ServerReflectionRequest
 from grpc_reflection.v1alpha.reflection_pb2_grpc import ServerReflectionStub
 
 import runwatch_server.transport.grpc_server  # noqa: F401 (it puts every descriptor in the pool)
-from runwatch._errors import CallError
+from runwatch.shared.errors import CallError
 from tests.support.api import refusal
 
 OPEN_SERVICES = {"grpc.health.v1.Health", "grpc.reflection.v1alpha.ServerReflection"}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from runwatch._errors import NotAllowed
+from runwatch.shared.errors import NotAllowed
 from runwatch_server import admin
 from tests.lifecycle import work as w
 from tests.support.api import Api

@@ -3,7 +3,7 @@
 import grpc
 import pytest
 
-from runwatch._errors import SetupError
+from runwatch.shared.errors import SetupError
 from runwatch_server import admin
 from tests.access.calls import call, requests, served_methods
 from tests.support.api import Api

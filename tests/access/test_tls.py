@@ -10,7 +10,7 @@ import httpx
 import pytest
 
 from runwatch import AsyncClient, BadToken, Client, InvalidField, Unreachable
-from runwatch._errors import SetupError
+from runwatch.shared.errors import SetupError
 from runwatch_server.transport.tls import Tls
 from tests.support import processes
 from tests.support.docs import blocks

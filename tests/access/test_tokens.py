@@ -10,7 +10,7 @@ import psycopg
 import pytest
 
 from runwatch import BadToken, Client, Error, NotAllowed
-from runwatch._errors import SetupError
+from runwatch.shared.errors import SetupError
 from runwatch_server import admin
 from runwatch_server.drivers import connect
 from runwatch_server.transport import listener

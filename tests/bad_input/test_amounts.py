@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runwatch import _money as money
-from runwatch._errors import InsufficientCredits, InvalidField, LimitExceeded
+from runwatch.shared import money
+from runwatch.shared.errors import InsufficientCredits, InvalidField, LimitExceeded
 from tests.bad_input import wire
 from tests.bad_input.situations import KINDS, image
 

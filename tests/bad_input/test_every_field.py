@@ -6,7 +6,7 @@ import pytest
 from google.protobuf.descriptor import FieldDescriptor as Field
 from google.protobuf.message import Message
 
-from runwatch._errors import InvalidField, LimitExceeded
+from runwatch.shared.errors import InvalidField, LimitExceeded
 from runwatch.v1.update_pb2 import Update
 from runwatch.v1.worker_service_pb2 import OperationSpec
 from tests.bad_input import odd_values as odd

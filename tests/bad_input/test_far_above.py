@@ -8,7 +8,7 @@ import grpc
 import psutil
 import pytest
 
-from runwatch._errors import InvalidField, LimitExceeded, NotFound
+from runwatch.shared.errors import InvalidField, LimitExceeded, NotFound
 from tests.bad_input import wire
 from tests.bad_input.sizes import MIB, within
 from tests.support.api import Api

@@ -5,7 +5,7 @@ import math
 import pytest
 from google.protobuf.struct_pb2 import Value
 
-from runwatch._errors import InvalidField, LimitExceeded, WrongState
+from runwatch.shared.errors import InvalidField, LimitExceeded, WrongState
 from tests.bad_input import odd_values, wire
 from tests.bad_input.situations import KINDS, ONLY_FOR, foreign_updates, image
 from tests.bad_input.sizes import nested, within

@@ -4,7 +4,7 @@ that keeps gRPC's default limit of 4 MiB."""
 import pytest
 
 import runwatch
-from runwatch._errors import LimitExceeded
+from runwatch.shared.errors import LimitExceeded
 from runwatch.v1.operation_pb2 import Scope, State
 from runwatch.v1.update_pb2 import Update
 from runwatch.v1.worker_service_pb2 import OperationSpec

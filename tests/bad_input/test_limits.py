@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pytest
 from google.protobuf.struct_pb2 import Value
 
-from runwatch._errors import LimitExceeded
+from runwatch.shared.errors import LimitExceeded
 from tests.bad_input import wire
 from tests.bad_input.situations import HOUR
 from tests.bad_input.sizes import MIB, nested, value_of_size

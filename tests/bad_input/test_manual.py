@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 import runwatch
-from runwatch import _money as money
-from runwatch._errors import _BY_REASON
+from runwatch.shared import money
+from runwatch.shared.errors import _BY_REASON
 from runwatch_server.common import bounds
 from runwatch_server.common.times import DAY, HOUR, SECOND
 from runwatch_server.settings import Tuning

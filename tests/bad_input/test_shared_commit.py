@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sqlalchemy import text
 
-from runwatch._errors import StoreUnavailable
+from runwatch.shared.errors import StoreUnavailable
 from runwatch.v1.credit_service_pb2 import ENTRY_KIND_GRANT
 from runwatch_server.common.selection import Scope
 from runwatch_server.drivers import connect

@@ -6,7 +6,7 @@ from decimal import Decimal
 from random import Random
 from typing import NamedTuple
 
-from runwatch._errors import CallError, error_class
+from runwatch.shared.errors import CallError, error_class
 from runwatch.v1.event_pb2 import CAUSE_TIMER
 from runwatch.v1.operation_pb2 import State
 from tests.bad_input import wire

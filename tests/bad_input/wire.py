@@ -11,7 +11,7 @@ from google.longrunning import operations_proto_pb2
 from google.protobuf.json_format import MessageToJson, Parse
 from google.protobuf.message_factory import GetMessageClass
 
-from runwatch._errors import CallError, to_status
+from runwatch.shared.errors import CallError, to_status
 from tests.support import api as support
 
 METHODS = support.METHODS | dict(

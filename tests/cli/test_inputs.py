@@ -5,7 +5,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import typer
 
-from runwatch._frontend import durations, parsers
+from runwatch._frontend import parsers
+from runwatch.shared import durations
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from grpc import StatusCode
 from grpc_status import rpc_status
 
 import runwatch
-from runwatch._errors import to_status
+from runwatch.shared.errors import to_status
 from runwatch.v1 import status_service_pb2 as status
 from tests.support.servers import eventually
 

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 
 import runwatch
 from runwatch import InvalidField, LimitExceeded, Policy, Spec
-from runwatch._values.json import from_json, to_json
+from runwatch._values.json import to_json
+from runwatch.shared.proto_json import from_json
 from tests.client.counts import calls
 
 JSON = st.recursive(

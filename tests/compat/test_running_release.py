@@ -6,7 +6,7 @@ import tarfile
 
 import pytest
 
-from runwatch._errors import StoreUnavailable
+from runwatch.shared.errors import StoreUnavailable
 from runwatch_server.drivers import connect
 from tests.replicas.faults import health, synced_watch
 from tests.support.altered import faulty, migrates_slowly

@@ -11,7 +11,7 @@ import threading
 
 import grpc
 
-from runwatch._errors import CallError
+from runwatch.shared.errors import CallError
 from runwatch_server.common.access import Permission
 from tests.faults import archive, endpoint
 from tests.faults.actors import work

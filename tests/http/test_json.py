@@ -9,7 +9,7 @@ from google.protobuf.descriptor import FieldDescriptor as Field
 from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
-from runwatch._proto_json import to_dict
+from runwatch.shared.proto_json import to_dict
 from runwatch.v1.operation_pb2 import Operation
 from runwatch.v1.output_service_pb2 import Point
 from runwatch_server.transport.http.json_codec import encode

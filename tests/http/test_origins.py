@@ -2,7 +2,7 @@
 
 import pytest
 
-from runwatch._errors import SetupError
+from runwatch.shared.errors import SetupError
 from runwatch_server.transport.http.origins import Origins
 from tests.support.altered import tuned
 from tests.support.web import Web

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from runwatch._errors import AlreadyDone, InsufficientCredits, RequestIdReused
+from runwatch.shared.errors import AlreadyDone, InsufficientCredits, RequestIdReused
 from tests.kinds.calls import balance, claim, ended, history, seconds, state
 from tests.lifecycle import work as w
 from tests.lifecycle.work import failed_image, image

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from runwatch._errors import InvalidField
+from runwatch.shared.errors import InvalidField
 from runwatch.v1 import generation_pb2 as pb
 from tests.kinds.calls import claim, state
 from tests.lifecycle import work as w

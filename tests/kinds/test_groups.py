@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from runwatch._errors import NotFound
+from runwatch.shared.errors import NotFound
 from tests.kinds.calls import balance, claim, seconds, state
 from tests.lifecycle import work as w
 from tests.support.api import Api

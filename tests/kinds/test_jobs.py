@@ -3,7 +3,7 @@ from decimal import Decimal
 
 import pytest
 
-from runwatch._errors import ClaimLost, ClaimRequired, WrongState
+from runwatch.shared.errors import ClaimLost, ClaimRequired, WrongState
 from runwatch.v1.operation_pb2 import QUEUE_REASON_RETRY, QueueReason
 from tests.kinds.calls import between, claim, ended, history, seconds, state
 from tests.lifecycle import work as w

@@ -2,7 +2,7 @@
 
 import pytest
 
-from runwatch._errors import InvalidField, LimitExceeded
+from runwatch.shared.errors import InvalidField, LimitExceeded
 from tests.kinds.calls import balance
 from tests.lifecycle import work as w
 

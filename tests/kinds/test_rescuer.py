@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from runwatch._errors import AlreadyDone
+from runwatch.shared.errors import AlreadyDone
 from runwatch.v1.event_pb2 import CAUSE_CLAIM, CAUSE_CREATE, CAUSE_REPORT, CAUSE_TIMER
 from tests.kinds.calls import between, ended, history, seconds, state
 from tests.lifecycle import work as w

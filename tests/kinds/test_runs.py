@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from runwatch._errors import AlreadyDone, WrongState
+from runwatch.shared.errors import AlreadyDone, WrongState
 from runwatch.v1.event_pb2 import CAUSE_CREATE
 from runwatch.v1.run_pb2 import DECISION_APPROVED
 from tests.kinds.calls import balance, between, claim, decide, ended, history, seconds, state

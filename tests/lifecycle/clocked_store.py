@@ -1,6 +1,6 @@
 """The real write path on a real database, with a clock that the test moves."""
 
-from runwatch._errors import CallError
+from runwatch.shared.errors import CallError
 from runwatch.v1.worker_service_pb2 import OperationSpec, ReportRequest
 from runwatch_server import lifecycle
 from runwatch_server.common.digests import digest

@@ -17,7 +17,13 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from runwatch._errors import AlreadyDone, CallError, ClaimLost, ClaimRequired, InsufficientCredits
+from runwatch.shared.errors import (
+    AlreadyDone,
+    CallError,
+    ClaimLost,
+    ClaimRequired,
+    InsufficientCredits,
+)
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.event_pb2 import CAUSE_TIMER, Event
 from runwatch.v1.run_pb2 import DECISION_APPROVED, DECISION_REJECTED

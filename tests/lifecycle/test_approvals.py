@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from runwatch._errors import AlreadyDone, InvalidField, WrongState
+from runwatch.shared.errors import AlreadyDone, InvalidField, WrongState
 from runwatch.v1.worker_service_pb2 import OperationSpec
 from runwatch_server import lifecycle
 from runwatch_server.common.digests import digest

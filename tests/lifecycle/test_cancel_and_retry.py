@@ -1,6 +1,6 @@
 import pytest
 
-from runwatch._errors import WrongState
+from runwatch.shared.errors import WrongState
 from runwatch.v1 import operation_pb2 as pb
 from tests.lifecycle import work as w
 from tests.lifecycle.work import Work, changes_nothing, moment, second_of

@@ -1,6 +1,6 @@
 import pytest
 
-from runwatch import _money as money
+from runwatch.shared import money
 from runwatch_server.common.times import SECOND
 from tests.lifecycle import work as w
 from tests.lifecycle.work import Work, changes_nothing, moment, second_of

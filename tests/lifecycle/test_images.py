@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from runwatch._errors import InvalidField
+from runwatch.shared.errors import InvalidField
 from runwatch.v1 import generation_pb2 as pb
 from tests.lifecycle import work as w
 from tests.lifecycle.work import Work, changes_nothing, failed_image, image, moment

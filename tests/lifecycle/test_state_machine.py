@@ -2,7 +2,7 @@
 
 import pytest
 
-from runwatch._errors import AlreadyDone, ClaimLost, ClaimRequired
+from runwatch.shared.errors import AlreadyDone, ClaimLost, ClaimRequired
 from runwatch.v1.worker_service_pb2 import ReportResponse
 from tests.lifecycle.lives import Lives, explore
 

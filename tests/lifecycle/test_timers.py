@@ -2,7 +2,7 @@
 
 import pytest
 
-from runwatch._errors import ClaimLost
+from runwatch.shared.errors import ClaimLost
 from runwatch.v1.event_pb2 import CAUSE_TIMER
 from tests.lifecycle import work as w
 from tests.lifecycle.work import Work, moment

@@ -2,7 +2,7 @@
 
 import pytest
 
-from runwatch._errors import InvalidField, WrongState
+from runwatch.shared.errors import InvalidField, WrongState
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.update_pb2 import Update
 from tests.lifecycle import work as w

@@ -2,7 +2,7 @@
 
 import pytest
 
-from runwatch._errors import AlreadyDone, ClaimLost, ClaimRequired, WrongState
+from runwatch.shared.errors import AlreadyDone, ClaimLost, ClaimRequired, WrongState
 from runwatch_server.lifecycle import states
 from tests.lifecycle import work as w
 from tests.lifecycle.work import Work, changes_nothing, moment

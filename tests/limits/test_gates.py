@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from runwatch._errors import InvalidField, LimitExceeded, NotFound
+from runwatch.shared.errors import InvalidField, LimitExceeded, NotFound
 from runwatch.v1 import operation_pb2 as pb
 from tests.kinds.calls import ended, history, seconds, state
 from tests.lifecycle import work as w

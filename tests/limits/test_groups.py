@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from runwatch._errors import InsufficientCredits, WrongState
+from runwatch.shared.errors import InsufficientCredits, WrongState
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.event_pb2 import CAUSE_RERUN
 from runwatch_server.common.access import Principal

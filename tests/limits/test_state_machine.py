@@ -9,7 +9,7 @@ from random import Random
 
 import pytest
 
-from runwatch._errors import CallError
+from runwatch.shared.errors import CallError
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.event_pb2 import CAUSE_REPORT, CAUSE_TIMER, Event
 from runwatch_server import lifecycle

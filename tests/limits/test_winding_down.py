@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from runwatch._errors import AlreadyDone, NotFound, WrongState
+from runwatch.shared.errors import AlreadyDone, NotFound, WrongState
 from runwatch.v1 import operation_pb2 as pb
 from tests.kinds.calls import ended, history, seconds
 from tests.lifecycle import work as w

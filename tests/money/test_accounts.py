@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pytest
 
-from runwatch._errors import InsufficientCredits, InvalidField, RequestIdReused, WrongState
+from runwatch.shared.errors import InsufficientCredits, InvalidField, RequestIdReused, WrongState
 from runwatch.v1.credit_service_pb2 import EntryKind
 from runwatch.v1.event_pb2 import CAUSE_REFUND
 from tests.kinds.calls import history

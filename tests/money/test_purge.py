@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from runwatch._errors import InvalidField, NotFound, Overloaded
+from runwatch.shared.errors import InvalidField, NotFound, Overloaded
 from tests.lifecycle import work as w
 from tests.support.api import Api, events_of
 from tests.support.databases import count, stored

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import strategies as st
 from hypothesis.stateful import invariant, rule
 
-from runwatch._errors import InsufficientCredits, InvalidField, WrongState
+from runwatch.shared.errors import InsufficientCredits, InvalidField, WrongState
 from runwatch.v1 import credit_service_pb2 as pb
 from runwatch_server import lifecycle
 from runwatch_server.common.selection import Selection

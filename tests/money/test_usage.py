@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from runwatch._errors import InvalidField, LimitExceeded
+from runwatch.shared.errors import InvalidField, LimitExceeded
 from runwatch_server import lifecycle
 from runwatch_server.common.selection import Selection
 from runwatch_server.common.times import DAY, HOUR, LATEST, SECOND

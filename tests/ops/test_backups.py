@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from runwatch import Client, LogReplaced
-from runwatch._errors import SetupError
+from runwatch.shared.errors import SetupError
 from runwatch_server import admin
 from tests.ops.manual import example
 from tests.replicas.faults import read_log, synced_watch, take

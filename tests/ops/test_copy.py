@@ -8,7 +8,7 @@ import jwt
 import pytest
 from google.protobuf.json_format import MessageToDict
 
-from runwatch._errors import SetupError
+from runwatch.shared.errors import SetupError
 from runwatch_server import admin
 from runwatch_server.drivers import transfer
 from tests.cli.terminal import Terminal

@@ -8,7 +8,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from runwatch._frontend import durations
+from runwatch.shared import durations
 from runwatch_server import app, cli
 from runwatch_server.drivers import postgres
 from runwatch_server.settings import Settings

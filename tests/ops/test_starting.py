@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from runwatch._errors import SetupError
+from runwatch.shared.errors import SetupError
 from runwatch_server import admin
 from runwatch_server.transport import listener
 from tests.support.api import Api

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from runwatch._errors import LimitExceeded
+from runwatch.shared.errors import LimitExceeded
 from tests.support.altered import tuned
 from tests.support.api import Api
 

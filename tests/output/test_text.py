@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from runwatch._errors import (
+from runwatch.shared.errors import (
     AlreadyDone,
     ClaimLost,
     ClaimRequired,

@@ -8,7 +8,7 @@ import tomllib
 
 import pytest
 
-from runwatch._version import VERSION
+from runwatch.shared.version import VERSION
 from tests.support.api import Api
 from tests.support.programs import ROOT
 from tests.support.servers import clean_environment

@@ -9,7 +9,7 @@ from itertools import accumulate
 
 import pytest
 
-from runwatch._errors import AlreadyDone, ClaimLost, InsufficientCredits
+from runwatch.shared.errors import AlreadyDone, ClaimLost, InsufficientCredits
 from runwatch.v1 import operation_pb2 as pb
 from tests.lifecycle.lives import outcome
 from tests.replicas.faults import read_log, synced_watch, take

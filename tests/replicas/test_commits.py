@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from runwatch._errors import SetupError, StoreUnavailable
+from runwatch.shared.errors import SetupError, StoreUnavailable
 from runwatch_server import admin
 from runwatch_server.drivers.connect import connect as open_database
 from runwatch_server.settings import Tuning

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from runwatch._errors import LogReplaced, StoreUnavailable
+from runwatch.shared.errors import LogReplaced, StoreUnavailable
 from tests.replicas.faults import read_log, synced_watch, take
 from tests.support.api import Api
 from tests.support.postgres import Postgres, Standby, sql

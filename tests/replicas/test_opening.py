@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from runwatch._errors import SetupError
+from runwatch.shared.errors import SetupError
 from runwatch_server import admin
 from runwatch_server.drivers import postgres_url
 from runwatch_server.drivers.connect import connect as open_database

@@ -6,7 +6,7 @@ import pytest
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
-from runwatch._errors import StoreUnavailable
+from runwatch.shared.errors import StoreUnavailable
 from tests.replicas.faults import (
     end_session,
     health,

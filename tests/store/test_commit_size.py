@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import pytest
 
-from runwatch._errors import NotFound, Overloaded
+from runwatch.shared.errors import NotFound, Overloaded
 from runwatch.v1.event_pb2 import CAUSE_CANCEL, CAUSE_TIMER
 from runwatch.v1.operation_pb2 import STATE_QUEUED
 from runwatch.v1.worker_service_pb2 import OperationSpec, ReportRequest

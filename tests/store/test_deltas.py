@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from sqlalchemy import func, select
 
-from runwatch._errors import LogReplaced
+from runwatch.shared.errors import LogReplaced
 from runwatch.v1.event_pb2 import Event
 from runwatch_server.common import bounds
 from runwatch_server.common.selection import Selection

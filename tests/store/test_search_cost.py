@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from runwatch._states import UNFINISHED
+from runwatch.shared.states import UNFINISHED
 from runwatch.v1 import operation_pb2 as pb
 from runwatch_server.common.selection import Key, Scope, Selection
 from runwatch_server.common.times import Now, micros

@@ -8,7 +8,7 @@ from google.protobuf.message_factory import GetMessageClass
 from grpc_status import rpc_status
 
 from runwatch import v1
-from runwatch._errors import from_status
+from runwatch.shared.errors import from_status
 
 METHODS = {
     method.name: method

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import httpx
 
-from runwatch._errors import error_class
+from runwatch.shared.errors import error_class
 from tests.support.api import METHODS
 from tests.support.servers import Server, free_port
 

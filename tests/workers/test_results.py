@@ -15,8 +15,9 @@ import pydantic
 import pytest
 
 import runwatch
-from runwatch._values.json import from_json, to_json
+from runwatch._values.json import to_json
 from runwatch._worker import updates
+from runwatch.shared.proto_json import from_json
 from tests.workers.flavours import done, within
 
 

@@ -16,8 +16,9 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field, HttpUrl, RootMo
 from typing_extensions import TypeAliasType, TypedDict
 
 import runwatch
-from runwatch._values.json import from_json, to_json
+from runwatch._values.json import to_json
 from runwatch._values.typed import reader
+from runwatch.shared.proto_json import from_json
 from tests.workers.flavours import done, serving, soon
 
 

@@ -13,14 +13,15 @@ import threading
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, SupportsFloat
 
-from runwatch._errors import CallError, ClaimLost, InvalidField, error_class, too_much
-from runwatch._limits import MIB, PAYLOAD_BYTES
 from runwatch._output.writer import to_step, to_values
 from runwatch._secrets.masking import mask
 from runwatch._values.arguments import ExplainsArguments
-from runwatch._values.json import from_json, to_json
+from runwatch._values.json import to_json
 from runwatch._values.scalars import Money, to_link
 from runwatch._worker import updates
+from runwatch.shared.errors import CallError, ClaimLost, InvalidField, error_class, too_much
+from runwatch.shared.limits import MIB, PAYLOAD_BYTES
+from runwatch.shared.proto_json import from_json
 from runwatch.v1.operation_pb2 import Artifact
 
 if TYPE_CHECKING:

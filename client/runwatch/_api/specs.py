@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from runwatch import _proto_json
-from runwatch._errors import invalid
 from runwatch._models.fields import Model
 from runwatch._models.parts import Policy
 from runwatch._values import scalars as values
@@ -12,6 +10,8 @@ from runwatch._values.arguments import explained
 from runwatch._values.empty import optional_text
 from runwatch._values.json import optional_json, to_json
 from runwatch._values.scalars import Money, Seconds, Several
+from runwatch.shared import proto_json
+from runwatch.shared.errors import invalid
 from runwatch.v1.generation_pb2 import GenerationSpec, Lineage, OutputContract
 from runwatch.v1.run_pb2 import ApprovalRequest
 from runwatch.v1.worker_service_pb2 import OperationSpec
@@ -26,7 +26,7 @@ class Spec(Model[OperationSpec]):
 
     def to_dict(self) -> dict[str, Any]:
         """Returns the spec in the contract's JSON, since it has no attributes of its own."""
-        return _proto_json.to_dict(self._message)
+        return proto_json.to_dict(self._message)
 
     @staticmethod
     @explained

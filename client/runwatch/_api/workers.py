@@ -11,12 +11,12 @@ from typing import Any, TypeVar, cast
 from runwatch._api import functions
 from runwatch._api.asyncio.claim import AsyncClaim
 from runwatch._api.blocking.claim import Claim
-from runwatch._errors import InvalidField
 from runwatch._transport.threads import drive
 from runwatch._values.typed import Payload
 from runwatch._worker import exceptions, updates
 from runwatch._worker.claim_state import ClaimState
 from runwatch._worker.loop import WorkerConfig, WorkerLoop
+from runwatch.shared.errors import InvalidField
 
 logger = logging.getLogger("runwatch")
 

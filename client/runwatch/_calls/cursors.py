@@ -9,8 +9,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from runwatch._errors import LogReplaced, invalid
 from runwatch._models.operation import Event
+from runwatch.shared.errors import LogReplaced, invalid
 from runwatch.v1 import event_pb2
 from runwatch.v1.status_service_pb2 import WatchResponse
 

@@ -4,10 +4,10 @@ import time
 from dataclasses import replace
 from typing import NamedTuple
 
-from runwatch._errors import CallError
 from runwatch._transport import rpc
 from runwatch._transport.batching import Batcher
 from runwatch._transport.caller import Caller, deadline_after
+from runwatch.shared.errors import CallError
 from runwatch.v1.operation_pb2 import Operation
 from runwatch.v1.status_service_pb2 import BatchGetRequest, GetRequest
 

@@ -6,11 +6,11 @@ import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
-from runwatch._errors import CallError
 from runwatch._models.work_errors import NotDone
 from runwatch._transport import forks, rpc
 from runwatch._transport.caller import Caller, deadline_after
 from runwatch._transport.streams import LAST_READ_SECONDS, ResumableStream
+from runwatch.shared.errors import CallError
 from runwatch.v1.output_service_pb2 import ReadOutputRequest, ReadOutputResponse
 
 

@@ -11,14 +11,14 @@ from typing import Any
 from google.protobuf import text_format
 
 from runwatch._calls import cursors
-from runwatch._errors import NotAllowed, NotFound
-from runwatch._limits import PAGE_SIZE
 from runwatch._models.generation import FailedImage, Image
 from runwatch._models.operation import Event, Operation
 from runwatch._models.work_errors import NotDone
 from runwatch._transport import retry, rpc
 from runwatch._transport.caller import Caller
 from runwatch._transport.watch_stream import DeadlineReached, follow
+from runwatch.shared.errors import NotAllowed, NotFound
+from runwatch.shared.limits import PAGE_SIZE
 from runwatch.v1.operation_pb2 import Filter
 from runwatch.v1.status_service_pb2 import GetGroupRequest, WaitImagesRequest, WatchRequest
 

@@ -4,7 +4,7 @@ import os
 import signal
 from importlib.util import find_spec
 
-from runwatch._errors import SetupError
+from runwatch.shared.errors import SetupError
 
 
 def has_server() -> bool:

@@ -8,7 +8,7 @@ from typing import Any, get_args, get_type_hints
 
 import typer
 
-from runwatch._frontend import durations
+from runwatch.shared import durations
 
 _Function = Callable[..., Any]
 

@@ -9,12 +9,12 @@ from typing import Any
 
 import typer
 
-from runwatch import _money
-from runwatch._errors import CallError, InvalidField
-from runwatch._frontend import durations
-from runwatch._limits import JSON_DEPTH, PAYLOAD_BYTES
 from runwatch._values.enums import KINDS, STATES, EnumWords
 from runwatch._values.json import RepeatedKey, parse_json
+from runwatch.shared import durations
+from runwatch.shared import money as _money
+from runwatch.shared.errors import CallError, InvalidField
+from runwatch.shared.limits import JSON_DEPTH, PAYLOAD_BYTES
 
 _DAYS_AGO = {"today": 0, "yesterday": 1}
 # An input may be 1 MiB. Indentation and UTF-16 make its file several times that.

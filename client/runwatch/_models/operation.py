@@ -8,7 +8,7 @@ from runwatch._models import fields, parts
 from runwatch._models.fields import Field, Model
 from runwatch._models.generation import Generation
 from runwatch._values.enums import CAUSES, KINDS, QUEUE_REASONS, STATES
-from runwatch._values.json import from_json
+from runwatch.shared.proto_json import from_json
 from runwatch.v1 import event_pb2, operation_pb2, status_service_pb2, worker_service_pb2
 
 Kind = Literal["run", "job", "generation"]

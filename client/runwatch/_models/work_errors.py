@@ -1,10 +1,10 @@
-"""Exceptions about the work itself. Those about a call are in `_errors.py`."""
+"""Exceptions about the work itself. Those about a call are in `shared/errors.py`."""
 
 from typing import Any, Literal
 
-from runwatch._errors import Error, InvalidField
 from runwatch._models.operation import Operation
 from runwatch._values.typed import Reader
+from runwatch.shared.errors import Error, InvalidField
 
 StopReason = Literal["cancelled", "lost", "ended", "shutdown"]
 

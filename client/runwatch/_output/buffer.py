@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from runwatch._limits import MIB
 from runwatch._output.mask import OutputMask, Text
 from runwatch._output.quota import process_quota
+from runwatch.shared.limits import MIB
 from runwatch.v1.output_service_pb2 import AppendRequest
 
 PIECE_BYTES = 64 * 1024

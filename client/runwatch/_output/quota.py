@@ -5,8 +5,8 @@ import threading
 import weakref
 from typing import Protocol
 
-from runwatch._limits import MIB
 from runwatch._transport import forks
+from runwatch.shared.limits import MIB
 
 _MOST_BYTES = 64 * MIB
 _MOST_OPERATIONS = 10_000

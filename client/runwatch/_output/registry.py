@@ -5,7 +5,6 @@ import weakref
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from runwatch._errors import CallError
 from runwatch._output.sender import PENDING_TOKEN, OutputSender
 from runwatch._output.writer import OutputWriter
 from runwatch._transport import exits, forks
@@ -13,6 +12,7 @@ from runwatch._transport.caller import Caller
 from runwatch._transport.connection import Connection
 from runwatch._transport.runtime import Runtime
 from runwatch._transport.threads import THREADS, drive
+from runwatch.shared.errors import CallError
 
 logger = logging.getLogger("runwatch.output")
 

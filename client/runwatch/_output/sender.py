@@ -9,12 +9,12 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Sequence
 
-from runwatch._errors import AlreadyDone, CallError, ClaimLost, LimitExceeded, Overloaded
 from runwatch._output.buffer import Offset, OutputBuffer, Point
 from runwatch._transport import retry, rpc
 from runwatch._transport.caller import ANSWER_SECONDS, SHORTEST_TRY, Caller, new_request_id
 from runwatch._transport.runtime import Notifier, Runtime
 from runwatch._transport.threads import THREADS, drive
+from runwatch.shared.errors import AlreadyDone, CallError, ClaimLost, LimitExceeded, Overloaded
 from runwatch.v1 import output_service_pb2 as pb
 
 logger = logging.getLogger("runwatch.output")

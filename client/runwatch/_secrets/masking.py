@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 
-from runwatch._limits import TEXT_BYTES
 from runwatch._secrets import values
 from runwatch._secrets.shapes import LONGEST_PREFIX, SHAPES, may_hold
+from runwatch.shared.limits import TEXT_BYTES
 from runwatch.v1.update_pb2 import Update
 from runwatch.v1.worker_service_pb2 import BatchReportRequest, ReportRequest
 

@@ -8,7 +8,7 @@ from opentelemetry import context, trace
 from opentelemetry.trace import Span, SpanContext, SpanKind, StatusCode
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from runwatch._version import VERSION
+from runwatch.shared.version import VERSION
 from runwatch.v1.operation_pb2 import Operation
 from runwatch.v1.worker_service_pb2 import TraceContext
 

@@ -10,11 +10,11 @@ from itertools import islice
 from typing import Any, Generic, TypeVar
 
 from runwatch import _tracing as tracing
-from runwatch._errors import Unreachable
-from runwatch._limits import BATCH_ITEMS, MESSAGE_BYTES
 from runwatch._transport import forks
 from runwatch._transport.caller import Caller
 from runwatch._transport.runtime import Promise
+from runwatch.shared.errors import Unreachable
+from runwatch.shared.limits import BATCH_ITEMS, MESSAGE_BYTES
 
 T = TypeVar("T")
 R = TypeVar("R")

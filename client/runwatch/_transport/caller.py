@@ -11,8 +11,6 @@ from typing import TypeVar
 import grpc
 
 from runwatch import _tracing as tracing
-from runwatch._errors import BadToken, CallError
-from runwatch._limits import WAIT_SECONDS
 from runwatch._secrets.masking import mask_reports
 from runwatch._transport import forks, retry
 from runwatch._transport.connection import Connection
@@ -21,6 +19,8 @@ from runwatch._transport.method import LongPoll, Request, Response, Scoped, Unar
 from runwatch._transport.presence import Presence
 from runwatch._transport.runtime import Call, Metadata, Runtime
 from runwatch._values.empty import optional_text
+from runwatch.shared.errors import BadToken, CallError
+from runwatch.shared.limits import WAIT_SECONDS
 from runwatch.v1.operation_pb2 import Scope
 from runwatch.v1.worker_service_pb2 import BatchReportRequest, ReportRequest
 

@@ -7,11 +7,11 @@ from collections.abc import Hashable
 from contextlib import suppress
 from pathlib import Path
 
-from runwatch._errors import InvalidField, invalid
 from runwatch._secrets.values import add_token
 from runwatch._transport.target import PathLike, setting
 from runwatch._values.empty import refuse_blank
 from runwatch._values.scalars import wrong_type
+from runwatch.shared.errors import InvalidField, invalid
 
 _LONGEST_FILE = 4096
 

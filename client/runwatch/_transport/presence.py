@@ -2,8 +2,8 @@
 
 import time
 
-from runwatch._errors import CallError
 from runwatch._transport.runtime import Notifier
+from runwatch.shared.errors import CallError
 
 # A server that has owed an answer for this long is taken to be absent.
 SILENCE_SECONDS = 1.5

@@ -7,10 +7,10 @@ import grpc
 from grpc import StatusCode
 from grpc_status import rpc_status
 
-from runwatch import _errors as errors
-from runwatch._errors import CallError
 from runwatch._transport import proxies
 from runwatch._transport.target import Target
+from runwatch.shared import errors
+from runwatch.shared.errors import CallError
 
 TRANSIENT = (errors.Unreachable, errors.Overloaded, errors.ShuttingDown, errors.StoreUnavailable)
 

@@ -9,11 +9,11 @@ from typing import Generic
 import grpc
 
 from runwatch import _tracing as tracing
-from runwatch._errors import BadToken, CallError
 from runwatch._transport import forks, retry
 from runwatch._transport.caller import SHORTEST_TRY, Caller, deadline_after, metadata_of
 from runwatch._transport.method import Request, Response, Streaming
 from runwatch._transport.runtime import Call, Channel, Stream
+from runwatch.shared.errors import BadToken, CallError
 
 # A server sends something at least every 15 seconds, so this much silence means a dead stream.
 SILENCE_SECONDS = 30.0

@@ -9,12 +9,12 @@ from typing import Any
 
 import grpc
 
-from runwatch._errors import InvalidField, invalid
-from runwatch._limits import MESSAGE_BYTES
 from runwatch._transport import proxies
-from runwatch._transport.certificates import certificate_fault, key_fault
 from runwatch._values.empty import refuse_blank
 from runwatch._values.scalars import require_unicode, several, wrong_type
+from runwatch.shared.certificates import certificate_fault, key_fault
+from runwatch.shared.errors import InvalidField, invalid
+from runwatch.shared.limits import MESSAGE_BYTES
 
 PathLike = str | os.PathLike[str]
 

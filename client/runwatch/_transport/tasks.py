@@ -10,12 +10,12 @@ from typing import Any, TypeVar
 
 import grpc
 
-from runwatch._errors import Error
 from runwatch._transport import forks
 from runwatch._transport.forks import ActiveCall, InterruptedByFork
 from runwatch._transport.method import Response
 from runwatch._transport.runtime import Call, Closable, Notifier, Stream
 from runwatch._transport.target import Target
+from runwatch.shared.errors import Error
 
 T = TypeVar("T")
 

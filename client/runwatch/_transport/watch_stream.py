@@ -4,10 +4,10 @@ import time
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 
-from runwatch._errors import CallError, LogReplaced, RevisionAhead, RevisionCompacted
 from runwatch._transport import forks, rpc
 from runwatch._transport.caller import Caller
 from runwatch._transport.streams import ResumableStream
+from runwatch.shared.errors import CallError, LogReplaced, RevisionAhead, RevisionCompacted
 from runwatch.v1.event_pb2 import Event
 from runwatch.v1.status_service_pb2 import WatchRequest, WatchResponse
 

@@ -10,8 +10,8 @@ from collections.abc import Callable, Mapping
 from types import NoneType, UnionType
 from typing import Any, TypeVar, Union, cast, get_args, get_origin
 
-from runwatch._errors import too_much
 from runwatch._values.scalars import require_unicode, wrong_type
+from runwatch.shared.errors import too_much
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -5,8 +5,8 @@ An unset variable or an empty selection must not widen a call, so only None leav
 
 from collections.abc import Sized
 
-from runwatch._errors import InvalidField, invalid
 from runwatch._values.scalars import Several, several
+from runwatch.shared.errors import InvalidField, invalid
 
 
 def refuse_blank(value: object, field: str) -> None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Protocol
 
-from runwatch._errors import invalid
+from runwatch.shared.errors import invalid
 from runwatch.v1 import (
     credit_service_pb2,
     event_pb2,

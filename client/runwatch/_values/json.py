@@ -1,4 +1,4 @@
-"""Python values to protobuf's JSON Value, and back.
+"""Python values to protobuf's JSON Value.
 
 A NaN, a huge integer or broken text is refused in what a caller orders, since a refusal there loses
 nothing. In what work has produced they are converted leniently, so that they cannot fail it.
@@ -10,14 +10,13 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from google.protobuf.struct_pb2 import NULL_VALUE, Struct, Value
+from google.protobuf.struct_pb2 import NULL_VALUE, Value
 
-from runwatch._errors import invalid, too_much
-from runwatch._limits import JSON_DEPTH
 from runwatch._values.plain import MOST_VALUES, to_plain
 from runwatch._values.scalars import require_unicode, wrong_type
+from runwatch.shared.errors import invalid, too_much
+from runwatch.shared.limits import EXACT_INTEGERS, JSON_DEPTH
 
-EXACT_INTEGERS = 2**53
 _PLAIN = (type(None), str, int, float, Mapping, list, tuple)
 _WANTED = "JSON: a dict, list, text, number, bool or None"
 
@@ -115,27 +114,3 @@ def _representable(value: Any, field: str, lenient: bool) -> Any:
         # The value's own methods ran, and they may raise anything.
         raise wrong_type(field, value, _WANTED) from error
     return value
-
-
-def from_json(message: Value) -> Any:
-    match message.WhichOneof("kind"):
-        case "number_value":
-            return _number(message.number_value)
-        case "struct_value":
-            return from_struct(message.struct_value)
-        case "list_value":
-            return [from_json(item) for item in message.list_value.values]
-        case "string_value":
-            return message.string_value
-        case "bool_value":
-            return message.bool_value
-    return None
-
-
-def from_struct(struct: Struct) -> dict[str, Any]:
-    # The wire does not keep the order of keys, so sorting makes it the same every time.
-    return {key: from_json(struct.fields[key]) for key in sorted(struct.fields)}
-
-
-def _number(number: float) -> float:
-    return int(number) if number.is_integer() and abs(number) <= EXACT_INTEGERS else number

@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping, Sequence, Set, ValuesView
 from typing import Any
 
-from runwatch._limits import PAYLOAD_BYTES
+from runwatch.shared.limits import PAYLOAD_BYTES
 
 # Every value takes at least four bytes, so more than this many can be refused unconverted.
 MOST_VALUES = PAYLOAD_BYTES // 4

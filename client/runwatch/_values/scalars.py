@@ -10,8 +10,8 @@ from decimal import Decimal
 from google.protobuf.duration_pb2 import Duration
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from runwatch._errors import InvalidField, invalid, too_much
-from runwatch._limits import LONGEST_SECONDS, TEXT_BYTES
+from runwatch.shared.errors import InvalidField, invalid, too_much
+from runwatch.shared.limits import LONGEST_SECONDS, TEXT_BYTES
 
 Money = Decimal | str | int
 Seconds = float | timedelta

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
-from runwatch._errors import InvalidField, invalid
+from runwatch.shared.errors import InvalidField, invalid
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVar

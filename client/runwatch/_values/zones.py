@@ -4,7 +4,7 @@ from datetime import UTC, date, datetime, time, tzinfo
 from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
-from runwatch._errors import invalid
+from runwatch.shared.errors import invalid
 
 
 def read_zone(name: str, field: str) -> tzinfo:

@@ -4,14 +4,14 @@ import copy
 import os
 import socket
 
-from runwatch._errors import ClaimLost
-from runwatch._limits import BATCH_ITEMS
 from runwatch._models.operation import Operation
 from runwatch._transport import rpc
 from runwatch._transport.caller import Caller, new_request_id, wait_seconds
 from runwatch._values.scalars import Seconds, to_duration
 from runwatch._worker import heartbeat, other_holder, updates
 from runwatch._worker.claim_state import ClaimState
+from runwatch.shared.errors import ClaimLost
+from runwatch.shared.limits import BATCH_ITEMS
 from runwatch.v1 import worker_service_pb2 as pb
 from runwatch.v1.operation_pb2 import KIND_JOB, Scope
 

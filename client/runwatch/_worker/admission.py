@@ -8,13 +8,13 @@ from contextlib import suppress
 from dataclasses import replace
 
 from runwatch import _tracing as tracing
-from runwatch._errors import AlreadyDone, CallError, WrongState
 from runwatch._models.operation import Operation
 from runwatch._transport import rpc
 from runwatch._transport.caller import SHORTEST_TRY, Caller, deadline_after
 from runwatch._transport.threads import THREADS, in_thread
 from runwatch._worker import acquisition, other_holder
 from runwatch._worker.claim_state import ClaimState
+from runwatch.shared.errors import AlreadyDone, CallError, WrongState
 from runwatch.v1 import status_service_pb2 as status
 from runwatch.v1.operation_pb2 import Filter
 from runwatch.v1.worker_service_pb2 import ClaimRequest, Lease

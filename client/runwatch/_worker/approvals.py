@@ -3,11 +3,11 @@
 import hashlib
 from typing import Any
 
-from runwatch._errors import AlreadyDone, ClaimLost, InvalidField, WrongState, invalid
 from runwatch._models.parts import Approval
 from runwatch._worker import updates
 from runwatch._worker.claim_state import ClaimState
 from runwatch._worker.phases import Drain
+from runwatch.shared.errors import AlreadyDone, ClaimLost, InvalidField, WrongState, invalid
 from runwatch.v1.run_pb2 import ApprovalRequest
 from runwatch.v1.update_pb2 import Update
 

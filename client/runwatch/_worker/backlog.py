@@ -10,8 +10,6 @@ from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 from runwatch import _tracing as tracing
-from runwatch._errors import CallError, Overloaded
-from runwatch._limits import MIB
 from runwatch._transport import exits, forks, retry, rpc
 from runwatch._transport.caller import Caller, deadline_after
 from runwatch._transport.connection import Connection
@@ -20,6 +18,8 @@ from runwatch._transport.presence import Presence
 from runwatch._transport.runtime import Notifier, Runtime
 from runwatch._transport.target import Target
 from runwatch._transport.threads import THREADS, drive
+from runwatch.shared.errors import CallError, Overloaded
+from runwatch.shared.limits import MIB
 from runwatch.v1.status_service_pb2 import GetRequest
 
 logger = logging.getLogger("runwatch.backlog")

@@ -12,8 +12,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from runwatch._errors import CallError
 from runwatch._transport import forks
+from runwatch.shared.errors import CallError
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection, Listener

@@ -6,19 +6,19 @@ from contextlib import suppress
 from dataclasses import replace
 
 from runwatch._calls import gets
-from runwatch._errors import AlreadyDone, CallError, ClaimLost
 from runwatch._models.operation import Operation, Outcome
 from runwatch._models.work_errors import Stopped, StopReason
 from runwatch._output.sender import PENDING_TOKEN
 from runwatch._output.writer import OutputWriter
-from runwatch._states import FINAL
 from runwatch._transport.caller import Caller
 from runwatch._transport.runtime import Notifier, Runtime
-from runwatch._values.json import from_json
 from runwatch._worker.backlog import Backlog
 from runwatch._worker.phases import HELD, SOURCES, Drain, Phase
 from runwatch._worker.report_sender import ReportSender
 from runwatch._worker.updates import gives_up, is_last_image
+from runwatch.shared.errors import AlreadyDone, CallError, ClaimLost
+from runwatch.shared.proto_json import from_json
+from runwatch.shared.states import FINAL
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.update_pb2 import Update
 from runwatch.v1.worker_service_pb2 import ClaimResponse

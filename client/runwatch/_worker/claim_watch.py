@@ -7,12 +7,12 @@ from collections import defaultdict
 from contextlib import aclosing, suppress
 from dataclasses import replace
 
-from runwatch._errors import CallError, NotFound
 from runwatch._transport.batching import cut
 from runwatch._transport.runtime import Notifier, Runtime, Task
 from runwatch._transport.watch_stream import follow
 from runwatch._worker.claim_state import ClaimState
 from runwatch._worker.phases import Phase
+from runwatch.shared.errors import CallError, NotFound
 from runwatch.v1.event_pb2 import CAUSE_SNAPSHOT
 from runwatch.v1.operation_pb2 import Filter
 from runwatch.v1.status_service_pb2 import WatchRequest

@@ -5,7 +5,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from runwatch._errors import (
+from runwatch._models.work_errors import Stopped
+from runwatch._worker import exceptions, updates
+from runwatch._worker.backlog import Backlog, log_late_refusal
+from runwatch._worker.claim_state import ClaimState
+from runwatch._worker.exceptions import RetryOn
+from runwatch._worker.holder import Holder
+from runwatch._worker.phases import Drain
+from runwatch.shared.errors import (
     AlreadyDone,
     CallError,
     ClaimLost,
@@ -16,13 +23,6 @@ from runwatch._errors import (
     WrongState,
     invalid,
 )
-from runwatch._models.work_errors import Stopped
-from runwatch._worker import exceptions, updates
-from runwatch._worker.backlog import Backlog, log_late_refusal
-from runwatch._worker.claim_state import ClaimState
-from runwatch._worker.exceptions import RetryOn
-from runwatch._worker.holder import Holder
-from runwatch._worker.phases import Drain
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.update_pb2 import Update
 

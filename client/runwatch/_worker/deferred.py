@@ -6,15 +6,15 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from runwatch import _money as money
-from runwatch._errors import AlreadyDone, ClaimLost, NotFound, Overloaded, too_much
-from runwatch._limits import PAYLOAD_BYTES
 from runwatch._models.operation import Outcome
 from runwatch._output.writer import OutputWriter
 from runwatch._transport.runtime import Runtime
 from runwatch._worker.backlog import Backlog, log_late_refusal
 from runwatch._worker.claim_state import ClaimState
 from runwatch._worker.updates import gives_up
+from runwatch.shared import money
+from runwatch.shared.errors import AlreadyDone, ClaimLost, NotFound, Overloaded, too_much
+from runwatch.shared.limits import PAYLOAD_BYTES
 from runwatch.v1.update_pb2 import MachineDown, Spend, Update
 from runwatch.v1.worker_service_pb2 import ReportOutcome
 

@@ -9,7 +9,6 @@ from collections.abc import Hashable
 from dataclasses import replace
 
 from runwatch import _tracing as tracing
-from runwatch._errors import BadToken, CallError, NotAllowed
 from runwatch._transport import forks, rpc
 from runwatch._transport.batching import cut
 from runwatch._transport.caller import SHORTEST_TRY, Caller
@@ -18,6 +17,7 @@ from runwatch._worker.claim_state import ClaimState
 from runwatch._worker.claim_watch import BRIEF_SECONDS, ClaimWatches
 from runwatch._worker.phases import Phase
 from runwatch._worker.report_sender import reports
+from runwatch.shared.errors import BadToken, CallError, NotAllowed
 from runwatch.v1.operation_pb2 import Operation
 from runwatch.v1.update_pb2 import Update
 from runwatch.v1.worker_service_pb2 import ClaimResponse, HeartbeatRequest, HeartbeatResponse

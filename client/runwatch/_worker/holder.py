@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from runwatch._errors import ClaimLost
 from runwatch._models.operation import Outcome
 from runwatch._models.work_errors import StopReason
 from runwatch._output.writer import Writer, to_step, to_values
@@ -23,6 +22,7 @@ from runwatch._worker.claim_state import ClaimState
 from runwatch._worker.deferred import DeferredSender
 from runwatch._worker.phases import Phase
 from runwatch._worker.report_sender import ReportSender
+from runwatch.shared.errors import ClaimLost
 from runwatch.v1.operation_pb2 import Operation
 from runwatch.v1.update_pb2 import Update
 from runwatch.v1.worker_service_pb2 import ClaimResponse, ReportOutcome

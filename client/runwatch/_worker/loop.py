@@ -9,7 +9,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from runwatch import _tracing as tracing
-from runwatch._errors import CallError, ClaimLost
 from runwatch._transport import rpc
 from runwatch._transport.caller import SHORTEST_TRY, Caller, deadline_after
 from runwatch._transport.redirect import resolve
@@ -20,6 +19,7 @@ from runwatch._worker.claim_state import ClaimState
 from runwatch._worker.completion import ExitPolicy, is_own_stop
 from runwatch._worker.phases import Drain, Phase
 from runwatch._worker.signals import stopped_by_signals
+from runwatch.shared.errors import CallError, ClaimLost
 from runwatch.v1.worker_service_pb2 import BatchClaimRequest, ClaimRequest
 
 logger = logging.getLogger("runwatch")

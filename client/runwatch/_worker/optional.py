@@ -2,8 +2,6 @@
 
 import time
 
-from runwatch._errors import CallError, Overloaded
-from runwatch._ids import new_id
 from runwatch._models.operation import Operation
 from runwatch._transport import rpc
 from runwatch._transport.caller import Caller
@@ -11,6 +9,8 @@ from runwatch._transport.presence import SILENCE_SECONDS
 from runwatch._worker import acquisition, heartbeat, other_holder, updates
 from runwatch._worker.backlog import Backlog, log_late_refusal
 from runwatch._worker.claim_state import ClaimState
+from runwatch.shared.errors import CallError, Overloaded
+from runwatch.shared.ids import new_id
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.worker_service_pb2 import ClaimResponse, CreateRequest, OperationSpec
 

@@ -2,11 +2,11 @@
 
 from datetime import timedelta
 
-from runwatch._errors import AlreadyDone, CallError, WrongState
 from runwatch._models.operation import Operation
 from runwatch._transport import rpc
 from runwatch._transport.caller import Caller
 from runwatch._worker import heartbeat
+from runwatch.shared.errors import AlreadyDone, CallError, WrongState
 from runwatch.v1.status_service_pb2 import GetRequest
 
 # A heartbeat makes no event, so the operation has to be read again and again.

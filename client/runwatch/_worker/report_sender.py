@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol
 
-from runwatch._errors import CallError, ClaimLost, NotFound, error_class
 from runwatch._models.operation import Outcome
 from runwatch._output import registry
 from runwatch._output.sender import PENDING_TOKEN, OutputSender
@@ -16,6 +15,7 @@ from runwatch._transport.caller import Caller, new_request_id
 from runwatch._transport.runtime import Runtime
 from runwatch._transport.threads import THREADS, drive
 from runwatch._worker.updates import may_end
+from runwatch.shared.errors import CallError, ClaimLost, NotFound, error_class
 from runwatch.v1.update_pb2 import Release, Update
 from runwatch.v1.worker_service_pb2 import BatchReportRequest, ReportOutcome, ReportRequest
 

@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Any, SupportsFloat
 
-from runwatch._errors import invalid
 from runwatch._secrets.commands import without_arguments
-from runwatch._states import FINAL
 from runwatch._values.enums import QUEUE_REASONS
 from runwatch._values.json import optional_json, to_json
 from runwatch._values.scalars import Money, Seconds, to_duration, to_money, to_text, to_timestamp
+from runwatch.shared.errors import invalid
+from runwatch.shared.states import FINAL
 from runwatch.v1 import update_pb2 as pb
 from runwatch.v1.failure_pb2 import Failure
 from runwatch.v1.operation_pb2 import STATE_SUCCEEDED, State

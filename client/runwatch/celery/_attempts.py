@@ -8,12 +8,12 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from runwatch._errors import AlreadyDone, IdTaken, NotAllowed, WrongState
-from runwatch._tags import SCHEDULER_TAG
 from runwatch._transport import rpc
 from runwatch._transport.caller import Caller, new_request_id
 from runwatch._worker import updates
 from runwatch.celery._specs import MOST_ATTEMPTS, TAGS
+from runwatch.shared.errors import AlreadyDone, IdTaken, NotAllowed, WrongState
+from runwatch.shared.tags import SCHEDULER_TAG
 from runwatch.v1 import worker_service_pb2 as pb
 from runwatch.v1.operation_pb2 import STATE_QUEUED, Filter, Operation
 from runwatch.v1.status_service_pb2 import GetRequest

@@ -10,14 +10,14 @@ from dataclasses import replace
 from celery import Celery
 from celery.worker import state as worker_state
 
-from runwatch._errors import CallError
-from runwatch._limits import PAGE_SIZE
 from runwatch._transport import rpc
 from runwatch._transport.caller import Caller
 from runwatch._transport.watch_stream import follow
 from runwatch._worker import updates
 from runwatch.celery import _attempts as attempts
 from runwatch.celery._specs import TAGS, task_id_of
+from runwatch.shared.errors import CallError
+from runwatch.shared.limits import PAGE_SIZE
 from runwatch.v1.operation_pb2 import STATE_CANCELLED, Filter, Operation
 from runwatch.v1.status_service_pb2 import CancelRequest, ListRequest, WatchRequest
 from runwatch.v1.worker_service_pb2 import OperationSpec

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import SupportsFloat
 
-from runwatch._errors import InvalidField
 from runwatch._models.operation import Operation
 from runwatch._models.work_errors import Stopped
 from runwatch._worker import updates
 from runwatch._worker.holder import Holder
 from runwatch.celery._execution import executing
+from runwatch.shared.errors import InvalidField
 
 
 def current() -> "CurrentTask":

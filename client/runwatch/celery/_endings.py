@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 from celery import states
 from celery.exceptions import Ignore, Reject, Retry
 
-from runwatch._errors import CallError, too_much
-from runwatch._limits import PAYLOAD_BYTES
 from runwatch._worker import exceptions, updates
+from runwatch.shared.errors import CallError, too_much
+from runwatch.shared.limits import PAYLOAD_BYTES
 from runwatch.v1.update_pb2 import Update
 
 # Only this text marks the Ignore of `Task.replace`, after which another task goes on under the id.

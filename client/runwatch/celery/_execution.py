@@ -10,7 +10,6 @@ from typing import Any
 
 from celery.utils.log import current_process_index
 
-from runwatch._errors import AlreadyDone, CallError, ClaimLost, Overloaded
 from runwatch._output.log_handler import running_claim
 from runwatch._worker import acquisition, heartbeat, updates
 from runwatch._worker.claim_state import ClaimState
@@ -20,6 +19,7 @@ from runwatch.celery import _cancels as cancels
 from runwatch.celery._endings import Ending, without_result
 from runwatch.celery._specs import MOST_ATTEMPTS, to_label
 from runwatch.celery._task_backlog import TaskBacklog
+from runwatch.shared.errors import AlreadyDone, CallError, ClaimLost, Overloaded
 from runwatch.v1.operation_pb2 import KIND_RUN, Operation
 from runwatch.v1.worker_service_pb2 import ClaimResponse
 

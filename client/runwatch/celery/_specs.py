@@ -7,9 +7,9 @@ from typing import Any
 
 from google.protobuf.duration_pb2 import Duration
 
-from runwatch._limits import TEXT_BYTES
-from runwatch._tags import SCHEDULER_TAG
 from runwatch._values.json import to_json
+from runwatch.shared.limits import TEXT_BYTES
+from runwatch.shared.tags import SCHEDULER_TAG
 from runwatch.v1.operation_pb2 import Operation, Policy
 from runwatch.v1.worker_service_pb2 import OperationSpec
 

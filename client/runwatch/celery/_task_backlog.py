@@ -4,10 +4,10 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 
-from runwatch._errors import CallError, Overloaded
 from runwatch._transport.caller import Caller
 from runwatch._transport.threads import THREADS, drive
 from runwatch._worker.backlog import Backlog
+from runwatch.shared.errors import CallError, Overloaded
 from runwatch.v1.worker_service_pb2 import OperationSpec
 
 logger = logging.getLogger("runwatch")

@@ -11,7 +11,6 @@ import typer
 
 from runwatch import CallError, Error, InvalidField, LimitExceeded
 from runwatch._frontend.installation import has_server
-from runwatch._version import VERSION
 from runwatch.cli import errors, exit_codes
 from runwatch.cli.commands import (
     control,
@@ -32,6 +31,7 @@ from runwatch.cli.commands import (
     webhook,
 )
 from runwatch.cli.views.output import remark
+from runwatch.shared.version import VERSION
 
 _SWITCHES = ("--json", "--csv", "--tls", "--help", "-h", "--")
 _CONTEXT = {"help_option_names": ["--help", "-h"]}

@@ -19,11 +19,11 @@ from pydantic import (
 
 from runwatch import InvalidField
 from runwatch._frontend import parsers
-from runwatch._limits import WAIT_SECONDS
 from runwatch._values.empty import refuse_blank
 from runwatch._values.typed import path_of
 from runwatch.mcp import coercion
 from runwatch.mcp.schemas import Schema
+from runwatch.shared.limits import WAIT_SECONDS
 
 DEFAULT_WAIT = 50
 

@@ -7,7 +7,8 @@ import re
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-from runwatch._values.json import EXACT_INTEGERS, RepeatedKey, parse_json
+from runwatch._values.json import RepeatedKey, parse_json
+from runwatch.shared.limits import EXACT_INTEGERS
 
 _NULLS = ("null", "none", "undefined")
 # These arguments are texts, but no word for null is a value of theirs.

@@ -11,8 +11,8 @@ import uvicorn
 from mcp.server.transport_security import TransportSecuritySettings
 
 from runwatch import AsyncClient, BadToken, Error, InvalidField, ShuttingDown
-from runwatch._address import listen_on, parse_address
 from runwatch.mcp.server import Context, build
+from runwatch.shared.address import listen_on, parse_address
 
 # On these hosts the SDK itself refuses any other Host or Origin, so a web page cannot call in.
 _LOCAL = ("127.0.0.1", "localhost", "::1")

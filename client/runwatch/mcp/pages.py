@@ -8,7 +8,7 @@ from itertools import accumulate, takewhile
 from typing import Any, TypeVar
 
 from runwatch import InvalidField
-from runwatch._errors import invalid
+from runwatch.shared.errors import invalid
 
 T = TypeVar("T")
 

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Collection
 
-from runwatch import _errors as errors
 from runwatch._transport.retry import TRANSIENT
 from runwatch.mcp.pages import clip
+from runwatch.shared import errors
 
 # This maps the contract's fields to the tools' arguments that they are made from.
 _ARGUMENTS = {

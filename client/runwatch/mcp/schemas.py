@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from runwatch._states import FINAL
 from runwatch._values.enums import STATES
+from runwatch.shared.states import FINAL
 
 Schema = dict[str, Any]
 

@@ -10,11 +10,11 @@ from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
 from runwatch import AsyncClient, CallError
-from runwatch._version import VERSION
 from runwatch.mcp import pages, refusals
 from runwatch.mcp.progress import ProgressNotifier
 from runwatch.mcp.tool import Call
 from runwatch.mcp.tools import TOOLS, offered
+from runwatch.shared.version import VERSION
 
 Context = ServerRequestContext[Any]
 _ClientFor = Callable[[Context], AbstractAsyncContextManager[AsyncClient]]

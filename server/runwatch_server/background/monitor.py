@@ -5,8 +5,8 @@ import time
 
 import structlog
 
-from runwatch._money import write_dollars
-from runwatch._states import FINAL, UNFINISHED
+from runwatch.shared.money import write_dollars
+from runwatch.shared.states import FINAL, UNFINISHED
 from runwatch_server.common import telemetry
 from runwatch_server.common.formatting import state_name
 from runwatch_server.common.lag import note_lag

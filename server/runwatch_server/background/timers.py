@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 
-from runwatch._errors import StoreUnavailable
+from runwatch.shared.errors import StoreUnavailable
 from runwatch_server.common.times import SECOND
 from runwatch_server.kernel.store import Store
 from runwatch_server.kernel.transaction import Commit

@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
-from runwatch._frontend import durations
-from runwatch._limits import LONGEST_SECONDS
+from runwatch.shared import durations
+from runwatch.shared.limits import LONGEST_SECONDS
 
 
 def setting(variable: str, help: str, metavar: str, **options: Any) -> Any:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from enum import StrEnum
 
-from runwatch._errors import BadToken, NotAllowed, invalid, too_much
+from runwatch.shared.errors import BadToken, NotAllowed, invalid, too_much
 from runwatch.v1 import operation_pb2
 from runwatch_server.common import bounds
 from runwatch_server.common.formatting import quoted

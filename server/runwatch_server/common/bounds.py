@@ -4,7 +4,7 @@ They add up so that any operation, with its input and its result or checkpoint, 
 gRPC's default message size of 4 MiB.
 """
 
-from runwatch import _limits as wire
+from runwatch.shared import limits as wire
 from runwatch_server.common.times import HOUR, SECOND
 
 MIB = wire.MIB

@@ -14,7 +14,7 @@ from typing import Any
 from google.protobuf.message import Message
 from google.protobuf.struct_pb2 import Struct, Value
 
-from runwatch._proto_json import unordered_fields
+from runwatch.shared.proto_json import unordered_fields
 
 
 def digest(*parts: Message | str) -> bytes:

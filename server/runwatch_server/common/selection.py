@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from runwatch._states import FINAL, UNFINISHED
+from runwatch.shared.states import FINAL, UNFINISHED
 from runwatch.v1.event_pb2 import Event
 from runwatch.v1.operation_pb2 import Filter, Operation
 

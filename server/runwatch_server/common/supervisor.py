@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 
 import structlog
 
-from runwatch._errors import ShuttingDown, StoreUnavailable
+from runwatch.shared.errors import ShuttingDown, StoreUnavailable
 from runwatch_server.common import telemetry
 
 _log = structlog.get_logger()

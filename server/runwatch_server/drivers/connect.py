@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sqlalchemy import Connection, inspect, make_url
 
-from runwatch._errors import SetupError
+from runwatch.shared.errors import SetupError
 from runwatch_server.drivers.sqlite import Sqlite
 from runwatch_server.migrations.backfill import backfill
 from runwatch_server.settings import Tuning

@@ -17,7 +17,7 @@ import structlog
 from sqlalchemy import Connection, NullPool, create_engine
 from sqlalchemy.exc import OperationalError
 
-from runwatch._errors import SetupError
+from runwatch.shared.errors import SetupError
 from runwatch_server.drivers import postgres_url
 from runwatch_server.drivers.postgres_pipeline import TimedConnection
 from runwatch_server.drivers.postgres_session import APPLICATION, FLUSH_COMMIT, PostgresSession

@@ -10,7 +10,7 @@ from sqlalchemy import make_url
 from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 from sqlalchemy.exc import ArgumentError
 
-from runwatch._errors import SetupError
+from runwatch.shared.errors import SetupError
 
 # The URL is not repeated, since it may hold a password.
 _ADVICE = (

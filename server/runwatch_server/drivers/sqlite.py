@@ -11,7 +11,7 @@ import filelock
 from sqlalchemy import URL, Connection, NullPool, create_engine, event, select
 from sqlalchemy.exc import OperationalError
 
-from runwatch._errors import SetupError
+from runwatch.shared.errors import SetupError
 from runwatch_server.drivers.sqlite_origin import note_commit, read_origin
 from runwatch_server.drivers.sqlite_spare import Spare, file_limit
 from runwatch_server.sql.counter import Counter, Reading

@@ -6,7 +6,7 @@ import sqlite3
 import tempfile
 from pathlib import Path
 
-from runwatch._errors import SetupError
+from runwatch.shared.errors import SetupError
 from runwatch_server.drivers.sqlite import Sqlite, explained
 from runwatch_server.sql.schema import VERSION_TABLE
 

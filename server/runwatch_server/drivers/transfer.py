@@ -14,7 +14,7 @@ import psycopg
 from sqlalchemy import JSON, Boolean, Connection, Table, func, inspect, select
 from sqlalchemy.exc import DBAPIError
 
-from runwatch._errors import SetupError
+from runwatch.shared.errors import SetupError
 from runwatch_server.common import bounds
 from runwatch_server.drivers import connect
 from runwatch_server.features.registry import METADATA

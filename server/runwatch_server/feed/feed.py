@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import Iterable
 
-from runwatch._errors import Overloaded, StoreUnavailable
+from runwatch.shared.errors import Overloaded, StoreUnavailable
 from runwatch_server.common import bounds, telemetry
 from runwatch_server.feed.channels import Channels
 from runwatch_server.feed.topics import Topic, Topics

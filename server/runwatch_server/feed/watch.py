@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from runwatch._errors import LogReplaced, StoreUnavailable
+from runwatch.shared.errors import LogReplaced, StoreUnavailable
 from runwatch.v1.event_pb2 import CAUSE_SNAPSHOT, Event
 from runwatch.v1.operation_pb2 import Operation
 from runwatch_server.common import bounds

@@ -6,7 +6,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from sqlalchemy import Integer, LargeBinary, Table, bindparam, cast, func, select
 
-from runwatch._errors import RequestIdReused
+from runwatch.shared.errors import RequestIdReused
 from runwatch_server.common.record_pb2 import Effect
 from runwatch_server.common.times import DAY
 from runwatch_server.kernel.tables import requests

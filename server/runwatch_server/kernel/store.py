@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 
 import structlog
 
-from runwatch._errors import Overloaded, StoreUnavailable
+from runwatch.shared.errors import Overloaded, StoreUnavailable
 from runwatch_server.kernel.fair_queue import current_workspace, sheddable
 from runwatch_server.kernel.interface import Parts
 from runwatch_server.kernel.readers import Readers, answer, run_query

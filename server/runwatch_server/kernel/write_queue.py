@@ -6,7 +6,7 @@ import time
 from collections import Counter, deque
 from typing import Any
 
-from runwatch._errors import Overloaded, ShuttingDown
+from runwatch.shared.errors import Overloaded, ShuttingDown
 from runwatch_server.common import bounds, telemetry
 from runwatch_server.kernel.fair_queue import FairQueue, current_workspace, sheddable
 from runwatch_server.kernel.write import Write

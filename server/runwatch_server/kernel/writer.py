@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import structlog
 from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 
-from runwatch._errors import CallError, StoreUnavailable
+from runwatch.shared.errors import CallError, StoreUnavailable
 from runwatch_server.common import telemetry
 from runwatch_server.common.lag import note_lag
 from runwatch_server.kernel.clock import Clock, steady

@@ -1,6 +1,6 @@
 """The approvals that a run asks for, and the decisions on them."""
 
-from runwatch._errors import AlreadyDone, InvalidField, WrongState
+from runwatch.shared.errors import AlreadyDone, InvalidField, WrongState
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.run_pb2 import DECISION_APPROVED, Approval, ApprovalRequest
 from runwatch_server.common import bounds

@@ -6,7 +6,7 @@ Claim tokens are signed, so a record knows every claim that it has had without l
 import hashlib
 import hmac
 
-from runwatch._errors import ClaimLost, WrongState
+from runwatch.shared.errors import ClaimLost, WrongState
 from runwatch.v1 import operation_pb2 as pb
 from runwatch_server.common.formatting import state_name
 from runwatch_server.common.record_pb2 import Record

@@ -6,7 +6,7 @@ which rate times time needs no division. Only what is shown is rounded.
 
 from collections.abc import MutableMapping
 
-from runwatch import _money as money
+from runwatch.shared import money
 from runwatch.v1.job_pb2 import Machine
 from runwatch.v1.operation_pb2 import KIND_JOB
 from runwatch_server.common.record_pb2 import Record

@@ -1,7 +1,7 @@
 """A generation task's images. Only the first report about each index counts."""
 
-from runwatch._errors import InvalidField, WrongState
-from runwatch._money import read_points
+from runwatch.shared.errors import InvalidField, WrongState
+from runwatch.shared.money import read_points
 from runwatch.v1 import generation_pb2 as pb
 from runwatch.v1 import operation_pb2
 from runwatch.v1.update_pb2 import RenewLink

@@ -1,7 +1,7 @@
 """Spend, refunds and adjustments, which may come after the ending and leave its amounts alone."""
 
-from runwatch import _money as money
-from runwatch._errors import AlreadyDone, WrongState, invalid
+from runwatch.shared import money
+from runwatch.shared.errors import AlreadyDone, WrongState, invalid
 from runwatch.v1.operation_pb2 import KIND_GENERATION
 from runwatch.v1.update_pb2 import Spend
 from runwatch_server.common.formatting import kind_name, state_name

@@ -4,7 +4,7 @@ from collections.abc import Sequence, Set
 
 from google.protobuf.struct_pb2 import Value
 
-from runwatch._errors import AlreadyDone, ClaimRequired, InvalidField, WrongState
+from runwatch.shared.errors import AlreadyDone, ClaimRequired, InvalidField, WrongState
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.update_pb2 import Update
 from runwatch_server.common.digests import digest

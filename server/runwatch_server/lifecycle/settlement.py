@@ -1,6 +1,6 @@
 """A generation task's points: the quote is charged first, and each image is settled once."""
 
-from runwatch._money import read_points, write_points
+from runwatch.shared.money import read_points, write_points
 from runwatch.v1 import generation_pb2 as pb
 from runwatch.v1.failure_pb2 import Failure
 from runwatch_server.lifecycle import failures

@@ -2,7 +2,7 @@
 
 from collections.abc import Sized
 
-from runwatch._errors import LimitExceeded
+from runwatch.shared.errors import LimitExceeded
 from runwatch_server.common import bounds
 from runwatch_server.common.record_pb2 import Record
 

@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
-from runwatch._money import read_points, write_points
-from runwatch._states import UNFINISHED
+from runwatch.shared.money import read_points, write_points
+from runwatch.shared.states import UNFINISHED
 from runwatch.v1.operation_pb2 import KIND_GENERATION
 from runwatch.v1.status_service_pb2 import Group
 from runwatch_server.common.formatting import state_name

@@ -2,7 +2,7 @@
 
 from google.protobuf.struct_pb2 import Value
 
-from runwatch._errors import WrongState
+from runwatch.shared.errors import WrongState
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.failure_pb2 import Failure
 from runwatch.v1.update_pb2 import MachineDown, MachineUp, Requeue, Update

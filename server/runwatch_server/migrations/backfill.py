@@ -5,7 +5,7 @@ It runs once, after the last migration and in the same transaction, with today's
 
 from sqlalchemy import bindparam, func, select
 
-from runwatch import _money as money
+from runwatch.shared import money
 from runwatch_server.common import bounds
 from runwatch_server.common.record_pb2 import Record
 from runwatch_server.common.selection import Key, Owner

@@ -5,7 +5,7 @@ import secrets
 import time
 from collections.abc import Callable
 
-from runwatch._errors import BadToken
+from runwatch.shared.errors import BadToken
 from runwatch_server.common.access import TOKEN_PREFIX, Principal, token_hash
 from runwatch_server.kernel import tokens
 from runwatch_server.kernel.store import Store

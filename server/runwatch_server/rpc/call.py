@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from google.protobuf.message import Message
 
-from runwatch._errors import ShuttingDown
+from runwatch.shared.errors import ShuttingDown
 from runwatch_server.common import bounds
 from runwatch_server.common.access import Principal
 from runwatch_server.common.digests import digest

@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import replace
 
-from runwatch._errors import invalid
+from runwatch.shared.errors import invalid
 from runwatch.v1.operation_pb2 import STATE_QUEUED
 from runwatch.v1.worker_service_pb2 import BatchClaimRequest, ClaimRequest, ClaimResponse
 from runwatch_server.common.access import ALL

@@ -10,7 +10,7 @@ from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import DecodeError, Message
 from google.protobuf.message_factory import GetMessageClass
 
-from runwatch._errors import CallError, InvalidField, NotAllowed
+from runwatch.shared.errors import CallError, InvalidField, NotAllowed
 from runwatch_server.common import bounds, telemetry, times
 from runwatch_server.common.access import Permission
 from runwatch_server.kernel.fair_queue import current_workspace, sheddable

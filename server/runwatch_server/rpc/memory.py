@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from runwatch._errors import Overloaded
+from runwatch.shared.errors import Overloaded
 from runwatch_server.settings import Tuning
 
 # This is about what an idle watch takes.

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from runwatch._states import FINAL
+from runwatch.shared.states import FINAL
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.status_service_pb2 import BatchGetResponse, ListRequest, ListResponse
 from runwatch_server.common.record_pb2 import PageToken, Record

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
-from runwatch._errors import LogReplaced, RevisionAhead, RevisionCompacted
+from runwatch.shared.errors import LogReplaced, RevisionAhead, RevisionCompacted
 from runwatch_server.common.times import SECOND, Step
 
 # When a database may have lost its latest commits, revisions jump ahead, so that none ever means

@@ -9,7 +9,7 @@ import msgspec
 from sqlalchemy import Connection, Table
 from sqlalchemy.exc import DBAPIError
 
-from runwatch._errors import StoreUnavailable
+from runwatch.shared.errors import StoreUnavailable
 from runwatch_server.sql.counter import Head, Reading
 from runwatch_server.sql.prepared import Bulk, Parameters, Prepared, insert_into
 

@@ -13,7 +13,7 @@ import grpc
 from google.protobuf.message import Message
 from grpc_status import rpc_status
 
-from runwatch._errors import CallError, LimitExceeded, to_status
+from runwatch.shared.errors import CallError, LimitExceeded, to_status
 from runwatch_server.rpc.dispatch import Envelope, Method, parse_binary
 from runwatch_server.rpc.memory import CALL_BYTES, Quota
 from runwatch_server.settings import Tuning

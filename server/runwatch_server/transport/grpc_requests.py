@@ -11,7 +11,7 @@ from typing import Any
 
 import grpc
 
-from runwatch._errors import Overloaded
+from runwatch.shared.errors import Overloaded
 from runwatch_server.common import bounds
 from runwatch_server.rpc.memory import Reservation
 from runwatch_server.settings import Tuning

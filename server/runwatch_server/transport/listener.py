@@ -4,8 +4,8 @@ import socket
 
 import grpc
 
-from runwatch._address import Address, listen_on, parse_address
-from runwatch._errors import SetupError
+from runwatch.shared.address import Address, listen_on, parse_address
+from runwatch.shared.errors import SetupError
 from runwatch_server.settings import Settings
 
 _PENDING_SECONDS = 300

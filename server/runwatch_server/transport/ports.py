@@ -3,7 +3,7 @@
 import asyncio
 from typing import TYPE_CHECKING, Any
 
-from runwatch._address import listen_on
+from runwatch.shared.address import listen_on
 from runwatch_server.common.supervisor import Loop
 from runwatch_server.feed.feed import Feed
 from runwatch_server.rpc.auth import Authenticator

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, Self
 import grpc
 import structlog
 
-from runwatch._errors import SetupError
-from runwatch._transport.certificates import certificate_fault, key_fault
+from runwatch.shared.certificates import certificate_fault, key_fault
+from runwatch.shared.errors import SetupError
 from runwatch_server.settings import Settings
 
 _log = structlog.get_logger()

@@ -8,8 +8,8 @@ import copy
 import logging
 
 import runwatch
-from runwatch._errors import CallError, NotFound, Unreachable
 from runwatch._transport.caller import Caller
+from runwatch.shared.errors import CallError, NotFound, Unreachable
 from runwatch.v1.output_service_pb2 import Chunk
 from runwatch.v1.update_pb2 import Update
 from tests.faults import stamps

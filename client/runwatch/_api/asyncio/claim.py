@@ -4,7 +4,6 @@ import logging
 from typing import Any, Generic, Self, SupportsFloat, cast
 
 from runwatch._api.asyncio.reporter import AsyncReportMethods
-from runwatch._errors import InvalidField
 from runwatch._models.operation import Operation
 from runwatch._models.parts import Approval
 from runwatch._models.work_errors import StopReason
@@ -15,6 +14,7 @@ from runwatch._worker.claim_state import ClaimState
 from runwatch._worker.completion import ExitPolicy, complete
 from runwatch._worker.holder import Holder
 from runwatch._worker.work_context import WorkContext
+from runwatch.shared.errors import InvalidField
 
 logger = logging.getLogger("runwatch")
 

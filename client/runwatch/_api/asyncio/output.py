@@ -5,12 +5,12 @@ from collections.abc import AsyncGenerator
 
 from runwatch._api.base import ClientBase
 from runwatch._calls import output, waits
-from runwatch._errors import invalid
 from runwatch._models.output import Chunk, Series
 from runwatch._transport import rpc
 from runwatch._transport.caller import deadline_after
 from runwatch._values.empty import optional_texts
 from runwatch._values.scalars import Seconds, Several, several, to_timeout
+from runwatch.shared.errors import invalid
 from runwatch.v1 import output_service_pb2 as pb
 
 

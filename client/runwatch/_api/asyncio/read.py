@@ -6,11 +6,11 @@ from datetime import datetime
 
 from runwatch._api.base import ClientBase
 from runwatch._calls import filters, gets, pages
-from runwatch._errors import invalid
 from runwatch._models.operation import Event, Operation
 from runwatch._transport import rpc
 from runwatch._values.empty import optional_text, optional_texts, refuse_empty
 from runwatch._values.scalars import Seconds, Several, to_duration
+from runwatch.shared.errors import invalid
 from runwatch.v1 import status_service_pb2 as pb
 from runwatch.v1.access_service_pb2 import CreateTicketRequest
 

@@ -6,7 +6,6 @@ from typing import cast
 
 from runwatch._api.base import ClientBase
 from runwatch._calls import cursors, filters, waits
-from runwatch._errors import invalid
 from runwatch._models.generation import FailedImage, Image
 from runwatch._models.operation import Event, Group, Operation
 from runwatch._models.work_errors import result_of
@@ -14,6 +13,7 @@ from runwatch._transport import rpc
 from runwatch._transport.caller import deadline_after, wait_seconds
 from runwatch._values.scalars import Seconds, Several, to_timeout
 from runwatch._values.typed import Payload, reader
+from runwatch.shared.errors import invalid
 from runwatch.v1 import status_service_pb2 as pb
 
 

@@ -4,13 +4,13 @@ from collections.abc import AsyncGenerator, Mapping
 
 from runwatch._api.base import ClientBase
 from runwatch._calls import filters, pages
-from runwatch._errors import invalid
 from runwatch._models.webhooks import Delivery, Webhook
-from runwatch._states import UNFINISHED
 from runwatch._transport import rpc
 from runwatch._transport.caller import new_request_id
 from runwatch._values.enums import DELIVERY_STATES
 from runwatch._values.scalars import Seconds, Several, several, to_duration
+from runwatch.shared.errors import invalid
+from runwatch.shared.states import UNFINISHED
 from runwatch.v1 import webhook_service_pb2 as pb
 
 # The server queues failed deliveries in slices, between other writes.

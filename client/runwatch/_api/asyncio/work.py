@@ -11,7 +11,6 @@ from runwatch._api.specs import Spec
 from runwatch._api.tracker import AsyncTracker
 from runwatch._api.workers import AsyncWorker, AsyncWorkerFunction
 from runwatch._calls import filters
-from runwatch._errors import invalid
 from runwatch._models.parts import Policy
 from runwatch._transport.caller import deadline_after
 from runwatch._values.arguments import DecoratorError
@@ -24,6 +23,7 @@ from runwatch._worker.completion import ExitPolicy
 from runwatch._worker.exceptions import RetryOn
 from runwatch._worker.loop import WorkerConfig
 from runwatch._worker.report_sender import ReportSender
+from runwatch.shared.errors import invalid
 from runwatch.v1.worker_service_pb2 import ClaimRequest, CreateRequest
 
 

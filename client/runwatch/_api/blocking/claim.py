@@ -5,7 +5,6 @@ import logging
 from typing import Any, Generic, Self, SupportsFloat, cast
 
 from runwatch._api.blocking.reporter import ReportMethods
-from runwatch._errors import InvalidField
 from runwatch._models.operation import Operation
 from runwatch._models.parts import Approval
 from runwatch._models.work_errors import StopReason
@@ -17,6 +16,7 @@ from runwatch._worker.claim_state import ClaimState
 from runwatch._worker.completion import ExitPolicy, complete
 from runwatch._worker.holder import Holder
 from runwatch._worker.work_context import WorkContext
+from runwatch.shared.errors import InvalidField
 
 logger = logging.getLogger("runwatch")
 

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 
 from runwatch._api.base import ClientBase
 from runwatch._calls import filters
-from runwatch._errors import invalid
 from runwatch._models.accounting import PurgeResult
 from runwatch._models.operation import Group, Operation
 from runwatch._transport import rpc
 from runwatch._transport.threads import drive
 from runwatch._values.scalars import Money, Several, several, to_money
+from runwatch.shared.errors import invalid
 from runwatch.v1 import run_pb2
 from runwatch.v1 import status_service_pb2 as pb
 from runwatch.v1.operation_pb2 import Filter, GroupLimits

@@ -6,7 +6,6 @@ from typing import Any
 
 from runwatch._api.base import ClientBase
 from runwatch._api.specs import Spec
-from runwatch._errors import CallError
 from runwatch._models.operation import Operation
 from runwatch._models.parts import Policy
 from runwatch._transport import rpc
@@ -14,6 +13,7 @@ from runwatch._transport.batching import cut
 from runwatch._transport.caller import new_request_id
 from runwatch._transport.threads import drive
 from runwatch._values.scalars import Money, Seconds, Several, wrong_type
+from runwatch.shared.errors import CallError
 from runwatch.v1.worker_service_pb2 import BatchCreateRequest, CreateRequest, RerunRequest
 
 

@@ -13,7 +13,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from runwatch import Claim
-from runwatch._limits import MIB
+from runwatch.shared.limits import MIB
 
 _READ_BYTES = 64 * 1024
 # A process that the command has left behind may hold its output open. After the command's end,

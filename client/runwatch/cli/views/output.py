@@ -10,7 +10,7 @@ from typing import Any
 from google.protobuf.message import Message
 
 from runwatch._models.fields import Model
-from runwatch._proto_json import to_dict
+from runwatch.shared.proto_json import to_dict
 
 # These are control characters, line separators, text-direction overrides and undecodable bytes.
 _ACTIVE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")

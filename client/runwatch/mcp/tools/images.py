@@ -4,12 +4,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from runwatch._limits import PAGE_SIZE
 from runwatch._transport import rpc
 from runwatch.mcp import arguments, pages
 from runwatch.mcp.tool import FREE, Call, tool
 from runwatch.mcp.tools import image_answers
 from runwatch.mcp.values import Answer
+from runwatch.shared.limits import PAGE_SIZE
 from runwatch.v1.status_service_pb2 import WaitImagesRequest
 
 _TaskId = Annotated[str, Field(description="The id that was returned when the task was started.")]

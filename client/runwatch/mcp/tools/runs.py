@@ -6,16 +6,16 @@ from pydantic import Field
 
 from runwatch import Operation
 from runwatch._calls import waits
-from runwatch._errors import invalid
 from runwatch._frontend import formatting
 from runwatch._transport.caller import deadline_after
 from runwatch._values.enums import DECISIONS, STATES
-from runwatch._values.json import from_json
 from runwatch.mcp import arguments, hints, pages, values
 from runwatch.mcp import schemas as s
 from runwatch.mcp.pages import clip
 from runwatch.mcp.tool import FREE, Call, tool
 from runwatch.mcp.values import Answer, present
+from runwatch.shared.errors import invalid
+from runwatch.shared.proto_json import from_json
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.run_pb2 import Approval
 

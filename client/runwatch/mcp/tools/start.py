@@ -10,13 +10,13 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from runwatch import IdTaken, NotFound, Operation, Policy, RequestIdReused, Spec
-from runwatch._limits import LONGEST_SECONDS
 from runwatch._transport import rpc
 from runwatch.mcp import arguments, summaries
 from runwatch.mcp import schemas as s
 from runwatch.mcp.tool import Call, tool
 from runwatch.mcp.tools import runs
 from runwatch.mcp.values import Answer
+from runwatch.shared.limits import LONGEST_SECONDS
 from runwatch.v1.worker_service_pb2 import BatchCreateRequest
 
 _ONCE = (

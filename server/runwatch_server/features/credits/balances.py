@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Self
 
 from sqlalchemy import select
 
-from runwatch._errors import InsufficientCredits
-from runwatch._money import read_points, write_points
+from runwatch.shared.errors import InsufficientCredits
+from runwatch.shared.money import read_points, write_points
 from runwatch.v1 import credit_service_pb2 as pb
 from runwatch.v1.operation_pb2 import KIND_GENERATION, Operation
 from runwatch_server import lifecycle

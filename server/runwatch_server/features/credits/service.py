@@ -1,7 +1,7 @@
 """runwatch.v1.CreditService, and Adjust of UsageService, which is a payment like a refund."""
 
-from runwatch import _money as money
-from runwatch._errors import invalid
+from runwatch.shared import money
+from runwatch.shared.errors import invalid
 from runwatch.v1 import credit_service_pb2 as pb
 from runwatch.v1 import operation_pb2
 from runwatch.v1.usage_service_pb2 import AdjustRequest, AdjustResponse

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sqlalchemy import select
 
-from runwatch._errors import WrongState
+from runwatch.shared.errors import WrongState
 from runwatch.v1 import operation_pb2 as pb
 from runwatch_server import lifecycle
 from runwatch_server.common.record_pb2 import Record

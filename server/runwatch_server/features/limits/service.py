@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from runwatch._errors import invalid
+from runwatch.shared.errors import invalid
 from runwatch.v1 import operation_pb2
 from runwatch.v1 import status_service_pb2 as pb
 from runwatch.v1.operation_pb2 import GroupLimits

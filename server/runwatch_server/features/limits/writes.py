@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
-from runwatch._errors import NotAllowed
-from runwatch._money import read_dollars
+from runwatch.shared.errors import NotAllowed
+from runwatch.shared.money import read_dollars
 from runwatch.v1.operation_pb2 import GroupLimits
 from runwatch_server.common.access import Permission, Principal
 from runwatch_server.common.record_pb2 import GroupControl

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Table, bindparam, select
 
-from runwatch._errors import LogReplaced, RevisionAhead
+from runwatch.shared.errors import LogReplaced, RevisionAhead
 from runwatch.v1.output_service_pb2 import Chunk, ReadOutputResponse
 from runwatch_server.common import bounds, times
 from runwatch_server.common.record_pb2 import TextBlock

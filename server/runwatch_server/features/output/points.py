@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 
 from sqlalchemy import bindparam, func, select
 
-from runwatch._errors import too_much
+from runwatch.shared.errors import too_much
 from runwatch.v1.output_service_pb2 import Point
 from runwatch_server.features.output import summaries
 from runwatch_server.features.output.summaries import Summary

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from runwatch._errors import invalid, too_much
+from runwatch.shared.errors import invalid, too_much
 from runwatch.v1.output_service_pb2 import AppendRequest, Chunk
 from runwatch_server.common import bounds
 from runwatch_server.common.access import DEFAULT_STREAM

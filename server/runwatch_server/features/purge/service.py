@@ -3,8 +3,8 @@
 from collections.abc import AsyncIterator
 from dataclasses import replace
 
-from runwatch._errors import invalid
-from runwatch._states import FINAL, UNFINISHED
+from runwatch.shared.errors import invalid
+from runwatch.shared.states import FINAL, UNFINISHED
 from runwatch.v1.worker_service_pb2 import PurgeRequest, PurgeResponse
 from runwatch_server.common.access import Permission
 from runwatch_server.common.selection import Owner, Scope, Selection

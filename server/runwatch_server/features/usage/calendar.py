@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime, timedelta
 from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
-from runwatch._errors import invalid
+from runwatch.shared.errors import invalid
 from runwatch_server.common.formatting import quoted
 from runwatch_server.common.times import DAY, EARLIEST, LATEST
 

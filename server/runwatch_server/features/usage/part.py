@@ -14,7 +14,7 @@ from urllib.parse import quote
 
 from sqlalchemy import and_, select
 
-from runwatch._money import read_dollars
+from runwatch.shared.money import read_dollars
 from runwatch.v1.operation_pb2 import KIND_GENERATION, KIND_JOB, Operation
 from runwatch_server.common.record_pb2 import Record, UsageMark
 from runwatch_server.common.selection import Scope

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, select
 
-from runwatch._errors import too_much
-from runwatch._money import write_dollars, write_points
+from runwatch.shared.errors import too_much
+from runwatch.shared.money import write_dollars, write_points
 from runwatch.v1.usage_service_pb2 import GetOverviewResponse, UsageRow
 from runwatch_server.common import bounds
 from runwatch_server.common.formatting import kind_name, state_name

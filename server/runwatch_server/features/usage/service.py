@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 
-from runwatch._errors import invalid, too_much
+from runwatch.shared.errors import invalid, too_much
 from runwatch.v1 import usage_service_pb2 as pb
 from runwatch_server.common import bounds, times
 from runwatch_server.common.access import Permission

@@ -7,7 +7,7 @@ import httpcore
 import ssrfguard
 from ssrfguard.httpx import AsyncSafeBackend
 
-from runwatch._errors import SetupError
+from runwatch.shared.errors import SetupError
 
 # A policy refuses with one of these errors, each of which has a `reason`.
 BLOCKED = (ssrfguard.BlockedAddressError, ssrfguard.BlockedURLError)

@@ -6,7 +6,7 @@ from typing import Any
 from google.protobuf.timestamp_pb2 import Timestamp
 from msgspec.json import encode
 
-from runwatch._proto_json import to_dict
+from runwatch.shared.proto_json import to_dict
 from runwatch.v1.event_pb2 import Event
 from runwatch.v1.operation_pb2 import STATE_AWAITING_APPROVAL, Operation
 from runwatch.v1.status_service_pb2 import Group

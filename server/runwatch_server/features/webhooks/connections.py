@@ -10,7 +10,7 @@ from typing import Any
 import httpcore
 import httpx
 
-from runwatch._errors import SetupError
+from runwatch.shared.errors import SetupError
 from runwatch_server.common.supervisor import note_fault
 from runwatch_server.features.webhooks.addresses import AddressPolicy
 

@@ -12,8 +12,8 @@ from functools import lru_cache
 import httpcore
 import httpx
 
-from runwatch._errors import SetupError
-from runwatch._version import VERSION
+from runwatch.shared.errors import SetupError
+from runwatch.shared.version import VERSION
 from runwatch_server.common.formatting import quoted
 from runwatch_server.common.supervisor import note_fault
 from runwatch_server.common.times import SECOND

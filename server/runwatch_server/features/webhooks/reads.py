@@ -2,7 +2,7 @@
 
 from sqlalchemy import bindparam, select
 
-from runwatch._errors import NotFound
+from runwatch.shared.errors import NotFound
 from runwatch.v1 import webhook_service_pb2 as pb
 from runwatch_server.common.record_pb2 import StoredWebhook
 from runwatch_server.common.selection import Key, Scope

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import structlog
 
-from runwatch._errors import Overloaded, ShuttingDown, StoreUnavailable
+from runwatch.shared.errors import Overloaded, ShuttingDown, StoreUnavailable
 from runwatch_server.common import telemetry
 from runwatch_server.common.supervisor import supervise
 from runwatch_server.common.times import SECOND

@@ -4,7 +4,7 @@ import asyncio
 import base64
 import contextlib
 
-from runwatch._errors import invalid, too_much
+from runwatch.shared.errors import invalid, too_much
 from runwatch.v1 import operation_pb2
 from runwatch.v1 import webhook_service_pb2 as pb
 from runwatch_server.common import bounds

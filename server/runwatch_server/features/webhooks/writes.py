@@ -9,7 +9,7 @@ from itertools import count
 
 from sqlalchemy import bindparam, func, select
 
-from runwatch._errors import LimitExceeded, NotFound, WrongState
+from runwatch.shared.errors import LimitExceeded, NotFound, WrongState
 from runwatch.v1 import webhook_service_pb2 as pb
 from runwatch_server.common import bounds
 from runwatch_server.common.record_pb2 import Effect, StoredWebhook

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, case, null, select
 
-from runwatch._tags import SCHEDULER_TAG
+from runwatch.shared.tags import SCHEDULER_TAG
 from runwatch.v1.operation_pb2 import STATE_QUEUED
 from runwatch_server.common.record_pb2 import Record
 from runwatch_server.common.selection import Owner, Scope

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Text, bindparam, func, select
 
-from runwatch._errors import NotFound
+from runwatch.shared.errors import NotFound
 from runwatch.v1.status_service_pb2 import Group
 from runwatch_server.common import bounds
 from runwatch_server.common.record_pb2 import Record

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from sqlalchemy import bindparam, func, select, tuple_
 
-from runwatch._states import UNFINISHED
+from runwatch.shared.states import UNFINISHED
 from runwatch.v1.operation_pb2 import Operation
 from runwatch_server.common import bounds, times
 from runwatch_server.common.record_pb2 import Record

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
-from runwatch._errors import ClaimLost
+from runwatch.shared.errors import ClaimLost
 from runwatch.v1.worker_service_pb2 import ClaimResponse
 from runwatch_server import lifecycle
 from runwatch_server.common import bounds

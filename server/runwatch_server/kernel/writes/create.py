@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from runwatch._errors import IdTaken, WrongState
+from runwatch.shared.errors import IdTaken, WrongState
 from runwatch.v1 import operation_pb2
 from runwatch.v1.operation_pb2 import Operation
 from runwatch.v1.worker_service_pb2 import (

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from runwatch._errors import CallError
+from runwatch.shared.errors import CallError
 from runwatch.v1.worker_service_pb2 import BatchReportResponse, ReportRequest, ReportResponse
 from runwatch_server import lifecycle
 from runwatch_server.common.selection import Key

@@ -1,6 +1,6 @@
 """runwatch.v1.AccessService."""
 
-from runwatch._errors import InvalidField, LimitExceeded, invalid, too_much
+from runwatch.shared.errors import InvalidField, LimitExceeded, invalid, too_much
 from runwatch.v1 import access_service_pb2 as pb
 from runwatch_server.common import bounds, times
 from runwatch_server.common.access import Permission, require_id

@@ -8,7 +8,7 @@ from google.longrunning import operations_proto_pb2 as pb
 from google.protobuf.empty_pb2 import Empty
 from google.rpc import code_pb2, status_pb2
 
-from runwatch._errors import CallError, Unimplemented, invalid
+from runwatch.shared.errors import CallError, Unimplemented, invalid
 from runwatch.v1.failure_pb2 import Failure
 from runwatch.v1.operation_pb2 import (
     STATE_CANCELLED,

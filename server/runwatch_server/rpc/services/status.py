@@ -3,8 +3,8 @@
 from collections.abc import AsyncIterator
 from dataclasses import replace
 
-from runwatch._errors import invalid
-from runwatch._states import FINAL, UNFINISHED
+from runwatch.shared.errors import invalid
+from runwatch.shared.states import FINAL, UNFINISHED
 from runwatch.v1 import status_service_pb2 as pb
 from runwatch.v1.event_pb2 import Event
 from runwatch.v1.operation_pb2 import KIND_GENERATION, Operation

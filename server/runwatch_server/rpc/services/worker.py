@@ -2,8 +2,8 @@
 
 from google.protobuf.struct_pb2 import Value
 
-from runwatch._errors import CallError, invalid
-from runwatch._ids import new_id
+from runwatch.shared.errors import CallError, invalid
+from runwatch.shared.ids import new_id
 from runwatch.v1 import worker_service_pb2 as pb
 from runwatch_server import lifecycle
 from runwatch_server.common import bounds

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 
 from google.protobuf.descriptor import MethodDescriptor
 
-from runwatch._errors import NotAllowed, NotFound
+from runwatch.shared.errors import NotAllowed, NotFound
 from runwatch.v1.event_pb2 import Event
 from runwatch.v1.operation_pb2 import STATE_QUEUED, Filter
 from runwatch_server.common.access import DEFAULT_STREAM

@@ -9,7 +9,7 @@ import msgspec
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from runwatch._errors import BadToken
+from runwatch.shared.errors import BadToken
 from runwatch_server.common.access import Permission, Principal
 
 _PREFIX = "rwt_"

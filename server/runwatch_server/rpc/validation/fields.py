@@ -10,8 +10,8 @@ from google.protobuf.message import Message
 from google.protobuf.struct_pb2 import NULL_VALUE, Struct, Value
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from runwatch import _money as money
-from runwatch._errors import invalid, too_much
+from runwatch.shared import money
+from runwatch.shared.errors import invalid, too_much
 from runwatch_server.common import bounds, times
 from runwatch_server.common.access import require_id
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from runwatch._errors import invalid
+from runwatch.shared.errors import invalid
 from runwatch.v1.operation_pb2 import Filter, Kind, Scope, State
 from runwatch_server.common import bounds
 from runwatch_server.common.access import Principal, require_id

@@ -5,7 +5,7 @@ import contextlib
 
 from google.protobuf.message import DecodeError, Message
 
-from runwatch._errors import invalid
+from runwatch.shared.errors import invalid
 from runwatch_server.common import bounds
 from runwatch_server.common.digests import digest
 from runwatch_server.common.record_pb2 import PageToken

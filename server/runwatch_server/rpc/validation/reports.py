@@ -2,7 +2,7 @@
 
 import re
 
-from runwatch._errors import invalid, too_much
+from runwatch.shared.errors import invalid, too_much
 from runwatch.v1.failure_pb2 import Failure
 from runwatch.v1.generation_pb2 import FailedImage, Image
 from runwatch.v1.operation_pb2 import Progress, QueueReason

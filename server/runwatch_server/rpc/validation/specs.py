@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from runwatch import _money as money
-from runwatch._errors import invalid, too_much
+from runwatch.shared import money
+from runwatch.shared.errors import invalid, too_much
 from runwatch.v1.generation_pb2 import GenerationSpec
 from runwatch.v1.operation_pb2 import Policy
 from runwatch.v1.run_pb2 import ApprovalRequest

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from google.protobuf.message import Message
 
-from runwatch._errors import CallError, InvalidField, LimitExceeded, Unimplemented
+from runwatch.shared.errors import CallError, InvalidField, LimitExceeded, Unimplemented
 from runwatch_server.common import bounds
 from runwatch_server.common.formatting import quoted
 from runwatch_server.common.record_pb2 import RawWatchResponse

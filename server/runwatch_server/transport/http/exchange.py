@@ -10,7 +10,7 @@ import msgspec
 from google.protobuf import descriptor_pool, json_format
 from google.protobuf.message_factory import GetMessageClass
 
-from runwatch._errors import CallError, LimitExceeded, to_status
+from runwatch.shared.errors import CallError, LimitExceeded, to_status
 from runwatch_server.common import bounds
 
 Message = dict[str, Any]

@@ -10,8 +10,8 @@ import msgspec
 from google.protobuf import json_format
 from google.protobuf.message import Message
 
-from runwatch._errors import InvalidField
-from runwatch._proto_json import to_dict
+from runwatch.shared.errors import InvalidField
+from runwatch.shared.proto_json import to_dict
 from runwatch_server.common.formatting import quoted
 from runwatch_server.rpc.threads import LARGE_REQUEST, VALIDATOR, SharedThread
 from runwatch_server.transport.http.exchange import require_size

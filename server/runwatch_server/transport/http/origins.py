@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from urllib.parse import urlsplit
 
-from runwatch._errors import NotAllowed, SetupError
+from runwatch.shared.errors import NotAllowed, SetupError
 from runwatch_server.common.formatting import quoted
 from runwatch_server.transport.http.exchange import Exchange
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from urllib.parse import parse_qs
 
-from runwatch._errors import InvalidField, invalid
+from runwatch.shared.errors import InvalidField, invalid
 from runwatch.v1.operation_pb2 import Filter, Kind, Scope, State
 from runwatch.v1.output_service_pb2 import ReadOutputRequest
 from runwatch.v1.status_service_pb2 import WatchRequest

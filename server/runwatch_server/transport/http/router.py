@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import structlog
 
-from runwatch._errors import CallError, InvalidField, Unimplemented
+from runwatch.shared.errors import CallError, InvalidField, Unimplemented
 from runwatch_server.common.formatting import quoted
 from runwatch_server.feed.feed import Feed
 from runwatch_server.rpc.auth import Authenticator

@@ -15,7 +15,7 @@ from typing import Any
 import msgspec
 from google.protobuf.message import Message
 
-from runwatch._errors import BadToken, CallError, Overloaded, ShuttingDown, StoreUnavailable
+from runwatch.shared.errors import BadToken, CallError, Overloaded, ShuttingDown, StoreUnavailable
 from runwatch.v1.output_service_pb2 import Chunk, ReadOutputRequest, ReadOutputResponse
 from runwatch.v1.status_service_pb2 import WatchRequest
 from runwatch_server.common.record_pb2 import RawWatchResponse

@@ -4,7 +4,7 @@ import ipaddress
 import socket
 from typing import NamedTuple
 
-from runwatch._errors import SetupError
+from runwatch.shared.errors import SetupError
 
 
 class Address(NamedTuple):

@@ -7,7 +7,7 @@ from google.protobuf import json_format
 from google.protobuf.message import Message
 from google.protobuf.struct_pb2 import Struct, Value
 
-from runwatch._values.json import from_json, from_struct
+from runwatch.shared.limits import EXACT_INTEGERS
 
 _JSON_TYPES = (Struct.DESCRIPTOR, Value.DESCRIPTOR)
 
@@ -45,3 +45,27 @@ def _normalized(value: Any, converted: Any) -> Any:
         if (name := field.json_name) in converted:
             converted[name] = _normalized(getattr(value, field.name), converted[name])
     return converted
+
+
+def from_json(message: Value) -> Any:
+    match message.WhichOneof("kind"):
+        case "number_value":
+            return _number(message.number_value)
+        case "struct_value":
+            return from_struct(message.struct_value)
+        case "list_value":
+            return [from_json(item) for item in message.list_value.values]
+        case "string_value":
+            return message.string_value
+        case "bool_value":
+            return message.bool_value
+    return None
+
+
+def from_struct(struct: Struct) -> dict[str, Any]:
+    # The wire does not keep the order of keys, so sorting makes it the same every time.
+    return {key: from_json(struct.fields[key]) for key in sorted(struct.fields)}
+
+
+def _number(number: float) -> float:
+    return int(number) if number.is_integer() and abs(number) <= EXACT_INTEGERS else number

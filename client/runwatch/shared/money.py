@@ -3,7 +3,7 @@
 import re
 from decimal import Context, Decimal
 
-from runwatch._errors import InvalidField, LimitExceeded
+from runwatch.shared.errors import InvalidField, LimitExceeded
 
 DOLLAR_PLACES = 18
 POINT_PLACES = 6
