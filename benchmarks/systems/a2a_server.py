@@ -6,7 +6,6 @@ So a write is the cheapest call that stores something: a message that makes a fi
 
 import asyncio
 import sys
-from types import SimpleNamespace
 
 from a2a.server.agent_execution import AgentExecutor
 from a2a.server.request_handlers import DefaultRequestHandler, GrpcHandler
@@ -16,6 +15,7 @@ from sqlalchemy import event
 from sqlalchemy.ext.asyncio import create_async_engine
 
 from runwatch_server.app import tune_gc
+from runwatch_server.settings import Settings
 from runwatch_server.transport import listener
 
 
@@ -46,7 +46,7 @@ async def serve(address, db):
     store = DatabaseTaskStore(engine)
     await store.initialize()
     handler = DefaultRequestHandler(FinishAtOnce(), store, a2a_pb2.AgentCard(name="benchmark"))
-    server = listener.new_server(SimpleNamespace(ping_period=30))
+    server = listener.new_server(Settings())
     a2a_pb2_grpc.add_A2AServiceServicer_to_server(GrpcHandler(handler), server)
     server.add_insecure_port(address)
     await server.start()

@@ -3,7 +3,6 @@
 import asyncio
 import sys
 from collections import defaultdict
-from types import SimpleNamespace
 
 import grpc
 
@@ -14,6 +13,7 @@ from runwatch.v1.event_pb2 import CAUSE_REPORT, Event
 from runwatch.v1.operation_pb2 import Operation
 from runwatch_server.app import tune_gc
 from runwatch_server.common.record_pb2 import RawWatchResponse
+from runwatch_server.settings import Settings
 from runwatch_server.transport import listener
 
 _LOG_ID = "0" * 32
@@ -63,7 +63,7 @@ async def watch(data, context):
 
 
 async def serve(address):
-    server = listener.new_server(SimpleNamespace(ping_period=30))
+    server = listener.new_server(Settings())
     unary, stream = grpc.unary_unary_rpc_method_handler, grpc.unary_stream_rpc_method_handler
     services = {
         "Floor": {"Keep": unary(keep)},
