@@ -36,7 +36,7 @@ def test_digests_keep_their_values_whatever_the_order_of_maps():
 def test_another_process_with_another_protobuf_gets_the_same_digests(python, runtime, tmp_path):
     if python == OLD_PROTOBUF and not OLD_PROTOBUF.exists():
         pytest.skip("`make check-proto` installs the old protobuf")
-    # The generated and shared code alone: the old environment lacks the client's other dependencies.
+    # The old environment lacks the dependencies of the rest of the client.
     (tmp_path / "runwatch").mkdir()
     for folder in ("runwatch/v1", "runwatch/shared"):
         (tmp_path / folder).symlink_to(ROOT / "client" / folder)
