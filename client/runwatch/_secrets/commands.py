@@ -45,6 +45,8 @@ def without_arguments(text: str, error: BaseException | None) -> str:
     for one in _related(error):
         if isinstance(one, subprocess.CalledProcessError | subprocess.TimeoutExpired):
             program, words = program_of(one.cmd), _words_of(one.cmd)
+            # Python 3.15 shows the command by its repr, where earlier versions put it in quotes.
+            text = text.replace(f"Command {one.cmd!r} ", f"Command '{program}' ")
             forms = {str(one.cmd), repr(one.cmd).strip("'\""), " ".join(words)}
             forms |= {shlex.join(words)} if len(words) > 1 else set()
             for form in sorted(filter(str.strip, forms), key=len, reverse=True):
