@@ -16,11 +16,11 @@ from typing import TYPE_CHECKING, Any, SupportsFloat
 from runwatch._output.writer import to_step, to_values
 from runwatch._secrets.masking import mask
 from runwatch._values.arguments import ExplainsArguments
-from runwatch._values.json import to_json
+from runwatch._values.json import require_payload_size, to_json
 from runwatch._values.scalars import Money, to_link
 from runwatch._worker import updates
 from runwatch.shared.errors import CallError, ClaimLost, InvalidField, error_class, too_much
-from runwatch.shared.limits import MIB, PAYLOAD_BYTES
+from runwatch.shared.limits import MIB
 from runwatch.shared.proto_json import from_json
 from runwatch.v1.operation_pb2 import Artifact
 
@@ -214,6 +214,5 @@ class CurrentJob(ExplainsArguments):
 
 def _plain_result(result: Any) -> Any:
     value = to_json(result, "result", lenient=True)
-    if value.ByteSize() > PAYLOAD_BYTES:
-        raise too_much("result", "is over 1 MiB; store it elsewhere and pass a link")
+    require_payload_size(value, "result")
     return from_json(value)

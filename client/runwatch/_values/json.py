@@ -15,7 +15,7 @@ from google.protobuf.struct_pb2 import NULL_VALUE, Value
 from runwatch._values.plain import MOST_VALUES, to_plain
 from runwatch._values.scalars import require_unicode, wrong_type
 from runwatch.shared.errors import invalid, too_much
-from runwatch.shared.limits import EXACT_INTEGERS, JSON_DEPTH
+from runwatch.shared.limits import EXACT_INTEGERS, JSON_DEPTH, PAYLOAD_BYTES
 
 _PLAIN = (type(None), str, int, float, Mapping, list, tuple)
 _WANTED = "JSON: a dict, list, text, number, bool or None"
@@ -42,6 +42,12 @@ def to_json(value: Any, field: str, *, lenient: bool = False) -> Value:
     message = Value()
     _Converter(field, lenient).fill(message, value, field, JSON_DEPTH)
     return message
+
+
+def require_payload_size(value: Value, field: str) -> None:
+    """Refuses what a server would, for a value that is sent only later."""
+    if value.ByteSize() > PAYLOAD_BYTES:
+        raise too_much(field, "is over 1 MiB; store it elsewhere and pass a link")
 
 
 def optional_json(value: Any, field: str, *, lenient: bool = False) -> Value | None:

@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 from runwatch import _tracing as tracing
+from runwatch._output.registry import LONGEST_FINAL_FLUSH
 from runwatch._transport import exits, forks, retry, rpc
 from runwatch._transport.caller import Caller, deadline_after
 from runwatch._transport.connection import Connection
@@ -33,7 +34,7 @@ _OVERHEAD = 2048
 _POLL_SECONDS = 0.005
 # A call leaves a frozen replica within this time.
 _FAILOVER_SECONDS = 7.0
-_PROBE_SECONDS, _LONGEST_FINAL_FLUSH = 1.0, 30.0
+_PROBE_SECONDS = 1.0
 _FULL = "too much is waiting for the server already"
 _GOES_ON = "the work goes on, and is recorded if a server answers while this process runs: %s"
 
@@ -122,7 +123,7 @@ class Backlog:
 
     def drain_before_handing_on(self) -> None:
         """Blocks until every step is done, or raises the outage that prevents it."""
-        if not drive(THREADS.until(self._changes, lambda: not self._steps, _LONGEST_FINAL_FLUSH)):
+        if not drive(THREADS.until(self._changes, lambda: not self._steps, LONGEST_FINAL_FLUSH)):
             raise self._runner.outage()
 
     def warn_of_loss(self, full: Overloaded) -> None:
@@ -196,7 +197,7 @@ def log_late_refusal(answer: Future[Any], what: str) -> None:
 
 def finish() -> None:
     """Waits for all steps before the process ends, but not for a server that is absent."""
-    deadline = deadline_after(_LONGEST_FINAL_FLUSH)
+    deadline = deadline_after(LONGEST_FINAL_FLUSH)
     # This has the number of steps that each runner had done when its servers were last probed.
     probed: dict[_Runner, int] = {}
     for backlog in _busy.copy():

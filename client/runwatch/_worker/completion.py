@@ -86,7 +86,7 @@ class _Ending:
         except (InvalidField, LimitExceeded) as refusal:
             self._do_without_result(refusal)
         # These go before the last update, whichever that turns out to be.
-        self._preceding = holder.deferred.with_times(self._update)[:-1] if holder.deferred else []
+        self._preceding = holder.deferred.before_ending() if holder.deferred else []
 
     async def defer(self, backlog: Backlog) -> None:
         claim = self._claim

@@ -9,12 +9,12 @@ from contextlib import contextmanager, suppress
 from runwatch._models.operation import Outcome
 from runwatch._output.writer import OutputWriter
 from runwatch._transport.runtime import Runtime
+from runwatch._values.json import require_payload_size
 from runwatch._worker.backlog import Backlog, log_late_refusal
 from runwatch._worker.claim_state import ClaimState
 from runwatch._worker.updates import gives_up
 from runwatch.shared import money
-from runwatch.shared.errors import AlreadyDone, ClaimLost, NotFound, Overloaded, too_much
-from runwatch.shared.limits import PAYLOAD_BYTES
+from runwatch.shared.errors import AlreadyDone, ClaimLost, NotFound, Overloaded
 from runwatch.v1.update_pb2 import MachineDown, Spend, Update
 from runwatch.v1.worker_service_pb2 import ReportOutcome
 
@@ -36,11 +36,13 @@ class DeferredSender:
         self._lock = threading.RLock()
         self._machine_is_up = False
 
-    def with_times(self, *updates: Update) -> list[Update]:
+    def before_ending(self) -> list[Update]:
+        """Stops a machine that is up as of now, since the ending may be sent much later."""
+        return self._with_times(Update(machine_down=MachineDown())) if self._machine_is_up else []
+
+    def _with_times(self, *updates: Update) -> list[Update]:
         """Copies a report, and fixes the times of its machine, so that an outage is not charged."""
         report = list(map(copy.deepcopy, updates))
-        if self._machine_is_up and gives_up(report):
-            report.insert(0, Update(machine_down=MachineDown()))
         for update in report:
             if (kind := update.WhichOneof("update")) in ("machine_up", "machine_down"):
                 self._machine_is_up = kind == "machine_up"
@@ -61,7 +63,8 @@ class DeferredSender:
             self.output.sender.raise_refusal()
 
     async def send(self, *updates: Update, runtime: Runtime | None = None) -> Outcome:
-        report = _Report(self.with_times(*updates))
+        preceding = self.before_ending() if gives_up(updates) else []
+        report = _Report(preceding + self._with_times(*updates))
         if self._backlog.presence.absent:
             report.prepare_to_wait()
         try:
@@ -116,8 +119,8 @@ class _Report:
         """Lets later reports be merged into this one, and refuses what would spoil that."""
         for update in self.updates:
             kind = update.WhichOneof("update")
-            if kind == "checkpoint" and update.checkpoint.ByteSize() > PAYLOAD_BYTES:
-                raise too_much("checkpoint", "is over 1 MiB; store it elsewhere and pass a link")
+            if kind == "checkpoint":
+                require_payload_size(update.checkpoint, "checkpoint")
             if kind == "spend":
                 _amount(update.spend)
             if kind in ("checkpoint", "spend") and len(self.updates) == 1:
