@@ -129,3 +129,16 @@ async def test_what_cannot_be_wrapped_is_a_type_error_at_once(rw, boss):
     with pytest.raises(TypeError, match="generator"):
         boss.worker("x")(generator)
     assert not list(boss.list())
+
+
+@pytest.mark.parametrize("required", [False, True])
+async def test_a_call_that_is_cancelled_during_its_create_is_recorded_as_cancelled(boss, required):
+    @boss.track("brief", required=required)
+    async def work():
+        pytest.fail("it ran")
+
+    task = asyncio.create_task(work())
+    await asyncio.sleep(0)
+    task.cancel()
+    await soon(task.cancelled)
+    await soon(lambda: [run.state for run in boss.list()] == ["cancelled"])

@@ -4,6 +4,7 @@ import asyncio
 import functools
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine
+from concurrent.futures import Future
 from dataclasses import replace
 from typing import Any, TypeVar, cast
 
@@ -52,7 +53,7 @@ class _TrackerBase:
     def _wrap_async(self, function: Callable[..., Awaitable[Any]]) -> Callable[..., Any]:
         async def tracked(*args: Any, **options: Any) -> Any:
             caller = resolve(self._caller)
-            created = await _run(caller.runtime, self._create(caller))
+            created = await self._create_from_async_code(caller)
             if isinstance(created, Operation):
                 created = await _run_long(caller.runtime, self._admit(caller, created))
             return await created.finish_after(lambda: function(*args, **options))
@@ -90,6 +91,17 @@ class _TrackerBase:
         begin = optional.begin if self._is_optional else acquisition.create
         return await begin(caller, self._request)
 
+    async def _create_from_async_code(self, caller: Caller) -> "_Call | Operation":
+        if not _would_block_loop(caller.runtime):
+            return await self._create(caller)
+        creating = in_thread(self._create(caller))
+        try:
+            return await shield(asyncio.wrap_future(creating))
+        except asyncio.CancelledError:
+            # The thread goes on to create the work, which would otherwise fail as `worker_lost`.
+            creating.add_done_callback(_end_as_cancelled)
+            raise
+
     # These two make the _Call themselves, so that a claim whose caller has left is dropped.
 
     async def _create(self, caller: Caller) -> "_Call | Operation":
@@ -120,6 +132,11 @@ class _Call:
             raise
         await _run(self._runtime, self.finish(value, None))
         return value
+
+
+def _end_as_cancelled(creating: "Future[_Call | Operation]") -> None:
+    if not creating.exception() and isinstance(call := creating.result(), _Call):
+        THREADS.spawn(call.finish(None, asyncio.CancelledError()))
 
 
 async def _run(runtime: Runtime, step: Coroutine[Any, Any, T]) -> T:
