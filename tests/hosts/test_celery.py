@@ -16,6 +16,7 @@ from celery import group
 from celery.exceptions import TaskRevokedError
 
 import runwatch
+from runwatch._worker import backlog
 from tests.hosts.celery_tasks import new_app
 from tests.support import processes
 from tests.support.servers import clean_environment, eventually
@@ -366,6 +367,8 @@ def test_tasks_go_on_through_an_outage_and_the_record_catches_up(broker, start_s
         assert time.monotonic() - began < 5
         server.thaw()
         assert [site.ended(task.id).result for task in tasks] == list(range(1, 11))
+        # The worker can record everything while the sender's own creates are still being retried.
+        eventually(lambda: not backlog._busy)
 
 
 def test_a_bad_token_costs_one_warning(site):
