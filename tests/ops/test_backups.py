@@ -15,7 +15,7 @@ from runwatch.shared.errors import SetupError
 from runwatch_server import admin
 from tests.ops.manual import example
 from tests.replicas.faults import read_log, synced_watch, take
-from tests.support.databases import execute
+from tests.support.databases import change
 from tests.support.servers import eventually
 from tests.support.shell import run_script
 
@@ -114,7 +114,7 @@ def test_a_backup_from_just_after_a_jump_can_be_restored_twice_too(
     api = connect(server)
     api.create()
     # The next write finds that the database has moved, as after a restart of PostgreSQL.
-    execute(db, "UPDATE counter SET origin = 1")
+    change(db, "UPDATE counter SET origin = 1")
     api.create()
     run_script(back_up, tmp_path, *programs, RUNWATCH_DB=db)
     lost = api.create().revision

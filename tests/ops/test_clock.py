@@ -17,7 +17,7 @@ from runwatch.v1.operation_pb2 import STATE_RUNNING, STATE_TIMED_OUT
 from tests.compat.test_databases import load
 from tests.lifecycle import work as w
 from tests.support.api import Api
-from tests.support.databases import execute
+from tests.support.databases import change
 from tests.support.faketime import WallClock
 from tests.support.postgres import Postgres
 from tests.support.servers import eventually
@@ -153,7 +153,7 @@ def test_after_a_lasting_step_new_times_are_the_wall_clocks_and_old_ones_stay(si
 
 def test_the_offset_that_an_earlier_release_stored_is_migrated(backend, db, start_server):
     facts = load("0002", backend, db)
-    execute(db, f"UPDATE counter SET clock_offset = {DAY * 10**6}")
+    change(db, f"UPDATE counter SET clock_offset = {DAY * 10**6}")
     with Api(start_server("--keep-events", "5000w", db=db).address, token=facts["token"]) as api:
         assert is_near(api.create().created_at, datetime.now(UTC))
         shown = {found["id"]: found["createdAt"] for found in facts["operations"]}

@@ -7,7 +7,7 @@ import pytest
 from runwatch import Client, NotFound, RevisionCompacted
 from runwatch_server.kernel.writes.maintenance import STEP
 from tests.lifecycle import work as w
-from tests.support.databases import count, execute
+from tests.support.databases import change, count
 from tests.support.proxy import Proxy
 from tests.support.servers import eventually
 
@@ -45,7 +45,7 @@ def test_what_is_old_goes_and_what_is_live_stays(db, start_server, connect):
         assert next(stream).synced
 
     day = 86_400 * 10**6
-    execute(db, f"UPDATE requests SET forget_at = forget_at - {day}")
+    change(db, f"UPDATE requests SET forget_at = forget_at - {day}")
     eventually(lambda: count(db, "requests") == 1)
     assert api.Grant(points="10", request_id="payment").balance.remaining_points == "7"
     assert "Traceback" not in server.log

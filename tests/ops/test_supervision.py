@@ -8,7 +8,7 @@ import pytest
 from runwatch.v1.operation_pb2 import STATE_TIMED_OUT
 from runwatch_server.common import telemetry
 from runwatch_server.common.supervisor import supervise
-from tests.support.databases import count, execute
+from tests.support.databases import change, count
 from tests.support.servers import eventually
 
 
@@ -32,8 +32,8 @@ def test_damaged_records_stop_neither_the_server_nor_other_work(db, start_server
     api.Cancel(id=api.create("expired").id)
     garbage = "'\\xff'" if db.startswith("postgresql:") else "x'ff'"
     damage = f"UPDATE operations SET record = {garbage}"
-    execute(db, f"{damage}, deadline = 1 WHERE id = 'overdue'")
-    execute(db, f"{damage}, ended_at = 1 WHERE id = 'expired'")
+    change(db, f"{damage}, deadline = 1 WHERE id = 'overdue'")
+    change(db, f"{damage}, ended_at = 1 WHERE id = 'expired'")
     for task in ("timers", "old operations"):
         eventually(lambda task=task: server.metric("runwatch_background_faults_total", task=task))
 

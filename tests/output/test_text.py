@@ -18,7 +18,7 @@ from runwatch.shared.errors import (
 from runwatch_server.common.bounds import MIB
 from tests.lifecycle import work as w
 from tests.support.api import Api
-from tests.support.databases import count, execute
+from tests.support.databases import change, count, execute
 from tests.support.servers import eventually
 
 
@@ -168,7 +168,7 @@ def test_the_oldest_text_goes_first_and_a_reader_is_told_how_much(start_server, 
         api.report("op", w.SUCCEED)
         eventually(lambda: read(api)[0].dropped_bytes == 300_000)
         # Only for a day do the marks of appends say how far a reader had come.
-        execute(db, "DELETE FROM appends")
+        change(db, "DELETE FROM appends")
         assert [read(api, after_position=at)[0].dropped_bytes for at in (100, 101)] == [0, 0]
         assert (rows("text_blocks"), rows("points"), api.GetMetrics(id="op").series) == (0, 0, [])
 

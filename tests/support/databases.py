@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from sqlalchemy import text
+
 from runwatch_server.drivers import connect
 from tests.support.postgres import sql
 
@@ -11,6 +13,15 @@ def execute(db, statement):
     with connect.connect(db, create=False) as database, database.for_operator() as connection:
         result = connection.exec_driver_sql(statement)
         return result.scalar() if result.returns_rows else None
+
+
+def change(db, statement):
+    """Holds the write lock meanwhile, or a commit that has read the row would undo the change."""
+    with connect.connect(db, create=False) as database, database.for_operator() as connection:
+        connection.exec_driver_sql("BEGIN")
+        connection.exec_driver_sql("UPDATE counter SET id = id")
+        connection.execute(text(statement) if isinstance(statement, str) else statement)
+        connection.exec_driver_sql("COMMIT")
 
 
 def count(db, table):

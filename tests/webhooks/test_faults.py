@@ -3,11 +3,11 @@
 import pytest
 
 from runwatch.v1 import webhook_service_pb2 as pb
-from runwatch_server.drivers import connect
 from runwatch_server.features.webhooks.tables import outbox, webhooks
 from tests.support import broken_answers
 from tests.support.altered import cannot_close_webhook_connections, faulty
 from tests.support.api import Api
+from tests.support.databases import change, execute
 from tests.support.receivers import FLAGS, Receiver, certificate
 from tests.support.servers import eventually
 from tests.webhooks.test_failures import end, latest
@@ -17,14 +17,6 @@ FAULTS = "runwatch_background_faults_total"
 
 def delivered(delivery):
     return delivery.state == pb.DELIVERY_STATE_DELIVERED
-
-
-def execute(db, statement):
-    with connect.connect(db, create=False) as database, database.for_operator() as connection:
-        result = connection.execute(statement)
-        rows = result.all() if result.returns_rows else None
-        connection.commit()
-    return rows
 
 
 def test_a_damaged_tls_record_after_200_is_one_recorded_attempt(api, https_receiver):
@@ -110,21 +102,21 @@ def test_a_damaged_row_holds_up_no_other_delivery_or_webhook(start_server, db, r
         id = api.CreateWebhook(url=receiver.url).webhook.id
         end(api, "damaged")
         first = latest(api, id, delivered)
-        execute(db, outbox.update().values(data=b"\xff"))
+        change(db, outbox.update().values(data=b"\xff"))
         api.Redeliver(webhook_id=id, delivery_id=first.id)
         assert "its log has the cause" in latest(api, id, lambda one: one.last_error).last_error
         assert server.metric(FAULTS, task="webhook_delivery")
         end(api, "whole")
         latest(api, id, delivered)
 
-        (row,) = execute(db, webhooks.select())
-        execute(db, webhooks.update().values(data=b"\xff", due_at=0))
+        whole = execute(db, "SELECT data FROM webhooks")
+        change(db, webhooks.update().values(data=b"\xff", due_at=0))
         eventually(lambda: server.metric(FAULTS, task="webhook_sender") >= 2)
         healthy = other.CreateWebhook(url=receiver.url).webhook.id
         end(other, "a")
         latest(other, healthy, delivered)
 
-        execute(db, webhooks.update().where(webhooks.c.id == id).values(data=row.data))
+        change(db, webhooks.update().where(webhooks.c.id == id).values(data=whole))
         end(api, "mended")
         latest(api, id, lambda one: one.operation_id == "mended" and delivered(one))
     assert receiver.url not in server.log
