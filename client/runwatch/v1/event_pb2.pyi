@@ -81,7 +81,7 @@ class Event(google.protobuf.message.Message):
     purged: builtins.bool
     """The operation has been purged, and only its id, scope, state, revisions and amounts
     are left here. Every watch that might have matched it gets this event, but one that
-    filters by name, group, tag or account gets no amounts, since they may be of other work.
+    filters by name, group, tag, account or tree gets no amounts, which may be of other work.
     """
     @property
     def operation(self) -> runwatch.v1.operation_pb2.Operation: ...

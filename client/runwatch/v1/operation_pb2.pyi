@@ -189,6 +189,9 @@ class Operation(google.protobuf.message.Message):
     ADJUSTMENT_USD_FIELD_NUMBER: builtins.int
     LATE_SPEND_USD_FIELD_NUMBER: builtins.int
     WINDING_DOWN_UNTIL_FIELD_NUMBER: builtins.int
+    PARENT_ID_FIELD_NUMBER: builtins.int
+    ROOT_ID_FIELD_NUMBER: builtins.int
+    TREE_FIELD_NUMBER: builtins.int
     RUN_FIELD_NUMBER: builtins.int
     JOB_FIELD_NUMBER: builtins.int
     GENERATION_FIELD_NUMBER: builtins.int
@@ -229,6 +232,11 @@ class Operation(google.protobuf.message.Message):
     """Spend that was reported after the ending, if there is any. It stands beside `cost_usd`,
     and counts in usage and in its group's cost and budget.
     """
+    parent_id: builtins.str
+    """The work that started this, and the work at the top of its tree. Both are empty for work
+    with no parent.
+    """
+    root_id: builtins.str
     @property
     def scope(self) -> global___Scope: ...
     @property
@@ -297,6 +305,12 @@ class Operation(google.protobuf.message.Message):
         """
 
     @property
+    def tree(self) -> global___Tree:
+        """Set on work that has had a child. It is as of this read or event, and a change of it makes
+        no event.
+        """
+
+    @property
     def run(self) -> runwatch.v1.run_pb2.Run: ...
     @property
     def job(self) -> runwatch.v1.job_pb2.Job: ...
@@ -345,15 +359,68 @@ class Operation(google.protobuf.message.Message):
         adjustment_usd: builtins.str = ...,
         late_spend_usd: builtins.str = ...,
         winding_down_until: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        parent_id: builtins.str = ...,
+        root_id: builtins.str = ...,
+        tree: global___Tree | None = ...,
         run: runwatch.v1.run_pb2.Run | None = ...,
         job: runwatch.v1.job_pb2.Job | None = ...,
         generation: runwatch.v1.generation_pb2.Generation | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["blocker", b"blocker", "cancel_detail", b"cancel_detail", "created_at", b"created_at", "detail", b"detail", "ended_at", b"ended_at", "failure", b"failure", "generation", b"generation", "holder", b"holder", "input", b"input", "job", b"job", "next_attempt_at", b"next_attempt_at", "policy", b"policy", "progress", b"progress", "result", b"result", "run", b"run", "scope", b"scope", "started_at", b"started_at", "state_changed_at", b"state_changed_at", "updated_at", b"updated_at", "winding_down_until", b"winding_down_until"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["account", b"account", "adjustment_usd", b"adjustment_usd", "artifacts", b"artifacts", "attempt", b"attempt", "attempts", b"attempts", "blocker", b"blocker", "cancel_detail", b"cancel_detail", "cancel_requested", b"cancel_requested", "cost_usd", b"cost_usd", "created_at", b"created_at", "detail", b"detail", "done", b"done", "ended_at", b"ended_at", "ended_revision", b"ended_revision", "failure", b"failure", "generation", b"generation", "group_id", b"group_id", "holder", b"holder", "id", b"id", "input", b"input", "job", b"job", "kind", b"kind", "late_spend_usd", b"late_spend_usd", "locks", b"locks", "name", b"name", "next_attempt_at", b"next_attempt_at", "policy", b"policy", "priority", b"priority", "progress", b"progress", "queue_reason", b"queue_reason", "rerun_as", b"rerun_as", "rerun_of", b"rerun_of", "reserved_by", b"reserved_by", "result", b"result", "revision", b"revision", "run", b"run", "scope", b"scope", "spend_usd", b"spend_usd", "started_at", b"started_at", "state", b"state", "state_changed_at", b"state_changed_at", "tags", b"tags", "updated_at", b"updated_at", "winding_down_until", b"winding_down_until"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["blocker", b"blocker", "cancel_detail", b"cancel_detail", "created_at", b"created_at", "detail", b"detail", "ended_at", b"ended_at", "failure", b"failure", "generation", b"generation", "holder", b"holder", "input", b"input", "job", b"job", "next_attempt_at", b"next_attempt_at", "policy", b"policy", "progress", b"progress", "result", b"result", "run", b"run", "scope", b"scope", "started_at", b"started_at", "state_changed_at", b"state_changed_at", "tree", b"tree", "updated_at", b"updated_at", "winding_down_until", b"winding_down_until"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["account", b"account", "adjustment_usd", b"adjustment_usd", "artifacts", b"artifacts", "attempt", b"attempt", "attempts", b"attempts", "blocker", b"blocker", "cancel_detail", b"cancel_detail", "cancel_requested", b"cancel_requested", "cost_usd", b"cost_usd", "created_at", b"created_at", "detail", b"detail", "done", b"done", "ended_at", b"ended_at", "ended_revision", b"ended_revision", "failure", b"failure", "generation", b"generation", "group_id", b"group_id", "holder", b"holder", "id", b"id", "input", b"input", "job", b"job", "kind", b"kind", "late_spend_usd", b"late_spend_usd", "locks", b"locks", "name", b"name", "next_attempt_at", b"next_attempt_at", "parent_id", b"parent_id", "policy", b"policy", "priority", b"priority", "progress", b"progress", "queue_reason", b"queue_reason", "rerun_as", b"rerun_as", "rerun_of", b"rerun_of", "reserved_by", b"reserved_by", "result", b"result", "revision", b"revision", "root_id", b"root_id", "run", b"run", "scope", b"scope", "spend_usd", b"spend_usd", "started_at", b"started_at", "state", b"state", "state_changed_at", b"state_changed_at", "tags", b"tags", "tree", b"tree", "updated_at", b"updated_at", "winding_down_until", b"winding_down_until"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["detail", b"detail"]) -> typing.Literal["run", "job", "generation"] | None: ...
 
 global___Operation = Operation
+
+@typing.final
+class Tree(google.protobuf.message.Message):
+    """The totals of an operation and all that is below it. Deleting work lowers none of them."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class CountsEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.int
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.int = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+    TOTAL_FIELD_NUMBER: builtins.int
+    COUNTS_FIELD_NUMBER: builtins.int
+    DONE_FIELD_NUMBER: builtins.int
+    COST_USD_FIELD_NUMBER: builtins.int
+    NET_CHARGED_POINTS_FIELD_NUMBER: builtins.int
+    total: builtins.int
+    done: builtins.bool
+    """All of it has ended."""
+    cost_usd: builtins.str
+    """With late spend, and without adjustments."""
+    net_charged_points: builtins.str
+    @property
+    def counts(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.int]:
+        """By state, in lower case: "queued", "timed_out"."""
+
+    def __init__(
+        self,
+        *,
+        total: builtins.int = ...,
+        counts: collections.abc.Mapping[builtins.str, builtins.int] | None = ...,
+        done: builtins.bool = ...,
+        cost_usd: builtins.str = ...,
+        net_charged_points: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["cost_usd", b"cost_usd", "counts", b"counts", "done", b"done", "net_charged_points", b"net_charged_points", "total", b"total"]) -> None: ...
+
+global___Tree = Tree
 
 @typing.final
 class Blocker(google.protobuf.message.Message):
@@ -362,6 +429,7 @@ class Blocker(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     BUDGET_USD_FIELD_NUMBER: builtins.int
+    GROUP_ID_FIELD_NUMBER: builtins.int
     LOCK_FIELD_NUMBER: builtins.int
     HOLDER_ID_FIELD_NUMBER: builtins.int
     ACTIVE_FIELD_NUMBER: builtins.int
@@ -369,7 +437,8 @@ class Blocker(google.protobuf.message.Message):
     WINDING_DOWN_FIELD_NUMBER: builtins.int
     KEPT_FIELD_NUMBER: builtins.int
     budget_usd: builtins.str
-    """BUDGET: the group's budget."""
+    """BUDGET: the group's budget, and the group's id if it is not this work's own but an ancestor's."""
+    group_id: builtins.str
     lock: builtins.str
     """VOLUME_BUSY: the lock, and the id of the work that holds it. The id may be empty
     when reports without a claim have made several hold it at once.
@@ -389,6 +458,7 @@ class Blocker(google.protobuf.message.Message):
         self,
         *,
         budget_usd: builtins.str = ...,
+        group_id: builtins.str = ...,
         lock: builtins.str = ...,
         holder_id: builtins.str = ...,
         active: builtins.int = ...,
@@ -396,7 +466,7 @@ class Blocker(google.protobuf.message.Message):
         winding_down: builtins.bool = ...,
         kept: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["active", b"active", "budget_usd", b"budget_usd", "holder_id", b"holder_id", "kept", b"kept", "lock", b"lock", "max_parallel", b"max_parallel", "winding_down", b"winding_down"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["active", b"active", "budget_usd", b"budget_usd", "group_id", b"group_id", "holder_id", b"holder_id", "kept", b"kept", "lock", b"lock", "max_parallel", b"max_parallel", "winding_down", b"winding_down"]) -> None: ...
 
 global___Blocker = Blocker
 
@@ -415,8 +485,8 @@ class GroupLimits(google.protobuf.message.Message):
     approval under a claim, or winding down. 0 pauses the group.
     """
     budget_usd: builtins.str
-    """Once the members have cost this much, the active ones fail with the code
-    "group_budget_reached", and the queued ones wait until it is raised.
+    """Once the members and their descendants have cost this much, the active ones fail with the
+    code "group_budget_reached", and the queued ones wait until it is raised.
     """
     size: builtins.int
     """The group is not done until it has so many members, apart from superseded ones."""
@@ -530,7 +600,9 @@ class Policy(google.protobuf.message.Message):
     max_attempts: builtins.int
     """Default 1: no retries."""
     budget_usd: builtins.str
-    """Reaching this cost ends it as FAILED, code "budget_reached"."""
+    """Bounds what it and all below it cost together, also after it has succeeded. Reaching this
+    ends all of that which is unfinished as FAILED, code "budget_reached".
+    """
     @property
     def retry_delay(self) -> google.protobuf.duration_pb2.Duration:
         """The delay before the first retry; it doubles for each further one. Default 1 s."""
@@ -698,9 +770,18 @@ class Filter(google.protobuf.message.Message):
     ENDED_AFTER_FIELD_NUMBER: builtins.int
     ENDED_BEFORE_FIELD_NUMBER: builtins.int
     ACCOUNT_FIELD_NUMBER: builtins.int
+    PARENT_ID_FIELD_NUMBER: builtins.int
+    ROOT_ID_FIELD_NUMBER: builtins.int
+    ROOTS_ONLY_FIELD_NUMBER: builtins.int
     group_id: builtins.str
     done: builtins.bool
     account: builtins.str
+    parent_id: builtins.str
+    """The children of this operation."""
+    root_id: builtins.str
+    """This operation and all below it. One that has a parent is INVALID_FIELD."""
+    roots_only: builtins.bool
+    """Only work that has no parent."""
     @property
     def ids(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
@@ -732,9 +813,12 @@ class Filter(google.protobuf.message.Message):
         ended_after: google.protobuf.timestamp_pb2.Timestamp | None = ...,
         ended_before: google.protobuf.timestamp_pb2.Timestamp | None = ...,
         account: builtins.str = ...,
+        parent_id: builtins.str = ...,
+        root_id: builtins.str = ...,
+        roots_only: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_done", b"_done", "done", b"done", "ended_after", b"ended_after", "ended_before", b"ended_before"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_done", b"_done", "account", b"account", "done", b"done", "ended_after", b"ended_after", "ended_before", b"ended_before", "group_id", b"group_id", "ids", b"ids", "kinds", b"kinds", "names", b"names", "states", b"states", "tags", b"tags"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_done", b"_done", "account", b"account", "done", b"done", "ended_after", b"ended_after", "ended_before", b"ended_before", "group_id", b"group_id", "ids", b"ids", "kinds", b"kinds", "names", b"names", "parent_id", b"parent_id", "root_id", b"root_id", "roots_only", b"roots_only", "states", b"states", "tags", b"tags"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_done", b"_done"]) -> typing.Literal["done"] | None: ...
 
 global___Filter = Filter

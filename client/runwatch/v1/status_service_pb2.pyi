@@ -24,6 +24,7 @@ class GetRequest(google.protobuf.message.Message):
     ID_FIELD_NUMBER: builtins.int
     WAIT_SECONDS_FIELD_NUMBER: builtins.int
     STOP_AT_APPROVAL_FIELD_NUMBER: builtins.int
+    WAIT_FOR_TREE_FIELD_NUMBER: builtins.int
     SCOPE_FIELD_NUMBER: builtins.int
     id: builtins.str
     wait_seconds: builtins.int
@@ -32,6 +33,8 @@ class GetRequest(google.protobuf.message.Message):
     """
     stop_at_approval: builtins.bool
     """Also stop waiting when the run needs an approval."""
+    wait_for_tree: builtins.bool
+    """Go on waiting until all below it has ended too."""
     @property
     def scope(self) -> runwatch.v1.operation_pb2.Scope: ...
     def __init__(
@@ -40,10 +43,11 @@ class GetRequest(google.protobuf.message.Message):
         id: builtins.str = ...,
         wait_seconds: builtins.int = ...,
         stop_at_approval: builtins.bool = ...,
+        wait_for_tree: builtins.bool = ...,
         scope: runwatch.v1.operation_pb2.Scope | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["scope", b"scope"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["id", b"id", "scope", b"scope", "stop_at_approval", b"stop_at_approval", "wait_seconds", b"wait_seconds"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["id", b"id", "scope", b"scope", "stop_at_approval", b"stop_at_approval", "wait_for_tree", b"wait_for_tree", "wait_seconds", b"wait_seconds"]) -> None: ...
 
 global___GetRequest = GetRequest
 
@@ -170,7 +174,7 @@ class WatchRequest(google.protobuf.message.Message):
     after_revision: builtins.int
     """Resume after this revision; 0 is the beginning of the log. Unset, the stream starts
     with a snapshot, which holds finished operations only if the filter names ids,
-    a group, a final state or `done`.
+    a group, a parent, a root, a final state or `done`.
     """
     until_done: builtins.bool
     """End the stream once it is caught up and no operation that matches, whatever its
@@ -185,7 +189,7 @@ class WatchRequest(google.protobuf.message.Message):
     @property
     def filter(self) -> runwatch.v1.operation_pb2.Filter:
         """An event matches if the operation did before or after it, so the event that takes
-        one out of `states` is sent too. An unknown id is NOT_FOUND.
+        one out of `states` is sent too. An unknown id, parent or root is NOT_FOUND.
         """
 
     @property
@@ -561,6 +565,7 @@ class Group(google.protobuf.message.Message):
     done: builtins.bool
     total: builtins.int
     cost_usd: builtins.str
+    """These two also count all that is below the members, once each."""
     net_charged_points: builtins.str
     closed: builtins.bool
     superseded: builtins.int

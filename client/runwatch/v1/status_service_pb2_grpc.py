@@ -107,7 +107,8 @@ class StatusServiceServicer(object):
 
     def Cancel(self, request, context):
         """Stops an operation: at once if no work is under way, otherwise when its
-        worker confirms or the grace period ends. A finished one comes back unchanged.
+        worker confirms or the grace period ends. A finished one comes back unchanged. Either way,
+        all that is unfinished below it is cancelled too, in a large tree partly after the answer.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -149,7 +150,7 @@ class StatusServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def CancelGroup(self, request, context):
-        """Cancels every unfinished operation that is in a group now.
+        """Cancels every unfinished operation that is in a group now, and all below its members.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -38,7 +38,8 @@ class StatusServiceStub:
         runwatch.v1.status_service_pb2.CancelResponse,
     ]
     """Stops an operation: at once if no work is under way, otherwise when its
-    worker confirms or the grace period ends. A finished one comes back unchanged.
+    worker confirms or the grace period ends. A finished one comes back unchanged. Either way,
+    all that is unfinished below it is cancelled too, in a large tree partly after the answer.
     """
 
     Watch: grpc.UnaryStreamMultiCallable[
@@ -75,7 +76,7 @@ class StatusServiceStub:
         runwatch.v1.status_service_pb2.CancelGroupRequest,
         runwatch.v1.status_service_pb2.CancelGroupResponse,
     ]
-    """Cancels every unfinished operation that is in a group now."""
+    """Cancels every unfinished operation that is in a group now, and all below its members."""
 
     Decide: grpc.UnaryUnaryMultiCallable[
         runwatch.v1.status_service_pb2.DecideRequest,
@@ -103,7 +104,8 @@ class StatusServiceAsyncStub:
         runwatch.v1.status_service_pb2.CancelResponse,
     ]
     """Stops an operation: at once if no work is under way, otherwise when its
-    worker confirms or the grace period ends. A finished one comes back unchanged.
+    worker confirms or the grace period ends. A finished one comes back unchanged. Either way,
+    all that is unfinished below it is cancelled too, in a large tree partly after the answer.
     """
 
     Watch: grpc.aio.UnaryStreamMultiCallable[
@@ -140,7 +142,7 @@ class StatusServiceAsyncStub:
         runwatch.v1.status_service_pb2.CancelGroupRequest,
         runwatch.v1.status_service_pb2.CancelGroupResponse,
     ]
-    """Cancels every unfinished operation that is in a group now."""
+    """Cancels every unfinished operation that is in a group now, and all below its members."""
 
     Decide: grpc.aio.UnaryUnaryMultiCallable[
         runwatch.v1.status_service_pb2.DecideRequest,
@@ -174,7 +176,8 @@ class StatusServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[runwatch.v1.status_service_pb2.CancelResponse, collections.abc.Awaitable[runwatch.v1.status_service_pb2.CancelResponse]]:
         """Stops an operation: at once if no work is under way, otherwise when its
-        worker confirms or the grace period ends. A finished one comes back unchanged.
+        worker confirms or the grace period ends. A finished one comes back unchanged. Either way,
+        all that is unfinished below it is cancelled too, in a large tree partly after the answer.
         """
 
     @abc.abstractmethod
@@ -223,7 +226,7 @@ class StatusServiceServicer(metaclass=abc.ABCMeta):
         request: runwatch.v1.status_service_pb2.CancelGroupRequest,
         context: _ServicerContext,
     ) -> typing.Union[runwatch.v1.status_service_pb2.CancelGroupResponse, collections.abc.Awaitable[runwatch.v1.status_service_pb2.CancelGroupResponse]]:
-        """Cancels every unfinished operation that is in a group now."""
+        """Cancels every unfinished operation that is in a group now, and all below its members."""
 
     @abc.abstractmethod
     def Decide(

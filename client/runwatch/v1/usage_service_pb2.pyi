@@ -40,7 +40,9 @@ class GetUsageRequest(google.protobuf.message.Message):
     def filter(self) -> runwatch.v1.operation_pb2.Filter: ...
     @property
     def group_by(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
-        """Any of day, month, name, kind, group, account, workspace, spend_key and tag:KEY."""
+        """Any of day, month, name, root_name, kind, group, account, workspace, spend_key and tag:KEY.
+        The root_name is the name of the work at the top of an operation's tree, or its own.
+        """
 
     @property
     def scope(self) -> runwatch.v1.operation_pb2.Scope: ...

@@ -52,6 +52,7 @@ class OperationSpec(google.protobuf.message.Message):
     PRIORITY_FIELD_NUMBER: builtins.int
     LOCKS_FIELD_NUMBER: builtins.int
     ACCOUNT_FIELD_NUMBER: builtins.int
+    PARENT_ID_FIELD_NUMBER: builtins.int
     id: builtins.str
     """Default: a new one, such as "job_01J...". Creating the same id with the same
     spec again returns the operation; with another spec it is ALREADY_EXISTS.
@@ -63,6 +64,11 @@ class OperationSpec(google.protobuf.message.Message):
     account: builtins.str
     """The customer whose work this is, such as "auth0|123". A generation task is charged to
     that account's balance, and without one to the scope's.
+    """
+    parent_id: builtins.str
+    """Makes it a child of this operation, which is in the same scope, is unfinished and is not being
+    stopped. It may come earlier in the same batch. The child takes its parent's account if it
+    names none, and each tag that it does not set. A tree has at most 16 levels.
     """
     @property
     def tags(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]: ...
@@ -97,9 +103,10 @@ class OperationSpec(google.protobuf.message.Message):
         priority: builtins.int = ...,
         locks: collections.abc.Iterable[builtins.str] | None = ...,
         account: builtins.str = ...,
+        parent_id: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["generation", b"generation", "input", b"input", "job", b"job", "kind", b"kind", "policy", b"policy", "run", b"run"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["account", b"account", "generation", b"generation", "group_id", b"group_id", "id", b"id", "input", b"input", "job", b"job", "kind", b"kind", "locks", b"locks", "name", b"name", "policy", b"policy", "priority", b"priority", "run", b"run", "tags", b"tags"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["account", b"account", "generation", b"generation", "group_id", b"group_id", "id", b"id", "input", b"input", "job", b"job", "kind", b"kind", "locks", b"locks", "name", b"name", "parent_id", b"parent_id", "policy", b"policy", "priority", b"priority", "run", b"run", "tags", b"tags"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["run", "job", "generation"] | None: ...
 
 global___OperationSpec = OperationSpec
@@ -697,8 +704,8 @@ class PurgeRequest(google.protobuf.message.Message):
     """
     @property
     def filter(self) -> runwatch.v1.operation_pb2.Filter:
-        """It must name ids, a group or an account. An account that is named alone also loses the
-        reasons of its entries and, if it has no points and no unfinished work left, its name.
+        """It must name ids, a group, a parent, a root or an account. An account that is named alone also
+        loses the reasons of its entries and, if it has no points and no unfinished work left, its name.
         """
 
     @property
@@ -725,8 +732,8 @@ class PurgeResponse(google.protobuf.message.Message):
     ACCOUNT_RENAMED_TO_FIELD_NUMBER: builtins.int
     purged: builtins.int
     unfinished: builtins.int
-    """The matching operations that were left alone, as unfinished or winding down. Cancel them,
-    and purge again.
+    """The matching operations that were left alone, as unfinished, winding down or above unfinished
+    work. Cancel them, and purge again.
     """
     account_renamed_to: builtins.str
     """What the account is called in the ledger and in usage from now on, if it lost its name."""

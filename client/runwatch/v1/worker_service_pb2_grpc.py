@@ -155,7 +155,7 @@ class WorkerServiceServicer(object):
     def Rerun(self, request, context):
         """Creates finished work again, with the same spec under a new id. It is charged like
         any other. A second Rerun of the same operation returns the first one's, unless that
-        has been purged.
+        has been purged. It keeps its parent if that still takes children, and otherwise has none.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -80,7 +80,7 @@ class WorkerServiceStub:
     ]
     """Creates finished work again, with the same spec under a new id. It is charged like
     any other. A second Rerun of the same operation returns the first one's, unless that
-    has been purged.
+    has been purged. It keeps its parent if that still takes children, and otherwise has none.
     """
 
     Purge: grpc.UnaryUnaryMultiCallable[
@@ -154,7 +154,7 @@ class WorkerServiceAsyncStub:
     ]
     """Creates finished work again, with the same spec under a new id. It is charged like
     any other. A second Rerun of the same operation returns the first one's, unless that
-    has been purged.
+    has been purged. It keeps its parent if that still takes children, and otherwise has none.
     """
 
     Purge: grpc.aio.UnaryUnaryMultiCallable[
@@ -246,7 +246,7 @@ class WorkerServiceServicer(metaclass=abc.ABCMeta):
     ) -> typing.Union[runwatch.v1.worker_service_pb2.RerunResponse, collections.abc.Awaitable[runwatch.v1.worker_service_pb2.RerunResponse]]:
         """Creates finished work again, with the same spec under a new id. It is charged like
         any other. A second Rerun of the same operation returns the first one's, unless that
-        has been purged.
+        has been purged. It keeps its parent if that still takes children, and otherwise has none.
         """
 
     @abc.abstractmethod

@@ -105,6 +105,10 @@ class Record(google.protobuf.message.Message):
     EARLIER_SPEND_FIELD_NUMBER: builtins.int
     AWAITED_ORIGINAL_FIELD_NUMBER: builtins.int
     SEQ_FIELD_NUMBER: builtins.int
+    ANCESTORS_FIELD_NUMBER: builtins.int
+    ROOT_NAME_FIELD_NUMBER: builtins.int
+    HAS_CHILDREN_FIELD_NUMBER: builtins.int
+    APPROVAL_IN_SPEC_FIELD_NUMBER: builtins.int
     TRACE_CONTEXT_FIELD_NUMBER: builtins.int
     spec_digest: builtins.bytes
     """Tells a repeated Create from another one under the same id."""
@@ -142,7 +146,11 @@ class Record(google.protobuf.message.Message):
     winding_down_token: builtins.str
     """The claim that is winding down. It is set exactly when operation.winding_down_until is."""
     seq: builtins.int
-    """Work with locks has its row's seq here, which says whether a kept lock is kept against it."""
+    """Its row's seq, once it has locks or children. That ranks it for kept locks, and names its tree."""
+    root_name: builtins.str
+    has_children: builtins.bool
+    approval_in_spec: builtins.bool
+    """Whether its first approval was part of its spec. Records from before format 0003 lack this."""
     @property
     def operation(self) -> runwatch.v1.operation_pb2.Operation: ...
     @property
@@ -180,6 +188,10 @@ class Record(google.protobuf.message.Message):
         """Set on a rerun while its original winds down."""
 
     @property
+    def ancestors(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Ancestor]:
+        """The work above it, from the root down to its parent."""
+
+    @property
     def trace_context(self) -> runwatch.v1.worker_service_pb2.TraceContext: ...
     def __init__(
         self,
@@ -215,16 +227,46 @@ class Record(google.protobuf.message.Message):
         earlier_spend: collections.abc.Mapping[builtins.int, global___AttemptSpend] | None = ...,
         awaited_original: global___AwaitedOriginal | None = ...,
         seq: builtins.int = ...,
+        ancestors: collections.abc.Iterable[global___Ancestor] | None = ...,
+        root_name: builtins.str = ...,
+        has_children: builtins.bool = ...,
+        approval_in_spec: builtins.bool | None = ...,
         trace_context: runwatch.v1.worker_service_pb2.TraceContext | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_cancel_deadline", b"_cancel_deadline", "_counting_since", b"_counting_since", "awaited_original", b"awaited_original", "cancel_deadline", b"cancel_deadline", "claim", b"claim", "counting_since", b"counting_since", "operation", b"operation", "reservation", b"reservation", "trace_context", b"trace_context", "usage", b"usage"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_cancel_deadline", b"_cancel_deadline", "_counting_since", b"_counting_since", "asked_without_claim", b"asked_without_claim", "attempt_spend", b"attempt_spend", "awaited_original", b"awaited_original", "cancel_deadline", b"cancel_deadline", "capacity_wait_used", b"capacity_wait_used", "carried_cost", b"carried_cost", "checkpoint_digest", b"checkpoint_digest", "claim", b"claim", "claims", b"claims", "clock_steps", b"clock_steps", "counting_since", b"counting_since", "deltas", b"deltas", "earlier_cost", b"earlier_cost", "earlier_original", b"earlier_original", "earlier_spend", b"earlier_spend", "ending_digest", b"ending_digest", "ever_claimed", b"ever_claimed", "has_output", b"has_output", "metered", b"metered", "operation", b"operation", "purged_rerun", b"purged_rerun", "reservation", b"reservation", "runtime_used", b"runtime_used", "seq", b"seq", "spec_digest", b"spec_digest", "spend", b"spend", "token_key", b"token_key", "trace_context", b"trace_context", "unconfirmed_losses", b"unconfirmed_losses", "usage", b"usage", "whole_revision", b"whole_revision", "winding_down_token", b"winding_down_token"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_approval_in_spec", b"_approval_in_spec", "_cancel_deadline", b"_cancel_deadline", "_counting_since", b"_counting_since", "approval_in_spec", b"approval_in_spec", "awaited_original", b"awaited_original", "cancel_deadline", b"cancel_deadline", "claim", b"claim", "counting_since", b"counting_since", "operation", b"operation", "reservation", b"reservation", "trace_context", b"trace_context", "usage", b"usage"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_approval_in_spec", b"_approval_in_spec", "_cancel_deadline", b"_cancel_deadline", "_counting_since", b"_counting_since", "ancestors", b"ancestors", "approval_in_spec", b"approval_in_spec", "asked_without_claim", b"asked_without_claim", "attempt_spend", b"attempt_spend", "awaited_original", b"awaited_original", "cancel_deadline", b"cancel_deadline", "capacity_wait_used", b"capacity_wait_used", "carried_cost", b"carried_cost", "checkpoint_digest", b"checkpoint_digest", "claim", b"claim", "claims", b"claims", "clock_steps", b"clock_steps", "counting_since", b"counting_since", "deltas", b"deltas", "earlier_cost", b"earlier_cost", "earlier_original", b"earlier_original", "earlier_spend", b"earlier_spend", "ending_digest", b"ending_digest", "ever_claimed", b"ever_claimed", "has_children", b"has_children", "has_output", b"has_output", "metered", b"metered", "operation", b"operation", "purged_rerun", b"purged_rerun", "reservation", b"reservation", "root_name", b"root_name", "runtime_used", b"runtime_used", "seq", b"seq", "spec_digest", b"spec_digest", "spend", b"spend", "token_key", b"token_key", "trace_context", b"trace_context", "unconfirmed_losses", b"unconfirmed_losses", "usage", b"usage", "whole_revision", b"whole_revision", "winding_down_token", b"winding_down_token"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_approval_in_spec", b"_approval_in_spec"]) -> typing.Literal["approval_in_spec"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_cancel_deadline", b"_cancel_deadline"]) -> typing.Literal["cancel_deadline"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_counting_since", b"_counting_since"]) -> typing.Literal["counting_since"] | None: ...
 
 global___Record = Record
+
+@typing.final
+class Ancestor(google.protobuf.message.Message):
+    """An id may be used again after a deletion, so ancestors go by their seqs."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SEQ_FIELD_NUMBER: builtins.int
+    GROUP_ID_FIELD_NUMBER: builtins.int
+    LOCKS_FIELD_NUMBER: builtins.int
+    seq: builtins.int
+    group_id: builtins.str
+    @property
+    def locks(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        seq: builtins.int = ...,
+        group_id: builtins.str = ...,
+        locks: collections.abc.Iterable[builtins.str] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["group_id", b"group_id", "locks", b"locks", "seq", b"seq"]) -> None: ...
+
+global___Ancestor = Ancestor
 
 @typing.final
 class AttemptSpend(google.protobuf.message.Message):
@@ -485,7 +527,7 @@ global___TextBlock = TextBlock
 
 @typing.final
 class StoredTally(google.protobuf.message.Message):
-    """The totals of a group or a scope. Amounts are whole numbers, which may pass 64 bits."""
+    """The totals of a group, a tree or a scope. Amounts are whole numbers, which may pass 64 bits."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -534,6 +576,8 @@ class StoredTally(google.protobuf.message.Message):
     ABSENT_FIELD_NUMBER: builtins.int
     ABSENT_OUTCOMES_FIELD_NUMBER: builtins.int
     ERASED_FIELD_NUMBER: builtins.int
+    ACTIVE_BELOW_FIELD_NUMBER: builtins.int
+    CANCEL_FIELD_NUMBER: builtins.int
     fixed_cost: builtins.str
     """The cost at time t is fixed_cost + rate * t, in the units of lifecycle/cost.py."""
     rate: builtins.str
@@ -552,16 +596,22 @@ class StoredTally(google.protobuf.message.Message):
     """How many of a group's `counts` have been deleted, and by state those that have no rerun."""
     erased: builtins.int
     """How many of those a purge has erased."""
+    active_below: builtins.int
+    """How many of the descendants of a group's members are active. They take none of its slots."""
     @property
     def counts(self) -> google.protobuf.internal.containers.ScalarMap[builtins.int, builtins.int]:
         """By runwatch.v1.State."""
 
     @property
     def control(self) -> global___GroupControl:
-        """Only a group that has been given limits, or closed, has this."""
+        """Only a group that has been given limits or closed, and a tree with a budget, have this."""
 
     @property
     def absent_outcomes(self) -> google.protobuf.internal.containers.ScalarMap[builtins.int, builtins.int]: ...
+    @property
+    def cancel(self) -> global___TreeCancel:
+        """Set for good once a tree is being stopped."""
+
     def __init__(
         self,
         *,
@@ -578,11 +628,45 @@ class StoredTally(google.protobuf.message.Message):
         absent: builtins.int = ...,
         absent_outcomes: collections.abc.Mapping[builtins.int, builtins.int] | None = ...,
         erased: builtins.int = ...,
+        active_below: builtins.int = ...,
+        cancel: global___TreeCancel | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["control", b"control"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["absent", b"absent", "absent_outcomes", b"absent_outcomes", "active", b"active", "control", b"control", "counts", b"counts", "deleted", b"deleted", "deleted_cost", b"deleted_cost", "erased", b"erased", "expired_through", b"expired_through", "fixed_cost", b"fixed_cost", "net_points", b"net_points", "rate", b"rate", "superseded", b"superseded"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["cancel", b"cancel", "control", b"control"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["absent", b"absent", "absent_outcomes", b"absent_outcomes", "active", b"active", "active_below", b"active_below", "cancel", b"cancel", "control", b"control", "counts", b"counts", "deleted", b"deleted", "deleted_cost", b"deleted_cost", "erased", b"erased", "expired_through", b"expired_through", "fixed_cost", b"fixed_cost", "net_points", b"net_points", "rate", b"rate", "superseded", b"superseded"]) -> None: ...
 
 global___StoredTally = StoredTally
+
+@typing.final
+class TreeCancel(google.protobuf.message.Message):
+    """The cancel that all unfinished work in a tree gets."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    REASON_FIELD_NUMBER: builtins.int
+    ACTOR_FIELD_NUMBER: builtins.int
+    ON_BEHALF_OF_FIELD_NUMBER: builtins.int
+    SWEPT_THROUGH_FIELD_NUMBER: builtins.int
+    SWEPT_AT_FIELD_NUMBER: builtins.int
+    reason: builtins.str
+    actor: builtins.str
+    on_behalf_of: builtins.str
+    swept_through: builtins.int
+    """Set while some may not have had it: the seq that this has come to, and when it did."""
+    swept_at: builtins.int
+    def __init__(
+        self,
+        *,
+        reason: builtins.str = ...,
+        actor: builtins.str = ...,
+        on_behalf_of: builtins.str = ...,
+        swept_through: builtins.int | None = ...,
+        swept_at: builtins.int = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_swept_through", b"_swept_through", "swept_through", b"swept_through"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_swept_through", b"_swept_through", "actor", b"actor", "on_behalf_of", b"on_behalf_of", "reason", b"reason", "swept_at", b"swept_at", "swept_through", b"swept_through"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_swept_through", b"_swept_through"]) -> typing.Literal["swept_through"] | None: ...
+
+global___TreeCancel = TreeCancel
 
 @typing.final
 class GroupControl(google.protobuf.message.Message):
