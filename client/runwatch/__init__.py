@@ -41,6 +41,7 @@ from runwatch._models.parts import (
     Progress,
     Run,
     Scope,
+    Tree,
 )
 from runwatch._models.webhooks import Delivery, Filter, Webhook, WebhookGap
 from runwatch._models.work_errors import (
@@ -154,6 +155,7 @@ __all__ = [
     "Stopped",
     "StoreUnavailable",
     "TimedOut",
+    "Tree",
     "Unreachable",
     "Unsuccessful",
     "Usage",

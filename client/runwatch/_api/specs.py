@@ -9,16 +9,21 @@ from runwatch._values import scalars as values
 from runwatch._values.arguments import explained
 from runwatch._values.empty import optional_text
 from runwatch._values.json import optional_json, to_json
+from runwatch._values.relatives import Work, parent_id_of, scope_of
 from runwatch._values.scalars import Money, Seconds, Several
 from runwatch.shared import proto_json
 from runwatch.shared.errors import invalid
 from runwatch.v1.generation_pb2 import GenerationSpec, Lineage, OutputContract
+from runwatch.v1.operation_pb2 import Scope
 from runwatch.v1.run_pb2 import ApprovalRequest
 from runwatch.v1.worker_service_pb2 import OperationSpec
 
 
 class Spec(Model[OperationSpec]):
     """One item for `create_batch`, made from the same arguments as a `create_` method takes."""
+
+    def __init__(self, proto: OperationSpec, parent_scope: Scope | None = None) -> None:
+        self._message, self._parent_scope = proto, parent_scope
 
     def __repr__(self) -> str:
         spec = self._message
@@ -36,6 +41,7 @@ class Spec(Model[OperationSpec]):
         id: str = "",
         input: Any = None,
         group: str = "",
+        parent: Work | None = None,
         tags: Mapping[str, str] | None = None,
         policy: Policy | None = None,
         priority: int = 0,
@@ -46,13 +52,13 @@ class Spec(Model[OperationSpec]):
         approval_timeout: Seconds | None = None,
     ) -> "Spec":
         """Describes a run. With `approval_key`, it is queued only once it has been approved."""
-        spec = _common(name, id, input, group, tags, policy, priority, locks, account)
+        spec = _common(name, id, input, group, parent, tags, policy, priority, locks, account)
         spec.run.SetInParent()
         if approval_key or approval_prompt or approval_timeout is not None:
             timeout = values.to_duration(approval_timeout, "approval_timeout")
             approval = ApprovalRequest(key=approval_key, prompt=approval_prompt, timeout=timeout)
             spec.run.approval.CopyFrom(approval)
-        return Spec(spec)
+        return Spec(spec, scope_of(parent))
 
     @staticmethod
     @explained
@@ -62,6 +68,7 @@ class Spec(Model[OperationSpec]):
         id: str = "",
         input: Any = None,
         group: str = "",
+        parent: Work | None = None,
         tags: Mapping[str, str] | None = None,
         policy: Policy | None = None,
         priority: int = 0,
@@ -69,9 +76,9 @@ class Spec(Model[OperationSpec]):
         account: str | None = None,
     ) -> "Spec":
         """Describes a job: a command on a machine that is paid for by the hour."""
-        spec = _common(name, id, input, group, tags, policy, priority, locks, account)
+        spec = _common(name, id, input, group, parent, tags, policy, priority, locks, account)
         spec.job.SetInParent()
-        return Spec(spec)
+        return Spec(spec, scope_of(parent))
 
     @staticmethod
     @explained
@@ -81,6 +88,7 @@ class Spec(Model[OperationSpec]):
         id: str = "",
         input: Any = None,
         group: str = "",
+        parent: Work | None = None,
         tags: Mapping[str, str] | None = None,
         policy: Policy | None = None,
         priority: int = 0,
@@ -116,9 +124,9 @@ class Spec(Model[OperationSpec]):
         )
         if settings.struct_value.fields:
             order.parameters.CopyFrom(settings.struct_value)
-        spec = _common(name, id, input, group, tags, policy, priority, locks, account)
+        spec = _common(name, id, input, group, parent, tags, policy, priority, locks, account)
         spec.generation.CopyFrom(order)
-        return Spec(spec)
+        return Spec(spec, scope_of(parent))
 
 
 def _common(
@@ -126,6 +134,7 @@ def _common(
     id: str,
     input: Any,
     group: str,
+    parent: Work | None,
     tags: Mapping[str, str] | None,
     policy: Policy | None,
     priority: int,
@@ -136,6 +145,7 @@ def _common(
         id=id,
         name=name,
         group_id=group,
+        parent_id=parent_id_of(parent),
         tags=values.to_tags(tags),
         input=optional_json(input, "input"),
         policy=None if policy is None else policy._message,

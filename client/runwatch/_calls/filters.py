@@ -5,6 +5,7 @@ from datetime import datetime
 
 from runwatch._values.empty import optional_text, optional_texts, refuse_empty
 from runwatch._values.enums import KINDS, STATES
+from runwatch._values.relatives import Work, id_of
 from runwatch._values.scalars import Several, several, to_tags, to_timestamp
 from runwatch.v1.operation_pb2 import Filter
 
@@ -21,6 +22,9 @@ def select(
     ended_before: datetime | None = None,
     *,
     account: str | None = None,
+    parent: Work | None = None,
+    root: Work | None = None,
+    roots_only: bool = False,
     read_only: bool = False,
 ) -> Filter | None:
     """Returns None for an empty list of ids, which on the wire would select everything.
@@ -47,5 +51,8 @@ def select(
         ended_after=to_timestamp(ended_after, "ended_after"),
         ended_before=to_timestamp(ended_before, "ended_before"),
         account=optional_text(account, "account"),
+        parent_id=id_of(parent, "parent"),
+        root_id=id_of(root, "root"),
+        roots_only=roots_only,
     )
     return filter if ids is None or filter.ids else None

@@ -15,12 +15,17 @@ from runwatch._models.generation import FailedImage, Image
 from runwatch._models.operation import Event, Operation
 from runwatch._models.work_errors import NotDone
 from runwatch._transport import retry, rpc
-from runwatch._transport.caller import Caller
+from runwatch._transport.caller import Caller, wait_seconds
 from runwatch._transport.watch_stream import DeadlineReached, follow
 from runwatch.shared.errors import NotAllowed, NotFound
 from runwatch.shared.limits import PAGE_SIZE
 from runwatch.v1.operation_pb2 import Filter
-from runwatch.v1.status_service_pb2 import GetGroupRequest, WaitImagesRequest, WatchRequest
+from runwatch.v1.status_service_pb2 import (
+    GetGroupRequest,
+    GetRequest,
+    WaitImagesRequest,
+    WatchRequest,
+)
 
 logger = logging.getLogger("runwatch")
 
@@ -74,6 +79,28 @@ async def wait(
     if latest is None:
         raise NotFound(f"{id} has been deleted", field="id")
     return latest
+
+
+async def wait_for_tree(
+    caller: Caller, id: str, deadline: float, *, stop_at_approval: bool
+) -> Operation:
+    """Returns the operation when all of its tree has ended, or as it stands at `deadline`.
+
+    After a server's first answer, only `deadline` ends the wait.
+    """
+    request = GetRequest(
+        id=id, wait_for_tree=True, stop_at_approval=stop_at_approval, scope=caller.scope()
+    )
+    answer = await _limited(caller, deadline, caller.retry_for).call(rpc.GET, request)
+    while True:
+        latest = Operation(answer.operation)
+        asks = stop_at_approval and latest.state == "awaiting_approval"
+        if (latest.tree or latest).done or asks or not wait_seconds(deadline):
+            return latest
+        try:
+            answer = await _limited(caller, deadline).long_poll(rpc.GET, request, deadline)
+        except retry.TRANSIENT:
+            return latest
 
 
 async def endings(

@@ -1,5 +1,7 @@
 """What operations of every kind are made of, and the details of runs and jobs."""
 
+from collections.abc import Mapping
+
 from runwatch._models import fields
 from runwatch._models.fields import Field, Model
 from runwatch._values.arguments import explained
@@ -54,12 +56,25 @@ class Blocker(Model[operation_pb2.Blocker]):
     """What keeps queued work from being claimed. Its `queue_reason` says which parts are set."""
 
     budget_usd = fields.optional_money()
+    group_id = fields.text()
     lock = fields.text()
     holder_id = fields.text()
     active = fields.integer()
     max_parallel = fields.integer()
     winding_down = fields.flag()
     kept = fields.flag()
+
+
+class Tree(Model[operation_pb2.Tree]):
+    """The totals of an operation and all that is below it."""
+
+    _summary = ("total", "done", "cost_usd")
+
+    total = fields.integer()
+    counts: Field[Mapping[str, int]] = fields.mapping()
+    done = fields.flag()
+    cost_usd = fields.money()
+    net_charged_points = fields.money()
 
 
 class GroupLimits(Model[operation_pb2.GroupLimits]):

@@ -22,6 +22,9 @@ class Filter(Model[operation_pb2.Filter]):
     ended_after = fields.optional_time()
     ended_before = fields.optional_time()
     account = fields.text()
+    parent_id = fields.text()
+    root_id = fields.text()
+    roots_only = fields.flag()
 
 
 class WebhookGap(Model[pb.WebhookGap]):

@@ -7,6 +7,7 @@ import socket
 from runwatch._models.operation import Operation
 from runwatch._transport import rpc
 from runwatch._transport.caller import Caller, new_request_id, wait_seconds
+from runwatch._values.relatives import narrowed
 from runwatch._values.scalars import Seconds, to_duration
 from runwatch._worker import heartbeat, other_holder, updates
 from runwatch._worker.claim_state import ClaimState
@@ -91,7 +92,7 @@ async def create(caller: Caller, template: pb.CreateRequest) -> ClaimState | Ope
 def new_create_request(caller: Caller, template: pb.CreateRequest) -> pb.CreateRequest:
     request = copy.deepcopy(template)
     request.request_id = new_request_id()
-    request.scope.CopyFrom(caller.scope())
+    request.scope.CopyFrom(narrowed(caller.scope(), template.scope))
     request.lease.worker = request.lease.worker or _process_name()
     return request
 

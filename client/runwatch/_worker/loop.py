@@ -13,6 +13,7 @@ from runwatch._transport import rpc
 from runwatch._transport.caller import SHORTEST_TRY, Caller, deadline_after
 from runwatch._transport.redirect import resolve
 from runwatch._transport.runtime import Notifier, Task, longest_sleep
+from runwatch._values.relatives import narrowed
 from runwatch._values.typed import Reader
 from runwatch._worker import acquisition, exceptions, heartbeat, updates
 from runwatch._worker.claim_state import ClaimState
@@ -127,7 +128,7 @@ class WorkerLoop:
         self._wake()
 
     async def _claim(self, count: int) -> list[ClaimState]:
-        scope = self._config.caller.scope()
+        scope = narrowed(self._config.caller.scope(), self._config.request.scope)
         request = acquisition.new_batch_claim_request(self._config.request, scope, count)
         lease = request.lease.duration.ToTimedelta().total_seconds()
         caller = replace(self._config.caller, retry_for=SHORTEST_TRY, token_patience=lease)

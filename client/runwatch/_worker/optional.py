@@ -20,8 +20,8 @@ _CLAIM_BYTES = 12 * 1024
 
 def applies_to(spec: OperationSpec) -> bool:
     """Whether no answer of the server's could keep this work from running."""
-    limited = spec.locks or spec.group_id or spec.account or spec.policy.ByteSize()
-    return not (spec.id or limited)
+    limited = spec.locks or spec.group_id or spec.parent_id or spec.account
+    return not (spec.id or limited or spec.policy.ByteSize())
 
 
 async def begin(caller: Caller, template: CreateRequest) -> ClaimState:

@@ -10,6 +10,7 @@ from runwatch._models.parts import Policy
 from runwatch._transport import rpc
 from runwatch._transport.batching import cut
 from runwatch._transport.caller import new_request_id
+from runwatch._values.relatives import Work, narrowed
 from runwatch._values.scalars import Money, Seconds, Several, wrong_type
 from runwatch.shared.errors import CallError
 from runwatch.v1.worker_service_pb2 import BatchCreateRequest, CreateRequest, RerunRequest
@@ -23,6 +24,7 @@ class AsyncCreateMethods(ClientBase):
         id: str = "",
         input: Any = None,
         group: str = "",
+        parent: Work | None = None,
         tags: Mapping[str, str] | None = None,
         policy: Policy | None = None,
         priority: int = 0,
@@ -36,12 +38,15 @@ class AsyncCreateMethods(ClientBase):
 
         With `approval_key`, the run is queued only once it has been approved. Creating an `id`
         again returns the existing operation, or raises IdTaken if the arguments differ.
+
+        `parent`, an id, an operation or a claim, puts it under that work's cancel and budget.
         """
         spec = Spec.run(
             name,
             id=id,
             input=input,
             group=group,
+            parent=parent,
             tags=tags,
             policy=policy,
             priority=priority,
@@ -60,6 +65,7 @@ class AsyncCreateMethods(ClientBase):
         id: str = "",
         input: Any = None,
         group: str = "",
+        parent: Work | None = None,
         tags: Mapping[str, str] | None = None,
         policy: Policy | None = None,
         priority: int = 0,
@@ -77,6 +83,7 @@ class AsyncCreateMethods(ClientBase):
             id=id,
             input=input,
             group=group,
+            parent=parent,
             tags=tags,
             policy=policy,
             priority=priority,
@@ -92,6 +99,7 @@ class AsyncCreateMethods(ClientBase):
         id: str = "",
         input: Any = None,
         group: str = "",
+        parent: Work | None = None,
         tags: Mapping[str, str] | None = None,
         policy: Policy | None = None,
         priority: int = 0,
@@ -112,12 +120,15 @@ class AsyncCreateMethods(ClientBase):
 
         They come from the balance of `account`, or else from the scope's. Raises
         InsufficientCredits if that balance is metered and below the quote.
+
+        `parent` is the work that starts this, and `parent_id` only the lineage of its images.
         """
         spec = Spec.generation(
             name,
             id=id,
             input=input,
             group=group,
+            parent=parent,
             tags=tags,
             policy=policy,
             priority=priority,
@@ -142,17 +153,18 @@ class AsyncCreateMethods(ClientBase):
         Up to 1,000 specs in 2 MiB are created all or none. More go in several such steps. If one
         is refused, the error's `metadata["created"]` says how many the earlier steps created.
         """
-        messages = []
+        messages, scope = [], self._caller.scope()
         for place, spec in enumerate(specs):
             if not isinstance(spec, Spec):
                 wanted = "Spec.run(), Spec.job() or Spec.generation()"
                 raise wrong_type(f"specs[{place}]", spec, wanted)
             messages.append(spec._message)
+            scope = narrowed(scope, spec._parent_scope, f"specs[{place}].parent")
         ids: list[str] = []
         for batch in cut(messages, lambda message: message.ByteSize()):
-            request = BatchCreateRequest(specs=batch, request_id=new_request_id())
+            request = BatchCreateRequest(specs=batch, request_id=new_request_id(), scope=scope)
             try:
-                ids += (await self._caller.call_in_scope(rpc.BATCH_CREATE, request)).ids
+                ids += (await self._caller.call(rpc.BATCH_CREATE, request)).ids
             except CallError as error:
                 error.metadata["created"] = str(len(ids))
                 if ids:
@@ -170,5 +182,6 @@ class AsyncCreateMethods(ClientBase):
         return Operation((await self._caller.call_in_scope(rpc.RERUN, request)).operation)
 
     async def _create(self, spec: Spec) -> Operation:
-        request = CreateRequest(spec=spec._message, request_id=new_request_id())
-        return Operation((await self._caller.call_in_scope(rpc.CREATE, request)).operation)
+        scope = narrowed(self._caller.scope(), spec._parent_scope)
+        request = CreateRequest(spec=spec._message, request_id=new_request_id(), scope=scope)
+        return Operation((await self._caller.call(rpc.CREATE, request)).operation)

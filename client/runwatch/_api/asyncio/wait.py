@@ -11,6 +11,7 @@ from runwatch._models.operation import Event, Group, Operation
 from runwatch._models.work_errors import result_of
 from runwatch._transport import rpc
 from runwatch._transport.caller import deadline_after, wait_seconds
+from runwatch._values.relatives import Work, scope_for
 from runwatch._values.scalars import Seconds, Several, to_timeout
 from runwatch._values.typed import Payload, reader
 from runwatch.shared.errors import invalid
@@ -19,15 +20,22 @@ from runwatch.v1 import status_service_pb2 as pb
 
 class AsyncWaitMethods(ClientBase):
     async def wait(
-        self, id: str, *, timeout: Seconds | None = None, stop_at_approval: bool = False
+        self,
+        id: str,
+        *,
+        timeout: Seconds | None = None,
+        stop_at_approval: bool = False,
+        tree: bool = False,
     ) -> Operation:
         """Waits for the operation to end, through any outage, and returns it.
 
         At `timeout`, or with `stop_at_approval` when it awaits an approval, the operation is
-        returned as it last changed, with `done` false.
+        returned as it last changed, with `done` false. With `tree`, the wait lasts until all below
+        it has ended too, which `tree.done` shows if it has had a child.
         """
         deadline = deadline_after(to_timeout(timeout))
-        return await waits.wait(self._caller, id, deadline, stop_at_approval=stop_at_approval)
+        wait = waits.wait_for_tree if tree else waits.wait
+        return await wait(self._caller, id, deadline, stop_at_approval=stop_at_approval)
 
     async def result(
         self,
@@ -52,6 +60,9 @@ class AsyncWaitMethods(ClientBase):
         kinds: Several = None,
         names: Several = None,
         group: str | None = None,
+        parent: Work | None = None,
+        root: Work | None = None,
+        roots_only: bool = False,
         tags: Mapping[str, str] | None = None,
         account: str | None = None,
         timeout: Seconds | None = None,
@@ -62,10 +73,21 @@ class AsyncWaitMethods(ClientBase):
 
         Raises NotFound for an unknown id or group, and NotDone at `timeout`.
         """
-        filter = filters.select(ids, kinds, names, group, tags, account=account, read_only=True)
+        filter = filters.select(
+            ids,
+            kinds,
+            names,
+            group,
+            tags,
+            account=account,
+            parent=parent,
+            root=root,
+            roots_only=roots_only,
+            read_only=True,
+        )
         if filter is None:
             return waits.nothing()
-        scope = self._caller.scope(workspace, environment)
+        scope = scope_for(self._caller.scope(workspace, environment), parent, root)
         request = pb.WatchRequest(filter=filter, endings_only=True, until_done=True, scope=scope)
         return waits.endings(self._caller, request, deadline_after(to_timeout(timeout)))
 
@@ -99,6 +121,9 @@ class AsyncWaitMethods(ClientBase):
         states: Several = None,
         names: Several = None,
         group: str | None = None,
+        parent: Work | None = None,
+        root: Work | None = None,
+        roots_only: bool = False,
         tags: Mapping[str, str] | None = None,
         account: str | None = None,
         done: bool | None = None,
@@ -117,13 +142,24 @@ class AsyncWaitMethods(ClientBase):
         up, or with `until_done` when nothing that matches is unfinished.
         """
         filter = filters.select(
-            ids, kinds, names, group, tags, states, done, account=account, read_only=True
+            ids,
+            kinds,
+            names,
+            group,
+            tags,
+            states,
+            done,
+            account=account,
+            parent=parent,
+            root=root,
+            roots_only=roots_only,
+            read_only=True,
         )
         request = pb.WatchRequest(
             filter=filter,
             endings_only=endings_only,
             until_done=until_done,
-            scope=self._caller.scope(workspace, environment),
+            scope=scope_for(self._caller.scope(workspace, environment), parent, root),
         )
         start = cursors.read(after)
         if start and not start.within_snapshot:

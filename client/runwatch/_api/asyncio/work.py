@@ -16,6 +16,7 @@ from runwatch._transport.caller import deadline_after
 from runwatch._values.arguments import DecoratorError
 from runwatch._values.enums import KINDS
 from runwatch._values.json import to_json
+from runwatch._values.relatives import Work, scope_for, scope_of
 from runwatch._values.scalars import Seconds, Several, to_timeout
 from runwatch._values.typed import Payload, reader
 from runwatch._worker import acquisition
@@ -24,6 +25,7 @@ from runwatch._worker.exceptions import RetryOn
 from runwatch._worker.loop import WorkerConfig
 from runwatch._worker.report_sender import ReportSender
 from runwatch.shared.errors import invalid
+from runwatch.v1.operation_pb2 import Scope
 from runwatch.v1.worker_service_pb2 import ClaimRequest, CreateRequest
 
 
@@ -36,6 +38,7 @@ class AsyncWorkMethods(ClientBase):
         kind: Literal["run", "job"] = "run",
         input: Any = None,
         group: str = "",
+        parent: Work | None = None,
         tags: Mapping[str, str] | None = None,
         policy: Policy | None = None,
         priority: int = 0,
@@ -53,8 +56,8 @@ class AsyncWorkMethods(ClientBase):
         its group blocks the work, it logs that and waits for its turn. It also waits out the lease
         of a holder that has died, and then takes the next attempt.
 
-        Work with no id, lock, group, account or policy does not wait for an absent server, and is
-        recorded once one is back. With `required`, it raises Unreachable instead.
+        Work with no id, lock, group, parent, account or policy does not wait for an absent server,
+        and is recorded once one is back. With `required`, it raises Unreachable instead.
         """
         if callable(name):
             raise DecoratorError('track needs its parentheses, as in @client.track("resize")')
@@ -65,6 +68,7 @@ class AsyncWorkMethods(ClientBase):
             name,
             id=id,
             group=group,
+            parent=parent,
             tags=tags,
             policy=policy,
             priority=priority,
@@ -74,7 +78,9 @@ class AsyncWorkMethods(ClientBase):
         if input is not None:
             # Here the input only describes work that runs anyway, so it need not be exact.
             spec.input.CopyFrom(to_json(input, "input", lenient=True))
-        request = CreateRequest(spec=spec, lease=acquisition.new_lease(worker, lease))
+        request = CreateRequest(
+            spec=spec, lease=acquisition.new_lease(worker, lease), scope=scope_of(parent)
+        )
         exit_policy = ExitPolicy(retry_on, tracked=True)
         return AsyncTracker(self._own_caller, request, exit_policy, required=required)
 
@@ -84,6 +90,9 @@ class AsyncWorkMethods(ClientBase):
         input: type[Payload] | UnionType | None = None,
         kinds: Several = None,
         group: str | None = None,
+        parent: Work | None = None,
+        root: Work | None = None,
+        roots_only: bool = False,
         tags: Mapping[str, str] | None = None,
         concurrency: int = 1,
         worker: str = "",
@@ -105,8 +114,18 @@ class AsyncWorkMethods(ClientBase):
         if concurrency < 1:
             raise invalid("concurrency", f"is {concurrency}; it must be at least 1")
         request = ClaimRequest(
-            filter=filters.select(None, kinds, names or None, group, tags),
+            filter=filters.select(
+                None,
+                kinds,
+                names or None,
+                group,
+                tags,
+                parent=parent,
+                root=root,
+                roots_only=roots_only,
+            ),
             lease=acquisition.new_lease(worker, lease),
+            scope=scope_for(Scope(), parent, root),
         )
         config = WorkerConfig(
             self._own_caller,
@@ -125,6 +144,9 @@ class AsyncWorkMethods(ClientBase):
         kinds: Several = None,
         names: Several = None,
         group: str | None = None,
+        parent: Work | None = None,
+        root: Work | None = None,
+        roots_only: bool = False,
         tags: Mapping[str, str] | None = None,
         worker: str = "",
         lease: Seconds = 30,
@@ -135,10 +157,15 @@ class AsyncWorkMethods(ClientBase):
         The highest priority goes first, and then the oldest. It waits up to `wait` for one; None
         sets no limit.
         """
-        if (filter := filters.select(ids, kinds, names, group, tags)) is None:
+        filter = filters.select(
+            ids, kinds, names, group, tags, parent=parent, root=root, roots_only=roots_only
+        )
+        if filter is None:
             return None
         request = ClaimRequest(
-            filter=filter, lease=acquisition.new_lease(worker, lease), scope=self._caller.scope()
+            filter=filter,
+            lease=acquisition.new_lease(worker, lease),
+            scope=scope_for(self._caller.scope(), parent, root),
         )
         deadline = deadline_after(to_timeout(wait, "wait"))
         state = await acquisition.claim(self._caller, request, deadline)

@@ -9,11 +9,12 @@ from runwatch._models.accounting import PurgeResult
 from runwatch._models.operation import Group, Operation
 from runwatch._transport import rpc
 from runwatch._transport.threads import drive
+from runwatch._values.relatives import Work, scope_for
 from runwatch._values.scalars import Money, Several, several, to_money
 from runwatch.shared.errors import invalid
 from runwatch.v1 import run_pb2
 from runwatch.v1 import status_service_pb2 as pb
-from runwatch.v1.operation_pb2 import Filter, GroupLimits
+from runwatch.v1.operation_pb2 import Filter, GroupLimits, Scope
 from runwatch.v1.worker_service_pb2 import PurgeRequest, PurgeResponse, SetGroupRequest
 
 # The server erases in slices, between other writes.
@@ -22,14 +23,14 @@ _PURGE_SECONDS = 3600
 
 class ControlMethods(ClientBase):
     def cancel(self, id: str, *, reason: str = "", on_behalf_of: str = "") -> Operation:
-        """Asks the work to stop, without waiting for that. Finished work is left as it is."""
+        """Asks the work and all below it to stop, without waiting. What has ended stays so."""
         request = pb.CancelRequest(id=id, reason=reason, on_behalf_of=on_behalf_of)
         return Operation((drive(self._caller.call_in_scope(rpc.CANCEL, request))).operation)
 
     def cancel_group(
         self, group: str, *, reason: str = "", on_behalf_of: str = "", close: bool = False
     ) -> Group:
-        """Cancels every unfinished operation that is in the group now.
+        """Cancels every unfinished operation that is in the group now, or below a member.
 
         With `close`, the group also refuses later members, and waits for no `size`.
         """
@@ -71,6 +72,8 @@ class ControlMethods(ClientBase):
         ids: Several = None,
         *,
         group: str | None = None,
+        parent: Work | None = None,
+        root: Work | None = None,
         account: str | None = None,
         kinds: Several = None,
         states: Several = None,
@@ -79,17 +82,24 @@ class ControlMethods(ClientBase):
     ) -> PurgeResult:
         """Erases the matching finished operations for good, with their inputs, events and output.
 
-        It needs `ids`, `group` or `account`, and the admin permission. An `account` that is named
-        alone also loses its name, once it has no points and no unfinished work.
+        It needs `ids`, `group`, `parent`, `root` or `account`, and the admin permission. An
+        `account` that is named alone also loses its name, once it has no points and no unfinished
+        work.
         """
-        filter = filters.select(ids, kinds, names, group, tags, states, account=account)
+        filter = filters.select(
+            ids, kinds, names, group, tags, states, account=account, parent=parent, root=root
+        )
         if filter is None:
             return PurgeResult(PurgeResponse())
-        return self._purge(filter)
+        return self._purge(filter, scope=scope_for(self._caller.scope(), parent, root))
 
-    def _purge(self, filter: Filter, through_revision: int | None = None) -> PurgeResult:
-        request = PurgeRequest(filter=filter, through_revision=through_revision)
-        response = drive(self._caller.call_in_scope(rpc.PURGE, request, takes=_PURGE_SECONDS))
+    def _purge(
+        self, filter: Filter, through_revision: int | None = None, scope: Scope | None = None
+    ) -> PurgeResult:
+        request = PurgeRequest(
+            filter=filter, through_revision=through_revision, scope=scope or self._caller.scope()
+        )
+        response = drive(self._caller.call(rpc.PURGE, request, takes=_PURGE_SECONDS))
         return PurgeResult(response)
 
     def approve(self, id: str, *, key: str, comment: str = "", on_behalf_of: str = "") -> Operation:

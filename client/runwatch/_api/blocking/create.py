@@ -12,6 +12,7 @@ from runwatch._transport import rpc
 from runwatch._transport.batching import cut
 from runwatch._transport.caller import new_request_id
 from runwatch._transport.threads import drive
+from runwatch._values.relatives import Work, narrowed
 from runwatch._values.scalars import Money, Seconds, Several, wrong_type
 from runwatch.shared.errors import CallError
 from runwatch.v1.worker_service_pb2 import BatchCreateRequest, CreateRequest, RerunRequest
@@ -25,6 +26,7 @@ class CreateMethods(ClientBase):
         id: str = "",
         input: Any = None,
         group: str = "",
+        parent: Work | None = None,
         tags: Mapping[str, str] | None = None,
         policy: Policy | None = None,
         priority: int = 0,
@@ -38,12 +40,15 @@ class CreateMethods(ClientBase):
 
         With `approval_key`, the run is queued only once it has been approved. Creating an `id`
         again returns the existing operation, or raises IdTaken if the arguments differ.
+
+        `parent`, an id, an operation or a claim, puts it under that work's cancel and budget.
         """
         spec = Spec.run(
             name,
             id=id,
             input=input,
             group=group,
+            parent=parent,
             tags=tags,
             policy=policy,
             priority=priority,
@@ -62,6 +67,7 @@ class CreateMethods(ClientBase):
         id: str = "",
         input: Any = None,
         group: str = "",
+        parent: Work | None = None,
         tags: Mapping[str, str] | None = None,
         policy: Policy | None = None,
         priority: int = 0,
@@ -79,6 +85,7 @@ class CreateMethods(ClientBase):
             id=id,
             input=input,
             group=group,
+            parent=parent,
             tags=tags,
             policy=policy,
             priority=priority,
@@ -94,6 +101,7 @@ class CreateMethods(ClientBase):
         id: str = "",
         input: Any = None,
         group: str = "",
+        parent: Work | None = None,
         tags: Mapping[str, str] | None = None,
         policy: Policy | None = None,
         priority: int = 0,
@@ -114,12 +122,15 @@ class CreateMethods(ClientBase):
 
         They come from the balance of `account`, or else from the scope's. Raises
         InsufficientCredits if that balance is metered and below the quote.
+
+        `parent` is the work that starts this, and `parent_id` only the lineage of its images.
         """
         spec = Spec.generation(
             name,
             id=id,
             input=input,
             group=group,
+            parent=parent,
             tags=tags,
             policy=policy,
             priority=priority,
@@ -144,17 +155,18 @@ class CreateMethods(ClientBase):
         Up to 1,000 specs in 2 MiB are created all or none. More go in several such steps. If one
         is refused, the error's `metadata["created"]` says how many the earlier steps created.
         """
-        messages = []
+        messages, scope = [], self._caller.scope()
         for place, spec in enumerate(specs):
             if not isinstance(spec, Spec):
                 wanted = "Spec.run(), Spec.job() or Spec.generation()"
                 raise wrong_type(f"specs[{place}]", spec, wanted)
             messages.append(spec._message)
+            scope = narrowed(scope, spec._parent_scope, f"specs[{place}].parent")
         ids: list[str] = []
         for batch in cut(messages, lambda message: message.ByteSize()):
-            request = BatchCreateRequest(specs=batch, request_id=new_request_id())
+            request = BatchCreateRequest(specs=batch, request_id=new_request_id(), scope=scope)
             try:
-                ids += (drive(self._caller.call_in_scope(rpc.BATCH_CREATE, request))).ids
+                ids += (drive(self._caller.call(rpc.BATCH_CREATE, request))).ids
             except CallError as error:
                 error.metadata["created"] = str(len(ids))
                 if ids:
@@ -172,5 +184,6 @@ class CreateMethods(ClientBase):
         return Operation((drive(self._caller.call_in_scope(rpc.RERUN, request))).operation)
 
     def _create(self, spec: Spec) -> Operation:
-        request = CreateRequest(spec=spec._message, request_id=new_request_id())
-        return Operation((drive(self._caller.call_in_scope(rpc.CREATE, request))).operation)
+        scope = narrowed(self._caller.scope(), spec._parent_scope)
+        request = CreateRequest(spec=spec._message, request_id=new_request_id(), scope=scope)
+        return Operation((drive(self._caller.call(rpc.CREATE, request))).operation)

@@ -11,6 +11,7 @@ from runwatch._models.operation import Event, Operation
 from runwatch._transport import rpc
 from runwatch._transport.threads import drive, iterate
 from runwatch._values.empty import optional_text, optional_texts, refuse_empty
+from runwatch._values.relatives import Work, scope_for
 from runwatch._values.scalars import Seconds, Several, to_duration
 from runwatch.shared.errors import invalid
 from runwatch.v1 import status_service_pb2 as pb
@@ -30,6 +31,9 @@ class ReadMethods(ClientBase):
         states: Several = None,
         names: Several = None,
         group: str | None = None,
+        parent: Work | None = None,
+        root: Work | None = None,
+        roots_only: bool = False,
         tags: Mapping[str, str] | None = None,
         account: str | None = None,
         done: bool | None = None,
@@ -53,9 +57,14 @@ class ReadMethods(ClientBase):
             ended_after,
             ended_before,
             account=account,
+            parent=parent,
+            root=root,
+            roots_only=roots_only,
             read_only=True,
         )
-        request = pb.ListRequest(filter=filter, scope=self._caller.scope(workspace, environment))
+        request = pb.ListRequest(
+            filter=filter, scope=scope_for(self._caller.scope(workspace, environment), parent, root)
+        )
         limit = 0 if filter is None else limit
         return iterate(
             pages.items(

@@ -11,6 +11,7 @@ from runwatch._models.operation import Operation
 from runwatch._transport import rpc
 from runwatch._transport.caller import new_request_id
 from runwatch._transport.threads import drive
+from runwatch._values.relatives import Work, scope_for
 from runwatch._values.scalars import Money, Several, several, to_money, to_timestamp
 from runwatch._values.zones import as_moment
 from runwatch.v1 import usage_service_pb2 as pb
@@ -32,6 +33,9 @@ class UsageMethods(ClientBase):
         states: Several = None,
         names: Several = None,
         group: str | None = None,
+        parent: Work | None = None,
+        root: Work | None = None,
+        roots_only: bool = False,
         tags: Mapping[str, str] | None = None,
         account: str | None = None,
         workspace: str | None = None,
@@ -39,11 +43,22 @@ class UsageMethods(ClientBase):
     ) -> Usage:
         """Adds up the cost and the points that accrued from `start` until just before `end`.
 
-        `by` takes "day", "month", "name", "kind", "group", "account", "workspace", "spend_key"
-        and "tag:KEY". Days and months begin in `time_zone`, and so does a bound that is a date.
+        `by` takes "day", "month", "name", "root_name", "kind", "group", "account", "workspace",
+        "spend_key" and "tag:KEY". Days and months begin in `time_zone`, and so does a bound that
+        is a date.
         """
         filter = filters.select(
-            ids, kinds, names, group, tags, states, account=account, read_only=True
+            ids,
+            kinds,
+            names,
+            group,
+            tags,
+            states,
+            account=account,
+            parent=parent,
+            root=root,
+            roots_only=roots_only,
+            read_only=True,
         )
         request = pb.GetUsageRequest(
             start=to_timestamp(as_moment(start, time_zone), "start"),
@@ -51,7 +66,7 @@ class UsageMethods(ClientBase):
             filter=filter,
             group_by=several(by, "by"),
             time_zone=time_zone,
-            scope=self._caller.scope(workspace, environment),
+            scope=scope_for(self._caller.scope(workspace, environment), parent, root),
         )
         report = pb.GetUsageResponse()
         while filter is not None:

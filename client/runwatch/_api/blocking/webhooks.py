@@ -10,6 +10,7 @@ from runwatch._transport import rpc
 from runwatch._transport.caller import new_request_id
 from runwatch._transport.threads import drive, iterate
 from runwatch._values.enums import DELIVERY_STATES
+from runwatch._values.relatives import Work, scope_for
 from runwatch._values.scalars import Seconds, Several, several, to_duration
 from runwatch.shared.errors import invalid
 from runwatch.shared.states import UNFINISHED
@@ -30,6 +31,9 @@ class WebhookMethods(ClientBase):
         states: Several = None,
         names: Several = None,
         group: str | None = None,
+        parent: Work | None = None,
+        root: Work | None = None,
+        roots_only: bool = False,
         tags: Mapping[str, str] | None = None,
         account: str | None = None,
     ) -> Webhook:
@@ -38,7 +42,18 @@ class WebhookMethods(ClientBase):
         `types` is "operation.ended" by default, or "operation.state_changed" if one of `states`
         is not final.
         """
-        filter = filters.select(ids, kinds, names, group, tags, states, account=account)
+        filter = filters.select(
+            ids,
+            kinds,
+            names,
+            group,
+            tags,
+            states,
+            account=account,
+            parent=parent,
+            root=root,
+            roots_only=roots_only,
+        )
         if filter is None:
             raise invalid("ids", "is empty, so nothing would be sent")
         wanted = several(types, "types")
@@ -47,9 +62,13 @@ class WebhookMethods(ClientBase):
         if not wanted and UNFINISHED.intersection(filter.states):
             wanted = ["operation.state_changed"]
         request = pb.CreateWebhookRequest(
-            url=url, filter=filter, types=wanted, request_id=new_request_id()
+            url=url,
+            filter=filter,
+            types=wanted,
+            request_id=new_request_id(),
+            scope=scope_for(self._caller.scope(), parent, root),
         )
-        response = drive(self._caller.call_in_scope(rpc.CREATE_WEBHOOK, request))
+        response = drive(self._caller.call(rpc.CREATE_WEBHOOK, request))
         return Webhook(response.webhook, response.secret)
 
     def webhooks(self) -> Generator[Webhook, None, None]:
