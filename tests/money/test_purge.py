@@ -91,7 +91,7 @@ def test_a_purged_customer_leaves_amounts_and_tombstones_and_no_word(start_serve
 
 def test_a_purge_must_be_narrow_and_leaves_what_it_does_not_name(api):
     for filter in ({}, {"names": ["a"]}, {"done": True}):
-        with pytest.raises(InvalidField, match="ids, a group_id or an account"):
+        with pytest.raises(InvalidField, match="ids, a group_id, an account"):
             api.Purge(filter=filter)
     api.BatchCreate(specs=[{"group_id": "g", "name": f"n{n % 2}"} for n in range(500)])
     api.CancelGroup(group_id="g")

@@ -19,7 +19,7 @@ from runwatch_server.features.usage import index
 from runwatch_server.features.usage.calendar import Calendar
 from runwatch_server.features.usage.report import Period, UsageReport, read_overview
 from runwatch_server.kernel.idempotency import RequestId
-from runwatch_server.kernel.writes.maintenance import forget_operations
+from runwatch_server.kernel.writes.maintenance import ForgetOperations
 from tests.lifecycle import work as w
 from tests.lifecycle.clocked_store import SCOPE, ClockedStore, creating_write, key, reporting_write
 from tests.lifecycle.model import shown
@@ -142,7 +142,7 @@ def test_random_work_agrees_with_a_model_in_exact_fractions(db, zone, stepped, m
             if stepped and chance.random() < 0.03:
                 store.now -= 1
                 store.step_clock(chance.choice([-1, 1]) * chance.choice([1, 12, 100]) * QUARTER)
-    store.run(forget_operations(DAY))
+    store.run(ForgetOperations(DAY))
 
     def day(at):
         return datetime.fromtimestamp(at // SECOND, ZoneInfo(zone)).date().isoformat()

@@ -27,7 +27,7 @@ from runwatch_server.kernel.writes.claim import ClaimNext, ClaimTerms, LeaseTerm
 from runwatch_server.kernel.writes.control import ApplyCommand, cancel_slice
 from runwatch_server.kernel.writes.create import CreateMany, CreateOne, ValidatedSpec
 from runwatch_server.kernel.writes.heartbeat import RenewLeases
-from runwatch_server.kernel.writes.maintenance import FireTimers, forget_operations
+from runwatch_server.kernel.writes.maintenance import FireTimers, ForgetOperations
 from runwatch_server.kernel.writes.report import ApplyReport, ApplyReports, ValidatedReport
 
 pytestmark = pytest.mark.slow
@@ -128,7 +128,7 @@ async def test_a_large_operation_that_is_forgotten_is_gone_for_the_rest_of_the_c
     await bench.create(1, **LARGE)
     cancel = ApplyCommand(Key(*HOME, "op0"), lifecycle.Cancel())
     await bench.submit(cancel)
-    forgot, answer = await bench.together([forget_operations(0), cancel])
+    forgot, answer = await bench.together([ForgetOperations(0), cancel])
     assert forgot is True
     assert isinstance(answer, NotFound)
 

@@ -12,7 +12,7 @@ from runwatch_server.common.selection import Selection
 from runwatch_server.common.times import SECOND
 from runwatch_server.kernel.log import event_log
 from runwatch_server.kernel.tables import events
-from runwatch_server.kernel.writes.maintenance import forget_events, forget_operations
+from runwatch_server.kernel.writes.maintenance import ForgetOperations, forget_events
 from runwatch_server.sql.session import Session
 from tests.lifecycle import work as w
 from tests.lifecycle.clocked_store import ClockedStore, creating_write, reporting_write
@@ -80,7 +80,7 @@ def test_events_are_whole_from_any_cursor_after_retention_has_cut_their_start(st
     chatter(store, tokens, 40)
     store.run(reporting_write("op1", updates=[w.exit_with(0)], claim_token=tokens.pop("op1")))
     store.now += 1
-    store.run(forget_operations(0))
+    store.run(ForgetOperations(0))
     for age in (15, 10, 0.25):
         while store.run(forget_events(int(age * SECOND)))[0]:
             pass

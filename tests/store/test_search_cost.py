@@ -18,8 +18,8 @@ from runwatch_server.kernel.writes.claim import ClaimNext, ClaimTerms, LeaseTerm
 from runwatch_server.kernel.writes.heartbeat import RenewLeases
 from runwatch_server.kernel.writes.maintenance import (
     FireTimers,
+    ForgetOperations,
     forget_events,
-    forget_operations,
     forget_requests,
 )
 from runwatch_server.sql import scans
@@ -198,7 +198,7 @@ def test_the_log_is_searched_in_slices(session):
 def test_upkeep_with_nothing_to_do_passes_over_nothing(session):
     for chore in (
         FireTimers(),
-        forget_operations(10**15),
+        ForgetOperations(10**15),
         forget_requests(),
         forget_events(10**15),
     ):

@@ -8,8 +8,8 @@ from runwatch_server.features import registry
 from runwatch_server.kernel.store import Store
 from runwatch_server.kernel.write import Write
 from runwatch_server.kernel.writes.maintenance import (
+    ForgetOperations,
     forget_events,
-    forget_operations,
     forget_requests,
 )
 from runwatch_server.settings import Settings
@@ -27,7 +27,7 @@ def loops(store: Store, settings: Settings) -> dict[str, Loop]:
     }
     periods = [settings.keep_events, settings.keep_output]
     if settings.keep_operations is not None:
-        steps["operations"] = forget_operations(int(settings.keep_operations * SECOND))
+        steps["operations"] = ForgetOperations(int(settings.keep_operations * SECOND))
         periods.append(settings.keep_operations)
     pause = min(_LONGEST_PAUSE, min(periods) / 2)
     return {

@@ -21,6 +21,9 @@ ID_LENGTH = 128
 LABEL_LENGTH = 256
 TAGS = 64
 LOCKS = 8
+TREE_LEVELS = 16
+# The parents that one call names may be this large together.
+PARENT_BYTES = 16 * MIB
 PRIORITY = 100
 OPERATION_BYTES = MIB
 IMAGES = 100

@@ -578,6 +578,7 @@ class StoredTally(google.protobuf.message.Message):
     ERASED_FIELD_NUMBER: builtins.int
     ACTIVE_BELOW_FIELD_NUMBER: builtins.int
     CANCEL_FIELD_NUMBER: builtins.int
+    ROOT_FIELD_NUMBER: builtins.int
     fixed_cost: builtins.str
     """The cost at time t is fixed_cost + rate * t, in the units of lifecycle/cost.py."""
     rate: builtins.str
@@ -598,6 +599,8 @@ class StoredTally(google.protobuf.message.Message):
     """How many of those a purge has erased."""
     active_below: builtins.int
     """How many of the descendants of a group's members are active. They take none of its slots."""
+    root: builtins.int
+    """A tree has the seq of the work at the very top here."""
     @property
     def counts(self) -> google.protobuf.internal.containers.ScalarMap[builtins.int, builtins.int]:
         """By runwatch.v1.State."""
@@ -630,9 +633,10 @@ class StoredTally(google.protobuf.message.Message):
         erased: builtins.int = ...,
         active_below: builtins.int = ...,
         cancel: global___TreeCancel | None = ...,
+        root: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["cancel", b"cancel", "control", b"control"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["absent", b"absent", "absent_outcomes", b"absent_outcomes", "active", b"active", "active_below", b"active_below", "cancel", b"cancel", "control", b"control", "counts", b"counts", "deleted", b"deleted", "deleted_cost", b"deleted_cost", "erased", b"erased", "expired_through", b"expired_through", "fixed_cost", b"fixed_cost", "net_points", b"net_points", "rate", b"rate", "superseded", b"superseded"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["absent", b"absent", "absent_outcomes", b"absent_outcomes", "active", b"active", "active_below", b"active_below", "cancel", b"cancel", "control", b"control", "counts", b"counts", "deleted", b"deleted", "deleted_cost", b"deleted_cost", "erased", b"erased", "expired_through", b"expired_through", "fixed_cost", b"fixed_cost", "net_points", b"net_points", "rate", b"rate", "root", b"root", "superseded", b"superseded"]) -> None: ...
 
 global___StoredTally = StoredTally
 

@@ -6,9 +6,10 @@ from typing import NamedTuple, Self
 from runwatch.shared.states import FINAL, UNFINISHED
 from runwatch.v1.event_pb2 import Event
 from runwatch.v1.operation_pb2 import Filter, Operation
+from runwatch_server.common.record_pb2 import Record
 
-# An account is searched for like a tag, under a key that no real tag can have.
-ACCOUNT_TAG = ""
+# An account, a parent and a root are searched for like tags, under keys that no real tag can have.
+ACCOUNT_TAG, PARENT_TAG, ROOT_TAG = "", "\tparent", "\troot"
 OWNER_COLUMNS = ("group_id", "workspace", "environment")
 
 
@@ -30,13 +31,21 @@ class Key(NamedTuple):
 class Owner(NamedTuple):
     """Something that operations count towards. It has totals, and may have limits.
 
-    Its id is a group's, or is empty for a whole scope. No id of a caller's holds a slash, so
-    another kind of owner can have ids of its own.
+    Its id is a group's, or is empty for a whole scope. A tree, which is a parent and all below it,
+    has a slash and that parent's seq, since no id of a caller's holds a slash.
     """
 
     id: str
     workspace: str
     environment: str
+
+    @classmethod
+    def of_tree(cls, seq: int, scope: Scope) -> Self:
+        return cls(f"/{seq}", *scope)
+
+    @property
+    def is_tree(self) -> bool:
+        return self.id.startswith("/")
 
     @property
     def scope(self) -> Scope:
@@ -47,20 +56,50 @@ class Owner(NamedTuple):
         return dict(zip(OWNER_COLUMNS, self, strict=True))
 
 
-def owners_of(operation: Operation) -> tuple[Owner, ...]:
-    """The chain of an operation's owners below its scope, which is the same all its life."""
-    if not (group_id := operation.group_id):
-        return ()
-    scope = operation.scope
-    return (Owner(group_id, scope.workspace, scope.environment),)
+def owners_of(record: Record) -> tuple[Owner, ...]:
+    """The trees and the groups that an operation counts towards. Its first child adds a tree."""
+    group_id = record.operation.group_id
+    own = [Owner(group_id, *_scope(record))] if group_id else []
+    if not is_in_tree(record):
+        return tuple(own)
+    below = [tree] if (tree := tree_of(record)) else []
+    return tuple(dict.fromkeys(ancestors_of(record) + below + own + groups_above(record)))
+
+
+def is_in_tree(record: Record) -> bool:
+    return record.has_children or bool(record.operation.parent_id)
+
+
+def tree_of(record: Record) -> Owner | None:
+    """The tree of an operation and all below it, if it has had a child."""
+    return Owner.of_tree(record.seq, _scope(record)) if record.has_children else None
+
+
+def ancestors_of(record: Record) -> list[Owner]:
+    """The trees of an operation's ancestors, from the root down."""
+    scope = _scope(record)
+    return [Owner.of_tree(ancestor.seq, scope) for ancestor in record.ancestors]
+
+
+def groups_above(record: Record) -> list[Owner]:
+    """The groups of an operation's ancestors, once each."""
+    ids = dict.fromkeys(ancestor.group_id for ancestor in record.ancestors)
+    return [Owner(id, *_scope(record)) for id in ids if id]
+
+
+def _scope(record: Record) -> Scope:
+    scope = record.operation.scope
+    return Scope(scope.workspace, scope.environment)
 
 
 def searchable_tags(operation: Operation) -> dict[str, str]:
-    """An operation's tags, with its account."""
+    """An operation's tags, with its account, its parent and its root."""
     stored = operation.tags
     tags = {key: stored[key] for key in stored}
     if operation.account:
         tags[ACCOUNT_TAG] = operation.account
+    if operation.parent_id:
+        tags |= {PARENT_TAG: operation.parent_id, ROOT_TAG: operation.root_id}
     return tags
 
 
@@ -79,6 +118,9 @@ class Selection:
     names: frozenset[str] | None = None
     group_id: str = ""
     tags: frozenset[tuple[str, str]] = frozenset()
+    parent_id: str = ""
+    root_id: str = ""
+    roots_only: bool = False
     # These two apply to operations, and not to events.
     ended_after: int | None = None
     ended_before: int | None = None
@@ -102,6 +144,9 @@ class Selection:
             names=frozenset(filter.names) or None,
             group_id=filter.group_id,
             tags=frozenset(tags.items()),
+            parent_id=filter.parent_id,
+            root_id=filter.root_id,
+            roots_only=filter.roots_only,
         )
 
     @classmethod
@@ -122,7 +167,12 @@ class Selection:
 
     @property
     def can_judge_tombstones(self) -> bool:
-        return self.names is None and not self.group_id and not self.tags
+        in_trees = self.parent_id or self.root_id or self.roots_only
+        return self.names is None and not (self.group_id or self.tags or in_trees)
+
+    def with_id(self, id: str) -> "Selection":
+        """Selects whatever has this id in the same scopes."""
+        return Selection(self.workspaces, self.environments, frozenset({id}))
 
     def matches(self, event: Event) -> bool:
         operation = event.operation
@@ -146,4 +196,7 @@ class Selection:
             (self.names is None or operation.name in self.names)
             and (not self.group_id or operation.group_id == self.group_id)
             and (not self.tags or self.tags <= searchable_tags(operation).items())
+            and (not self.parent_id or operation.parent_id == self.parent_id)
+            and (not self.root_id or (operation.root_id or operation.id) == self.root_id)
+            and not (self.roots_only and operation.parent_id)
         )

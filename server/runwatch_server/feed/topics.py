@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 
 from runwatch.v1.operation_pb2 import Operation
 from runwatch_server.common import bounds
-from runwatch_server.common.selection import Selection, searchable_tags
+from runwatch_server.common.selection import PARENT_TAG, Selection, searchable_tags
 from runwatch_server.feed.channels import Channel
 from runwatch_server.kernel.log.event_log import LoggedEvent
 
@@ -19,7 +19,7 @@ _MOST_PATHS = 2000
 
 # Something that is true of an operation for life: a field's number or a tag's key, and its value.
 _Fact = tuple[int | str, str]
-_WORKSPACE, _ENVIRONMENT, _ID, _NAME, _GROUP = range(5)
+_WORKSPACE, _ENVIRONMENT, _ID, _NAME, _GROUP, _ROOT = range(6)
 
 
 class Topic(Channel):
@@ -140,6 +140,7 @@ def _facts(operation: Operation) -> list[_Fact]:
         (_ID, operation.id),
         (_NAME, operation.name),
         (_GROUP, operation.group_id),
+        (_ROOT, operation.root_id or operation.id),
     ]
     return [*facts, *searchable_tags(operation).items()]
 
@@ -154,6 +155,8 @@ def _steps(selection: Selection) -> list[list[_Fact]]:
         if values is not None
     ]
     steps += [[tag] for tag in sorted(selection.tags)]
+    above: list[_Fact] = [(PARENT_TAG, selection.parent_id), (_ROOT, selection.root_id)]
+    steps += [[fact] for fact in above if fact[1]]
     # Where the paths would be too many, the ids are kept, since they rule out the most.
     kept, paths = [], 1
     for step in sorted(steps, key=lambda step: bool(step) and step[0][0] != _ID):

@@ -154,6 +154,8 @@ def _open(session: Session, watch: Watch) -> Head:
     if watch.snapshot is None:
         head.require_cursor(watch.after_revision, watch.log_id)
     queries.require_ids(session, watch.selection)
+    if watch.selection.root_id:
+        queries.require_root(session, watch.selection)
     return head
 
 

@@ -12,7 +12,7 @@ LAST_RANK = 2**63 - 1
 
 
 class Gate(NamedTuple):
-    """Anything that can block queued work: an owner with limits, or a lock."""
+    """Anything that can block queued work: a group with limits, its budget alone, or a lock."""
 
     kind: str
     workspace: str
@@ -27,6 +27,11 @@ class Gate(NamedTuple):
     def of_owner(cls, owner: Owner) -> "Gate":
         return cls("group", owner.workspace, owner.environment, owner.id)
 
+    @classmethod
+    def of_budget(cls, group: Owner) -> "Gate":
+        """The gate for descendants of a group's members, which need none of its slots."""
+        return cls("budget", group.workspace, group.environment, group.id)
+
     def __str__(self) -> str:
         """The name under which it is stored. No part but the last can hold a slash."""
         return "/".join(self)
@@ -38,7 +43,7 @@ class Gate(NamedTuple):
     @property
     def owner(self) -> Owner | None:
         """The owner whose limits it stands for, if it is an owner's gate."""
-        return Owner(self.name, self.workspace, self.environment) if self.kind == "group" else None
+        return None if self.kind == "lock" else Owner(self.name, self.workspace, self.environment)
 
 
 class Blocked(NamedTuple):

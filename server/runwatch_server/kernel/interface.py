@@ -9,7 +9,7 @@ from runwatch.v1.operation_pb2 import Operation
 from runwatch.v1.worker_service_pb2 import OperationSpec
 from runwatch_server import lifecycle
 from runwatch_server.common.record_pb2 import Record
-from runwatch_server.common.selection import Scope, Selection
+from runwatch_server.common.selection import Owner, Scope, Selection
 from runwatch_server.common.times import Now
 from runwatch_server.kernel.gates import Blocked, Gate
 from runwatch_server.kernel.log.event_log import LoggedEvent
@@ -76,9 +76,8 @@ class Part:
     def before_commit(self, tx: "Transaction") -> None:
         """Makes its last changes, and asks for what its flush will read, to share a round trip."""
 
-    def ask_for_timers(self, tx: "Transaction") -> Callable[[], int | None]:
-        """Asks for its due timers. What it returns fires them, and says when the next is due."""
-        return lambda: None
+    def fire_timers(self, tx: "Transaction") -> None:
+        """Acts on what has fallen due. It is called at least twice a second."""
 
     @classmethod
     def add_details(cls, session: Session, operations: Sequence[Operation]) -> None:
@@ -96,7 +95,7 @@ class Gatekeeper(Part, ABC):
         """Asks in one query for what it needs to judge these gates."""
 
     @abstractmethod
-    def gates_of(self, operation: Operation) -> list[Gate]:
+    def gates_of(self, record: Record) -> list[Gate]:
         """All that could block it, with those that let the least through first."""
 
     @abstractmethod
@@ -118,6 +117,10 @@ class Gatekeeper(Part, ABC):
         """Ends work that may not go on. It is called when a row is loaded, and after its events."""
 
     @abstractmethod
+    def sweep(self, tx: "Transaction", owner: Owner) -> None:
+        """Ends some of the work of an owner whose tally's deadline has come."""
+
+    @abstractmethod
     def ask_for_waiting(self, selection: Selection) -> Callable[["Transaction"], list[int]]:
         """Asks for blocked work that a claim must attend to. What it returns gives the seqs."""
 
@@ -131,7 +134,7 @@ class Gatekeeper(Part, ABC):
 
     @abstractmethod
     def view(self, record: Record, now: Now) -> Operation:
-        """Like `lifecycle.view`, and also says why queued work waits, and for whom."""
+        """Like `lifecycle.view`, with the totals of its tree, and why queued work waits."""
 
     @classmethod
     @abstractmethod

@@ -94,18 +94,27 @@ open_gates = table(
     sqlite_with_rowid=False,
 )
 
-# The running totals of each group, and under an empty group_id those of each whole scope.
+# The running totals of each owner, whose id is in group_id: of groups, trees and whole scopes.
 # The row whose key is empty altogether has those of the whole database.
 tallies = table(
     "tallies",
     sa.Column("group_id", sa.Text, primary_key=True),
     *schema.scope(primary_key=True),
-    # When its budget needs a timer.
+    # When its budget or its cancel needs a timer.
     sa.Column("deadline", sa.BigInteger),
     # A StoredTally.
     required("data", sa.LargeBinary),
     index("tallies_by_deadline", "deadline", where="deadline IS NOT NULL"),
     sqlite_with_rowid=False,
+)
+
+# For unfinished work, a row for each tree that it is in and for each group of its ancestors.
+memberships = table(
+    "memberships",
+    sa.Column("seq", sa.BigInteger, primary_key=True),
+    sa.Column("group_id", sa.Text, primary_key=True),
+    *schema.scope(),
+    index("memberships_by_owner", "group_id", *SCOPE, "seq"),
 )
 
 # Recent news that is no event, for other replicas: a JSON list of channels for each commit.

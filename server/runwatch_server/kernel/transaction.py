@@ -9,9 +9,9 @@ from runwatch_server import lifecycle
 from runwatch_server.common import bounds, telemetry
 from runwatch_server.common.lag import note_lag
 from runwatch_server.common.record_pb2 import Record
-from runwatch_server.common.selection import Key
+from runwatch_server.common.selection import Key, Owner, is_in_tree
 from runwatch_server.common.times import SECOND, Now
-from runwatch_server.kernel import clock_steps, signals
+from runwatch_server.kernel import clock_steps, signals, trees
 from runwatch_server.kernel.idempotency import Idempotency
 from runwatch_server.kernel.interface import Change, Part, Parts
 from runwatch_server.kernel.log.event_log import LoggedEvent
@@ -19,6 +19,7 @@ from runwatch_server.kernel.log.events import Events
 from runwatch_server.kernel.queue.entries import Queue
 from runwatch_server.kernel.records import queries
 from runwatch_server.kernel.records.leases import Leases
+from runwatch_server.kernel.records.members import Memberships
 from runwatch_server.kernel.records.operations import Operations
 from runwatch_server.kernel.records.rows import Row
 from runwatch_server.kernel.records.tallies import Tallies
@@ -76,6 +77,7 @@ class Transaction:
         self.leases = Leases(session)
         self.tallies = Tallies(session, self.signals)
         self.operations = Operations(session, self.leases, self.tallies)
+        self.memberships = Memberships(session)
         self.idempotency = Idempotency(session)
         self.gatekeeper = parts.gatekeeper(session, self.tallies)
         self.parts = [self.gatekeeper, *(kind(session) for kind in parts.others)]
@@ -94,6 +96,8 @@ class Transaction:
         self.queue = Queue(session, self.gatekeeper, self.signals, self.now)
         self._bytes = self._commands = self._clock_jump = 0
         self._next_due: int | None = None
+        # The trees whose cancel has begun here, and has had no slice yet.
+        self._cancelled: list[Owner] = []
         self._pulse, self._shared = False, shared
 
     def part(self, kind: type[P]) -> P:
@@ -110,11 +114,13 @@ class Transaction:
         self._commands += commands
 
     def find(self, key: Key) -> Row | None:
-        """The row, once its due timers have fired. They stand even if the command is refused."""
+        """The row, after its due timers and any cancel from above. A refusal undoes neither."""
         if row := self.operations.find(key):
             self._bytes += row.size
             self.gatekeeper.enforce(self, row)
             self.fire_timers(row, self.now)
+            if row.record.operation.parent_id:
+                trees.enforce(self, row)
         return row
 
     def get(self, key: Key) -> Row:
@@ -160,7 +166,14 @@ class Transaction:
             self._record_change(row, before, transition, actor)
             if before.winding_down_token and not row.record.winding_down_token:
                 self._free_rerun(row)
+        if before.has_children and (tree := trees.after_command(self, row, command)):
+            self._cancelled.append(tree)
         return bool(transition.cause)
+
+    def cancel_descendants(self) -> None:
+        """Runs the first slice of each new cancel of a tree, so a small one takes one commit."""
+        while self._cancelled and not self.full:
+            trees.sweep(self, self._cancelled.pop())
 
     def fire_timers(self, row: Row, through: int) -> None:
         while (deadline := row.deadline) is not None and deadline <= through:
@@ -191,6 +204,7 @@ class Transaction:
         self.counter = self.counter._replace(alive_at=now, outage_ended_at=now)
 
     def flush(self) -> Commit:
+        self.cancel_descendants()
         for part in self.parts:
             part.before_commit(self)
         self.session.flush()
@@ -248,6 +262,8 @@ class Transaction:
         if not (same_state and transition.updates == {"progress"}):
             change = Change(row, before, transition, actor, transition.at or self.now)
             self.tallies.move(row, before, change.at)
+            if is_in_tree(after):
+                self.memberships.move(row, before)
             for part in self.parts:
                 part.after_change(self, change)
             self._note_due(self.queue.move(row, before))

@@ -32,6 +32,16 @@ BUDGET_REACHED = Failure(
     message="The cost reached budget_usd.",
     next_action="Raise budget_usd and create it again.",
 )
+OWN_TREE_BUDGET_REACHED = Failure(
+    code=BUDGET_REACHED.code,
+    message="The cost of this work and of all below it reached budget_usd.",
+    next_action=BUDGET_REACHED.next_action,
+)
+ANCESTOR_BUDGET_REACHED = Failure(
+    code=BUDGET_REACHED.code,
+    message="The cost of an ancestor and of all below it reached that ancestor's budget_usd.",
+    next_action="Raise the ancestor's budget_usd and create it again.",
+)
 GROUP_BUDGET_REACHED = Failure(
     code="group_budget_reached",
     message="The cost of its group reached the group's budget.",

@@ -57,7 +57,8 @@ def create(spec: OperationSpec, scope: pb.Scope, now: int, field: str = "spec") 
         case _:
             operation.kind = pb.KIND_RUN
             operation.run.SetInParent()
-            if spec.run.HasField("approval"):
+            record.approval_in_spec = spec.run.HasField("approval")
+            if record.approval_in_spec:
                 approvals.ask(record, spec.run.approval, now, f"{field}.run.approval")
     size.require_room(record, field)
     return Transition(record, events.CAUSE_CREATE)
@@ -70,7 +71,7 @@ def meter(created: Transition) -> None:
 
 
 def spec_of(record: Record, input: Value | None) -> OperationSpec:
-    """The spec that an operation was created from."""
+    """The spec that an operation was created from, with what it took from its parent."""
     operation = record.operation
     spec = OperationSpec(
         id=operation.id,
@@ -82,14 +83,19 @@ def spec_of(record: Record, input: Value | None) -> OperationSpec:
         priority=operation.priority,
         locks=operation.locks,
         account=operation.account,
+        parent_id=operation.parent_id,
     )
     if operation.kind == pb.KIND_GENERATION:
         spec.generation.CopyFrom(operation.generation.spec)
     else:
         (spec.job if operation.kind == pb.KIND_JOB else spec.run).SetInParent()
     for first in operation.run.approvals[:1]:
-        # A report may have asked in the very commit that created the run. The digest tells which.
-        if first.requested_at == operation.created_at and digest(spec) != record.spec_digest:
+        in_spec = record.approval_in_spec
+        if not record.HasField("approval_in_spec"):
+            # A report may have asked in the very commit that created the run. The digest tells.
+            at_once = first.requested_at == operation.created_at
+            in_spec = at_once and digest(spec) != record.spec_digest
+        if in_spec:
             asked = spec.run.approval
             asked.key, asked.prompt, asked.optional = first.key, first.prompt, first.optional
             if first.HasField("expires_at"):

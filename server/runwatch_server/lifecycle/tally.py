@@ -6,10 +6,10 @@ from typing import NamedTuple, Self
 
 from runwatch.shared.money import read_points, write_points
 from runwatch.shared.states import UNFINISHED
-from runwatch.v1.operation_pb2 import KIND_GENERATION
+from runwatch.v1.operation_pb2 import KIND_GENERATION, Tree
 from runwatch.v1.status_service_pb2 import Group
 from runwatch_server.common.formatting import state_name
-from runwatch_server.common.record_pb2 import GroupControl, Record, StoredTally
+from runwatch_server.common.record_pb2 import GroupControl, Record, StoredTally, TreeCancel
 from runwatch_server.common.times import Now, assign
 from runwatch_server.lifecycle import cost, states
 
@@ -52,6 +52,20 @@ class Tally:
     absent: int = 0
     absent_outcomes: Counter[int] = field(default_factory=Counter)
     erased: int = 0
+    active_below: int = 0
+    cancel: TreeCancel | None = None
+    root: int = 0
+
+    @classmethod
+    def of_tree(cls, parent: Record, now: int) -> Self:
+        """The tally of a parent that is getting its first child."""
+        tally = cls(root=parent.ancestors[0].seq if parent.ancestors else parent.seq)
+        tally.move(None, Share.of(parent), now)
+        if budget := parent.operation.policy.budget_usd:
+            # Only groups give warnings, so a tree counts as having given them all.
+            tally.control = GroupControl(known_since=now, warned=100)
+            tally.control.limits.budget_usd = budget
+        return tally
 
     @classmethod
     def parse(cls, data: bytes) -> Self:
@@ -70,6 +84,9 @@ class Tally:
             absent=stored.absent,
             absent_outcomes=Counter(dict(stored.absent_outcomes)),
             erased=stored.erased,
+            active_below=stored.active_below,
+            cancel=stored.cancel if stored.HasField("cancel") else None,
+            root=stored.root,
         )
 
     def serialise(self) -> bytes:
@@ -88,18 +105,28 @@ class Tally:
             absent=self.absent,
             absent_outcomes=+self.absent_outcomes,
             erased=self.erased,
+            active_below=self.active_below,
+            cancel=self.cancel,
+            root=self.root,
         ).SerializeToString()
 
-    def move(self, old: Share | None, new: Share | None, at: int) -> None:
-        """Follows one member's change, which took effect at the time `at`."""
+    def move(self, old: Share | None, new: Share | None, at: int, *, member: bool = True) -> None:
+        """Follows one operation's change, which took effect at the time `at`.
+
+        A descendant of a group's member is no `member`, and adds only its amounts.
+        """
         for share, sign in ((old, -1), (new, +1)):
-            if share:
+            if not share:
+                continue
+            if member:
                 self.counts[share.state] += sign
                 self.active += sign * share.active
                 self.superseded += sign * share.superseded
-                self.net_points += sign * share.net_points
-                self.fixed_cost += sign * share.fixed_cost
-                self.rate += sign * share.rate
+            else:
+                self.active_below += sign * share.active
+            self.net_points += sign * share.net_points
+            self.fixed_cost += sign * share.fixed_cost
+            self.rate += sign * share.rate
         if old and not new:
             self.deleted += not old.superseded
             self.deleted_cost += old.fixed_cost
@@ -140,7 +167,22 @@ class Tally:
     @property
     def done(self) -> bool:
         begun = self.counts.total() + self.deleted or (self.control and self.control.closed)
-        return bool(begun) and not self.awaits_members and not any(map(self.counts.get, UNFINISHED))
+        return bool(begun) and not self.awaits_members and not self.unfinished
+
+    @property
+    def unfinished(self) -> int:
+        return sum(self.counts.get(state, 0) for state in UNFINISHED)
+
+    @property
+    def any_active(self) -> bool:
+        """Whether a budget that is reached now would find work of a group to stop."""
+        return bool(self.active or self.active_below)
+
+    @property
+    def pending_cancel(self) -> TreeCancel | None:
+        """A tree's cancel, while some of its work may not have had it."""
+        cancel = self.cancel
+        return cancel if cancel and cancel.HasField("swept_through") and self.unfinished else None
 
     @property
     def max_parallel(self) -> int | None:
@@ -176,12 +218,11 @@ class Tally:
         return (due_at := self.budget_due_at()) is not None and due_at <= now
 
     def deadline(self) -> int | None:
-        """When a timer must next act on the group."""
-        if (control := self.control) is None or not control.limits.budget_usd:
-            return None
-        if control.HasField("budget_reached_at"):
-            return control.budget_reached_at if control.HasField("swept_through") else None
-        return self._share_used_at(control, 100 if control.warned else _FIRST_WARNING)
+        """When a timer must next act on the owner."""
+        at = self._budget_deadline()
+        if cancel := self.pending_cancel:
+            return cancel.swept_at if at is None else min(at, cancel.swept_at)
+        return at
 
     def cost_at(self, now: int) -> int:
         """Machines that a reached budget is about to stop count only until then."""
@@ -213,6 +254,22 @@ class Tally:
                 offset = control.budget_clock_offset if final else now.step.offset
                 assign(group.budget_reached_at, due_at - offset)
         return group
+
+    def to_tree(self, now: int) -> Tree:
+        return Tree(
+            total=self.counts.total(),
+            counts=_by_name(self.counts),
+            done=not self.unfinished,
+            cost_usd=cost.rounded(self.cost_at(now)),
+            net_charged_points=write_points(self.net_points),
+        )
+
+    def _budget_deadline(self) -> int | None:
+        if (control := self.control) is None or not control.limits.budget_usd:
+            return None
+        if control.HasField("budget_reached_at"):
+            return control.budget_reached_at if control.HasField("swept_through") else None
+        return self._share_used_at(control, 100 if control.warned else _FIRST_WARNING)
 
     def _share_used_at(self, control: GroupControl, percent: int) -> int | None:
         share = -(-cost.of_budget(control.limits.budget_usd) * percent // 100)

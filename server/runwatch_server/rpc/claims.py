@@ -24,7 +24,7 @@ _RENEWALS_A_LEASE = 4
 async def claim(
     call: Call, waiters: ClaimWaiters, request: ClaimRequest | BatchClaimRequest, count: int
 ) -> list[ClaimResponse]:
-    terms, wait = _terms(call, request, count), wait_seconds(request.wait_seconds)
+    terms, wait = await _terms(call, request, count), wait_seconds(request.wait_seconds)
     now, until = asyncio.get_running_loop().time, call.wait_until(wait)
     # It looks before it gets in line, so that a repeated request finds its claims at once.
     claimed = await look_for_work(call.backend.store, terms, call.size)
@@ -68,9 +68,9 @@ async def _wait(
         return await wait_for(feed, news, call.guard, until, lambda: look(is_first()))
 
 
-def _terms(call: Call, request: ClaimRequest | BatchClaimRequest, count: int) -> ClaimTerms:
+async def _terms(call: Call, request: ClaimRequest | BatchClaimRequest, count: int) -> ClaimTerms:
     principal, asked = call.principal, request.scope
-    selection = filters.select(request.filter, asked, principal)
+    selection = await filters.select(request.filter, asked, call)
     if selection.states is not None and STATE_QUEUED not in selection.states:
         raise invalid("filter", "leaves out queued work, and only that can be claimed")
     lease = specs.check_lease(request.lease)

@@ -6,18 +6,21 @@ from runwatch.shared.states import FINAL
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.status_service_pb2 import BatchGetResponse, ListRequest, ListResponse
 from runwatch_server.common.record_pb2 import PageToken, Record
-from runwatch_server.common.selection import Key, Scope, Selection
+from runwatch_server.common.selection import Key, Owner, Scope, Selection
 from runwatch_server.common.times import Now
 from runwatch_server.feed.long_poll import Seen, wait_for
 from runwatch_server.kernel.records import queries
 from runwatch_server.kernel.records.search import PageOfOperations, Search
+from runwatch_server.kernel.signals import owner_channel
 from runwatch_server.kernel.store import Store
 from runwatch_server.rpc.call import Call
 from runwatch_server.rpc.validation import filters, paging
 from runwatch_server.sql.session import Session
 
 
-async def get(call: Call, key: Key, wait: float, *, stop_at_approval: bool = False) -> pb.Operation:
+async def get(
+    call: Call, key: Key, wait: float, *, stop_at_approval: bool = False, tree: bool = False
+) -> pb.Operation:
     store = call.backend.store
     if not wait:
         return await store.look_up(_read_whole, store, key, store.clock.read())
@@ -25,14 +28,19 @@ async def get(call: Call, key: Key, wait: float, *, stop_at_approval: bool = Fal
 
     async def look() -> Seen[pb.Operation]:
         operation = await store.look_up(_read_whole, store, key, store.clock.read())
-        return Seen(operation, operation.state in awaited)
+        busy_below = tree and operation.done and operation.tree.total and not operation.tree.done
+        return Seen(operation, operation.state in awaited and not busy_below)
 
     arrivals = replace(Selection.of_operation(key), states=awaited, arrivals_only=True)
-    return await wait_for(call.backend.feed, [arrivals], call.guard, call.wait_until(wait), look)
+    news: list[Selection | str] = [arrivals]
+    if tree:
+        seq = await store.look_up(queries.read_seq, key)
+        news.append(owner_channel(Owner.of_tree(seq, key.scope)))
+    return await wait_for(call.backend.feed, news, call.guard, call.wait_until(wait), look)
 
 
 async def list_operations(call: Call, request: ListRequest) -> ListResponse:
-    selection = filters.select(request.filter, request.scope, call.principal, listing=True)
+    selection = await filters.select(request.filter, request.scope, call, listing=True)
     size = paging.page_size(request.page_size)
     query = ("List", request.filter, request.scope.workspace, request.scope.environment)
     token = paging.read_token(request.page_token, *query)

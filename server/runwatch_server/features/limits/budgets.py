@@ -1,12 +1,13 @@
-"""The budgets of owners: when one is reached, and the failing of the members then."""
+"""The budgets of groups and trees: when one is reached, and the failing of their work then."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
 
 from sqlalchemy import ColumnElement, bindparam, select
 
+from runwatch.v1.failure_pb2 import Failure
 from runwatch.v1.operation_pb2 import STATE_AWAITING_APPROVAL
 from runwatch_server import lifecycle
-from runwatch_server.common.selection import OWNER_COLUMNS, Owner
+from runwatch_server.common.selection import OWNER_COLUMNS, Owner, tree_of
 from runwatch_server.features.webhooks.outbox import Outbox
 from runwatch_server.kernel import clock_steps
 from runwatch_server.kernel.gates import Gate
@@ -16,6 +17,7 @@ from runwatch_server.kernel.signals import owner_channel
 from runwatch_server.kernel.tables import leases, operations, tallies
 from runwatch_server.kernel.transaction import Transaction
 from runwatch_server.lifecycle import failures, states
+from runwatch_server.lifecycle.tally import Tally
 from runwatch_server.sql.prepared import Prepared
 from runwatch_server.sql.scans import LARGEST_WINDOW
 from runwatch_server.sql.session import Session
@@ -32,35 +34,39 @@ def _before(time: ColumnElement[int]) -> Prepared:
 
 
 _TIMERS = _before(operations.c.deadline), _before(leases.c.expires_at)
-_FIRST_DEADLINES = Prepared(
-    select(tallies.c.deadline, *tallies.c[OWNER_COLUMNS])
-    .where(tallies.c.deadline.is_not(None))
+_EARLIER_OWNERS = Prepared(
+    select(*tallies.c[OWNER_COLUMNS])
+    .where(tallies.c.deadline < bindparam("before"))
     .order_by(tallies.c.deadline)
-    .limit(8)
+    .limit(_OVERDUE)
 )
 
 
 def enforce(tx: Transaction, row: Row) -> None:
-    """Fails active work as of the time at which the first of its owners reached its budget."""
-    if reached := [at for owner in row.owners if (at := _settle(tx, owner)) is not None]:
-        at = min(reached)
-        tx.fire_timers(row, at - 1)
-        if states.is_active(row.record) and not row.record.operation.done:
-            tx.change(row, lifecycle.EndAtBudget(at, failures.GROUP_BUDGET_REACHED))
+    """Fails work as of the time at which the first of its owners reached its budget."""
+    if limited := [owner for owner in row.owners if tx.tallies.get(owner).control]:
+        for owner in limited:
+            _settle(tx, owner)
+        _fail(tx, row, limited)
 
 
 def sweep(tx: Transaction, owner: Owner) -> bool:
-    """Fails some active members of an owner that is over its budget. Says if none is left."""
+    """Fails some of the work of an owner that is over its budget. Says if none is left."""
     tally = tx.tallies.get(owner)
     _settle(tx, owner)
     if (control := tally.control) is None or not control.HasField("swept_through"):
         return True
     reach = None
-    if tally.active:
+    if tally.unfinished if owner.is_tree else tally.any_active:
         seqs, reach = members.unfinished(tx.session, owner, control.swept_through, LARGEST_WINDOW)
-        seqs = filters.matching(tx.session, seqs, {"state": _MAYBE_ACTIVE})
-        # Loading a row enforces the budgets of its owners.
-        swept = [row.seq for row in tx.rows(seqs[:_FAILED_AT_ONCE])]
+        if not owner.is_tree:
+            seqs = filters.matching(tx.session, seqs, {"state": _MAYBE_ACTIVE})
+        swept = []
+        for row in _load(tx, seqs[:_FAILED_AT_ONCE]):
+            _fail(tx, row, row.owners)
+            swept.append(row.seq)
+            if tx.full:
+                break
         reach = swept[-1] if len(swept) < len(seqs) else reach
     if reach is None:
         control.ClearField("swept_through")
@@ -68,19 +74,6 @@ def sweep(tx: Transaction, owner: Owner) -> bool:
         control.swept_through = reach
     tx.tallies.save(owner)
     return reach is None
-
-
-def ask_for_timers(tx: Transaction) -> Callable[[], int | None]:
-    asked = tx.session.ask(_FIRST_DEADLINES)
-
-    def fire() -> int | None:
-        due = [Owner(*owner) for at, *owner in asked.rows if at <= tx.now]
-        for owner in due:
-            if not tx.full or owner is due[0]:
-                sweep(tx, owner)
-        return 0 if due else asked.scalar
-
-    return fire
 
 
 def warn(tx: Transaction, owners: Iterable[Owner]) -> None:
@@ -93,32 +86,93 @@ def warn(tx: Transaction, owners: Iterable[Owner]) -> None:
             tx.part(Outbox).add_warning(tx, owner.scope, tally.to_group(owner.id, tx.clock))
 
 
-def _settle(tx: Transaction, owner: Owner) -> int | None:
-    """Returns when the owner reached its budget, if it has, and makes that final.
+def _fail(tx: Transaction, row: Row, owners: Iterable[Owner]) -> None:
+    """Goes by the budgets whose time is final. A tree's goes before a group's of the same time."""
+    controls = ((owner, tx.tallies.get(owner).control) for owner in owners)
+    reached = [
+        (control.budget_reached_at, not owner.is_tree, owner)
+        for owner, control in controls
+        if control and control.HasField("budget_reached_at")
+    ]
+    for at, is_group, owner in sorted(reached):
+        tx.fire_timers(row, at - 1)
+        # A group's budget can be raised, so its queued work waits.
+        if not row.record.operation.done and (not is_group or states.is_active(row.record)):
+            tx.change(row, lifecycle.EndAtBudget(at, _failure(row, owner)))
 
-    Timers that were due before then may have stopped machines, so they fire first.
-    """
+
+def _failure(row: Row, owner: Owner) -> Failure:
+    if not owner.is_tree:
+        return failures.GROUP_BUDGET_REACHED
+    own = owner == tree_of(row.record)
+    return failures.OWN_TREE_BUDGET_REACHED if own else failures.ANCESTOR_BUDGET_REACHED
+
+
+def _load(tx: Transaction, seqs: list[int]) -> Iterator[Row]:
+    """Unlike `tx.rows`, this enforces nothing, so no later budget is judged before its turn."""
+    for key in tx.operations.keys_of(seqs):
+        if row := tx.operations.find(key):
+            tx.count(row.size)
+            yield row
+
+
+def _settle(tx: Transaction, owner: Owner) -> None:
+    """Makes the time final at which the owner reached its budget, if it has."""
     tally = tx.tallies.get(owner)
-    while (control := tally.control) and tally.is_over_budget(tx.now):
-        at = tally.budget_due_at()
-        assert at is not None
-        if control.HasField("budget_reached_at"):
-            return at
-        earlier = [] if tx.full else _first_timer(tx.session, owner, at)
-        for key in tx.operations.keys_of(earlier):
-            if (row := tx.operations.find(key)) and row.deadline is not None:
-                tx.fire_timers(row, row.deadline)
-        if not earlier:
+    while (control := tally.control) and not control.HasField("budget_reached_at"):
+        if (at := tally.budget_due_at()) is None or at > tx.now:
+            return
+        if tx.full or not _act_before(tx, owner, at):
             control.budget_reached_at, control.swept_through = at, 0
             control.budget_clock_offset = clock_steps.step_before(tx.session, at).offset
             tx.tallies.save(owner)
-            tx.queue.touch([Gate.of_owner(owner)])
-            tx.signals.add(owner_channel(owner))
-    return None
+            if not owner.is_tree:
+                tx.queue.touch([Gate.of_owner(owner), Gate.of_budget(owner)])
+                tx.signals.add(owner_channel(owner))
 
 
-def _first_timer(session: Session, owner: Owner, before: int) -> list[int]:
-    """Returns the seq of the member whose timer was due first, if any was due before that time."""
+def _act_before(tx: Transaction, owner: Owner, at: int) -> bool:
+    """Acts on the first timer or other budget that was due before a time. Says if there was one.
+
+    Either may have stopped some of the owner's machines, so that it reaches its budget later.
+    """
+    timer = _first_timer(tx.session, owner, at)
+    if other := _first_budget(tx, owner, timer[0] + 1 if timer else at):
+        tx.count(0, 1)
+        sweep(tx, other)
+    elif timer:
+        for row in _load(tx, [timer[1]]):
+            _fail(tx, row, row.owners)
+            tx.fire_timers(row, timer[0])
+    return bool(timer or other)
+
+
+def _first_timer(session: Session, owner: Owner, before: int) -> tuple[int, int] | None:
+    """Returns the time and the seq of its members' first timer, if that was before a time."""
     asked = [session.ask(query, before=before) for query in _TIMERS]
-    seqs = [seq for _, seq in sorted(row for answer in asked for row in answer.rows)]
-    return members.among(session, owner, seqs)[:1]
+    timers = [(at, seq) for answer in asked for at, seq in answer.rows]
+    own = members.among(session, owner, [seq for _, seq in timers])
+    return min((timer for timer in timers if timer[1] in own), default=None)
+
+
+def _first_budget(tx: Transaction, owner: Owner, before: int) -> Owner | None:
+    """Returns the first that was due before a time, of the owners that may share work with it."""
+    rows = tx.session.read(_EARLIER_OWNERS, before=before)
+    others = [one for one in map(Owner._make, rows) if one != owner and one.scope == owner.scope]
+    tx.tallies.expect(others)
+    root, first = tx.tallies.get(owner).root, None
+    for other in others:
+        tally = tx.tallies.get(other)
+        in_another_tree = root and tally.root and root != tally.root
+        at = tally.budget_due_at() if not in_another_tree and _matters(tally) else None
+        if at is not None and at < before:
+            first, before = other, at
+    return first
+
+
+def _matters(tally: Tally) -> bool:
+    """Whether its budget has yet to be judged, or has yet to stop machines."""
+    control = tally.control
+    if control is None or not control.HasField("budget_reached_at"):
+        return True
+    return control.HasField("swept_through") and bool(tally.rate)

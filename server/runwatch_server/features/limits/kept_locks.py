@@ -8,11 +8,12 @@ from runwatch_server.common.selection import Scope, Selection
 from runwatch_server.features.limits.lock_requests import (
     LockRequests,
     Request,
+    group_gates,
     kept_until,
     lock_gates,
 )
 from runwatch_server.features.limits.tables import lock_requests
-from runwatch_server.kernel.gates import Gate, rank_of, seq_of
+from runwatch_server.kernel.gates import rank_of, seq_of
 from runwatch_server.kernel.queue import entries
 from runwatch_server.kernel.records import filters
 from runwatch_server.kernel.records.rows import Row
@@ -86,14 +87,14 @@ def keep_locks_for(tx: Transaction, stored: LockRequests, row: Row) -> None:
     operation = row.record.operation
     if len(operation.locks) < 2 or not entries.is_due(row.record, tx.now):
         return
-    locks, owners = lock_gates(operation.scope, operation.locks), map(Gate.of_owner, row.owners)
-    request = Request(rank_of(operation.priority, row.seq), locks, list(owners), fresh=False)
+    locks, owners = lock_gates(operation.scope, operation.locks), group_gates(row.record)
+    request = Request(rank_of(operation.priority, row.seq), locks, owners, fresh=False)
     if (until := kept_until(operation, tx.now)) and _would_gain(tx, request):
-        for owner in row.owners:
-            tally = tx.tallies.get(owner)
+        if group := row.group:
+            tally = tx.tallies.get(group)
             tally.control = tally.control or GroupControl()
             tally.control.has_kept_locks = True
-            tx.tallies.save(owner)
+            tx.tallies.save(group)
         tx.queue.touch(stored.keep(row, until))
 
 

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from sqlalchemy import bindparam, null, select
 
 from runwatch.v1 import operation_pb2 as pb
-from runwatch_server.common.selection import OWNER_COLUMNS, Owner, Scope
+from runwatch_server.common.record_pb2 import Record
+from runwatch_server.common.selection import OWNER_COLUMNS, Owner, Scope, groups_above
 from runwatch_server.common.times import SECOND, micros
 from runwatch_server.features.limits.tables import lock_requests
 from runwatch_server.kernel.gates import Gate, rank_of
@@ -68,6 +69,16 @@ _KEEPERS = Prepared(
 
 def lock_gates(scope: Scope | pb.Scope, names: Iterable[str]) -> list[Gate]:
     return [Gate("lock", scope.workspace, scope.environment, name) for name in names]
+
+
+def group_gates(record: Record) -> list[Gate]:
+    """The gate of its own group, and those of the budgets of its ancestors' groups."""
+    operation = record.operation
+    group_id, scope = operation.group_id, operation.scope
+    gates = [Gate("group", scope.workspace, scope.environment, group_id)] if group_id else []
+    if operation.parent_id:
+        gates += [Gate.of_budget(group) for group in groups_above(record) if group.id != group_id]
+    return gates
 
 
 def kept_until(operation: pb.Operation, now: int) -> int | None:

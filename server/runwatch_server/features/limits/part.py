@@ -11,10 +11,15 @@ from runwatch.shared.errors import WrongState
 from runwatch.v1 import operation_pb2 as pb
 from runwatch_server import lifecycle
 from runwatch_server.common.record_pb2 import Record
-from runwatch_server.common.selection import Owner, Selection, owners_of
+from runwatch_server.common.selection import Owner, Selection, owners_of, tree_of
 from runwatch_server.common.times import Now, micros
 from runwatch_server.features.limits import budgets, kept_locks
-from runwatch_server.features.limits.lock_requests import KEPT_FOR, LockRequests, lock_gates
+from runwatch_server.features.limits.lock_requests import (
+    KEPT_FOR,
+    LockRequests,
+    group_gates,
+    lock_gates,
+)
 from runwatch_server.features.limits.tables import locks
 from runwatch_server.kernel.gates import LAST_RANK, Blocked, Gate, rank_of
 from runwatch_server.kernel.interface import Change, Creation, Gatekeeper
@@ -65,21 +70,23 @@ class Limits(Gatekeeper):
     def before_create(
         self, tx: Transaction, created: lifecycle.Transition, field: str, sums: Counter[object]
     ) -> None:
-        for owner in owners_of(created.record.operation):
-            if (control := self._tallies.get(owner).control) and control.closed:
+        operation = created.record.operation
+        if group_id := operation.group_id:
+            group = Owner(group_id, operation.scope.workspace, operation.scope.environment)
+            if (control := self._tallies.get(group).control) and control.closed:
                 raise WrongState(
-                    f"the group {owner.id} is closed, and takes no more members",
+                    f"the group {group_id} is closed, and takes no more members",
                     field=f"{field}.group_id",
                 )
 
     def after_change(self, tx: Transaction, change: Change) -> None:
         row, before, after = change.row, change.before, change.row.record
         operation = after.operation
-        if not (row.owners or operation.locks):
+        if not (operation.group_id or operation.locks):
             return
         was_active = before is not None and states.is_active(before)
         if states.is_active(after) != was_active:
-            self.expect(gates := self.gates_of(operation))
+            self.expect(gates := self.gates_of(after))
             for gate in (gate for gate in gates if not gate.owner):
                 self._save(gate, self._lock(gate).moved(operation.id, taken=not was_active))
             tx.queue.touch(gates, freed=was_active)
@@ -96,10 +103,11 @@ class Limits(Gatekeeper):
     def before_commit(self, tx: Transaction) -> None:
         budgets.warn(tx, self._tallies.loaded)
 
-    def ask_for_timers(self, tx: Transaction) -> Callable[[], int | None]:
-        fire = budgets.ask_for_timers(tx)
+    def fire_timers(self, tx: Transaction) -> None:
         tx.queue.touch(self._requests.give_up_expired(tx.now), freed=True)
-        return fire
+
+    def sweep(self, tx: Transaction, owner: Owner) -> None:
+        budgets.sweep(tx, owner)
 
     def expect(self, gates: Sequence[Gate]) -> None:
         self._tallies.expect(owner for gate in gates if (owner := gate.owner))
@@ -107,18 +115,19 @@ class Limits(Gatekeeper):
             self._requests.expect(needed)
             self._locks.expect(needed)
 
-    def gates_of(self, operation: pb.Operation) -> list[Gate]:
+    def gates_of(self, record: Record) -> list[Gate]:
+        operation = record.operation
         gates = lock_gates(operation.scope, operation.locks) if operation.locks else []
-        for owner in owners_of(operation):
-            if (control := self._tallies.get(owner).control) and control.gated:
-                gates.append(Gate.of_owner(owner))
+        for gate in group_gates(record):
+            if (owner := gate.owner) and (control := self._tallies.get(owner).control):
+                gates += [gate] if control.gated else []
         return gates
 
     def is_open(self, gate: Gate, now: int) -> bool:
         if not (owner := gate.owner):
             return not self._lock(gate).holders
         tally = self._tallies.get(owner)
-        return not (tally.is_full or tally.is_over_budget(now))
+        return not ((gate.kind == "group" and tally.is_full) or tally.is_over_budget(now))
 
     def last_rank(self, gate: Gate) -> int:
         keeper = None if gate.owner else self._requests.keeper(gate)
@@ -129,7 +138,7 @@ class Limits(Gatekeeper):
         if record.HasField("awaited_original"):
             detail = pb.Blocker(holder_id=operation.rerun_of)
             return Blocked(None, pb.QUEUE_REASON_WINDING_DOWN, detail)
-        if not (gates := self.gates_of(operation)):
+        if not (gates := self.gates_of(record)):
             return None
         self.expect(gates)
         owners = {gate: self._tallies.get(owner) for gate in gates if (owner := gate.owner)}
@@ -137,6 +146,7 @@ class Limits(Gatekeeper):
         for gate, tally in owners.items():
             if tally.control and tally.is_over_budget(now):
                 detail = pb.Blocker(budget_usd=tally.control.limits.budget_usd)
+                detail.group_id = gate.name if gate.kind == "budget" else ""
                 return Blocked(gate, pb.QUEUE_REASON_BUDGET, detail)
         for gate in needed:
             holders, holder_id, stopping = self._lock(gate)
@@ -144,7 +154,7 @@ class Limits(Gatekeeper):
                 detail = pb.Blocker(lock=gate.name, holder_id=holder_id, winding_down=stopping)
                 return Blocked(gate, pb.QUEUE_REASON_VOLUME_BUSY, detail)
         for gate, tally in owners.items():
-            if tally.is_full:
+            if gate.kind == "group" and tally.is_full:
                 detail = pb.Blocker(active=tally.active, max_parallel=tally.max_parallel or 0)
                 return Blocked(gate, pb.QUEUE_REASON_MAX_PARALLEL, detail)
         for gate in needed:
@@ -181,9 +191,34 @@ class Limits(Gatekeeper):
         kept_locks.keep_locks_for(tx, self._requests, row)
 
     def view(self, record: Record, now: Now) -> pb.Operation:
+        operation = self._view_alone(record, now)
+        # A read that is no snapshot may find that the work has been deleted since.
+        if (tree := tree_of(record)) is None or not (tally := self._tallies.get(tree)).exists:
+            return operation
+        shown = pb.Operation()
+        shown.CopyFrom(operation)
+        shown.tree.CopyFrom(tally.to_tree(now.stored))
+        return shown
+
+    @classmethod
+    def view_all(cls, session: Session, records: Sequence[Record], now: Now) -> list[pb.Operation]:
+        queued = [record for record in records if record.operation.state == pb.STATE_QUEUED]
+        owners = [owner for one in records if cost.accruing(one) for owner in owners_of(one)]
+        owners += filter(None, map(tree_of, records))
+        if not (queued or owners):
+            return [lifecycle.view(record, *now) for record in records]
+        gates = [gate for record in queued for gate in group_gates(record)]
+        for operation in (record.operation for record in queued):
+            gates += lock_gates(operation.scope, operation.locks)
+        limits = cls(session, Tallies(session, set()))
+        limits._tallies.expect(owners)
+        limits.expect(gates)
+        return [limits.view(record, now) for record in records]
+
+    def _view_alone(self, record: Record, now: Now) -> pb.Operation:
         if cost.accruing(record):
             # A budget that is about to be enforced will stop the machine as of when it was reached.
-            due = (self._tallies.get(one).budget_due_at() for one in owners_of(record.operation))
+            due = (self._tallies.get(one).budget_due_at() for one in owners_of(record))
             now = now._replace(stored=min([now.stored, *filter(None, due)]))
         operation = lifecycle.view(record, *now)
         if operation.state != pb.STATE_QUEUED:
@@ -201,17 +236,6 @@ class Limits(Gatekeeper):
             shown.queue_reason = blocked.reason
             shown.blocker.CopyFrom(blocked.detail)
         return shown
-
-    @classmethod
-    def view_all(cls, session: Session, records: Sequence[Record], now: Now) -> list[pb.Operation]:
-        queued = [r.operation for r in records if r.operation.state == pb.STATE_QUEUED]
-        limited = queued + [record.operation for record in records if cost.accruing(record)]
-        if not limited:
-            return [lifecycle.view(record, *now) for record in records]
-        limits = cls(session, Tallies(session, set()))
-        gates = [Gate.of_owner(owner) for operation in limited for owner in owners_of(operation)]
-        limits.expect(gates + [g for one in queued for g in lock_gates(one.scope, one.locks)])
-        return [limits.view(record, now) for record in records]
 
     def _lock(self, gate: Gate) -> _Lock:
         return self._locks.get(gate) or _Lock()

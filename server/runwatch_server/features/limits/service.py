@@ -11,7 +11,12 @@ from runwatch_server.common import bounds
 from runwatch_server.common.access import Permission, require_id
 from runwatch_server.common.formatting import quoted
 from runwatch_server.common.selection import Owner
-from runwatch_server.features.limits.writes import close_group, park_members, set_limits
+from runwatch_server.features.limits.writes import (
+    close_group,
+    park_descendants,
+    park_members,
+    set_limits,
+)
 from runwatch_server.feed.long_poll import Seen, wait_for
 from runwatch_server.kernel.records import queries
 from runwatch_server.kernel.records.tallies import read_tally
@@ -45,6 +50,9 @@ class LimitsService:
             pass
         while await store.write(park_members(owner)):
             pass
+        position = 0 if request.limits.budget_usd else None
+        while position is not None:
+            position = await store.write(park_descendants(owner, position))
         tally = await store.look_up(read_tally, owner) or Tally()
         return SetGroupResponse(group=tally.to_group(owner.id, store.clock.read()))
 

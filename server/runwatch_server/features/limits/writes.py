@@ -52,7 +52,7 @@ def set_limits(
         control.warned = min(control.warned, tally.warning_level(tx.now))
     control.gated |= tally.max_parallel is not None or bool(control.limits.budget_usd)
     _announce(tx, group)
-    tx.queue.touch([Gate.of_owner(group)], freed=True)
+    tx.queue.touch([Gate.of_owner(group), Gate.of_budget(group)], freed=True)
     budgets.sweep(tx, group)
     return True
 
@@ -62,6 +62,12 @@ def park_members(tx: Transaction, group: Owner) -> bool:
     """Takes some members of a group with limits out of claims' way. Says if more may be left."""
     control = tx.tallies.get(group).control
     return bool(control and control.gated) and tx.queue.park_members(group)
+
+
+@as_write(commands=200)
+def park_descendants(tx: Transaction, group: Owner, after: int) -> int | None:
+    """Does the same for what only the group's budget blocks, and returns where to go on."""
+    return tx.queue.park_descendants(group, after)
 
 
 @as_write()
@@ -94,7 +100,7 @@ def _forceful_change(tally: Tally, old: GroupControl, new: GroupControl, now: in
             return f"the group's {field.name} is set to {value}"
     if old.closed and not new.closed:
         return "the group is closed"
-    if tally.active and new.limits.budget_usd != old.limits.budget_usd:
+    if tally.any_active and new.limits.budget_usd != old.limits.budget_usd:
         used = tally.cost_at(now) + tally.deleted_cost
         if used >= read_dollars(new.limits.budget_usd) * HOUR:
             return "that budget would stop the group's active members"

@@ -31,12 +31,10 @@ _LABELS_A_ROUND = 200_000
 
 BY_SEQS = Prepared(select(*usage.c[Labelled._fields]).where(among(usage.c.seq, "seqs")))
 _kept, _tag = (*index.IN_WINDOW, ~usage.c.erased), json_text(usage.c.tags, "key")
-_KEPT = {
-    kind: Prepared(
-        select(label).where(*_kept, among(unindexed(label), "values")).group_by(text("1"))
-    )
-    for kind, label in {**{kind: usage.c[kind] for kind in PLAIN}, "tag": _tag}.items()
-}
+_KEPT = [
+    (kind, Prepared(select(one).where(*_kept, among(unindexed(one), "values")).group_by(text("1"))))
+    for kind, one in [*((kind, usage.c[column]) for column, kind in PLAIN.items()), ("tag", _tag)]
+]
 _ANY_WITH_TAG = Prepared(select(usage.c.seq).where(*_kept, _tag.is_not(None)).limit(1))
 _KEPT_SEQS = Prepared(select(collect(usage.c.seq)).where(*_kept))
 _ERASED = index.marked(usage.c.erased, *usage.c[Labelled._fields], size=_ROWS)
@@ -125,8 +123,12 @@ class ErasedLabels(PausingRead):
             if kind == "tag_key":
                 found = wanted if self._session.read(_ANY_WITH_TAG, **window, key=key) else []
             elif kind != "spend_key":
-                rows = self._session.read(_KEPT[kind], **window, key=key, values=wanted)
-                found = [value for (value,) in rows]
+                asked = [
+                    self._session.ask(query, **window, key=key, values=wanted)
+                    for its_kind, query in _KEPT
+                    if its_kind == kind
+                ]
+                found = [value for answer in asked for (value,) in answer.rows]
             else:
                 continue
             yield {Label(kind, value, key if kind == "tag" else "") for value in found}

@@ -9,12 +9,19 @@ from runwatch.v1.operation_pb2 import Operation
 from runwatch_server.features.usage.part import tag_key
 
 PSEUDONYM = "purged:"
-# These are the columns of usage that are labels as they stand.
-PLAIN = ("id", "name", "group_id")
+# These are the columns of usage that are labels as they stand, each with the kind of its label.
+PLAIN = {
+    "id": "id",
+    "parent_id": "id",
+    "root_id": "id",
+    "name": "name",
+    "root_name": "name",
+    "group_id": "group_id",
+}
 
 
 class Label(NamedTuple):
-    # One of PLAIN, or "tag", "tag_key" or "spend_key".
+    # A kind in PLAIN, or "tag", "tag_key" or "spend_key".
     kind: str
     value: str
     # A tag's key, as usage spells it.
@@ -34,32 +41,37 @@ class Labelled(NamedTuple):
 
     seq: int
     id: str
+    parent_id: str
+    root_id: str
     name: str
+    root_name: str
     group_id: str
     tags: dict[str, str]
 
     @classmethod
     def of_row(cls, row: tuple[Any, ...]) -> Self:
         """PostgreSQL's driver has parsed the tags, and SQLite's has not."""
-        seq, id, name, group_id, tags = row
-        return cls(seq, id, name, group_id, json.loads(tags) if isinstance(tags, str) else tags)
+        *plain, tags = row
+        return cls._make([*plain, json.loads(tags) if isinstance(tags, str) else tags])
 
     @classmethod
     def of_operation(cls, seq: int, operation: Operation) -> Self:
         tags = {tag_key(key): value for key, value in operation.tags.items()}
-        return cls(seq, operation.id, operation.name, operation.group_id, tags)
+        ids = operation.id, operation.parent_id, operation.root_id
+        return cls(seq, *ids, operation.name, "", operation.group_id, tags)
 
     def labels(self) -> Iterator[Label]:
-        for kind in PLAIN:
-            yield Label(kind, getattr(self, kind))
+        for column, kind in PLAIN.items():
+            yield Label(kind, getattr(self, column))
         for key, value in self.tags.items():
             yield Label("tag", value, key)
             yield Label("tag_key", key)
 
     def renamed(self, pseudonyms: Mapping[Label, str]) -> Self:
-        id, name, group_id = (
-            pseudonyms.get(Label(kind, value := getattr(self, kind)), value) for kind in PLAIN
-        )
+        plain: dict[str, Any] = {
+            column: pseudonyms.get(Label(kind, value := getattr(self, column)), value)
+            for column, kind in PLAIN.items()
+        }
         tags = {}
         for key, value in self.tags.items():
             value = pseudonyms.get(Label("tag", value, key), value)
@@ -67,4 +79,4 @@ class Labelled(NamedTuple):
             if not Label("tag", value).is_private:
                 key = pseudonyms.get(Label("tag_key", key), key)
             tags[key] = value
-        return self._replace(id=id, name=name, group_id=group_id, tags=tags)
+        return self._replace(**plain, tags=tags)

@@ -27,14 +27,15 @@ class PurgeService:
     async def Purge(self, request: PurgeRequest, call: Call) -> PurgeResponse:
         filter, store = request.filter, call.backend.store
         scope = call.principal.scope(request.scope)
-        selection = filters.select(filter, request.scope, call.principal)
-        if not (filter.ids or filter.group_id or filter.account):
-            raise invalid("filter", "must name ids, a group_id or an account")
+        selection = await filters.select(filter, request.scope, call)
+        in_tree = filter.parent_id or filter.root_id
+        if not (filter.ids or filter.group_id or filter.account or in_tree):
+            raise invalid("filter", "must name ids, a group_id, an account, a parent or a root")
         states = FINAL | UNFINISHED if selection.states is None else selection.states
         finished = replace(selection, states=states & FINAL)
 
         response = PurgeResponse()
-        limits: dict[str, int] = {"over": True}
+        limits: dict[str, int] = {"deletable": True}
         if request.HasField("through_revision"):
             limits["ended_by"] = fields.number(request.through_revision, "through_revision")
         async for seqs in _operations(store, finished, **limits):

@@ -35,6 +35,7 @@ COST_BITS = 46
 RADII = tuple(SECOND * 32**power for power in range(9))
 
 _INSERT = insert_into(usage)
+_LABELS = ("kind", "name", "group_id", "account", "parent_id", "root_id")
 _SUMS = ("cost_high", "cost_middle", "cost_low", "points")
 _UPDATE = update_by(usage, ["state", "first_at", "last_at", "radius", "open_ended", *_SUMS])
 _INSERT_ITEM = insert_into(usage_items)
@@ -233,5 +234,5 @@ def _columns(row: Row, new: bool) -> dict[str, Any]:
     if not new:
         return columns
     tags = json.dumps({tag_key(key): value for key, value in operation.tags.items()})
-    labels = {name: getattr(operation, name) for name in ("kind", "name", "group_id", "account")}
+    labels = {name: getattr(operation, name) for name in _LABELS} | {"root_name": record.root_name}
     return columns | row.key._asdict() | labels | {"tags": tags, "anchor": anchor, "erased": False}

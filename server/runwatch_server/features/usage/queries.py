@@ -27,7 +27,17 @@ ITEMS_AT_ONCE = 2000
 
 _seq = usage.c.seq
 FIRST = Prepared(select(usage.c.first_at).order_by(_seq).limit(1))
-_COLUMNS = {"group": "group_id"}
+_is_root = usage.c.root_id == literal_column("''")
+_KEYS = {
+    **{word: usage.c[word] for word in ("name", "kind", "account", "workspace")},
+    "group": usage.c.group_id,
+    "root_name": case((_is_root, usage.c.name), else_=usage.c.root_name),
+}
+_IN_TREE = {
+    "parent_id": usage.c.parent_id == bindparam("parent_id"),
+    "root_id": case((_is_root, usage.c.id), else_=usage.c.root_id) == bindparam("root_id"),
+    "roots_only": bindparam("roots_only") == _is_root,
+}
 ITEMS = Prepared(
     select(usage_items)
     .where(among(usage_items.c.seq, "seqs"))
@@ -67,7 +77,9 @@ def parameters(selection: Selection, labels: list[str]) -> dict[str, Any]:
 
 def conditions(names: frozenset[str]) -> list[ColumnElement[bool]]:
     """The conditions for which `parameters` gave these names."""
-    found = [among(unindexed(usage.c[name]), name) for name in sorted(names) if name in usage.c]
+    lists = sorted(name for name in names - _IN_TREE.keys() if name in usage.c)
+    found = [among(unindexed(usage.c[name]), name) for name in lists]
+    found += [condition for name, condition in _IN_TREE.items() if name in names]
     for key in sorted(name for name in names if name.startswith("key")):
         found.append(json_text(usage.c.tags, key) == bindparam(key.replace("key", "value")))
     return found
@@ -79,7 +91,7 @@ def statements(names: frozenset[str], labels: tuple[str, ...], offsets: int) -> 
     keys = [
         func.coalesce(json_text(usage.c.tags, f"label{place}"), literal_column("''"))
         if word == "tag"
-        else usage.c[_COLUMNS.get(word, word)]
+        else _KEYS[word]
         for place, word in enumerate(labels)
     ]
     first_at, last_at = usage.c.first_at, usage.c.last_at

@@ -22,7 +22,7 @@ from runwatch_server.rpc.call import Call
 from runwatch_server.rpc.dispatch import needs
 from runwatch_server.rpc.validation import fields, filters, paging
 
-_WORDS = (*TIME_WORDS, "name", "kind", "group", "account", "workspace", "spend_key")
+_WORDS = (*TIME_WORDS, "name", "root_name", "kind", "group", "account", "workspace", "spend_key")
 
 
 class UsageService:
@@ -34,7 +34,7 @@ class UsageService:
     @needs(Permission.READ)
     async def GetUsage(self, request: pb.GetUsageRequest, call: Call) -> pb.GetUsageResponse:
         store = call.backend.store
-        selection = filters.select(request.filter, request.scope, call.principal)
+        selection = await filters.select(request.filter, request.scope, call)
         words = _words(request.group_by)
         calendar = await asyncio.to_thread(Calendar, request.time_zone, "time_zone")
         start, end = times.EARLIEST, times.LATEST

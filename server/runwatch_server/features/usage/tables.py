@@ -25,6 +25,8 @@ usage = table(
     required("radius", sa.SmallInteger, "0"),
     required("open_ended", sa.Boolean, sa.false()),
     required("erased", sa.Boolean, sa.false()),
+    # These are empty for work with no parent.
+    *(required(name, sa.Text, "") for name in ("parent_id", "root_id", "root_name")),
     index("usage_by_time", *SCOPE, "anchor", "seq"),
     index("usage_by_radius", *SCOPE, "radius", "anchor", "seq", where="radius <> 0"),
     index("open_ended_usage", *SCOPE, "seq", where="open_ended"),

@@ -30,7 +30,7 @@ _CACHED_SCOPES = 1000
 _KEPT_OF_LARGE = FieldMask(
     paths=[
         *("id", "scope", "kind", "name", "state", "done", "failure"),
-        *("group_id", "account", "tags", "cost_usd"),
+        *("group_id", "account", "tags", "parent_id", "root_id", "cost_usd"),
     ]
 )
 
@@ -125,7 +125,7 @@ def _hears_of(selection: Selection, group: Group) -> bool:
     """A webhook that is meant for one customer must not be told of everyone's budgets."""
     if selection.group_id:
         return selection.group_id == group.group_id
-    return not (selection.tags or selection.ids)
+    return not (selection.tags or selection.ids or selection.parent_id or selection.root_id)
 
 
 def _cut_down(event: Event) -> Event:

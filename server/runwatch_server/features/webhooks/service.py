@@ -45,7 +45,7 @@ class WebhookService:
         scope = call.principal.scope(request.scope)
         if request.filter.ByteSize() > bounds.WEBHOOK_FILTER_BYTES:
             raise too_much("filter", f"is over {bounds.WEBHOOK_FILTER_BYTES:,} bytes")
-        filters.select(request.filter, request.scope, call.principal)
+        await filters.select(request.filter, request.scope, call)
         webhook = pb.Webhook(url=request.url.strip(), filter=request.filter, types=_types(request))
         _check_warnings(webhook)
         request_id = call.request_id(request.request_id, *scope, "CreateWebhook", webhook)
@@ -149,7 +149,7 @@ def _types(request: pb.CreateWebhookRequest) -> list[str]:
 def _check_warnings(webhook: pb.Webhook) -> None:
     """Keeps an endpoint that is meant for one customer from being told of everyone's budgets."""
     if EventType.BUDGET_WARNING in webhook.types and not webhook.filter.group_id:
-        for name in ("account", "tags", "ids"):
+        for name in ("account", "tags", "ids", "parent_id", "root_id"):
             if getattr(webhook.filter, name):
                 raise invalid(
                     f"filter.{name}",

@@ -92,8 +92,12 @@ class Events:
         body = event.SerializeToString()
         row.size = len(body)
         self.logged.append(LoggedEvent(revision, event, body))
-        # What blocks or reserves queued work changes between events, and no delta says so.
-        volatile = event.operation.HasField("blocker") or record.HasField("reservation")
+        # A blocker, a reservation and a tree's totals change between events, and no delta says so.
+        volatile = (
+            event.operation.HasField("blocker")
+            or record.HasField("reservation")
+            or record.has_children
+        )
         if before and not volatile and self._fits_a_delta(before, transition, len(body)):
             record.deltas += 1
             distance, offset = revision - record.whole_revision, self._now.step.offset

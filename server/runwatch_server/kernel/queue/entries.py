@@ -18,10 +18,18 @@ from runwatch_server.common.selection import Owner, Scope
 from runwatch_server.common.times import LATEST, micros
 from runwatch_server.kernel.gates import Gate, rank_of, seq_of
 from runwatch_server.kernel.interface import Gatekeeper
+from runwatch_server.kernel.records import members
 from runwatch_server.kernel.records.rows import Row
 from runwatch_server.kernel.signals import ANY_QUEUE, queue_channel
 from runwatch_server.kernel.tables import open_gates, queue
-from runwatch_server.sql.prepared import Given, Prepared, among, delete_among, insert_into
+from runwatch_server.sql.prepared import (
+    Given,
+    Prepared,
+    among,
+    delete_among,
+    insert_into,
+    unindexed,
+)
 from runwatch_server.sql.scans import LARGEST_WINDOW, Index, Scan, read_window
 from runwatch_server.sql.session import Session
 
@@ -51,7 +59,9 @@ _RELEASE = Prepared(
         ),
     )
 )
-_PARK = Prepared(_listed.values(status=GATED, gate=bindparam("gate")))
+_PARK = Prepared(
+    _listed.where(unindexed(queue.c.status) == READY).values(status=GATED, gate=bindparam("gate"))
+)
 _CLOSE_GATES = delete_among(open_gates.c.gate)
 _gates = Given("gates")
 _head = (
@@ -129,6 +139,15 @@ class Queue:
         self.touch([gate], freed=True)
         return window.reach is not None
 
+    def park_descendants(self, group: Owner, after: int) -> int | None:
+        """Does the same for its members' descendants, and returns the seq to go on after."""
+        size = LARGEST_WINDOW // 2
+        seqs, reach = members.unfinished(self._session, group, after, size, descendants_only=True)
+        if seqs:
+            self._session.write(_PARK, seqs=seqs, gate=str(gate := Gate.of_budget(group)))
+            self.touch([gate], freed=True)
+        return reach
+
     def touch(self, gates: Iterable[Gate], *, freed: bool = False) -> None:
         """Has the gates' rows in `open_gates` brought up to date. `freed` also wakes claims."""
         for gate in gates:
@@ -153,7 +172,7 @@ class Queue:
         self._note_change()
         if stored and self._inserts.pop(row.seq, None) is None:
             self._deletions.append(row.seq)
-        self.touch(gates := self._gatekeeper.gates_of(operation))
+        self.touch(gates := self._gatekeeper.gates_of(row.record))
         if place is None:
             return None
         due_at, gate = place.due_at if place.due_at > self._now else None, None

@@ -5,10 +5,11 @@ from functools import cache
 from itertools import product
 from typing import Any
 
-from sqlalchemy import ColumnElement, Text, bindparam, func, or_, select, type_coerce
+from sqlalchemy import ColumnElement, Text, and_, bindparam, func, or_, select, type_coerce
 
-from runwatch_server.common.selection import Scope, Selection
+from runwatch_server.common.selection import PARENT_TAG, ROOT_TAG, Scope, Selection
 from runwatch_server.kernel.clock_steps import on_the_wall
+from runwatch_server.kernel.records import members
 from runwatch_server.kernel.records.loading import IS_OVER, keyed
 from runwatch_server.kernel.tables import operations, tags, tallies
 from runwatch_server.sql.prepared import Prepared, among, collect, having, unindexed
@@ -19,9 +20,17 @@ from runwatch_server.sql.session import Session
 Filter = dict[str, Any]
 
 _columns = operations.c
+_deadline = unindexed(_columns.deadline)
 # No key holds a control character, so a key and its value can be joined by one.
 _pair = type_coerce(tags.c.key + "\n" + tags.c.value, Text)
 _tags_held = select(func.count()).where(tags.c.seq == _columns.seq, among(_pair, "tags"))
+
+
+def _tag(key: str) -> ColumnElement[str]:
+    query = select(tags.c.value).where(tags.c.seq == _columns.seq, unindexed(tags.c.key) == key)
+    return query.correlate(operations).scalar_subquery()
+
+
 _CONDITIONS: dict[str, ColumnElement[bool]] = {
     **{
         name: among(unindexed(_columns[name]), name)
@@ -31,10 +40,14 @@ _CONDITIONS: dict[str, ColumnElement[bool]] = {
     "ended_before": on_the_wall(_columns.ended_at) < bindparam("ended_before"),
     "changed_by": unindexed(_columns.revision) <= bindparam("changed_by"),
     "ended_by": unindexed(_columns.ended_revision) <= bindparam("ended_by"),
-    "alive_at": or_(
-        unindexed(_columns.deadline).is_(None), unindexed(_columns.deadline) > bindparam("alive_at")
+    "alive_at": and_(
+        or_(_deadline.is_(None), _deadline > bindparam("alive_at")),
+        members.no_tree_is_due(bindparam("alive_at")),
     ),
-    "over": bindparam("over") == IS_OVER,
+    "deletable": bindparam("deletable") == and_(IS_OVER, members.NOTHING_UNFINISHED_BELOW),
+    "parent_id": _tag(PARENT_TAG) == bindparam("parent_id"),
+    "root_id": func.coalesce(_tag(ROOT_TAG), _columns.id) == bindparam("root_id"),
+    "roots_only": bindparam("roots_only") == _tag(PARENT_TAG).is_(None),
     "tags": _tags_held.correlate(operations).scalar_subquery() == bindparam("tag_count"),
 }
 _SCOPES = select(*tallies.c[Scope._fields]).where(
@@ -58,6 +71,9 @@ def lifelong(selection: Selection) -> Filter:
     filter = identity(selection) | _lists(kind=selection.kinds, name=selection.names)
     if selection.tags:
         filter |= {"tags": list(map("\n".join, selection.tags)), "tag_count": len(selection.tags)}
+    for name in ("parent_id", "root_id", "roots_only"):
+        if value := getattr(selection, name):
+            filter[name] = value
     return filter
 
 

@@ -10,7 +10,14 @@ from sqlalchemy import and_, bindparam, func, select
 
 from runwatch_server.common import bounds
 from runwatch_server.common.record_pb2 import Record
-from runwatch_server.common.selection import OWNER_COLUMNS, Key, Owner, searchable_tags
+from runwatch_server.common.selection import (
+    OWNER_COLUMNS,
+    Key,
+    Owner,
+    is_in_tree,
+    owners_of,
+    searchable_tags,
+)
 from runwatch_server.kernel import tables
 from runwatch_server.kernel.records import rows
 from runwatch_server.kernel.records.leases import Leases
@@ -97,6 +104,8 @@ class Operations:
         self._rows: dict[Key, Row | _Unparsed | None] = {}
         self._keys: dict[int, Key] = {}
         self._answers: list[Answer] = []
+        # The records that were read ahead, and whose owners' tallies have not been asked for.
+        self._unsearched: list[bytes | None] = []
         self._dirty: dict[int, Row] = {}
         self._deleted: list[int] = []
         self._inputs: Loader[int, bytes] = Loader(
@@ -127,6 +136,8 @@ class Operations:
             data = found.record or self._session.load(_READ_RECORD, seq=found.seq).scalar
             record = parse_record(data, *self._leases.current(found.seq, found.lease))
             found = self._rows[key] = Row(found.seq, key, record, found.deadline, found.size)
+            if is_in_tree(record):
+                self._expect_owners(found)
         return found
 
     def is_loaded(self, key: Key) -> bool:
@@ -201,6 +212,16 @@ class Operations:
             self._session.write_many(statement, columns)
         self._dirty, self._deleted = {}, []
 
+    def _expect_owners(self, row: Row) -> None:
+        """Asks in one query for the tallies of this row and of the others that were read ahead.
+
+        Only records name their trees, and work without any should not pay for a second parse.
+        """
+        others, self._unsearched = self._unsearched if len(self._unsearched) > 1 else [], []
+        records = (Record.FromString(data) for data in others if data)
+        owners = (owner for record in records for owner in owners_of(record))
+        self._tallies.expect([*row.owners, *owners])
+
     def _look_up(self, key: Key) -> Row | _Unparsed | None:
         if key not in self._rows:
             self.expect([key])
@@ -216,6 +237,7 @@ class Operations:
                     deadline, digest, size, data, *lease = rest
                     key = self._keys[seq] = Key(workspace, environment, id)
                     self._rows[key] = _Unparsed(seq, deadline, digest, size, data, lease)
+                    self._unsearched.append(data)
                     scopes.add((workspace, environment))
                     if group_id:
                         self._tallies.offer(Owner(group_id, workspace, environment), tally)

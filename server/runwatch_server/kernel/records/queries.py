@@ -2,7 +2,7 @@
 
 from sqlalchemy import Text, bindparam, func, select
 
-from runwatch.shared.errors import NotFound
+from runwatch.shared.errors import NotFound, invalid
 from runwatch.v1.status_service_pb2 import Group
 from runwatch_server.common import bounds
 from runwatch_server.common.record_pb2 import Record
@@ -89,7 +89,17 @@ def not_found(session: Session, key: Key) -> NotFound:
     return _unknown_id(session, Selection.of_operation(key), key.id)
 
 
+def require_root(session: Session, selection: Selection) -> None:
+    """Refuses a filter whose root has a parent, since it would match nothing in silence."""
+    seqs = filters.with_ids(session, selection.with_id(selection.root_id))
+    if seqs and not filters.matching(session, seqs, {"roots_only": True}):
+        problem = f"names {selection.root_id}, which has a parent; use its root_id, or parent_id"
+        raise invalid("filter.root_id", problem)
+
+
 def require_ids(session: Session, selection: Selection) -> None:
+    for id in filter(None, (selection.parent_id, selection.root_id)):
+        require_ids(session, selection.with_id(id))
     if key := selection.sole_key:
         read_seq(session, key)
     elif selection.ids and (

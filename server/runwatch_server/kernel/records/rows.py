@@ -3,7 +3,7 @@
 from typing import Any
 
 from runwatch_server.common.record_pb2 import Record
-from runwatch_server.common.selection import Key, owners_of
+from runwatch_server.common.selection import Key, Owner, owners_of
 from runwatch_server.common.times import micros
 from runwatch_server.lifecycle.deadlines import deadline_apart_from_lease
 
@@ -19,12 +19,18 @@ class Row:
         """`deadline` is the stored column, which leaves out the lease."""
         self.seq = seq
         self.key = key
-        self.owners = owners_of(record.operation)
+        self.owners = owners_of(record)
         # Roughly that of the record, in bytes.
         self.size = size
         # What has happened to it since it was last written.
         self.is_new = self.changed_state = False
         self._set(record, deadline)
+
+    @property
+    def group(self) -> Owner | None:
+        """The group that it is itself a member of."""
+        group_id = self.record.operation.group_id
+        return Owner(group_id, *self.key.scope) if group_id else None
 
     def replace(self, record: Record) -> None:
         self._set(record, deadline_apart_from_lease(record))

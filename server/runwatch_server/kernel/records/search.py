@@ -10,9 +10,9 @@ from runwatch.shared.states import UNFINISHED
 from runwatch.v1.operation_pb2 import Operation
 from runwatch_server.common import bounds, times
 from runwatch_server.common.record_pb2 import Record
-from runwatch_server.common.selection import Owner, Scope, Selection
+from runwatch_server.common.selection import PARENT_TAG, ROOT_TAG, Owner, Scope, Selection
 from runwatch_server.kernel import clock_steps
-from runwatch_server.kernel.records import filters
+from runwatch_server.kernel.records import filters, members
 from runwatch_server.kernel.records.loading import read_records
 from runwatch_server.kernel.records.tallies import read_tally
 from runwatch_server.kernel.tables import operations, tags
@@ -29,7 +29,6 @@ _BY_SCOPE = Index(operations, *Scope._fields, "seq")
 _BY_NAME = Index(operations, *Scope._fields, "name", "seq")
 _BY_STATE = Index(operations, *Scope._fields, "state", "seq")
 _BY_GROUP = Index(operations, "group_id", *Scope._fields, "seq")
-UNFINISHED_BY_GROUP = Index(operations, "group_id", *Scope._fields, "seq", where=_unfinished)
 _BY_TAG = Index(tags, "key", "value", "seq")
 _TAG_SCANS = 8
 
@@ -86,14 +85,26 @@ class Search:
         if self._selection.ids is not None:
             window = self._window_of(filters.with_ids(session, self._selection))
         else:
-            scans = _scans(self._selection, filters.read_scopes(session, self._selection))
-            # The likeliest scan usually fills the page, so the others join from the second window.
-            tried = scans[:1] if first else scans
-            window = read_window(
-                session, tried, self.position, self._size, descending=self._descending
-            )
+            window = self._scan(session, first=first)
         self.position, self.finished = window.reach or self.position, window.reach is None
         return filters.matching(session, window.positions, self._filter)
+
+    def _scan(self, session: Session, *, first: bool) -> Window:
+        selection = self._selection
+        scopes = filters.read_scopes(session, selection)
+        top = selection.parent_id or selection.root_id
+        tops = filters.with_ids(session, selection.with_id(top)) if top else []
+        scans = _scans(selection, scopes, tops)
+        # The likeliest scan usually fills the page, so the others join from the second window.
+        tried = scans[:1] if first else scans
+        window = read_window(session, tried, self.position, self._size, descending=self._descending)
+        if not selection.root_id:
+            return window
+        # A root is not listed under its own id, so it joins the window in which it falls.
+        sign, reach = -1 if self._descending else 1, window.reach
+        roots = self._window_of(tops).positions
+        seqs = {*window.positions, *(s for s in roots if reach is None or sign * s <= sign * reach)}
+        return Window(sorted(seqs, reverse=self._descending), reach)
 
     def _window_of(self, seqs: list[int]) -> Window:
         sign = -1 if self._descending else 1
@@ -188,15 +199,22 @@ class AnyUnfinished:
         return any(tally and tally.awaits_members for tally in found)
 
 
-def _scans(selection: Selection, scopes: list[Scope] | None) -> list[Scan]:
-    """The indexes that hold all of a selection, those likely to hold the least else first."""
+def _scans(selection: Selection, scopes: list[Scope] | None, tops: list[int]) -> list[Scan]:
+    """The indexes that hold all of a selection, those likely to hold the least else first.
+
+    `tops` are the seqs of the operations that it names as a parent or a root.
+    """
     states = selection.states
     unfinished = states is not None and states <= UNFINISHED
     by_state = within(scopes, _BY_STATE, states)
     scans = []
+    if unfinished and tops and scopes is not None and len(scopes) == 1:
+        scans.append(Scan(members.BY_OWNER, [Owner.of_tree(tops[0], scopes[0])]))
+    above = (PARENT_TAG, selection.parent_id), (ROOT_TAG, selection.root_id)
+    scans += [Scan(_BY_TAG, [tag]) for tag in above if tag[1]]
     if selection.group_id and scopes is not None:
         prefixes = [(selection.group_id, *scope) for scope in scopes]
-        scans.append(Scan(UNFINISHED_BY_GROUP if unfinished else _BY_GROUP, prefixes))
+        scans.append(Scan(members.UNFINISHED_BY_GROUP if unfinished else _BY_GROUP, prefixes))
     if unfinished:
         scans += by_state or [Scan(_UNFINISHED, [()])]
     scans += [Scan(_BY_TAG, [tag]) for tag in sorted(selection.tags)[:_TAG_SCANS]]

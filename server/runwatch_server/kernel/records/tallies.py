@@ -5,7 +5,7 @@ from collections.abc import Collection
 from sqlalchemy import select
 
 from runwatch_server.common.record_pb2 import Record
-from runwatch_server.common.selection import OWNER_COLUMNS, Owner
+from runwatch_server.common.selection import OWNER_COLUMNS, Owner, tree_of
 from runwatch_server.kernel.records.rows import Row
 from runwatch_server.kernel.signals import owner_channel
 from runwatch_server.kernel.tables import tallies
@@ -68,18 +68,33 @@ class Tallies:
     def move(self, row: Row, before: Record | None, at: int) -> None:
         old, new = None if before is None else Share.of(before), Share.of(row.record)
         if old != new:
-            for owner in (chain := (*row.owners, Owner("", *row.key[:2]), EVERYTHING)):
-                self.get(owner).move(old, new, at)
-            self.save(*chain)
+            group_id = row.record.operation.group_id
+            for owner in row.owners:
+                tally, is_tree = self.get(owner), owner.is_tree
+                # Late spend may come after an ancestor has been deleted.
+                if tally.root or not is_tree:
+                    tally.move(old, new, at, member=is_tree or owner.id == group_id)
+            for whole in (wholes := (Owner("", *row.key[:2]), EVERYTHING)):
+                self.get(whole).move(old, new, at)
+            self.save(*row.owners, *wholes)
 
     def delete(self, row: Row) -> None:
         """Takes an operation out of its scope's totals, and leaves it in those of its owners."""
         share, wholes = Share.of(row.record), (Owner("", *row.key.scope), EVERYTHING)
-        for owner in row.owners:
-            self.get(owner).remember(share)
         for whole in wholes:
             self.get(whole).move(share, None, 0)
-        self.save(*row.owners, *wholes)
+        self.save(*wholes)
+        if group := row.group:
+            self.get(group).remember(share)
+            self.save(group)
+        if tree := tree_of(row.record):
+            self.forget(tree)
+
+    def add(self, owner: Owner, tally: Tally) -> None:
+        """Takes the tally of an owner that cannot have had one, which spares a query."""
+        self.offer(owner, None)
+        self.loaded[owner] = tally
+        self.save(owner)
 
     def forget(self, owner: Owner) -> None:
         """Has an owner be as if it had never had a member."""

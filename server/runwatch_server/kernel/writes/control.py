@@ -20,11 +20,12 @@ class ApplyCommand(Write[Operation]):
     def run(self, tx: Transaction) -> Operation:
         row = tx.get(self.keys[0])
         tx.apply(row, self._command, self._command.actor)
+        tx.cancel_descendants()
         return tx.view(row)
 
 
 async def cancel_members(store: Store, owner: Owner, command: lifecycle.Cancel) -> None:
-    """Cancels the members that exist now, in slices, so that other writes are served between."""
+    """Cancels the members that exist now and all below them, in slices between other writes."""
     head = await store.look_up(Session.read_head)
     position: int | None = 0
     while position is not None:
@@ -36,10 +37,14 @@ def cancel_slice(
     tx: Transaction, owner: Owner, after_seq: int, through_seq: int, command: lifecycle.Cancel
 ) -> int | None:
     """Cancels the next few members, and returns the seq to go on after, or None at the end."""
-    window = members.unfinished(tx.session, owner, after_seq, _CANCELLED_AT_ONCE)
-    seqs = [seq for seq in window.positions if seq <= through_seq]
-    last = None
+    seqs, reach = members.unfinished(
+        tx.session, owner, after_seq, _CANCELLED_AT_ONCE, descendants_only=after_seq >= through_seq
+    )
     for row in tx.rows(seqs):
-        tx.apply(row, command, command.actor)
-        last = row.seq
-    return last if tx.full or len(seqs) == _CANCELLED_AT_ONCE else None
+        # A member may get a child after the cancel has begun, and succeed before its own turn.
+        above = (one.seq for one in row.record.ancestors if one.group_id == owner.id)
+        if min([row.seq, *above]) <= through_seq:
+            tx.apply(row, command, command.actor)
+        if tx.full:
+            return row.seq
+    return reach

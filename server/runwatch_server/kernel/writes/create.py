@@ -16,14 +16,17 @@ from runwatch.v1.worker_service_pb2 import (
 )
 from runwatch_server import lifecycle
 from runwatch_server.common.formatting import state_name
-from runwatch_server.common.record_pb2 import Effect
+from runwatch_server.common.record_pb2 import Effect, Record
 from runwatch_server.common.selection import Key, Scope
 from runwatch_server.kernel.idempotency import RequestId
 from runwatch_server.kernel.interface import Creation
+from runwatch_server.kernel.records.rows import Row
 from runwatch_server.kernel.transaction import Transaction
 from runwatch_server.kernel.write import Write
+from runwatch_server.kernel.writes import parents
 from runwatch_server.kernel.writes.claim import LeaseTerms, take
 from runwatch_server.lifecycle import claims
+from runwatch_server.lifecycle.trees import adopt
 
 
 class ValidatedSpec(NamedTuple):
@@ -43,14 +46,14 @@ class CreateMany(Write[BatchCreateResponse]):
     request_id: RequestId | None
 
     def __post_init__(self) -> None:
-        self.keys = [Key(*self.scope, one.spec.id) for one in self.specs]
+        self.keys = _keys(self.scope, self.specs)
         self.wanted = [Creation(self.scope, one.spec) for one in self.specs]
 
     def run(self, tx: Transaction) -> BatchCreateResponse:
         effect = tx.idempotency.recall(self.request_id)
         if effect is None:
             created = _create(tx, self.scope, self.specs, self.actor)
-            effect = Effect(ids=[key.id for key in self.keys], revision=tx.events.revision)
+            effect = Effect(ids=[one.spec.id for one in self.specs], revision=tx.events.revision)
             if created:
                 tx.idempotency.remember(self.request_id, effect)
         return BatchCreateResponse(ids=effect.ids, revision=effect.revision)
@@ -65,7 +68,7 @@ class CreateOne(Write[CreateResponse]):
     request_id: RequestId | None
 
     def __post_init__(self) -> None:
-        self.keys = [Key(*self.scope, self.validated.spec.id)]
+        self.keys = _keys(self.scope, [self.validated])
         self.wanted = [Creation(self.scope, self.validated.spec)]
 
     def run(self, tx: Transaction) -> CreateResponse:
@@ -100,7 +103,7 @@ class CreateRerun(Write[Operation]):
     request_id: RequestId | None
 
     def __post_init__(self) -> None:
-        self.keys = [self.original, self.original._replace(id=self.validated.spec.id)]
+        self.keys = [self.original, *_keys(self.original.scope, [self.validated])]
         self.wanted = [Creation(self.original.scope, self.validated.spec)]
 
     def run(self, tx: Transaction) -> Operation:
@@ -119,8 +122,8 @@ class CreateRerun(Write[Operation]):
                 f"{operation.id} is a rerun of {operation.rerun_of}, which is still winding down; "
                 "rerun it once that has stopped"
             )
-        spec = self.validated.spec
-        created = _prepare(tx, key.scope, self.validated, Counter())
+        parent = parents.of_rerun(tx, original)
+        created = _prepare(tx, key.scope, self.validated, parent, Counter())
         created.record.operation.rerun_of = operation.id
         if original.record.winding_down_token:
             created.record.awaited_original.SetInParent()
@@ -128,23 +131,46 @@ class CreateRerun(Write[Operation]):
         if self.from_checkpoint:
             created.checkpoint = tx.operations.checkpoint(original)
             created.record.checkpoint_digest = original.record.checkpoint_digest
-        row = tx.insert(key, created, spec.input.SerializeToString(), self.actor)
-        if state := original.record.purged_rerun:
-            for owner in original.owners:
-                tx.tallies.get(owner).supersede_absent(state)
-                tx.tallies.save(owner)
+        row = _insert(tx, key, self.validated, created, self.actor)
+        if (state := original.record.purged_rerun) and (group := original.group):
+            tx.tallies.get(group).supersede_absent(state)
+            tx.tallies.save(group)
         tx.apply(original, lifecycle.Supersede(key.id), self.actor)
         tx.idempotency.remember(self.request_id)
         return tx.view(row)
 
 
+def _keys(scope: Scope, validated_specs: Sequence[ValidatedSpec]) -> list[Key]:
+    own = [Key(*scope, one.spec.id) for one in validated_specs]
+    return own + _parent_keys(scope, validated_specs)
+
+
+def _parent_keys(scope: Scope, validated_specs: Sequence[ValidatedSpec]) -> list[Key]:
+    ids = dict.fromkeys(one.spec.parent_id for one in validated_specs)
+    return [Key(*scope, id) for id in ids if id]
+
+
+def _insert(
+    tx: Transaction, key: Key, validated: ValidatedSpec, created: lifecycle.Transition, actor: str
+) -> Row:
+    if parent_id := created.record.operation.parent_id:
+        parents.link(tx, key._replace(id=parent_id), created.record)
+    return tx.insert(key, created, validated.spec.input.SerializeToString(), actor)
+
+
 def _prepare(
-    tx: Transaction, scope: Scope, validated: ValidatedSpec, sums: Counter[object]
+    tx: Transaction,
+    scope: Scope,
+    validated: ValidatedSpec,
+    parent: Record | None,
+    sums: Counter[object],
 ) -> lifecycle.Transition:
     """Makes a new operation's record, or refuses."""
     place = operation_pb2.Scope(workspace=scope.workspace, environment=scope.environment)
     created = lifecycle.create(validated.spec, place, tx.now, validated.field)
     created.record.spec_digest = validated.digest
+    if parent:
+        adopt(parent, created.record, validated.field)
     if validated.trace_context:
         created.record.trace_context.CopyFrom(validated.trace_context)
     for part in tx.parts:
@@ -158,6 +184,7 @@ def _create(
     """Creates all of them or none. Returns False if all existed already."""
     new: dict[Key, tuple[ValidatedSpec, lifecycle.Transition]] = {}
     sums: Counter[object] = Counter()
+    parents.load(tx, _parent_keys(scope, validated_specs))
     for validated in validated_specs:
         spec = validated.spec
         key = Key(*scope, spec.id)
@@ -168,7 +195,11 @@ def _create(
                     field=f"{validated.field}.id",
                 )
             continue
-        new[key] = validated, _prepare(tx, scope, validated, sums)
+        above = key._replace(id=spec.parent_id)
+        parent = new[above][1].record if above in new else None
+        if spec.parent_id and parent is None:
+            parent = parents.get(tx, above, validated.field)
+        new[key] = validated, _prepare(tx, scope, validated, parent, sums)
     for key, (validated, created) in new.items():
-        tx.insert(key, created, validated.spec.input.SerializeToString(), actor)
+        _insert(tx, key, validated, created, actor)
     return bool(new)

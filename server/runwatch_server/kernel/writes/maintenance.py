@@ -2,12 +2,15 @@
 
 from collections.abc import Set
 
-from sqlalchemy import ColumnElement, bindparam, select
+from sqlalchemy import ColumnElement, and_, bindparam, select, tuple_
 
-from runwatch_server.common.selection import Owner
+from runwatch_server.common.selection import OWNER_COLUMNS, Owner
+from runwatch_server.common.times import EARLIEST
+from runwatch_server.kernel import trees
 from runwatch_server.kernel.queue import entries
 from runwatch_server.kernel.records.loading import IS_OVER
-from runwatch_server.kernel.tables import leases, operations, requests
+from runwatch_server.kernel.records.members import NOTHING_UNFINISHED_BELOW
+from runwatch_server.kernel.tables import leases, operations, requests, tallies
 from runwatch_server.kernel.transaction import Transaction
 from runwatch_server.kernel.write import Write, as_write
 from runwatch_server.sql.prepared import Prepared
@@ -15,6 +18,7 @@ from runwatch_server.sql.scans import BatchDeletion
 
 STEP = 200
 _EVENTS_AT_ONCE = 1000
+_BEFORE_ALL_ENDINGS = (EARLIEST, 0)
 
 
 def _due(time: ColumnElement[int], size: int, *, latest: bool = False) -> Prepared:
@@ -29,12 +33,20 @@ def _next(time: ColumnElement[int]) -> Prepared:
 _DUE = _due(operations.c.deadline, STEP // 2), _due(leases.c.expires_at, STEP // 2)
 _LATELY_DUE = _due(operations.c.deadline, STEP // 4, latest=True)
 _NEXT = _next(operations.c.deadline), _next(leases.c.expires_at)
+_FIRST_OWNERS = Prepared(
+    select(tallies.c.deadline, *tallies.c[OWNER_COLUMNS])
+    .where(tallies.c.deadline.is_not(None))
+    .order_by(tallies.c.deadline)
+    .limit(8)
+)
 _forget_at = requests.c.forget_at
 _OLD_REQUESTS = BatchDeletion(requests, _forget_at < bindparam("now"), _forget_at)
+_ending = operations.c["ended_at", "seq"]
 _ENDED = Prepared(
-    select(operations.c.seq)
-    .where(operations.c.ended_at < bindparam("before"), IS_OVER)
-    .order_by(operations.c.ended_at)
+    select(*_ending, and_(IS_OVER, NOTHING_UNFINISHED_BELOW))
+    .where(operations.c.ended_at >= bindparam("at"), operations.c.ended_at < bindparam("before"))
+    .where(tuple_(*_ending) > tuple_(bindparam("at"), bindparam("seq")))
+    .order_by(*_ending)
     .limit(STEP)
 )
 
@@ -58,7 +70,9 @@ class FireTimers(Write[int | None]):
         deadlines, expiries = (session.ask(query, now=tx.now) for query in _DUE)
         upcoming = [session.ask(query, now=tx.now) for query in _NEXT]
         next_delay = session.ask(entries.NEXT_DUE)
-        features = [part.ask_for_timers(tx) for part in tx.parts]
+        owners = session.ask(_FIRST_OWNERS)
+        for part in tx.parts:
+            part.fire_timers(tx)
         due = sorted(deadlines.rows + expiries.rows)
         if len(deadlines.rows) == STEP // 2:
             # A backlog of old deadlines, such as an outage leaves, does not hold up new ones.
@@ -67,10 +81,14 @@ class FireTimers(Write[int | None]):
         self._fire(tx, [seq for _, seq in due])
         if released := next_delay.scalar is not None and next_delay.scalar <= tx.now:
             tx.count(0, tx.queue.release_due() // 10)
-        times = [at for fire in features if (at := fire()) is not None]
-        if due or released:
+        due_owners = [Owner(*owner) for at, *owner in owners.rows if at <= tx.now]
+        for owner in due_owners:
+            if not tx.full or owner is due_owners[0]:
+                tx.gatekeeper.sweep(tx, owner)
+                trees.sweep(tx, owner)
+        if due or released or due_owners:
             return 0
-        times += [row[0] for answer in (*upcoming, next_delay) for row in answer.rows]
+        times = [row[0] for answer in (*upcoming, next_delay, owners) for row in answer.rows]
         return min(times, default=None)
 
     def _fire(self, tx: Transaction, seqs: list[int]) -> None:
@@ -104,15 +122,28 @@ def forget_events(tx: Transaction, age: int) -> bool:
     return tx.events.trim(tx.now - age, _EVENTS_AT_ONCE, tx.room)
 
 
-@as_write(deletes=True)
-def forget_operations(tx: Transaction, age: int) -> bool:
-    seqs = [seq for (seq,) in tx.session.read(_ENDED, before=tx.now - age)]
-    for row in tx.rows(tx.operations.deletable(seqs, tx.room)):
-        tx.delete(row)
-        tally = tx.tallies.get(scope := Owner("", *row.key.scope))
-        tally.expired_through = max(tally.expired_through, row.record.operation.revision)
-        tx.tallies.save(scope)
-    return bool(seqs)
+class ForgetOperations(Write[bool]):
+    """It keeps its place between steps, to get past any amount of work that must be spared."""
+
+    deletes = True
+
+    def __init__(self, age: int) -> None:
+        self._age, self._position = age, _BEFORE_ALL_ENDINGS
+
+    def run(self, tx: Transaction) -> bool:
+        at, seq = self._position
+        ended = tx.session.read(_ENDED, before=tx.now - self._age, at=at, seq=seq)
+        left = {seq: at for at, seq, may_go in ended if may_go}
+        more = bool(left) or len(ended) == STEP
+        for row in tx.rows(tx.operations.deletable(list(left), tx.room)):
+            tx.delete(row)
+            tally = tx.tallies.get(scope := Owner("", *row.key.scope))
+            tally.expired_through = max(tally.expired_through, row.record.operation.revision)
+            tx.tallies.save(scope)
+            self._position = left.pop(row.seq), row.seq
+        if not left:
+            self._position = ended[-1][:2] if more else _BEFORE_ALL_ENDINGS
+        return more
 
 
 @as_write(deletes=True)

@@ -1,11 +1,19 @@
 """The third format. Its steps are in format_0003/."""
 
-from runwatch_server.migrations.format_0003 import clock, locks, output, purges, tickets, usage
+from runwatch_server.migrations.format_0003 import (
+    clock,
+    locks,
+    output,
+    purges,
+    tickets,
+    trees,
+    usage,
+)
 
 revision = "0003"
 down_revision = "0002"
 
 
 def upgrade() -> None:
-    for step in (clock, output, usage, purges, tickets, locks):
+    for step in (clock, output, usage, purges, tickets, locks, trees):
         step.upgrade()

@@ -38,7 +38,9 @@ class StatusService:
     async def Get(self, request: pb.GetRequest, call: Call) -> pb.GetResponse:
         key = call.principal.key(request.scope, request.id)
         wait = wait_seconds(request.wait_seconds)
-        operation = await reads.get(call, key, wait, stop_at_approval=request.stop_at_approval)
+        operation = await reads.get(
+            call, key, wait, stop_at_approval=request.stop_at_approval, tree=request.wait_for_tree
+        )
         return pb.GetResponse(operation=operation)
 
     @needs(Permission.READ)
@@ -55,7 +57,7 @@ class StatusService:
 
     @needs(Permission.READ)
     def Watch(self, request: pb.WatchRequest, call: Call) -> AsyncIterator[RawWatchResponse]:
-        selection = filters.select(request.filter, request.scope, call.principal)
+        selection = filters.check(request.filter, request.scope, call.principal)
         selection = replace(selection, endings_only=request.endings_only)
         watch = Watch(
             selection=selection,
@@ -133,7 +135,8 @@ def _snapshot_of(selection: Selection) -> Selection:
     if selection.endings_only:
         states = FINAL if selection.states is None else selection.states & FINAL
         return replace(selection, states=states)
-    if selection.ids or selection.group_id or selection.states is not None:
+    named = selection.ids or selection.group_id or selection.parent_id or selection.root_id
+    if named or selection.states is not None:
         return selection
     return replace(selection, states=UNFINISHED)
 

@@ -44,6 +44,14 @@ async def _read_one(handler: Handler, request: Any, call: Call) -> Any:
     return response
 
 
+async def _get(handler: Handler, request: Any, call: Call) -> Any:
+    if request.wait_for_tree:
+        raise NotAllowed(
+            "a ticket may not wait for a tree, which is hidden from it", field="wait_for_tree"
+        )
+    return await _read_one(handler, request, call)
+
+
 async def _list(handler: Handler, request: Any, call: Call) -> Any:
     _narrow(request.filter, _ticket(call))
     response = await _in_time(call, handler(request, call))
@@ -87,7 +95,7 @@ async def _read_output(handler: Handler, request: Any, call: Call) -> AsyncItera
 
 
 _WRAPPERS: dict[str, Callable[[Handler, Any, Call], Any]] = {
-    "runwatch.v1.StatusService.Get": _read_one,
+    "runwatch.v1.StatusService.Get": _get,
     "runwatch.v1.StatusService.WaitImages": _read_one,
     "runwatch.v1.StatusService.List": _list,
     "runwatch.v1.StatusService.Watch": _watch,

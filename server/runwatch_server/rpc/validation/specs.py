@@ -34,6 +34,8 @@ def check_spec(spec: OperationSpec, field: str) -> None:
         require_id(spec.id, f"{field}.id")
     if spec.group_id:
         require_id(spec.group_id, f"{field}.group_id")
+    if spec.parent_id:
+        require_id(spec.parent_id, f"{field}.parent_id")
     fields.label(spec.name, f"{field}.name")
     fields.label(spec.account, f"{field}.account")
     check_tags(spec.tags, f"{field}.tags")

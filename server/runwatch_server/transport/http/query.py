@@ -87,6 +87,9 @@ def watch_request(query: Query, last_id: str) -> WatchRequest:
         ids=query.words("id"),
         group_id=query.one("group"),
         account=query.one("account"),
+        parent_id=query.one("parent"),
+        root_id=query.one("root"),
+        roots_only=query.flag("roots_only"),
         names=query.each("name"),
     )
     filter.states.extend(query.choices("state", dict(State.items())))  # type: ignore[arg-type]
