@@ -51,6 +51,7 @@ def test_the_demo_shows_every_kind_and_touches_nothing_of_the_users(cli, rw, tmp
         r"pay-\S+ +succeeded +\$0.04",
         r"trial-\S+ +queued .* retry 1",
         r"img-\S+ +succeeded +7.5 points .* 2.5 points refunded",
+        r"(ask-\w+)-1 is done. Its cost counts in the budget of \1",
         r"In all: .*\d+ succeeded, .*1 cancelled",
     ):
         assert re.search(seen, ran.stdout), seen

@@ -33,7 +33,7 @@ def running(rw: Client, settings: workers.Settings) -> Iterator[None]:
     orders.open_up(rw)
     caller = start(partial(orders.top_up, rw), period=2)
     try:
-        for worker in workers.WORKERS:
+        for worker in workers.all_workers(rw):
             start(partial(workers.work_once, rw, settings, *worker))
         yield
     finally:

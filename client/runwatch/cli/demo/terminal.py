@@ -26,6 +26,7 @@ _CAPTIONS = {
     ("train-ranker", "succeeded"): "{id} has finished, and its slot goes to the next trial.",
     ("finetune-llama", "running"): "{id} has found a machine. Its cost runs, until a cancel.",
     ("finetune-llama", "cancelled"): "{id} is cancelled. Its worker heard at once.",
+    ("fetch-page", "succeeded"): "{id} is done. Its cost counts in the budget of {parent}.",
     ("product-shots", "succeeded"): "One of the four images of {id} failed, and is refunded.",
 }
 
@@ -62,7 +63,7 @@ def _follow(rw: Client) -> None:
             if not live:
                 say(line)
             if caption := captions.pop((work.name, work.state), None):
-                caption = caption.format(id=work.id, result=work.result)
+                caption = caption.format(id=work.id, result=work.result, parent=work.parent_id)
                 console.print(Text(caption, "italic")) if live else say(f"# {caption}")
                 if work.state == "awaiting_approval":
                     rw.approve(work.id, key="wire")

@@ -5,6 +5,7 @@ import math
 import random
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import NamedTuple
 
 from runwatch import Claim, Client
@@ -13,6 +14,12 @@ _INFO, _WARNING = "\x1b[32mINFO\x1b[0m", "\x1b[33mWARN\x1b[0m"
 # A trial with a higher learning rate diverges.
 _STABLE_RATE = 0.01
 _image_orders = itertools.count()
+_SOURCES = (
+    "https://example.com/overview",
+    "https://example.com/report.pdf",
+    "https://example.org/archive/2019",
+    "https://example.net/forum",
+)
 
 
 class _Interrupted(Exception):
@@ -107,18 +114,39 @@ def _pay(run: Claim, settings: Settings) -> None:
     run.result = {"reference": f"SEPA-{random.randrange(10**8):08}"}
 
 
-def _research(run: Claim, settings: Settings) -> None:
-    sources = random.randint(12, 30)
-    for source in range(1, sources + 1):
-        run.progress(source - 1, sources, "reading sources")
-        run.add_spend(f"0.00{random.randint(20, 99)}", key="llm")
-        run.add_spend("0.001", key="search")
-        _log(run, f"read source {source}, {random.randint(900, 6000)} tokens")
-        settings.pause(run, 1.2)
-        if random.random() < 0.03:
+def _research(rw: Client, run: Claim, settings: Settings) -> None:
+    for source, url in enumerate(_SOURCES):
+        run.progress(source, len(_SOURCES), "reading sources")
+        rw.create_run("fetch-page", id=_part_id(run, source + 1), input={"url": url}, parent=run)
+        settings.pause(run, random.uniform(2, 5))
+        run.add_spend(f"0.0{random.randint(100, 299)}", key="llm")
+        _log(run, f"read source {source + 1}, {random.randint(900, 6000)} tokens")
+        if random.random() < 0.06:
             run.fail("rate_limited", "The model's API answered 429", retryable=True)
             return
-    run.result = {"sources": sources, "answer": "The report is attached to the ticket."}
+    run.progress(len(_SOURCES), len(_SOURCES), "writing the answer")
+    settings.pause(run, 6)
+    run.result = {"sources": len(_SOURCES), "answer": "The report is attached to the ticket."}
+
+
+def _part_id(parent: Claim, part: int | str) -> str:
+    """Returns an id under which a retry of the parent finds the child that it has already."""
+    return f"{parent.id}-{part}"
+
+
+def _fetch(rw: Client, run: Claim, settings: Settings) -> None:
+    url = run.input["url"]
+    run.add_spend("0.005", key="search")
+    _log(run, f"GET {url}")
+    settings.pause(run, random.uniform(1.5, 4))
+    if "archive" in url:
+        run.fail("not_found", "The site answered 404")
+        return
+    if url.endswith(".pdf"):
+        with rw.track("read-pdf", id=_part_id(run, "pdf"), parent=run) as reading:
+            reading.add_spend("0.024", key="ocr")
+            reading.wait_until_stopped(3 / settings.speed)
+    run.result = {"words": random.randint(400, 3000)}
 
 
 def _render(task: Claim, settings: Settings) -> None:
@@ -133,12 +161,14 @@ def _render(task: Claim, settings: Settings) -> None:
             )
 
 
-# Each worker's own name, the name of the work that it takes, and how it does that.
-WORKERS: list[tuple[str, str, Work]] = [
-    *((f"gpu-{number}", "train-ranker", _trial) for number in range(1, 7)),
-    ("gpu-7", "finetune-llama", _finetune),
-    ("scheduler", "eval-suite", _evaluate),
-    *((f"billing-{number}", "pay-invoice", _pay) for number in (1, 2)),
-    *((f"agent-{number}", "research-agent", _research) for number in (1, 2)),
-    ("renderer", "product-shots", _render),
-]
+def all_workers(rw: Client) -> list[tuple[str, str, Work]]:
+    """Returns each worker's own name, the name of the work that it takes, and how it does that."""
+    return [
+        *((f"gpu-{number}", "train-ranker", _trial) for number in range(1, 7)),
+        ("gpu-7", "finetune-llama", _finetune),
+        ("scheduler", "eval-suite", _evaluate),
+        *((f"billing-{number}", "pay-invoice", _pay) for number in (1, 2)),
+        *((f"agent-{number}", "research-agent", partial(_research, rw)) for number in (1, 2)),
+        *((f"crawler-{number}", "fetch-page", partial(_fetch, rw)) for number in (1, 2)),
+        ("renderer", "product-shots", _render),
+    ]
