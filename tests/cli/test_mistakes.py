@@ -57,7 +57,7 @@ pytestmark = pytest.mark.slow
         ("group g --clear limit", 2, "max-parallel, budget"),
         ("cancel x --close", 2, "--group"),
         ("rerun --group nope", 3, "nope"),
-        ("purge --state failed --yes", 2, "--group or --account"),
+        ("purge --state failed --yes", 2, "--root or --account"),
         ("exec --cost-per-hour 2,40 -- true", 2, "1250.50"),
     ],
 )

@@ -102,8 +102,9 @@ def test_the_examples_in_help_parse(name):
 @pytest.mark.slow
 def test_the_manuals_examples_run(cli, tmp_path):
     printed = run_script("".join(blocks("docs/cli.md", "sh")), tmp_path, **cli.variables)
-    (view,) = blocks("docs/cli.md", "text")
-    assert view in printed
+    outcome, tree = blocks("docs/cli.md", "text")
+    assert outcome in printed
+    assert tree in printed
     assert "deployed\n" in printed
 
 

@@ -90,6 +90,35 @@ def short_cost(operation: pb.Operation, usd: Decimal | None = None) -> str:
     return rounded_dollars(usd)
 
 
+def own_amounts(operation: pb.Operation) -> tuple[Decimal, Decimal]:
+    """Returns the dollars and the points of the operation alone."""
+    return whole_cost(operation), Decimal(operation.generation.settlement.net_charged_points or 0)
+
+
+def tree_amounts(operation: pb.Operation) -> tuple[Decimal, Decimal]:
+    """Returns the dollars and the points of the operation and all below it."""
+    if not operation.HasField("tree"):
+        return own_amounts(operation)
+    return Decimal(operation.tree.cost_usd or 0), Decimal(operation.tree.net_charged_points or 0)
+
+
+def short_amounts(usd: Decimal, charged: Decimal) -> str:
+    if not charged:
+        return rounded_dollars(usd)
+    return f"{rounded_dollars(usd)} + " * bool(usd) + f"{charged.normalize():,f} pt"
+
+
+def tree_cost(operation: pb.Operation) -> str:
+    """Says what work that has had a child costs in all, since its own cost would mislead."""
+    if not operation.HasField("tree"):
+        return ""
+    return f"{short_amounts(*tree_amounts(operation))} with {operation.tree.total - 1:,} below"
+
+
+def has_unfinished_tree(operation: pb.Operation) -> bool:
+    return operation.HasField("tree") and not operation.tree.done
+
+
 def rounded_dollars(usd: Decimal) -> str:
     return f"${usd:,.4f}" if 0 < usd < 1 else f"${usd:,.2f}"
 
@@ -236,10 +265,14 @@ def _cancel(detail: pb.CancelDetail, what: str) -> str:
     return f"{what}: {detail.reason}" if detail.reason else what
 
 
-def summary(operation: pb.Operation) -> str:
+def status(operation: pb.Operation) -> str:
     rerun = f"rerun as {operation.rerun_as}" if operation.rerun_as else ""
-    status = reason(operation) or progress(operation)
-    return join(winding_down(operation), status, corrections(operation), rerun)
+    told = reason(operation) or progress(operation)
+    return join(winding_down(operation), told, corrections(operation), rerun)
+
+
+def summary(operation: pb.Operation) -> str:
+    return join(tree_cost(operation), status(operation))
 
 
 def join(*parts: str) -> str:

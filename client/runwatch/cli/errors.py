@@ -20,9 +20,12 @@ _FLAGS = {
     "max_parallel": "--max-parallel",
     "max_runtime": "--max-runtime",
     "names": "--name",
+    "parent_id": "--parent",
     "points_per_image": "--points-per-image",
     "request_id": "--request-id",
     "retry_delay": "--retry-delay",
+    "root_id": "--root",
+    "roots_only": "--roots-only",
     "state": "--state",
     "tags": "--tag",
     "timeout": "--deadline",
@@ -90,4 +93,6 @@ def about_call(error: CallError) -> str:
         return error.message
     field = _API_PATH.sub("", error.field)
     rest = error.message.removeprefix(error.field).replace("tls=True", "--tls")
+    if field in ("root_id", "roots_only"):
+        rest = rest.replace(" its root_id", " its root").replace(" parent_id", " --parent")
     return _FLAGS.get(re.sub(r"\[\d+]$", "", field), field) + rest

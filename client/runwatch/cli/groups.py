@@ -2,7 +2,7 @@
 
 from runwatch import Client, Group, NotFound
 
-_UNSUCCESSFUL = ("failed", "cancelled", "timed_out")
+UNSUCCESSFUL = ("failed", "cancelled", "timed_out")
 
 
 def is_short(group: Group) -> bool:
@@ -21,7 +21,7 @@ def awaits_members(rw: Client, id: str) -> bool:
 
 def deleted_failures(group: Group) -> dict[str, int]:
     """Counts, by state, the deleted members that did not succeed and have no rerun."""
-    return {state: group.deleted[state] for state in _UNSUCCESSFUL if group.deleted.get(state)}
+    return {state: group.deleted[state] for state in UNSUCCESSFUL if group.deleted.get(state)}
 
 
 def judge(rw: Client, id: str) -> tuple[Group, bool]:
@@ -31,7 +31,7 @@ def judge(rw: Client, id: str) -> tuple[Group, bool]:
         if deleted_failures(group) or unsuccessful > group.superseded:
             return group, True
         # The counts do not say which members were rerun.
-        failed = any(not member.rerun_as for member in rw.list(group=id, states=_UNSUCCESSFUL))
+        failed = any(not member.rerun_as for member in rw.list(group=id, states=UNSUCCESSFUL))
         # A member that ended, was deleted or was rerun meanwhile may be wrong in that list.
         before, group = group, rw.group(id)
         if _outcomes(group) == _outcomes(before):
@@ -40,7 +40,7 @@ def judge(rw: Client, id: str) -> tuple[Group, bool]:
 
 
 def _unsuccessful(group: Group) -> int:
-    return sum(group.counts.get(state, 0) for state in _UNSUCCESSFUL)
+    return sum(group.counts.get(state, 0) for state in UNSUCCESSFUL)
 
 
 def _outcomes(group: Group) -> tuple[int, int, dict[str, int]]:

@@ -15,7 +15,7 @@ from runwatch.cli.views.output import say_json
 commands = Commands("Money")
 _cost = commands.subcommands("cost", subcommand_metavar="[adjust]")
 
-_KEYS = "day, month, name, kind, group, account, workspace, spend_key or tag:KEY"
+_KEYS = "day, month, name, root_name, kind, group, account, workspace, spend_key or tag:KEY"
 
 
 @_cost.default
@@ -33,6 +33,7 @@ def cost(
     Examples:
       runwatch cost
       runwatch cost --month 2026-11 --by tag:team,day --csv
+      runwatch cost --by root-name
       runwatch cost --start 7d --by account --time-zone Europe/Paris
     """
     if context.invoked_subcommand:

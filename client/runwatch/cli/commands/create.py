@@ -44,6 +44,7 @@ def create(
     Examples:
       runwatch create job train --id train-42 --budget 20 --max-runtime 1h30m
       runwatch create job train --group sweep --priority 10 --lock volume:imagenet
+      runwatch create job eval --parent "$RUNWATCH_ID"
       runwatch create run pay --input-file invoice.json --approval 'Pay 400 EUR?'
       runwatch create generation sdxl --images 4 --points-per-image 2.5
     """

@@ -15,7 +15,7 @@ from runwatch._frontend.installation import has_posix_signals
 from runwatch._frontend.options import Commands, argument, duration, option, switch
 from runwatch._secrets.commands import program_of
 from runwatch.cli import errors, exit_codes
-from runwatch.cli.exec import claims
+from runwatch.cli.exec import claims, parents
 from runwatch.cli.exec.stop_signals import StopSignals, Terminated
 from runwatch.cli.options import specs
 from runwatch.cli.views.output import inert, remark
@@ -41,6 +41,9 @@ def execute(
     capture: Annotated[
         bool, switch("--capture", "Keep its output too, for `runwatch logs`.")
     ] = False,
+    no_parent: Annotated[
+        bool, switch("--no-parent", "Be no child of the `exec` that runs this one.")
+    ] = False,
     cost_per_hour: Annotated[
         str, option("USD", "What this machine costs.", parser=parsers.money)
     ] = "0",
@@ -59,13 +62,15 @@ def execute(
     limit ends its whole process group. If the job cannot be recorded, or its
     group has reached its budget, the command is not started and the exit code
     is 125. Once that budget is raised, the same line with the same --id goes
-    on from the last checkpoint.
+    on from the last checkpoint. An exec inside an exec is its child.
 
     Examples:
       runwatch exec --name nightly --capture -- make all && ./deploy
       runwatch exec --cost-per-hour 2.40 --budget 20 -- python train.py --lr 0.1
       runwatch exec --id spot --max-attempts 5 --retry-on SIGTERM -- ./train
     """
+    if no_parent and work["parent"]:
+        raise typer.BadParameter("give --parent or --no-parent, and not both")
     if not has_posix_signals():
         remark("exec needs POSIX signals, which this system lacks; use WSL, or `track` in Python")
         raise typer.Exit(exit_codes.NOT_STARTED)
@@ -76,7 +81,9 @@ def execute(
         command, kill_after, capture, cost_per_hour, _exit_codes(retry_on or ())
     )
     logging.getLogger("runwatch").addHandler(_OutputWarnings())
-    described = any((name, work["group"], work["tags"], *admission.values())) or any(
+    described = any(
+        (name, work["group"], work["parent"], work["tags"], *admission.values())
+    ) or any(
         value is not None for value in (work["input"], max_attempts, retry_delay, *limits.values())
     )
     work["policy"] = Policy(
@@ -92,8 +99,14 @@ def execute(
             # A wrong address should fail at once, before the long patience below applies.
             list(rw.list(limit=1))
             patient = rw.with_options(retry_for=_PATIENCE_TO_START)
+            outer = "" if no_parent or work["parent"] else parents.outer_job(patient)
             job = claims.acquire(
-                patient, name, work | admission, described=described, retrying=bool(retry_on)
+                patient,
+                name,
+                work | admission,
+                described=described,
+                retrying=bool(retry_on),
+                outer=outer,
             )
             if retry_on and not max_attempts and job.operation.policy.max_attempts == 1:
                 remark(f"{job.id} was created with one attempt, so --retry-on cannot apply to it")

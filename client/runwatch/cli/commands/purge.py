@@ -41,15 +41,17 @@ def purge(
     spend key becomes a pseudonym, unless work that was not erased has it too.
 
     It shows what it will erase, and asks first. It exits 1 if you decline, or
-    if some were left because they are unfinished or winding down.
+    if some were left because they are unfinished, winding down or above
+    unfinished work.
 
     Examples:
       runwatch purge --account 'auth0|123'
+      runwatch purge --root pipeline-7
       runwatch purge train-42 --yes
     """
     selection["ids"] = common.split_ids(ids)
-    if not (selection["ids"] or selection["group"] or selection["account"]):
-        raise typer.BadParameter("give ids, --group or --account")
+    if not any(selection[name] for name in ("ids", "group", "parent", "root", "account")):
+        raise typer.BadParameter("give ids, --group, --parent, --root or --account")
     if server.many_scopes:
         raise typer.BadParameter("a purge takes one workspace and environment, not '*'")
     whole_account = [name for name, value in selection.items() if value] == ["account"]
@@ -78,7 +80,7 @@ def _operations(count: int) -> str:
 def _preview(rw: Client, filter: Filter, account: str) -> int:
     """Shows on standard error what would be erased, and returns the revision that it is as of."""
     lines, finished = [], Counter[str]()
-    unfinished = stopping = revision = 0
+    unfinished = stopping = above_unfinished = revision = 0
     request = ListRequest(filter=filter, scope=rw._caller.scope())
     responses = pages.responses(rw._caller, rpc.LIST, request, lambda page: page.operations)
     for page in iterate(responses):
@@ -88,8 +90,9 @@ def _preview(rw: Client, filter: Filter, account: str) -> int:
             if not operation.done or operation.ended_revision > revision:
                 unfinished += 1
                 continue
-            # It may have stopped by the time of the answer, so the preview must include it.
+            # These may be over by the time of the answer, so the preview must include them.
             stopping += formatting.is_winding_down(operation)
+            above_unfinished += formatting.has_unfinished_tree(operation)
             finished[formatting.state(operation)] += 1
             if finished.total() <= _SHOWN:
                 lines.append(f"  {listings.operation_line(operation, scopes=False)}")
@@ -100,6 +103,10 @@ def _preview(rw: Client, filter: Filter, account: str) -> int:
     lines.insert(0, f"This erases {what}, with inputs, events and output.")
     if stopping:
         lines.append(f"Of these, it leaves any that is still winding down: {stopping:,} just now.")
+    if above_unfinished:
+        lines.append(
+            f"Of these, it leaves any with unfinished work below it: {above_unfinished:,} just now."
+        )
     if unfinished:
         lines.append(f"It leaves {unfinished:,} unfinished.")
     if finished:
@@ -121,7 +128,7 @@ def _confirm() -> None:
 def _explain(rw: Client, result: PurgeResult, account: str) -> None:
     if result.unfinished:
         left_alone = f"{result.unfinished:,} left that had not finished or wound down"
-        remark(f"{left_alone}; cancel any that is still unfinished, and purge again")
+        remark(f"{left_alone}, or had unfinished work below; cancel those, and purge again")
     elif result.account_renamed_to:
         remark(f"in the ledger and in usage, {account} is called {result.account_renamed_to}")
     elif account and (left := rw.balance(account=account).remaining_points):

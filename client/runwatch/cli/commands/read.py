@@ -7,9 +7,10 @@ from typing import Annotated, Any
 from runwatch._frontend import parsers
 from runwatch._frontend.connection import Server
 from runwatch._frontend.options import Commands, option
+from runwatch.cli import branches
 from runwatch.cli.options import common, filters
 from runwatch.cli.options.filters import Filters
-from runwatch.cli.views import details, listings, logs
+from runwatch.cli.views import details, listings, logs, tree
 from runwatch.cli.views.output import remark, say_json, say_json_lines
 
 commands = Commands("Looking")
@@ -17,7 +18,7 @@ commands = Commands("Looking")
 
 @commands.command()
 def get(server: Server, id: common.Id, as_json: common.Json = False) -> None:
-    """Show an operation: its state, why, its cost and what to do next.
+    """Show an operation: its state, why, its cost, what to do next and its tree.
 
     Examples:
       runwatch get train-42
@@ -27,9 +28,12 @@ def get(server: Server, id: common.Id, as_json: common.Json = False) -> None:
         operation = rw.get(id).proto
         if as_json:
             say_json(operation)
-        else:
-            details.show_operation(operation, server.as_typed())
-            logs.show_last_lines(rw, operation, server.as_typed())
+            return
+        above = rw.list(ids=[operation.parent_id, operation.root_id]) if operation.parent_id else ()
+        details.show_operation(operation, {one.id: one.proto for one in above}, server.as_typed())
+        if operation.HasField("tree"):
+            tree.show_tree(branches.read(rw, operation), server.as_typed())
+        logs.show_last_lines(rw, operation, server.as_typed())
 
 
 @commands.command()
@@ -66,6 +70,7 @@ def list_operations(
 
     Examples:
       runwatch list --state failed,timed-out --ended-after 2h
+      runwatch list --root pipeline-7 --state failed
       runwatch list --kind job --tag team=vision --workspace '*' --json
     """
     common.require_one_format(as_json, as_csv)

@@ -16,7 +16,7 @@ from runwatch._frontend.options import Commands, identifier, switch
 from runwatch._transport.caller import deadline_after
 from runwatch._transport.threads import iterate
 from runwatch._transport.watch_stream import DeadlineReached, follow
-from runwatch.cli import exit_codes, groups
+from runwatch.cli import exit_codes, groups, trees
 from runwatch.cli.options import common
 from runwatch.cli.views import listings, live_limits, outages, terminal
 from runwatch.cli.views.live_table import LiveTable
@@ -26,12 +26,17 @@ from runwatch.v1.status_service_pb2 import WatchRequest
 
 commands = Commands("Looking")
 
+_STOPPED_AT_FAILURE = "stopped waiting at a failure; any other work goes on"
+
 
 @commands.command()
 def wait(
     server: Server,
     ids: common.Ids = None,
     group: Annotated[str | None, identifier("GROUP", "Wait for all of this group.")] = None,
+    parent: Annotated[str | None, identifier("ID", "Wait for its children.")] = None,
+    root: Annotated[str | None, identifier("ID", "Wait for its tree, and show each.")] = None,
+    tree: Annotated[bool, switch("--tree", "With ids: wait for all below them too.")] = False,
     fail_fast: Annotated[
         bool, switch("--fail-fast", "Exit 1 as soon as one ends without success.")
     ] = False,
@@ -41,15 +46,20 @@ def wait(
     """Wait for operations to end. Ctrl-C leaves the work alone.
 
     Exits 0 if all succeeded, 1 if any ended otherwise, 124 if the time ran out,
-    and 3 if the call itself failed. In a group, a rerun stands in for the
-    member that it repeats, and deleted members count as they ended.
+    and 3 if the call itself failed. In a group or a tree, a rerun stands in for
+    the work that it repeats, and deleted work counts as it ended.
 
     Examples:
       runwatch wait train-42 eval-42 --timeout 1h30m && ./deploy
       runwatch wait --group sweep-7 --fail-fast
+      runwatch wait --tree pipeline-7
     """
-    if bool(ids) == bool(group):
-        raise typer.BadParameter("give ids or --group, and not both")
+    if sum(map(bool, (ids, group, parent, root))) != 1:
+        raise typer.BadParameter("give ids or --group or --parent or --root, and only one of them")
+    if tree and not ids:
+        raise typer.BadParameter("it goes with ids", param_hint="--tree")
+    if (tree or parent or root) and server.many_scopes:
+        raise typer.BadParameter("a tree is in one workspace and environment, not '*'")
     if group and server.many_scopes:
         raise typer.BadParameter("a group is in one workspace and environment, not '*'")
     waiting = _Wait(deadline_after(timeout), fail_fast, as_json, server.many_scopes)
@@ -58,6 +68,13 @@ def wait(
             rw = outages.reported(rw)
             if group:
                 succeeded = _wait_for_group(rw, group, waiting)
+            elif root:
+                waiting.until_done(rw, Filter(root_id=root))
+                succeeded = _tree_succeeded(rw, rw.get(root).proto)
+            elif parent:
+                succeeded = _wait_for_children(rw, parent, waiting)
+            elif tree:
+                succeeded = _wait_for_trees(rw, common.split_ids(ids) or [], waiting)
             else:
                 operations = waiting.until_done(rw, Filter(ids=common.split_ids(ids)))
                 succeeded = all(operation.state == STATE_SUCCEEDED for operation in operations)
@@ -94,16 +111,61 @@ def _wait_for_group(rw: Client, id: str, waiting: "_Wait") -> bool:
     return not (failed or short)
 
 
-def _has_failed(rw: Client, id: str, operations: Iterable[Operation], is_snapshot: bool) -> bool:
-    """Whether these latest changes settle a wait, for the group `id` if that is given."""
+def _wait_for_children(rw: Client, id: str, waiting: "_Wait") -> bool:
+    if not (children := waiting.until_done(rw, Filter(parent_id=id))):
+        remark(f"{id} has no children, so there is nothing to wait for")
+    return all(child.state == STATE_SUCCEEDED or child.rerun_as for child in children)
+
+
+def _wait_for_trees(rw: Client, ids: list[str], waiting: "_Wait") -> bool:
+    """Returns whether all of each tree succeeded. Only totals are read, since it may be large."""
+    succeeded, judged_failures = True, Counter[str]()
+    for operations in trees.poll(rw, ids, waiting.deadline):
+        left = Counter[str]()
+        for operation in operations:
+            counts = trees.counts(operation)
+            left += trees.unfinished(counts)
+            failures = trees.unsuccessful(counts).total()
+            if not trees.unfinished(counts):
+                waiting.tell(operation)
+                succeeded &= _tree_succeeded(rw, operation)
+            elif waiting.fail_fast and failures > judged_failures[operation.id]:
+                judged_failures[operation.id] = failures
+                succeeded &= _tree_succeeded(rw, operation)
+        if left and waiting.fail_fast and not succeeded:
+            raise Error(_STOPPED_AT_FAILURE)
+    if left:
+        for operation in operations:
+            if trees.unfinished(trees.counts(operation)):
+                waiting.tell(operation)
+        _give_up(f"{formatting.tally(left)}; the work goes on")
+    return succeeded
+
+
+def _tree_succeeded(rw: Client, operation: Operation) -> bool:
+    """Whether nothing in the tree has failed so far. It tells of failures below the operation."""
+    failed = trees.has_failed(rw, operation)
+    if failed and (below := trees.unsuccessful(trees.counts_below(operation))):
+        remark(f"work below {operation.id} did not succeed: {formatting.tally(below)}")
+    return not failed
+
+
+def _has_failed(
+    rw: Client, filter: Filter, operations: Iterable[Operation], is_snapshot: bool
+) -> bool:
+    """Whether these latest changes settle a wait."""
     failures = [one for one in operations if one.done and one.state != STATE_SUCCEEDED]
-    if not id:
+    if filter.ids:
         return bool(failures)
+    if filter.parent_id:
+        return not all(one.rerun_as for one in failures)
     if not is_snapshot and all(one.rerun_as for one in failures):
         return False
     # A snapshot lacks the deleted members, and a tombstone does not say whether it had a rerun.
     try:
-        group, failed = groups.judge(rw, id)
+        if filter.root_id:
+            return not _tree_succeeded(rw, rw.get(filter.root_id).proto)
+        group, failed = groups.judge(rw, filter.group_id)
     except NotFound:
         return False
     _tell_deleted_failures(group)
@@ -136,7 +198,7 @@ class _Wait:
 
     def __init__(self, deadline: float, fail_fast: bool, as_json: bool, scopes: bool) -> None:
         self.deadline = deadline
-        self._fail_fast, self._as_json, self._scopes = fail_fast, as_json, scopes
+        self.fail_fast, self._as_json, self._scopes = fail_fast, as_json, scopes
         self._is_snapshot = True
         self._latest: dict[tuple[str, str], Operation] = {}
         self._told: set[tuple[tuple[str, str], int]] = set()
@@ -149,7 +211,7 @@ class _Wait:
             if operation.done or not failed:
                 self._tell_once(key)
         if failed:
-            raise Error("stopped waiting at a failure; any other work goes on")
+            raise Error(_STOPPED_AT_FAILURE)
         operations = list(self._latest.values())
         if left := Counter(formatting.state(one) for one in operations if not one.done):
             _give_up(f"{formatting.tally(left)}; the work goes on")
@@ -176,7 +238,7 @@ class _Wait:
                     elif operation.done:
                         self._tell_once(key)
                 changed = (event.operation for event in response.events)
-                if self._fail_fast and _has_failed(rw, filter.group_id, changed, self._is_snapshot):
+                if self.fail_fast and _has_failed(rw, filter, changed, self._is_snapshot):
                     return False
                 self._is_snapshot = False
                 if live and response.synced and not shown:
@@ -196,6 +258,9 @@ class _Wait:
         if (key, operation.state) in self._told:
             return
         self._told.add((key, operation.state))
+        self.tell(operation)
+
+    def tell(self, operation: Operation) -> None:
         if self._as_json:
             say_json_line(operation)
         else:

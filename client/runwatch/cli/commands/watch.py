@@ -70,7 +70,8 @@ def watch(
             else:
                 say(listings.event_line(event.proto, changes, scopes=scopes))
         if until_done and time.monotonic() >= deadline:
-            unfinished = any(rw.list(**selection | {"states": None}, done=False, limit=1))
+            selection["states"] = None
+            unfinished = any(rw.list(**selection, done=False, limit=1))
             if unfinished or (group and not scopes and groups.awaits_members(rw, group)):
                 raise typer.Exit(exit_codes.OUT_OF_TIME)
         elif until_done and not matched and not after:

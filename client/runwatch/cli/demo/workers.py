@@ -145,7 +145,7 @@ def _fetch(rw: Client, run: Claim, settings: Settings) -> None:
     if url.endswith(".pdf"):
         with rw.track("read-pdf", id=_part_id(run, "pdf"), parent=run) as reading:
             reading.add_spend("0.024", key="ocr")
-            reading.wait_until_stopped(3 / settings.speed)
+            settings.pause(reading, 3)
     run.result = {"words": random.randint(400, 3000)}
 
 

@@ -11,14 +11,14 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from runwatch import CallError, Claim, Client
-from runwatch._api.current_job import ID_VARIABLE, SOCKET_VARIABLE
+from runwatch._api.current_job import SOCKET_VARIABLE
 from runwatch._frontend import formatting
 from runwatch._secrets.commands import program_of
 from runwatch._transport.threads import THREADS, drive
 from runwatch._worker import updates
 from runwatch._worker.backlog import Backlog
 from runwatch.cli import errors, exit_codes
-from runwatch.cli.exec import claims, stop_deadlines
+from runwatch.cli.exec import claims, parents, stop_deadlines
 from runwatch.cli.exec.capture import Capture
 from runwatch.cli.exec.process_group import ProcessGroup
 from runwatch.cli.exec.report_server import ReportServer
@@ -71,13 +71,17 @@ def start(job: Claim, command: Command) -> None:
 def run_with_retries(rw: Client, job: Claim, command: Command, stops: StopSignals) -> int:
     """Runs an attempt that has been started, and any that follow it. Returns the exit code."""
     while True:
-        try:
-            code, retry = _run_once(job, command, stops)
-        finally:
-            drive(job._state.release())
+        # A child may hear of a stop from the server, and be reporting it when the SIGTERM of the
+        # outer `exec` comes.
+        with stops.deferred() if command.retry_on or job.operation.parent_id else nullcontext():
+            try:
+                code, retry = _run_once(job, command, stops)
+            finally:
+                drive(job._state.release())
         if not retry:
             return code
         try:
+            stops.raise_if_received()
             job = claims.wait_for_admission(rw, rw.get(job.id))
             start(job, command)
         except CallError as error:
@@ -92,25 +96,24 @@ def _run_once(job: Claim, command: Command, stops: StopSignals) -> _Ending:
     """Runs the command and reports its ending. The caller releases the claim after that."""
     backlog = Backlog(job._state.caller)
     job._state.sender.caller = backlog.caller
-    with stops.deferred() if command.retry_on else nullcontext():
-        try:
-            ran = _run_to_its_end(job, command, backlog)
-        except OSError as error:
-            return _Ending(_report_cannot_run(job, command.arguments[0], error, stops))
-        with _reporting(job, stops):
-            drive(backlog.drain(THREADS))
-        if ran.output_problem:
-            remark(ran.output_problem)
-        if ran.group.killed_after is not None:
-            remark(_about_our_kill(ran.group.killed_after, command))
-        if ran.group.ended_by_us and job.stop_reason:
-            remark(f"stopped the command of {job.id}: {_why_stopped(job)}")
-            if job.stop_reason == "cancelled":
-                with _reporting(job, stops):
-                    job.exit(ran.code, ran.result) if ran.code else job.cancelled()
-            # A command that was cut short has not done its work, however politely it left.
-            return _Ending(ran.code or exit_codes.TERMINATED)
-        return _report_ending(job, command, ran, stops)
+    try:
+        ran = _run_to_its_end(job, command, backlog)
+    except OSError as error:
+        return _Ending(_report_cannot_run(job, command.arguments[0], error, stops))
+    with _reporting(job, stops):
+        drive(backlog.drain(THREADS))
+    if ran.output_problem:
+        remark(ran.output_problem)
+    if ran.group.killed_after is not None:
+        remark(_about_our_kill(ran.group.killed_after, command))
+    if ran.group.ended_by_us and job.stop_reason:
+        remark(f"stopped the command of {job.id}: {_why_stopped(job)}")
+        if job.stop_reason == "cancelled":
+            with _reporting(job, stops):
+                job.exit(ran.code, ran.result) if ran.code else job.cancelled()
+        # A command that was cut short has not done its work, however politely it left.
+        return _Ending(ran.code or exit_codes.TERMINATED)
+    return _report_ending(job, command, ran, stops)
 
 
 def _run_to_its_end(job: Claim, command: Command, backlog: Backlog) -> _Run:
@@ -118,8 +121,8 @@ def _run_to_its_end(job: Claim, command: Command, backlog: Backlog) -> _Run:
     deadlines = StopDeadlines(job._state.as_claimed, job._state.lease, command.kill_after)
     reports = None
     with ExitStack() as stack:
-        # These two may have been inherited from another `exec`, and are about another job then.
-        environment = {**os.environ, ID_VARIABLE: job.id, SOCKET_VARIABLE: ""}
+        # These may have been inherited from another `exec`, and are about another job then.
+        environment = {**os.environ, **parents.variables(job), SOCKET_VARIABLE: ""}
         try:
             reports = ReportServer(job, backlog)
             stack.callback(reports.close)
@@ -128,7 +131,13 @@ def _run_to_its_end(job: Claim, command: Command, backlog: Backlog) -> _Run:
             remark(f"the command runs without a socket to report through ({error}); check TMPDIR")
         if capture := Capture(job) if command.capture else None:
             stack.callback(capture.close)
-        group = ProcessGroup(command.arguments, environment, capture, deadlines)
+        group = ProcessGroup(
+            command.arguments,
+            environment,
+            capture,
+            deadlines,
+            one_sigterm=bool(job.operation.parent_id),
+        )
         if reports:
             reports.time_left = lambda: min(group.time_left(), stop_deadlines.under_outer_exec())
         threading.Thread(target=_end_when_told, args=[job, group, deadlines], daemon=True).start()

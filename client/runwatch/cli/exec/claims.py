@@ -9,6 +9,7 @@ from runwatch._frontend import formatting
 from runwatch._transport.threads import drive
 from runwatch._worker import acquisition, admission, other_holder
 from runwatch._worker.completion import ExitPolicy
+from runwatch.cli.exec import parents
 from runwatch.cli.views.output import remark
 
 _LEASE_SECONDS = 30
@@ -23,15 +24,15 @@ class BudgetReached(WrongState):
 
 
 def acquire(
-    rw: Client, name: str, work: dict[str, Any], *, described: bool, retrying: bool
+    rw: Client, name: str, work: dict[str, Any], *, described: bool, retrying: bool, outer: str = ""
 ) -> Claim:
     """Holds the job that `work` stands for, after waiting for admission if need be.
 
     `described` says that options were given, which would be lost on a job with another spec.
+    `outer` is the job of the `exec` that runs this one.
     """
-    request = rw.track(name, kind="job", lease=_LEASE_SECONDS, **work)._request
     try:
-        created = drive(acquisition.create(rw._caller, request))
+        created = parents.create_under(outer, rw, name, work | {"lease": _LEASE_SECONDS})
     except (AlreadyDone, IdTaken) as refusal:
         if not work["id"]:
             raise
@@ -65,7 +66,8 @@ def _rerun_of(rw: Client, original: Operation) -> Operation | None:
         while latest.rerun_as:
             latest = rw.get(latest.rerun_as)
     if latest.failure and latest.failure.code == _GROUP_BUDGET:
-        if rw.group(latest.group_id).budget_reached_at:
+        # The budget may have been that of an ancestor's group.
+        if latest.group_id and rw.group(latest.group_id).budget_reached_at:
             raise BudgetReached(latest.group_id)
         latest = rw.rerun(latest.id, from_checkpoint=True)
     if latest is original:
@@ -87,8 +89,8 @@ def _take_existing(rw: Client, found: Operation, *, described: bool, retrying: b
         elif described:
             problem = (
                 "is queued already; to run it, leave out --name, --group, --tag, --input, "
-                "--budget, --max-attempts and the other flags that describe a new job, or else "
-                "choose another --id"
+                "--parent, --budget, --max-attempts and the other flags that describe a new job, "
+                "or else choose another --id"
             )
         else:
             return wait_for_admission(rw, found)
@@ -117,5 +119,5 @@ def _fail_for_budget(rw: Client, queued: Operation) -> None:
 
 def _tell_or_give_up(blocked: Operation) -> None:
     if blocked.queue_reason == "budget":
-        raise BudgetReached(blocked.group_id)
+        raise BudgetReached(blocked.proto.blocker.group_id or blocked.group_id)
     remark(f"{blocked.id} waits for its turn: {admission.obstacle(blocked)}")

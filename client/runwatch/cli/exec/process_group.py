@@ -34,7 +34,15 @@ class ProcessGroup:
         environment: Mapping[str, str],
         capture: Capture | None,
         deadlines: StopDeadlines,
+        *,
+        one_sigterm: bool,
     ) -> None:
+        """`one_sigterm` is for a child, whose stop comes from the server and from an outer `exec`.
+
+        A second SIGTERM could interrupt a command that is saving its work.
+        """
+        # Whoever takes this lock sends that signal. A signal handler may try it, as it never waits.
+        self._first_sigterm = threading.Lock() if one_sigterm else None
         # These are the signals that we were sent, and have passed on.
         self.received: set[int] = set()
         self._capture, self._kill_after = capture, deadlines.kill_after
@@ -155,6 +163,9 @@ class ProcessGroup:
             signal.signal(number, handler)
 
     def _send(self, number: int) -> None:
+        once = self._first_sigterm if number == signal.SIGTERM else None
+        if once and not once.acquire(blocking=False):
+            return
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._leader.pid, number)
 

@@ -36,6 +36,10 @@ class StopSignals:
     def stop_deferring(self) -> None:
         self._deferring = False
 
+    def raise_if_received(self) -> None:
+        if self.received:
+            raise Terminated(min(self.received))
+
     def _handle(self, number: int, _frame: object) -> None:
         self.received.add(number)
         deferring, self._deferring = self._deferring, False

@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 from runwatch._frontend import parsers
-from runwatch._frontend.options import OptionGroup, identifier, option
+from runwatch._frontend.options import OptionGroup, identifier, option, switch
 from runwatch._values.enums import STATES
 
 PANEL = "Filters (repeat one for several values)"
@@ -16,6 +16,11 @@ def filter_options(
     group: Annotated[str | None, identifier("GROUP", "A group's id.", PANEL)] = None,
     tag: Annotated[list[str] | None, option("KEY=VALUE", "All must be present.", PANEL)] = None,
     account: Annotated[str | None, identifier("ACCOUNT", "A customer.", PANEL)] = None,
+    parent: Annotated[str | None, identifier("ID", "Its children.", PANEL)] = None,
+    root: Annotated[
+        str | None, identifier("ID", "This top of a tree, and all below.", PANEL)
+    ] = None,
+    roots_only: Annotated[bool, switch("--roots-only", "Only work with no parent.", PANEL)] = False,
 ) -> dict[str, Any]:
     """Returns the keywords of the client's `list` and `watch`."""
     return {
@@ -25,6 +30,9 @@ def filter_options(
         "group": group,
         "tags": parsers.tags(tag) if tag else None,
         "account": account,
+        "parent": parent,
+        "root": root,
+        "roots_only": roots_only,
     }
 
 

@@ -12,6 +12,7 @@ _LIMITS = "Limits that the server enforces"
 def spec_options(
     id: Annotated[str | None, identifier("ID", "Default: a new one.")] = None,
     group: Annotated[str | None, identifier("GROUP", "The group that it joins.")] = None,
+    parent: Annotated[str | None, identifier("ID", "The work whose child it is.")] = None,
     tag: Annotated[list[str] | None, option("KEY=VALUE", "Repeat it for more.")] = None,
     input: Annotated[str | None, option("JSON", "Its arguments.")] = None,
     input_file: Annotated[Path | None, option("FILE", "The same from a file; - is stdin.")] = None,
@@ -20,6 +21,7 @@ def spec_options(
     return {
         "id": id or "",
         "group": group or "",
+        "parent": parent,
         "tags": parsers.tags(tag or ()),
         "input": parsers.json_input(input, input_file),
     }

@@ -19,27 +19,31 @@ def next_action(operation: pb.Operation, scope_flags: str = "") -> str:
     """Says what to do next. Its commands carry `scope_flags`."""
     if operation.rerun_as:
         return f"It has been rerun: runwatch get {as_arguments(operation.rerun_as, scope_flags)}"
-    if operation.done:
-        return operation.failure.next_action
     target = as_arguments(operation.id, scope_flags)
+    if operation.done:
+        if operation.failure.next_action or not formatting.has_unfinished_tree(operation):
+            return operation.failure.next_action
+        return f"Work below it is unfinished: runwatch wait --tree {target}"
+    wait = f"runwatch wait {'--tree ' * operation.HasField('tree')}{target}"
     if operation.cancel_requested:
         grace = operation.policy.cancel_grace.ToTimedelta().total_seconds()
-        return f"Its worker has {formatting.length(grace)} to stop: runwatch wait {target}"
+        return f"Its worker has {formatting.length(grace)} to stop: {wait}"
     if approval := formatting.pending_approval(operation):
         return f"runwatch approve --key {shlex.quote(approval.key)} {target}  # or reject"
     if operation.state != pb.STATE_QUEUED:
-        return f"runwatch wait {target}"
+        return wait
     if operation.HasField("blocker"):
         return _unblock(operation, scope_flags)
     due = operation.next_attempt_at
     when = f" {formatting.age(due)}" if formatting.epoch(due) > time.time() + 0.5 else ""
     if remedy := _SCHEDULERS_REMEDIES.get(operation.queue_reason):
-        return f"{remedy}; it is offered again{when}: runwatch wait {target}"
-    return f"{operation.reserved_by or 'A worker'} can take it{when}: runwatch wait {target}"
+        return f"{remedy}; it is offered again{when}: {wait}"
+    return f"{operation.reserved_by or 'A worker'} can take it{when}: {wait}"
 
 
 def _unblock(operation: pb.Operation, scope_flags: str) -> str:
-    blocker, group = operation.blocker, as_arguments(operation.group_id, scope_flags)
+    blocker = operation.blocker
+    group = as_arguments(blocker.group_id or operation.group_id, scope_flags)
     if operation.queue_reason == pb.QUEUE_REASON_BUDGET:
         return f"Raise the budget: runwatch group --budget USD {group}"
     wait = f"runwatch wait {as_arguments(operation.id, scope_flags)}"

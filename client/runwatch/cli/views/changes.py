@@ -34,6 +34,7 @@ class ChangeDescriber:
             return formatting.summary(operation)
         if event.cause == event_pb2.CAUSE_CREATE:
             origin = f" as a rerun of {operation.rerun_of}" if operation.rerun_of else ""
+            origin += f" under {operation.parent_id}" if operation.parent_id else ""
             return formatting.join(f"created{origin}", formatting.summary(operation))
         if event.cause == event_pb2.CAUSE_RERUN:
             return f"rerun as {operation.rerun_as}"
@@ -79,6 +80,8 @@ def _new_links(old: Operation, new: Operation) -> Iterator[str]:
 
 
 def _differences(old: Operation, new: Operation) -> Iterator[str]:
+    if new.done:
+        yield formatting.tree_cost(new)
     yield formatting.winding_down(new)
     if new.holder.worker and not old.holder.worker:
         yield f"claimed by {new.holder.worker}"

@@ -2,7 +2,7 @@
 
 import json
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 
 from google.protobuf.struct_pb2 import Value
@@ -36,10 +36,13 @@ def show_outcome(operation: pb.Operation, scope_flags: str, as_json: bool = Fals
         _show([("State", terminal.state(formatting.state(operation))), ("Note", note)])
 
 
-def show_operation(operation: pb.Operation, scope_flags: str) -> None:
+def show_operation(
+    operation: pb.Operation, ancestors: Mapping[str, pb.Operation], scope_flags: str
+) -> None:
+    """`ancestors` has its parent and its root by id, unless they have been deleted."""
     _show(_outcome(operation, scope_flags))
     print()
-    _show([*_identity(operation), *_history(operation), *_products(operation)])
+    _show([*_identity(operation, ancestors), *_history(operation), *_products(operation)])
 
 
 def show_group(group: Group, as_json: bool) -> None:
@@ -115,17 +118,39 @@ def _outcome(operation: pb.Operation, scope_flags: str) -> _Facts:
         f"{formatting.dollars(late)} of it reported after the ending" if late else "",
         formatting.corrections(operation),
         f"{formatting.dollars(rate)} an hour" if rate else "",
-        f"budget {formatting.dollars(budget)}" if budget else "",
+        f"budget {formatting.dollars(budget)}" if budget and not operation.HasField("tree") else "",
     )
     yield "Cost", cost
+    if operation.HasField("tree"):
+        yield "Tree", _tree_cost(operation)
+        yield "Tree", Text(f"{operation.tree.total:,}: ") + terminal.counts(operation.tree.counts)
     action = advice.next_action(operation, scope_flags)
-    yield "Next", action if operation.done else terminal.text(action)
+    yield "Next", action if action == operation.failure.next_action else terminal.text(action)
 
 
-def _identity(operation: pb.Operation) -> _Facts:
+def _tree_cost(operation: pb.Operation) -> str:
+    (usd, points), budget = formatting.tree_amounts(operation), operation.policy.budget_usd
+    cost = formatting.dollars(usd) + (f" and {formatting.points(points)}" if points else "")
+    so_far = " so far" if formatting.has_unfinished_tree(operation) else ""
+    return formatting.join(
+        f"{cost} in all{so_far}", f"budget {formatting.dollars(budget)}" if budget else ""
+    )
+
+
+def _ancestor(id: str, ancestors: Mapping[str, pb.Operation]) -> str:
+    if (found := ancestors.get(id)) is None:
+        return f"{id} (deleted)"
+    return f"{id} ({formatting.join(found.name, formatting.state(found), _tree_cost(found))})"
+
+
+def _identity(operation: pb.Operation, ancestors: Mapping[str, pb.Operation]) -> _Facts:
     yield "Id", operation.id
     yield "Kind", formatting.kind(operation)
     yield "Name", operation.name
+    if operation.parent_id:
+        yield "Parent", _ancestor(operation.parent_id, ancestors)
+        is_parent = operation.root_id == operation.parent_id
+        yield "Root", operation.root_id if is_parent else _ancestor(operation.root_id, ancestors)
     yield "Group", operation.group_id
     yield "Account", operation.account
     yield "Priority", str(operation.priority or "")

@@ -52,7 +52,7 @@ def show_operations(operations: Iterable[Operation], *, scopes: bool) -> None:
 def export_operations(operations: Iterable[models.Operation]) -> None:
     more = ("net_charged_points", "refunded_later_points", "failure_code", "tags")
     headings = [*_EXPORTED, *more, "workspace", "environment", "late_spend_usd"]
-    spreadsheet.show(headings, map(_cells, operations))
+    spreadsheet.show([*headings, "parent_id", "root_id"], map(_cells, operations))
 
 
 def _cells(operation: models.Operation) -> list[spreadsheet.Cell]:
@@ -66,6 +66,8 @@ def _cells(operation: models.Operation) -> list[spreadsheet.Cell]:
         operation.scope.workspace,
         operation.scope.environment,
         operation.late_spend_usd,
+        operation.parent_id,
+        operation.root_id,
     ]
 
 

@@ -1,6 +1,6 @@
-"""Keeps the limits in a live table current.
+"""Keeps the limits and the trees' totals in a live table current.
 
-A change to a group, or to what blocks queued work, makes no event, so these alone are read anew.
+A change to a group, to a tree or to what blocks queued work makes no event, so these are read anew.
 """
 
 import threading
@@ -16,7 +16,7 @@ _PERIOD = 2.0
 
 @contextmanager
 def refreshed(table: LiveTable, rw: Client, group: str | None) -> Iterator[None]:
-    """Refreshes the table's blockers, and the limits of `group`, until the block ends."""
+    """Refreshes the table's blockers and trees, and the limits of `group`, until the block ends."""
     stopped, rw = threading.Event(), rw.with_options(retry_for=0)
 
     def run() -> None:
@@ -41,10 +41,11 @@ def _refresh(table: LiveTable, rw: Client, group: str | None) -> None:
         with suppress(CallError):
             table.show_limits(rw.group(group).proto)
     by_scope = defaultdict(list)
-    for operation in table.queued_on_screen():
-        if operation.group_id or operation.locks or operation.rerun_of:
+    for operation in table.on_screen():
+        # Any unfinished work may have had its first child since its last event.
+        if not operation.done or operation.HasField("tree"):
             by_scope[operation.scope.workspace, operation.scope.environment].append(operation.id)
     with suppress(CallError):
         for (workspace, environment), ids in by_scope.items():
             for found in rw.list(ids=ids, workspace=workspace, environment=environment):
-                table.update_blocker(found.proto)
+                table.refresh(found.proto)

@@ -139,13 +139,14 @@ class LiveTable:
     def show_limits(self, group: Group) -> None:
         self._group = group
 
-    def queued_on_screen(self) -> list[pb.Operation]:
-        return [row.operation for row in self._on_screen if row.state == "queued"]
+    def on_screen(self) -> list[pb.Operation]:
+        return [row.operation for row in self._on_screen]
 
-    def update_blocker(self, operation: pb.Operation) -> None:
-        """Takes over what blocks an operation from a read of it, unless an event came between."""
+    def refresh(self, operation: pb.Operation) -> None:
+        """Takes an operation's blocker and tree from a read of it, unless an event came between."""
+        key = (formatting.scope(operation), operation.id)
         with self._lock:
-            row = self._unfinished.get((formatting.scope(operation), operation.id))
+            row = self._unfinished.get(key) or self._endings.get(key)
             if row and row.operation.revision == operation.revision:
                 row.operation = operation
 

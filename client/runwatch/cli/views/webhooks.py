@@ -46,10 +46,13 @@ def _filter(filter: Filter) -> str:
         "name": filter.names,
         "group": [filter.group_id],
         "account": [filter.account],
+        "parent": [filter.parent_id],
+        "root": [filter.root_id],
         "done": [] if filter.done is None else [str(filter.done).lower()],
     }
     chosen = (f"{name} {' or '.join(values)}" for name, values in parts.items() if any(values))
-    return formatting.join(*chosen, *(f"tag {key}={value}" for key, value in filter.tags.items()))
+    tags = (f"tag {key}={value}" for key, value in filter.tags.items())
+    return formatting.join(*chosen, "roots only" * filter.roots_only, *tags)
 
 
 def show_deliveries(deliveries: Iterable[Delivery]) -> None:
