@@ -33,6 +33,8 @@ def test_the_limits_are_those_of_the_server():
         f"{limit('LABEL_LENGTH')} characters",
         f"{limit('TAGS')}",
         f"{limit('LOCKS')}",
+        f"{limit('TREE_LEVELS')}",
+        f"{limit('PARENT_BYTES') / mib:g} MiB",
         f"{-bounds.PRIORITY} to {limit('PRIORITY')}",
         f"{limit('PAYLOAD_BYTES') / mib:g} MiB",
         f"{limit('JSON_DEPTH')} deep",

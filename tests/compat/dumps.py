@@ -61,7 +61,7 @@ def fill(api):
 
 
 def fill_more(api, receiver):
-    """Limits, output, accounts, deltas, a purge and a webhook. Gives reads that show them all."""
+    """Limits, output, accounts, deltas, a purge, a tree and a webhook. Gives reads of them all."""
     hook = api.CreateWebhook(url=receiver.url, filter={"ids": ["task"]}).webhook.id
     api.SetGroup(group_id="sweep", limits={"max_parallel": 2, "budget_usd": "50", "size": 9})
     limited = {"group_id": "sweep", "locks": ["volume"], "priority": 7, "tags": {"team": "red"}}
@@ -89,14 +89,17 @@ def fill_more(api, receiver):
     api.create("erased")
     api.report("erased", {"spend": {"cost_usd": "2"}}, {"succeed": {}})
     api.Purge(filter={"ids": ["erased"]})
+    api.create("root", name="research", policy={"budget_usd": "5"})
+    api.BatchCreate(specs=[{"id": id, "parent_id": "root"} for id in ("paid", "waiting")])
+    api.report("paid", {"spend": {"cost_usd": "1.5"}}, {"succeed": {}})
     delivered = {"webhook_id": hook, "state": "DELIVERY_STATE_DELIVERED"}
     eventually(lambda: api.ListDeliveries(**delivered).deliveries)
     return [
-        *(("Get", {"id": id}) for id in ("holder", "blocked", "task")),
+        *(("Get", {"id": id}) for id in ("holder", "blocked", "task", "root", "waiting")),
         *((name, {"id": "holder"}) for name in ("ListEvents", "ReadOutput", "GetMetrics")),
         ("GetGroup", {"group_id": "sweep"}),
         ("ListEntries", {"account": "acme"}),
-        ("GetUsage", {"group_by": ["day", "account", "tag:team"]}),
+        ("GetUsage", {"group_by": ["day", "account", "root_name", "tag:team"]}),
         # Its delivery is left out, since that is deleted once the dump is 30 days old.
         ("ListWebhooks", {}),
     ]
