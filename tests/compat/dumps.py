@@ -89,13 +89,14 @@ def fill_more(api, receiver):
     api.create("erased")
     api.report("erased", {"spend": {"cost_usd": "2"}}, {"succeed": {}})
     api.Purge(filter={"ids": ["erased"]})
-    api.create("root", name="research", policy={"budget_usd": "5"})
-    api.BatchCreate(specs=[{"id": id, "parent_id": "root"} for id in ("paid", "waiting")])
+    api.Create(spec={"id": "root", "name": "research", "policy": {"budget_usd": "5"}}, lease=HOUR)
+    api.Create(spec={"id": "child", "parent_id": "root"}, lease=HOUR)
+    api.create("paid", parent_id="child")
     api.report("paid", {"spend": {"cost_usd": "1.5"}}, {"succeed": {}})
     delivered = {"webhook_id": hook, "state": "DELIVERY_STATE_DELIVERED"}
     eventually(lambda: api.ListDeliveries(**delivered).deliveries)
     return [
-        *(("Get", {"id": id}) for id in ("holder", "blocked", "task", "root", "waiting")),
+        *(("Get", {"id": id}) for id in ("holder", "blocked", "task", "root", "child")),
         *((name, {"id": "holder"}) for name in ("ListEvents", "ReadOutput", "GetMetrics")),
         ("GetGroup", {"group_id": "sweep"}),
         ("ListEntries", {"account": "acme"}),

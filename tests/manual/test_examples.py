@@ -1,4 +1,4 @@
-"""The pages on limits, money, usage and erasing, run as they are."""
+"""The pages on limits, trees, money, usage and erasing, run as they are."""
 
 import pytest
 
@@ -11,7 +11,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(300)]
 _SAMPLED = {"usage": "runwatch cost --month 2025-03 --by day\n"}
 
 
-@pytest.mark.parametrize("name", ["limits", "money", "usage", "erasing"])
+@pytest.mark.parametrize("name", ["limits", "trees", "money", "usage", "erasing"])
 def test_the_examples_run_and_print_what_the_page_shows(name, server, workspace, tmp_path):
     page = f"docs/{name}.md"
     (tmp_path / "page.py").write_text("\n".join(blocks(page, "python")))
