@@ -37,7 +37,7 @@ class _Reader(ResumableStream[ReadOutputRequest, ReadOutputResponse]):
                             return
                         self._allow_more_time()
                 return
-            except (CallError, forks.InterruptedByFork) as error:
+            except (CallError, forks.CallInterrupted) as error:
                 self._recover(error)
             await self._pause()
 

@@ -11,7 +11,7 @@ from typing import Any
 import grpc
 
 from runwatch._transport.cancellable import interrupted_by
-from runwatch._transport.forks import ActiveCall, InterruptedByFork
+from runwatch._transport.forks import ActiveCall, CallInterrupted
 from runwatch._transport.method import Response, asks_to_wait
 from runwatch._transport.runtime import Call, Stream
 from runwatch._transport.target import Target
@@ -35,7 +35,7 @@ class _Stream:
         self._timed_out, self._wound_up = False, threading.Event()
         if own_channel or not responses.add_callback(self._wound_up.set):
             self._wound_up.set()
-        active.interrupt = self._cancel
+        active.allow_interrupt(self._cancel)
 
     async def read(self, timeout: float) -> Any:
         self._watchdog.set(self._time_out, time.monotonic() + timeout)
@@ -47,7 +47,7 @@ class _Stream:
             if self._timed_out:
                 raise TimeoutError from None
             if self._active.interrupted:
-                raise InterruptedByFork from None
+                raise CallInterrupted from None
             raise
         finally:
             self._watchdog.set(self._time_out, math.inf)
@@ -95,12 +95,12 @@ class BlockingChannel:
         if not asks_to_wait(call.request):
             return send(call.request, timeout=timeout, metadata=call.metadata)
         answer = send.future(call.request, timeout=timeout, metadata=call.metadata)
-        call.active.interrupt = answer.cancel
+        call.active.allow_interrupt(answer.cancel)
         try:
             with interrupted_by(answer.cancel):
                 return answer.result()
         except grpc.FutureCancelledError:
-            raise InterruptedByFork from None
+            raise CallInterrupted from None
         finally:
             answer.cancel()
 

@@ -6,7 +6,7 @@ import secrets
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 import grpc
 
@@ -53,6 +53,16 @@ def metadata_of(token: str) -> Metadata:
     return (("authorization", f"Bearer {token}"),) if token else ()
 
 
+class Guard(Protocol):
+    """Ends a wait from outside, by interrupting its call and refusing the next."""
+
+    async def check(self) -> None:
+        """Is called before each call, and raises if the wait is over."""
+
+    def attach(self, active: forks.ActiveCall) -> None:
+        """Is given each call, which it cuts when there is something to check."""
+
+
 @dataclass(frozen=True, eq=False)
 class Caller:
     """A connection, and the token, scope and patience with which calls are made on it."""
@@ -70,6 +80,7 @@ class Caller:
     on_outage: Callable[[CallError | None], object] | None = None
     # This hears how each try ends, where the work does not wait for an absent server.
     presence: Presence | None = None
+    guard: Guard | None = None
 
     @property
     def runtime(self) -> Runtime:
@@ -143,19 +154,23 @@ class Caller:
     async def call_once(
         self, method: Unary[Request, Response], request: Request, timeout: float
     ) -> Response:
-        """Calls a method, and tries again only after a fork, or with a new token from its file."""
+        """Calls a method, and tries again only if it is interrupted or its token is replaced."""
         if isinstance(request, (ReportRequest, BatchReportRequest)):
             mask_reports(request)
         wait_until = deadline_after(getattr(request, "wait_seconds", 0))
         while True:
+            if self.guard:
+                await self.guard.check()
             token, failure = self.credentials.token, None
             link, active = await self.connection.acquire(), None
             try:
                 active = await forks.begin(self.runtime.sleep)
+                if self.guard:
+                    self.guard.attach(active)
                 call = Call(method, request, metadata_of(token), active)
                 with tracing.calling(request):
                     response = await link.channel.call(call, timeout)
-            except forks.InterruptedByFork:
+            except forks.CallInterrupted:
                 if asks_to_wait(request):
                     request.wait_seconds = wait_seconds(wait_until)
                 continue

@@ -19,17 +19,30 @@ _SETTLING_SECONDS = 0.01
 _POLL_SECONDS = 0.001
 
 
-class InterruptedByFork(Exception):
-    """A call was cancelled to make way for a fork, and should be made again."""
+class CallInterrupted(Exception):
+    """A call was cancelled for a fork or by its guard, and should be made again."""
 
 
 class ActiveCall:
     """A call that a fork must wait for or interrupt, from `begin` until `end`."""
 
     def __init__(self) -> None:
-        self.interrupted = False
-        # A call that could last long sets this to a function that cancels it.
+        self.interrupted = self.ended = False
         self.interrupt: Callable[[], object] | None = None
+        self.on_end: Callable[[], object] | None = None
+
+    def allow_interrupt(self, interrupt: Callable[[], object]) -> None:
+        """Takes the function that cancels a call which could last long."""
+        self.interrupt = interrupt
+        if self.interrupted:
+            interrupt()
+
+    def cut(self) -> None:
+        """Interrupts the call now, or as soon as it allows that."""
+        if not self.interrupted:
+            self.interrupted = True
+            if interrupt := self.interrupt:
+                interrupt()
 
     def __enter__(self) -> None:
         pass
@@ -40,7 +53,10 @@ class ActiveCall:
     def end(self) -> None:
         global _last_ended_at
         # The function refers to gRPC's call, which a traceback must not keep alive.
-        self.interrupt = None
+        self.interrupt, self.ended = None, True
+        on_end, self.on_end = self.on_end, None
+        if on_end:
+            on_end()
         if self in _active_calls:
             _last_ended_at = time.monotonic()
             _active_calls.discard(self)
@@ -76,9 +92,8 @@ def _before_fork() -> None:
     give_up_at = time.monotonic() + _LONGEST_WAIT
     while time.monotonic() < give_up_at:
         for active in _active_calls.copy():
-            if (interrupt := active.interrupt) and not active.interrupted:
-                active.interrupted = True
-                interrupt()
+            if active.interrupt:
+                active.cut()
         if not _active_calls and time.monotonic() > _last_ended_at + _SETTLING_SECONDS:
             return
         time.sleep(_POLL_SECONDS)

@@ -75,7 +75,7 @@ class Closable(Protocol):
 
 
 class Channel(Closable, Protocol):
-    """Makes calls. One that a fork interrupts raises InterruptedByFork."""
+    """Makes calls. One that a fork or a guard interrupts raises CallInterrupted."""
 
     async def call(self, call: Call[Response], timeout: float) -> Response: ...
     def stream(self, call: Call[Response]) -> Stream[Response]: ...

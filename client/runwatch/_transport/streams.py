@@ -55,12 +55,16 @@ class ResumableStream(ABC, Generic[Request, Response]):
         """Raises if the deadline has passed, unless the failure of a call would say more."""
 
     async def _call(self) -> AsyncGenerator[Response, None]:
-        """Yields the responses of one call. It raises CallError or InterruptedByFork."""
+        """Yields the responses of one call. It raises CallError or CallInterrupted."""
+        if guard := self._caller.guard:
+            await guard.check()
         connection, self._token = self._caller.connection, self._caller.credentials.token
         link, active, stream = await connection.acquire(), None, None
         failure: CallError | None = None
         try:
             active = await forks.begin(self._caller.runtime.sleep)
+            if guard:
+                guard.attach(active)
             stream = self._open(link.channel, active)
             while (response := await stream.read(self._read_timeout())) is not None:
                 yield response
@@ -96,10 +100,10 @@ class ResumableStream(ABC, Generic[Request, Response]):
         self._report_outage(None)
         self._failures, self._backoff = 0, retry.Backoff()
 
-    def _recover(self, error: CallError | forks.InterruptedByFork) -> None:
+    def _recover(self, error: CallError | forks.CallInterrupted) -> None:
         """Prepares another call after one has failed, or raises if there is to be none."""
         caller = self._caller
-        if isinstance(error, forks.InterruptedByFork):
+        if isinstance(error, forks.CallInterrupted):
             # Forks tend to come in a row, and the usual first pause lets them pass.
             self._backoff = retry.Backoff()
             return

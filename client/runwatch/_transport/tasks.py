@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import grpc
 
 from runwatch._transport import forks
-from runwatch._transport.forks import ActiveCall, InterruptedByFork
+from runwatch._transport.forks import ActiveCall, CallInterrupted
 from runwatch._transport.method import Response
 from runwatch._transport.runtime import Call, Closable, Notifier, Stream
 from runwatch._transport.target import Target
@@ -65,7 +65,7 @@ def _cancel_at_fork(call: grpc.aio.Call, active: ActiveCall) -> None:
         else:
             cancel()
 
-    active.interrupt = interrupt
+    active.allow_interrupt(interrupt)
 
 
 async def _unless_interrupted(answer: Awaitable[T], active: ActiveCall) -> T:
@@ -76,7 +76,7 @@ async def _unless_interrupted(answer: Awaitable[T], active: ActiveCall) -> T:
         return await answer
     except asyncio.CancelledError:
         if active.interrupted and task.cancelling() == cancels:
-            raise InterruptedByFork from None
+            raise CallInterrupted from None
         raise
     finally:
         # A failed future and its traceback would form a cycle that keeps gRPC's call alive.

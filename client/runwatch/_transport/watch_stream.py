@@ -61,7 +61,7 @@ class _Follower(ResumableStream[WatchRequest, WatchResponse]):
                                 _note_unfinished(response, unfinished)
                             yield response
                         overdue = self._is_overdue()
-            except (CallError, forks.InterruptedByFork) as error:
+            except (CallError, forks.CallInterrupted) as error:
                 if start_over and isinstance(error, _BAD_CURSOR):
                     self._drop_cursor()
                 else:

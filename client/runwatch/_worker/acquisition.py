@@ -9,7 +9,7 @@ from runwatch._transport import rpc
 from runwatch._transport.caller import Caller, new_request_id, wait_seconds
 from runwatch._values.relatives import narrowed
 from runwatch._values.scalars import Seconds, to_duration
-from runwatch._worker import heartbeat, other_holder, updates
+from runwatch._worker import heartbeat, other_holder, parents, updates
 from runwatch._worker.claim_state import ClaimState
 from runwatch.shared.errors import ClaimLost
 from runwatch.shared.limits import BATCH_ITEMS
@@ -80,7 +80,7 @@ async def create(caller: Caller, template: pb.CreateRequest) -> ClaimState | Ope
     `admission.wait`.
     """
     request = new_create_request(caller, template)
-    created = await caller.call(rpc.CREATE, request)
+    created = await parents.create(caller, rpc.CREATE, request)
     if not created.claim_token:
         found = Operation(created.operation)
         if found.state == "queued" or other_holder.may_be_dead(found):

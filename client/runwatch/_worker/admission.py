@@ -14,6 +14,7 @@ from runwatch._transport.caller import SHORTEST_TRY, Caller, deadline_after
 from runwatch._transport.threads import THREADS, in_thread
 from runwatch._worker import acquisition, other_holder
 from runwatch._worker.claim_state import ClaimState
+from runwatch._worker.stop_guard import StopGuard
 from runwatch.shared.errors import AlreadyDone, CallError, WrongState
 from runwatch.v1 import status_service_pb2 as status
 from runwatch.v1.operation_pb2 import Filter
@@ -32,7 +33,7 @@ def obstacle(operation: Operation) -> str:
     if blocker is None:
         return other_holder.describe(operation) if operation.holder else ""
     if operation.queue_reason == "budget":
-        return f"{group} has reached its budget"
+        return f"{blocker.group_id or group} has reached its budget"
     if operation.queue_reason == "winding_down":
         return f"its original, {blocker.holder_id}, is winding down"
     if blocker.kept:
@@ -71,7 +72,9 @@ async def wait(
 async def _wait(
     caller: Caller, queued: Operation, lease: Lease, on_blocked: Callable[[Operation], object]
 ) -> ClaimState:
-    patient, scope, id = replace(caller, retry_for=math.inf), queued._message.scope, queued.id
+    scope, id = queued._message.scope, queued.id
+    guard = StopGuard(caller, Filter(ids=[id]), scope)
+    patient = replace(guard.caller, retry_for=math.inf)
     template, told = ClaimRequest(filter=Filter(ids=[id]), lease=lease, scope=scope), None
     if queued.holder:
         on_blocked(queued)
@@ -85,6 +88,7 @@ async def _wait(
         with tracing.untraced():
             answer = await patient.call(rpc.GET, status.GetRequest(id=id, scope=scope))
         queued = Operation(answer.operation)
+    await guard.check_after(queued)
     if queued.done:
         why = queued.cancel_detail.reason if queued.cancel_detail else ""
         raise AlreadyDone(

@@ -105,6 +105,7 @@ class ClaimState:
         self._take_in(self.caller, claimed)
         self.sender.grant(self.caller, self.token)
         self.move(Phase.WORKING)
+        self.changes.notify()
 
     def move(self, to: Phase) -> Phase:
         """Enters a phase, if the present one leads there. Returns the phase from before."""
@@ -126,6 +127,17 @@ class ClaimState:
     @property
     def given_up(self) -> bool:
         return self.phase is Phase.GIVEN_UP
+
+    @property
+    def left_by_code(self) -> bool:
+        """Whether the holder's own code has ended the work, requeued it or handed it on."""
+        return self.given_up and self.drain is not Drain.OVER
+
+    @property
+    def is_stopped(self) -> bool:
+        """Whether the work has been stopped from outside."""
+        succeeded = self.latest.state == pb.STATE_SUCCEEDED
+        return bool(self.stop_reason) and not (self.left_by_code or succeeded)
 
     @property
     def winding_down(self) -> bool:
@@ -178,6 +190,13 @@ class ClaimState:
         """Tells the holder's code to stop. The first reason stands."""
         self.stop_reason = self.stop_reason or reason
         self.changes.notify()
+
+    def stop_if_shown_by(self, operation: pb.Operation) -> None:
+        """Takes a stop from a read that any thread has made. The watch still brings the rest."""
+        goes_on = self.optional and operation.failure.code == "worker_lost"
+        if self.held and (operation.cancel_requested or (operation.done and not goes_on)):
+            self.latest = operation
+            self.stop("cancelled" if operation.cancel_requested else "ended")
 
     def lose(self, reason: StopReason) -> None:
         """Notes that the server has taken the work. Output goes on until the server refuses it."""

@@ -11,7 +11,6 @@ from runwatch._worker.backlog import Backlog, log_late_refusal
 from runwatch._worker.claim_state import ClaimState
 from runwatch._worker.exceptions import RetryOn
 from runwatch._worker.holder import Holder
-from runwatch._worker.phases import Drain
 from runwatch.shared.errors import (
     AlreadyDone,
     CallError,
@@ -162,11 +161,12 @@ class _Ending:
 
 def is_own_stop(claim: ClaimState, error: BaseException) -> bool:
     """Whether an exception only says that this claim has stopped, and is no fault of the work."""
-    given_up_by_code = claim.given_up and claim.drain is not Drain.OVER
+    root = claim.as_claimed.root_id or claim.as_claimed.id
+    # In nested blocks of one tree, the stop of one block passes through the others.
     return bool(claim.stop_reason) and all(
-        leaf.operation.id == claim.as_claimed.id
+        (leaf.operation.root_id or leaf.operation.id) == root
         if isinstance(leaf, Stopped)
-        else isinstance(leaf, AlreadyDone | ClaimLost) and not given_up_by_code
+        else isinstance(leaf, AlreadyDone | ClaimLost) and not claim.left_by_code
         for leaf in exceptions.leaves(error)
     )
 

@@ -6,7 +6,7 @@ from runwatch._models.operation import Operation
 from runwatch._transport import rpc
 from runwatch._transport.caller import Caller
 from runwatch._transport.presence import SILENCE_SECONDS
-from runwatch._worker import acquisition, heartbeat, other_holder, updates
+from runwatch._worker import acquisition, heartbeat, other_holder, parents, updates
 from runwatch._worker.backlog import Backlog, log_late_refusal
 from runwatch._worker.claim_state import ClaimState
 from runwatch.shared.errors import CallError, Overloaded
@@ -48,6 +48,7 @@ async def begin(caller: Caller, template: CreateRequest) -> ClaimState:
         created.result()
         claim.clock_offset = claim.as_claimed.created_at.ToNanoseconds() - time.time_ns()
     else:
+        parents.expect(claim)
         log_late_refusal(created, request.spec.id)
     return claim
 

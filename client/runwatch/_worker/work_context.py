@@ -1,4 +1,4 @@
-"""The context in which a claim's block or function runs: where it logs, and its span."""
+"""The context of a claim's block or function: where it logs, what stops it, and its span."""
 
 import os
 from collections.abc import Callable
@@ -7,7 +7,8 @@ from typing import Any, Self
 from runwatch import _tracing as tracing
 from runwatch._output.log_handler import HasOutput, running_claim
 from runwatch._secrets.masking import mask
-from runwatch._worker import exceptions
+from runwatch._worker import exceptions, stop_guard
+from runwatch._worker.claim_state import ClaimState
 from runwatch._worker.completion import is_fault
 from runwatch._worker.holder import Holder
 
@@ -20,6 +21,7 @@ class WorkContext:
 
     _span: Any = None
     _outer: HasOutput | None = None
+    _outer_claims: tuple[ClaimState, ...] = ()
 
     def __reduce__(self) -> tuple[Callable[[], "WorkContext"], tuple[()]]:
         """Leaves the context behind when a claim is passed to another process."""
@@ -28,6 +30,7 @@ class WorkContext:
     def begin(self, holder: Holder) -> Self:
         claim, self._outer = holder.state, running_claim.get()
         running_claim.set(holder)
+        self._outer_claims = stop_guard.enter(claim)
         if tracing.is_on():
             from runwatch._tracing import spans
 
@@ -38,6 +41,7 @@ class WorkContext:
     def ending(self, error: BaseException | None) -> Self:
         """Notes that the code is over. The span shows no secret that the operation would not."""
         running_claim.set(self._outer)
+        stop_guard.enclosing.set(self._outer_claims)
         if self._span is not None and error is not None and is_fault(self._claim, error):
             from runwatch._tracing import spans
 

@@ -30,6 +30,11 @@ class CurrentTask:
     def __bool__(self) -> bool:
         return self._holder is not None
 
+    @property
+    def id(self) -> str:
+        """The id of the task's operation, or "" outside a task."""
+        return self._holder.state.as_claimed.id if self._holder else ""
+
     def progress(
         self, current: SupportsFloat, total: SupportsFloat | None = 0, message: str = ""
     ) -> None:

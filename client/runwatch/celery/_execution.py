@@ -11,7 +11,7 @@ from typing import Any
 from celery.utils.log import current_process_index
 
 from runwatch._output.log_handler import running_claim
-from runwatch._worker import acquisition, heartbeat, updates
+from runwatch._worker import acquisition, heartbeat, parents, stop_guard, updates
 from runwatch._worker.claim_state import ClaimState
 from runwatch._worker.holder import Holder
 from runwatch.celery import _attempts as attempts
@@ -51,6 +51,8 @@ class Execution:
     def begin(self) -> None:
         executing.set(self)
         running_claim.set(self.holder)
+        self._outer_claims = stop_guard.enter(self._claim)
+        parents.expect(self._claim)
         if self._may_terminate:
             self._claim.changes.wakers.add(self._terminate_if_cancelled)
         self._is_kept = self._backlog.offer(self._acquire, _CLAIM_BYTES)
@@ -61,6 +63,7 @@ class Execution:
         """Without an ending, the task was killed, and the worker's main process knows why."""
         executing.set(self._outer[0])
         running_claim.set(self._outer[1])
+        stop_guard.enclosing.set(self._outer_claims)
         # The request holds the arguments, which must not be kept through an outage.
         self._may_terminate, self.request, self.outer_exception = False, None, None
         self._claim.changes.wakers.discard(self._terminate_if_cancelled)

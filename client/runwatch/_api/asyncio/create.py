@@ -12,6 +12,7 @@ from runwatch._transport.batching import cut
 from runwatch._transport.caller import new_request_id
 from runwatch._values.relatives import Work, narrowed
 from runwatch._values.scalars import Money, Seconds, Several, wrong_type
+from runwatch._worker import parents
 from runwatch.shared.errors import CallError
 from runwatch.v1.worker_service_pb2 import BatchCreateRequest, CreateRequest, RerunRequest
 
@@ -164,7 +165,7 @@ class AsyncCreateMethods(ClientBase):
         for batch in cut(messages, lambda message: message.ByteSize()):
             request = BatchCreateRequest(specs=batch, request_id=new_request_id(), scope=scope)
             try:
-                ids += (await self._caller.call(rpc.BATCH_CREATE, request)).ids
+                ids += (await parents.create(self._caller, rpc.BATCH_CREATE, request)).ids
             except CallError as error:
                 error.metadata["created"] = str(len(ids))
                 if ids:
@@ -184,4 +185,4 @@ class AsyncCreateMethods(ClientBase):
     async def _create(self, spec: Spec) -> Operation:
         scope = narrowed(self._caller.scope(), spec._parent_scope)
         request = CreateRequest(spec=spec._message, request_id=new_request_id(), scope=scope)
-        return Operation((await self._caller.call(rpc.CREATE, request)).operation)
+        return Operation((await parents.create(self._caller, rpc.CREATE, request)).operation)

@@ -10,8 +10,10 @@ from runwatch._transport import rpc
 from runwatch._transport.caller import deadline_after
 from runwatch._values.empty import optional_texts
 from runwatch._values.scalars import Seconds, Several, several, to_timeout
+from runwatch._worker.stop_guard import StopGuard
 from runwatch.shared.errors import invalid
 from runwatch.v1 import output_service_pb2 as pb
+from runwatch.v1.operation_pb2 import Filter
 
 
 class AsyncOutputMethods(ClientBase):
@@ -45,7 +47,10 @@ class AsyncOutputMethods(ClientBase):
         if streams is not None and not request.streams:
             return waits.nothing()
         deadline = deadline_after(to_timeout(timeout if follow else None))
-        return output.chunks(self._caller, request, tail, deadline)
+        if not follow:
+            return output.chunks(self._caller, request, tail, deadline)
+        guard = StopGuard(self._caller, Filter(ids=[id]))
+        return guard.to_the_end(output.chunks(guard.caller, request, tail, deadline))
 
     async def metrics(
         self, id: str, names: Several = None, *, max_points: int | None = 1000

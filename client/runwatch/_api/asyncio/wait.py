@@ -14,8 +14,10 @@ from runwatch._transport.caller import deadline_after, wait_seconds
 from runwatch._values.relatives import Work, scope_for
 from runwatch._values.scalars import Seconds, Several, to_timeout
 from runwatch._values.typed import Payload, reader
+from runwatch._worker.stop_guard import StopGuard
 from runwatch.shared.errors import invalid
 from runwatch.v1 import status_service_pb2 as pb
+from runwatch.v1.operation_pb2 import Filter
 
 
 class AsyncWaitMethods(ClientBase):
@@ -32,10 +34,15 @@ class AsyncWaitMethods(ClientBase):
         At `timeout`, or with `stop_at_approval` when it awaits an approval, the operation is
         returned as it last changed, with `done` false. With `tree`, the wait lasts until all below
         it has ended too, which `tree.done` shows if it has had a child.
+
+        Inside work that is stopped, any wait for one of its descendants raises Stopped.
         """
         deadline = deadline_after(to_timeout(timeout))
         wait = waits.wait_for_tree if tree else waits.wait
-        return await wait(self._caller, id, deadline, stop_at_approval=stop_at_approval)
+        guard = StopGuard(self._caller, Filter(ids=[id]))
+        operation = await wait(guard.caller, id, deadline, stop_at_approval=stop_at_approval)
+        await guard.check_after(operation)
+        return operation
 
     async def result(
         self,
@@ -89,7 +96,8 @@ class AsyncWaitMethods(ClientBase):
             return waits.nothing()
         scope = scope_for(self._caller.scope(workspace, environment), parent, root)
         request = pb.WatchRequest(filter=filter, endings_only=True, until_done=True, scope=scope)
-        return waits.endings(self._caller, request, deadline_after(to_timeout(timeout)))
+        guard = StopGuard(self._caller, filter, scope)
+        return guard.each(waits.endings(guard.caller, request, deadline_after(to_timeout(timeout))))
 
     def images(
         self, id: str, *, timeout: Seconds | None = None
@@ -99,7 +107,9 @@ class AsyncWaitMethods(ClientBase):
         Raises NotDone at `timeout`.
         """
         request = pb.WaitImagesRequest(id=id, scope=self._caller.scope())
-        return waits.images(self._caller, request, deadline_after(to_timeout(timeout)))
+        guard = StopGuard(self._caller, Filter(ids=[id]))
+        images = waits.images(guard.caller, request, deadline_after(to_timeout(timeout)))
+        return guard.each(images, lambda image: image.failure)
 
     async def group(self, group: str, *, wait: Seconds | None = 0) -> Group:
         """Counts a group's operations by state, and adds up their cost.
@@ -108,8 +118,13 @@ class AsyncWaitMethods(ClientBase):
         """
         deadline = deadline_after(to_timeout(wait, "wait"))
         request = pb.GetGroupRequest(group_id=group, scope=self._caller.scope())
+        if not wait_seconds(deadline):
+            return Group((await self._caller.call(rpc.GET_GROUP, request)).group)
+        guard = StopGuard(self._caller, Filter(group_id=group))
         while True:
-            found = (await self._caller.long_poll(rpc.GET_GROUP, request, deadline)).group
+            found = (await guard.caller.long_poll(rpc.GET_GROUP, request, deadline)).group
+            if found.counts.get("cancelled") or found.counts.get("failed"):
+                await guard.catch_up()
             if found.done or not wait_seconds(deadline):
                 return Group(found)
 
@@ -169,4 +184,5 @@ class AsyncWaitMethods(ClientBase):
         if filter is None:
             return waits.nothing()
         deadline = deadline_after(to_timeout(timeout))
-        return waits.events(self._caller, request, deadline, start, on_synced)
+        guard = StopGuard(self._caller, filter, request.scope)
+        return guard.each(waits.events(guard.caller, request, deadline, start, on_synced))

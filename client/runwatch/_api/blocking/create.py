@@ -14,6 +14,7 @@ from runwatch._transport.caller import new_request_id
 from runwatch._transport.threads import drive
 from runwatch._values.relatives import Work, narrowed
 from runwatch._values.scalars import Money, Seconds, Several, wrong_type
+from runwatch._worker import parents
 from runwatch.shared.errors import CallError
 from runwatch.v1.worker_service_pb2 import BatchCreateRequest, CreateRequest, RerunRequest
 
@@ -166,7 +167,7 @@ class CreateMethods(ClientBase):
         for batch in cut(messages, lambda message: message.ByteSize()):
             request = BatchCreateRequest(specs=batch, request_id=new_request_id(), scope=scope)
             try:
-                ids += (drive(self._caller.call(rpc.BATCH_CREATE, request))).ids
+                ids += (drive(parents.create(self._caller, rpc.BATCH_CREATE, request))).ids
             except CallError as error:
                 error.metadata["created"] = str(len(ids))
                 if ids:
@@ -186,4 +187,4 @@ class CreateMethods(ClientBase):
     def _create(self, spec: Spec) -> Operation:
         scope = narrowed(self._caller.scope(), spec._parent_scope)
         request = CreateRequest(spec=spec._message, request_id=new_request_id(), scope=scope)
-        return Operation((drive(self._caller.call(rpc.CREATE, request))).operation)
+        return Operation((drive(parents.create(self._caller, rpc.CREATE, request))).operation)

@@ -12,8 +12,10 @@ from runwatch._transport.caller import deadline_after
 from runwatch._transport.threads import drive, iterate
 from runwatch._values.empty import optional_texts
 from runwatch._values.scalars import Seconds, Several, several, to_timeout
+from runwatch._worker.stop_guard import StopGuard
 from runwatch.shared.errors import invalid
 from runwatch.v1 import output_service_pb2 as pb
+from runwatch.v1.operation_pb2 import Filter
 
 
 class OutputMethods(ClientBase):
@@ -47,7 +49,10 @@ class OutputMethods(ClientBase):
         if streams is not None and not request.streams:
             return iterate(waits.nothing())
         deadline = deadline_after(to_timeout(timeout if follow else None))
-        return iterate(output.chunks(self._caller, request, tail, deadline))
+        if not follow:
+            return iterate(output.chunks(self._caller, request, tail, deadline))
+        guard = StopGuard(self._caller, Filter(ids=[id]))
+        return iterate(guard.to_the_end(output.chunks(guard.caller, request, tail, deadline)))
 
     def metrics(
         self, id: str, names: Several = None, *, max_points: int | None = 1000

@@ -16,8 +16,10 @@ from runwatch._transport.threads import drive, iterate
 from runwatch._values.relatives import Work, scope_for
 from runwatch._values.scalars import Seconds, Several, to_timeout
 from runwatch._values.typed import Payload, reader
+from runwatch._worker.stop_guard import StopGuard
 from runwatch.shared.errors import invalid
 from runwatch.v1 import status_service_pb2 as pb
+from runwatch.v1.operation_pb2 import Filter
 
 
 class WaitMethods(ClientBase):
@@ -34,10 +36,15 @@ class WaitMethods(ClientBase):
         At `timeout`, or with `stop_at_approval` when it awaits an approval, the operation is
         returned as it last changed, with `done` false. With `tree`, the wait lasts until all below
         it has ended too, which `tree.done` shows if it has had a child.
+
+        Inside work that is stopped, any wait for one of its descendants raises Stopped.
         """
         deadline = deadline_after(to_timeout(timeout))
         wait = waits.wait_for_tree if tree else waits.wait
-        return drive(wait(self._caller, id, deadline, stop_at_approval=stop_at_approval))
+        guard = StopGuard(self._caller, Filter(ids=[id]))
+        operation = drive(wait(guard.caller, id, deadline, stop_at_approval=stop_at_approval))
+        drive(guard.check_after(operation))
+        return operation
 
     def result(
         self,
@@ -91,7 +98,10 @@ class WaitMethods(ClientBase):
             return iterate(waits.nothing())
         scope = scope_for(self._caller.scope(workspace, environment), parent, root)
         request = pb.WatchRequest(filter=filter, endings_only=True, until_done=True, scope=scope)
-        return iterate(waits.endings(self._caller, request, deadline_after(to_timeout(timeout))))
+        guard = StopGuard(self._caller, filter, scope)
+        return iterate(
+            guard.each(waits.endings(guard.caller, request, deadline_after(to_timeout(timeout))))
+        )
 
     def images(
         self, id: str, *, timeout: Seconds | None = None
@@ -101,7 +111,9 @@ class WaitMethods(ClientBase):
         Raises NotDone at `timeout`.
         """
         request = pb.WaitImagesRequest(id=id, scope=self._caller.scope())
-        return iterate(waits.images(self._caller, request, deadline_after(to_timeout(timeout))))
+        guard = StopGuard(self._caller, Filter(ids=[id]))
+        images = waits.images(guard.caller, request, deadline_after(to_timeout(timeout)))
+        return iterate(guard.each(images, lambda image: image.failure))
 
     def group(self, group: str, *, wait: Seconds | None = 0) -> Group:
         """Counts a group's operations by state, and adds up their cost.
@@ -110,8 +122,13 @@ class WaitMethods(ClientBase):
         """
         deadline = deadline_after(to_timeout(wait, "wait"))
         request = pb.GetGroupRequest(group_id=group, scope=self._caller.scope())
+        if not wait_seconds(deadline):
+            return Group((drive(self._caller.call(rpc.GET_GROUP, request))).group)
+        guard = StopGuard(self._caller, Filter(group_id=group))
         while True:
-            found = (drive(self._caller.long_poll(rpc.GET_GROUP, request, deadline))).group
+            found = (drive(guard.caller.long_poll(rpc.GET_GROUP, request, deadline))).group
+            if found.counts.get("cancelled") or found.counts.get("failed"):
+                drive(guard.catch_up())
             if found.done or not wait_seconds(deadline):
                 return Group(found)
 
@@ -171,4 +188,5 @@ class WaitMethods(ClientBase):
         if filter is None:
             return iterate(waits.nothing())
         deadline = deadline_after(to_timeout(timeout))
-        return iterate(waits.events(self._caller, request, deadline, start, on_synced))
+        guard = StopGuard(self._caller, filter, request.scope)
+        return iterate(guard.each(waits.events(guard.caller, request, deadline, start, on_synced)))

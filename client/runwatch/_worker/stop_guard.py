@@ -1,0 +1,172 @@
+"""Ends a wait for a descendant as soon as the work in which the code runs is stopped."""
+
+import copy
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing, suppress
+from contextvars import ContextVar
+from dataclasses import replace
+from typing import TypeVar
+
+from runwatch._calls import pages
+from runwatch._models.operation import Event, Operation
+from runwatch._transport import rpc
+from runwatch._transport.caller import Caller
+from runwatch._transport.forks import ActiveCall
+from runwatch._worker.claim_state import ClaimState
+from runwatch.shared.errors import CallError, NotAllowed, NotFound
+from runwatch.shared.limits import PAGE_SIZE
+from runwatch.v1 import operation_pb2 as pb
+from runwatch.v1.status_service_pb2 import ListRequest
+
+T = TypeVar("T")
+
+_BUDGET_CODES = ("budget_reached", "group_budget_reached")
+
+# These are the claims in whose blocks or functions the code is running, the innermost first.
+enclosing: ContextVar[tuple[ClaimState, ...]] = ContextVar("enclosing", default=())
+
+
+def enter(claim: ClaimState) -> tuple[ClaimState, ...]:
+    """Makes a claim the innermost. Returns the value that `enclosing` is to get back afterwards."""
+    outer = enclosing.get()
+    # A task can outlive the block that started it, and must not collect the claims of old blocks.
+    enclosing.set((claim, *(other for other in outer if not other.left_by_code)))
+    return outer
+
+
+class StopGuard:
+    """Guards one wait for the work that a filter selects. The wait makes its calls with `caller`.
+
+    A stop interrupts the wait's call. Only then does the guard ask whether any of that work is
+    below the stopped one. If so it raises Stopped, and otherwise the call is made again.
+    """
+
+    def __init__(self, caller: Caller, filter: pb.Filter, scope: pb.Scope | None = None) -> None:
+        scope = scope or caller.scope()
+        # A stopped claim leaves this list once the wait is known to be for other work.
+        self._claims = [claim for claim in enclosing.get() if _admits(scope, claim)]
+        self.caller = replace(caller, guard=self) if self._claims else caller
+        self._filter, self._plain = filter, caller
+        # The claims' own operations have been read as of this revision.
+        self._read_through = 0
+
+    def attach(self, active: ActiveCall) -> None:
+        notifiers = [claim.changes for claim in self._claims]
+
+        def wake() -> None:
+            for notifier in notifiers:
+                notifier.wakers.add(wake)
+            if active.ended:
+                detach()
+            elif any(claim.is_stopped for claim in self._claims):
+                active.cut()
+
+        def detach() -> None:
+            for notifier in notifiers:
+                notifier.wakers.discard(wake)
+
+        active.on_end = detach
+        wake()
+
+    async def check(self) -> None:
+        # The wait itself repeats a call that fails, and checks again before that.
+        await self._check(replace(self._plain, retry_for=0))
+
+    async def check_after(self, awaited: Operation | Event) -> None:
+        """Raises Stopped before the wait hands out work which that very stop has ended."""
+        if not self._claims:
+            return
+        operation = (awaited.operation if isinstance(awaited, Event) else awaited)._message
+        stopped_from_above = operation.cancel_requested or operation.failure.code in _BUDGET_CODES
+        in_tree = any(operation.root_id == _root_of(claim) for claim in self._claims)
+        if stopped_from_above and in_tree and operation.revision > self._read_through:
+            await self.catch_up()
+        else:
+            await self._check_if_possible()
+
+    async def catch_up(self) -> None:
+        """Checks with fresh news, since a descendant's ending can overtake a claim's own watch."""
+        for claim in self._claims:
+            if claim.held and not claim.stop_reason:
+                own = claim.as_claimed
+                request = ListRequest(filter=pb.Filter(ids=[own.id]), scope=own.scope)
+                with suppress(CallError):
+                    page = await self._plain.call(rpc.LIST, request)
+                    self._read_through = page.revision
+                    for operation in page.operations:
+                        claim.stop_if_shown_by(operation)
+        await self._check_if_possible()
+
+    def each(
+        self, items: AsyncGenerator[T, None], shows_stop: Callable[[T], object] = lambda _: False
+    ) -> AsyncGenerator[T, None]:
+        """Checks before each item. `shows_stop` is for items that are no operation or event."""
+        return self._each(items, shows_stop) if self._claims else items
+
+    async def _each(
+        self, items: AsyncGenerator[T, None], shows_stop: Callable[[T], object]
+    ) -> AsyncGenerator[T, None]:
+        async with aclosing(items):
+            async for item in items:
+                if isinstance(item, Operation | Event):
+                    await self.check_after(item)
+                elif shows_stop(item):
+                    await self.catch_up()
+                yield item
+
+    async def to_the_end(self, items: AsyncGenerator[T, None]) -> AsyncGenerator[T, None]:
+        """Checks after the last item, for a wait that does not show how the work has ended."""
+        async with aclosing(items):
+            async for item in items:
+                yield item
+        await self.catch_up()
+
+    async def _check_if_possible(self) -> None:
+        """Checks when the wait has its answer, which an outage must not take away."""
+        with suppress(CallError):
+            await self._check(self._plain)
+
+    async def _check(self, caller: Caller) -> None:
+        for claim in [claim for claim in self._claims if claim.is_stopped]:
+            # A ticket may not list, and the wait may be for another service's work.
+            with suppress(NotAllowed, NotFound):
+                if await _selects_descendant(caller, self._filter, claim):
+                    claim.raise_if_stopped()
+            self._claims = [other for other in self._claims if other is not claim]
+
+
+def _admits(scope: pb.Scope, claim: ClaimState) -> bool:
+    own = claim.as_claimed.scope
+    parts = (scope.workspace, own.workspace), (scope.environment, own.environment)
+    # A pending claim does not know its token's default scope yet.
+    return all(wanted in ("", "*", part) or not part for wanted, part in parts)
+
+
+def _root_of(claim: ClaimState) -> str:
+    return claim.as_claimed.root_id or claim.as_claimed.id
+
+
+async def _selects_descendant(caller: Caller, filter: pb.Filter, claim: ClaimState) -> bool:
+    """Whether the filter selects work below the claim's, in whatever state."""
+    own, root = claim.as_claimed, _root_of(claim)
+
+    async def parents_of(selection: pb.Filter) -> set[str]:
+        request = ListRequest(filter=selection, scope=own.scope)
+        found = pages.responses(caller, rpc.LIST, request, lambda page: page.operations, PAGE_SIZE)
+        return {one.parent_id async for page in found for one in page.operations} - {""}
+
+    if filter.roots_only or filter.root_id not in ("", root):
+        return False
+    if filter.root_id == own.id and not filter.ids:
+        return True
+    if filter.parent_id:
+        level = {filter.parent_id}
+    else:
+        in_tree = copy.deepcopy(filter)
+        in_tree.ClearField("states")
+        in_tree.ClearField("done")
+        in_tree.root_id = root
+        level = await parents_of(in_tree)
+    while level and own.id not in level:
+        level = await parents_of(pb.Filter(ids=level))
+    return bool(level)
