@@ -42,7 +42,7 @@ def test_a_long_wait_is_one_call(rw, other, server, workspace, meanwhile):
 
 def test_waits_and_calls_outlast_a_killed_server(rw, other, server, meanwhile):
     rw.create_job(id="a", group="g")
-    rw.create_generation(id="b", group="g", image_count=2)
+    rw.create_generation(id="b", group="g", parent="a", image_count=2)
     rw.reporter("b").image(0)
     impatient = rw.with_options(retry_for=0)
     events, images = impatient.watch(ids="a", until_done=True), impatient.images("b")
@@ -50,6 +50,8 @@ def test_waits_and_calls_outlast_a_killed_server(rw, other, server, meanwhile):
     await_watchers(server, 1)
     waiting, images = meanwhile(rw.wait, "a"), meanwhile(list, images)
     await_watchers(server, 3)
+    whole = meanwhile(lambda: impatient.wait("a", tree=True))
+    await_watchers(server, 4)
     server.kill()
     starting = meanwhile(rw.reporter("a").start)
     server.start()
@@ -57,6 +59,7 @@ def test_waits_and_calls_outlast_a_killed_server(rw, other, server, meanwhile):
     other.reporter("a").exit(0)
     other.reporter("b").image(1)
     assert waiting.result(60).state == "succeeded"
+    assert whole.result(60).tree.counts == {"succeeded": 2}
     assert [event.operation.state for event in events] == ["running", "succeeded"]
     assert [image.index for image in images.result(60)] == [1]
 

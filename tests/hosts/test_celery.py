@@ -324,6 +324,17 @@ def test_eager_tasks_are_published(site):
     assert not runwatch.celery.current()
 
 
+def test_a_cancel_ends_a_tasks_wait_for_its_child(site):
+    @site.app.task(name="pipeline", shared=False)
+    def pipeline():
+        child = site.rw.create_run(parent=runwatch.celery.current())
+        site.rw.cancel(child.parent_id)
+        site.rw.wait(child.id)
+
+    assert isinstance(pipeline.apply(task_id="pipeline").result, runwatch.Stopped)
+    assert site.ended("pipeline").tree.counts == {"cancelled": 2}
+
+
 @pytest.mark.parametrize("pool", ["threads", "solo"])
 def test_pools_without_children(site, gate, pool):
     cancelled = site.send("touch", gate)

@@ -34,9 +34,25 @@ def read(operation: Operation) -> None:
     assert_type(operation.cost_usd + operation.late_spend_usd, Decimal)
     assert_type(operation.failure, runwatch.Failure | None)
     assert_type(operation.attempts, tuple[runwatch.Attempt, ...])
+    assert_type(operation.parent_id + operation.root_id, str)
+    if operation.tree:
+        assert_type(operation.tree, runwatch.Tree)
+        assert_type(operation.tree.cost_usd, Decimal)
     if operation.generation:
         assert_type(operation.generation, runwatch.Generation)
         assert_type(operation.generation.settlement, runwatch.Settlement)
+
+
+def in_a_tree(rw: runwatch.Client, run: runwatch.Claim, top: Operation) -> None:
+    for parent in (run, top, "a", runwatch.current(), None):
+        assert_type(rw.create_run("a", parent=parent), Operation)
+    rw.create_batch([runwatch.Spec.generation(parent=run, parent_id="gen_1")])
+    rw.track("a", parent=run)
+    rw.worker("a", root=top)
+    assert_type(list(rw.as_completed(parent=run)), list[Operation])
+    assert_type(list(rw.list(roots_only=True)), list[Operation])
+    assert_type(rw.wait(top.id, tree=True).tree, runwatch.Tree | None)
+    assert_type(rw.usage(by="root_name", root=top), runwatch.Usage)
 
 
 def in_a_test() -> None:
@@ -239,6 +255,7 @@ async def work_async(rw: runwatch.AsyncClient) -> None:
         assert_type(run.stop_reason, runwatch.StopReason | None)
         assert_type(await run.wait_until_stopped(1), bool)
         assert_type(await run.require_approval("k", "Pay?", ask_again=True), Approval)
+        assert_type(await rw.create_job("a", parent=run), Operation)
         return run.id
 
     @rw.worker("order", input=list[Order])

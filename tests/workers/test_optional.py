@@ -278,3 +278,16 @@ def test_an_exit_finds_the_replica_that_is_not_frozen(start_server, server, boss
     with script_that_has_worked(f"{frozen.address},{server.address}", workspace) as id:
         pass
     assert boss.result(id) == "done"
+
+
+async def test_a_child_needs_the_server_and_waits_for_its_parents_create(connect, away, reader):
+    rw = connect(away.address)
+    async with within(rw.track("crawl")) as op:
+        with pytest.raises(runwatch.Unreachable):
+            async with within(rw.with_options(retry_for=0).track("page", parent=op)):
+                pytest.fail("a child has started without the server")
+        away.start()
+        # This client has a new connection, and so is ahead of the backlog's next try.
+        child = reader.create_run("page", parent=op.id)
+    await caught_up()
+    assert (child.parent_id, reader.get(op.id).tree.total) == (op.id, 2)

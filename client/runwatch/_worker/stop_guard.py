@@ -17,6 +17,7 @@ from runwatch.shared.errors import CallError, NotAllowed, NotFound
 from runwatch.shared.limits import PAGE_SIZE
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.status_service_pb2 import ListRequest
+from runwatch.v1.worker_service_pb2 import ClaimRequest
 
 T = TypeVar("T")
 
@@ -45,10 +46,13 @@ class StopGuard:
         scope = scope or caller.scope()
         # A stopped claim leaves this list once the wait is known to be for other work.
         self._claims = [claim for claim in enclosing.get() if _admits(scope, claim)]
-        self.caller = replace(caller, guard=self) if self._claims else caller
         self._filter, self._plain = filter, caller
         # The claims' own operations have been read as of this revision.
         self._read_through = 0
+
+    @property
+    def caller(self) -> Caller:
+        return replace(self._plain, guard=self) if self._claims else self._plain
 
     def attach(self, active: ActiveCall) -> None:
         notifiers = [claim.changes for claim in self._claims]
@@ -88,13 +92,8 @@ class StopGuard:
         """Checks with fresh news, since a descendant's ending can overtake a claim's own watch."""
         for claim in self._claims:
             if claim.held and not claim.stop_reason:
-                own = claim.as_claimed
-                request = ListRequest(filter=pb.Filter(ids=[own.id]), scope=own.scope)
                 with suppress(CallError):
-                    page = await self._plain.call(rpc.LIST, request)
-                    self._read_through = page.revision
-                    for operation in page.operations:
-                        claim.stop_if_shown_by(operation)
+                    await self._read(claim)
         await self._check_if_possible()
 
     def each(
@@ -120,6 +119,20 @@ class StopGuard:
             async for item in items:
                 yield item
         await self.catch_up()
+
+    async def _read(self, claim: ClaimState) -> None:
+        own, caller = claim.as_claimed, self._plain
+        request = ListRequest(filter=pb.Filter(ids=[own.id]), scope=own.scope)
+        page = await caller.call(rpc.LIST, request)
+        self._read_through = page.revision
+        for operation in page.operations:
+            claim.stop_if_shown_by(operation)
+        # In a large tree a cancel from above may still be on its way, and any write brings it on.
+        same_service = caller.connection.target == claim.caller.connection.target
+        if own.parent_id and claim.token and same_service and not claim.stop_reason:
+            holder = replace(caller, credentials=claim.caller.credentials)
+            renewed = await holder.call(rpc.CLAIM, ClaimRequest(claim_token=claim.token))
+            claim.stop_if_shown_by(renewed.operation)
 
     async def _check_if_possible(self) -> None:
         """Checks when the wait has its answer, which an outage must not take away."""

@@ -130,6 +130,10 @@ Workspace = Annotated[
 Environment = Annotated[
     Selector, Field(description="The work's environment. Left out: the caller's own.")
 ]
+Parent = Annotated[Selector, Field(description="Only the children of this work.")]
+Root = Annotated[
+    Selector, Field(description="Only this work, which has no parent, and all below it.")
+]
 Cursor = Annotated[
     str,
     Field(

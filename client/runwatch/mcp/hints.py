@@ -25,6 +25,9 @@ _STARTERS = {
 _PAUSED = "Its group is paused; ask the user to resume it."
 _STOPPING = "Its worker is still winding down, so its cost and its logs may grow."
 _BUDGET = "A budget is used up; ask the user whether to raise it."
+_BUDGET_ABOVE = "The group of work above it has used up its budget; ask the user to decide on more."
+_SHARED_BUDGET = "A budget covers all the work below its owner, so its own cost may be far less."
+_BELOW = "Work below it is unfinished; call list_jobs with its id as parent_id for that."
 _LIST_FAILURES = (
     "Call list_jobs with this group_id and the status failed or timed_out for the failures."
 )
@@ -34,10 +37,16 @@ _DELETED_FAILURES = "Tell the user that members which failed have been deleted, 
 def for_operation(operation: pb.Operation, allowed: Set[str]) -> str | None:
     if operation.rerun_as:
         return f"It has been rerun; call {reader(operation)} for {operation.rerun_as}."
-    if formatting.is_winding_down(operation):
-        return f"{_STOPPING} {_after_ending(operation, allowed)}"
     if operation.done:
-        return _after_ending(operation, allowed)
+        has_children = operation.HasField("tree")
+        over_budget = operation.failure.code in ("budget_reached", "group_budget_reached")
+        advice = (
+            formatting.is_winding_down(operation) and _STOPPING,
+            over_budget and (has_children or operation.parent_id) and _SHARED_BUDGET,
+            has_children and not operation.tree.done and _BELOW,
+            _after_ending(operation, allowed),
+        )
+        return " ".join(text for text in advice if text) or None
     wait = _WAITS.get(operation.kind, "")
     if operation.cancel_requested:
         return f"It has been asked to stop, and has not yet. {wait}"
@@ -49,7 +58,7 @@ def for_operation(operation: pb.Operation, allowed: Set[str]) -> str | None:
             "with stop_at_approval false to wait for the decision."
         )
     if operation.queue_reason == pb.QUEUE_REASON_BUDGET:
-        return _BUDGET
+        return _BUDGET_ABOVE if operation.blocker.group_id else _BUDGET
     blocked = operation.HasField("blocker") and operation.queue_reason
     if blocked == pb.QUEUE_REASON_MAX_PARALLEL and not operation.blocker.max_parallel:
         return _PAUSED

@@ -44,5 +44,15 @@ STATUS = choice(*STATES)
 NEXT_CURSOR = or_null(TEXT) | {"description": "Pass it as cursor for more; null at the end."}
 PROGRESS = record({"current": INTEGER}, total=INTEGER, message=TEXT)
 QUEUE_REASON = choice("no_capacity", "budget", "max_parallel", "volume_busy", "winding_down")
+TREE = record(
+    {
+        "total": INTEGER,
+        "counts": mapping(INTEGER),
+        "done": BOOLEAN,
+        "cost_usd": DOLLARS,
+        "net_charged_points": POINTS,
+    }
+) | {"description": "The totals of this work and all below it."}
+PLACE_IN_TREE: dict[str, Schema] = {"parent_id": TEXT, "root_id": TEXT, "tree": TREE}
 LATE_SPEND = TEXT | {"description": "The part of the cost that was reported after the ending."}
 WINDING_DOWN_UNTIL = TEXT | {"description": "It has ended, but may be stopping until this time."}

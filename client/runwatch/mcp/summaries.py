@@ -31,6 +31,7 @@ _SOMETIMES: dict[str, s.Schema] = {
     "rerun_as": s.TEXT,
     "late_spend_usd": s.LATE_SPEND,
     "winding_down_until": s.WINDING_DOWN_UNTIL,
+    **s.PLACE_IN_TREE,
 }
 ROW = s.record(_ALWAYS, **_SOMETIMES, workspace=s.TEXT, environment=s.TEXT)
 OPERATION = s.record(_ALWAYS, **_SOMETIMES, hint=s.HINT)
@@ -79,6 +80,7 @@ def row(operation: pb.Operation) -> Answer:
         net_charged_points=values.number(points) if points else None,
         rerun_as=operation.rerun_as or None,
         **values.after_ending(operation),
+        **values.place_in_tree(operation),
     )
 
 

@@ -39,6 +39,25 @@ def after_ending(operation: pb.Operation) -> Answer:
     }
 
 
+def place_in_tree(operation: pb.Operation) -> Answer:
+    """Returns its relatives and its tree's totals, with None where they do not apply."""
+    return {
+        "parent_id": operation.parent_id or None,
+        "root_id": operation.root_id or None,
+        "tree": _tree(operation.tree) if operation.HasField("tree") else None,
+    }
+
+
+def _tree(tree: pb.Tree) -> Answer:
+    return {
+        "total": tree.total,
+        "counts": dict(sorted(tree.counts.items())),
+        "done": tree.done,
+        "cost_usd": dollars(tree.cost_usd),
+        "net_charged_points": number(tree.net_charged_points),
+    }
+
+
 def number(amount: str | float | Decimal) -> float:
     """Returns a JSON number. Points have at most 15 digits, so a float prints them exactly."""
     value = float(amount or 0)

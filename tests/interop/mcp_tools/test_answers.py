@@ -70,7 +70,7 @@ def test_what_a_new_job_lacks_is_null(agent, acme):
     id = acme.add(job={})
     absent = """exit_code error started_at ended_at cost_per_hour group_id next_attempt_at
         max_runtime_minutes capacity_wait_minutes error_code next_action progress blocker
-        cancel_reason late_spend_usd winding_down_until"""
+        cancel_reason late_spend_usd winding_down_until parent_id root_id tree"""
     assert agent.call("get_job", id=id) == dict.fromkeys(absent.split()) | {
         "id": id,
         "status": "queued",
@@ -115,6 +115,7 @@ def test_a_finished_job_has_its_zero_exit_code_and_its_cost(agent, acme):
         "attempts": [attempt | {"started_at": ANY, "ended_at": ANY}],
         "tags": {"team": "vision"},
         "group_id": "sweep",
+        **dict.fromkeys(["parent_id", "root_id", "tree"]),
         "queue_reason": None,
         "next_attempt_at": None,
         "max_runtime_minutes": 1.5,

@@ -4,12 +4,14 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from runwatch import InvalidField
+from runwatch import InvalidField, Operation
 from runwatch.mcp import arguments, summaries
 from runwatch.mcp import schemas as s
 from runwatch.mcp.tool import Call, tool
 from runwatch.mcp.tools import runs
-from runwatch.mcp.values import Answer
+from runwatch.mcp.values import Answer, present
+
+_BELOW = s.INTEGER | {"description": "How many operations below it were unfinished, and stop too."}
 
 
 class Cancel(arguments.Arguments):
@@ -24,12 +26,12 @@ class Cancel(arguments.Arguments):
 
 @tool(
     "Cancel work",
-    s.record({}, operation=summaries.OPERATION, group=summaries.GROUP),
-    "Asks a job, a run, an image task or a whole group to stop, which cannot be undone. Queued "
-    "work ends at once, work under way shows cancel_requested until it has stopped, and finished "
-    "work is left as it is. Images that were not made are refunded; time that was used is not. To "
-    "find the id, use list_jobs. Cancelled work is no permission to start it again: a new try is "
-    "paid for, so ask the user first.",
+    s.record({}, operation=summaries.OPERATION, group=summaries.GROUP, unfinished_below=_BELOW),
+    "Asks a job, a run, an image task or a whole group to stop, with all the work below it, which "
+    "cannot be undone. Queued work ends at once, work under way shows cancel_requested until it "
+    "has stopped, and finished work is left as it is. Images that were not made are refunded; time "
+    "that was used is not. To find the id, use list_jobs. Cancelled work is no permission to start "
+    "it again: a new try is paid for, so ask the user first.",
     destructive=True,
 )
 async def cancel(call: Call, asked: Cancel) -> Answer:
@@ -38,8 +40,18 @@ async def cancel(call: Call, asked: Cancel) -> Answer:
     if asked.group_id:
         group = await call.client.cancel_group(asked.group_id, reason=asked.reason)
         return {"group": summaries.group(group.proto)}
-    operation = await call.client.cancel(asked.id or "", reason=asked.reason)
-    return {"operation": summaries.operation(operation.proto, call.allowed)}
+    # The cancel's own answer no longer counts the queued work that it has ended.
+    before = await call.client.get(asked.id or "")
+    operation = await call.client.cancel(before.id, reason=asked.reason)
+    summary = summaries.operation(operation.proto, call.allowed)
+    return present(operation=summary, unfinished_below=_unfinished_below(before))
+
+
+def _unfinished_below(operation: Operation) -> int | None:
+    if not (tree := operation.tree):
+        return None
+    unfinished = sum(count for state, count in tree.counts.items() if state not in s.ENDINGS)
+    return unfinished - (not operation.done)
 
 
 class DecideApproval(arguments.Arguments):

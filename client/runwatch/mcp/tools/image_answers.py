@@ -36,6 +36,7 @@ SUMMARY = s.record(
     generation_id=s.TEXT,
     credits_remaining=s.POINTS,
     isolatedReference=_CUTOUT,
+    **s.PLACE_IN_TREE,
     hint=s.HINT,
 )
 
@@ -120,7 +121,7 @@ def summary(operation: pb.Operation, allowed: Set[str]) -> Answer:
         answer["credits_remaining"] = values.number(task.credits_remaining)
     if task.HasField("isolated_reference"):
         answer["isolatedReference"] = _copied(task.isolated_reference, _CUTOUT)
-    return answer | present(notice=notice, hint=hint)
+    return answer | present(notice=notice, **values.place_in_tree(operation), hint=hint)
 
 
 def _cause(operation: pb.Operation) -> Answer:

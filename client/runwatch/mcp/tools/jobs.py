@@ -27,6 +27,7 @@ _ATTEMPT = s.record(
 _BLOCKER = s.record(
     {},
     budget_usd=s.DOLLARS,
+    group_id=s.TEXT | {"description": "Whose budget it is, if that is the group of work above."},
     lock=s.TEXT,
     holder_id=s.TEXT,
     winding_down=s.BOOLEAN | {"description": "That work has ended, and is still stopping."},
@@ -50,6 +51,7 @@ _JOB = s.record(
         "attempts": s.array(_ATTEMPT),
         "tags": s.mapping(s.TEXT),
         "group_id": s.or_null(s.TEXT),
+        **{name: s.or_null(schema) for name, schema in s.PLACE_IN_TREE.items()},
         "queue_reason": s.or_null(s.QUEUE_REASON),
         "next_attempt_at": s.or_null(s.TIME),
         "max_runtime_minutes": s.or_null(s.NUMBER),
@@ -98,6 +100,7 @@ async def get_job(call: Call, asked: GetJob) -> Answer:
         "attempts": [_attempt(attempt) for attempt in operation.attempts],
         "tags": dict(sorted(operation.tags.items())),
         "group_id": operation.group_id or None,
+        **values.place_in_tree(operation),
         "queue_reason": values.queue_reason(operation),
         "next_attempt_at": values.time(operation, "next_attempt_at"),
         "max_runtime_minutes": _minutes(operation.policy, "max_runtime"),
@@ -158,7 +161,9 @@ def _blocker(operation: pb.Operation) -> Answer | None:
     if not operation.HasField("blocker"):
         return None
     if operation.queue_reason == pb.QUEUE_REASON_BUDGET:
-        return {"budget_usd": values.dollars(blocker.budget_usd)}
+        return present(
+            budget_usd=values.dollars(blocker.budget_usd), group_id=blocker.group_id or None
+        )
     if operation.queue_reason == pb.QUEUE_REASON_VOLUME_BUSY:
         return present(
             lock=blocker.lock,

@@ -20,11 +20,14 @@ from runwatch.v1.status_service_pb2 import ListEventsRequest, ListRequest
 
 class ListJobs(arguments.Arguments):
     kind: Annotated[Literal["job", "run", "generation", "all"], arguments.AnyCase] | None = Field(
-        None, description="What to list. Left out: jobs, or with group_id all of its members."
+        None, description="What to list. Left out: jobs, or all within a group or a tree."
     )
     status: arguments.Words = Field([], description=f"Any of these: {', '.join(STATES)}.")
     name: arguments.Selector = Field(None, description="Only work with exactly this name.")
     group_id: arguments.Selector = Field(None, description="Only the members of this group.")
+    parent_id: arguments.Parent = None
+    root_id: arguments.Root = None
+    roots_only: bool = Field(False, description="true leaves out work that has a parent.")
     tags: dict[str, str] = Field({}, description="Only work that has all of these tags.")
     account: arguments.Selector = Field(None, description="Only this customer's work.")
     limit: arguments.Limit = 20
@@ -41,7 +44,7 @@ class ListJobs(arguments.Arguments):
     f"{FREE}",
 )
 async def list_jobs(call: Call, asked: ListJobs) -> Answer:
-    kind = asked.kind or ("all" if asked.group_id else "job")
+    kind = asked.kind or ("all" if asked.group_id or asked.parent_id or asked.root_id else "job")
     filter = filters.select(
         None,
         None if kind == "all" else kind,
@@ -50,6 +53,9 @@ async def list_jobs(call: Call, asked: ListJobs) -> Answer:
         asked.tags,
         asked.status,
         account=asked.account,
+        parent=asked.parent_id,
+        root=asked.root_id,
+        roots_only=asked.roots_only,
         read_only=True,
     )
 

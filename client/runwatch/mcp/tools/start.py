@@ -37,6 +37,9 @@ class _Start(arguments.Arguments):
         "and pass the same one when you repeat the call.",
     )
     group_id: str = Field("", description="The group that it joins, whose limits then apply.")
+    parent_id: arguments.Selector = Field(
+        None, description="The unfinished work that it is part of, whose cancel and budget apply."
+    )
     tags: dict[str, str] = Field({}, description="Labels by which to list it and add up its cost.")
     account: arguments.Selector = Field(
         None, description="The customer whose work it is, and who pays for it."
@@ -47,14 +50,22 @@ class _Start(arguments.Arguments):
         return f"mcp_{hashlib.sha256(self.idempotency_key.encode()).hexdigest()[:24]}"
 
     def labels(self) -> dict[str, Any]:
-        return {"id": self.id, "group": self.group_id, "tags": self.tags, "account": self.account}
+        return {
+            "id": self.id,
+            "group": self.group_id,
+            "parent": self.parent_id,
+            "tags": self.tags,
+            "account": self.account,
+        }
 
 
 class _Work(_Start):
     name: str = Field(min_length=1, description="What is to be run. Workers take work by name.")
     input: arguments.JsonObject | None = Field(None, description="Its arguments.")
     budget_usd: arguments.Dollars | None = Field(
-        None, description='It is stopped once it has cost this many US dollars, such as "2.50".'
+        None,
+        description="It is stopped once it and all below it have cost this many US dollars, "
+        'such as "2.50".',
     )
     max_runtime_minutes: _Minutes | None = Field(
         None, description="It is stopped once an attempt has run for this long."
@@ -182,7 +193,7 @@ async def batch_generate(call: Call, asked: BatchGenerate) -> Answer:
     tags = asked.tags | {"mcp_batch_size": str(len(asked.tasks))}
     ids = [asked.id, *(f"{asked.id}-{place}" for place in range(1, len(asked.tasks)))]
     specs = [
-        task.spec(id=id, group=group, tags=tags, account=asked.account)
+        task.spec(**asked.labels() | {"id": id, "group": group, "tags": tags})
         for id, task in zip(ids, asked.tasks, strict=True)
     ]
     await _create(call, asked, *specs)
@@ -199,7 +210,9 @@ async def _create(call: Call, asked: _Start, *specs: Spec) -> Operation:
         raise RequestIdReused(
             f"this idempotency_key has already started {asked.id}, with other arguments"
         ) from None
-    except NotFound:
+    except NotFound as refusal:
+        if refusal.field.endswith("parent_id"):
+            raise
         raise NotFound(
             f"this idempotency_key has already started {asked.id}, which has been deleted since"
         ) from None

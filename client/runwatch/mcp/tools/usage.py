@@ -46,14 +46,17 @@ class GetUsage(arguments.Arguments):
     by: arguments.Words = Field(
         ["name"],
         max_length=6,
-        description="A row for each value of these: day, month, name, kind, group, account, "
-        "workspace, spend_key and tag:KEY. An empty list gives only the total.",
+        description="A row for each value of these: day, month, name, root_name, kind, group, "
+        "account, workspace, spend_key and tag:KEY. root_name counts work under the name at the "
+        "top of its tree. An empty list gives only the total.",
     )
     kind: arguments.Selector = Field(
         None, description="Only job, run or generation. Left out: all."
     )
     name: arguments.Selector = Field(None, description="Only work with exactly this name.")
     group_id: arguments.Selector = Field(None, description="Only the members of this group.")
+    parent_id: arguments.Parent = None
+    root_id: arguments.Root = None
     tags: dict[str, str] = Field({}, description="Only work that has all of these tags.")
     account: arguments.Selector = Field(None, description="Only this customer's work.")
     limit: arguments.Limit = 50
@@ -81,6 +84,8 @@ async def get_usage(call: Call, asked: GetUsage) -> Answer:
         group=asked.group_id,
         tags=asked.tags,
         account=asked.account,
+        parent=asked.parent_id,
+        root=asked.root_id,
     )
     every = usage.rows if asked.by else []
     rows = [{"keys": dict(row.keys), **_amounts(row)} for row in every]
