@@ -140,6 +140,14 @@ async def test_a_childs_ending_does_not_overtake_the_cancel(rw, boss, no_news, w
     assert boss.get(run.id).state == "cancelled"
 
 
+async def test_a_childs_ending_does_not_overtake_the_budget(rw, boss, no_news):
+    async with within(rw.track("top", policy=Policy(budget_usd=1))) as run:
+        child = boss.create_run(parent=run)
+        boss.reporter(child.id).spend(1)
+        with pytest.raises(Stopped, match=r"it has ended \(budget_reached"):
+            await outcome(rw.result, child.id)
+
+
 @pytest.mark.slow
 def test_a_cancel_that_is_still_on_its_way_down_counts(boss, no_news):
     top = boss.create_run("top")

@@ -9,8 +9,9 @@ from runwatch.v1.operation_pb2 import Operation, Scope
 
 
 class HasId(Protocol):
+    # This is a str, but pyright does not match a model's descriptor with that.
     @property
-    def id(self) -> str: ...
+    def id(self) -> object: ...
 
 
 Work = str | HasId

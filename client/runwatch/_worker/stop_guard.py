@@ -13,7 +13,7 @@ from runwatch._transport import rpc
 from runwatch._transport.caller import Caller
 from runwatch._transport.forks import ActiveCall
 from runwatch._worker.claim_state import ClaimState
-from runwatch.shared.errors import CallError, NotAllowed, NotFound
+from runwatch.shared.errors import CallError, ClaimLost, NotAllowed, NotFound
 from runwatch.shared.limits import PAGE_SIZE
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.status_service_pb2 import ListRequest
@@ -93,7 +93,7 @@ class StopGuard:
         for claim in self._claims:
             if claim.held and not claim.stop_reason:
                 with suppress(CallError):
-                    await self._read(claim)
+                    await self._refresh(claim)
         await self._check_if_possible()
 
     def each(
@@ -120,18 +120,20 @@ class StopGuard:
                 yield item
         await self.catch_up()
 
-    async def _read(self, claim: ClaimState) -> None:
-        own, caller = claim.as_claimed, self._plain
-        request = ListRequest(filter=pb.Filter(ids=[own.id]), scope=own.scope)
-        page = await caller.call(rpc.LIST, request)
-        self._read_through = page.revision
-        for operation in page.operations:
-            claim.stop_if_shown_by(operation)
-        # In a large tree a cancel from above may still be on its way, and any write brings it on.
+    async def _refresh(self, claim: ClaimState) -> None:
+        caller = self._plain
+        self._read_through = await _read(caller, claim)
         same_service = caller.connection.target == claim.caller.connection.target
-        if own.parent_id and claim.token and same_service and not claim.stop_reason:
-            holder = replace(caller, credentials=claim.caller.credentials)
+        if claim.stop_reason or not (claim.token and same_service):
+            return
+        # A cancel or a budget goes through a tree in steps. Any write, such as this renewal of the
+        # lease, brings on what is due for its operation.
+        holder = replace(caller, credentials=claim.caller.credentials)
+        try:
             renewed = await holder.call(rpc.CLAIM, ClaimRequest(claim_token=claim.token))
+        except ClaimLost:
+            await _read(caller, claim)
+        else:
             claim.stop_if_shown_by(renewed.operation)
 
     async def _check_if_possible(self) -> None:
@@ -157,6 +159,15 @@ def _admits(scope: pb.Scope, claim: ClaimState) -> bool:
 
 def _root_of(claim: ClaimState) -> str:
     return claim.as_claimed.root_id or claim.as_claimed.id
+
+
+async def _read(caller: Caller, claim: ClaimState) -> int:
+    """Stops the claim if its operation says so. Returns the revision as of which that was read."""
+    own = claim.as_claimed
+    page = await caller.call(rpc.LIST, ListRequest(filter=pb.Filter(ids=[own.id]), scope=own.scope))
+    for operation in page.operations:
+        claim.stop_if_shown_by(operation)
+    return page.revision
 
 
 async def _selects_descendant(caller: Caller, filter: pb.Filter, claim: ClaimState) -> bool:
