@@ -651,12 +651,15 @@ class TreeCancel(google.protobuf.message.Message):
     ON_BEHALF_OF_FIELD_NUMBER: builtins.int
     SWEPT_THROUGH_FIELD_NUMBER: builtins.int
     SWEPT_AT_FIELD_NUMBER: builtins.int
+    PAST_ACTIVE_FIELD_NUMBER: builtins.int
     reason: builtins.str
     actor: builtins.str
     on_behalf_of: builtins.str
     swept_through: builtins.int
     """Set while some may not have had it: the seq that this has come to, and when it did."""
     swept_at: builtins.int
+    past_active: builtins.bool
+    """The active work has had it, and `swept_through` now counts through the rest."""
     def __init__(
         self,
         *,
@@ -665,9 +668,10 @@ class TreeCancel(google.protobuf.message.Message):
         on_behalf_of: builtins.str = ...,
         swept_through: builtins.int | None = ...,
         swept_at: builtins.int = ...,
+        past_active: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_swept_through", b"_swept_through", "swept_through", b"swept_through"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_swept_through", b"_swept_through", "actor", b"actor", "on_behalf_of", b"on_behalf_of", "reason", b"reason", "swept_at", b"swept_at", "swept_through", b"swept_through"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_swept_through", b"_swept_through", "actor", b"actor", "on_behalf_of", b"on_behalf_of", "past_active", b"past_active", "reason", b"reason", "swept_at", b"swept_at", "swept_through", b"swept_through"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_swept_through", b"_swept_through"]) -> typing.Literal["swept_through"] | None: ...
 
 global___TreeCancel = TreeCancel
@@ -687,6 +691,7 @@ class GroupControl(google.protobuf.message.Message):
     CHANGED_BY_FIELD_NUMBER: builtins.int
     CHANGED_AT_FIELD_NUMBER: builtins.int
     HAS_KEPT_LOCKS_FIELD_NUMBER: builtins.int
+    PAST_ACTIVE_FIELD_NUMBER: builtins.int
     closed: builtins.bool
     gated: builtins.bool
     """It has had a limit that blocks, so its queued members wait at its gate."""
@@ -704,6 +709,8 @@ class GroupControl(google.protobuf.message.Message):
     changed_at: builtins.int
     has_kept_locks: builtins.bool
     """Locks have been kept for a member, so they must be given up whenever the group's gate closes."""
+    past_active: builtins.bool
+    """A tree's active work has been failed, and `swept_through` now counts through the rest."""
     @property
     def limits(self) -> runwatch.v1.operation_pb2.GroupLimits: ...
     def __init__(
@@ -720,9 +727,10 @@ class GroupControl(google.protobuf.message.Message):
         changed_by: builtins.str = ...,
         changed_at: builtins.int | None = ...,
         has_kept_locks: builtins.bool = ...,
+        past_active: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_budget_reached_at", b"_budget_reached_at", "_changed_at", b"_changed_at", "_swept_through", b"_swept_through", "budget_reached_at", b"budget_reached_at", "changed_at", b"changed_at", "limits", b"limits", "swept_through", b"swept_through"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_budget_reached_at", b"_budget_reached_at", "_changed_at", b"_changed_at", "_swept_through", b"_swept_through", "budget_clock_offset", b"budget_clock_offset", "budget_reached_at", b"budget_reached_at", "changed_at", b"changed_at", "changed_by", b"changed_by", "closed", b"closed", "gated", b"gated", "has_kept_locks", b"has_kept_locks", "known_since", b"known_since", "limits", b"limits", "swept_through", b"swept_through", "warned", b"warned"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_budget_reached_at", b"_budget_reached_at", "_changed_at", b"_changed_at", "_swept_through", b"_swept_through", "budget_clock_offset", b"budget_clock_offset", "budget_reached_at", b"budget_reached_at", "changed_at", b"changed_at", "changed_by", b"changed_by", "closed", b"closed", "gated", b"gated", "has_kept_locks", b"has_kept_locks", "known_since", b"known_since", "limits", b"limits", "past_active", b"past_active", "swept_through", b"swept_through", "warned", b"warned"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_budget_reached_at", b"_budget_reached_at"]) -> typing.Literal["budget_reached_at"] | None: ...
     @typing.overload

@@ -9,14 +9,12 @@ from typing import TYPE_CHECKING
 from runwatch_server import lifecycle
 from runwatch_server.common.record_pb2 import TreeCancel
 from runwatch_server.common.selection import Owner, ancestors_of
-from runwatch_server.kernel.records import members
+from runwatch_server.kernel import sweeps
 from runwatch_server.kernel.records.rows import Row
 from runwatch_server.lifecycle import trees
 
 if TYPE_CHECKING:
     from runwatch_server.kernel.transaction import Transaction
-
-_CANCELLED_AT_ONCE = 200
 
 
 def after_command(tx: "Transaction", row: Row, command: lifecycle.Command) -> Owner | None:
@@ -26,7 +24,7 @@ def after_command(tx: "Transaction", row: Row, command: lifecycle.Command) -> Ow
     tally = tx.tallies.get(tree := Owner.of_tree(row.seq, row.key.scope))
     if tally.cancel or tally.unfinished == (0 if row.record.operation.done else 1):
         return None
-    tally.cancel, cancel.swept_through, cancel.swept_at = cancel, row.seq, tx.now
+    tally.cancel, cancel.swept_through, cancel.swept_at = cancel, 0, tx.now
     tx.tallies.save(tree)
     return tree
 
@@ -40,18 +38,10 @@ def enforce(tx: "Transaction", row: Row) -> None:
 
 def sweep(tx: "Transaction", tree: Owner) -> None:
     """Cancels the next few descendants. The tally's deadline has a timer go on from there."""
-    tally = tx.tallies.get(tree)
-    if (cancel := tally.pending_cancel) is None:
-        return
-    seqs, reach = members.unfinished(tx.session, tree, cancel.swept_through, _CANCELLED_AT_ONCE)
-    tx.count(0, 3)
-    swept = [row.seq for row in tx.rows(seqs)]
-    if (reach := swept[-1] if len(swept) < len(seqs) else reach) is None:
-        cancel.ClearField("swept_through")
-    else:
+    if cancel := tx.tallies.get(tree).pending_cancel:
         # Its deadline moves on with each slice, so that large trees take turns.
-        cancel.swept_through, cancel.swept_at = reach, tx.now
-    tx.tallies.save(tree)
+        cancel.swept_at = tx.now
+        sweeps.step(tx, tree, cancel, tx.rows)
 
 
 def _cancel_above(tx: "Transaction", row: Row) -> TreeCancel | None:

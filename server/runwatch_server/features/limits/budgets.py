@@ -1,17 +1,18 @@
 """The budgets of groups and trees: when one is reached, and the failing of their work then."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 from sqlalchemy import ColumnElement, bindparam, select
 
 from runwatch.v1.failure_pb2 import Failure
-from runwatch.v1.operation_pb2 import STATE_AWAITING_APPROVAL
 from runwatch_server import lifecycle
+from runwatch_server.common.record_pb2 import GroupControl
 from runwatch_server.common.selection import OWNER_COLUMNS, Owner, tree_of
 from runwatch_server.features.webhooks.outbox import Outbox
-from runwatch_server.kernel import clock_steps
+from runwatch_server.kernel import clock_steps, sweeps
 from runwatch_server.kernel.gates import Gate
-from runwatch_server.kernel.records import filters, members
+from runwatch_server.kernel.records import members
 from runwatch_server.kernel.records.rows import Row
 from runwatch_server.kernel.signals import owner_channel
 from runwatch_server.kernel.tables import leases, operations, tallies
@@ -19,13 +20,10 @@ from runwatch_server.kernel.transaction import Transaction
 from runwatch_server.lifecycle import failures, states
 from runwatch_server.lifecycle.tally import Tally
 from runwatch_server.sql.prepared import Prepared
-from runwatch_server.sql.scans import LARGEST_WINDOW
 from runwatch_server.sql.session import Session
 
 # Only an outage leaves more timers overdue than this. The budget is then judged without the rest.
 _OVERDUE = 1000
-_FAILED_AT_ONCE = 200
-_MAYBE_ACTIVE = [*states.AT_WORK, STATE_AWAITING_APPROVAL]
 
 
 def _before(time: ColumnElement[int]) -> Prepared:
@@ -52,28 +50,11 @@ def enforce(tx: Transaction, row: Row) -> None:
 
 def sweep(tx: Transaction, owner: Owner) -> bool:
     """Fails some of the work of an owner that is over its budget. Says if none is left."""
-    tally = tx.tallies.get(owner)
-    _settle(tx, owner)
-    if (control := tally.control) is None or not control.HasField("swept_through"):
-        return True
-    reach = None
-    if tally.unfinished if owner.is_tree else tally.any_active:
-        seqs, reach = members.unfinished(tx.session, owner, control.swept_through, LARGEST_WINDOW)
-        if not owner.is_tree:
-            seqs = filters.matching(tx.session, seqs, {"state": _MAYBE_ACTIVE})
-        swept = []
-        for row in _load(tx, seqs[:_FAILED_AT_ONCE]):
-            _fail(tx, row, row.owners)
-            swept.append(row.seq)
-            if tx.full:
-                break
-        reach = swept[-1] if len(swept) < len(seqs) else reach
-    if reach is None:
-        control.ClearField("swept_through")
-    else:
-        control.swept_through = reach
-    tx.tallies.save(owner)
-    return reach is None
+    if not _settle(tx, owner):
+        return False
+    if (control := tx.tallies.get(owner).control) and control.HasField("swept_through"):
+        return sweeps.step(tx, owner, control, partial(_fail_each, tx))
+    return True
 
 
 def warn(tx: Transaction, owners: Iterable[Owner]) -> None:
@@ -108,43 +89,49 @@ def _failure(row: Row, owner: Owner) -> Failure:
     return failures.OWN_TREE_BUDGET_REACHED if own else failures.ANCESTOR_BUDGET_REACHED
 
 
-def _load(tx: Transaction, seqs: list[int]) -> Iterator[Row]:
-    """Unlike `tx.rows`, this enforces nothing, so no later budget is judged before its turn."""
+def _fail_each(tx: Transaction, seqs: list[int]) -> Iterator[Row]:
+    """Unlike `tx.rows`, this settles nothing, so no later budget is judged before its turn."""
     for key in tx.operations.keys_of(seqs):
         if row := tx.operations.find(key):
             tx.count(row.size)
+            _fail(tx, row, row.owners)
             yield row
+            if tx.full:
+                return
 
 
-def _settle(tx: Transaction, owner: Owner) -> None:
-    """Makes the time final at which the owner reached its budget, if it has."""
+def _settle(tx: Transaction, owner: Owner) -> bool:
+    """Makes the time final at which the owner reached its budget, if it has.
+
+    Timers and other budgets that were due before then may have stopped machines, so they go
+    first. It returns False if the commit has no room for them, and the budget stays undecided.
+    """
     tally = tx.tallies.get(owner)
     while (control := tally.control) and not control.HasField("budget_reached_at"):
         if (at := tally.budget_due_at()) is None or at > tx.now:
-            return
-        if tx.full or not _act_before(tx, owner, at):
-            control.budget_reached_at, control.swept_through = at, 0
-            control.budget_clock_offset = clock_steps.step_before(tx.session, at).offset
-            tx.tallies.save(owner)
-            if not owner.is_tree:
-                tx.queue.touch([Gate.of_owner(owner), Gate.of_budget(owner)])
-                tx.signals.add(owner_channel(owner))
+            break
+        timer = _first_timer(tx.session, owner, at)
+        other = _first_budget(tx, owner, timer[0] + 1 if timer else at)
+        if not (timer or other) or (tx.full and not tally.rate):
+            _make_final(tx, owner, control, at)
+        elif tx.full:
+            return False
+        elif other:
+            tx.count(0, 1)
+            sweep(tx, other)
+        elif timer:
+            for row in _fail_each(tx, [timer[1]]):
+                tx.fire_timers(row, timer[0])
+    return True
 
 
-def _act_before(tx: Transaction, owner: Owner, at: int) -> bool:
-    """Acts on the first timer or other budget that was due before a time. Says if there was one.
-
-    Either may have stopped some of the owner's machines, so that it reaches its budget later.
-    """
-    timer = _first_timer(tx.session, owner, at)
-    if other := _first_budget(tx, owner, timer[0] + 1 if timer else at):
-        tx.count(0, 1)
-        sweep(tx, other)
-    elif timer:
-        for row in _load(tx, [timer[1]]):
-            _fail(tx, row, row.owners)
-            tx.fire_timers(row, timer[0])
-    return bool(timer or other)
+def _make_final(tx: Transaction, owner: Owner, control: GroupControl, at: int) -> None:
+    control.budget_reached_at, control.swept_through = at, 0
+    control.budget_clock_offset = clock_steps.step_before(tx.session, at).offset
+    tx.tallies.save(owner)
+    if not owner.is_tree:
+        tx.queue.touch([Gate.of_owner(owner), Gate.of_budget(owner)])
+        tx.signals.add(owner_channel(owner))
 
 
 def _first_timer(session: Session, owner: Owner, before: int) -> tuple[int, int] | None:
