@@ -177,6 +177,18 @@ def money(api):
     api.Purge(filter={"ids": ["optional"]})
 
 
+def trees(api):
+    api.SetGroup(group_id="spent", limits={"budget_usd": "0"})
+    api.BatchCreate(
+        specs=[{"id": "root", "group_id": "spent"}, {"id": "leaf", "parent_id": "root"}]
+    )
+    api.report("root", w.spend("1"), w.SUCCEED)
+    api.get("leaf")
+    api.Cancel(id="root")
+    for filter in ({"parent_id": "root", "root_id": "root"}, {"roots_only": True}):
+        api.DeleteWebhook(id=api.CreateWebhook(url="http://127.0.0.1:1", filter=filter).webhook.id)
+
+
 def webhooks(api):
     filter = {"ids": ["hooked"], "kinds": ["KIND_RUN"], "names": ["n"], "group_id": "h"}
     filter |= {"states": ["STATE_FAILED"], "tags": {"a": "b"}, "done": True, "account": "c"}
@@ -221,8 +233,9 @@ def test_no_field_of_a_response_stays_unfilled(start_server, db):
     token = admin.create_token(db, "tester", [], [], ["*", "admin"], seconds=3600)
     server = start_server("--max-output", "1kB", *FLAGS, db=db)
     with Recording(server.address, token=token) as api:
-        for scene in (run, job, generation, output, limits, stopping, money, webhooks, reads):
+        for scene in (run, job, generation, output, limits, stopping, money, trees, webhooks):
             scene(api)
+        reads(api)
         server.kill()
         start_server("--keep-events", "0.01s", "--listen", server.address, db=db)
         eventually(lambda: api.ListEvents(id="run").truncated)

@@ -63,6 +63,14 @@ def test_a_budget_bounds_all_below_to_the_microsecond_also_after_success(api):
     }
 
 
+def test_spend_that_reaches_a_budget_fails_a_small_tree_in_the_same_commit(api):
+    api.create("r", policy={"budget_usd": "1"})
+    grow(api, "r/a", "r/b")
+    api.report("a", add_spend("1.5"), SUCCEED)
+    assert states(api, "rab") == ["failed", "succeeded", "failed"]
+    assert len({api.get(id).updated_at.ToMicroseconds() for id in "rab"}) == 1
+
+
 def test_descendants_count_in_a_groups_cost_budget_and_cancel_but_take_no_slot(api):
     api.create("r", group_id="g")
     api.create("a", parent_id="r", group_id="g")

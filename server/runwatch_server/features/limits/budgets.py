@@ -57,6 +57,16 @@ def sweep(tx: Transaction, owner: Owner) -> bool:
     return True
 
 
+def begin_sweeps(tx: Transaction) -> None:
+    """Runs the first slice for each tree that is newly over budget, so a small one fails as one."""
+    for owner, tally in list(tx.tallies.loaded.items()):
+        control = tally.control
+        if not (control and owner.is_tree and control.HasField("swept_through")):
+            continue
+        if not (control.swept_through or control.past_active or tx.full):
+            sweep(tx, owner)
+
+
 def warn(tx: Transaction, owners: Iterable[Owner]) -> None:
     """Tells webhooks of those owners that have newly used 80% of their budget, or all of it."""
     for owner in owners:

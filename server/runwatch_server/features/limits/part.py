@@ -101,6 +101,7 @@ class Limits(Gatekeeper):
                 self._requests.add(row)
 
     def before_commit(self, tx: Transaction) -> None:
+        budgets.begin_sweeps(tx)
         budgets.warn(tx, self._tallies.loaded)
 
     def fire_timers(self, tx: Transaction) -> None:
