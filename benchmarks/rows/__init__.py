@@ -17,6 +17,7 @@ from benchmarks.rows import (
     searches,
     stored,
     tasks,
+    trees,
     unmatched,
     waiting,
     watching,
@@ -76,6 +77,7 @@ TOPICS = {
         **_on_both("freed-slot", limits.freed_slot),
         **_on_both("unlimited", limits.unlimited),
     },
+    "trees": {**_on_both("large-tree", trees.large), **_on_both("deep-tree", trees.deep)},
     "money": {**_on_both("usage", money.usage), **_on_both("charge", money.charge)},
     "http": {
         "http-get": http.get,
