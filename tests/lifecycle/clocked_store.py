@@ -8,9 +8,11 @@ from runwatch_server.common.selection import Key, Scope
 from runwatch_server.common.times import Now
 from runwatch_server.features.credits import balances
 from runwatch_server.features.credits.balances import AccountKey
+from runwatch_server.features.registry import PARTS
 from runwatch_server.kernel import clock_steps
+from runwatch_server.kernel.queue.search import QueueSearch
 from runwatch_server.kernel.records import queries
-from runwatch_server.kernel.writes.claim import LeaseTerms
+from runwatch_server.kernel.writes.claim import ClaimNext, LeaseTerms, Outcome
 from runwatch_server.kernel.writes.create import CreateOne, ValidatedSpec
 from runwatch_server.kernel.writes.report import ApplyReport, ValidatedReport
 from runwatch_server.rpc.validation.reports import check_report
@@ -36,6 +38,19 @@ def reporting_write(id, **fields):
     request = ReportRequest(**fields)
     check_report(request)
     return ApplyReport(ValidatedReport(key(id), request, None), "")
+
+
+def claim_next(store, terms, run):
+    """Claims as the server does, with a reader's search if need be. `run` answers each write."""
+    candidates = []
+    while (result := run(ClaimNext(terms, candidates))).outcome in (Outcome.SEARCH, Outcome.REPEAT):
+        if terms.selection.ids is None:
+            search = QueueSearch(terms.selection, store.now)
+            while not store.read(search.step):
+                pass
+            if not (candidates := search.seqs) and result.outcome is Outcome.SEARCH:
+                break
+    return result.claims
 
 
 class ClockedStore:
@@ -87,6 +102,11 @@ class ClockedStore:
     def get(self, id):
         record, _ = queries.read_operation(self._session, key(id))
         return lifecycle.view(record, *self.clock)
+
+    def get_whole(self, id):
+        """With what only other rows know: its tree's totals, and what blocks it."""
+        record, _ = queries.read_operation(self._session, key(id))
+        return PARTS.gatekeeper.view_all(self._session, [record], self.clock)[0]
 
     def balance(self, account=""):
         return balances.read_balance(self._session, AccountKey(*SCOPE, account)).to_message()

@@ -18,13 +18,19 @@ from runwatch_server.common.selection import Owner, Selection
 from runwatch_server.common.times import SECOND, Now, micros
 from runwatch_server.drivers import connect
 from runwatch_server.features.limits.writes import park_members, set_limits
-from runwatch_server.kernel.queue.search import QueueSearch
 from runwatch_server.kernel.records import queries
-from runwatch_server.kernel.writes.claim import ClaimNext, ClaimTerms, LeaseTerms, Outcome
+from runwatch_server.kernel.writes.claim import ClaimTerms, LeaseTerms, Outcome
 from runwatch_server.kernel.writes.control import ApplyCommand
 from runwatch_server.kernel.writes.maintenance import FireTimers
 from tests.lifecycle import work as w
-from tests.lifecycle.clocked_store import SCOPE, ClockedStore, creating_write, key, reporting_write
+from tests.lifecycle.clocked_store import (
+    SCOPE,
+    ClockedStore,
+    claim_next,
+    creating_write,
+    key,
+    reporting_write,
+)
 
 GROUPS = "ghijkl"
 LEASE, KEPT_FOR, GRACE = 20 * SECOND, 60 * SECOND, timedelta(seconds=12)
@@ -207,16 +213,12 @@ class Limits:
                 self.run(reporting_write(id, updates=[w.up(rate)], claim_token=claim.claim_token))
 
     def take(self, terms):
-        candidates = []
-        unsettled = Outcome.SEARCH, Outcome.REPEAT
-        while (claimed := self.run(ClaimNext(terms, candidates))).outcome in unsettled:
-            search = QueueSearch(terms.selection, self.store.now)
-            self.seen.add("search")
-            while not self.store.read(search.step):
-                pass
-            if not (candidates := search.seqs):
-                break
-        return claimed.claims
+        def run(write):
+            result = self.run(write)
+            self.seen.add(result.outcome)
+            return result
+
+        return claim_next(self.store, terms, run)
 
     def report(self, which, update, fact):
         ids = [id for id, found in self.operations.items() if is_active(found) != fact]
@@ -265,5 +267,5 @@ def test_limits_hold_and_blocked_work_delays_nothing(db, backend):
                 machine.step(chance)
             machine.nothing_is_held_once_all_workers_are_silent()
             machine.store.close()
-    assert {"group_budget_reached", "deadline", "search", ("wound down", CAUSE_TIMER)} <= seen
+    assert {"group_budget_reached", "deadline", Outcome.SEARCH, ("wound down", CAUSE_TIMER)} <= seen
     assert backend == "postgres" or {"kept", ("wound down", CAUSE_REPORT)} <= seen
