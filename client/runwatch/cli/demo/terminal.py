@@ -3,10 +3,12 @@
 from collections import Counter
 from contextlib import nullcontext
 
+from rich.console import Console
 from rich.text import Text
 
 from runwatch import Client, Error
 from runwatch._frontend import formatting
+from runwatch._transport.threads import THREADS, drive, in_thread
 from runwatch.cli.demo import story
 from runwatch.cli.demo.workers import Settings
 from runwatch.cli.views import listings, terminal
@@ -51,24 +53,33 @@ def show() -> None:
 
 
 def _follow(rw: Client) -> None:
-    console, table, changes = terminal.console(), LiveTable(), ChangeDescriber()
-    live, captions = terminal.is_live(console), dict(_CAPTIONS)
-    with table.shown(console) if live else nullcontext():
-        for event in rw.watch(after=0, timeout=_TOO_LONG):
-            work = event.operation
-            table.add(event.proto)
-            line = listings.event_line(event.proto, changes, scopes=False)
-            if event.cause == "create" or event.previous_state == work.state:
-                continue
-            if not live:
-                say(line)
-            if caption := captions.pop((work.name, work.state), None):
-                caption = caption.format(id=work.id, result=work.result, parent=work.parent_id)
-                console.print(Text(caption, "italic")) if live else say(f"# {caption}")
-                if work.state == "awaiting_approval":
-                    rw.approve(work.id, key="wire")
-                elif work.state == "running":
-                    rw.cancel(work.id, reason="wrong data")
-            if not captions:
-                return
+    console, table = terminal.console(), LiveTable()
+    with table.shown(console) if terminal.is_live(console) else nullcontext():
+        # Raised within gRPC, a Ctrl-C could leave the channel that the workers share locked.
+        narration = in_thread(_narrate(rw, console, table))
+        try:
+            drive(THREADS.result(narration))
+        finally:
+            narration.cancel()
+
+
+async def _narrate(rw: Client, console: Console, table: LiveTable) -> None:
+    live, captions, changes = terminal.is_live(console), dict(_CAPTIONS), ChangeDescriber()
+    for event in rw.watch(after=0, timeout=_TOO_LONG):
+        work = event.operation
+        table.add(event.proto)
+        line = listings.event_line(event.proto, changes, scopes=False)
+        if event.cause == "create" or event.previous_state == work.state:
+            continue
+        if not live:
+            say(line)
+        if caption := captions.pop((work.name, work.state), None):
+            caption = caption.format(id=work.id, result=work.result, parent=work.parent_id)
+            console.print(Text(caption, "italic")) if live else say(f"# {caption}")
+            if work.state == "awaiting_approval":
+                rw.approve(work.id, key="wire")
+            elif work.state == "running":
+                rw.cancel(work.id, reason="wrong data")
+        if not captions:
+            return
     raise Error(f"the demo's work did not get far enough within {_TOO_LONG} seconds")
