@@ -10,7 +10,7 @@ import pytest
 from runwatch.shared.errors import InvalidField, LimitExceeded, NotFound, WrongState
 from runwatch_server.common.times import SECOND
 from runwatch_server.drivers import connect
-from runwatch_server.kernel import sweeps
+from runwatch_server.kernel import sweeps, transaction
 from runwatch_server.kernel.writes import control
 from tests.lifecycle import work as w
 from tests.trees.machine import ACCOUNTS, Machine
@@ -191,6 +191,7 @@ def test_no_descendant_outlives_a_cancel_and_totals_and_budgets_are_exact(db, ba
     # So commands meet cancels and budgets that have reached only some of their work.
     monkeypatch.setattr(sweeps, "SLICE", 1)
     monkeypatch.setattr(control, "_CANCELLED_AT_ONCE", 2)
+    monkeypatch.setattr(transaction, "_FULL_COMMANDS", 12)
     seen = Counter()
     with connect.connect(db, create=True) as database:
         connect.migrate(database)

@@ -113,8 +113,11 @@ class Gatekeeper(Part, ABC):
         """Follows a change at these gates, and returns others that may have opened through it."""
 
     @abstractmethod
-    def enforce(self, tx: "Transaction", row: Row) -> None:
-        """Ends work that may not go on. It is called when a row is loaded, and after its events."""
+    def enforce(self, tx: "Transaction", row: Row) -> bool:
+        """Ends work that may not go on. It is called when a row is loaded, and after its events.
+
+        It returns False if the commit is too full for it to find that out.
+        """
 
     @abstractmethod
     def sweep(self, tx: "Transaction", owner: Owner) -> None:

@@ -113,11 +113,15 @@ class Transaction:
         self._bytes += size
         self._commands += commands
 
-    def find(self, key: Key) -> Row | None:
-        """The row, after its due timers and any cancel from above. A refusal undoes neither."""
+    def find(self, key: Key, *, can_wait: bool = False) -> Row | None:
+        """The row, after its due timers and any cancel from above. A refusal undoes neither.
+
+        A caller that `can_wait` for the next commit gets none while a budget of it is undecided.
+        """
         if row := self.operations.find(key):
             self._bytes += row.size
-            self.gatekeeper.enforce(self, row)
+            if not self.gatekeeper.enforce(self, row) and can_wait:
+                return None
             self.fire_timers(row, self.now)
             if row.record.operation.parent_id:
                 trees.enforce(self, row)
@@ -128,13 +132,13 @@ class Transaction:
             return row
         raise queries.not_found(self.session, key)
 
-    def rows(self, seqs: Sequence[int]) -> Iterator[Row]:
+    def rows(self, seqs: Sequence[int], *, can_wait: bool = False) -> Iterator[Row]:
         """Yields those that exist, as `find` would. After the first, it stops once `full`."""
         for key in self.operations.keys_of(seqs):
-            if row := self.find(key):
+            if row := self.find(key, can_wait=can_wait):
                 yield row
-                if self.full:
-                    return
+            if self.full and (row or can_wait):
+                return
 
     def view(self, row: Row) -> Operation:
         return self.gatekeeper.view(row.record, self.clock)

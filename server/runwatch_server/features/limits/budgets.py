@@ -40,12 +40,12 @@ _EARLIER_OWNERS = Prepared(
 )
 
 
-def enforce(tx: Transaction, row: Row) -> None:
+def enforce(tx: Transaction, row: Row) -> bool:
     """Fails work as of the time at which the first of its owners reached its budget."""
-    if limited := [owner for owner in row.owners if tx.tallies.get(owner).control]:
-        for owner in limited:
-            _settle(tx, owner)
-        _fail(tx, row, limited)
+    limited = [owner for owner in row.owners if tx.tallies.get(owner).control]
+    undecided = [owner for owner in limited if not _settle(tx, owner)]
+    _fail(tx, row, limited)
+    return not undecided
 
 
 def sweep(tx: Transaction, owner: Owner) -> bool:

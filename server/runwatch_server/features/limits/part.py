@@ -176,9 +176,8 @@ class Limits(Gatekeeper):
                     freed += self._requests.give_up_members(owner)
         return freed
 
-    def enforce(self, tx: Transaction, row: Row) -> None:
-        if row.owners:
-            budgets.enforce(tx, row)
+    def enforce(self, tx: Transaction, row: Row) -> bool:
+        return not row.owners or budgets.enforce(tx, row)
 
     def ask_for_waiting(self, selection: Selection) -> Callable[[Transaction], list[int]]:
         asked = kept_locks.ask_for_requests(self._session, selection)

@@ -192,7 +192,7 @@ class ClaimNext(Write[ClaimResult]):
         terms, room, taken, blocked_at = self._terms, bounds.PAGE_BYTES, [], None
         tx.operations.expect_inputs(seqs)
         # Loading a row fires its due timers, which may end it.
-        for row in tx.rows(seqs):
+        for row in tx.rows(seqs, can_wait=True):
             reserved = row.record.HasField("reservation") and terms.selection.ids is None
             if reserved or not entries.is_due(row.record, tx.now):
                 continue

@@ -94,7 +94,8 @@ class FireTimers(Write[int | None]):
     def _fire(self, tx: Transaction, seqs: list[int]) -> None:
         tx.operations.keys_of(seqs)
         for self.firing in seqs:
-            if next(tx.rows([self.firing]), None) and tx.full:
+            next(tx.rows([self.firing], can_wait=True), None)
+            if tx.full:
                 break
         self.firing = None
 
