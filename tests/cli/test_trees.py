@@ -127,6 +127,7 @@ def test_an_inner_line_is_resumed_under_another_exec(cli, rw):
     rw.set_group("g", budget_usd=5)
     rw.create_job(id="second")
     assert "trial goes on as" in cli(*line, input="go\n", **inside(rw, "second")).stderr
+    assert rw.get(rw.get("trial").rerun_as).parent_id == "second"
 
 
 @pytest.mark.parametrize("state", ["cancelled", "failed"])

@@ -103,3 +103,8 @@ def test_a_rerun_keeps_its_parent_while_that_takes_children(api):
     api.Purge(filter={"ids": ["r"]})
     api.create("r")
     assert api.Rerun(id=again.id).operation.parent_id == ""
+    api.Cancel(id=alone.id)
+    with pytest.raises(WrongState, match=f"rerunning {alone.id}: a has ended") as refused:
+        api.Rerun(id=alone.id, parent_id="a")
+    assert refused.value.field == "parent_id"
+    assert api.Rerun(id=alone.id, parent_id="r").operation.root_id == "r"

@@ -643,6 +643,7 @@ class RerunRequest(google.protobuf.message.Message):
 
     ID_FIELD_NUMBER: builtins.int
     FROM_CHECKPOINT_FIELD_NUMBER: builtins.int
+    PARENT_ID_FIELD_NUMBER: builtins.int
     TRACE_CONTEXT_FIELD_NUMBER: builtins.int
     REQUEST_ID_FIELD_NUMBER: builtins.int
     SCOPE_FIELD_NUMBER: builtins.int
@@ -651,6 +652,8 @@ class RerunRequest(google.protobuf.message.Message):
     """Hand the last checkpoint on to the new operation. If the original is winding down, the
     new one waits for that, and takes the checkpoint then.
     """
+    parent_id: builtins.str
+    """Another parent for the new operation. It is refused as it would be in a spec."""
     request_id: builtins.str
     @property
     def trace_context(self) -> global___TraceContext:
@@ -663,12 +666,13 @@ class RerunRequest(google.protobuf.message.Message):
         *,
         id: builtins.str = ...,
         from_checkpoint: builtins.bool = ...,
+        parent_id: builtins.str = ...,
         trace_context: global___TraceContext | None = ...,
         request_id: builtins.str = ...,
         scope: runwatch.v1.operation_pb2.Scope | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["scope", b"scope", "trace_context", b"trace_context"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["from_checkpoint", b"from_checkpoint", "id", b"id", "request_id", b"request_id", "scope", b"scope", "trace_context", b"trace_context"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["from_checkpoint", b"from_checkpoint", "id", b"id", "parent_id", b"parent_id", "request_id", b"request_id", "scope", b"scope", "trace_context", b"trace_context"]) -> None: ...
 
 global___RerunRequest = RerunRequest
 

@@ -10,7 +10,7 @@ from runwatch._models.parts import Policy
 from runwatch._transport import rpc
 from runwatch._transport.batching import cut
 from runwatch._transport.caller import new_request_id
-from runwatch._values.relatives import Work, narrowed
+from runwatch._values.relatives import Work, narrowed, parent_id_of, scope_of
 from runwatch._values.scalars import Money, Seconds, Several, wrong_type
 from runwatch._worker import parents
 from runwatch.shared.errors import CallError
@@ -173,14 +173,18 @@ class AsyncCreateMethods(ClientBase):
                 raise
         return ids
 
-    async def rerun(self, id: str, *, from_checkpoint: bool = False) -> Operation:
+    async def rerun(
+        self, id: str, *, from_checkpoint: bool = False, parent: Work | None = None
+    ) -> Operation:
         """Creates finished work again under a new id, and returns the new operation.
 
         With `from_checkpoint`, it starts with the last checkpoint. Rerunning the same `id` again
-        returns the first rerun.
+        returns the first rerun. Without `parent`, it keeps its own if that still takes children.
         """
         request = RerunRequest(id=id, from_checkpoint=from_checkpoint, request_id=new_request_id())
-        return Operation((await self._caller.call_in_scope(rpc.RERUN, request)).operation)
+        request.parent_id = parent_id_of(parent)
+        request.scope.CopyFrom(narrowed(self._caller.scope(), scope_of(parent)))
+        return Operation((await self._caller.call(rpc.RERUN, request)).operation)
 
     async def _create(self, spec: Spec) -> Operation:
         scope = narrowed(self._caller.scope(), spec._parent_scope)

@@ -27,6 +27,7 @@ def rerun(
     from_checkpoint: Annotated[
         bool, switch("--from-checkpoint", "Go on from the last checkpoint.")
     ] = False,
+    parent: Annotated[str | None, identifier("ID", "Make the new work a child of this.")] = None,
     as_json: common.JsonLines = False,
 ) -> None:
     """Create finished work again, and print the new ids.
@@ -47,7 +48,7 @@ def rerun(
         if not chosen:
             remark("there is nothing to rerun")
         for old in chosen:
-            new = rw.rerun(old.id, from_checkpoint=from_checkpoint)
+            new = rw.rerun(old.id, from_checkpoint=from_checkpoint, parent=parent)
             if old.rerun_as == new.id:
                 remark(f"{old.id} had already been rerun, as {new.id}, which is {new.state}")
             if as_json:

@@ -38,7 +38,8 @@ def acquire(
             raise
         found = rw.get(work["id"])
         described = described and isinstance(refusal, IdTaken)
-        if found.kind == "job" and not described and (rerun := _rerun_of(rw, found)):
+        resumable = found.kind == "job" and not described
+        if resumable and (rerun := _rerun_of(rw, found, outer, work["parent"])):
             return acquire(rw, name, work | {"id": rerun.id}, described=False, retrying=retrying)
         return _take_existing(rw, found, described=described, retrying=retrying)
     if not isinstance(created, Operation):
@@ -58,7 +59,7 @@ def wait_for_admission(rw: Client, queued: Operation) -> Claim:
     return Claim(drive(admission.wait(rw._caller, queued, lease, _tell_or_give_up)), ExitPolicy())
 
 
-def _rerun_of(rw: Client, original: Operation) -> Operation | None:
+def _rerun_of(rw: Client, original: Operation, outer: str, parent: str | None) -> Operation | None:
     """Returns the job's latest rerun, and makes one of a job that its group's budget stopped."""
     latest = original
     # A rerun that has been purged leaves the one before it as the latest.
@@ -69,7 +70,7 @@ def _rerun_of(rw: Client, original: Operation) -> Operation | None:
         # The budget may have been that of an ancestor's group.
         if latest.group_id and rw.group(latest.group_id).budget_reached_at:
             raise BudgetReached(latest.group_id)
-        latest = rw.rerun(latest.id, from_checkpoint=True)
+        latest = parents.rerun_under(outer, rw, latest.id, parent)
     if latest is original:
         return None
     remark(f"{original.id} {'was rerun' if latest.done else 'goes on'} as {latest.id}")

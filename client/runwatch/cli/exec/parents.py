@@ -54,12 +54,27 @@ def create_under(outer: str, rw: Client, name: str, work: dict[str, Any]) -> Cla
         # The parent is part of the spec, and the same line may have run under another `exec`.
         if (parent := rw.get(work["id"]).parent_id) == outer:
             raise
+        created = create(parent)
         if outer:
             remark(f"{work['id']} exists already, so it does not become a child of {outer}")
-        return create(parent)
+        return created
     except CallError as refusal:
         if refusal.field != _PARENT_FIELD:
             raise
-        why = refusal.message.removeprefix(f"{_PARENT_FIELD}: ")
-        remark(f"this job gets no parent: {why}")
+        _tell_why(refusal)
         return create("")
+
+
+def rerun_under(outer: str, rw: Client, id: str, parent: str | None) -> Operation:
+    """Resumes a job from its checkpoint, under the parent that a new one would get."""
+    try:
+        return rw.rerun(id, from_checkpoint=True, parent=parent or outer or None)
+    except CallError as refusal:
+        if parent or refusal.field != "parent_id":
+            raise
+        _tell_why(refusal)
+        return rw.rerun(id, from_checkpoint=True)
+
+
+def _tell_why(refusal: CallError) -> None:
+    remark(f"this job gets no parent: {refusal.message.partition(': ')[2]}")

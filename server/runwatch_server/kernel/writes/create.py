@@ -101,6 +101,8 @@ class CreateRerun(Write[Operation]):
     from_checkpoint: bool
     actor: str
     request_id: RequestId | None
+    # The spec's parent is the caller's choice, and not the original's.
+    new_parent: bool = False
 
     def __post_init__(self) -> None:
         self.keys = [self.original, *_keys(self.original.scope, [self.validated])]
@@ -122,7 +124,8 @@ class CreateRerun(Write[Operation]):
                 f"{operation.id} is a rerun of {operation.rerun_of}, which is still winding down; "
                 "rerun it once that has stopped"
             )
-        parent = parents.of_rerun(tx, original)
+        above = key._replace(id=self.validated.spec.parent_id)
+        parent = parents.get(tx, above, "id") if self.new_parent else parents.of_rerun(tx, original)
         created = _prepare(tx, key.scope, self.validated, parent, Counter())
         created.record.operation.rerun_of = operation.id
         if original.record.winding_down_token:

@@ -7,7 +7,7 @@ from runwatch.shared.ids import new_id
 from runwatch.v1 import worker_service_pb2 as pb
 from runwatch_server import lifecycle
 from runwatch_server.common import bounds
-from runwatch_server.common.access import Permission
+from runwatch_server.common.access import Permission, require_id
 from runwatch_server.common.digests import digest
 from runwatch_server.common.selection import Key
 from runwatch_server.feed.claim_waiters import ClaimWaiters
@@ -111,26 +111,28 @@ class WorkerService:
     @needs(Permission.SUBMIT)
     async def Rerun(self, request: pb.RerunRequest, call: Call) -> pb.RerunResponse:
         key, store = call.principal.key(request.scope, request.id), call.backend.store
-        from_checkpoint = request.from_checkpoint
-        content = ("Rerun", key.id, str(from_checkpoint))
+        from_checkpoint, actor = request.from_checkpoint, call.principal.name
+        parent_id = request.parent_id and require_id(request.parent_id, "parent_id")
+        content = ("Rerun", key.id, str(from_checkpoint), *filter(None, [parent_id]))
         request_id = call.request_id(request.request_id, *key.scope, *content)
         record, input = await store.look_up(queries.read_operation, key)
         call.size += len(input or b"")
 
         def rebuild() -> ValidatedSpec:
             spec = lifecycle.spec_of(record, Value.FromString(input) if input else None)
-            spec.ClearField("id")
+            spec.id, spec.parent_id = "", parent_id or spec.parent_id
             return _validated_spec(spec, "id", request.trace_context)
 
         validated = await call.compute(rebuild)
-        write = CreateRerun(key, validated, from_checkpoint, call.principal.name, request_id)
+        write = CreateRerun(key, validated, from_checkpoint, actor, request_id, bool(parent_id))
         try:
             return pb.RerunResponse(operation=await store.write(write, call.size))
         except CallError as refusal:
             # The request has no spec that a refusal could point into.
             message = refusal.message.replace(refusal.field, f"rerunning {key.id}", 1)
             if refusal.field.startswith("id."):
-                raise type(refusal)(message, field="id", metadata=refusal.metadata) from None
+                field = "parent_id" if refusal.field == "id.parent_id" else "id"
+                raise type(refusal)(message, field=field, metadata=refusal.metadata) from None
             raise
 
 
