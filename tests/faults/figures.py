@@ -6,8 +6,8 @@ from collections import Counter
 from runwatch.v1 import event_pb2 as events
 from runwatch.v1.operation_pb2 import QUEUE_REASON_WINDING_DOWN
 from tests.faults import kinds
+from tests.faults.checker import budgets
 from tests.faults.checker.answers import is_winding_down
-from tests.faults.checker.budgets import is_stopped_by_budget
 from tests.faults.checker.claims import all_claims, claim_of_each_token
 from tests.faults.history import WAITS
 
@@ -78,7 +78,9 @@ def count(recorded, evidence):
                 for call in calls
                 if call.ok and call.method in ("Create", "Report")
             ),
-            "members stopped by a budget": sum(map(is_stopped_by_budget, by_timers)),
+            "members stopped by a budget": sum(
+                budgets.is_stopped_by(budgets.OF_GROUP, event) for event in by_timers
+            ),
             "reruns": causes[events.CAUSE_RERUN],
             "refunds": causes[events.CAUSE_REFUND],
             "adjustments": causes[events.CAUSE_ADJUST],
@@ -86,6 +88,7 @@ def count(recorded, evidence):
             "groups paused": pauses[True],
             "groups resumed": pauses[False],
             **_after_the_end(evidence),
+            **_in_trees(evidence),
         }
     )
 
@@ -134,6 +137,37 @@ def _after_the_end(evidence):
             {it.id for it in shown if it.queue_reason == QUEUE_REASON_WINDING_DOWN}
         ),
         "operations seen behind a kept lock": len({it.id for it in shown if it.blocker.kept}),
+    }
+
+
+def _in_trees(evidence):
+    below = [change for change in evidence.log.values() if change.operation.parent_id]
+    cancels = [change for change in below if change.event.cause == events.CAUSE_CANCEL]
+    from_above = [
+        (ancestor, change.at)
+        for change in cancels
+        for ancestor in evidence.ancestors[change.key]
+        if change.operation.cancel_detail.reason.startswith(f"{ancestor[2]} ")
+    ]
+    commits = Counter(ancestor for ancestor, _ in set(from_above))
+    creates = evidence.calls["Create"] + evidence.calls["BatchCreate"]
+    shown = [sighting.operation for sighting in evidence.sightings if sighting.operation]
+    return {
+        "Children": sum(change.before is None for change in below),
+        "Descendants cancelled from above": len(from_above),
+        "cancels that took several commits": sum(count > 1 for count in commits.values()),
+        "children refused": sum(call.reason == "WRONG_STATE" for call in creates),
+        "descendants claimed": sum(it.event.cause == events.CAUSE_CLAIM for it in below),
+        "descendants stopped by a tree's budget": sum(
+            budgets.is_stopped_by(budgets.OF_TREE, change.event) for change in below
+        ),
+        "descendants stopped by a group's budget": sum(
+            budgets.is_stopped_by(budgets.OF_GROUP, change.event) for change in below
+        ),
+        "reruns that kept a parent": sum(
+            bool(change.before is None and change.operation.rerun_of) for change in below
+        ),
+        "totals of trees shown": sum(operation.HasField("tree") for operation in shown),
     }
 
 

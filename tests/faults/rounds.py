@@ -1,5 +1,6 @@
 """One round: a new database, work under faults, a calm, a last crash, and the final reads."""
 
+import functools
 import subprocess
 import time
 import traceback
@@ -9,6 +10,7 @@ from runwatch.v1 import operation_pb2 as pb
 from tests.faults import archive, history, injection, kinds, stamps
 from tests.faults.actors import purges, work
 from tests.faults.caller import Caller
+from tests.faults.checker.answers import scope_of, stops_its_tree
 from tests.faults.cluster import Cluster
 
 # Far beyond the longest lease, plus the 5 s that a server adds after an outage.
@@ -19,6 +21,7 @@ _GROUPINGS = [
     [],
     ["name", "kind"],
     ["group"],
+    ["root_name"],
     ["workspace", "account"],
     ["spend_key", "tag:colour"],
     ["day", "month", "account"],
@@ -56,6 +59,7 @@ def finish(cluster, caller, faults):
     calm_at = history.now()
     # It queues behind any commit that is under way, so the reads that follow see that too.
     caller.call("Cancel", work.FREE, id="nothing")
+    _wait_until_cancels_have_gone_down(caller)
     _wait_until_none(caller, lambda it: it.holder.worker or it.cancel_requested or it.reserved_by)
     failed = {"states": [pb.STATE_FAILED, pb.STATE_TIMED_OUT, pb.STATE_CANCELLED]}
     _wait_until_none(caller, lambda it: it.HasField("winding_down_until"), failed)
@@ -111,6 +115,20 @@ def _wait_until_none(caller, is_pending, filter=_UNFINISHED):
     give_up_at = time.monotonic() + _PATIENCE
     while time.monotonic() < give_up_at and any(map(is_pending, _list(caller, filter))):
         time.sleep(0.2)
+
+
+def _wait_until_cancels_have_gone_down(caller):
+    def is_owed_a_cancel(operation):
+        if not operation.parent_id or operation.cancel_requested:
+            return False
+        return is_stopped(*scope_of(operation), operation.parent_id)
+
+    @functools.cache
+    def is_stopped(workspace, environment, id):
+        found, _ = caller.call("Get", {"workspace": workspace, "environment": environment}, id=id)
+        return found is not None and stops_its_tree(found.operation)
+
+    _wait_until_none(caller, is_owed_a_cancel)
 
 
 def _watch_one_ending_everywhere(caller, servers):

@@ -13,6 +13,7 @@ from tests.faults.caller import Caller
 from tests.faults.cluster import Cluster
 from tests.faults.history import SECOND, SMALLEST_STEP, now
 from tests.faults.sample_of_endings import Endings
+from tests.faults.sample_of_trees import Trees
 from tests.faults.script import Script
 from tests.support import broken_answers
 
@@ -40,6 +41,14 @@ def endings(folder):
         script.overrun()
         script.kept_lock()
         script.late_spend()
+
+
+def trees(folder):
+    with _scripted("sqlite", folder, kind=Trees) as (_, script):
+        script.totals()
+        script.cancels()
+        script.budget_of_a_tree()
+        script.budget_of_a_group()
 
 
 def purge(folder):

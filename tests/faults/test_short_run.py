@@ -16,6 +16,7 @@ _EXERCISED = [
     *("Writes", "leases lost", "Calls with an unknown outcome", "Watches resumed"),
     *("Appends", "Ledger entries", "Webhook deliveries", "Waits of the Python client"),
     *("Operations purged", "Usage reports", "Claims wound down", "Late spends"),
+    *("Children", "Descendants cancelled from above", "totals of trees shown"),
 ]
 
 

@@ -18,6 +18,7 @@ from tests.faults.actors import (
     purges,
     stopping,
     sweeps,
+    trees,
     watcher,
     work,
 )
@@ -27,6 +28,7 @@ from tests.faults.caller import Caller, Connections
 _CALLERS = [
     *[callers.submit, callers.approve, callers.relay_many, sweeps.sweep] * 2,
     *[books.keep_books, books.correct, output.chatter, output.follow] * 2,
+    *[trees.grow, trees.grow, trees.grow_wide, trees.prune, trees.watch],
     callers.relay,
     callers.cancel,
     callers.read,

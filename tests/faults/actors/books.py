@@ -51,7 +51,7 @@ def report_on_the_past(caller, periods):
         start = end - random.randint(1, 5 * SECOND)
         periods.append({"start": work.timestamp(start), "end": work.timestamp(end)})
         for period in (periods[-1], random.choice(periods)):
-            words = random.sample(["day", "kind", "name", "account", "spend_key"], 2)
+            words = random.sample(["day", "kind", "name", "root_name", "account", "spend_key"], 2)
             caller.call("GetUsage", random.choice(work.SCOPES), group_by=words, **period)
             caller.move()
     time.sleep(0.5)

@@ -160,6 +160,9 @@ def trespass(caller):
             if owner["workspace"] != other["workspace"]:
                 _ask(caller, method, owner, id, token=other["workspace"])
         caller.call("BatchGet", other, ids=[operation.id])
+        stamp = caller.unique()
+        child = stamps.on_spec({"parent_id": operation.id}, stamp)
+        caller.call("Create", other, spec=child, request_id=stamp)
     time.sleep(0.3)
 
 

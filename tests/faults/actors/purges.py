@@ -45,6 +45,7 @@ def erase_a_customer(caller):
         spend = {"key": name, "add_usd": work.decimal(random.randrange(10**16), 18)}
         caller.call("Report", scope, id=stamp, **stamps.report(caller.unique(), {"spend": spend}))
         caller.call("Append", scope, id=stamp, **stamps.append(caller.unique()))
+        _add_a_child(caller, scope, stamp)
         if caller.chance(0.2):
             caller.call("Purge", scope, filter=account)
         caller.call("Report", scope, id=stamp, **stamps.report(caller.unique(), _FAILURE))
@@ -55,6 +56,16 @@ def erase_a_customer(caller):
     purged = _purge(caller, scope, account, created.operation)
     caller.call("ListEntries", scope, account=purged.account_renamed_to or name)
     time.sleep(0.5)
+
+
+def _add_a_child(caller, scope, parent_id):
+    """It has the customer's account by inheritance, and the customer's name as its `root_name`."""
+    stamp = caller.unique()
+    spec = {"id": stamp, "name": work.LEAF, "parent_id": parent_id}
+    spec["policy"] = {"cancel_grace": work.duration(0)}
+    caller.call("Create", scope, spec=stamps.on_spec(spec, stamp), request_id=stamp)
+    paid = stamps.spend(caller.unique(), work.new_spend(caller.random))
+    caller.call("Report", scope, id=stamp, **paid)
 
 
 def _purge(caller, scope, filter, operation):

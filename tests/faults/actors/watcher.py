@@ -16,6 +16,7 @@ WATCHES = [
     {"scope": work.FREE, "filter": {"tags": {"colour": "red"}, "done": False}},
     {"scope": work.RICH, "filter": {"states": [pb.STATE_QUEUED, pb.STATE_AWAITING_APPROVAL]}},
     {"scope": work.POOR, "filter": {"kinds": [pb.KIND_GENERATION], "names": [work.QUEUED]}},
+    {"scope": work.FREE, "filter": {"roots_only": True, "kinds": [pb.KIND_JOB]}},
 ]
 
 

@@ -14,7 +14,7 @@ SCOPES = [RICH, FREE, POOR]
 WORKSPACES = ["acme", "globex"]
 # Workers claim the first two; the others are done by whoever creates them.
 QUEUED, LIMITED, TRACKED, RELAYED = "queued", "limited", "tracked", "relayed"
-OVERRUN = "overrun"
+OVERRUN, BRANCH, LEAF = "overrun", "branch", "leaf"
 # Each metered scope has these balances, of which the first is its own.
 ACCOUNTS = ["", "ann", "auth0|bob"]
 LOCKS = ["volume:a", "volume:b", "volume:c"]
@@ -76,7 +76,7 @@ def new_spec(random, name, scope):
     if scope != FREE:
         spec["account"] = random.choice(ACCOUNTS)
     # Extra jobs make it likelier that a running machine is what reaches a group's budget.
-    match random.choice(["run", "job", "generation", *["job"] * 2 * (name == LIMITED)]):
+    match random.choice(["run", "job", "generation", *["job"] * 2 * (name in (LIMITED, BRANCH))]):
         case "run" if name == QUEUED and random.random() < 0.2:
             return spec | {"run": {"approval": _question(random, "before")}}
         case "generation":
@@ -85,6 +85,12 @@ def new_spec(random, name, scope):
             return spec | {"generation": order}
         case kind:
             return spec | {kind: {}, "input": {"number_value": random.randrange(1000)}}
+
+
+def new_child(random, name, scope, parent_id):
+    """Half of them leave their colour to their parent, as some do their account."""
+    spec = new_spec(random, name, scope) | {"parent_id": parent_id}
+    return spec | {"tags": {}} if random.random() < 0.5 else spec
 
 
 @dataclass
@@ -99,6 +105,9 @@ class Task:
     images: list[int]
     steps_left: int
     ignores_cancel: bool
+    group_id: str
+    # It is at the top of its tree, or just below that.
+    is_near_the_top: bool
     cancel_requested: bool = False
 
     @classmethod
@@ -115,6 +124,8 @@ class Task:
             images=random.sample(range(count), count),
             steps_left=random.randint(1, 10),
             ignores_cancel=random.random() < 0.4,
+            group_id=operation.group_id,
+            is_near_the_top=operation.parent_id == operation.root_id,
         )
 
     @property

@@ -38,6 +38,8 @@ class Worker:
             self._report()
         if self._hand and caller.chance(0.3):
             self._append(self._random.choice(self._hand))
+        if self._hand and caller.chance(0.1):
+            self._start_children(self._random.choice(self._hand))
         if self._hand and caller.chance(0.2):
             self._heartbeat()
         if self._hand and caller.chance(0.2):
@@ -84,6 +86,20 @@ class Worker:
         response = self._write("Create", scope, fields)
         if not self._hold(response) and response and response.operation.reserved_by:
             self._reserved.append((scope, response.operation.id))
+
+    def _start_children(self, task):
+        """For any worker to claim. Some are in their parent's group, which must count them once."""
+        if not task.is_near_the_top:
+            return
+        caller, stamp, specs = self._caller, self._caller.unique(), []
+        for place in range(self._random.choice([1, 1, 3])):
+            spec = work.new_child(self._random, work.LIMITED, task.scope, task.id)
+            spec["group_id"] = task.group_id * caller.chance(0.3)
+            specs.append(stamps.on_spec(spec, stamp, place))
+        if len(specs) == 1:
+            self._write("Create", task.scope, {"spec": specs[0], "request_id": stamp})
+        else:
+            self._write("BatchCreate", task.scope, {"specs": specs, "request_id": stamp})
 
     def _take_turn(self, scope, id):
         wanted = {"filter": {"ids": [id]}, "wait_seconds": int(not self._hand)}

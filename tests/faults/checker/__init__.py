@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tests.faults.checker import (
     budgets,
+    cancels,
     checkpoints,
     claims,
     clocks,
@@ -19,10 +20,12 @@ from tests.faults.checker import (
     lost_claims,
     money,
     output,
+    parents,
     purges,
     recoveries,
     repeats,
     timers,
+    trees,
     usage,
     waits,
     watches,
@@ -34,21 +37,21 @@ from tests.faults.checker.branches import branches
 GUARANTEES = {
     "Durable": [
         *(durability.durable, output.durable, webhooks.durable, purges.durable),
-        *(checkpoints.durable, lost_claims.durable),
+        *(checkpoints.durable, lost_claims.durable, parents.durable),
     ],
     "Fresh": [durability.fresh, output.fresh],
     "Final": [durability.final, output.final],
     "Gapless": [watches.gapless, output.gapless, waits.gapless, webhooks.gapless, purges.gapless],
     "Resumable": [watches.resumable, recoveries.resumable, output.resumable, waits.resumable],
     "Fenced": [claims.fenced, lost_claims.fenced, output.fenced],
-    "Live": [timers.live],
+    "Live": [timers.live, cancels.live],
     "Once": [repeats.once, output.once, webhooks.once],
     "Conserved": [
         *(money.conserved, ledgers.conserved, usage.conserved),
-        *(costs.conserved, lost_claims.conserved),
+        *(costs.conserved, lost_claims.conserved, trees.conserved),
         *(clocks.time_runs_evenly, clocks.times_follow_the_wall_clock),
     ],
-    "Isolated": [isolation.isolated, webhooks.isolated, purges.isolated],
+    "Isolated": [isolation.isolated, webhooks.isolated, purges.isolated, parents.isolated],
     "Limited": [limits.limited, budgets.limited, winding_down.limited],
 }
 

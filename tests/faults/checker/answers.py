@@ -6,8 +6,13 @@ from typing import NamedTuple
 from google.protobuf.message import Message
 
 from runwatch.v1 import event_pb2 as events
+from runwatch.v1 import operation_pb2 as pb
 from tests.faults import stamps
 from tests.faults.history import RETRIED, UNDECIDED, Call
+
+FINAL_STATES = {pb.STATE_SUCCEEDED, pb.STATE_FAILED, pb.STATE_CANCELLED, pb.STATE_TIMED_OUT}
+# Only a claim that names its id takes work with this tag, and no child inherits it.
+SCHEDULER_TAG = "runwatch.scheduler"
 
 
 def scope_of(message):
@@ -17,6 +22,18 @@ def scope_of(message):
 def key_of(message):
     """Of an operation, or of a request that names one."""
     return (*scope_of(message), message.id)
+
+
+def state_word(state):
+    return pb.State.Name(state).removeprefix("STATE_").lower()
+
+
+def is_stopping(operation):
+    return operation.done or operation.cancel_requested
+
+
+def stops_its_tree(operation):
+    return operation.cancel_requested or (operation.done and operation.state != pb.STATE_SUCCEEDED)
 
 
 def is_winding_down(operation):

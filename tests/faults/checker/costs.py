@@ -1,7 +1,7 @@
 """Conserved, over time: machines are charged to the end, costs never fall, and totals are whole."""
 
 from runwatch.v1.event_pb2 import CAUSE_TIMER
-from tests.faults.checker import groups
+from tests.faults.checker import budgets, groups
 from tests.faults.checker.answers import ending_code, scope_of
 from tests.faults.checker.money import exact, rounded, shown
 
@@ -46,31 +46,38 @@ def _raced(evidence, call, at, later):
 
     A write takes effect as of the start of its transaction, and is seen only at the end.
     """
-    stop, group = later[-1], groups.group_of(later[-1].operation)
+    stop = later[-1]
     writes = [change for change in later if change.event.cause != CAUSE_TIMER]
-    if ending_code(stop.operation) == "group_budget_reached":
+    if ending_code(stop.operation) in (budgets.OF_GROUP, budgets.OF_TREE):
         first, last = evidence.span(call, at)
-        members = [key for key in evidence.members(call, group[2]) if key[:2] == group[:2]]
-        changes = [change for key in members for change in evidence.between(key, first, last)]
+        tops = list(evidence.line_of(stop.key))
+        for group in (group for group in groups.paying_for(evidence, stop.key) if group[2]):
+            if len(groups.possible(evidence, group, "budget_usd", call.sent_at, at)) > 1:
+                return True
+            tops += [key for key in evidence.members(call, group[2]) if key[:2] == group[:2]]
+        sharing = evidence.with_descendants(tops)
+        changes = [change for key in sharing for change in evidence.between(key, first, last)]
         writes += [it for it in changes if it.revision > first and it.event.cause != CAUSE_TIMER]
-        if len(groups.possible(evidence, group, "budget_usd", call.sent_at, at)) > 1:
-            return True
     return any(change.at - evidence.drift <= at for change in writes)
 
 
 def _groups_have_the_whole_cost(evidence):
     for call in evidence.answered("GetGroup"):
         (first, last), least, most = evidence.span(call, call.ended_at), 0, 0
-        for key in evidence.members(call, call.request.group_id):
+        for key in evidence.with_descendants(evidence.members(call, call.request.group_id)):
             changes = evidence.between(key, first, last)
             if changes and changes[0].revision <= first:
                 least += _cost(evidence, changes[0], changes[0].at)
             until = call.ended_at + evidence.drift
             most += max((_cost(evidence, change, until) for change in changes), default=0)
         least, most, group = rounded(least), rounded(most), call.response.group
+        key = (*scope_of(call.request), group.group_id)
         if not least <= exact(group.cost_usd) <= most:
             problem = f"gave a cost of ${group.cost_usd}, not ${shown(least)} to ${shown(most)}"
-            yield (*scope_of(call.request), group.group_id), f"GetGroup {problem}"
+            yield key, f"GetGroup {problem}"
+        points = {state.points for state in groups.groups(evidence)[key].between(first, last)}
+        if exact(group.net_charged_points) not in points:
+            yield key, f"GetGroup gave {group.net_charged_points} points, which is untrue"
 
 
 def _cost(evidence, change, at):

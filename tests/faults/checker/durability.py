@@ -4,13 +4,20 @@ import itertools
 
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.event_pb2 import CAUSE_RERUN
-from tests.faults.checker.answers import is_of_deleted_work, key_of, scope_of
+from tests.faults.checker.answers import (
+    FINAL_STATES,
+    is_of_deleted_work,
+    is_stopping,
+    key_of,
+    scope_of,
+    state_word,
+)
 from tests.faults.history import SECOND, SMALLEST_STEP
 
-FINAL_STATES = {pb.STATE_SUCCEEDED, pb.STATE_FAILED, pb.STATE_CANCELLED, pb.STATE_TIMED_OUT}
 _OUTCOME = ("done", "state", "result", "failure", "cost_usd", "ended_revision", "attempts")
 _OUTCOME += ("created_at", "started_at", "ended_at", "state_changed_at", "job")
 _SPEC = ("kind", "name", "group_id", "tags", "policy", "priority", "locks", "account")
+_MEMBERSHIPS = ("group_id", "parent_id", "root_id")
 
 
 def durable(evidence):
@@ -120,7 +127,7 @@ def _answers_match_effects(evidence):
 
 def _steering_took_effect(evidence):
     for call in evidence.answered("Cancel"):
-        if not _is_stopping(call.response.operation):
+        if not is_stopping(call.response.operation):
             yield key_of(call.request), "Cancel was answered, and had no effect"
     for call in evidence.answered("Decide"):
         decisions = {(a.key, a.decision) for a in call.response.operation.run.approvals}
@@ -130,7 +137,7 @@ def _steering_took_effect(evidence):
         for key in evidence.members(call, call.request.group_id):
             by_then = evidence.as_of(key, evidence.span(call, call.ended_at)[1])
             if evidence.known(key, call.sent_at) and not (
-                by_then and _is_stopping(by_then.operation)
+                by_then and is_stopping(by_then.operation)
             ):
                 yield key, "CancelGroup was answered, and passed it over"
 
@@ -156,7 +163,7 @@ def _groups_count_every_member(evidence):
             for revision in evidence.span(call, call.ended_at)
         )
         key, where = (*scope_of(call.request), group.group_id), f"GetGroup on server {call.server}"
-        ended = sum(group.counts.get(_word(state), 0) for state in FINAL_STATES)
+        ended = sum(group.counts.get(state_word(state), 0) for state in FINAL_STATES)
         if not len(fewest) <= group.total <= len(most):
             yield key, f"{where} counted {group.total} members, and not {len(most)}"
         if not sum(it.done for it in fewest) <= ended <= sum(it.done for it in most):
@@ -167,22 +174,15 @@ def _groups_count_every_member(evidence):
             yield key, f"{where} counted members as deleted that are still kept"
 
 
-def _word(state):
-    return pb.State.Name(state).removeprefix("STATE_").lower()
-
-
-def _is_stopping(operation):
-    return operation.done or operation.cancel_requested
-
-
 def _lists_are_whole(evidence, *, after_restart):
-    """Judges the lists of a whole scope or group, whose members cannot leave them."""
+    """Judges the lists of a whole scope, group or tree, whose members cannot leave them."""
     pages = {call.request.page_token: call for call in evidence.answered("List")}
     for first in evidence.answered("List"):
         request = first.request
+        lasting = {name: getattr(request.filter, name) for name in _MEMBERSHIPS}
         if (
             request.page_token
-            or request.filter != pb.Filter(group_id=request.filter.group_id)
+            or request.filter != pb.Filter(**lasting)
             or (first.sent_at > evidence.history.restarted_at) != after_restart
         ):
             continue
@@ -193,7 +193,7 @@ def _lists_are_whole(evidence, *, after_restart):
             page = token and pages.get(token)
         if token:
             continue
-        for key in evidence.members(first, request.filter.group_id):
+        for key in evidence.matching(first, request.filter):
             change = evidence.as_of(key, first.response.revision)
             if change is None or listed.get(key, 0) >= change.revision:
                 continue
@@ -224,7 +224,7 @@ def _lasting(shown, blocked):
     """Without what changes between events, or what only some reads fill in."""
     operation = pb.Operation()
     operation.CopyFrom(shown)
-    for name in ["input", "reserved_by", *["blocker", "queue_reason"] * blocked]:
+    for name in ["input", "reserved_by", "tree", *["blocker", "queue_reason"] * blocked]:
         operation.ClearField(name)
     if operation.HasField("holder"):
         operation.holder.ClearField("last_heard_at")

@@ -16,8 +16,8 @@ class Erasures:
             # One that was never answered may go on at any time.
             latest = evidence.span(call, call.ended_at)[1] if call.ok else math.inf
             for key in evidence.matching(call, filter):
-                if (over := evidence.over.get(key)) and over.revision <= latest:
-                    certain = call.ok and over.revision <= evidence.known_head(call.sent_at)
+                if (since := evidence.unneeded_since(key)) and since.revision <= latest:
+                    certain = call.ok and since.revision <= evidence.known_head(call.sent_at)
                     self.operations.add(key, call, certain=certain)
             if [field.name for field, _ in filter.ListFields()] == ["account"]:
                 account = (*scope, filter.account)

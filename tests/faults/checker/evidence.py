@@ -35,6 +35,9 @@ def describes(filter, operation):
         and (not filter.kinds or operation.kind in filter.kinds)
         and (not filter.names or operation.name in filter.names)
         and filter.group_id in ("", operation.group_id)
+        and filter.parent_id in ("", operation.parent_id)
+        and filter.root_id in ("", operation.root_id or operation.id)
+        and not (filter.roots_only and operation.parent_id)
         and filter.account in ("", operation.account)
         and all(operation.tags.get(name) == value for name, value in filter.tags.items())
     )
@@ -87,6 +90,8 @@ class Evidence:
         self.reports = []
         # For each operation, the event since which it has been done and not winding down.
         self.over = {}
+        # The keys above each operation, the nearest first, and all below each that has a child.
+        self.ancestors, self.descendants = {}, {}
         self.sightings = []
         self._groups = defaultdict(list)
         self.memo = {}
@@ -145,6 +150,13 @@ class Evidence:
         keys = self.stories.keys() & named if named else self.members(call, filter.group_id)
         return [key for key in keys if describes(filter, self.stories[key][0].operation)]
 
+    def line_of(self, key):
+        """An operation's key and its ancestors'."""
+        return (key, *self.ancestors.get(key, ()))
+
+    def with_descendants(self, keys):
+        return {one for key in keys for one in (key, *self.descendants.get(key, ()))}
+
     def as_of(self, key, revision):
         story = self.stories.get(key, [])
         position = bisect_right(story, revision, key=lambda change: change.revision)
@@ -164,11 +176,20 @@ class Evidence:
     def updates(self, change):
         return getattr(self.command(change, CAUSE_REPORT), "updates", ())
 
+    @shared
+    def unneeded_since(self, key):
+        """The event since which it has been over and all below it has ended, if there is one."""
+        stories = (self.stories[one] for one in self.descendants.get(key, ()))
+        endings = [next((it for it in story if it.operation.done), None) for story in stories]
+        changes = [self.over.get(key), *endings]
+        return max(changes, key=lambda change: change.revision) if all(changes) else None
+
     def may_be_deleted(self, key, at):
         """By retention or by a purge."""
-        if (over := self.over.get(key)) is None or over.at > at + self.drift:
+        if (unneeded := self.unneeded_since(key)) is None or unneeded.at > at + self.drift:
             return False
-        expires_at = self.clock.read(over.operation.ended_at) + self.history.keep_operations
+        ended_at = self.clock.read(self.over[key].operation.ended_at)
+        expires_at = ended_at + self.history.keep_operations
         return expires_at < at + self.drift or self.erased.operations.maybe(key, at)
 
     def _add_event(self, event):
@@ -178,6 +199,10 @@ class Evidence:
         before = story[-1].operation if story else None
         if before is None:
             self._groups[operation.group_id].append(key)
+            parent = (*key[:2], operation.parent_id)
+            self.ancestors[key] = self.line_of(parent) if parent in self.ancestors else ()
+            for ancestor in self.ancestors[key]:
+                self.descendants.setdefault(ancestor, []).append(key)
         stamp = stamps.read(event, before)
         at = self.clock.read(operation.updated_at)
         change = Change(event.revision, key, at, event, operation, before, stamp)

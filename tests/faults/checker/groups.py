@@ -13,22 +13,40 @@ from tests.faults.checker.evidence import shared
 from tests.faults.checker.money import HOUR, exact
 
 
-class Group(NamedTuple):
-    active: int = 0
-    # Its known cost at any time t from `since` on is `fixed + rate * t`.
+class Cost(NamedTuple):
+    """The known cost of some work, which at any time t from `since` on is `fixed + rate * t`."""
+
     fixed: Fraction = 0
     rate: Fraction = 0
     since: int = 0
+
+    def at(self, time):
+        return self.fixed + self.rate * time
+
+    def after(self, evidence, change):
+        """With an event of one of the operations that it counts."""
+        fixed, rate = _cost_added(evidence, change.revision)
+        if not (fixed or rate):
+            return self
+        since = max(self.since, took_effect_at(evidence, change))
+        return Cost(self.fixed + fixed, self.rate + rate, since)
 
     def reaches(self, budget):
         """The first microsecond at which the known cost is that much. A budget of 0 allows 0."""
         if budget == math.inf:
             return math.inf
-        if budget <= self.fixed + self.rate * self.since > 0:
+        if budget <= self.at(self.since) > 0:
             return self.since
         if not self.rate:
             return math.inf
         return max(self.since + 1, math.ceil((budget - self.fixed) / self.rate))
+
+
+class Group(NamedTuple):
+    active: int = 0
+    # These two also count all that is below the members.
+    cost: Cost = Cost()
+    points: Fraction = 0
 
 
 class Timeline:
@@ -68,6 +86,22 @@ def group_of(operation):
     return (*scope_of(operation), operation.group_id)
 
 
+def paying_for(evidence, key):
+    """The groups in whose cost and budget an operation counts: its own and its ancestors'."""
+    return {group_of(evidence.stories[one][0].operation) for one in evidence.line_of(key)}
+
+
+def points_added(change):
+    """Totals add up settlements' net charges, which a later refund leaves as they are."""
+    before = change.before.generation.settlement.net_charged_points if change.before else ""
+    return exact(change.operation.generation.settlement.net_charged_points) - exact(before)
+
+
+def time_is_unknown(change):
+    """A timer that leaves the state alone, as a lost lease may, shows no trace of its deadline."""
+    return change.event.cause == CAUSE_TIMER and change.operation.state == change.before.state
+
+
 def took_effect_at(evidence, change):
     """A timer acts as of its deadline, however late it fires."""
     moved = change.event.cause == CAUSE_TIMER and change.operation.state != change.before.state
@@ -93,18 +127,14 @@ def holders(evidence):
 def groups(evidence):
     """Those that have ever been given a limit, or been asked about."""
     asked = [(*scope_of(it.request), it.request.group_id) for it in evidence.answered("GetGroup")]
-    timelines, lines = {key: Timeline(Group()) for key in [*_settings(evidence), *asked]}, {}
+    timelines = {key: Timeline(Group()) for key in [*_settings(evidence), *asked]}
     for change in evidence.log.values():
-        if (timeline := timelines.get(group_of(change.operation))) is None:
-            continue
-        active, fixed, rate, since = timeline.latest
-        active += is_active(change.operation) - is_active(change.before)
-        old, new = lines.get(change.key, (0, 0)), line(evidence.clock, change.operation)
-        if old != new:
-            lines[change.key] = new
-            fixed, rate = fixed + new[0] - old[0], rate + new[1] - old[1]
-            since = max(since, took_effect_at(evidence, change))
-        timeline.set(change.revision, Group(active, fixed, rate, since))
+        for key in timelines.keys() & paying_for(evidence, change.key):
+            active, cost, points = timelines[key].latest
+            if key == group_of(change.operation):
+                active += is_active(change.operation) - is_active(change.before)
+            group = Group(active, cost.after(evidence, change), points + points_added(change))
+            timelines[key].set(change.revision, group)
     return timelines
 
 
@@ -171,6 +201,16 @@ def _limit(value):
     if isinstance(value, bool):
         return 0 if value else math.inf
     return exact(str(value))
+
+
+@shared
+def _cost_added(evidence, revision):
+    """What an event added to the two terms of its operation's `line`."""
+    before, after = evidence.log[revision].before, evidence.log[revision].operation
+    if before is None or (before.spend_usd == after.spend_usd and before.job == after.job):
+        return 0, 0
+    old, new = line(evidence.clock, before), line(evidence.clock, after)
+    return new[0] - old[0], new[1] - old[1]
 
 
 def line(clock, operation):

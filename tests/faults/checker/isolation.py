@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from runwatch.v1.event_pb2 import CAUSE_TIMER
+from runwatch.v1.event_pb2 import CAUSE_CANCEL, CAUSE_TIMER
 from tests.faults.checker.answers import key_of, scope_of
 from tests.faults.checker.claims import claim_of_each_token
 from tests.faults.checker.evidence import reaches
@@ -15,7 +15,9 @@ def isolated(evidence):
             yield key, f"{call.method} in {asked} showed it to {call.token}"
     for change in evidence.log.values():
         event = change.event
-        if event.cause != CAUSE_TIMER and event.actor != change.key[0]:
+        # The cancel that follows an ancestor's ending is the server's own.
+        from_above = event.cause == CAUSE_CANCEL and event.operation.parent_id and not event.actor
+        if event.cause != CAUSE_TIMER and not from_above and event.actor != change.key[0]:
             yield change.key, f"{event.actor} changed it at revision {change.revision}"
         for write in evidence.writes.get((event.cause, change.stamp), [])[:1]:
             if write.key[1] not in ("*", change.key[1]):

@@ -137,11 +137,21 @@ class _Ledger:
         if erased.accounts.maybe(self._key, call.ended_at):
             reasons.add("")
         if erased.operations.surely(operation, call.sent_at):
-            ids, reasons = {PSEUDONYM}, {""}
+            ids = ids if self._may_still_be_named(call, operation) else {PSEUDONYM}
+            reasons = {""}
         elif erased.account_names.surely(self._key, call.sent_at):
             reasons = {""}
         id = PSEUDONYM if entry.operation_id.startswith(PSEUDONYM) else entry.operation_id
         return id in ids and entry.reason in reasons and _amounts(entry) == _amounts(stored)
+
+    def _may_still_be_named(self, call, key):
+        """An id stays as long as work that was not purged has it as its parent or its root."""
+        evidence = self._evidence
+        return any(
+            key in (evidence.ancestors[below][0], evidence.ancestors[below][-1])
+            and not evidence.erased.operations.surely(below, call.sent_at)
+            for below in evidence.descendants.get(key, ())
+        )
 
     def _counts_during(self, call):
         evidence = self._evidence

@@ -5,8 +5,8 @@ from collections import defaultdict
 
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.event_pb2 import CAUSE_CLAIM, CAUSE_CREATE, CAUSE_REPORT, CAUSE_TIMER
-from tests.faults.checker import groups, kept_locks
-from tests.faults.checker.answers import is_winding_down, scope_of
+from tests.faults.checker import cancels, groups, kept_locks, trees
+from tests.faults.checker.answers import SCHEDULER_TAG, is_winding_down, scope_of
 from tests.faults.checker.evidence import describes, reaches
 from tests.faults.checker.stored_clock import micros
 
@@ -60,6 +60,9 @@ def _is_real(evidence, key, operation, span, where):
     if operation.queue_reason == pb.QUEUE_REASON_WINDING_DOWN:
         if blocker.holder_id != operation.rerun_of or True not in stopping:
             yield key, f"{where} has it wait for an original that was not winding down"
+    elif blocker.group_id:
+        if (*key[:2], blocker.group_id) not in groups.paying_for(evidence, key):
+            yield key, f"{where} has it wait for the budget of a group that no ancestor is in"
     elif blocker.kept:
         if not any(kept_locks.may_keep(evidence, it, key, [blocker.lock]) for it in holder):
             yield key, f"{where} has {blocker.lock} kept for work that had no right to it"
@@ -108,17 +111,33 @@ def _was_free(evidence, change, call):
     may_take_reserved = call.request.filter.ids or call.sent_at > evidence.history.restarted_at
     if not may_take_reserved and _reserving(evidence, change):
         return False
+    if SCHEDULER_TAG in operation.tags and not call.request.filter.ids:
+        return False
     holders = groups.holders(evidence)
     if any(any(holders[*change.key[:2], lock].between(*span)) for lock in operation.locks):
         return False
     if _awaits_original(evidence, change, span) or kept_locks.may_block(evidence, change, call):
         return False
-    if (group := groups.group_of(operation)) not in groups.groups(evidence):
-        return True
-    slots, _ = groups.slots(evidence, group, call.sent_at, call.ended_at)
+    if operation.parent_id and _may_be_ended_from_above(evidence, change.key, call, span):
+        return False
+    limited = groups.groups(evidence).keys() & groups.paying_for(evidence, change.key)
+    return all(_had_room(evidence, group, operation, call, span) for group in limited)
+
+
+def _may_be_ended_from_above(evidence, key, call, span):
+    due_at = min(trees.budget_due_at(evidence, key, revision) for revision in span)
+    parent, until = evidence.ancestors[key][0], call.ended_at
+    return due_at <= until + evidence.drift or cancels.may_be_stopped(evidence, parent, until)
+
+
+def _had_room(evidence, group, operation, call, span):
+    """An ancestor's group holds work back only by its budget."""
+    slots = math.inf
+    if group == groups.group_of(operation):
+        slots, _ = groups.slots(evidence, group, call.sent_at, call.ended_at)
     budget = min(groups.possible(evidence, group, "budget_usd", call.sent_at, call.ended_at))
     return all(
-        state.active < slots and state.reaches(budget) > call.ended_at + evidence.drift
+        state.active < slots and state.cost.reaches(budget) > call.ended_at + evidence.drift
         for state in groups.groups(evidence)[group].between(*span)
     )
 

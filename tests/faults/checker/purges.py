@@ -10,7 +10,8 @@ _AMOUNTS = ("cost_usd", "adjustment_usd", "late_spend_usd")
 
 def can_judge_tombstones(filter):
     """Whether a tombstone still has all that a filter asks about."""
-    return not (filter.names or filter.group_id or filter.tags or filter.account)
+    by_tree = filter.parent_id or filter.root_id or filter.roots_only
+    return not (filter.names or filter.group_id or filter.tags or filter.account or by_tree)
 
 
 def durable(evidence):

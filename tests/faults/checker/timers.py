@@ -30,7 +30,7 @@ def live(evidence):
                 yield key, f"at revision {revision}, nobody works and a machine still costs"
             if change.event.cause == CAUSE_TIMER and at_rest and not change.before.done:
                 due_at = evidence.clock.read(operation.state_changed_at)
-                late = _undisturbed(history, due_at, change.at)
+                late = undisturbed(history, due_at, change.at)
                 if late > LATEST_TIMER:
                     yield key, f"the timer of revision {revision} was {late // SECOND} s late"
     for call, _, key, _, operation in evidence.sightings:
@@ -63,7 +63,7 @@ def _only_confirmed_claims_use_attempts(evidence):
         free_losses[claim.key] = free_losses[claim.key] + 1 if was_free else 0
 
 
-def _undisturbed(history, start, end):
+def undisturbed(history, start, end):
     """The time between two moments, less that of the faults of servers and the database."""
     # The last crash follows the settling, and is not among the faults.
     end = min(end, history.settled_at or end)

@@ -19,6 +19,8 @@ from tests.faults.checker.stored_clock import micros
 from tests.faults.history import PSEUDONYM, SECOND
 
 _TIME_FORMATS = {"day": "%Y-%m-%d", "month": "%Y-%m"}
+# A name is one label, in whichever of these places it stands.
+_NAMES = ("name", "root_name")
 
 
 class _Bounds:
@@ -110,8 +112,9 @@ def _bearers(evidence, word):
     """By scope and value, the operations that have a label, and since when their usage does."""
     found = defaultdict(dict)
     for one in [*accruals(evidence), *(Accrual(key, 0, 0, math.inf) for key in evidence.stories)]:
-        bearers = found[*one.key[:2], _label(evidence, one, word)]
-        bearers[one.key] = min(one.since, bearers.get(one.key, math.inf))
+        for place in _NAMES if word in _NAMES else [word]:
+            bearers = found[*one.key[:2], _label(evidence, one, place)]
+            bearers[one.key] = min(one.since, bearers.get(one.key, math.inf))
     return found
 
 
@@ -126,6 +129,8 @@ def _label(evidence, accrual, word):
             return accrual.key[0]
         case "group":
             return operation.group_id
+        case "root_name":
+            return evidence.stories[evidence.line_of(accrual.key)[-1]][0].operation.name
         case "name" | "account":
             return getattr(operation, word)
     return operation.tags.get(word.removeprefix("tag:"), "")

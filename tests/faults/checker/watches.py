@@ -5,8 +5,7 @@ from bisect import bisect_right
 
 from runwatch.v1.event_pb2 import CAUSE_SNAPSHOT
 from runwatch.v1.operation_pb2 import Filter
-from tests.faults.checker.answers import key_of, scope_of
-from tests.faults.checker.durability import FINAL_STATES
+from tests.faults.checker.answers import FINAL_STATES, key_of, scope_of
 from tests.faults.checker.evidence import describes, reaches
 
 
@@ -139,8 +138,8 @@ def _ending_is_named(evidence, call):
     key = (*scope_of(request), *request.filter.ids[:1])
     cursors = [r.revision for _, r in call.responses if r.HasField("revision")]
     if request.until_done:
-        last = _matching(evidence, call)[-1:]
-        if call.ok and cursors[-1:] < last:
+        last = _last_awaited(evidence, call)
+        if call.ok and not call.doubtful and cursors[-1:] < last:
             yield key, f"{watch} ended before revision {last[0]}"
         elif not call.ok and call.sent_at > evidence.history.calm_at:
             yield key, f"{watch} never told of the ending, with no fault to excuse it"
@@ -148,6 +147,12 @@ def _ending_is_named(evidence, call):
         yield key, f"{watch} ended without a reason"
     elif call.refused and cursors and not _is_excused(evidence, call, cursors[-1]):
         yield key, f"{watch} ended at revision {cursors[-1]} with an untrue {call.reason}"
+
+
+def _last_awaited(evidence, call):
+    """In a list, the last matching revision that found or left its operation unfinished."""
+    changes = (evidence.log[revision] for revision in _matching(evidence, call))
+    return [it.revision for it in changes if it.before is None or not it.before.done][-1:]
 
 
 def _is_excused(evidence, call, cursor):
@@ -192,5 +197,6 @@ def _in_snapshot(request, operation):
     if request.endings_only:
         wanted = operation.done
     else:
-        wanted = not operation.done or filter.ids or filter.group_id or filter.states or filter.done
+        names_work = filter.ids or filter.group_id or filter.parent_id or filter.root_id
+        wanted = not operation.done or names_work or filter.states or filter.done
     return wanted and _allows(filter, operation.state) and describes(filter, operation)

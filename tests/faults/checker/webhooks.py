@@ -7,8 +7,8 @@ from google.protobuf.json_format import ParseDict
 
 from runwatch.v1.event_pb2 import Event
 from runwatch.v1.operation_pb2 import STATE_AWAITING_APPROVAL
+from tests.faults.checker import budgets
 from tests.faults.checker.answers import key_of, scope_of
-from tests.faults.checker.budgets import is_stopped_by_budget
 from tests.faults.checker.evidence import describes, reaches, shared
 
 _WARNING = "group.budget_warning"
@@ -88,8 +88,10 @@ def _owed(evidence):
         filter, types = call.request.filter, set(call.request.types or ["operation.ended"])
         for change in (change for change in evidence.log.values() if reaches(call, change.key)):
             operation = change.operation
-            if _WARNING in types and is_stopped_by_budget(change.event):
-                owed[webhook_id, _WARNING, operation.group_id] = change.key
+            stopping = budgets.stopping_groups(evidence, change)
+            # Of several groups that may have stopped it, none is certain.
+            if _WARNING in types and len(stopping) == 1:
+                owed[webhook_id, _WARNING, stopping[0][2]] = change.key
             if describes(filter, operation) and operation.state in (
                 filter.states or [operation.state]
             ):
