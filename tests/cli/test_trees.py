@@ -78,6 +78,17 @@ def test_a_rerun_stands_in_for_a_branch(cli, rw):
         rw.reporter(id).succeed()
     for flag in ("--tree", "--root", "--parent"):
         cli("wait", "--fail-fast", flag, "top")
+    rw.purge(ids=["a", "b"])
+    cli("wait", "--tree", "top")
+
+
+def test_a_rerun_outside_the_tree_stands_in_for_nothing(cli, rw):
+    rw.create_batch([Spec.run(id="top"), Spec.run(id="a", parent="top")])
+    rw.reporter("a").fail("broken")
+    rw.reporter("top").succeed()
+    rw.rerun("a")
+    for flags in (["--tree"], ["--parent"], ["--fail-fast", "--parent"]):
+        cli("wait", *flags, "top", code=1)
 
 
 def test_the_live_table_follows_a_parents_total(rw):

@@ -12,6 +12,7 @@ from runwatch_server.features.registry import PARTS
 from runwatch_server.kernel import clock_steps
 from runwatch_server.kernel.queue.search import QueueSearch
 from runwatch_server.kernel.records import queries
+from runwatch_server.kernel.write import Postponed
 from runwatch_server.kernel.writes.claim import ClaimNext, LeaseTerms, Outcome
 from runwatch_server.kernel.writes.create import CreateOne, ValidatedSpec
 from runwatch_server.kernel.writes.report import ApplyReport, ValidatedReport
@@ -71,6 +72,8 @@ class ClockedStore:
             answer = write.run(tx)
         except CallError as refusal:
             answer = refusal
+        except Postponed:
+            answer = Postponed
         commit = tx.flush()
         self._counter = self._counter._replace(
             revision=commit.head.revision,
@@ -79,7 +82,11 @@ class ClockedStore:
             outbox=tx.counter.outbox,
         )
         self.log += commit.events
-        return answer, [logged.event for logged in commit.events]
+        events = [logged.event for logged in commit.events]
+        if answer is Postponed:
+            answer, later = self.run(write)
+            events += later
+        return answer, events
 
     def step_clock(self, length):
         """Steps the wall clock forward, a microsecond from now."""

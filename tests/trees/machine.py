@@ -271,11 +271,18 @@ class Machine:
                 tree = self.store.get_whole(work.id).tree
                 self.check_total(tree, work.tree, work.tree)
                 assert tree.done == all(self.told[one].done for one in work.tree)
+                assert tree.failures == self.failures(work)
         for id in self.model.group_budgets:
             group = self.store.read(queries.read_group, SCOPE, id, self.store.clock)
             members = self.model.members(id)
             self.check_total(group, members, self.model.counted_in(id))
             assert group.active == sum(self.is_held(work) for work in members)
+
+    def failures(self, work):
+        children = [one for one in work.tree if one.parent is work]
+        kept = [one for one in children if self.reruns.get(one) not in children]
+        failed = self.told[work].done and state_name(self.told[work].state) != "succeeded"
+        return failed + sum(map(self.failures, kept))
 
     def check_total(self, total, members, counted):
         states = Counter(state_name(self.told[work].state) for work in members)

@@ -199,7 +199,7 @@ class Model:
 
     def is_expired(self, work, age):
         ended = all(one.done for one in work.tree) and not work.winds_down_until
-        return ended and work.ended_at < self.now - age
+        return ended and all(one.ended_at < self.now - age for one in work.tree)
 
     def next_moment(self):
         timers = [at for work in self.stored.values() for at, _ in work.timers()]

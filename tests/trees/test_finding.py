@@ -84,6 +84,18 @@ def test_a_purge_spares_what_is_above_unfinished_work_and_lowers_no_total(api):
     assert (tree.counts, tree.cost_usd, tree.done) == ({"succeeded": 4}, "7.000000", True)
 
 
+def test_ids_that_are_used_again_get_nothing_of_the_old_tree(api):
+    api.create("r", group_id="g")
+    grow(api, "r/x")
+    api.Cancel(id="r")
+    assert api.Purge(filter={"group_id": "g"}).purged == 1
+    api.create("r", group_id="g")
+    grow(api, "r/y")
+    api.report("x", add_spend("7"))
+    assert (ids(api, root_id="r"), ids(api, parent_id="r")) == ("ry", "y")
+    assert api.get("r").tree.cost_usd == api.GetGroup(group_id="g").group.cost_usd == "0.000000"
+
+
 @pytest.mark.slow
 def test_retention_gets_past_the_parents_that_it_spares(db):
     scope, parents = Scope("w", "e"), [f"p{n}" for n in range(STEP + 1)]

@@ -12,7 +12,7 @@ from runwatch_server.kernel.write import as_write
 from runwatch_server.kernel.writes.maintenance import FireTimers
 from tests.kinds.calls import ended
 from tests.lifecycle.clocked_store import ClockedStore, creating_write, key, reporting_write
-from tests.lifecycle.work import FAIL, SUCCEED, add_spend, up
+from tests.lifecycle.work import FAIL, SUCCEED, add_spend, exit_with, up
 from tests.support.api import Api
 from tests.trees.calls import grow, hold, states
 
@@ -110,23 +110,29 @@ def test_a_cancel_that_is_cut_short_by_a_kill_goes_on_and_lets_nothing_be_claime
     assert tree.counts == {"cancelled": count + 1}
 
 
-def test_an_outer_budget_waits_for_the_machines_that_an_inner_one_stops(db, monkeypatch):
+@pytest.mark.parametrize("late_report", [False, True])
+def test_an_outer_budget_waits_for_the_machines_that_an_inner_one_stops(
+    db, monkeypatch, late_report
+):
     monkeypatch.setattr(sweeps, "SLICE", 2)
     monkeypatch.setattr(transaction, "_FULL_COMMANDS", 5)
     with connect.connect(db, create=True) as database:
         connect.migrate(database)
         store = ClockedStore(database)
-        store.run(creating_write({"id": "root", "policy": {"budget_usd": "5.2"}}))
+        store.run(creating_write({"id": "root", "policy": {"budget_usd": "11"}}))
         store.run(creating_write({"id": "a", "parent_id": "root", "policy": {"budget_usd": "5"}}))
         for n in range(20):
             store.run(creating_write({"id": f"j{n}", "parent_id": "a", "job": {}}))
         for n in range(10, 20):
             store.run(reporting_write(f"j{n}", updates=[up("360")]))
+        store.run(creating_write({"id": "m", "parent_id": "root", "job": {}}))
+        store.run(reporting_write("m", updates=[up("3600")]))
         store.now += 60 * SECOND
-        first = store.run(FireTimers())[1]
+        report = reporting_write("m", updates=[exit_with(0)])
+        first = store.run(report if late_report else FireTimers())[1]
         while store.run(FireTimers())[0] == 0:
             pass
         tree = store.run(as_write()(lambda tx: tx.view(tx.get(key("root"))))())[0].tree
         store.close()
     assert first[0].operation.id == "j10"
-    assert (tree.cost_usd, tree.counts) == ("5.000000", {"queued": 1, "failed": 21})
+    assert (tree.cost_usd, tree.counts) == ("11.000000", {"failed": 23})

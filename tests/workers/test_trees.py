@@ -210,6 +210,14 @@ async def test_stopped_work_can_wait_for_what_is_not_below_it(rw, boss):
         assert [other.id for other in await waiting] == [sibling.id, stranger.id]
 
 
+def test_the_same_id_on_another_server_stops_nothing(boss, start_server):
+    with runwatch.Client(start_server().address, workspace=boss._caller.scope().workspace) as other:
+        other.reporter(other.create_run(id="nightly").id).succeed()
+        with boss.track("work", id="nightly") as run:
+            assert list(other.output("nightly", follow=True)) == []
+            assert not run.stop_reason
+
+
 async def test_work_that_has_ended_itself_can_wait_for_its_children(rw, boss):
     async with within(rw.track("top")) as run:
         child = boss.create_run(parent=run)

@@ -75,6 +75,7 @@ class Tree(Model[operation_pb2.Tree]):
     done = fields.flag()
     cost_usd = fields.money()
     net_charged_points = fields.money()
+    failures = fields.integer()
 
 
 class GroupLimits(Model[operation_pb2.GroupLimits]):

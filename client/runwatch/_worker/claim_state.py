@@ -194,7 +194,9 @@ class ClaimState:
     def stop_if_shown_by(self, operation: pb.Operation) -> None:
         """Takes a stop from a read that any thread has made. The watch still brings the rest."""
         goes_on = self.optional and operation.failure.code == "worker_lost"
-        if self.held and (operation.cancel_requested or (operation.done and not goes_on)):
+        # The read may have been of another service, where other work has the same id.
+        ours = self.held and operation.created_at == self.as_claimed.created_at
+        if ours and (operation.cancel_requested or (operation.done and not goes_on)):
             self.latest = operation
             self.stop("cancelled" if operation.cancel_requested else "ended")
 

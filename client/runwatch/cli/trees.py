@@ -34,24 +34,11 @@ def unfinished(by_state: Counter[str]) -> Counter[str]:
     return by_state - unsuccessful(by_state) - Counter(succeeded=by_state["succeeded"])
 
 
-def has_failed(rw: Client, operation: Operation) -> bool:
-    """Whether it or anything below it, also what has been deleted, has ended without success.
-
-    A rerun under the same parent stands in for the work that it repeats, and for all below that.
-    """
-    if formatting.state(operation) in UNSUCCESSFUL:
-        return True
-    if not (unexplained := unsuccessful(counts(operation)).total()):
-        return False
-    repeated = set()
-    # The latest created come first, so a rerun comes before its original.
-    for child in rw.list(parent=operation.id):
-        if child.id not in repeated and has_failed(rw, child.proto):
-            return True
-        if child.rerun_of:
-            repeated.add(child.rerun_of)
-        unexplained -= unsuccessful(counts(child.proto)).total()
-    return unexplained > 0
+def failures(operation: Operation) -> int:
+    """How much of its tree has ended without success, and has no rerun that stands in for it."""
+    if operation.HasField("tree"):
+        return operation.tree.failures
+    return int(formatting.state(operation) in UNSUCCESSFUL)
 
 
 def poll(rw: Client, ids: list[str], deadline: float) -> Iterator[list[Operation]]:

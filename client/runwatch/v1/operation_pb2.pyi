@@ -399,12 +399,18 @@ class Tree(google.protobuf.message.Message):
     DONE_FIELD_NUMBER: builtins.int
     COST_USD_FIELD_NUMBER: builtins.int
     NET_CHARGED_POINTS_FIELD_NUMBER: builtins.int
+    FAILURES_FIELD_NUMBER: builtins.int
     total: builtins.int
     done: builtins.bool
     """All of it has ended."""
     cost_usd: builtins.str
     """With late spend, and without adjustments."""
     net_charged_points: builtins.str
+    """That of the settlements, so a later Refund does not lower it."""
+    failures: builtins.int
+    """How many have ended without success. A rerun under the same parent stands in for the work
+    that it repeats and for all below that, so those are left out here.
+    """
     @property
     def counts(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.int]:
         """By state, in lower case: "queued", "timed_out"."""
@@ -417,8 +423,9 @@ class Tree(google.protobuf.message.Message):
         done: builtins.bool = ...,
         cost_usd: builtins.str = ...,
         net_charged_points: builtins.str = ...,
+        failures: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["cost_usd", b"cost_usd", "counts", b"counts", "done", b"done", "net_charged_points", b"net_charged_points", "total", b"total"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["cost_usd", b"cost_usd", "counts", b"counts", "done", b"done", "failures", b"failures", "net_charged_points", b"net_charged_points", "total", b"total"]) -> None: ...
 
 global___Tree = Tree
 

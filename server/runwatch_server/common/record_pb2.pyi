@@ -577,8 +577,12 @@ class StoredTally(google.protobuf.message.Message):
     ABSENT_OUTCOMES_FIELD_NUMBER: builtins.int
     ERASED_FIELD_NUMBER: builtins.int
     ACTIVE_BELOW_FIELD_NUMBER: builtins.int
-    CANCEL_FIELD_NUMBER: builtins.int
+    FIRST_MEMBER_FIELD_NUMBER: builtins.int
     ROOT_FIELD_NUMBER: builtins.int
+    FAILURES_FIELD_NUMBER: builtins.int
+    REPLACED_FIELD_NUMBER: builtins.int
+    LAST_ENDED_AT_FIELD_NUMBER: builtins.int
+    CANCEL_FIELD_NUMBER: builtins.int
     fixed_cost: builtins.str
     """The cost at time t is fixed_cost + rate * t, in the units of lifecycle/cost.py."""
     rate: builtins.str
@@ -599,8 +603,15 @@ class StoredTally(google.protobuf.message.Message):
     """How many of those a purge has erased."""
     active_below: builtins.int
     """How many of the descendants of a group's members are active. They take none of its slots."""
+    first_member: builtins.int
+    """The seq of a group's first member, unless that is from before format 0003."""
     root: builtins.int
-    """A tree has the seq of the work at the very top here."""
+    """The rest are for trees alone. This is the seq of the work at the very top."""
+    failures: builtins.int
+    """As in runwatch.v1.Tree."""
+    replaced: builtins.bool
+    """A rerun stands in for this tree, so its failures do not count in those above it."""
+    last_ended_at: builtins.int
     @property
     def counts(self) -> google.protobuf.internal.containers.ScalarMap[builtins.int, builtins.int]:
         """By runwatch.v1.State."""
@@ -613,7 +624,7 @@ class StoredTally(google.protobuf.message.Message):
     def absent_outcomes(self) -> google.protobuf.internal.containers.ScalarMap[builtins.int, builtins.int]: ...
     @property
     def cancel(self) -> global___TreeCancel:
-        """Set for good once a tree is being stopped."""
+        """Set for good once it is being stopped."""
 
     def __init__(
         self,
@@ -632,11 +643,15 @@ class StoredTally(google.protobuf.message.Message):
         absent_outcomes: collections.abc.Mapping[builtins.int, builtins.int] | None = ...,
         erased: builtins.int = ...,
         active_below: builtins.int = ...,
-        cancel: global___TreeCancel | None = ...,
+        first_member: builtins.int = ...,
         root: builtins.int = ...,
+        failures: builtins.int = ...,
+        replaced: builtins.bool = ...,
+        last_ended_at: builtins.int = ...,
+        cancel: global___TreeCancel | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["cancel", b"cancel", "control", b"control"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["absent", b"absent", "absent_outcomes", b"absent_outcomes", "active", b"active", "active_below", b"active_below", "cancel", b"cancel", "control", b"control", "counts", b"counts", "deleted", b"deleted", "deleted_cost", b"deleted_cost", "erased", b"erased", "expired_through", b"expired_through", "fixed_cost", b"fixed_cost", "net_points", b"net_points", "rate", b"rate", "root", b"root", "superseded", b"superseded"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["absent", b"absent", "absent_outcomes", b"absent_outcomes", "active", b"active", "active_below", b"active_below", "cancel", b"cancel", "control", b"control", "counts", b"counts", "deleted", b"deleted", "deleted_cost", b"deleted_cost", "erased", b"erased", "expired_through", b"expired_through", "failures", b"failures", "first_member", b"first_member", "fixed_cost", b"fixed_cost", "last_ended_at", b"last_ended_at", "net_points", b"net_points", "rate", b"rate", "replaced", b"replaced", "root", b"root", "superseded", b"superseded"]) -> None: ...
 
 global___StoredTally = StoredTally
 

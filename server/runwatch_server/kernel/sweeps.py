@@ -50,5 +50,5 @@ def step(tx: "Transaction", owner: Owner, cursor: GroupControl | TreeCancel, sto
 
 
 def _run(stop: Stop, seqs: list[int], reach: int | None) -> int | None:
-    stopped = [row.seq for row in stop(seqs[:SLICE])]
-    return stopped[-1] if len(stopped) < len(seqs) else reach
+    stopped = sum(1 for _ in stop(seqs[:SLICE]))
+    return seqs[stopped] - 1 if stopped < len(seqs) else reach

@@ -1,6 +1,7 @@
 """One write transaction: the one path by which a command changes an operation."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
@@ -23,7 +24,7 @@ from runwatch_server.kernel.records.members import Memberships
 from runwatch_server.kernel.records.operations import Operations
 from runwatch_server.kernel.records.rows import Row
 from runwatch_server.kernel.records.tallies import Tallies
-from runwatch_server.kernel.write import Write
+from runwatch_server.kernel.write import Postponed, Write
 from runwatch_server.lifecycle import wall_time
 from runwatch_server.sql import schema
 from runwatch_server.sql.counter import Counter, Head
@@ -116,29 +117,30 @@ class Transaction:
     def find(self, key: Key, *, can_wait: bool = False) -> Row | None:
         """The row, after its due timers and any cancel from above. A refusal undoes neither.
 
-        A caller that `can_wait` for the next commit gets none while a budget of it is undecided.
+        A caller that `can_wait` for the next commit is postponed while a budget is undecided.
         """
         if row := self.operations.find(key):
             self._bytes += row.size
             if not self.gatekeeper.enforce(self, row) and can_wait:
-                return None
+                raise Postponed
             self.fire_timers(row, self.now)
             if row.record.operation.parent_id:
                 trees.enforce(self, row)
         return row
 
-    def get(self, key: Key) -> Row:
-        if row := self.find(key):
+    def get(self, key: Key, *, can_wait: bool = False) -> Row:
+        if row := self.find(key, can_wait=can_wait):
             return row
         raise queries.not_found(self.session, key)
 
     def rows(self, seqs: Sequence[int], *, can_wait: bool = False) -> Iterator[Row]:
         """Yields those that exist, as `find` would. After the first, it stops once `full`."""
-        for key in self.operations.keys_of(seqs):
-            if row := self.find(key, can_wait=can_wait):
-                yield row
-            if self.full and (row or can_wait):
-                return
+        with suppress(Postponed):
+            for key in self.operations.keys_of(seqs):
+                if row := self.find(key, can_wait=can_wait):
+                    yield row
+                    if self.full:
+                        return
 
     def view(self, row: Row) -> Operation:
         return self.gatekeeper.view(row.record, self.clock)

@@ -41,7 +41,7 @@ def sweep(tx: "Transaction", tree: Owner) -> None:
     if cancel := tx.tallies.get(tree).pending_cancel:
         # Its deadline moves on with each slice, so that large trees take turns.
         cancel.swept_at = tx.now
-        sweeps.step(tx, tree, cancel, tx.rows)
+        sweeps.step(tx, tree, cancel, lambda seqs: tx.rows(seqs, can_wait=True))
 
 
 def _cancel_above(tx: "Transaction", row: Row) -> TreeCancel | None:

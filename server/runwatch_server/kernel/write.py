@@ -17,6 +17,10 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
+class Postponed(Exception):
+    """The write has changed nothing yet, and is to be run again in the next commit."""
+
+
 class Write(ABC, Generic[T]):
     """It may be run again if its transaction is rolled back."""
 

@@ -16,7 +16,7 @@ from runwatch_server.kernel.clock import Clock, steady
 from runwatch_server.kernel.interface import Parts
 from runwatch_server.kernel.readers import answer
 from runwatch_server.kernel.transaction import Commit, Transaction
-from runwatch_server.kernel.write import Write
+from runwatch_server.kernel.write import Postponed, Write
 from runwatch_server.kernel.write_queue import Job, WriteQueue
 from runwatch_server.sql.counter import Counter
 from runwatch_server.sql.database import Database, ThreadSession, driver_text
@@ -78,7 +78,7 @@ class Writer:
             self.healthy = True
             if left := jobs[len(results) :]:
                 self._queue.put_back(left)
-            if (last := jobs[len(results) - 1]).repeats and results[-1] is True:
+            if results and (last := jobs[len(results) - 1]).repeats and results[-1] is True:
                 self._queue.repeat(last)
                 results.pop()
         except (OperationalError, InterfaceError, StoreUnavailable) as error:
@@ -133,6 +133,8 @@ class Writer:
                 results.append(job.write.run(tx))
             except CallError as refusal:
                 results.append(refusal.with_traceback(None))
+            except Postponed:
+                break
             if tx.full and not job.write.urgent:
                 break
         commit = tx.flush()

@@ -54,7 +54,11 @@ class Tally:
     erased: int = 0
     active_below: int = 0
     cancel: TreeCancel | None = None
+    first_member: int = 0
     root: int = 0
+    failures: int = 0
+    replaced: bool = False
+    last_ended_at: int = 0
 
     @classmethod
     def of_tree(cls, parent: Record, now: int) -> Self:
@@ -86,7 +90,11 @@ class Tally:
             erased=stored.erased,
             active_below=stored.active_below,
             cancel=stored.cancel if stored.HasField("cancel") else None,
+            first_member=stored.first_member,
             root=stored.root,
+            failures=stored.failures,
+            replaced=stored.replaced,
+            last_ended_at=stored.last_ended_at,
         )
 
     def serialise(self) -> bytes:
@@ -107,7 +115,11 @@ class Tally:
             erased=self.erased,
             active_below=self.active_below,
             cancel=self.cancel,
+            first_member=self.first_member,
             root=self.root,
+            failures=self.failures,
+            replaced=self.replaced,
+            last_ended_at=self.last_ended_at,
         ).SerializeToString()
 
     def move(self, old: Share | None, new: Share | None, at: int, *, member: bool = True) -> None:
@@ -260,6 +272,7 @@ class Tally:
             total=self.counts.total(),
             counts=_by_name(self.counts),
             done=not self.unfinished,
+            failures=self.failures,
             cost_usd=cost.rounded(self.cost_at(now)),
             net_charged_points=write_points(self.net_points),
         )

@@ -25,12 +25,15 @@ def get(server: Server, id: common.Id, as_json: common.Json = False) -> None:
       runwatch get train-42 --json | jq -r .costUsd
     """
     with server.connect() as rw:
-        operation = rw.get(id).proto
+        found = rw.get(id)
+        operation = found.proto
         if as_json:
             say_json(operation)
             return
         above = rw.list(ids=[operation.parent_id, operation.root_id]) if operation.parent_id else ()
-        details.show_operation(operation, {one.id: one.proto for one in above}, server.as_typed())
+        # The id of an ancestor that has been deleted may now be that of newer work.
+        older = {one.id: one.proto for one in above if one.created_at <= found.created_at}
+        details.show_operation(operation, older, server.as_typed())
         if operation.HasField("tree"):
             tree.show_tree(branches.read(rw, operation), server.as_typed())
         logs.show_last_lines(rw, operation, server.as_typed())

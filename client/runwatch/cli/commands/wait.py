@@ -70,7 +70,7 @@ def wait(
                 succeeded = _wait_for_group(rw, group, waiting)
             elif root:
                 waiting.until_done(rw, Filter(root_id=root))
-                succeeded = _tree_succeeded(rw, rw.get(root).proto)
+                succeeded = _tree_succeeded(rw.get(root).proto)
             elif parent:
                 succeeded = _wait_for_children(rw, parent, waiting)
             elif tree:
@@ -114,24 +114,23 @@ def _wait_for_group(rw: Client, id: str, waiting: "_Wait") -> bool:
 def _wait_for_children(rw: Client, id: str, waiting: "_Wait") -> bool:
     if not (children := waiting.until_done(rw, Filter(parent_id=id))):
         remark(f"{id} has no children, so there is nothing to wait for")
-    return all(child.state == STATE_SUCCEEDED or child.rerun_as for child in children)
+    ids = {child.id for child in children}
+    return all(child.state == STATE_SUCCEEDED or child.rerun_as in ids for child in children)
 
 
 def _wait_for_trees(rw: Client, ids: list[str], waiting: "_Wait") -> bool:
     """Returns whether all of each tree succeeded. Only totals are read, since it may be large."""
-    succeeded, judged_failures = True, Counter[str]()
+    succeeded = True
     for operations in trees.poll(rw, ids, waiting.deadline):
         left = Counter[str]()
         for operation in operations:
             counts = trees.counts(operation)
             left += trees.unfinished(counts)
-            failures = trees.unsuccessful(counts).total()
             if not trees.unfinished(counts):
                 waiting.tell(operation)
-                succeeded &= _tree_succeeded(rw, operation)
-            elif waiting.fail_fast and failures > judged_failures[operation.id]:
-                judged_failures[operation.id] = failures
-                succeeded &= _tree_succeeded(rw, operation)
+                succeeded &= _tree_succeeded(operation)
+            elif waiting.fail_fast:
+                succeeded &= _tree_succeeded(operation)
         if left and waiting.fail_fast and not succeeded:
             raise Error(_STOPPED_AT_FAILURE)
     if left:
@@ -142,9 +141,9 @@ def _wait_for_trees(rw: Client, ids: list[str], waiting: "_Wait") -> bool:
     return succeeded
 
 
-def _tree_succeeded(rw: Client, operation: Operation) -> bool:
+def _tree_succeeded(operation: Operation) -> bool:
     """Whether nothing in the tree has failed so far. It tells of failures below the operation."""
-    failed = trees.has_failed(rw, operation)
+    failed = trees.failures(operation)
     if failed and (below := trees.unsuccessful(trees.counts_below(operation))):
         remark(f"work below {operation.id} did not succeed: {formatting.tally(below)}")
     return not failed
@@ -158,13 +157,14 @@ def _has_failed(
     if filter.ids:
         return bool(failures)
     if filter.parent_id:
-        return not all(one.rerun_as for one in failures)
-    if not is_snapshot and all(one.rerun_as for one in failures):
+        reruns = [one.rerun_as for one in failures if one.rerun_as]
+        return len(list(rw.list(ids=reruns, parent=filter.parent_id))) < len(failures)
+    if not is_snapshot and all(one.rerun_as and not filter.root_id for one in failures):
         return False
     # A snapshot lacks the deleted members, and a tombstone does not say whether it had a rerun.
     try:
         if filter.root_id:
-            return not _tree_succeeded(rw, rw.get(filter.root_id).proto)
+            return not _tree_succeeded(rw.get(filter.root_id).proto)
         group, failed = groups.judge(rw, filter.group_id)
     except NotFound:
         return False

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import partial
+from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, bindparam, select
 
@@ -24,6 +25,11 @@ from runwatch_server.sql.session import Session
 
 # Only an outage leaves more timers overdue than this. The budget is then judged without the rest.
 _OVERDUE = 1000
+
+
+class _Timer(NamedTuple):
+    at: int
+    seq: int
 
 
 def _before(time: ColumnElement[int]) -> Prepared:
@@ -121,8 +127,11 @@ def _settle(tx: Transaction, owner: Owner) -> bool:
         if (at := tally.budget_due_at()) is None or at > tx.now:
             break
         timer = _first_timer(tx.session, owner, at)
-        other = _first_budget(tx, owner, timer[0] + 1 if timer else at)
-        if not (timer or other) or (tx.full and not tally.rate):
+        # A budget goes before a timer of the same microsecond.
+        other = _first_budget(tx, owner, timer.at + 1 if timer else at)
+        # Without machines, nothing that is earlier can change the time.
+        is_certain = not (timer or other) or (tx.full and not tally.rate)
+        if is_certain:
             _make_final(tx, owner, control, at)
         elif tx.full:
             return False
@@ -130,8 +139,8 @@ def _settle(tx: Transaction, owner: Owner) -> bool:
             tx.count(0, 1)
             sweep(tx, other)
         elif timer:
-            for row in _fail_each(tx, [timer[1]]):
-                tx.fire_timers(row, timer[0])
+            for row in _fail_each(tx, [timer.seq]):
+                tx.fire_timers(row, timer.at)
     return True
 
 
@@ -144,12 +153,12 @@ def _make_final(tx: Transaction, owner: Owner, control: GroupControl, at: int) -
         tx.signals.add(owner_channel(owner))
 
 
-def _first_timer(session: Session, owner: Owner, before: int) -> tuple[int, int] | None:
-    """Returns the time and the seq of its members' first timer, if that was before a time."""
+def _first_timer(session: Session, owner: Owner, before: int) -> _Timer | None:
+    """Returns the first of its members' timers, if that was due before a time."""
     asked = [session.ask(query, before=before) for query in _TIMERS]
-    timers = [(at, seq) for answer in asked for at, seq in answer.rows]
-    own = members.among(session, owner, [seq for _, seq in timers])
-    return min((timer for timer in timers if timer[1] in own), default=None)
+    timers = [_Timer(*row) for answer in asked for row in answer.rows]
+    own = members.among(session, owner, [timer.seq for timer in timers])
+    return min((timer for timer in timers if timer.seq in own), default=None)
 
 
 def _first_budget(tx: Transaction, owner: Owner, before: int) -> Owner | None:

@@ -120,8 +120,9 @@ class Limits(Gatekeeper):
         operation = record.operation
         gates = lock_gates(operation.scope, operation.locks) if operation.locks else []
         for gate in group_gates(record):
-            if (owner := gate.owner) and (control := self._tallies.get(owner).control):
-                gates += [gate] if control.gated else []
+            control = self._tallies.get(gate.owner).control if gate.owner else None
+            if control and control.gated:
+                gates.append(gate)
         return gates
 
     def is_open(self, gate: Gate, now: int) -> bool:

@@ -51,7 +51,7 @@ class AppendOutput(Write[int]):
         output, id = tx.part(Output), self.id
         if (position := output.repeats.recall(id)) is not None:
             return position
-        row = tx.get(self.key)
+        row = tx.get(self.key, can_wait=True)
         reports.require_may_append(row.record, self.token)
         position = output.append(row, self.blocks, self.points, id, tx.counter, self.capacity)
         tx.signals.add(output_channel(row.seq))

@@ -98,6 +98,9 @@ class Search:
         # The likeliest scan usually fills the page, so the others join from the second window.
         tried = scans[:1] if first else scans
         window = read_window(session, tried, self.position, self._size, descending=self._descending)
+        if len(tops) == 1:
+            # What is older belongs to deleted work whose id has been used again.
+            window = window._replace(positions=[seq for seq in window.positions if seq > tops[0]])
         if not selection.root_id:
             return window
         # A root is not listed under its own id, so it joins the window in which it falls.

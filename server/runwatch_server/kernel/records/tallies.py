@@ -4,8 +4,9 @@ from collections.abc import Collection
 
 from sqlalchemy import select
 
+from runwatch.v1.operation_pb2 import STATE_SUCCEEDED
 from runwatch_server.common.record_pb2 import Record
-from runwatch_server.common.selection import OWNER_COLUMNS, Owner, tree_of
+from runwatch_server.common.selection import OWNER_COLUMNS, Owner, ancestors_of, is_in_tree, tree_of
 from runwatch_server.kernel.records.rows import Row
 from runwatch_server.kernel.signals import owner_channel
 from runwatch_server.kernel.tables import tallies
@@ -67,16 +68,35 @@ class Tallies:
 
     def move(self, row: Row, before: Record | None, at: int) -> None:
         old, new = None if before is None else Share.of(before), Share.of(row.record)
-        if old != new:
-            group_id = row.record.operation.group_id
-            for owner in row.owners:
-                tally, is_tree = self.get(owner), owner.is_tree
-                # Late spend may come after an ancestor has been deleted.
-                if tally.root or not is_tree:
-                    tally.move(old, new, at, member=is_tree or owner.id == group_id)
-            for whole in (wholes := (Owner("", *row.key[:2]), EVERYTHING)):
-                self.get(whole).move(old, new, at)
-            self.save(*row.owners, *wholes)
+        if old == new:
+            return
+        operation = row.record.operation
+        for owner in row.owners:
+            tally = self.get(owner)
+            if owner.id == operation.group_id:
+                tally.first_member = tally.first_member if tally.counts.total() else row.seq
+                tally.move(old, new, at)
+            # Late spend may come after an ancestor is deleted, or after its group is forgotten
+            # and that id is used again.
+            elif tally.counts.total() and tally.first_member < row.seq:
+                tally.move(old, new, at, member=owner.is_tree)
+        for whole in (wholes := (Owner("", *row.key[:2]), EVERYTHING)):
+            self.get(whole).move(old, new, at)
+        self.save(*row.owners, *wholes)
+        if operation.done and not (before and before.operation.done) and is_in_tree(row.record):
+            trees = [owner for owner in row.owners if owner.is_tree]
+            for tally in map(self.get, trees):
+                tally.last_ended_at = max(tally.last_ended_at, at)
+            self._add_failures(trees, operation.state != STATE_SUCCEEDED)
+
+    def stand_in_for(self, original: Record) -> None:
+        """Follows a rerun under the same parent, which takes the place of the original's branch."""
+        failures = int(original.operation.state != STATE_SUCCEEDED)
+        if tree := tree_of(original):
+            tally = self.get(tree)
+            failures, tally.replaced = tally.failures, True
+            self.save(tree)
+        self._add_failures(ancestors_of(original), -failures)
 
     def delete(self, row: Row) -> None:
         """Takes an operation out of its scope's totals, and leaves it in those of its owners."""
@@ -100,6 +120,14 @@ class Tallies:
         """Has an owner be as if it had never had a member."""
         self.loaded[owner] = Tally()
         self.save(owner)
+
+    def _add_failures(self, trees: list[Owner], count: int) -> None:
+        for tree in reversed(trees):
+            tally = self.get(tree)
+            tally.failures += count
+            self.save(tree)
+            if tally.replaced:
+                return
 
     def _flush(self) -> None:
         changed: dict[Bulk, list[dict[str, object]]] = {_INSERT: [], _UPDATE: []}

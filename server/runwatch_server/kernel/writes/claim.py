@@ -231,7 +231,7 @@ class AttachClaim(Write[ClaimResponse]):
         self._token, self._key = token, key
 
     def run(self, tx: Transaction) -> ClaimResponse:
-        row = tx.find(self._key) if self._key else None
+        row = tx.find(self._key, can_wait=True) if self._key else None
         if row is None or not claims.holds(row.record, self._token):
             raise ClaimLost(
                 "claim_token holds no operation: its lease ran out, it was given up, or it is "

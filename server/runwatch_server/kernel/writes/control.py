@@ -18,7 +18,7 @@ class ApplyCommand(Write[Operation]):
         self._command = command
 
     def run(self, tx: Transaction) -> Operation:
-        row = tx.get(self.keys[0])
+        row = tx.get(self.keys[0], can_wait=True)
         tx.apply(row, self._command, self._command.actor)
         tx.cancel_descendants()
         return tx.view(row)
@@ -40,11 +40,10 @@ def cancel_slice(
     seqs, reach = members.unfinished(
         tx.session, owner, after_seq, _CANCELLED_AT_ONCE, descendants_only=after_seq >= through_seq
     )
-    for row in tx.rows(seqs):
+    for row in tx.rows(seqs, can_wait=True):
         # A member may get a child after the cancel has begun, and succeed before its own turn.
         above = (one.seq for one in row.record.ancestors if one.group_id == owner.id)
         if min([row.seq, *above]) <= through_seq:
             tx.apply(row, command, command.actor)
-        if tx.full:
-            return row.seq
-    return reach
+        after_seq = row.seq
+    return after_seq if tx.full else reach

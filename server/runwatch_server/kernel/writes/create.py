@@ -138,6 +138,9 @@ class CreateRerun(Write[Operation]):
         if (state := original.record.purged_rerun) and (group := original.group):
             tx.tallies.get(group).supersede_absent(state)
             tx.tallies.save(group)
+        ancestors = original.record.ancestors
+        if ancestors and ancestors == row.record.ancestors and not operation.rerun_as:
+            tx.tallies.stand_in_for(original.record)
         tx.apply(original, lifecycle.Supersede(key.id), self.actor)
         tx.idempotency.remember(self.request_id)
         return tx.view(row)

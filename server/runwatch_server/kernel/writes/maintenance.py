@@ -4,7 +4,7 @@ from collections.abc import Set
 
 from sqlalchemy import ColumnElement, and_, bindparam, select, tuple_
 
-from runwatch_server.common.selection import OWNER_COLUMNS, Owner
+from runwatch_server.common.selection import OWNER_COLUMNS, Owner, tree_of
 from runwatch_server.common.times import EARLIEST
 from runwatch_server.kernel import trees
 from runwatch_server.kernel.queue import entries
@@ -133,15 +133,19 @@ class ForgetOperations(Write[bool]):
 
     def run(self, tx: Transaction) -> bool:
         at, seq = self._position
-        ended = tx.session.read(_ENDED, before=tx.now - self._age, at=at, seq=seq)
+        before = tx.now - self._age
+        ended = tx.session.read(_ENDED, before=before, at=at, seq=seq)
         left = {seq: at for at, seq, may_go in ended if may_go}
         more = bool(left) or len(ended) == STEP
         for row in tx.rows(tx.operations.deletable(list(left), tx.room)):
+            self._position = left.pop(row.seq), row.seq
+            # A parent has its tree's totals, so it is as old as the last ending below it.
+            if (tree := tree_of(row.record)) and tx.tallies.get(tree).last_ended_at >= before:
+                continue
             tx.delete(row)
             tally = tx.tallies.get(scope := Owner("", *row.key.scope))
             tally.expired_through = max(tally.expired_through, row.record.operation.revision)
             tx.tallies.save(scope)
-            self._position = left.pop(row.seq), row.seq
         if not left:
             self._position = ended[-1][:2] if more else _BEFORE_ALL_ENDINGS
         return more

@@ -16,7 +16,7 @@ def load(tx: Transaction, keys: Iterable[Key]) -> None:
     """Loads a batch's parents before any is judged, since the timers of one may stop another."""
     size = 0
     for key in keys:
-        size += row.size if (row := tx.find(key)) else 0
+        size += row.size if (row := tx.find(key, can_wait=True)) else 0
         if size > bounds.PARENT_BYTES:
             raise LimitExceeded(
                 "specs name parents that are larger than 16 MiB together; send smaller batches",
@@ -25,7 +25,7 @@ def load(tx: Transaction, keys: Iterable[Key]) -> None:
 
 
 def get(tx: Transaction, key: Key, field: str) -> Record:
-    if row := tx.find(key):
+    if row := tx.find(key, can_wait=True):
         return row.record
     raise NotFound(
         f"{field}.parent_id: there is no operation {key.id} in {'/'.join(key.scope)}",
@@ -38,7 +38,7 @@ def of_rerun(tx: Transaction, original: Row) -> Record | None:
     """The original's parent, if that still takes children."""
     if not (parent_id := original.record.operation.parent_id):
         return None
-    parent = tx.find(original.key._replace(id=parent_id))
+    parent = tx.find(original.key._replace(id=parent_id), can_wait=True)
     # The id of a parent that has been deleted may now be that of other work.
     if parent is None or parent.seq != original.record.ancestors[-1].seq:
         return None

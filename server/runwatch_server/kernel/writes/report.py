@@ -10,7 +10,7 @@ from runwatch_server.common.selection import Key
 from runwatch_server.kernel.idempotency import RequestId
 from runwatch_server.kernel.records.rows import Row
 from runwatch_server.kernel.transaction import Transaction
-from runwatch_server.kernel.write import Write
+from runwatch_server.kernel.write import Postponed, Write
 from runwatch_server.lifecycle.reports import late_notice
 
 # This many updates cost about as much as one more command.
@@ -42,7 +42,7 @@ class ApplyReport(Write[ReportResponse]):
 
 
 class ApplyReports(Write[BatchReportResponse]):
-    """Returns the outcomes of as many reports as fit into one commit, and of at least one."""
+    """Returns the outcomes of as many reports as fit into one commit."""
 
     def __init__(
         self, reports: Sequence[ValidatedReport | CallError], actor: str, *, begun: bool
@@ -71,6 +71,8 @@ class ApplyReports(Write[BatchReportResponse]):
                 row, notice = _apply(tx, report, self._actor)
             except CallError as error:
                 add_outcome(**_refused(error))
+            except Postponed:
+                break
             else:
                 operation = row.record.operation
                 add_outcome(
@@ -97,7 +99,7 @@ def _refused(error: CallError) -> dict[str, Any]:
 def _apply(tx: Transaction, report: ValidatedReport, actor: str) -> tuple[Row, str]:
     key, request, request_id = report
     repeated = tx.idempotency.recall(request_id) is not None
-    row = tx.get(key)
+    row = tx.get(key, can_wait=True)
     if not repeated:
         # A list is several times quicker to go through than a repeated field.
         updates = request.updates[:]
