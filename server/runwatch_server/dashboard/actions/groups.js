@@ -1,10 +1,13 @@
 // What a person can do to a group. Each asks first.
 import { call, list } from "../api/client.js";
+import { reachOfGroup } from "../api/reach.js";
 import { ask } from "../components/dialog.js";
+import { Reach } from "../components/reach.js";
 import { plural } from "../lib/format.js";
 import { typedAmount } from "../lib/money.js";
 import { stateEnums } from "../lib/operation.js";
 import { currentScope } from "../lib/router.js";
+import { html } from "../lib/ui.js";
 import { forEach, FROM_CHECKPOINT, REASON, rerun } from "./operations.js";
 
 /** @param {string} text @param {string} name */
@@ -102,9 +105,11 @@ export function askToResume(group) {
 
 /** @param {Group} group */
 export function askToCancelGroup({ groupId }) {
+  const read = (/** @type {AbortSignal} */ signal) => reachOfGroup(groupId, signal);
   ask({
     title: `Cancel ${groupId}?`,
-    body: "Every member that has not ended is cancelled. This cannot be undone.",
+    body: html`<${Reach} read=${read} noun="members" />
+      Every member that has not ended is cancelled, and so is all below any member. This cannot be undone.`,
     fields: [REASON, { name: "close", label: "Also refuse new members", type: "checkbox" }],
     confirm: "Cancel group",
     danger: true,

@@ -1,11 +1,14 @@
 // What a person can do to operations. Each asks first.
 import { ApiError, call, requestId } from "../api/client.js";
+import { reachOfIds } from "../api/reach.js";
 import { can } from "../api/session.js";
 import { ask } from "../components/dialog.js";
+import { Reach } from "../components/reach.js";
 import { count, plural } from "../lib/format.js";
 import { amount, dollars, placesFor, points, sum, typedAmount } from "../lib/money.js";
 import { costOf, pendingApproval, pointsOf } from "../lib/operation.js";
 import { go, operationHref, route } from "../lib/router.js";
+import { unfinishedIn } from "../lib/tree.js";
 import { html } from "../lib/ui.js";
 
 export const REASON = { name: "reason", label: "Reason", placeholder: "Optional" };
@@ -16,7 +19,8 @@ export const FROM_CHECKPOINT = /** @type {const} */ ({
 });
 
 /** @param {Operation} operation */
-export const canCancel = ({ done, cancelRequested }) => can("cancel") && !done && !cancelRequested;
+export const canCancel = (operation) =>
+  can("cancel") && unfinishedIn(operation) > 0 && !operation.cancelRequested;
 
 /** @param {Operation} operation */
 export const canRerun = ({ done, rerunAs }) => can("submit") && Boolean(done) && !rerunAs;
@@ -54,9 +58,12 @@ export async function forEach(operations, report, act) {
 
 /** @param {Operation[]} operations @param {() => void} [done] */
 export function askToCancel(operations, done) {
+  const ids = operations.map(({ id = "" }) => id);
+  const read = (/** @type {AbortSignal} */ signal) => reachOfIds(ids, signal);
   ask({
     title: `Cancel ${named(operations)}?`,
-    body: "Waiting work ends at once, and running work is told to stop. This cannot be undone.",
+    body: html`<${Reach} read=${read} noun=${ids.length > 1 ? "selection" : undefined} />
+      Waiting work ends at once, and running work is told to stop. This cannot be undone.`,
     fields: [REASON],
     confirm: operations.length === 1 ? "Cancel operation" : `Cancel ${named(operations)}`,
     danger: true,
@@ -80,7 +87,8 @@ export function askToRerun(operations, done) {
   const quote = sum(
     operations.map(({ generation }) => amount(generation?.settlement?.quotedMaxPoints)),
   );
-  const before = cost ? ` Last time it cost ${dollars(cost, placesFor(cost))}.` : "";
+  const apart = operations.some(({ tree }) => tree) ? ", apart from the work below it" : "";
+  const before = cost ? ` Last time it cost ${dollars(cost, placesFor(cost))}${apart}.` : "";
   const charge = quote ? ` It is charged ${points(quote)} points now.` : "";
   const asked = route.value;
   ask({

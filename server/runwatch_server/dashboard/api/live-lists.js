@@ -1,5 +1,5 @@
 import { absent, LiveList } from "../lib/live-list.js";
-import { canBeBlocked } from "../lib/operation.js";
+import { changesQuietly } from "../lib/tree.js";
 import { ApiError, list, listIds } from "./client.js";
 import { pause, POLL_MILLIS } from "./persist.js";
 import { stream } from "./stream.js";
@@ -61,6 +61,7 @@ export class LiveLists {
       } catch (error) {
         const stale = error instanceof ApiError && STALE.includes(error.reason);
         if (!stale && !either.aborted) throw error;
+        if (stale) connected();
         await pause(POLL_MILLIS, either);
       } finally {
         round.abort();
@@ -69,12 +70,12 @@ export class LiveLists {
   }
 
   /**
-   * Reads what blocks the queued rows, since a change of that makes no event.
+   * Reads what blocks the queued rows, and the trees' totals, since their changes make no event.
    * @param {AbortSignal} signal
    */
   async readQuietChanges(signal) {
-    const blockable = this.lists.flatMap((each) => each.shown).filter(canBeBlocked);
-    await this.#read(idsOf(blockable), signal);
+    const rows = this.lists.flatMap((each) => each.shown).filter(changesQuietly);
+    await this.#read(idsOf(rows), signal);
   }
 
   /** @param {string[]} ids @param {AbortSignal} signal */

@@ -1,12 +1,18 @@
 import { Money } from "./money.js";
 import { points } from "../lib/money.js";
-import { costOf, pointsOf } from "../lib/operation.js";
+import { treeCostOf, treePointsOf } from "../lib/tree.js";
 import { html } from "../lib/ui.js";
 
-/** An operation's dollars, or its points if it has only those. @param {{operation: Operation, now: number}} props */
-export function Cost({ operation, now }) {
-  const cost = costOf(operation, now);
-  if (cost) return html`<${Money} value=${cost} />`;
-  if (!operation.generation) return html`<span class="faint">–</span>`;
-  return html`<span class="money">${points(pointsOf(operation))} <span class="fine">pts</span></span>`;
+/**
+ * The dollars of an operation and all below it, or the points if there are only those.
+ * @param {{operation: Operation, now: number, bare?: boolean}} props Unless it is bare, a tree's total is marked as one.
+ */
+export function Cost({ operation, now, bare }) {
+  const [cost, charged] = [treeCostOf(operation, now), treePointsOf(operation)];
+  if (!cost && !charged && !operation.generation) return html`<span class="faint">–</span>`;
+  const figure = cost
+    ? html`<${Money} value=${cost} />`
+    : html`<span class="money">${points(charged)} <span class="fine">pts</span></span>`;
+  if (bare || !operation.tree) return figure;
+  return html`<span><span class="fine" title="With all that is below it">tree</span> ${figure}</span>`;
 }

@@ -1,5 +1,6 @@
 import { duration } from "../lib/format.js";
-import { runtimeOf, stateOf } from "../lib/operation.js";
+import { amount, dollars } from "../lib/money.js";
+import { costOf, runtimeOf, stateOf } from "../lib/operation.js";
 import { groupHref } from "../lib/router.js";
 import { html } from "../lib/ui.js";
 import { Activity } from "./activity.js";
@@ -20,6 +21,9 @@ export function OperationRow({ operation, now, selected, onSelect, grouped }) {
     ${!grouped && html`<td class="col-group">${groupId && html`<a class="clip quiet" href=${groupHref(groupId)}>${groupId}</a>`}</td>`}
     <td class="col-created number"><${Time} at=${operation.createdAt} /></td>
     <td class="col-runtime number">${runtime === undefined ? "–" : duration(runtime)}</td>
-    <td class="col-cost number"><${Cost} operation=${operation} now=${now} /></td>
+    <td class="col-cost number">
+      <${Cost} operation=${operation} now=${now} />
+      ${amount(operation.tree?.costUsd) > 0n && html`<small class="clip">own ${dollars(costOf(operation, now), 4)}</small>`}
+    </td>
   </tr>`;
 }

@@ -1,14 +1,17 @@
-import { call, listIds } from "../api/client.js";
+import { call } from "../api/client.js";
+import { LiveTree } from "../api/live-tree.js";
 import { persist } from "../api/persist.js";
 import { stream } from "../api/stream.js";
-import { canBeBlocked, isOlder } from "../lib/operation.js";
+import { isOlder } from "../lib/operation.js";
+import { changesQuietly } from "../lib/tree.js";
 import { useLayoutEffect, useMemo } from "../lib/ui.js";
+import { useHold } from "./use-hold.js";
 import { usePoll } from "./use-poll.js";
 import { useRedraw } from "./use-redraw.js";
 
 /** @typedef {{operation?: Operation, input?: unknown, purged?: boolean, error?: Error}} Followed */
 
-/** Follows one operation. @param {string} id */
+/** Follows one operation, and the tree around it. @param {string} id */
 export function useOperation(id) {
   const redraw = useRedraw();
   const state = useMemo(() => /** @type {Followed} */ ({}), [id]);
@@ -36,12 +39,19 @@ export function useOperation(id) {
     [id],
   );
 
-  // A change of what blocks queued work makes no event.
-  usePoll(async (signal) => {
-    if (!canBeBlocked(state.operation ?? {})) return;
-    const [operation] = await listIds([id], signal);
-    if (operation && !isOlder(operation, state.operation ?? {})) change({ operation });
-  }, id);
+  const tree = useMemo(() => new LiveTree(id, redraw), [id]);
+  const held = useHold();
+  const [streamed, read] = [state.operation, tree.known.get(id)];
+  // At the same revision, a read has the later blocker and totals.
+  const operation = streamed && read && !isOlder(read, streamed) ? read : streamed;
+  const { error } = usePoll(
+    async (signal) => {
+      if (!operation || state.purged) return;
+      if (operation.parentId || changesQuietly(operation)) await tree.read(operation, held, signal);
+    },
+    id,
+    { wake: `${Boolean(operation)} ${tree.toggles}` },
+  );
 
-  return state;
+  return { ...state, operation, tree, error: state.error ?? error };
 }

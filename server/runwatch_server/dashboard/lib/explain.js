@@ -1,8 +1,9 @@
 // Says why an operation is in its state, and what a person can do about it.
-import { duration, label, millis, relative, word } from "./format.js";
+import { count, duration, label, millis, relative, word } from "./format.js";
 import { exactDollars } from "./money.js";
 import { machineUp, pendingApproval, stateOf } from "./operation.js";
 import { groupHref, operationHref } from "./router.js";
+import { unfinishedBelow } from "./tree.js";
 
 /** @typedef {{reason: string, next?: string, link?: {text: string, href: string}}} Explanation */
 
@@ -39,9 +40,20 @@ export function explain(operation, now) {
   return { reason: doing + (place ? ` on ${place}` : "") + (message ? `: ${message}` : "") };
 }
 
-/** The reason for a row, which has no other place for a winding down. @param {Operation} operation @param {number} now */
-export const briefReason = (operation, now) =>
-  (operation.windingDownUntil ? "Winding down · " : "") + explain(operation, now).reason;
+/**
+ * The reason for a row, which has no other place for what goes on after the ending.
+ * @param {Operation} operation @param {number} now
+ */
+export function briefReason(operation, now) {
+  const below = operation.done && unfinishedBelow(operation);
+  return [
+    operation.windingDownUntil && "Winding down",
+    below && `${count(below)} unfinished below`,
+    explain(operation, now).reason,
+  ]
+    .filter(Boolean)
+    .join(" · ");
+}
 
 /** @param {Operation} operation */
 function cancelCause({ cancelDetail }) {
@@ -89,12 +101,13 @@ function waiting(operation, now) {
 
 /** @param {Operation} operation @param {string} reason @returns {Explanation} */
 function blocked({ blocker = {}, groupId }, reason) {
-  const link = { text: "Open the group", href: groupHref(groupId) };
+  const link = { text: "Open the group", href: groupHref(blocker.groupId || groupId) };
   const { lock, holderId, maxParallel, active = 0, windingDown, kept } = blocker;
   const open = (/** @type {string} */ text) =>
     holderId ? { text, href: operationHref(holderId) } : undefined;
   if (reason === "budget") {
-    const why = `Budget of ${exactDollars(blocker.budgetUsd)} used up in ${groupId}`;
+    const where = blocker.groupId ? `${blocker.groupId}, the group of work above it` : groupId;
+    const why = `Budget of ${exactDollars(blocker.budgetUsd)} used up in ${where}`;
     return { reason: why, next: "Raise the group's budget.", link };
   }
   if (reason === "winding_down") {

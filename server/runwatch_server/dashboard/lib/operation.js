@@ -117,9 +117,4 @@ export const isOlder = (operation, other) =>
   BigInt(operation.revision ?? 0) < BigInt(other.revision ?? 0);
 
 /** @param {Operation} operation */
-export const canBeBlocked = (operation) =>
-  stateOf(operation) === "queued" &&
-  Boolean(operation.groupId || operation.locks || operation.rerunOf);
-
-/** @param {Operation} operation */
 export const titleOf = (operation) => operation.name || label(kindOf(operation));

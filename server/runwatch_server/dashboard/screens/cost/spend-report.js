@@ -15,6 +15,7 @@ const LISTED = 100;
 function linkOf(by, key) {
   if (!key || by === "spend_key") return undefined;
   if (by === "group") return groupHref(key);
+  if (by === "root_name") return href("operations", { name: key, roots: "only" });
   return href(
     "operations",
     by.startsWith("tag:") ? { tag: `${by.slice(4)}:${key}` } : { [by]: key },

@@ -15,6 +15,7 @@ import { SpendReport } from "./spend-report.js";
 
 const KEYS = [
   ["name", "Name"],
+  ["root_name", "Root name"],
   ["kind", "Kind"],
   ["group", "Group"],
   ["account", "Account"],

@@ -10,8 +10,8 @@ import { Icon } from "../../components/icon.js";
 import { isPaused } from "../../lib/group.js";
 import { html } from "../../lib/ui.js";
 
-/** @param {{group: Group}} props */
-export function GroupActions({ group }) {
+/** @param {{group: Group, idle: boolean}} props Idle: nothing below any member is unfinished. */
+export function GroupActions({ group, idle }) {
   const { counts = {}, limits, done, closed } = group;
   const failures = Boolean(counts.failed || counts.timed_out);
   // Resuming, and pausing a group that has slots, override what another caller may have set.
@@ -29,6 +29,6 @@ export function GroupActions({ group }) {
           : !done && html`<button onClick=${() => askToPause(group)}>Pause</button>`)
       }`
     }
-    ${can("cancel") && !done && html`<button class="danger" onClick=${() => askToCancelGroup(group)}>Cancel group</button>`}
+    ${can("cancel") && !(done && idle) && html`<button class="danger" onClick=${() => askToCancelGroup(group)}>Cancel group</button>`}
   </div>`;
 }

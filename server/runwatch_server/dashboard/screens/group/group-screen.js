@@ -14,6 +14,7 @@ import { isPaused } from "../../lib/group.js";
 import { PAGE_ROWS } from "../../lib/live-list.js";
 import { stateEnums, STATES } from "../../lib/operation.js";
 import { href, route } from "../../lib/router.js";
+import { unfinishedIn } from "../../lib/tree.js";
 import { html } from "../../lib/ui.js";
 import { Curves } from "./curves.js";
 import { GroupActions } from "./group-actions.js";
@@ -52,6 +53,9 @@ export function GroupScreen({ id }) {
     { wake: live.lists[0].rows.length > 0 },
   );
   const group = value?.group;
+  // A group's counts leave out the members' descendants, so only a list of all members can tell.
+  const [{ shown, more }] = live.lists;
+  const idle = !states.length && !live.pageToken && !more && !shown.some(unfinishedIn);
   const empty = states.length
     ? html`<${Empty} title="No member is in that state" />`
     : group?.deleted
@@ -63,7 +67,7 @@ export function GroupScreen({ id }) {
       <h1 title=${id}>${id}</h1>
       <span class="tag">group</span>
       ${group && condition(group) && html`<span class="tag ${group.done ? "" : "warning"}">${condition(group)}</span>`}
-      ${group && html`<${GroupActions} group=${group} />`}
+      ${group && html`<${GroupActions} group=${group} idle=${idle} />`}
     </div>
     ${error && html`<${Problem} error=${error} />`}
     ${!error && !group && html`<${Loading} />`}

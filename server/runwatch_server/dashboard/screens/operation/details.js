@@ -9,8 +9,8 @@ const link = (text, target) => text && html`<a href=${target}>${text}</a>`;
 
 /** @param {{operation: Operation}} props */
 export function Details({ operation }) {
-  const { name, groupId, account, holder, rerunOf, rerunAs, policy } = operation;
-  const parent = operation.generation?.spec?.lineage?.parentId;
+  const { id, name, parentId, groupId, account, holder, rerunOf, rerunAs, policy } = operation;
+  const source = operation.generation?.spec?.lineage?.parentId;
   const tags = Object.entries(operation.tags ?? {})
     .sort()
     .map(
@@ -20,6 +20,8 @@ export function Details({ operation }) {
   const when = (/** @type {string | undefined} */ time) => time && moment(time);
   const facts = [
     ["Name", link(name, href("operations", { name }))],
+    ["Parent", link(parentId, operationHref(parentId))],
+    ["Children", operation.tree && link("List them", href("operations", { parent: id }))],
     ["Group", link(groupId, groupHref(groupId))],
     ["Account", link(account, href("cost", { view: "credits", account }))],
     ["Worker", holder ? holder.worker : operation.attempts?.at(-1)?.worker],
@@ -31,7 +33,7 @@ export function Details({ operation }) {
     ["Locks", operation.locks?.join(", ")],
     ["Rerun of", link(rerunOf, operationHref(rerunOf))],
     ["Rerun as", link(rerunAs, operationHref(rerunAs))],
-    ["Derived from", link(parent, operationHref(parent))],
+    ["Derived from", link(source, operationHref(source))],
     ["Tags", tags.length && html`<span class="tags">${tags}</span>`],
   ];
   return html`<${Card} title="Details"><${Facts} facts=${facts} /><//>`;

@@ -3,7 +3,7 @@ import { BudgetBar } from "../../components/budget-bar.js";
 import { Money } from "../../components/money.js";
 import { Stat } from "../../components/stat.js";
 import { duration, label, word } from "../../lib/format.js";
-import { amount, exactDollars, points } from "../../lib/money.js";
+import { amount, dollars, exactDollars, points } from "../../lib/money.js";
 import {
   costOf,
   isOver,
@@ -13,15 +13,18 @@ import {
   runtimeOf,
   stateOf,
 } from "../../lib/operation.js";
+import { treeCostOf, unfinishedIn } from "../../lib/tree.js";
 import { html } from "../../lib/ui.js";
 
 /** @param {{operation: Operation, now: number}} props */
 export function Figures({ operation, now }) {
-  const { policy = {}, attempt = 1, done, generation } = operation;
+  const { policy = {}, attempt = 1, done, generation, tree } = operation;
   const { fraction, text } = progressOf(operation) ?? {};
-  const [cost, runtime] = [costOf(operation, now), runtimeOf(operation, now)];
+  const [cost, runtime] = [treeCostOf(operation, now), runtimeOf(operation, now)];
   const rate = machineUp(operation)?.costPerHour;
+  const costLabel = isOver(operation) && !unfinishedIn(operation) ? "Cost" : "Cost so far";
   const costNotes = [
+    tree && `${dollars(costOf(operation, now), 4)} of it is its own`,
     policy.budgetUsd && `Budget ${exactDollars(policy.budgetUsd)}`,
     rate && `${exactDollars(rate)} an hour`,
     operation.lateSpendUsd && `${exactDollars(operation.lateSpendUsd)} reported late`,
@@ -46,7 +49,7 @@ export function Figures({ operation, now }) {
         ? html`<${Stat} label="Charged" value=${points(pointsOf(operation))} unit="points">
           ${amount(settlement.refundedLaterPoints) ? `After a refund of ${points(amount(settlement.refundedLaterPoints))}` : label(word(settlement.status, "SETTLEMENT_STATUS"))}
         <//>`
-        : html`<${Stat} label=${isOver(operation) ? "Cost" : "Cost so far"} value=${html`<${Money} value=${cost} />`}>
+        : html`<${Stat} label=${tree ? `${costLabel}, with all below` : costLabel} value=${html`<${Money} value=${cost} />`}>
           ${policy.budgetUsd && html`<${BudgetBar} used=${cost} budget=${amount(policy.budgetUsd)} />`}
           ${costNotes.filter(Boolean).join(" · ") || "No budget"}
         <//>`

@@ -7,10 +7,10 @@ import { useOperation } from "../../hooks/use-operation.js";
 import { useTitle } from "../../hooks/use-title.js";
 import { millis } from "../../lib/format.js";
 import { isOver, kindOf, stateLabel, stateOf, titleOf } from "../../lib/operation.js";
-import { groupHref, href } from "../../lib/router.js";
 import { useStore } from "../../lib/store.js";
 import { html } from "../../lib/ui.js";
 import { Artifacts } from "./artifacts.js";
+import { Crumbs } from "./crumbs.js";
 import { Details } from "./details.js";
 import { Figures } from "./figures.js";
 import { History } from "./history.js";
@@ -21,19 +21,17 @@ import { Metrics } from "./metrics.js";
 import { Spending } from "./spending.js";
 import { Status } from "./status.js";
 import { Timeline } from "./timeline.js";
+import { TreeCard } from "./tree-card.js";
 
 /** @param {{id: string}} props */
 export function OperationScreen({ id }) {
-  const { operation, input, purged, error } = useOperation(id);
+  const { operation, tree, input, purged, error } = useOperation(id);
   // The clock moves once a second, so an event can be ahead of it.
   const now = Math.max(useStore(clock), millis(operation?.updatedAt) + 1 || 0);
   useTitle(operation ? `${id}: ${stateLabel(stateOf(operation))}` : id);
   const shown = error || purged ? undefined : operation;
   const heading = html`<div class="heading titled">
-    <nav class="crumbs" aria-label="Breadcrumb">
-      <a href=${href("operations")}>Operations</a>
-      ${shown?.groupId && html`<a href=${groupHref(shown.groupId)}>${shown.groupId}</a>`}
-    </nav>
+    <${Crumbs} operation=${shown} tree=${tree} />
     <h1 title=${shown?.name}>${shown ? titleOf(shown) : id}</h1>
     ${
       shown &&
@@ -49,6 +47,7 @@ export function OperationScreen({ id }) {
   return html`${heading}
     <${Status} ...${shared} />
     <${Figures} ...${shared} />
+    <${TreeCard} ...${shared} tree=${tree} />
     <div class="columns with-side">
       <div class="stack">
         <${Timeline} ...${shared} />

@@ -24,5 +24,5 @@ export function Spending({ operation, now }) {
     ["Refunded later", inPoints(settlement?.refundedLaterPoints)],
   ];
   if (!facts.some(([, value]) => value)) return null;
-  return html`<${Card} title="Cost" kind="amounts"><${Facts} facts=${facts} /><//>`;
+  return html`<${Card} title=${operation.tree ? "Its own cost" : "Cost"} kind="amounts"><${Facts} facts=${facts} /><//>`;
 }

@@ -12,8 +12,9 @@ import { Icon } from "../../components/icon.js";
 import { StateBadge } from "../../components/state-badge.js";
 import { Time } from "../../components/time.js";
 import { explain } from "../../lib/explain.js";
-import { moment } from "../../lib/format.js";
+import { moment, plural } from "../../lib/format.js";
 import { pendingApproval, stateOf } from "../../lib/operation.js";
+import { unfinishedBelow } from "../../lib/tree.js";
 import { html } from "../../lib/ui.js";
 
 /** The state, the reason for it, and what to do next. @param {{operation: Operation, now: number}} props */
@@ -21,7 +22,8 @@ export function Status({ operation, now }) {
   const state = stateOf(operation);
   const { reason, next, link } = explain(operation, now);
   const long = reason.length > 200;
-  const { failure, job, windingDownUntil } = operation;
+  const { failure, job, done, windingDownUntil } = operation;
+  const below = done ? unfinishedBelow(operation) : 0;
   return html`<section class="status tone-${state}" aria-label="Status">
     <div class="status-text">
       <p class="status-line">
@@ -31,10 +33,11 @@ export function Status({ operation, now }) {
       </p>
       <p class="status-reason ${long ? "long" : ""}" tabindex=${long ? 0 : undefined}>${reason}</p>
       ${windingDownUntil && html`<p class="status-next"><strong>Winding down:</strong> Its worker may take until ${moment(windingDownUntil)} to stop. Meanwhile it keeps any slot and locks.</p>`}
+      ${below > 0 && html`<p class="status-next"><strong>Below it:</strong> ${plural(below, "operation has", "operations have")} not ended.</p>`}
       ${next && html`<p class="status-next"><strong>Next:</strong> ${next} ${link && html`<a href=${link.href}>${link.text}</a>`}</p>`}
     </div>
     <div class="tools">
-      ${canCancel(operation) && html`<button class="danger" onClick=${() => askToCancel([operation])}>Cancel</button>`}
+      ${canCancel(operation) && html`<button class="danger" onClick=${() => askToCancel([operation])}>${done ? "Cancel work below" : "Cancel"}</button>`}
       ${pendingApproval(operation) && can("approve") && html`<${DecisionButtons} operation=${operation} />`}
       ${canRefund(operation) && html`<button onClick=${() => askToRefund(operation)}>Refund</button>`}
       ${canRerun(operation) && html`<button class=${failure ? "primary" : ""} onClick=${() => askToRerun([operation])}><${Icon} name="rerun" />Rerun</button>`}

@@ -18,6 +18,10 @@ const KINDS = [
   ["job", "Job"],
   ["generation", "Generation"],
 ];
+const LEVELS = [
+  ["", "All"],
+  ["only", "Tops only"],
+];
 // A comma begins another tag only if a key follows it.
 const BETWEEN_TAGS = /,(?=[^,:=]+[:=])/;
 
@@ -34,12 +38,16 @@ function readFilter() {
   const [kind, name, groupId, account, tag] = ["kind", "name", "group", "account", "tag"].map(
     (each) => query.get(each),
   );
+  const [parentId, rootId] = [query.get("parent"), query.get("root")];
   const tags = tag && readTags(tag);
   return {
     ...(kind && { kinds: [/** @type {Kind} */ (`KIND_${kind.toUpperCase()}`)] }),
     ...(name && { names: [name] }),
     ...(groupId && { groupId }),
     ...(account && { account }),
+    ...(parentId && { parentId }),
+    ...(rootId && { rootId }),
+    ...(query.get("roots") === "only" && { rootsOnly: true }),
     ...(tags && { tags }),
   };
 }
@@ -56,7 +64,7 @@ export function OperationsScreen({ overview }) {
   const narrowed = Object.keys(filter).length > 0;
   const filtered = narrowed || states.length > 0;
   const empty = filtered
-    ? html`<${Empty} title="Nothing matches">Names, groups, accounts and tags must match in full. New work that matches will appear here.<//>`
+    ? html`<${Empty} title="Nothing matches">Names, ids, groups, accounts and tags must match in full. New work that matches will appear here.<//>`
     : html`<${Empty} title="No operations yet" command="runwatch exec --cost-per-hour 2.40 -- sleep 30">Run any command as a job, and it appears here at once.<//>`;
 
   return html`<div class="heading">
@@ -70,6 +78,9 @@ export function OperationsScreen({ overview }) {
       <${UrlField} name="group" label="Group" placeholder="Any" />
       <${UrlField} name="account" label="Account" placeholder="Any" />
       <${UrlField} name="tag" label="Tags" placeholder="key:value, key:value" />
+      <${Select} label="Levels" value=${filter.rootsOnly ? "only" : ""} options=${LEVELS} onChange=${(/** @type {string} */ roots) => go(hrefWith({ roots, page: "" }))} />
+      <${UrlField} name="parent" label="Parent" placeholder="Any id" />
+      <${UrlField} name="root" label="Root" placeholder="Any id" />
     </div>
     <div class="card">
       ${

@@ -1,9 +1,11 @@
+import { ChildMark } from "../../components/child-mark.js";
 import { Cost } from "../../components/cost.js";
 import { StateBadge } from "../../components/state-badge.js";
 import { Time } from "../../components/time.js";
 import { briefReason } from "../../lib/explain.js";
-import { costOf, stateOf, titleOf } from "../../lib/operation.js";
+import { stateOf, titleOf } from "../../lib/operation.js";
 import { operationHref } from "../../lib/router.js";
+import { treeCostOf } from "../../lib/tree.js";
 import { html } from "../../lib/ui.js";
 
 /** An operation and the reason for its state. @param {{operation: Operation, now: number}} props */
@@ -12,11 +14,11 @@ export function BriefRow({ operation, now }) {
   return html`<li class="brief-row">
     <${StateBadge} state=${stateOf(operation)} compact />
     <a class="operation-link" href=${operationHref(operation.id)}>
-      <span class="clip"><strong>${titleOf(operation)}</strong> <span class="id">${operation.id}</span></span>
+      <span class="clip"><${ChildMark} operation=${operation} /><strong>${titleOf(operation)}</strong> <span class="id">${operation.id}</span></span>
       <span class="clip reason" title=${reason}>${reason}</span>
     </a>
     <span class="figures">
-      ${costOf(operation, now) > 0n && html`<${Cost} operation=${operation} now=${now} />`}
+      ${treeCostOf(operation, now) > 0n && html`<${Cost} operation=${operation} now=${now} />`}
       <small><${Time} at=${operation.stateChangedAt ?? operation.createdAt} /></small>
     </span>
   </li>`;
