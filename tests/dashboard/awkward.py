@@ -1,13 +1,15 @@
 """Work whose text is hostile and too long, and whose figures are extreme."""
 
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 
-from runwatch import Policy
+from runwatch import Policy, Spec
 
 MARKUP = '<img src=x onerror="window.hacked=1"><script>window.hacked=1</script>'
 NAME = f"{MARKUP} 模型 😀 {'W' * 120}"
 ACCOUNT = f"=cmd|{MARKUP}"
 GROUP, JOB = "g:" + "x" * 126, "j:" + "0123456789" * 12
+LEVELS = [f"{level}:{'y' * 120}" for level in range(16)]
 LINKS = ("javascript:window.hacked=1", "data:text/html,<script>1</script>", "//example.com/a")
 
 
@@ -48,6 +50,17 @@ def arrange(rw, receiver):
         task.image(index, link, revised_prompt=MARKUP)
     task.failed_image(3, "content_filter")
     task.image(4, "https://example.com/a.png", expires_at=datetime.now(UTC) - timedelta(days=1))
+
+
+def arrange_tree(rw):
+    """A tree of 16 levels. Each has a budget, and the last has failed."""
+    rw.create_batch(
+        Spec.run(NAME, id=id, parent=parent, policy=Policy(budget_usd="900000000"))
+        for parent, id in pairwise((None, *LEVELS))
+    )
+    leaf = rw.reporter(LEVELS[-1])
+    leaf.spend("12345678.9")
+    leaf.fail("bad", MARKUP)
 
 
 # The path and the parameters of each screen, and text that it has once it has loaded.

@@ -47,6 +47,12 @@ def test_every_screen_with_awkward_data(rw, visitor, page, site, axe):
         assert foreign <= {"https://example.com/report"}
         assert page.locator("main script, main img").count() == 0
 
+    awkward.arrange_tree(rw)
+    visitor.open(f"operations/{awkward.LEVELS[-2]}")
+    visitor.button(f"Work below {awkward.LEVELS[-2]}").click()
+    expect(visitor.card("Tree")).to_contain_text("1 below · 1 failed")
+    expect_accessible(page, "a tree")
+
     visitor.open("operations/asks")
     visitor.button("Reject").click()
     expect(page.get_by_role("dialog")).to_contain_text(awkward.MARKUP)

@@ -18,8 +18,10 @@ function sentence({ named, all, partial }, noun) {
     const parts = named ? `: this one and ${below} below it` : " below this one, which has ended";
     return `As of now, this stops ${operations}${parts}.`;
   }
-  const parts = named ? `: ${count(named)} of the ${noun} and ${below} more` : "";
-  return `As of now, this stops ${operations}${parts} below the ${noun}.`;
+  const parts = named
+    ? `: ${count(named)} of the ${noun} and ${below} more below them`
+    : ` below the ${noun}`;
+  return `As of now, this stops ${operations}${parts}.`;
 }
 
 /**

@@ -13,7 +13,7 @@ import {
   runtimeOf,
   stateOf,
 } from "../../lib/operation.js";
-import { treeCostOf, unfinishedIn } from "../../lib/tree.js";
+import { treeCostOf } from "../../lib/tree.js";
 import { html } from "../../lib/ui.js";
 
 /** @param {{operation: Operation, now: number}} props */
@@ -22,9 +22,9 @@ export function Figures({ operation, now }) {
   const { fraction, text } = progressOf(operation) ?? {};
   const [cost, runtime] = [treeCostOf(operation, now), runtimeOf(operation, now)];
   const rate = machineUp(operation)?.costPerHour;
-  const costLabel = isOver(operation) && !unfinishedIn(operation) ? "Cost" : "Cost so far";
+  const costLabel = tree ? "Cost with all below" : isOver(operation) ? "Cost" : "Cost so far";
   const costNotes = [
-    tree && `${dollars(costOf(operation, now), 4)} of it is its own`,
+    tree && `Its own: ${dollars(costOf(operation, now), 4)}`,
     policy.budgetUsd && `Budget ${exactDollars(policy.budgetUsd)}`,
     rate && `${exactDollars(rate)} an hour`,
     operation.lateSpendUsd && `${exactDollars(operation.lateSpendUsd)} reported late`,
@@ -49,9 +49,9 @@ export function Figures({ operation, now }) {
         ? html`<${Stat} label="Charged" value=${points(pointsOf(operation))} unit="points">
           ${amount(settlement.refundedLaterPoints) ? `After a refund of ${points(amount(settlement.refundedLaterPoints))}` : label(word(settlement.status, "SETTLEMENT_STATUS"))}
         <//>`
-        : html`<${Stat} label=${tree ? `${costLabel}, with all below` : costLabel} value=${html`<${Money} value=${cost} />`}>
+        : html`<${Stat} label=${costLabel} value=${html`<${Money} value=${cost} />`}>
           ${policy.budgetUsd && html`<${BudgetBar} used=${cost} budget=${amount(policy.budgetUsd)} />`}
-          ${costNotes.filter(Boolean).join(" · ") || "No budget"}
+          ${costNotes.filter(Boolean).join(" · ") || (operation.parentId ? "No budget of its own" : "No budget")}
         <//>`
     }
     <${Stat} label="Duration" value=${runtime === undefined ? undefined : duration(runtime)}>

@@ -16,6 +16,7 @@ import {
   unfinishedIn,
 } from "../../lib/tree.js";
 import { html } from "../../lib/ui.js";
+import { rowsOf } from "../../lib/waterfall.js";
 import { Waterfall } from "./waterfall.js";
 
 /**
@@ -29,8 +30,12 @@ export function TreeCard({ operation, tree, now }) {
   const [top] = tree.path;
   if (!top?.tree && !top?.parentId) return null;
   const all = html`<a href=${href("operations", { root: rootIdOf(top) })}>List the whole tree</a>`;
-  const note = top.parentId && "Work above this part has been deleted, so only this part is shown.";
-  return html`<${Card} title="Tree" kind="tree" note=${note} tools=${all}>
+  const shown = rowsOf(tree).filter(({ omitted }) => !omitted).length;
+  const note = [
+    top.parentId && "Work above this part has been deleted, so the totals are of this part.",
+    shown < sizeOf(top) && `Showing ${count(shown)} of ${count(sizeOf(top))}.`,
+  ];
+  return html`<${Card} title="Tree" kind="tree" note=${note.filter(Boolean).join(" ")} tools=${all}>
     ${top.tree && html`<${Totals} top=${top} now=${now} />`}
     <${Waterfall} operation=${operation} tree=${tree} now=${now} />
   <//>`;
@@ -43,7 +48,7 @@ function Totals({ top, now }) {
     (state) => `${count(countIn(top, [state]))} ${stateLabel(state).toLowerCase()}`,
   );
   const money = [
-    budget ? `Budget ${exactDollars(budget)}` : "No budget",
+    budget ? `Budget ${exactDollars(budget)}` : "No budget for the whole",
     charged && `${points(charged)} points charged`,
   ];
   return html`<div class="stats">

@@ -35,9 +35,9 @@ export function Waterfall({ operation, tree, now }) {
   const axis = { start, length: end - start || 1 };
 
   return html`<div class="waterfall" ref=${frame} data-holds>
-      <div class="axis" aria-hidden="true">
+      <div class="time-axis" aria-hidden="true">
         <span>Operation</span>
-        <span class="ticks">
+        <span class="time-ticks">
           ${ticksOf(axis.length).map(({ at, text }) => html`<span style=${{ left: `${(at / axis.length) * 100}%` }}>${text}</span>`)}
         </span>
         <span class="number">Duration</span>

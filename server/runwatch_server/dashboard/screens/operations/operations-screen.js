@@ -77,7 +77,7 @@ export function OperationsScreen({ overview }) {
       <${UrlField} name="name" label="Name" placeholder="Any" />
       <${UrlField} name="group" label="Group" placeholder="Any" />
       <${UrlField} name="account" label="Account" placeholder="Any" />
-      <${UrlField} name="tag" label="Tags" placeholder="key:value, key:value" />
+      <${UrlField} name="tag" label="Tags" placeholder="key:value, …" />
       <${Select} label="Levels" value=${filter.rootsOnly ? "only" : ""} options=${LEVELS} onChange=${(/** @type {string} */ roots) => go(hrefWith({ roots, page: "" }))} />
       <${UrlField} name="parent" label="Parent" placeholder="Any id" />
       <${UrlField} name="root" label="Root" placeholder="Any id" />
