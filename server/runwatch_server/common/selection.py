@@ -40,7 +40,7 @@ class Owner(NamedTuple):
     environment: str
 
     @classmethod
-    def of_tree(cls, seq: int, scope: Scope) -> Self:
+    def of_tree(cls, seq: int, scope: tuple[str, str]) -> Self:
         return cls(f"/{seq}", *scope)
 
     @property
@@ -58,12 +58,10 @@ class Owner(NamedTuple):
 
 def owners_of(record: Record) -> tuple[Owner, ...]:
     """The trees and the groups that an operation counts towards. Its first child adds a tree."""
-    group_id = record.operation.group_id
-    own = [Owner(group_id, *_scope(record))] if group_id else []
     if not is_in_tree(record):
-        return tuple(own)
+        return groups_of(record)
     below = [tree] if (tree := tree_of(record)) else []
-    return tuple(dict.fromkeys(ancestors_of(record) + below + own + groups_above(record)))
+    return (*ancestors_of(record), *below, *groups_of(record))
 
 
 def is_in_tree(record: Record) -> bool:
@@ -81,15 +79,22 @@ def ancestors_of(record: Record) -> list[Owner]:
     return [Owner.of_tree(ancestor.seq, scope) for ancestor in record.ancestors]
 
 
+def groups_of(record: Record) -> tuple[Owner, ...]:
+    """An operation's own group and then those of its ancestors, once each."""
+    operation = record.operation
+    own = (Owner(operation.group_id, *_scope(record)),) if operation.group_id else ()
+    return tuple(dict.fromkeys([*own, *groups_above(record)])) if operation.parent_id else own
+
+
 def groups_above(record: Record) -> list[Owner]:
     """The groups of an operation's ancestors, once each."""
     ids = dict.fromkeys(ancestor.group_id for ancestor in record.ancestors)
     return [Owner(id, *_scope(record)) for id in ids if id]
 
 
-def _scope(record: Record) -> Scope:
+def _scope(record: Record) -> tuple[str, str]:
     scope = record.operation.scope
-    return Scope(scope.workspace, scope.environment)
+    return scope.workspace, scope.environment
 
 
 def searchable_tags(operation: Operation) -> dict[str, str]:

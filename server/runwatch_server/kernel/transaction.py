@@ -268,7 +268,7 @@ class Transaction:
         if not (same_state and transition.updates == {"progress"}):
             change = Change(row, before, transition, actor, transition.at or self.now)
             self.tallies.move(row, before, change.at)
-            if is_in_tree(after):
+            if row.owners and is_in_tree(after):
                 self.memberships.move(row, before)
             for part in self.parts:
                 part.after_change(self, change)

@@ -114,7 +114,8 @@ def _earlier_cost(record: Record) -> int:
 
 
 def _attempt_cost(record: Record, number: int, at: int) -> int:
-    total = sum(map(money.read_dollars, spend_of(record, number).values())) * HOUR
+    spend = spend_of(record, number)
+    total = sum(map(money.read_dollars, spend.values())) * HOUR if spend else 0
     for machine in record.operation.job.machines:
         if machine.attempt == number:
             total += of_machine(machine, at)

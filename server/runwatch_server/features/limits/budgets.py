@@ -48,7 +48,8 @@ _EARLIER_OWNERS = Prepared(
 
 def enforce(tx: Transaction, row: Row) -> bool:
     """Fails work as of the time at which the first of its owners reached its budget."""
-    limited = [owner for owner in row.owners if tx.tallies.get(owner).control]
+    if not (limited := [owner for owner in row.owners if tx.tallies.get(owner).control]):
+        return True
     undecided = [owner for owner in limited if not _settle(tx, owner)]
     _fail(tx, row, limited)
     return not undecided

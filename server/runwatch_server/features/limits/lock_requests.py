@@ -11,7 +11,7 @@ from sqlalchemy import bindparam, null, select
 
 from runwatch.v1 import operation_pb2 as pb
 from runwatch_server.common.record_pb2 import Record
-from runwatch_server.common.selection import OWNER_COLUMNS, Owner, Scope, groups_above
+from runwatch_server.common.selection import OWNER_COLUMNS, Owner, Scope, groups_of
 from runwatch_server.common.times import SECOND, micros
 from runwatch_server.features.limits.tables import lock_requests
 from runwatch_server.kernel.gates import Gate, rank_of
@@ -72,13 +72,12 @@ def lock_gates(scope: Scope | pb.Scope, names: Iterable[str]) -> list[Gate]:
 
 
 def group_gates(record: Record) -> list[Gate]:
-    """The gate of its own group, and those of the budgets of its ancestors' groups."""
-    operation = record.operation
-    group_id, scope = operation.group_id, operation.scope
-    gates = [Gate("group", scope.workspace, scope.environment, group_id)] if group_id else []
-    if operation.parent_id:
-        gates += [Gate.of_budget(group) for group in groups_above(record) if group.id != group_id]
-    return gates
+    return [group_gate(group, record.operation) for group in groups_of(record)]
+
+
+def group_gate(group: Owner, operation: pb.Operation) -> Gate:
+    """Of an ancestor's group, only the budget can block it."""
+    return Gate.of_owner(group) if group.id == operation.group_id else Gate.of_budget(group)
 
 
 def kept_until(operation: pb.Operation, now: int) -> int | None:

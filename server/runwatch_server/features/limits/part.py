@@ -11,12 +11,13 @@ from runwatch.shared.errors import WrongState
 from runwatch.v1 import operation_pb2 as pb
 from runwatch_server import lifecycle
 from runwatch_server.common.record_pb2 import Record
-from runwatch_server.common.selection import Owner, Selection, owners_of, tree_of
+from runwatch_server.common.selection import Owner, Selection, groups_of, owners_of, tree_of
 from runwatch_server.common.times import Now, micros
 from runwatch_server.features.limits import budgets, kept_locks
 from runwatch_server.features.limits.lock_requests import (
     KEPT_FOR,
     LockRequests,
+    group_gate,
     group_gates,
     lock_gates,
 )
@@ -119,10 +120,9 @@ class Limits(Gatekeeper):
     def gates_of(self, record: Record) -> list[Gate]:
         operation = record.operation
         gates = lock_gates(operation.scope, operation.locks) if operation.locks else []
-        for gate in group_gates(record):
-            control = self._tallies.get(gate.owner).control if gate.owner else None
-            if control and control.gated:
-                gates.append(gate)
+        for group in groups_of(record):
+            if (control := self._tallies.get(group).control) and control.gated:
+                gates.append(group_gate(group, operation))
         return gates
 
     def is_open(self, gate: Gate, now: int) -> bool:

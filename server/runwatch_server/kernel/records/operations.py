@@ -136,7 +136,7 @@ class Operations:
             data = found.record or self._session.load(_READ_RECORD, seq=found.seq).scalar
             record = parse_record(data, *self._leases.current(found.seq, found.lease))
             found = self._rows[key] = Row(found.seq, key, record, found.deadline, found.size)
-            if is_in_tree(record):
+            if found.owners and is_in_tree(record):
                 self._expect_owners(found)
         return found
 

@@ -74,7 +74,8 @@ class Tallies:
         for owner in row.owners:
             tally = self.get(owner)
             if owner.id == operation.group_id:
-                tally.first_member = tally.first_member if tally.counts.total() else row.seq
+                if before is None and not tally.counts.total():
+                    tally.first_member = row.seq
                 tally.move(old, new, at)
             # Late spend may come after an ancestor is deleted, or after its group is forgotten
             # and that id is used again.
@@ -83,7 +84,7 @@ class Tallies:
         for whole in (wholes := (Owner("", *row.key[:2]), EVERYTHING)):
             self.get(whole).move(old, new, at)
         self.save(*row.owners, *wholes)
-        if operation.done and not (before and before.operation.done) and is_in_tree(row.record):
+        if operation.done and is_in_tree(row.record) and not (before and before.operation.done):
             trees = [owner for owner in row.owners if owner.is_tree]
             for tally in map(self.get, trees):
                 tally.last_ended_at = max(tally.last_ended_at, at)

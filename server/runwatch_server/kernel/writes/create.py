@@ -152,8 +152,8 @@ def _keys(scope: Scope, validated_specs: Sequence[ValidatedSpec]) -> list[Key]:
 
 
 def _parent_keys(scope: Scope, validated_specs: Sequence[ValidatedSpec]) -> list[Key]:
-    ids = dict.fromkeys(one.spec.parent_id for one in validated_specs)
-    return [Key(*scope, id) for id in ids if id]
+    ids = [id for one in validated_specs if (id := one.spec.parent_id)]
+    return [Key(*scope, id) for id in dict.fromkeys(ids)]
 
 
 def _insert(
@@ -201,10 +201,11 @@ def _create(
                     field=f"{validated.field}.id",
                 )
             continue
-        above = key._replace(id=spec.parent_id)
-        parent = new[above][1].record if above in new else None
-        if spec.parent_id and parent is None:
-            parent = parents.get(tx, above, validated.field)
+        parent = None
+        if spec.parent_id:
+            above = Key(*scope, spec.parent_id)
+            earlier = new.get(above)
+            parent = earlier[1].record if earlier else parents.get(tx, above, validated.field)
         new[key] = validated, _prepare(tx, scope, validated, parent, sums)
     for key, (validated, created) in new.items():
         _insert(tx, key, validated, created, actor)
