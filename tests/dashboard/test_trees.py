@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from runwatch import Policy, Spec
+from tests.support.servers import eventually
 
 pytestmark = pytest.mark.slow
 
@@ -71,6 +72,23 @@ def test_a_waterfall_follows_its_tree_from_the_first_child_until_part_of_it_is_e
     expect(tree).to_contain_text("2 more in this branch, deleted, or below deleted work")
     tree.get_by_role("link", name="List what remains").click()
     visitor.expect_rows("other", "leaf", "top")
+
+
+def test_a_running_machine_is_never_ahead_of_its_parents_total(rw, visitor):
+    create(rw, "top")
+    rw.create_job("train", id="train", parent="top")
+    rw.reporter("train").machine_up("gpu", cost_per_hour="3600")
+    visitor.open("operations/top")
+    costs, seen = visitor.card("Tree").locator("li .money"), set()
+    expect(costs).to_have_count(2)
+
+    def has_risen():
+        top, train = costs.all_text_contents()
+        assert top == train
+        seen.add(top)
+        return len(seen) > 1
+
+    eventually(has_risen)
 
 
 def test_a_large_tree_shows_its_path_and_what_runs_and_counts_the_rest(rw, visitor, page):

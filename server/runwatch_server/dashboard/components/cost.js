@@ -5,7 +5,7 @@ import { html } from "../lib/ui.js";
 
 /**
  * The dollars of an operation and all below it, or the points if there are only those.
- * @param {{operation: Operation, now: number, bare?: boolean}} props Unless it is bare, a tree's total is marked as one.
+ * @param {{operation: Operation, now?: number, bare?: boolean}} props Unless it is bare, a tree's total is marked as one.
  */
 export function Cost({ operation, now, bare }) {
   const [cost, charged] = [treeCostOf(operation, now), treePointsOf(operation)];

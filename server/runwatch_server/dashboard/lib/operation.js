@@ -54,12 +54,12 @@ export function machineCost({ costPerHour, upAt, downAt, clockStep }, now) {
 
 /**
  * The whole cost so far, with late spend. A machine that is up makes no events, so this uses the
- * server's formula.
- * @param {Operation} operation @param {number} now
+ * server's formula. Without `now`, it is as of the read.
+ * @param {Operation} operation @param {number} [now]
  */
 export function costOf(operation, now) {
   const known = amount(operation.costUsd) + amount(operation.lateSpendUsd);
-  if (!machineUp(operation)) return known;
+  if (now === undefined || !machineUp(operation)) return known;
   let cost = sum([
     ...(operation.job?.machines ?? []).map((machine) => machineCost(machine, now)),
     ...Object.values(operation.spendUsd ?? {}).map(amount),

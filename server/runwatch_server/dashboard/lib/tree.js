@@ -18,7 +18,7 @@ export const unfinishedIn = (operation) =>
 /** @param {Operation} operation */
 export const unfinishedBelow = (operation) => unfinishedIn(operation) - Number(!operation.done);
 
-/** The cost of it and all below it. @param {Operation} operation @param {number} now */
+/** The cost of it and all below it. @param {Operation} operation @param {number} [now] */
 export function treeCostOf(operation, now) {
   const [own, all] = [costOf(operation, now), amount(operation.tree?.costUsd)];
   // Its own machine's cost is worked out each second, and so may be ahead of the last read.

@@ -36,14 +36,14 @@ export function TreeCard({ operation, tree, now }) {
     shown < sizeOf(top) && `Showing ${count(shown)} of ${count(sizeOf(top))}.`,
   ];
   return html`<${Card} title="Tree" kind="tree" note=${note.filter(Boolean).join(" ")} tools=${all}>
-    ${top.tree && html`<${Totals} top=${top} now=${now} />`}
+    ${top.tree && html`<${Totals} top=${top} />`}
     <${Waterfall} operation=${operation} tree=${tree} now=${now} />
   <//>`;
 }
 
-/** @param {{top: Operation, now: number}} props */
-function Totals({ top, now }) {
-  const [cost, charged, budget] = [treeCostOf(top, now), treePointsOf(top), top.policy?.budgetUsd];
+/** @param {{top: Operation}} props */
+function Totals({ top }) {
+  const [cost, charged, budget] = [treeCostOf(top), treePointsOf(top), top.policy?.budgetUsd];
   const states = STATES.filter((state) => countIn(top, [state])).map(
     (state) => `${count(countIn(top, [state]))} ${stateLabel(state).toLowerCase()}`,
   );

@@ -24,6 +24,7 @@ function summary(operation) {
 }
 
 /**
+ * Its cost is as of the read, since a machine's that ticked would run ahead of the totals above it.
  * @param {object} props
  * @param {Operation} props.operation
  * @param {number} props.depth
@@ -69,7 +70,7 @@ export function WaterfallRow({ operation, depth, open = false, bar, axis, now, c
     </span>
     <span class="number faint">${runtime === undefined ? "–" : duration(runtime)}</span>
     <span class="figures">
-      <${Cost} operation=${operation} now=${now} bare />
+      <${Cost} operation=${operation} bare />
       ${policy?.budgetUsd && html`<small>of ${exactDollars(policy.budgetUsd)}</small>`}
     </span>
   </li>`;
