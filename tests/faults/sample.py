@@ -190,6 +190,8 @@ class _Script(Script):
         self.watch(after_revision=2)
 
     def doomed_work(self, token):
+        self.create("lost-child", parent_id="kept")
+        self.watch(filter={"roots_only": True})
         self.report("kept", token, "undone", {"progress": {"current": 1}})
         self.watch(filter={"ids": ["kept"]})
         self._lost_token = self.start("lost")

@@ -11,7 +11,7 @@ import pytest
 from tests.faults import history, sample, spoilers, verdict
 from tests.faults.checker import GUARANTEES, check
 from tests.faults.spoilers.reads import cut_snapshot_of_endings
-from tests.faults.spoilers.tools import SPOILERS, call, story
+from tests.faults.spoilers.tools import SPOILERS, call, calls, story
 from tests.support import processes
 from tests.support.programs import ROOT
 
@@ -61,6 +61,15 @@ def test_a_snapshot_of_endings_may_lack_an_adjustment_from_before_it_was_synced(
     shown = next(event for event in watch.response.events if event.operation.id == "paid")
     shown.revision = ending.revision
     shown.operation.CopyFrom(ending.operation)
+    assert check(recorded) == []
+
+
+@pytest.mark.slow
+def test_a_snapshot_without_its_cursor_may_count_a_child_that_a_failover_lost(recorded_folder):
+    recorded = history.load(recorded_folder("recoveries"))
+    watch = next(one for one in calls(recorded, "Watch") if one.request.filter.roots_only)
+    watch.response.ClearField("revision")
+    watch.response.synced = False
     assert check(recorded) == []
 
 

@@ -11,6 +11,7 @@ import math
 from dataclasses import replace
 from typing import NamedTuple
 
+from runwatch.v1.event_pb2 import CAUSE_SNAPSHOT
 from tests.faults.checker.answers import key_of
 from tests.faults.checker.evidence import Evidence
 from tests.faults.history import WAITS
@@ -77,18 +78,25 @@ def _after(recovery, lost, highest, call):
         standing = [response for response in call.responses if response not in undone]
         return replace(call, responses=standing, doubtful=call.doubtful + undone)
     if call.method == "Watch" and call.ended_at > recovery.at:
-        return _watch_until_lost(call, lost)
+        return _watch_until_lost(recovery, lost, call)
     if call.method == "ReadOutput":
         return _read_since_recovery(call, highest)
     return _undecided(call, 0)
 
 
-def _watch_until_lost(call, lost):
-    def stands(response):
+def _watch_until_lost(recovery, lost, call):
+    def stands(received):
+        at, response = received
+        # A snapshot has a tree's totals as of the read, so they may count work of the lost tail.
+        if at >= recovery.kept_until and any(
+            event.cause == CAUSE_SNAPSHOT and event.operation.HasField("tree")
+            for event in response.events
+        ):
+            return False
         revisions = [response.revision, *(event.revision for event in response.events)]
         return lost.isdisjoint([call.request.after_revision, *revisions])
 
-    count = len(list(itertools.takewhile(stands, (r for _, r in call.responses))))
+    count = len(list(itertools.takewhile(stands, call.responses)))
     rest = call.responses[count:] + call.doubtful
     return replace(call, responses=call.responses[:count], doubtful=rest)
 
