@@ -86,7 +86,7 @@ def test_a_rerun_outside_the_tree_stands_in_for_nothing(cli, rw):
     rw.create_batch([Spec.run(id="top"), Spec.run(id="a", parent="top")])
     rw.reporter("a").fail("broken")
     rw.reporter("top").succeed()
-    rw.rerun("a")
+    assert "is outside the tree of top" in cli("rerun", "a").stderr
     for flags in (["--tree"], ["--parent"], ["--fail-fast", "--parent"]):
         cli("wait", *flags, "top", code=1)
 

@@ -91,6 +91,34 @@ def test_a_running_machine_is_never_ahead_of_its_parents_total(rw, visitor):
     eventually(has_risen)
 
 
+def test_a_waterfall_holds_still_under_the_pointer(rw, visitor, page):
+    create(rw, "top", "top/a", "top/b", "a/a1")
+    visitor.open("operations/top")
+    tree = visitor.card("Tree")
+    tree.get_by_role("link", name="b b").hover()
+    create(rw, "a/a2", "b/b1")
+    expect(visitor.stat("Tree's progress")).to_contain_text("0 of 6 ended")
+    expect(tree.locator("li")).to_have_count(4)
+    page.mouse.move(0, 0)
+    expect_waterfall(visitor, "top", "a", "a1", "a2", "b", "b1")
+
+
+def test_points_show_beside_dollars_and_a_rerun_warns_that_it_may_leave_its_tree(rw, visitor, page):
+    rw.grant("10")
+    create(rw, "top")
+    rw.create_generation("sdxl", id="art", parent="top", image_count=1, points_per_image="10")
+    create(rw, "art/check")
+    spend(rw, "check", "0.01")
+    rw.reporter("check").succeed()
+    visitor.open("operations/art")
+    expect(visitor.stat("Charged")).to_contain_text("10")
+    visitor.open("operations/top")
+    expect(visitor.stat("Cost with all below")).to_contain_text("10 points in all")
+    visitor.open("operations/check")
+    visitor.button("Rerun").click()
+    expect(page.get_by_role("dialog")).to_contain_text("outside that tree and its budget")
+
+
 def test_a_large_tree_shows_its_path_and_what_runs_and_counts_the_rest(rw, visitor, page):
     children = [f"c{number}" for number in range(210)]
     create(rw, "top", *(f"top/{id}" for id in children), "c0/here", "c209/folded")
@@ -120,7 +148,7 @@ def test_lists_show_trees_and_a_cancel_counts_nothing_twice(rw, visitor, page):
         visitor, "Cancel 2", "4 unfinished operations: 2 of the selection and 2 more below them"
     )
 
-    visitor.open("operations")
+    visitor.open("operations", parent="top")
     page.get_by_label("Levels").select_option("Tops only")
     visitor.expect_rows("alone", "top")
     spend(rw, "mid", "1.5")
@@ -135,6 +163,10 @@ def test_lists_show_trees_and_a_cancel_counts_nothing_twice(rw, visitor, page):
     visitor.open("operations/leaf")
     expect(visitor.card("Status")).to_contain_text("used up in g, the group of work above it")
     page.get_by_role("link", name="Open the group").click()
+    expect(visitor.button("Cancel group")).to_be_visible()
+    visitor.open("groups/g", state="failed")
+    expect(page.get_by_text("No member is in that state")).to_be_visible()
     expect_reach(visitor, "Cancel group", "1 unfinished operation below the members")
     visitor.answer("Cancel group")
     assert rw.get("leaf").state == "cancelled"
+    expect(visitor.button("Cancel group")).to_have_count(0)

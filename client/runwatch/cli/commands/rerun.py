@@ -51,6 +51,8 @@ def rerun(
             new = rw.rerun(old.id, from_checkpoint=from_checkpoint, parent=parent)
             if old.rerun_as == new.id:
                 remark(f"{old.id} had already been rerun, as {new.id}, which is {new.state}")
+            elif old.parent_id and not new.parent_id:
+                remark(f"{new.id} is outside the tree of {old.parent_id}, which takes no children")
             if as_json:
                 say_json_line(new.proto)
             else:

@@ -90,10 +90,13 @@ export function askToRerun(operations, done) {
   const apart = operations.some(({ tree }) => tree) ? ", apart from the work below it" : "";
   const before = cost ? ` Last time it cost ${dollars(cost, placesFor(cost))}${apart}.` : "";
   const charge = quote ? ` It is charged ${points(quote)} points now.` : "";
+  const outside = operations.some(({ parentId }) => parentId)
+    ? " If its parent has ended or is being stopped, the rerun is outside that tree and its budget."
+    : "";
   const asked = route.value;
   ask({
     title: `Rerun ${named(operations)}?`,
-    body: `The same work is created again under a new id, and paid for again.${before}${charge}`,
+    body: `The same work is created again under a new id, and paid for again.${before}${charge}${outside}`,
     fields: [FROM_CHECKPOINT],
     confirm: operations.length === 1 ? "Rerun" : `Rerun ${named(operations)}`,
     async run({ checkpoint }, report) {

@@ -32,6 +32,8 @@ export class LiveTree {
   path = [];
   /** How often a person has opened or folded a branch. */
   toggles = 0;
+  /** How many of those came before the last read. */
+  togglesRead = 0;
   /** What the tree looked like when it was last read with nothing left to do. */
   #settled = "";
 
@@ -59,7 +61,8 @@ export class LiveTree {
     const known = new Map(this.known);
     const path = await this.#readPath(operation, known, signal);
     const [top] = path;
-    const signature = JSON.stringify([top?.tree, this.toggles]);
+    const togglesRead = this.toggles;
+    const signature = JSON.stringify([top?.tree, togglesRead]);
     const draft = { known, path, branches: new Map(this.branches), open: this.open };
     let complete = true;
     if (top?.tree && signature !== this.#settled) {
@@ -69,7 +72,7 @@ export class LiveTree {
     }
     if (signal.aborted) return;
     this.#settled = complete && top?.tree?.done ? signature : "";
-    Object.assign(this, draft);
+    Object.assign(this, draft, { togglesRead });
     for (const id of this.open.keys()) if (!known.has(id)) this.open.delete(id);
     this.changed();
   }

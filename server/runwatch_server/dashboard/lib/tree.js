@@ -1,6 +1,6 @@
 // What can be read off an operation's tree.
 import { amount } from "./money.js";
-import { costOf, pointsOf } from "./operation.js";
+import { costOf } from "./operation.js";
 
 export const ACTIVE = ["running", "starting", "awaiting_approval"];
 
@@ -25,9 +25,9 @@ export function treeCostOf(operation, now) {
   return all > own ? all : own;
 }
 
-/** @param {Operation} operation */
-export const treePointsOf = (operation) =>
-  operation.tree ? amount(operation.tree.netChargedPoints) : pointsOf(operation);
+/** The points of it and all below it, before later refunds. @param {Operation} operation */
+export const treePointsOf = ({ tree, generation }) =>
+  amount((tree ?? generation?.settlement)?.netChargedPoints);
 
 /**
  * Whether it can change with no event: by what blocks it, by a first child, or by its tree's totals.

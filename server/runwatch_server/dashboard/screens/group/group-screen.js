@@ -1,4 +1,5 @@
 import { call } from "../../api/client.js";
+import { reachOfGroup } from "../../api/reach.js";
 import { Empty } from "../../components/empty.js";
 import { Loading } from "../../components/loading.js";
 import { OperationTable } from "../../components/operation-table.js";
@@ -53,9 +54,15 @@ export function GroupScreen({ id }) {
     { wake: live.lists[0].rows.length > 0 },
   );
   const group = value?.group;
-  // A group's counts leave out the members' descendants, so only a list of all members can tell.
+  // A group's counts leave out the members' descendants, so members that are not shown are read once.
   const [{ shown, more }] = live.lists;
-  const idle = !states.length && !live.pageToken && !more && !shown.some(unfinishedIn);
+  const hidden = Boolean(group?.done && (states.length || live.pageToken || more));
+  const reach = usePoll(
+    async (signal) => (hidden ? reachOfGroup(id, signal) : undefined),
+    [id, hidden],
+    { settled: true },
+  );
+  const idle = !reach.value?.all && !shown.some(unfinishedIn);
   const empty = states.length
     ? html`<${Empty} title="No member is in that state" />`
     : group?.deleted

@@ -13,7 +13,7 @@ import {
   runtimeOf,
   stateOf,
 } from "../../lib/operation.js";
-import { treeCostOf } from "../../lib/tree.js";
+import { treeCostOf, treePointsOf } from "../../lib/tree.js";
 import { html } from "../../lib/ui.js";
 
 /** @param {{operation: Operation, now: number}} props */
@@ -25,6 +25,7 @@ export function Figures({ operation, now }) {
   const costLabel = tree ? "Cost with all below" : isOver(operation) ? "Cost" : "Cost so far";
   const costNotes = [
     tree && `Its own: ${dollars(costOf(operation, now), 4)}`,
+    tree && treePointsOf(operation) && `${points(treePointsOf(operation))} points in all`,
     policy.budgetUsd && `Budget ${exactDollars(policy.budgetUsd)}`,
     rate && `${exactDollars(rate)} an hour`,
     operation.lateSpendUsd && `${exactDollars(operation.lateSpendUsd)} reported late`,
@@ -45,7 +46,7 @@ export function Figures({ operation, now }) {
       }
     <//>
     ${
-      settlement && !cost && !policy.budgetUsd
+      settlement && !costOf(operation, now) && !policy.budgetUsd
         ? html`<${Stat} label="Charged" value=${points(pointsOf(operation))} unit="points">
           ${amount(settlement.refundedLaterPoints) ? `After a refund of ${points(amount(settlement.refundedLaterPoints))}` : label(word(settlement.status, "SETTLEMENT_STATUS"))}
         <//>`

@@ -49,7 +49,7 @@ function Totals({ top }) {
   );
   const money = [
     budget ? `Budget ${exactDollars(budget)}` : "No budget for the whole",
-    charged && `${points(charged)} points charged`,
+    charged && `${points(charged)} points, before any later refunds`,
   ];
   return html`<div class="stats">
     <${Stat} label="Tree's progress" value=${count(sizeOf(top) - unfinishedIn(top))} unit="of ${count(sizeOf(top))} ended">

@@ -49,7 +49,12 @@ export function WaterfallRow({ operation, depth, open = false, bar, axis, now, c
     briefReason(operation, now),
   ].join(". ");
   const runtime = runtimeOf(operation, now);
-  const note = tree && !open ? summary(operation) : "";
+  const note = [
+    operation.cancelRequested && !done && "Stopping",
+    tree && !open && summary(operation),
+  ]
+    .filter(Boolean)
+    .join(" · ");
 
   return html`<li class=${current ? "current" : ""} aria-level=${depth + 1} style=${{ "--depth": depth }}>
     <span class="branch">

@@ -1,3 +1,4 @@
+import { useHold } from "../../hooks/use-hold.js";
 import { count, duration, millis, moment } from "../../lib/format.js";
 import { href } from "../../lib/router.js";
 import { rootIdOf } from "../../lib/tree.js";
@@ -24,8 +25,9 @@ export function Waterfall({ operation, tree, now }) {
   const known = [...tree.known.values()];
   // The clock moves once a second, so a read can be ahead of it.
   const present = Math.max(now, ...known.map(({ updatedAt }) => millis(updatedAt) + 1));
-  const rows = rowsOf(tree).map((row) => {
-    const shown = row.operation.id === operation.id ? operation : row.operation;
+  const rows = useSteadyRows(tree).map((row) => {
+    const { id = "" } = row.operation;
+    const shown = id === operation.id ? operation : (tree.known.get(id) ?? row.operation);
     return { ...row, operation: shown, bar: row.omitted ? [] : barOf(shown, present) };
   });
   const spans = rows.flatMap(({ bar }) => bar);
@@ -59,6 +61,17 @@ export function Waterfall({ operation, tree, now }) {
       <span><span class="track"><i></i></span>Work below goes on</span>
       <span>${duration(axis.length)} from ${moment(start)}</span>
     </p>`;
+}
+
+/**
+ * The tree's rows. Under the pointer they stay as they are, unless a branch is opened or folded.
+ * @param {import("../../api/live-tree.js").LiveTree} tree
+ */
+function useSteadyRows(tree) {
+  const key = `${tree.id} ${tree.toggles} ${tree.togglesRead}`;
+  const shown = useRef({ key: "", rows: /** @type {ReturnType<typeof rowsOf>} */ ([]) });
+  if (!useHold() || shown.current.key !== key) shown.current = { key, rows: rowsOf(tree) };
+  return shown.current.rows;
 }
 
 /** @param {import("../../lib/waterfall.js").Row} props */

@@ -47,7 +47,7 @@ function readFilter() {
     ...(account && { account }),
     ...(parentId && { parentId }),
     ...(rootId && { rootId }),
-    ...(query.get("roots") === "only" && { rootsOnly: true }),
+    ...(query.get("roots") === "only" && !parentId && { rootsOnly: true }),
     ...(tags && { tags }),
   };
 }
@@ -78,7 +78,7 @@ export function OperationsScreen({ overview }) {
       <${UrlField} name="group" label="Group" placeholder="Any" />
       <${UrlField} name="account" label="Account" placeholder="Any" />
       <${UrlField} name="tag" label="Tags" placeholder="key:value, …" />
-      <${Select} label="Levels" value=${filter.rootsOnly ? "only" : ""} options=${LEVELS} onChange=${(/** @type {string} */ roots) => go(hrefWith({ roots, page: "" }))} />
+      <${Select} label="Levels" value=${filter.rootsOnly ? "only" : ""} options=${LEVELS} onChange=${(/** @type {string} */ roots) => go(hrefWith({ roots, parent: "", page: "" }))} />
       <${UrlField} name="parent" label="Parent" placeholder="Any id" />
       <${UrlField} name="root" label="Root" placeholder="Any id" />
     </div>
