@@ -10,6 +10,7 @@ from tests.faults.checker import groups
 from tests.faults.checker.answers import FINAL_STATES, state_word
 from tests.faults.checker.evidence import shared
 from tests.faults.checker.money import exact, rounded, shown
+from tests.faults.checker.stored_clock import LARGEST_DRIFT
 
 _ENDED = set(map(state_word, FINAL_STATES))
 
@@ -75,7 +76,8 @@ def conserved(evidence):
         else:
             first, last = evidence.span(call, at)
             revisions = max(first, revision), max(last, revision)
-            times = call.sent_at - evidence.drift, at + evidence.drift
+            # A server's clock trails its database's by as long as an answer takes to reach it.
+            times = call.sent_at - LARGEST_DRIFT, at + evidence.drift
             if problem := _difference(evidence, key, operation, revisions, times):
                 yield key, f"{where} {problem}"
 
