@@ -98,13 +98,19 @@ def _values(evidence, call, accrual, word):
             return [PSEUDONYM]
         return [value, PSEUDONYM] if names.maybe(account, call.ended_at) else [value]
     # A label stays as long as work that was not purged has it, so that its total holds.
-    bearers = _bearers(evidence, word)[*key[:2], value]
-    ended = evidence.stories[key][-1].operation.ended_revision
-    for other, since in bearers.items():
-        if since <= ended and not purged.maybe(other, call.ended_at):
-            return [value]
+    by_value, ended = _bearers(evidence, word), evidence.stories[key][-1].operation.ended_revision
+
+    def is_kept(bearers):
+        earlier = (other for other, since in bearers.items() if since <= ended)
+        return not all(purged.maybe(other, call.ended_at) for other in earlier)
+
+    if is_kept(bearers := by_value[*key[:2], value]):
+        return [value]
     all_purged = all(purged.surely(other, call.sent_at) for other in bearers)
-    return [PSEUDONYM] if all_purged else [value, PSEUDONYM]
+    values = [PSEUDONYM] if all_purged else [value, PSEUDONYM]
+    # A tag's key is a label too, and once that is erased the work counts as untagged.
+    with_key = (found for label, found in by_value.items() if label[:2] == key[:2] and label[2])
+    return [*values, ""] if word.startswith("tag:") and not any(map(is_kept, with_key)) else values
 
 
 @shared
