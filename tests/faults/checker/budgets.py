@@ -5,6 +5,7 @@ import math
 from runwatch.v1.event_pb2 import CAUSE_CLAIM, CAUSE_TIMER
 from tests.faults.checker import groups, trees
 from tests.faults.checker.answers import ending_code
+from tests.faults.checker.evidence import shared
 
 OF_GROUP, OF_TREE = "group_budget_reached", "budget_reached"
 
@@ -24,6 +25,10 @@ def stopping_groups(evidence, change):
         key
         for key, cost, budgets in _group_budgets(evidence, change, at)
         if any(_is_reached_at(evidence, at, cost, *setting) for setting in budgets)
+        or (
+            _has_just_begun(evidence, change, at)
+            and cost.reaches(min(it for it, _ in budgets)) <= at
+        )
     ]
 
 
@@ -58,10 +63,18 @@ def _against_groups(evidence, change, at):
     reached_at = min(times, default=math.inf)
     if is_stopped_by(OF_GROUP, change.event) and not stopping_groups(evidence, change):
         return f"it was stopped as of {at}, and the budget was reached at {reached_at}"
-    if _is_too_late(change, at, reached_at):
+    if _is_too_late(change, at, reached_at) and not _has_just_begun(evidence, change, at):
         what = "it was claimed" if is_claim else "it still worked"
         return f"{what} {at - reached_at} µs after the budget was reached"
     return None
+
+
+def _has_just_begun(evidence, change, at):
+    """Whether it is work that a relay began over its group's budget, and was stopped at once."""
+    return (
+        is_stopped_by(OF_GROUP, change.event)
+        and evidence.clock.read(change.before.state_changed_at) == at
+    )
 
 
 def _is_too_late(change, at, reached_at):
@@ -76,7 +89,22 @@ def _group_budgets(evidence, change, at):
     timelines = groups.groups(evidence)
     for key in timelines.keys() & groups.paying_for(evidence, change.key):
         budgets = groups.settings(evidence, key, "budget_usd", at, change.at)
-        yield key, timelines[key].at(change.revision - 1).cost, budgets
+        revision = change.revision
+        if is_stopped_by(OF_GROUP, change.event):
+            # The first stop makes the time final, and late spend may come before the next.
+            revision = _first_stops(evidence)[key, at]
+        yield key, timelines[key].at(revision - 1).cost, budgets
+
+
+@shared
+def _first_stops(evidence):
+    """By group and time, the first revision at which a budget stopped its work as of that time."""
+    first = {}
+    for change in evidence.log.values():
+        if is_stopped_by(OF_GROUP, change.event):
+            for key in groups.paying_for(evidence, change.key):
+                first.setdefault((key, groups.took_effect_at(evidence, change)), change.revision)
+    return first
 
 
 def _is_reached_at(evidence, at, cost, budget, call):
