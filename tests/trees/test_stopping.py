@@ -9,6 +9,7 @@ from runwatch_server.common.times import SECOND
 from runwatch_server.drivers import connect
 from runwatch_server.kernel import sweeps, transaction
 from runwatch_server.kernel.write import as_write
+from runwatch_server.kernel.writes.heartbeat import RenewLeases
 from runwatch_server.kernel.writes.maintenance import FireTimers
 from tests.kinds.calls import ended
 from tests.lifecycle.clocked_store import ClockedStore, creating_write, key, reporting_write
@@ -110,10 +111,8 @@ def test_a_cancel_that_is_cut_short_by_a_kill_goes_on_and_lets_nothing_be_claime
     assert tree.counts == {"cancelled": count + 1}
 
 
-@pytest.mark.parametrize("late_report", [False, True])
-def test_an_outer_budget_waits_for_the_machines_that_an_inner_one_stops(
-    db, monkeypatch, late_report
-):
+@pytest.mark.parametrize("earliest", ["timers", "report", "heartbeat"])
+def test_an_outer_budget_waits_for_the_machines_that_an_inner_one_stops(db, monkeypatch, earliest):
     monkeypatch.setattr(sweeps, "SLICE", 2)
     monkeypatch.setattr(transaction, "_FULL_COMMANDS", 5)
     with connect.connect(db, create=True) as database:
@@ -125,11 +124,16 @@ def test_an_outer_budget_waits_for_the_machines_that_an_inner_one_stops(
             store.run(creating_write({"id": f"j{n}", "parent_id": "a", "job": {}}))
         for n in range(10, 20):
             store.run(reporting_write(f"j{n}", updates=[up("360")]))
-        store.run(creating_write({"id": "m", "parent_id": "root", "job": {}}))
-        store.run(reporting_write("m", updates=[up("3600")]))
+        spec = {"id": "m", "parent_id": "root", "job": {}, "policy": {"timeout": {"seconds": 30}}}
+        token = store.run(creating_write(spec, lease=600 * SECOND))[0].claim_token
+        store.run(reporting_write("m", claim_token=token, updates=[up("3600")]))
         store.now += 60 * SECOND
-        report = reporting_write("m", updates=[exit_with(0)])
-        first = store.run(report if late_report else FireTimers())[1]
+        writes = {
+            "timers": FireTimers(),
+            "report": reporting_write("m", claim_token=token, updates=[exit_with(0)]),
+            "heartbeat": RenewLeases([(token, key("m"))]),
+        }
+        first = store.run(writes[earliest])[1]
         while store.run(FireTimers())[0] == 0:
             pass
         tree = store.run(as_write()(lambda tx: tx.view(tx.get(key("root"))))())[0].tree

@@ -117,15 +117,17 @@ class Transaction:
     def find(self, key: Key, *, can_wait: bool = False) -> Row | None:
         """The row, after its due timers and any cancel from above. A refusal undoes neither.
 
-        A caller that `can_wait` for the next commit is postponed while a budget is undecided.
+        Neither may go before a budget that the commit has no room to decide. Then a caller that
+        `can_wait` for the next commit is postponed, and any other gets the row as it stands.
         """
         if row := self.operations.find(key):
             self._bytes += row.size
-            if not self.gatekeeper.enforce(self, row) and can_wait:
+            if self.gatekeeper.enforce(self, row):
+                self.fire_timers(row, self.now)
+                if row.record.operation.parent_id:
+                    trees.enforce(self, row)
+            elif can_wait:
                 raise Postponed
-            self.fire_timers(row, self.now)
-            if row.record.operation.parent_id:
-                trees.enforce(self, row)
         return row
 
     def get(self, key: Key, *, can_wait: bool = False) -> Row:
