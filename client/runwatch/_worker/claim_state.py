@@ -129,6 +129,11 @@ class ClaimState:
         return self.phase is Phase.GIVEN_UP
 
     @property
+    def root_id(self) -> str:
+        """The top of its tree, which is its own id if it has no parent."""
+        return self.as_claimed.root_id or self.as_claimed.id
+
+    @property
     def left_by_code(self) -> bool:
         """Whether the holder's own code has ended the work, requeued it or handed it on."""
         return self.given_up and self.drain is not Drain.OVER

@@ -161,10 +161,9 @@ class _Ending:
 
 def is_own_stop(claim: ClaimState, error: BaseException) -> bool:
     """Whether an exception only says that this claim has stopped, and is no fault of the work."""
-    root = claim.as_claimed.root_id or claim.as_claimed.id
     # In nested blocks of one tree, the stop of one block passes through the others.
     return bool(claim.stop_reason) and all(
-        (leaf.operation.root_id or leaf.operation.id) == root
+        (leaf.operation.root_id or leaf.operation.id) == claim.root_id
         if isinstance(leaf, Stopped)
         else isinstance(leaf, AlreadyDone | ClaimLost) and not claim.left_by_code
         for leaf in exceptions.leaves(error)

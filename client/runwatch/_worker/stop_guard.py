@@ -82,7 +82,7 @@ class StopGuard:
             return
         operation = (awaited.operation if isinstance(awaited, Event) else awaited)._message
         stopped_from_above = operation.cancel_requested or operation.failure.code in _BUDGET_CODES
-        in_tree = any(operation.root_id == _root_of(claim) for claim in self._claims)
+        in_tree = any(operation.root_id == claim.root_id for claim in self._claims)
         if stopped_from_above and in_tree and operation.revision > self._read_through:
             await self.catch_up()
         else:
@@ -157,10 +157,6 @@ def _admits(scope: pb.Scope, claim: ClaimState) -> bool:
     return all(wanted in ("", "*", part) or not part for wanted, part in parts)
 
 
-def _root_of(claim: ClaimState) -> str:
-    return claim.as_claimed.root_id or claim.as_claimed.id
-
-
 async def _read(caller: Caller, claim: ClaimState) -> int:
     """Stops the claim if its operation says so. Returns the revision as of which that was read."""
     own = claim.as_claimed
@@ -172,7 +168,7 @@ async def _read(caller: Caller, claim: ClaimState) -> int:
 
 async def _selects_descendant(caller: Caller, filter: pb.Filter, claim: ClaimState) -> bool:
     """Whether the filter selects work below the claim's, in whatever state."""
-    own, root = claim.as_claimed, _root_of(claim)
+    own, root = claim.as_claimed, claim.root_id
 
     async def parents_of(selection: pb.Filter) -> set[str]:
         request = ListRequest(filter=selection, scope=own.scope)

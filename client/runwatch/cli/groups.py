@@ -1,8 +1,7 @@
 """What the commands need to know of a group beyond the members that it still has."""
 
 from runwatch import Client, Group, NotFound
-
-UNSUCCESSFUL = ("failed", "cancelled", "timed_out")
+from runwatch._frontend.trees import UNSUCCESSFUL
 
 
 def is_short(group: Group) -> bool:

@@ -43,7 +43,7 @@ def for_operation(operation: pb.Operation, allowed: Set[str]) -> str | None:
         advice = (
             formatting.is_winding_down(operation) and _STOPPING,
             over_budget and (has_children or operation.parent_id) and _SHARED_BUDGET,
-            has_children and not operation.tree.done and _BELOW,
+            formatting.has_unfinished_tree(operation) and _BELOW,
             _after_ending(operation, allowed),
         )
         return " ".join(text for text in advice if text) or None

@@ -1,16 +1,14 @@
 """`runwatch cancel`, `approve` and `reject`."""
 
 import shlex
-from collections import Counter
 from typing import Annotated
 
 import typer
 
-from runwatch import Client, NotAllowed, WrongState
-from runwatch._frontend import formatting
+from runwatch import Client, WrongState
+from runwatch._frontend import formatting, trees
 from runwatch._frontend.connection import Server
 from runwatch._frontend.options import Commands, argument, identifier, option, switch, trimmed
-from runwatch.cli import trees
 from runwatch.cli.options import common
 from runwatch.cli.views import details
 from runwatch.cli.views.output import remark
@@ -49,22 +47,14 @@ def cancel(
             members = rw.cancel_group(group, reason=reason, on_behalf_of=on_behalf_of, close=close)
             details.show_group(members.proto, as_json)
             return
-        below = _unfinished_below(rw, id or "")
+        # The cancel's own answer no longer counts the queued work that it has ended.
+        below = trees.unfinished_below(rw.get(id or "").proto)
         operation = rw.cancel(id or "", reason=reason, on_behalf_of=on_behalf_of)
     if operation.done and operation.state != "cancelled":
         remark(f"{id} had already ended, as {operation.state}")
     if below:
         remark(f"this stops {below.total():,} below {id}: {formatting.tally(below)}")
     details.show_outcome(operation.proto, server.as_typed(), as_json)
-
-
-def _unfinished_below(rw: Client, id: str) -> Counter[str]:
-    """Counts what a cancel will stop. Its answer cannot tell, since part has ended by then."""
-    try:
-        return trees.unfinished(trees.counts_below(rw.get(id).proto))
-    except NotAllowed:
-        # A token may allow cancelling and not reading.
-        return Counter()
 
 
 @commands.command()

@@ -10,13 +10,13 @@ from typing import Annotated, NoReturn
 import typer
 
 from runwatch import Client, Error, Group, NotFound
-from runwatch._frontend import formatting
+from runwatch._frontend import formatting, trees
 from runwatch._frontend.connection import Server
 from runwatch._frontend.options import Commands, identifier, switch
 from runwatch._transport.caller import deadline_after
 from runwatch._transport.threads import iterate
 from runwatch._transport.watch_stream import DeadlineReached, follow
-from runwatch.cli import exit_codes, groups, trees
+from runwatch.cli import exit_codes, groups, tree_poll
 from runwatch.cli.options import common
 from runwatch.cli.views import listings, live_limits, outages, terminal
 from runwatch.cli.views.live_table import LiveTable
@@ -121,7 +121,7 @@ def _wait_for_children(rw: Client, id: str, waiting: "_Wait") -> bool:
 def _wait_for_trees(rw: Client, ids: list[str], waiting: "_Wait") -> bool:
     """Returns whether all of each tree succeeded. Only totals are read, since it may be large."""
     succeeded = True
-    for operations in trees.poll(rw, ids, waiting.deadline):
+    for operations in tree_poll.poll(rw, ids, waiting.deadline):
         left = Counter[str]()
         for operation in operations:
             counts = trees.counts(operation)

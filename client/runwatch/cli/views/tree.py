@@ -6,8 +6,7 @@ from decimal import Decimal
 
 from rich.text import Text
 
-from runwatch._frontend import formatting
-from runwatch.cli import trees
+from runwatch._frontend import formatting, trees
 from runwatch.cli.branches import Branch
 from runwatch.cli.views import terminal
 from runwatch.v1.operation_pb2 import Operation

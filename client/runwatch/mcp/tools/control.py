@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from runwatch import InvalidField, Operation
+from runwatch import InvalidField
+from runwatch._frontend import trees
 from runwatch.mcp import arguments, summaries
 from runwatch.mcp import schemas as s
 from runwatch.mcp.tool import Call, tool
@@ -44,14 +45,8 @@ async def cancel(call: Call, asked: Cancel) -> Answer:
     before = await call.client.get(asked.id or "")
     operation = await call.client.cancel(before.id, reason=asked.reason)
     summary = summaries.operation(operation.proto, call.allowed)
-    return present(operation=summary, unfinished_below=_unfinished_below(before))
-
-
-def _unfinished_below(operation: Operation) -> int | None:
-    if not (tree := operation.tree):
-        return None
-    unfinished = sum(count for state, count in tree.counts.items() if state not in s.ENDINGS)
-    return unfinished - (not operation.done)
+    below = trees.unfinished_below(before.proto).total() if before.tree else None
+    return present(operation=summary, unfinished_below=below)
 
 
 class DecideApproval(arguments.Arguments):

@@ -1,44 +1,18 @@
-"""What the commands need to know of a tree beyond its totals."""
+"""Reads trees' totals until they are done, since a change of those makes no event."""
 
 import time
-from collections import Counter
 from collections.abc import Iterator
 
 from runwatch import Client
-from runwatch._frontend import formatting
+from runwatch._frontend import trees
 from runwatch._transport import retry, rpc
 from runwatch._transport.caller import deadline_after
 from runwatch._transport.threads import drive
-from runwatch.cli.groups import UNSUCCESSFUL
 from runwatch.v1.operation_pb2 import Operation
 from runwatch.v1.status_service_pb2 import GetRequest
 
 # A long poll answers at once when its own tree is done, but not at a failure or for another tree.
 _POLL_SECONDS = 1
-
-
-def counts(operation: Operation) -> Counter[str]:
-    """Counts the operation and all below it, by state."""
-    return Counter(operation.tree.counts or [formatting.state(operation)])
-
-
-def counts_below(operation: Operation) -> Counter[str]:
-    return counts(operation) - Counter([formatting.state(operation)])
-
-
-def unsuccessful(by_state: Counter[str]) -> Counter[str]:
-    return +Counter({state: by_state[state] for state in UNSUCCESSFUL})
-
-
-def unfinished(by_state: Counter[str]) -> Counter[str]:
-    return by_state - unsuccessful(by_state) - Counter(succeeded=by_state["succeeded"])
-
-
-def failures(operation: Operation) -> int:
-    """How much of its tree has ended without success, and has no rerun that stands in for it."""
-    if operation.HasField("tree"):
-        return operation.tree.failures
-    return int(formatting.state(operation) in UNSUCCESSFUL)
 
 
 def poll(rw: Client, ids: list[str], deadline: float) -> Iterator[list[Operation]]:
@@ -50,7 +24,7 @@ def poll(rw: Client, ids: list[str], deadline: float) -> Iterator[list[Operation
     operations = [rw.get(id).proto for id in ids]
     while True:
         yield operations
-        operations = [one for one in operations if unfinished(counts(one))]
+        operations = [one for one in operations if trees.unfinished(trees.counts(one))]
         if not operations or time.monotonic() >= deadline:
             return
         try:
