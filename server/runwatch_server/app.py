@@ -13,7 +13,7 @@ from typing import Any
 import structlog
 
 from runwatch.shared.errors import SetupError, StoreUnavailable
-from runwatch_server.background import monitor, retention, timers
+from runwatch_server.background import monitor, retention, sessions, timers
 from runwatch_server.common import logging_config, supervisor, telemetry
 from runwatch_server.drivers import connect
 from runwatch_server.features import registry
@@ -127,6 +127,7 @@ async def _run(
                 monitor.monitor_database, store, feed, ports.health, tuning.poll_seconds
             ),
             "tokens": regularly(authenticator.reload),
+            "sessions": partial(sessions.keep_leases, store, feed, tuning),
             "feed": partial(feed.follow, store),
             "replicas": partial(database.attend_to_replicas, feed.poke),
             **retention.loops(store, settings),

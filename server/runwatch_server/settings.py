@@ -17,7 +17,9 @@ class Tuning:
     # How long PostgreSQL may take to answer, and how long the holder of its lock may send nothing.
     silent_database_seconds: float = 30
     frozen_server_seconds: float = 5
-    ping_timeout_seconds: float = 20
+    ping_timeout_seconds: float = 5
+    # How long beyond their length a session's stream keeps leases that are not renewed.
+    silent_session_seconds: float = 300
     # How long a caller may keep the server waiting. It is above the minute for which balancers
     # commonly keep an idle connection.
     patience_seconds: float = 75
@@ -61,7 +63,7 @@ class Settings:
     keep_operations: float | None = None
     keep_output: float = 2_592_000
     idle_period: float = 15
-    ping_period: float = 30
+    ping_period: float = 3
     webhook_retry: float = 5
     tuning: Tuning = field(default_factory=Tuning)
 

@@ -11,6 +11,7 @@ from runwatch.shared.errors import CallError
 from tests.support.api import refusal
 
 OPEN_SERVICES = {"grpc.health.v1.Health", "grpc.reflection.v1alpha.ServerReflection"}
+SESSION = "session-of-the-test"
 
 
 def served_methods(channel):
@@ -69,6 +70,9 @@ def requests(id, claim_token="", scope=None):
         "BatchGet": {"ids": [id], **scoped},
         "Rerun": {"id": id, **scoped},
         "Heartbeat": {"claim_tokens": [claim_token]},
+        "OpenSession": {"session_id": SESSION, "claim_tokens": [claim_token]},
+        "RenewSession": {"session_id": SESSION, "claim_tokens": [claim_token]},
+        "ListWorkers": scoped,
         "Decide": {"id": id, "key": "deploy", "decision": "DECISION_APPROVED", **scoped},
         "Report": report,
         "BatchReport": {"reports": [report]},

@@ -192,6 +192,7 @@ class Operation(google.protobuf.message.Message):
     PARENT_ID_FIELD_NUMBER: builtins.int
     ROOT_ID_FIELD_NUMBER: builtins.int
     TREE_FIELD_NUMBER: builtins.int
+    LAST_ACTIVE_AT_FIELD_NUMBER: builtins.int
     RUN_FIELD_NUMBER: builtins.int
     JOB_FIELD_NUMBER: builtins.int
     GENERATION_FIELD_NUMBER: builtins.int
@@ -290,7 +291,8 @@ class Operation(google.protobuf.message.Message):
     @property
     def blocker(self) -> global___Blocker:
         """Set while a limit keeps it QUEUED. Like the `queue_reason` that goes with it, it is
-        as of this read or event, and a change of it makes no event.
+        as of this read or event, and a change of it makes no event. Get and BatchGet also set
+        it when no worker would take the work.
         """
 
     @property
@@ -308,6 +310,12 @@ class Operation(google.protobuf.message.Message):
     def tree(self) -> global___Tree:
         """Set on work that has had a child. It is as of this read or event, and a change of it makes
         no event.
+        """
+
+    @property
+    def last_active_at(self) -> google.protobuf.timestamp_pb2.Timestamp:
+        """Set while an attempt is under way: the time of its last claim, report, output or decision. A
+        heartbeat does not count. Output moves it without an event, and may do so up to 1 s late.
         """
 
     @property
@@ -362,12 +370,13 @@ class Operation(google.protobuf.message.Message):
         parent_id: builtins.str = ...,
         root_id: builtins.str = ...,
         tree: global___Tree | None = ...,
+        last_active_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
         run: runwatch.v1.run_pb2.Run | None = ...,
         job: runwatch.v1.job_pb2.Job | None = ...,
         generation: runwatch.v1.generation_pb2.Generation | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["blocker", b"blocker", "cancel_detail", b"cancel_detail", "created_at", b"created_at", "detail", b"detail", "ended_at", b"ended_at", "failure", b"failure", "generation", b"generation", "holder", b"holder", "input", b"input", "job", b"job", "next_attempt_at", b"next_attempt_at", "policy", b"policy", "progress", b"progress", "result", b"result", "run", b"run", "scope", b"scope", "started_at", b"started_at", "state_changed_at", b"state_changed_at", "tree", b"tree", "updated_at", b"updated_at", "winding_down_until", b"winding_down_until"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["account", b"account", "adjustment_usd", b"adjustment_usd", "artifacts", b"artifacts", "attempt", b"attempt", "attempts", b"attempts", "blocker", b"blocker", "cancel_detail", b"cancel_detail", "cancel_requested", b"cancel_requested", "cost_usd", b"cost_usd", "created_at", b"created_at", "detail", b"detail", "done", b"done", "ended_at", b"ended_at", "ended_revision", b"ended_revision", "failure", b"failure", "generation", b"generation", "group_id", b"group_id", "holder", b"holder", "id", b"id", "input", b"input", "job", b"job", "kind", b"kind", "late_spend_usd", b"late_spend_usd", "locks", b"locks", "name", b"name", "next_attempt_at", b"next_attempt_at", "parent_id", b"parent_id", "policy", b"policy", "priority", b"priority", "progress", b"progress", "queue_reason", b"queue_reason", "rerun_as", b"rerun_as", "rerun_of", b"rerun_of", "reserved_by", b"reserved_by", "result", b"result", "revision", b"revision", "root_id", b"root_id", "run", b"run", "scope", b"scope", "spend_usd", b"spend_usd", "started_at", b"started_at", "state", b"state", "state_changed_at", b"state_changed_at", "tags", b"tags", "tree", b"tree", "updated_at", b"updated_at", "winding_down_until", b"winding_down_until"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["blocker", b"blocker", "cancel_detail", b"cancel_detail", "created_at", b"created_at", "detail", b"detail", "ended_at", b"ended_at", "failure", b"failure", "generation", b"generation", "holder", b"holder", "input", b"input", "job", b"job", "last_active_at", b"last_active_at", "next_attempt_at", b"next_attempt_at", "policy", b"policy", "progress", b"progress", "result", b"result", "run", b"run", "scope", b"scope", "started_at", b"started_at", "state_changed_at", b"state_changed_at", "tree", b"tree", "updated_at", b"updated_at", "winding_down_until", b"winding_down_until"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["account", b"account", "adjustment_usd", b"adjustment_usd", "artifacts", b"artifacts", "attempt", b"attempt", "attempts", b"attempts", "blocker", b"blocker", "cancel_detail", b"cancel_detail", "cancel_requested", b"cancel_requested", "cost_usd", b"cost_usd", "created_at", b"created_at", "detail", b"detail", "done", b"done", "ended_at", b"ended_at", "ended_revision", b"ended_revision", "failure", b"failure", "generation", b"generation", "group_id", b"group_id", "holder", b"holder", "id", b"id", "input", b"input", "job", b"job", "kind", b"kind", "last_active_at", b"last_active_at", "late_spend_usd", b"late_spend_usd", "locks", b"locks", "name", b"name", "next_attempt_at", b"next_attempt_at", "parent_id", b"parent_id", "policy", b"policy", "priority", b"priority", "progress", b"progress", "queue_reason", b"queue_reason", "rerun_as", b"rerun_as", "rerun_of", b"rerun_of", "reserved_by", b"reserved_by", "result", b"result", "revision", b"revision", "root_id", b"root_id", "run", b"run", "scope", b"scope", "spend_usd", b"spend_usd", "started_at", b"started_at", "state", b"state", "state_changed_at", b"state_changed_at", "tags", b"tags", "tree", b"tree", "updated_at", b"updated_at", "winding_down_until", b"winding_down_until"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["detail", b"detail"]) -> typing.Literal["run", "job", "generation"] | None: ...
 
 global___Operation = Operation
@@ -443,6 +452,7 @@ class Blocker(google.protobuf.message.Message):
     MAX_PARALLEL_FIELD_NUMBER: builtins.int
     WINDING_DOWN_FIELD_NUMBER: builtins.int
     KEPT_FIELD_NUMBER: builtins.int
+    NO_WORKER_FIELD_NUMBER: builtins.int
     budget_usd: builtins.str
     """BUDGET: the group's budget, and the group's id if it is not this work's own but an ancestor's."""
     group_id: builtins.str
@@ -461,6 +471,10 @@ class Blocker(google.protobuf.message.Message):
     """VOLUME_BUSY: the lock is free, and kept for `holder_id`, which comes first in the queue
     and needs other locks too.
     """
+    no_worker: builtins.bool
+    """In Get and BatchGet, with any reason: it is due and no limit blocks it, but none of the
+    workers that ListWorkers has would take it. One that is draining takes nothing.
+    """
     def __init__(
         self,
         *,
@@ -472,8 +486,9 @@ class Blocker(google.protobuf.message.Message):
         max_parallel: builtins.int = ...,
         winding_down: builtins.bool = ...,
         kept: builtins.bool = ...,
+        no_worker: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["active", b"active", "budget_usd", b"budget_usd", "group_id", b"group_id", "holder_id", b"holder_id", "kept", b"kept", "lock", b"lock", "max_parallel", b"max_parallel", "winding_down", b"winding_down"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["active", b"active", "budget_usd", b"budget_usd", "group_id", b"group_id", "holder_id", b"holder_id", "kept", b"kept", "lock", b"lock", "max_parallel", b"max_parallel", "no_worker", b"no_worker", "winding_down", b"winding_down"]) -> None: ...
 
 global___Blocker = Blocker
 
@@ -572,7 +587,7 @@ global___Holder = Holder
 @typing.final
 class Scope(google.protobuf.message.Message):
     """Where an operation lives. In a request, an empty field means the token's default.
-    Watch, List, Claim and GetUsage also take "*": all that the token may use.
+    Watch, List, Claim, ListWorkers and GetUsage also take "*": all that the token may use.
     """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
@@ -604,6 +619,7 @@ class Policy(google.protobuf.message.Message):
     BUDGET_USD_FIELD_NUMBER: builtins.int
     CANCEL_GRACE_FIELD_NUMBER: builtins.int
     TIMEOUT_FIELD_NUMBER: builtins.int
+    STALL_TIMEOUT_FIELD_NUMBER: builtins.int
     max_attempts: builtins.int
     """Default 1: no retries."""
     budget_usd: builtins.str
@@ -634,6 +650,12 @@ class Policy(google.protobuf.message.Message):
     def timeout(self) -> google.protobuf.duration_pb2.Duration:
         """Not done this long after its creation, it ends as TIMED_OUT, code "deadline"."""
 
+    @property
+    def stall_timeout(self) -> google.protobuf.duration_pb2.Duration:
+        """An attempt with no activity for this long fails, with the retryable code "stalled". Waiting
+        for an approval or for children is no stall. See Operation.last_active_at.
+        """
+
     def __init__(
         self,
         *,
@@ -644,9 +666,10 @@ class Policy(google.protobuf.message.Message):
         budget_usd: builtins.str = ...,
         cancel_grace: google.protobuf.duration_pb2.Duration | None = ...,
         timeout: google.protobuf.duration_pb2.Duration | None = ...,
+        stall_timeout: google.protobuf.duration_pb2.Duration | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["cancel_grace", b"cancel_grace", "capacity_wait", b"capacity_wait", "max_runtime", b"max_runtime", "retry_delay", b"retry_delay", "timeout", b"timeout"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["budget_usd", b"budget_usd", "cancel_grace", b"cancel_grace", "capacity_wait", b"capacity_wait", "max_attempts", b"max_attempts", "max_runtime", b"max_runtime", "retry_delay", b"retry_delay", "timeout", b"timeout"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["cancel_grace", b"cancel_grace", "capacity_wait", b"capacity_wait", "max_runtime", b"max_runtime", "retry_delay", b"retry_delay", "stall_timeout", b"stall_timeout", "timeout", b"timeout"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["budget_usd", b"budget_usd", "cancel_grace", b"cancel_grace", "capacity_wait", b"capacity_wait", "max_attempts", b"max_attempts", "max_runtime", b"max_runtime", "retry_delay", b"retry_delay", "stall_timeout", b"stall_timeout", "timeout", b"timeout"]) -> None: ...
 
 global___Policy = Policy
 

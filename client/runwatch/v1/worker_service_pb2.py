@@ -24,6 +24,7 @@ _sym_db = _symbol_database.Default()
 
 from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
 from google.protobuf import struct_pb2 as google_dot_protobuf_dot_struct__pb2
+from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 from runwatch.v1 import generation_pb2 as runwatch_dot_v1_dot_generation__pb2
 from runwatch.v1 import job_pb2 as runwatch_dot_v1_dot_job__pb2
 from runwatch.v1 import operation_pb2 as runwatch_dot_v1_dot_operation__pb2
@@ -32,7 +33,7 @@ from runwatch.v1 import status_service_pb2 as runwatch_dot_v1_dot_status__servic
 from runwatch.v1 import update_pb2 as runwatch_dot_v1_dot_update__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n runwatch/v1/worker_service.proto\x12\x0brunwatch.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1crunwatch/v1/generation.proto\x1a\x15runwatch/v1/job.proto\x1a\x1brunwatch/v1/operation.proto\x1a\x15runwatch/v1/run.proto\x1a runwatch/v1/status_service.proto\x1a\x18runwatch/v1/update.proto\"\xb2\x03\n\rOperationSpec\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x10\n\x08group_id\x18\x03 \x01(\t\x12\x32\n\x04tags\x18\x04 \x03(\x0b\x32$.runwatch.v1.OperationSpec.TagsEntry\x12%\n\x05input\x18\x05 \x01(\x0b\x32\x16.google.protobuf.Value\x12#\n\x06policy\x18\x06 \x01(\x0b\x32\x13.runwatch.v1.Policy\x12#\n\x03run\x18\x07 \x01(\x0b\x32\x14.runwatch.v1.RunSpecH\x00\x12#\n\x03job\x18\x08 \x01(\x0b\x32\x14.runwatch.v1.JobSpecH\x00\x12\x31\n\ngeneration\x18\t \x01(\x0b\x32\x1b.runwatch.v1.GenerationSpecH\x00\x12\x10\n\x08priority\x18\n \x01(\x05\x12\r\n\x05locks\x18\x0b \x03(\t\x12\x0f\n\x07\x61\x63\x63ount\x18\x0c \x01(\t\x12\x11\n\tparent_id\x18\r \x01(\t\x1a+\n\tTagsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x06\n\x04kind\"U\n\x05Lease\x12\x0e\n\x06worker\x18\x01 \x01(\t\x12+\n\x08\x64uration\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x0f\n\x07\x63onfirm\x18\x03 \x01(\x08\"7\n\x0cTraceContext\x12\x13\n\x0btraceparent\x18\x01 \x01(\t\x12\x12\n\ntracestate\x18\x02 \x01(\t\"\xc5\x01\n\rCreateRequest\x12(\n\x04spec\x18\x01 \x01(\x0b\x32\x1a.runwatch.v1.OperationSpec\x12!\n\x05lease\x18\x02 \x01(\x0b\x32\x12.runwatch.v1.Lease\x12\x30\n\rtrace_context\x18\r \x01(\x0b\x32\x19.runwatch.v1.TraceContext\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"|\n\x0e\x43reateResponse\x12)\n\toperation\x18\x01 \x01(\x0b\x32\x16.runwatch.v1.Operation\x12\x13\n\x0b\x63laim_token\x18\x02 \x01(\t\x12*\n\ncheckpoint\x18\x03 \x01(\x0b\x32\x16.google.protobuf.Value\"\xa8\x01\n\x12\x42\x61tchCreateRequest\x12)\n\x05specs\x18\x01 \x03(\x0b\x32\x1a.runwatch.v1.OperationSpec\x12\x30\n\rtrace_context\x18\r \x01(\x0b\x32\x19.runwatch.v1.TraceContext\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"4\n\x13\x42\x61tchCreateResponse\x12\x0b\n\x03ids\x18\x01 \x03(\t\x12\x10\n\x08revision\x18\x02 \x01(\x03\"\xb8\x01\n\x0c\x43laimRequest\x12#\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x13.runwatch.v1.Filter\x12!\n\x05lease\x18\x02 \x01(\x0b\x32\x12.runwatch.v1.Lease\x12\x14\n\x0cwait_seconds\x18\x03 \x01(\x05\x12\x13\n\x0b\x63laim_token\x18\x04 \x01(\t\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"\xad\x01\n\rClaimResponse\x12)\n\toperation\x18\x01 \x01(\x0b\x32\x16.runwatch.v1.Operation\x12\x13\n\x0b\x63laim_token\x18\x02 \x01(\t\x12*\n\ncheckpoint\x18\x03 \x01(\x0b\x32\x16.google.protobuf.Value\x12\x30\n\rtrace_context\x18\x04 \x01(\x0b\x32\x19.runwatch.v1.TraceContext\"\xbb\x01\n\x11\x42\x61tchClaimRequest\x12#\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x13.runwatch.v1.Filter\x12!\n\x05lease\x18\x02 \x01(\x0b\x32\x12.runwatch.v1.Lease\x12\x14\n\x0cwait_seconds\x18\x03 \x01(\x05\x12\x11\n\tmax_count\x18\x04 \x01(\x05\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"@\n\x12\x42\x61tchClaimResponse\x12*\n\x06\x63laims\x18\x01 \x03(\x0b\x32\x1a.runwatch.v1.ClaimResponse\"(\n\x10HeartbeatRequest\x12\x14\n\x0c\x63laim_tokens\x18\x01 \x03(\t\"I\n\x11HeartbeatResponse\x12\x13\n\x0blost_tokens\x18\x01 \x03(\t\x12\x1f\n\x17\x63\x61ncel_requested_tokens\x18\x02 \x03(\t\"\xbe\x01\n\rReportRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x13\n\x0b\x63laim_token\x18\x02 \x01(\t\x12$\n\x07updates\x18\x03 \x03(\x0b\x32\x13.runwatch.v1.Update\x12\x0f\n\x07\x61ttempt\x18\x04 \x01(\x05\x12\r\n\x05\x66orce\x18\x05 \x01(\x08\x12\x0f\n\x07reserve\x18\x06 \x01(\x08\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"K\n\x0eReportResponse\x12)\n\toperation\x18\x01 \x01(\x0b\x32\x16.runwatch.v1.Operation\x12\x0e\n\x06notice\x18\x02 \x01(\t\"A\n\x12\x42\x61tchReportRequest\x12+\n\x07reports\x18\x01 \x03(\x0b\x32\x1a.runwatch.v1.ReportRequest\"C\n\x13\x42\x61tchReportResponse\x12,\n\x08outcomes\x18\x01 \x03(\x0b\x32\x1a.runwatch.v1.ReportOutcome\"\xac\x01\n\rReportOutcome\x12\x0c\n\x04\x63ode\x18\x01 \x01(\x05\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x0f\n\x07message\x18\x03 \x01(\t\x12\x10\n\x08revision\x18\x04 \x01(\x03\x12!\n\x05state\x18\x05 \x01(\x0e\x32\x12.runwatch.v1.State\x12\x18\n\x10\x63\x61ncel_requested\x18\x06 \x01(\x08\x12\r\n\x05\x66ield\x18\x07 \x01(\t\x12\x0e\n\x06notice\x18\x08 \x01(\t\"\x7f\n\x0fSetGroupRequest\x12\x10\n\x08group_id\x18\x01 \x01(\t\x12(\n\x06limits\x18\x02 \x01(\x0b\x32\x18.runwatch.v1.GroupLimits\x12\r\n\x05\x63lear\x18\x03 \x03(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"5\n\x10SetGroupResponse\x12!\n\x05group\x18\x01 \x01(\x0b\x32\x12.runwatch.v1.Group\"\xaf\x01\n\x0cRerunRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x17\n\x0f\x66rom_checkpoint\x18\x02 \x01(\x08\x12\x11\n\tparent_id\x18\x03 \x01(\t\x12\x30\n\rtrace_context\x18\r \x01(\x0b\x32\x19.runwatch.v1.TraceContext\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\":\n\rRerunResponse\x12)\n\toperation\x18\x01 \x01(\x0b\x32\x16.runwatch.v1.Operation\"\x8a\x01\n\x0cPurgeRequest\x12#\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x13.runwatch.v1.Filter\x12\x1d\n\x10through_revision\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.ScopeB\x13\n\x11_through_revision\"O\n\rPurgeResponse\x12\x0e\n\x06purged\x18\x01 \x01(\x03\x12\x12\n\nunfinished\x18\x02 \x01(\x03\x12\x1a\n\x12\x61\x63\x63ount_renamed_to\x18\x03 \x01(\t2\xe7\x05\n\rWorkerService\x12\x41\n\x06\x43reate\x12\x1a.runwatch.v1.CreateRequest\x1a\x1b.runwatch.v1.CreateResponse\x12P\n\x0b\x42\x61tchCreate\x12\x1f.runwatch.v1.BatchCreateRequest\x1a .runwatch.v1.BatchCreateResponse\x12>\n\x05\x43laim\x12\x19.runwatch.v1.ClaimRequest\x1a\x1a.runwatch.v1.ClaimResponse\x12M\n\nBatchClaim\x12\x1e.runwatch.v1.BatchClaimRequest\x1a\x1f.runwatch.v1.BatchClaimResponse\x12J\n\tHeartbeat\x12\x1d.runwatch.v1.HeartbeatRequest\x1a\x1e.runwatch.v1.HeartbeatResponse\x12\x41\n\x06Report\x12\x1a.runwatch.v1.ReportRequest\x1a\x1b.runwatch.v1.ReportResponse\x12P\n\x0b\x42\x61tchReport\x12\x1f.runwatch.v1.BatchReportRequest\x1a .runwatch.v1.BatchReportResponse\x12L\n\x08SetGroup\x12\x1c.runwatch.v1.SetGroupRequest\x1a\x1d.runwatch.v1.SetGroupResponse\"\x03\x90\x02\x02\x12>\n\x05Rerun\x12\x19.runwatch.v1.RerunRequest\x1a\x1a.runwatch.v1.RerunResponse\x12\x43\n\x05Purge\x12\x19.runwatch.v1.PurgeRequest\x1a\x1a.runwatch.v1.PurgeResponse\"\x03\x90\x02\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n runwatch/v1/worker_service.proto\x12\x0brunwatch.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1crunwatch/v1/generation.proto\x1a\x15runwatch/v1/job.proto\x1a\x1brunwatch/v1/operation.proto\x1a\x15runwatch/v1/run.proto\x1a runwatch/v1/status_service.proto\x1a\x18runwatch/v1/update.proto\"\xb2\x03\n\rOperationSpec\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x10\n\x08group_id\x18\x03 \x01(\t\x12\x32\n\x04tags\x18\x04 \x03(\x0b\x32$.runwatch.v1.OperationSpec.TagsEntry\x12%\n\x05input\x18\x05 \x01(\x0b\x32\x16.google.protobuf.Value\x12#\n\x06policy\x18\x06 \x01(\x0b\x32\x13.runwatch.v1.Policy\x12#\n\x03run\x18\x07 \x01(\x0b\x32\x14.runwatch.v1.RunSpecH\x00\x12#\n\x03job\x18\x08 \x01(\x0b\x32\x14.runwatch.v1.JobSpecH\x00\x12\x31\n\ngeneration\x18\t \x01(\x0b\x32\x1b.runwatch.v1.GenerationSpecH\x00\x12\x10\n\x08priority\x18\n \x01(\x05\x12\r\n\x05locks\x18\x0b \x03(\t\x12\x0f\n\x07\x61\x63\x63ount\x18\x0c \x01(\t\x12\x11\n\tparent_id\x18\r \x01(\t\x1a+\n\tTagsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x06\n\x04kind\"U\n\x05Lease\x12\x0e\n\x06worker\x18\x01 \x01(\t\x12+\n\x08\x64uration\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x0f\n\x07\x63onfirm\x18\x03 \x01(\x08\"3\n\x07Session\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04\x63\x61ll\x18\x02 \x01(\x03\x12\x0e\n\x06places\x18\x03 \x01(\x05\"7\n\x0cTraceContext\x12\x13\n\x0btraceparent\x18\x01 \x01(\t\x12\x12\n\ntracestate\x18\x02 \x01(\t\"\xec\x01\n\rCreateRequest\x12(\n\x04spec\x18\x01 \x01(\x0b\x32\x1a.runwatch.v1.OperationSpec\x12!\n\x05lease\x18\x02 \x01(\x0b\x32\x12.runwatch.v1.Lease\x12%\n\x07session\x18\x03 \x01(\x0b\x32\x14.runwatch.v1.Session\x12\x30\n\rtrace_context\x18\r \x01(\x0b\x32\x19.runwatch.v1.TraceContext\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"|\n\x0e\x43reateResponse\x12)\n\toperation\x18\x01 \x01(\x0b\x32\x16.runwatch.v1.Operation\x12\x13\n\x0b\x63laim_token\x18\x02 \x01(\t\x12*\n\ncheckpoint\x18\x03 \x01(\x0b\x32\x16.google.protobuf.Value\"\xa8\x01\n\x12\x42\x61tchCreateRequest\x12)\n\x05specs\x18\x01 \x03(\x0b\x32\x1a.runwatch.v1.OperationSpec\x12\x30\n\rtrace_context\x18\r \x01(\x0b\x32\x19.runwatch.v1.TraceContext\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"4\n\x13\x42\x61tchCreateResponse\x12\x0b\n\x03ids\x18\x01 \x03(\t\x12\x10\n\x08revision\x18\x02 \x01(\x03\"\xa5\x02\n\x0c\x43laimRequest\x12#\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x13.runwatch.v1.Filter\x12!\n\x05lease\x18\x02 \x01(\x0b\x32\x12.runwatch.v1.Lease\x12\x14\n\x0cwait_seconds\x18\x03 \x01(\x05\x12\x13\n\x0b\x63laim_token\x18\x04 \x01(\t\x12%\n\x07session\x18\x05 \x01(\x0b\x32\x14.runwatch.v1.Session\x12\x33\n\x0cwhile_reason\x18\x06 \x01(\x0e\x32\x18.runwatch.v1.QueueReasonH\x00\x88\x01\x01\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.ScopeB\x0f\n\r_while_reason\"\xad\x01\n\rClaimResponse\x12)\n\toperation\x18\x01 \x01(\x0b\x32\x16.runwatch.v1.Operation\x12\x13\n\x0b\x63laim_token\x18\x02 \x01(\t\x12*\n\ncheckpoint\x18\x03 \x01(\x0b\x32\x16.google.protobuf.Value\x12\x30\n\rtrace_context\x18\x04 \x01(\x0b\x32\x19.runwatch.v1.TraceContext\"\xe2\x01\n\x11\x42\x61tchClaimRequest\x12#\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x13.runwatch.v1.Filter\x12!\n\x05lease\x18\x02 \x01(\x0b\x32\x12.runwatch.v1.Lease\x12\x14\n\x0cwait_seconds\x18\x03 \x01(\x05\x12\x11\n\tmax_count\x18\x04 \x01(\x05\x12%\n\x07session\x18\x05 \x01(\x0b\x32\x14.runwatch.v1.Session\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"@\n\x12\x42\x61tchClaimResponse\x12*\n\x06\x63laims\x18\x01 \x03(\x0b\x32\x1a.runwatch.v1.ClaimResponse\"(\n\x10HeartbeatRequest\x12\x14\n\x0c\x63laim_tokens\x18\x01 \x03(\t\"I\n\x11HeartbeatResponse\x12\x13\n\x0blost_tokens\x18\x01 \x03(\t\x12\x1f\n\x17\x63\x61ncel_requested_tokens\x18\x02 \x03(\t\">\n\x12OpenSessionRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x14\n\x0c\x63laim_tokens\x18\x02 \x03(\t\";\n\x13OpenSessionResponse\x12$\n\x07notices\x18\x01 \x03(\x0b\x32\x13.runwatch.v1.Notice\"V\n\x06Notice\x12\x13\n\x0b\x63laim_token\x18\x01 \x01(\t\x12\x0c\n\x04lost\x18\x02 \x01(\x08\x12)\n\toperation\x18\x03 \x01(\x0b\x32\x16.runwatch.v1.Operation\"\x9b\x01\n\x13RenewSessionRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x14\n\x0c\x63laim_tokens\x18\x02 \x03(\t\x12\x13\n\x0bleft_tokens\x18\x03 \x03(\t\x12\x14\n\x0csettled_call\x18\x04 \x01(\x03\x12\x0f\n\x07waiting\x18\x05 \x01(\x05\x12\x10\n\x08\x64raining\x18\x06 \x01(\x08\x12\x0c\n\x04gone\x18\x07 \x01(\x08\"L\n\x14RenewSessionResponse\x12\x13\n\x0blost_tokens\x18\x01 \x03(\t\x12\x1f\n\x17\x63\x61ncel_requested_tokens\x18\x02 \x03(\t\"^\n\x12ListWorkersRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"T\n\x13ListWorkersResponse\x12$\n\x07workers\x18\x01 \x03(\x0b\x32\x13.runwatch.v1.Worker\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x84\x02\n\x06Worker\x12\x0c\n\x04name\x18\x01 \x01(\t\x12#\n\x06\x66ilter\x18\x02 \x01(\x0b\x32\x13.runwatch.v1.Filter\x12\x0e\n\x06places\x18\x03 \x01(\x05\x12\x0e\n\x06\x61\x63tive\x18\x04 \x01(\x05\x12\x10\n\x08\x64raining\x18\x05 \x01(\x08\x12.\n\nstarted_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x31\n\rlast_heard_at\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07waiting\x18\x08 \x01(\x05\x12!\n\x05scope\x18\t \x01(\x0b\x32\x12.runwatch.v1.Scope\"\xbe\x01\n\rReportRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x13\n\x0b\x63laim_token\x18\x02 \x01(\t\x12$\n\x07updates\x18\x03 \x03(\x0b\x32\x13.runwatch.v1.Update\x12\x0f\n\x07\x61ttempt\x18\x04 \x01(\x05\x12\r\n\x05\x66orce\x18\x05 \x01(\x08\x12\x0f\n\x07reserve\x18\x06 \x01(\x08\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"K\n\x0eReportResponse\x12)\n\toperation\x18\x01 \x01(\x0b\x32\x16.runwatch.v1.Operation\x12\x0e\n\x06notice\x18\x02 \x01(\t\"A\n\x12\x42\x61tchReportRequest\x12+\n\x07reports\x18\x01 \x03(\x0b\x32\x1a.runwatch.v1.ReportRequest\"C\n\x13\x42\x61tchReportResponse\x12,\n\x08outcomes\x18\x01 \x03(\x0b\x32\x1a.runwatch.v1.ReportOutcome\"\xac\x01\n\rReportOutcome\x12\x0c\n\x04\x63ode\x18\x01 \x01(\x05\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x0f\n\x07message\x18\x03 \x01(\t\x12\x10\n\x08revision\x18\x04 \x01(\x03\x12!\n\x05state\x18\x05 \x01(\x0e\x32\x12.runwatch.v1.State\x12\x18\n\x10\x63\x61ncel_requested\x18\x06 \x01(\x08\x12\r\n\x05\x66ield\x18\x07 \x01(\t\x12\x0e\n\x06notice\x18\x08 \x01(\t\"\x7f\n\x0fSetGroupRequest\x12\x10\n\x08group_id\x18\x01 \x01(\t\x12(\n\x06limits\x18\x02 \x01(\x0b\x32\x18.runwatch.v1.GroupLimits\x12\r\n\x05\x63lear\x18\x03 \x03(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"5\n\x10SetGroupResponse\x12!\n\x05group\x18\x01 \x01(\x0b\x32\x12.runwatch.v1.Group\"\xaf\x01\n\x0cRerunRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x17\n\x0f\x66rom_checkpoint\x18\x02 \x01(\x08\x12\x11\n\tparent_id\x18\x03 \x01(\t\x12\x30\n\rtrace_context\x18\r \x01(\x0b\x32\x19.runwatch.v1.TraceContext\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\":\n\rRerunResponse\x12)\n\toperation\x18\x01 \x01(\x0b\x32\x16.runwatch.v1.Operation\"\x8a\x01\n\x0cPurgeRequest\x12#\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x13.runwatch.v1.Filter\x12\x1d\n\x10through_revision\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.ScopeB\x13\n\x11_through_revision\"O\n\rPurgeResponse\x12\x0e\n\x06purged\x18\x01 \x01(\x03\x12\x12\n\nunfinished\x18\x02 \x01(\x03\x12\x1a\n\x12\x61\x63\x63ount_renamed_to\x18\x03 \x01(\t2\xec\x07\n\rWorkerService\x12\x41\n\x06\x43reate\x12\x1a.runwatch.v1.CreateRequest\x1a\x1b.runwatch.v1.CreateResponse\x12P\n\x0b\x42\x61tchCreate\x12\x1f.runwatch.v1.BatchCreateRequest\x1a .runwatch.v1.BatchCreateResponse\x12>\n\x05\x43laim\x12\x19.runwatch.v1.ClaimRequest\x1a\x1a.runwatch.v1.ClaimResponse\x12M\n\nBatchClaim\x12\x1e.runwatch.v1.BatchClaimRequest\x1a\x1f.runwatch.v1.BatchClaimResponse\x12J\n\tHeartbeat\x12\x1d.runwatch.v1.HeartbeatRequest\x1a\x1e.runwatch.v1.HeartbeatResponse\x12R\n\x0bOpenSession\x12\x1f.runwatch.v1.OpenSessionRequest\x1a .runwatch.v1.OpenSessionResponse0\x01\x12X\n\x0cRenewSession\x12 .runwatch.v1.RenewSessionRequest\x1a!.runwatch.v1.RenewSessionResponse\"\x03\x90\x02\x02\x12U\n\x0bListWorkers\x12\x1f.runwatch.v1.ListWorkersRequest\x1a .runwatch.v1.ListWorkersResponse\"\x03\x90\x02\x01\x12\x41\n\x06Report\x12\x1a.runwatch.v1.ReportRequest\x1a\x1b.runwatch.v1.ReportResponse\x12P\n\x0b\x42\x61tchReport\x12\x1f.runwatch.v1.BatchReportRequest\x1a .runwatch.v1.BatchReportResponse\x12L\n\x08SetGroup\x12\x1c.runwatch.v1.SetGroupRequest\x1a\x1d.runwatch.v1.SetGroupResponse\"\x03\x90\x02\x02\x12>\n\x05Rerun\x12\x19.runwatch.v1.RerunRequest\x1a\x1a.runwatch.v1.RerunResponse\x12\x43\n\x05Purge\x12\x19.runwatch.v1.PurgeRequest\x1a\x1a.runwatch.v1.PurgeResponse\"\x03\x90\x02\x02\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -41,60 +42,82 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_OPERATIONSPEC_TAGSENTRY']._loaded_options = None
   _globals['_OPERATIONSPEC_TAGSENTRY']._serialized_options = b'8\001'
+  _globals['_WORKERSERVICE'].methods_by_name['RenewSession']._loaded_options = None
+  _globals['_WORKERSERVICE'].methods_by_name['RenewSession']._serialized_options = b'\220\002\002'
+  _globals['_WORKERSERVICE'].methods_by_name['ListWorkers']._loaded_options = None
+  _globals['_WORKERSERVICE'].methods_by_name['ListWorkers']._serialized_options = b'\220\002\001'
   _globals['_WORKERSERVICE'].methods_by_name['SetGroup']._loaded_options = None
   _globals['_WORKERSERVICE'].methods_by_name['SetGroup']._serialized_options = b'\220\002\002'
   _globals['_WORKERSERVICE'].methods_by_name['Purge']._loaded_options = None
   _globals['_WORKERSERVICE'].methods_by_name['Purge']._serialized_options = b'\220\002\002'
-  _globals['_OPERATIONSPEC']._serialized_start=277
-  _globals['_OPERATIONSPEC']._serialized_end=711
-  _globals['_OPERATIONSPEC_TAGSENTRY']._serialized_start=660
-  _globals['_OPERATIONSPEC_TAGSENTRY']._serialized_end=703
-  _globals['_LEASE']._serialized_start=713
-  _globals['_LEASE']._serialized_end=798
-  _globals['_TRACECONTEXT']._serialized_start=800
-  _globals['_TRACECONTEXT']._serialized_end=855
-  _globals['_CREATEREQUEST']._serialized_start=858
-  _globals['_CREATEREQUEST']._serialized_end=1055
-  _globals['_CREATERESPONSE']._serialized_start=1057
-  _globals['_CREATERESPONSE']._serialized_end=1181
-  _globals['_BATCHCREATEREQUEST']._serialized_start=1184
-  _globals['_BATCHCREATEREQUEST']._serialized_end=1352
-  _globals['_BATCHCREATERESPONSE']._serialized_start=1354
-  _globals['_BATCHCREATERESPONSE']._serialized_end=1406
-  _globals['_CLAIMREQUEST']._serialized_start=1409
-  _globals['_CLAIMREQUEST']._serialized_end=1593
-  _globals['_CLAIMRESPONSE']._serialized_start=1596
-  _globals['_CLAIMRESPONSE']._serialized_end=1769
-  _globals['_BATCHCLAIMREQUEST']._serialized_start=1772
-  _globals['_BATCHCLAIMREQUEST']._serialized_end=1959
-  _globals['_BATCHCLAIMRESPONSE']._serialized_start=1961
-  _globals['_BATCHCLAIMRESPONSE']._serialized_end=2025
-  _globals['_HEARTBEATREQUEST']._serialized_start=2027
-  _globals['_HEARTBEATREQUEST']._serialized_end=2067
-  _globals['_HEARTBEATRESPONSE']._serialized_start=2069
-  _globals['_HEARTBEATRESPONSE']._serialized_end=2142
-  _globals['_REPORTREQUEST']._serialized_start=2145
-  _globals['_REPORTREQUEST']._serialized_end=2335
-  _globals['_REPORTRESPONSE']._serialized_start=2337
-  _globals['_REPORTRESPONSE']._serialized_end=2412
-  _globals['_BATCHREPORTREQUEST']._serialized_start=2414
-  _globals['_BATCHREPORTREQUEST']._serialized_end=2479
-  _globals['_BATCHREPORTRESPONSE']._serialized_start=2481
-  _globals['_BATCHREPORTRESPONSE']._serialized_end=2548
-  _globals['_REPORTOUTCOME']._serialized_start=2551
-  _globals['_REPORTOUTCOME']._serialized_end=2723
-  _globals['_SETGROUPREQUEST']._serialized_start=2725
-  _globals['_SETGROUPREQUEST']._serialized_end=2852
-  _globals['_SETGROUPRESPONSE']._serialized_start=2854
-  _globals['_SETGROUPRESPONSE']._serialized_end=2907
-  _globals['_RERUNREQUEST']._serialized_start=2910
-  _globals['_RERUNREQUEST']._serialized_end=3085
-  _globals['_RERUNRESPONSE']._serialized_start=3087
-  _globals['_RERUNRESPONSE']._serialized_end=3145
-  _globals['_PURGEREQUEST']._serialized_start=3148
-  _globals['_PURGEREQUEST']._serialized_end=3286
-  _globals['_PURGERESPONSE']._serialized_start=3288
-  _globals['_PURGERESPONSE']._serialized_end=3367
-  _globals['_WORKERSERVICE']._serialized_start=3370
-  _globals['_WORKERSERVICE']._serialized_end=4113
+  _globals['_OPERATIONSPEC']._serialized_start=310
+  _globals['_OPERATIONSPEC']._serialized_end=744
+  _globals['_OPERATIONSPEC_TAGSENTRY']._serialized_start=693
+  _globals['_OPERATIONSPEC_TAGSENTRY']._serialized_end=736
+  _globals['_LEASE']._serialized_start=746
+  _globals['_LEASE']._serialized_end=831
+  _globals['_SESSION']._serialized_start=833
+  _globals['_SESSION']._serialized_end=884
+  _globals['_TRACECONTEXT']._serialized_start=886
+  _globals['_TRACECONTEXT']._serialized_end=941
+  _globals['_CREATEREQUEST']._serialized_start=944
+  _globals['_CREATEREQUEST']._serialized_end=1180
+  _globals['_CREATERESPONSE']._serialized_start=1182
+  _globals['_CREATERESPONSE']._serialized_end=1306
+  _globals['_BATCHCREATEREQUEST']._serialized_start=1309
+  _globals['_BATCHCREATEREQUEST']._serialized_end=1477
+  _globals['_BATCHCREATERESPONSE']._serialized_start=1479
+  _globals['_BATCHCREATERESPONSE']._serialized_end=1531
+  _globals['_CLAIMREQUEST']._serialized_start=1534
+  _globals['_CLAIMREQUEST']._serialized_end=1827
+  _globals['_CLAIMRESPONSE']._serialized_start=1830
+  _globals['_CLAIMRESPONSE']._serialized_end=2003
+  _globals['_BATCHCLAIMREQUEST']._serialized_start=2006
+  _globals['_BATCHCLAIMREQUEST']._serialized_end=2232
+  _globals['_BATCHCLAIMRESPONSE']._serialized_start=2234
+  _globals['_BATCHCLAIMRESPONSE']._serialized_end=2298
+  _globals['_HEARTBEATREQUEST']._serialized_start=2300
+  _globals['_HEARTBEATREQUEST']._serialized_end=2340
+  _globals['_HEARTBEATRESPONSE']._serialized_start=2342
+  _globals['_HEARTBEATRESPONSE']._serialized_end=2415
+  _globals['_OPENSESSIONREQUEST']._serialized_start=2417
+  _globals['_OPENSESSIONREQUEST']._serialized_end=2479
+  _globals['_OPENSESSIONRESPONSE']._serialized_start=2481
+  _globals['_OPENSESSIONRESPONSE']._serialized_end=2540
+  _globals['_NOTICE']._serialized_start=2542
+  _globals['_NOTICE']._serialized_end=2628
+  _globals['_RENEWSESSIONREQUEST']._serialized_start=2631
+  _globals['_RENEWSESSIONREQUEST']._serialized_end=2786
+  _globals['_RENEWSESSIONRESPONSE']._serialized_start=2788
+  _globals['_RENEWSESSIONRESPONSE']._serialized_end=2864
+  _globals['_LISTWORKERSREQUEST']._serialized_start=2866
+  _globals['_LISTWORKERSREQUEST']._serialized_end=2960
+  _globals['_LISTWORKERSRESPONSE']._serialized_start=2962
+  _globals['_LISTWORKERSRESPONSE']._serialized_end=3046
+  _globals['_WORKER']._serialized_start=3049
+  _globals['_WORKER']._serialized_end=3309
+  _globals['_REPORTREQUEST']._serialized_start=3312
+  _globals['_REPORTREQUEST']._serialized_end=3502
+  _globals['_REPORTRESPONSE']._serialized_start=3504
+  _globals['_REPORTRESPONSE']._serialized_end=3579
+  _globals['_BATCHREPORTREQUEST']._serialized_start=3581
+  _globals['_BATCHREPORTREQUEST']._serialized_end=3646
+  _globals['_BATCHREPORTRESPONSE']._serialized_start=3648
+  _globals['_BATCHREPORTRESPONSE']._serialized_end=3715
+  _globals['_REPORTOUTCOME']._serialized_start=3718
+  _globals['_REPORTOUTCOME']._serialized_end=3890
+  _globals['_SETGROUPREQUEST']._serialized_start=3892
+  _globals['_SETGROUPREQUEST']._serialized_end=4019
+  _globals['_SETGROUPRESPONSE']._serialized_start=4021
+  _globals['_SETGROUPRESPONSE']._serialized_end=4074
+  _globals['_RERUNREQUEST']._serialized_start=4077
+  _globals['_RERUNREQUEST']._serialized_end=4252
+  _globals['_RERUNRESPONSE']._serialized_start=4254
+  _globals['_RERUNRESPONSE']._serialized_end=4312
+  _globals['_PURGEREQUEST']._serialized_start=4315
+  _globals['_PURGEREQUEST']._serialized_end=4453
+  _globals['_PURGERESPONSE']._serialized_start=4455
+  _globals['_PURGERESPONSE']._serialized_end=4534
+  _globals['_WORKERSERVICE']._serialized_start=4537
+  _globals['_WORKERSERVICE']._serialized_end=5541
 # @@protoc_insertion_point(module_scope)

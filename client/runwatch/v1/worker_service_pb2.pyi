@@ -10,6 +10,7 @@ import google.protobuf.duration_pb2
 import google.protobuf.internal.containers
 import google.protobuf.message
 import google.protobuf.struct_pb2
+import google.protobuf.timestamp_pb2
 import runwatch.v1.generation_pb2
 import runwatch.v1.job_pb2
 import runwatch.v1.operation_pb2
@@ -123,7 +124,8 @@ class Lease(google.protobuf.message.Message):
     confirm: builtins.bool
     """The holder promises to send a heartbeat or a report before it begins the work. If the
     lease runs out before that, as when the answer to a Claim is lost, the work is queued
-    again without using an attempt. Every fourth such loss does use one.
+    again without using an attempt. Every fourth such loss does use one. A session has no
+    need of this.
     """
     @property
     def duration(self) -> google.protobuf.duration_pb2.Duration:
@@ -142,6 +144,34 @@ class Lease(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["confirm", b"confirm", "duration", b"duration", "worker", b"worker"]) -> None: ...
 
 global___Lease = Lease
+
+@typing.final
+class Session(google.protobuf.message.Message):
+    """Puts what a call claims into a session, which needs no other call to begin."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ID_FIELD_NUMBER: builtins.int
+    CALL_FIELD_NUMBER: builtins.int
+    PLACES_FIELD_NUMBER: builtins.int
+    id: builtins.str
+    """The worker makes it up, and keeps it secret: 16 to 128 characters, such as a random UUID."""
+    call: builtins.int
+    """The number of this call, counted from 1 within the session. A repeat keeps its number. With
+    0, its claims count as received. See RenewSessionRequest.settled_call.
+    """
+    places: builtins.int
+    """How much work the worker does at once. With this, the session is listed as one worker."""
+    def __init__(
+        self,
+        *,
+        id: builtins.str = ...,
+        call: builtins.int = ...,
+        places: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["call", b"call", "id", b"id", "places", b"places"]) -> None: ...
+
+global___Session = Session
 
 @typing.final
 class TraceContext(google.protobuf.message.Message):
@@ -172,6 +202,7 @@ class CreateRequest(google.protobuf.message.Message):
 
     SPEC_FIELD_NUMBER: builtins.int
     LEASE_FIELD_NUMBER: builtins.int
+    SESSION_FIELD_NUMBER: builtins.int
     TRACE_CONTEXT_FIELD_NUMBER: builtins.int
     REQUEST_ID_FIELD_NUMBER: builtins.int
     SCOPE_FIELD_NUMBER: builtins.int
@@ -188,6 +219,10 @@ class CreateRequest(google.protobuf.message.Message):
         """
 
     @property
+    def session(self) -> global___Session:
+        """It needs `lease`."""
+
+    @property
     def trace_context(self) -> global___TraceContext: ...
     @property
     def scope(self) -> runwatch.v1.operation_pb2.Scope: ...
@@ -196,12 +231,13 @@ class CreateRequest(google.protobuf.message.Message):
         *,
         spec: global___OperationSpec | None = ...,
         lease: global___Lease | None = ...,
+        session: global___Session | None = ...,
         trace_context: global___TraceContext | None = ...,
         request_id: builtins.str = ...,
         scope: runwatch.v1.operation_pb2.Scope | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["lease", b"lease", "scope", b"scope", "spec", b"spec", "trace_context", b"trace_context"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["lease", b"lease", "request_id", b"request_id", "scope", b"scope", "spec", b"spec", "trace_context", b"trace_context"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["lease", b"lease", "scope", b"scope", "session", b"session", "spec", b"spec", "trace_context", b"trace_context"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["lease", b"lease", "request_id", b"request_id", "scope", b"scope", "session", b"session", "spec", b"spec", "trace_context", b"trace_context"]) -> None: ...
 
 global___CreateRequest = CreateRequest
 
@@ -286,6 +322,8 @@ class ClaimRequest(google.protobuf.message.Message):
     LEASE_FIELD_NUMBER: builtins.int
     WAIT_SECONDS_FIELD_NUMBER: builtins.int
     CLAIM_TOKEN_FIELD_NUMBER: builtins.int
+    SESSION_FIELD_NUMBER: builtins.int
+    WHILE_REASON_FIELD_NUMBER: builtins.int
     REQUEST_ID_FIELD_NUMBER: builtins.int
     SCOPE_FIELD_NUMBER: builtins.int
     wait_seconds: builtins.int
@@ -294,6 +332,10 @@ class ClaimRequest(google.protobuf.message.Message):
     """Take up a claim that was handed on, in place of a new one: its lease is renewed, and
     its operation and checkpoint come back. The token names its own scope. Set no
     filter, lease or wait with it.
+    """
+    while_reason: runwatch.v1.operation_pb2.QueueReason.ValueType
+    """With a filter of one id: wait only while that operation is queued for this reason. Otherwise
+    it comes back at once, as it stands and with no token.
     """
     request_id: builtins.str
     @property
@@ -306,6 +348,8 @@ class ClaimRequest(google.protobuf.message.Message):
     @property
     def lease(self) -> global___Lease: ...
     @property
+    def session(self) -> global___Session: ...
+    @property
     def scope(self) -> runwatch.v1.operation_pb2.Scope: ...
     def __init__(
         self,
@@ -314,11 +358,14 @@ class ClaimRequest(google.protobuf.message.Message):
         lease: global___Lease | None = ...,
         wait_seconds: builtins.int = ...,
         claim_token: builtins.str = ...,
+        session: global___Session | None = ...,
+        while_reason: runwatch.v1.operation_pb2.QueueReason.ValueType | None = ...,
         request_id: builtins.str = ...,
         scope: runwatch.v1.operation_pb2.Scope | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["filter", b"filter", "lease", b"lease", "scope", b"scope"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["claim_token", b"claim_token", "filter", b"filter", "lease", b"lease", "request_id", b"request_id", "scope", b"scope", "wait_seconds", b"wait_seconds"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_while_reason", b"_while_reason", "filter", b"filter", "lease", b"lease", "scope", b"scope", "session", b"session", "while_reason", b"while_reason"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_while_reason", b"_while_reason", "claim_token", b"claim_token", "filter", b"filter", "lease", b"lease", "request_id", b"request_id", "scope", b"scope", "session", b"session", "wait_seconds", b"wait_seconds", "while_reason", b"while_reason"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_while_reason", b"_while_reason"]) -> typing.Literal["while_reason"] | None: ...
 
 global___ClaimRequest = ClaimRequest
 
@@ -363,6 +410,7 @@ class BatchClaimRequest(google.protobuf.message.Message):
     LEASE_FIELD_NUMBER: builtins.int
     WAIT_SECONDS_FIELD_NUMBER: builtins.int
     MAX_COUNT_FIELD_NUMBER: builtins.int
+    SESSION_FIELD_NUMBER: builtins.int
     REQUEST_ID_FIELD_NUMBER: builtins.int
     SCOPE_FIELD_NUMBER: builtins.int
     wait_seconds: builtins.int
@@ -377,6 +425,8 @@ class BatchClaimRequest(google.protobuf.message.Message):
     @property
     def lease(self) -> global___Lease: ...
     @property
+    def session(self) -> global___Session: ...
+    @property
     def scope(self) -> runwatch.v1.operation_pb2.Scope: ...
     def __init__(
         self,
@@ -385,11 +435,12 @@ class BatchClaimRequest(google.protobuf.message.Message):
         lease: global___Lease | None = ...,
         wait_seconds: builtins.int = ...,
         max_count: builtins.int = ...,
+        session: global___Session | None = ...,
         request_id: builtins.str = ...,
         scope: runwatch.v1.operation_pb2.Scope | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["filter", b"filter", "lease", b"lease", "scope", b"scope"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["filter", b"filter", "lease", b"lease", "max_count", b"max_count", "request_id", b"request_id", "scope", b"scope", "wait_seconds", b"wait_seconds"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["filter", b"filter", "lease", b"lease", "scope", b"scope", "session", b"session"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["filter", b"filter", "lease", b"lease", "max_count", b"max_count", "request_id", b"request_id", "scope", b"scope", "session", b"session", "wait_seconds", b"wait_seconds"]) -> None: ...
 
 global___BatchClaimRequest = BatchClaimRequest
 
@@ -446,6 +497,248 @@ class HeartbeatResponse(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["cancel_requested_tokens", b"cancel_requested_tokens", "lost_tokens", b"lost_tokens"]) -> None: ...
 
 global___HeartbeatResponse = HeartbeatResponse
+
+@typing.final
+class OpenSessionRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SESSION_ID_FIELD_NUMBER: builtins.int
+    CLAIM_TOKENS_FIELD_NUMBER: builtins.int
+    session_id: builtins.str
+    @property
+    def claim_tokens(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The claims that the worker holds. The stream begins with a notice for each."""
+
+    def __init__(
+        self,
+        *,
+        session_id: builtins.str = ...,
+        claim_tokens: collections.abc.Iterable[builtins.str] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["claim_tokens", b"claim_tokens", "session_id", b"session_id"]) -> None: ...
+
+global___OpenSessionRequest = OpenSessionRequest
+
+@typing.final
+class OpenSessionResponse(google.protobuf.message.Message):
+    """One comes at once, and then at least every 15 s, with or without notices."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NOTICES_FIELD_NUMBER: builtins.int
+    @property
+    def notices(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Notice]: ...
+    def __init__(
+        self,
+        *,
+        notices: collections.abc.Iterable[global___Notice] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["notices", b"notices"]) -> None: ...
+
+global___OpenSessionResponse = OpenSessionResponse
+
+@typing.final
+class Notice(google.protobuf.message.Message):
+    """How a claim stands, after a change that its holder did not make. It can overtake the answer
+    that brings the claim.
+    """
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CLAIM_TOKEN_FIELD_NUMBER: builtins.int
+    LOST_FIELD_NUMBER: builtins.int
+    OPERATION_FIELD_NUMBER: builtins.int
+    claim_token: builtins.str
+    lost: builtins.bool
+    """No longer held: stop working on it, and then report `release`."""
+    @property
+    def operation(self) -> runwatch.v1.operation_pb2.Operation:
+        """Its `cancel_requested` asks the holder to stop. It is unset if the work has been deleted."""
+
+    def __init__(
+        self,
+        *,
+        claim_token: builtins.str = ...,
+        lost: builtins.bool = ...,
+        operation: runwatch.v1.operation_pb2.Operation | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["operation", b"operation"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["claim_token", b"claim_token", "lost", b"lost", "operation", b"operation"]) -> None: ...
+
+global___Notice = Notice
+
+@typing.final
+class RenewSessionRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SESSION_ID_FIELD_NUMBER: builtins.int
+    CLAIM_TOKENS_FIELD_NUMBER: builtins.int
+    LEFT_TOKENS_FIELD_NUMBER: builtins.int
+    SETTLED_CALL_FIELD_NUMBER: builtins.int
+    WAITING_FIELD_NUMBER: builtins.int
+    DRAINING_FIELD_NUMBER: builtins.int
+    GONE_FIELD_NUMBER: builtins.int
+    session_id: builtins.str
+    settled_call: builtins.int
+    """The worker expects no more answers to the calls up to this number, so those can claim
+    nothing any more. What they claimed, and the worker has never named, is queued again
+    without using an attempt. Every fourth such loss does use one.
+    """
+    waiting: builtins.int
+    """These two are shown in Worker."""
+    draining: builtins.bool
+    gone: builtins.bool
+    """The worker is leaving, and is no longer listed."""
+    @property
+    def claim_tokens(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The claims that the worker holds, up to 1,000. With more, send several requests, and
+        `settled_call` in the last.
+        """
+
+    @property
+    def left_tokens(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Claims that the worker has handed on, or lets run out. They leave the session."""
+
+    def __init__(
+        self,
+        *,
+        session_id: builtins.str = ...,
+        claim_tokens: collections.abc.Iterable[builtins.str] | None = ...,
+        left_tokens: collections.abc.Iterable[builtins.str] | None = ...,
+        settled_call: builtins.int = ...,
+        waiting: builtins.int = ...,
+        draining: builtins.bool = ...,
+        gone: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["claim_tokens", b"claim_tokens", "draining", b"draining", "gone", b"gone", "left_tokens", b"left_tokens", "session_id", b"session_id", "settled_call", b"settled_call", "waiting", b"waiting"]) -> None: ...
+
+global___RenewSessionRequest = RenewSessionRequest
+
+@typing.final
+class RenewSessionResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    LOST_TOKENS_FIELD_NUMBER: builtins.int
+    CANCEL_REQUESTED_TOKENS_FIELD_NUMBER: builtins.int
+    @property
+    def lost_tokens(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """These two are as in HeartbeatResponse, for a worker whose stream is down."""
+
+    @property
+    def cancel_requested_tokens(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        lost_tokens: collections.abc.Iterable[builtins.str] | None = ...,
+        cancel_requested_tokens: collections.abc.Iterable[builtins.str] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["cancel_requested_tokens", b"cancel_requested_tokens", "lost_tokens", b"lost_tokens"]) -> None: ...
+
+global___RenewSessionResponse = RenewSessionResponse
+
+@typing.final
+class ListWorkersRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    PAGE_SIZE_FIELD_NUMBER: builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    SCOPE_FIELD_NUMBER: builtins.int
+    page_size: builtins.int
+    """Default 100, at most 1,000."""
+    page_token: builtins.str
+    @property
+    def scope(self) -> runwatch.v1.operation_pb2.Scope: ...
+    def __init__(
+        self,
+        *,
+        page_size: builtins.int = ...,
+        page_token: builtins.str = ...,
+        scope: runwatch.v1.operation_pb2.Scope | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["scope", b"scope"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["page_size", b"page_size", "page_token", b"page_token", "scope", b"scope"]) -> None: ...
+
+global___ListWorkersRequest = ListWorkersRequest
+
+@typing.final
+class ListWorkersResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    WORKERS_FIELD_NUMBER: builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    next_page_token: builtins.str
+    @property
+    def workers(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Worker]: ...
+    def __init__(
+        self,
+        *,
+        workers: collections.abc.Iterable[global___Worker] | None = ...,
+        next_page_token: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["next_page_token", b"next_page_token", "workers", b"workers"]) -> None: ...
+
+global___ListWorkersResponse = ListWorkersResponse
+
+@typing.final
+class Worker(google.protobuf.message.Message):
+    """A session that has places, or else the calls that one token makes under one `lease.worker`
+    with one filter.
+    """
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    FILTER_FIELD_NUMBER: builtins.int
+    PLACES_FIELD_NUMBER: builtins.int
+    ACTIVE_FIELD_NUMBER: builtins.int
+    DRAINING_FIELD_NUMBER: builtins.int
+    STARTED_AT_FIELD_NUMBER: builtins.int
+    LAST_HEARD_AT_FIELD_NUMBER: builtins.int
+    WAITING_FIELD_NUMBER: builtins.int
+    SCOPE_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    """Its `lease.worker`."""
+    places: builtins.int
+    """How much work it does at once, or 0 if it has not said."""
+    active: builtins.int
+    """How many claims it holds."""
+    draining: builtins.bool
+    """It is stopping, and claims no more."""
+    waiting: builtins.int
+    """How many of `active` have given up their place, to wait for an approval or for children."""
+    @property
+    def filter(self) -> runwatch.v1.operation_pb2.Filter:
+        """What it last asked for. An empty one takes any work. It is unset for a worker that only
+        does the work that it creates or is handed, and such a one is listed only while it has some.
+        """
+
+    @property
+    def started_at(self) -> google.protobuf.timestamp_pb2.Timestamp:
+        """When it made its first claim."""
+
+    @property
+    def last_heard_at(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
+    @property
+    def scope(self) -> runwatch.v1.operation_pb2.Scope:
+        """Where it claims. A part is "*" if that is all that its token may use."""
+
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        filter: runwatch.v1.operation_pb2.Filter | None = ...,
+        places: builtins.int = ...,
+        active: builtins.int = ...,
+        draining: builtins.bool = ...,
+        started_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        last_heard_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        waiting: builtins.int = ...,
+        scope: runwatch.v1.operation_pb2.Scope | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["filter", b"filter", "last_heard_at", b"last_heard_at", "scope", b"scope", "started_at", b"started_at"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["active", b"active", "draining", b"draining", "filter", b"filter", "last_heard_at", b"last_heard_at", "name", b"name", "places", b"places", "scope", b"scope", "started_at", b"started_at", "waiting", b"waiting"]) -> None: ...
+
+global___Worker = Worker
 
 @typing.final
 class ReportRequest(google.protobuf.message.Message):

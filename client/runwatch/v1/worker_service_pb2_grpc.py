@@ -62,6 +62,21 @@ class WorkerServiceStub(object):
                 request_serializer=runwatch_dot_v1_dot_worker__service__pb2.HeartbeatRequest.SerializeToString,
                 response_deserializer=runwatch_dot_v1_dot_worker__service__pb2.HeartbeatResponse.FromString,
                 _registered_method=True)
+        self.OpenSession = channel.unary_stream(
+                '/runwatch.v1.WorkerService/OpenSession',
+                request_serializer=runwatch_dot_v1_dot_worker__service__pb2.OpenSessionRequest.SerializeToString,
+                response_deserializer=runwatch_dot_v1_dot_worker__service__pb2.OpenSessionResponse.FromString,
+                _registered_method=True)
+        self.RenewSession = channel.unary_unary(
+                '/runwatch.v1.WorkerService/RenewSession',
+                request_serializer=runwatch_dot_v1_dot_worker__service__pb2.RenewSessionRequest.SerializeToString,
+                response_deserializer=runwatch_dot_v1_dot_worker__service__pb2.RenewSessionResponse.FromString,
+                _registered_method=True)
+        self.ListWorkers = channel.unary_unary(
+                '/runwatch.v1.WorkerService/ListWorkers',
+                request_serializer=runwatch_dot_v1_dot_worker__service__pb2.ListWorkersRequest.SerializeToString,
+                response_deserializer=runwatch_dot_v1_dot_worker__service__pb2.ListWorkersResponse.FromString,
+                _registered_method=True)
         self.Report = channel.unary_unary(
                 '/runwatch.v1.WorkerService/Report',
                 request_serializer=runwatch_dot_v1_dot_worker__service__pb2.ReportRequest.SerializeToString,
@@ -125,6 +140,28 @@ class WorkerServiceServicer(object):
 
     def Heartbeat(self, request, context):
         """Renews leases. It makes no event.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def OpenSession(self, request, context):
+        """Brings the news of a session's claims: cancels, decisions and losses. While the stream is open,
+        their leases last up to five minutes beyond their length. Open it again whenever it ends.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RenewSession(self, request, context):
+        """Renews a session's leases, and queues again the work whose claims never reached the worker.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListWorkers(self, request, context):
+        """Lists by name the workers that have been heard in the last minute, and have not gone.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -197,6 +234,21 @@ def add_WorkerServiceServicer_to_server(servicer, server):
                     servicer.Heartbeat,
                     request_deserializer=runwatch_dot_v1_dot_worker__service__pb2.HeartbeatRequest.FromString,
                     response_serializer=runwatch_dot_v1_dot_worker__service__pb2.HeartbeatResponse.SerializeToString,
+            ),
+            'OpenSession': grpc.unary_stream_rpc_method_handler(
+                    servicer.OpenSession,
+                    request_deserializer=runwatch_dot_v1_dot_worker__service__pb2.OpenSessionRequest.FromString,
+                    response_serializer=runwatch_dot_v1_dot_worker__service__pb2.OpenSessionResponse.SerializeToString,
+            ),
+            'RenewSession': grpc.unary_unary_rpc_method_handler(
+                    servicer.RenewSession,
+                    request_deserializer=runwatch_dot_v1_dot_worker__service__pb2.RenewSessionRequest.FromString,
+                    response_serializer=runwatch_dot_v1_dot_worker__service__pb2.RenewSessionResponse.SerializeToString,
+            ),
+            'ListWorkers': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListWorkers,
+                    request_deserializer=runwatch_dot_v1_dot_worker__service__pb2.ListWorkersRequest.FromString,
+                    response_serializer=runwatch_dot_v1_dot_worker__service__pb2.ListWorkersResponse.SerializeToString,
             ),
             'Report': grpc.unary_unary_rpc_method_handler(
                     servicer.Report,
@@ -362,6 +414,87 @@ class WorkerService(object):
             '/runwatch.v1.WorkerService/Heartbeat',
             runwatch_dot_v1_dot_worker__service__pb2.HeartbeatRequest.SerializeToString,
             runwatch_dot_v1_dot_worker__service__pb2.HeartbeatResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def OpenSession(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/runwatch.v1.WorkerService/OpenSession',
+            runwatch_dot_v1_dot_worker__service__pb2.OpenSessionRequest.SerializeToString,
+            runwatch_dot_v1_dot_worker__service__pb2.OpenSessionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RenewSession(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/runwatch.v1.WorkerService/RenewSession',
+            runwatch_dot_v1_dot_worker__service__pb2.RenewSessionRequest.SerializeToString,
+            runwatch_dot_v1_dot_worker__service__pb2.RenewSessionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListWorkers(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/runwatch.v1.WorkerService/ListWorkers',
+            runwatch_dot_v1_dot_worker__service__pb2.ListWorkersRequest.SerializeToString,
+            runwatch_dot_v1_dot_worker__service__pb2.ListWorkersResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -54,6 +54,26 @@ class WorkerServiceStub:
     ]
     """Renews leases. It makes no event."""
 
+    OpenSession: grpc.UnaryStreamMultiCallable[
+        runwatch.v1.worker_service_pb2.OpenSessionRequest,
+        runwatch.v1.worker_service_pb2.OpenSessionResponse,
+    ]
+    """Brings the news of a session's claims: cancels, decisions and losses. While the stream is open,
+    their leases last up to five minutes beyond their length. Open it again whenever it ends.
+    """
+
+    RenewSession: grpc.UnaryUnaryMultiCallable[
+        runwatch.v1.worker_service_pb2.RenewSessionRequest,
+        runwatch.v1.worker_service_pb2.RenewSessionResponse,
+    ]
+    """Renews a session's leases, and queues again the work whose claims never reached the worker."""
+
+    ListWorkers: grpc.UnaryUnaryMultiCallable[
+        runwatch.v1.worker_service_pb2.ListWorkersRequest,
+        runwatch.v1.worker_service_pb2.ListWorkersResponse,
+    ]
+    """Lists by name the workers that have been heard in the last minute, and have not gone."""
+
     Report: grpc.UnaryUnaryMultiCallable[
         runwatch.v1.worker_service_pb2.ReportRequest,
         runwatch.v1.worker_service_pb2.ReportResponse,
@@ -127,6 +147,26 @@ class WorkerServiceAsyncStub:
         runwatch.v1.worker_service_pb2.HeartbeatResponse,
     ]
     """Renews leases. It makes no event."""
+
+    OpenSession: grpc.aio.UnaryStreamMultiCallable[
+        runwatch.v1.worker_service_pb2.OpenSessionRequest,
+        runwatch.v1.worker_service_pb2.OpenSessionResponse,
+    ]
+    """Brings the news of a session's claims: cancels, decisions and losses. While the stream is open,
+    their leases last up to five minutes beyond their length. Open it again whenever it ends.
+    """
+
+    RenewSession: grpc.aio.UnaryUnaryMultiCallable[
+        runwatch.v1.worker_service_pb2.RenewSessionRequest,
+        runwatch.v1.worker_service_pb2.RenewSessionResponse,
+    ]
+    """Renews a session's leases, and queues again the work whose claims never reached the worker."""
+
+    ListWorkers: grpc.aio.UnaryUnaryMultiCallable[
+        runwatch.v1.worker_service_pb2.ListWorkersRequest,
+        runwatch.v1.worker_service_pb2.ListWorkersResponse,
+    ]
+    """Lists by name the workers that have been heard in the last minute, and have not gone."""
 
     Report: grpc.aio.UnaryUnaryMultiCallable[
         runwatch.v1.worker_service_pb2.ReportRequest,
@@ -211,6 +251,32 @@ class WorkerServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[runwatch.v1.worker_service_pb2.HeartbeatResponse, collections.abc.Awaitable[runwatch.v1.worker_service_pb2.HeartbeatResponse]]:
         """Renews leases. It makes no event."""
+
+    @abc.abstractmethod
+    def OpenSession(
+        self,
+        request: runwatch.v1.worker_service_pb2.OpenSessionRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[runwatch.v1.worker_service_pb2.OpenSessionResponse], collections.abc.AsyncIterator[runwatch.v1.worker_service_pb2.OpenSessionResponse]]:
+        """Brings the news of a session's claims: cancels, decisions and losses. While the stream is open,
+        their leases last up to five minutes beyond their length. Open it again whenever it ends.
+        """
+
+    @abc.abstractmethod
+    def RenewSession(
+        self,
+        request: runwatch.v1.worker_service_pb2.RenewSessionRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[runwatch.v1.worker_service_pb2.RenewSessionResponse, collections.abc.Awaitable[runwatch.v1.worker_service_pb2.RenewSessionResponse]]:
+        """Renews a session's leases, and queues again the work whose claims never reached the worker."""
+
+    @abc.abstractmethod
+    def ListWorkers(
+        self,
+        request: runwatch.v1.worker_service_pb2.ListWorkersRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[runwatch.v1.worker_service_pb2.ListWorkersResponse, collections.abc.Awaitable[runwatch.v1.worker_service_pb2.ListWorkersResponse]]:
+        """Lists by name the workers that have been heard in the last minute, and have not gone."""
 
     @abc.abstractmethod
     def Report(

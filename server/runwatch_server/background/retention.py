@@ -12,6 +12,7 @@ from runwatch_server.kernel.writes.maintenance import (
     forget_events,
     forget_requests,
 )
+from runwatch_server.kernel.writes.sessions import forget_workers
 from runwatch_server.settings import Settings
 
 # Retention takes most of the writer while it is behind, so it does a little often.
@@ -23,6 +24,7 @@ def loops(store: Store, settings: Settings) -> dict[str, Loop]:
     steps: dict[str, Write[bool]] = {
         "events": forget_events(int(settings.keep_events * SECOND)),
         "requests": forget_requests(),
+        "workers": forget_workers(),
         **registry.retention(settings),
     }
     periods = [settings.keep_events, settings.keep_output]

@@ -60,7 +60,7 @@ class _AllowedNames:
             return self._default
         field = f"scope.{self._what}"
         if name == ALL:
-            raise invalid(field, "may be * only in Watch, List, Claim and GetUsage")
+            raise invalid(field, "may be * only in Watch, List, Claim, ListWorkers and GetUsage")
         require_id(name, field)
         if not self.covers(name):
             raise NotAllowed(f"this token may not use the {self._what} {name}", field=field)

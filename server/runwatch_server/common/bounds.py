@@ -42,6 +42,7 @@ TICKET_LENGTH = 4096
 LONGEST_TICKET = 24 * HOUR
 # This one is for HTTP. gRPC has a limit of its own.
 HEADER_BYTES = 64 * 1024
+SHORTEST_SESSION_ID = 16
 SHORTEST_LEASE = SECOND
 LONGEST_LEASE = HOUR
 # A page or a watch response is closed once it holds this much; one item may be up to 3 MiB.

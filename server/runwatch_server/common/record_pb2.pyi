@@ -408,6 +408,9 @@ class StoredClaim(google.protobuf.message.Message):
     HEARD_AT_FIELD_NUMBER: builtins.int
     EXPIRES_AT_FIELD_NUMBER: builtins.int
     UNCONFIRMED_FIELD_NUMBER: builtins.int
+    WORKER_FIELD_NUMBER: builtins.int
+    SESSION_FIELD_NUMBER: builtins.int
+    CALL_FIELD_NUMBER: builtins.int
     token: builtins.str
     lease: builtins.int
     heard_at: builtins.int
@@ -416,6 +419,11 @@ class StoredClaim(google.protobuf.message.Message):
     """The holder has not been heard from since it was cleared to work, by an approval or by a
     claim that it promised to confirm. So it has not begun, and losing it uses no attempt.
     """
+    worker: builtins.int
+    """The numbers of its row among the workers and of its session, or 0."""
+    session: builtins.int
+    call: builtins.int
+    """The number of the session's call that took it, until the holder has been heard from."""
     def __init__(
         self,
         *,
@@ -424,8 +432,11 @@ class StoredClaim(google.protobuf.message.Message):
         heard_at: builtins.int = ...,
         expires_at: builtins.int = ...,
         unconfirmed: builtins.bool = ...,
+        worker: builtins.int = ...,
+        session: builtins.int = ...,
+        call: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["expires_at", b"expires_at", "heard_at", b"heard_at", "lease", b"lease", "token", b"token", "unconfirmed", b"unconfirmed"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["call", b"call", "expires_at", b"expires_at", "heard_at", b"heard_at", "lease", b"lease", "session", b"session", "token", b"token", "unconfirmed", b"unconfirmed", "worker", b"worker"]) -> None: ...
 
 global___StoredClaim = StoredClaim
 
@@ -508,6 +519,33 @@ class EventDelta(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_progress", b"_progress"]) -> typing.Literal["progress"] | None: ...
 
 global___EventDelta = EventDelta
+
+@typing.final
+class Demand(google.protobuf.message.Message):
+    """What a worker claims, and where. An empty list stands for all."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    FILTER_FIELD_NUMBER: builtins.int
+    WORKSPACES_FIELD_NUMBER: builtins.int
+    ENVIRONMENTS_FIELD_NUMBER: builtins.int
+    @property
+    def filter(self) -> runwatch.v1.operation_pb2.Filter: ...
+    @property
+    def workspaces(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def environments(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        filter: runwatch.v1.operation_pb2.Filter | None = ...,
+        workspaces: collections.abc.Iterable[builtins.str] | None = ...,
+        environments: collections.abc.Iterable[builtins.str] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["filter", b"filter"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["environments", b"environments", "filter", b"filter", "workspaces", b"workspaces"]) -> None: ...
+
+global___Demand = Demand
 
 @typing.final
 class TextBlock(google.protobuf.message.Message):

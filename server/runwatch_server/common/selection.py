@@ -155,6 +155,10 @@ class Selection:
         )
 
     @classmethod
+    def of_scope(cls, scope: Scope) -> Self:
+        return cls(frozenset({scope.workspace}), frozenset({scope.environment}))
+
+    @classmethod
     def of_group(cls, scope: Scope, group_id: str) -> Self:
         return cls(frozenset({scope.workspace}), frozenset({scope.environment}), group_id=group_id)
 

@@ -10,6 +10,8 @@ class Channel:
         # It rises with each piece of news.
         self.latest = latest
         self.wakers: set[Callable[[], None]] = set()
+        # For the wakers that want them, the second lines of signals. An empty one is for any.
+        self.subjects: dict[Callable[[], None], set[str]] = {}
 
     def wake(self) -> None:
         for waker in self.wakers:
@@ -25,20 +27,27 @@ class Channels:
     def __bool__(self) -> bool:
         return bool(self._channels)
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._channels
+
     def join(self, name: str, waker: Callable[[], None]) -> Channel:
         channel = self._channels.setdefault(name, Channel())
         channel.wakers.add(waker)
         return channel
 
     def leave(self, name: str, waker: Callable[[], None]) -> None:
-        wakers = self._channels[name].wakers
-        wakers.remove(waker)
-        if not wakers:
+        channel = self._channels[name]
+        channel.wakers.remove(waker)
+        channel.subjects.pop(waker, None)
+        if not channel.wakers:
             del self._channels[name]
 
-    def signal(self, name: str) -> None:
+    def signal(self, signal: str) -> None:
+        name, _, subject = signal.partition("\n")
         if channel := self._channels.get(name):
             channel.latest += 1
+            for subjects in channel.subjects.values():
+                subjects.add(subject)
             channel.wake()
 
     def accept(self, number: int, names: Iterable[str]) -> None:

@@ -60,6 +60,10 @@ class Subscription:
         self._joined += (name,)
         return self._feed.channels.join(name, self._wake)
 
+    def collect(self, name: str) -> set[str]:
+        """Listens to a channel, and returns a set that gets the subjects of its signals."""
+        return self.listen(name).subjects.setdefault(self._wake, set())
+
     def check(self) -> None:
         self._guard()
         if self._epoch != self._feed.epoch:

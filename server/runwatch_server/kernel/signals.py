@@ -1,6 +1,6 @@
 """Signals: news that makes no event, for those who wait on any replica.
 
-A signal is only the name of a channel. It tells a waiter to look again.
+A signal is the name of a channel, and tells a waiter to look again. A second line may say at what.
 """
 
 import json
@@ -35,6 +35,15 @@ def queue_channel(scope: Scope) -> str:
 
 def owner_channel(owner: Owner) -> str:
     return "/".join(("group", *owner.scope, owner.id))
+
+
+def session_channel(session: int) -> str:
+    return f"session/{session}"
+
+
+def notice(session: int, token: str) -> str:
+    """The signal that somebody other than its holder has changed a session's claim."""
+    return f"{session_channel(session)}\n{token}"
 
 
 def read_signals(session: Session, after: int) -> list[tuple[int, list[str]]]:

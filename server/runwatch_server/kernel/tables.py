@@ -54,7 +54,35 @@ leases = table(
     required("expires_at", sa.BigInteger),
     required("unconfirmed", sa.Boolean),
     required("cancel_requested", sa.Boolean),
+    # These three are as in StoredClaim.
+    required("worker", sa.BigInteger, "0"),
+    required("session", sa.BigInteger, "0"),
+    required("call", sa.BigInteger, "0"),
     index("leases_by_expiry", "expires_at"),
+    index("leases_by_call", "session", "call", where="call > 0"),
+)
+
+# A row for each worker that has been heard lately, or still holds a claim.
+workers = table(
+    "workers",
+    schema.number_key("number"),
+    required("name", sa.Text),
+    *schema.scope(),
+    *schema.numbers("places", "active", "waiting", "started_at", "heard_at"),
+    required("draining", sa.Boolean),
+    # A Demand, unless it asks for no queued work.
+    sa.Column("demand", sa.LargeBinary),
+    index("workers_by_name", "name", "number"),
+    index("workers_by_scope", *SCOPE, where="demand IS NOT NULL"),
+    index("workers_by_silence", "heard_at", where="active = 0"),
+)
+
+# The last call that each session has given up on, for as long as that call could still arrive.
+sessions = table(
+    "sessions",
+    schema.number_key("number"),
+    *schema.numbers("settled_call", "settled_at"),
+    index("sessions_by_age", "settled_at"),
 )
 
 # A row for each queued operation. queue/entries.py describes the statuses.

@@ -76,6 +76,7 @@ class Transaction:
         self.signals: set[str] = set()
         self.wakeups: set[str] = set()
         self.leases = Leases(session)
+        self.workers = self.leases.workers
         self.tallies = Tallies(session, self.signals)
         self.operations = Operations(session, self.leases, self.tallies)
         self.memberships = Memberships(session)
@@ -236,6 +237,7 @@ class Transaction:
         self.operations.expect(keys)
         self.tallies.expect_scopes(scopes)
         self.leases.expect([key for one in writes for key in one.lease_keys])
+        self.workers.expect_sessions(number for one in writes for number in one.sessions)
         self.idempotency.expect([id for one in writes for id in one.request_ids])
         if wanted := [item for one in writes for item in one.wanted]:
             for part in self.parts:
@@ -276,6 +278,8 @@ class Transaction:
                 part.after_change(self, change)
             self._note_due(self.queue.move(row, before))
         if transition.cause:
+            if not transition.by_holder and before and before.claim.session:
+                self.signals.add(signals.notice(before.claim.session, before.claim.token))
             logged = self.events.append(row, before, transition, actor, self.gatekeeper.view)
             if not same_state:
                 for part in self.parts:

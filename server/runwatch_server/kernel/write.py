@@ -33,6 +33,7 @@ class Write(ABC, Generic[T]):
     keys: Sequence[Key] = ()
     lease_keys: Sequence[Key] = ()
     request_id: RequestId | None = None
+    sessions: Sequence[int] = ()
     # The scopes that it may change, beyond those of its keys.
     scopes: Sequence[Scope] = ()
     # What features should read for it. Each part picks out the types that it knows.

@@ -29,9 +29,11 @@ def take(record: Record, command: TakeClaim, now: int) -> None:
     if not record.token_key:
         record.token_key = hashlib.blake2s(command.nonce.encode(), digest_size=16).digest()
     record.claim.token = _signed(record, f"{command.nonce}.{operation.attempt}")
-    record.claim.lease = command.lease
+    claim = record.claim
+    claim.lease = command.lease
     renew(record, now)
-    record.claim.unconfirmed = command.confirm and record.unconfirmed_losses < _FREE_LOSSES
+    claim.unconfirmed = command.confirm and record.unconfirmed_losses < _FREE_LOSSES
+    claim.worker, claim.session, claim.call = command.listed_as, command.session, command.call
 
 
 def holds(record: Record, token: str) -> bool:
@@ -55,7 +57,7 @@ def attempt_of(record: Record, token: str) -> int:
 def renew(record: Record, now: int) -> None:
     claim = record.claim
     claim.heard_at = now
-    claim.unconfirmed = False
+    claim.unconfirmed, claim.call = False, 0
     assign(record.operation.holder.last_heard_at, now)
     expire_at(record, now + claim.lease)
 
@@ -82,6 +84,11 @@ def lose(record: Record, at: int) -> None:
     else:
         record.unconfirmed_losses = 0
         states.fail(record, failures.WORKER_LOST, at)
+
+
+def hand_back(record: Record, at: int) -> None:
+    record.claim.unconfirmed = record.unconfirmed_losses < _FREE_LOSSES
+    lose(record, at)
 
 
 def _signed(record: Record, text: str) -> str:

@@ -22,11 +22,34 @@ class TakeClaim:
     worker: str
     lease: int
     confirm: bool = False
+    # These are as in StoredClaim.
+    listed_as: int = 0
+    session: int = 0
+    call: int = 0
 
 
 @dataclass(slots=True)
 class Heartbeat:
     token: str
+    # The session that has the claim from now on, if that changes.
+    session: int = 0
+
+
+@dataclass(slots=True)
+class LeaveSession:
+    """Leaves a claim to its lease alone. It has reached its worker, so it is never handed back."""
+
+
+@dataclass(slots=True)
+class Extend:
+    """Lets a lease last longer, although its holder has not been heard from."""
+
+    until: int
+
+
+@dataclass(slots=True)
+class HandBack:
+    """Ends a claim that never reached its worker."""
 
 
 @dataclass(slots=True)
@@ -115,6 +138,9 @@ Command = (
     | Adjust
     | TakeClaim
     | Heartbeat
+    | LeaveSession
+    | Extend
+    | HandBack
     | Report
     | Cancel
     | Decide
@@ -143,4 +169,6 @@ class Transition:
     spend_keys: Set[str] = frozenset()
     # The report came after its claim, its attempt or the work was over.
     late: bool = False
+    # The command came from the claim that held the operation.
+    by_holder: bool = False
     reason: str = ""

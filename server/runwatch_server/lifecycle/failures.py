@@ -6,10 +6,7 @@ WORKER_LOST = Failure(
     code="worker_lost",
     message="The worker was not heard from before its lease ran out.",
     retryable=True,
-    next_action=(
-        "Check the worker's logs; raise max_attempts to have such work retried. If the worker "
-        "lives, a long C call may have held Python's GIL: lengthen the lease or use a subprocess."
-    ),
+    next_action="Check the worker's logs; raise max_attempts to have such work retried.",
 )
 MAX_RUNTIME = Failure(
     code="max_runtime",

@@ -123,6 +123,19 @@ def apply(before: Record, command: commands.Command, now: int) -> Transition:
         case commands.Heartbeat():
             claims.require_held(record, command.token)
             heard = True
+            if command.session:
+                record.claim.session = command.session
+                claims.renew(record, now)
+                return transition
+        case commands.LeaveSession():
+            record.claim.session = record.claim.call = 0
+            return transition
+        case commands.Extend():
+            claims.expire_at(record, max(record.claim.expires_at, command.until))
+            return transition
+        case commands.HandBack():
+            claims.hand_back(record, now)
+            cause = events.CAUSE_TIMER
         case commands.TakeClaim():
             claims.take(record, command, now)
             cause = events.CAUSE_CLAIM
@@ -176,6 +189,7 @@ def apply(before: Record, command: commands.Command, now: int) -> Transition:
             transition.points = kept - settlement.kept_points(before.operation.generation)
     elif not heard:
         transition.record = before
+    transition.by_holder = heard
     # The lease is renewed after the comparison, because a renewal makes no event.
     if heard and record.HasField("claim"):
         claims.renew(record, now)

@@ -14,11 +14,14 @@ from runwatch_server.feed.long_poll import Seen, wait_for
 from runwatch_server.kernel.records.filters import named_scopes
 from runwatch_server.kernel.signals import ANY_QUEUE, queue_channel
 from runwatch_server.kernel.writes.claim import ClaimResult, ClaimTerms, look_for_work
+from runwatch_server.rpc import turns
 from runwatch_server.rpc.call import Call, wait_seconds
-from runwatch_server.rpc.validation import filters, specs
+from runwatch_server.rpc.validation import filters, holders
 
 _QUEUED = frozenset({STATE_QUEUED})
 _RENEWALS_A_LEASE = 4
+# A claim that waits for longer looks again, which keeps its worker listed.
+_LONGEST_STRETCH = 30
 
 
 async def claim(
@@ -26,23 +29,31 @@ async def claim(
 ) -> list[ClaimResponse]:
     terms, wait = await _terms(call, request, count), wait_seconds(request.wait_seconds)
     now, until = asyncio.get_running_loop().time, call.wait_until(wait)
-    # It looks before it gets in line, so that a repeated request finds its claims at once.
-    claimed = await look_for_work(call.backend.store, terms, call.size)
-    if wait and not claimed.claims:
-        async with waiters.first_in_line((terms.selection, call.principal), until) as first:
-            while first:
-                claimed = await _wait(call, waiters, terms, claimed, until)
-                if claimed.claims or now() >= until:
-                    break
-    return claimed.claims
+    with turns.following(call, request, until) as turn:
+        while True:
+            stretch_end = min(until, now() + _LONGEST_STRETCH)
+            # It looks before it gets in line, so that a repeated request finds its claims at once.
+            claimed = await look_for_work(call.backend.store, terms, call.size)
+            if wait and not claimed.claims:
+                line = terms.selection, call.principal, turn
+                async with waiters.first_in_line(line, stretch_end) as first:
+                    while first and not (claimed.claims or turn.is_over or now() >= stretch_end):
+                        claimed = await _wait(call, waiters, terms, turn, claimed, stretch_end)
+            if claimed.claims or turn.is_over or now() >= until:
+                return claimed.claims or await turn.answer()
 
 
 async def _wait(
-    call: Call, waiters: ClaimWaiters, terms: ClaimTerms, last: ClaimResult, until: float
+    call: Call,
+    waiters: ClaimWaiters,
+    terms: ClaimTerms,
+    turn: turns.Turn,
+    last: ClaimResult,
+    until: float,
 ) -> ClaimResult:
     """Waits until there is work, the claim waits for something else, or `until` has come."""
     feed, now = call.backend.feed, asyncio.get_running_loop().time
-    news: list[Selection | str] = [terms.selection]
+    news: list[Selection | str] = [terms.selection, *turn.channels]
 
     def renewal_at(claimed: ClaimResult) -> float:
         lease = claimed.renew_within
@@ -52,6 +63,8 @@ async def _wait(
 
     async def look(is_first: bool = True) -> Seen[ClaimResult]:
         nonlocal look_at
+        if turn.is_over:
+            return Seen(last, True)
         if not is_first and now() < look_at:
             return Seen(last, False, look_at)
         claimed = await look_for_work(call.backend.store, terms, call.size)
@@ -73,7 +86,7 @@ async def _terms(call: Call, request: ClaimRequest | BatchClaimRequest, count: i
     selection = await filters.select(request.filter, asked, call)
     if selection.states is not None and STATE_QUEUED not in selection.states:
         raise invalid("filter", "leaves out queued work, and only that can be claimed")
-    lease = specs.check_lease(request.lease)
+    lease = holders.check(request, principal, selection)
     request_id = call.request_id(
         request.request_id,
         ALL if asked.workspace == ALL else principal.workspaces.one(asked.workspace),

@@ -9,7 +9,7 @@ from runwatch_server.common.record_pb2 import PageToken, Record
 from runwatch_server.common.selection import Key, Owner, Scope, Selection
 from runwatch_server.common.times import Now
 from runwatch_server.feed.long_poll import Seen, wait_for
-from runwatch_server.kernel.records import queries
+from runwatch_server.kernel.records import queries, supply
 from runwatch_server.kernel.records.search import PageOfOperations, Search
 from runwatch_server.kernel.signals import owner_channel
 from runwatch_server.kernel.store import Store
@@ -79,6 +79,7 @@ def _with_details(
     for operation, (_, input) in zip(operations, found, strict=True):
         if input:
             operation.input.MergeFromString(input)
+    supply.note_missing_workers(session, [record for record, _ in found], operations, now)
     for part in (store.parts.gatekeeper, *store.parts.others):
         part.add_details(session, operations)
     return operations

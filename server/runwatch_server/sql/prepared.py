@@ -4,7 +4,7 @@ A list is passed as one parameter, in JSON, so a statement is the same however l
 """
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, cached_property
 from typing import Any
 
@@ -32,7 +32,7 @@ from sqlalchemy import (
     select,
     type_coerce,
 )
-from sqlalchemy.dialects import postgresql
+from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
@@ -113,6 +113,23 @@ def update_by(table: Table, columns: Iterable[str] | None = None) -> Bulk:
         .where(*(table.c[key] == new[key] for key in keys))
         .values({name: new[name] for name in values}),
     )
+
+
+def upsert(
+    table: Table,
+    changes: Callable[[Any], Mapping[str, Any]],
+    condition: Callable[[Any], ColumnElement[bool]],
+) -> Prepared:
+    """Inserts a row, or changes the one with its key. Both functions get the new row's columns."""
+    for_sqlite, for_postgres = (
+        new.on_conflict_do_update(
+            index_elements=table.primary_key,
+            set_=changes(new.excluded),
+            where=condition(new.excluded),
+        )
+        for new in (sqlite.insert(table), postgresql.insert(table))
+    )
+    return Prepared(for_sqlite, postgres=for_postgres)
 
 
 def delete_among(key: ColumnElement[Any]) -> Prepared:

@@ -44,7 +44,8 @@ def new_server(settings: Settings) -> grpc.aio.Server:
             # request that no handler has asked for.
             ("grpc.http2.bdp_probe", 0),
             ("grpc.http2.lookahead_bytes", _WINDOW_BYTES),
-            # Our pings find dead clients; theirs are welcome at any rate.
+            # Our pings find dead clients, whose sessions would otherwise keep their leases.
+            # Theirs are welcome at any rate.
             ("grpc.keepalive_time_ms", ping_ms),
             ("grpc.keepalive_timeout_ms", timeout_ms),
             # Despite the keepalive guide, this is the one that bounds the wait for an answer.

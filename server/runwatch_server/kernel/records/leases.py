@@ -7,7 +7,9 @@ from sqlalchemy import select
 
 from runwatch_server.common.record_pb2 import Record
 from runwatch_server.common.selection import Key
+from runwatch_server.common.times import SECOND
 from runwatch_server.kernel.records.loading import WITH_LEASES, keyed
+from runwatch_server.kernel.records.workers import Workers
 from runwatch_server.kernel.tables import leases, operations
 from runwatch_server.sql.loader import Loader
 from runwatch_server.sql.prepared import Prepared, delete_among, insert_into, update_by
@@ -22,6 +24,9 @@ class StoredLease(NamedTuple):
     expires_at: int
     unconfirmed: bool
     cancel_requested: bool
+    worker: int
+    session: int
+    call: int
 
 
 _BY_KEYS = Prepared(
@@ -32,6 +37,8 @@ _BY_KEYS = Prepared(
 _INSERT = insert_into(leases)
 _UPDATE = update_by(leases)
 _DELETE = delete_among(leases.c.seq)
+# A stream of reports moves the time at which its worker was last heard only this often.
+_HEARING = 5 * SECOND
 
 
 def _parse(*row: Any) -> tuple[Key, tuple[StoredLease, int | None] | None]:
@@ -41,6 +48,7 @@ def _parse(*row: Any) -> tuple[Key, tuple[StoredLease, int | None] | None]:
 class Leases:
     def __init__(self, session: Session) -> None:
         self.changed = False
+        self.workers = Workers(session)
         self._session = session
         self._stored = Loader(lambda keys: session.load(_BY_KEYS, keys=keys), _parse)
         self.expect = self._stored.expect
@@ -57,8 +65,9 @@ class Leases:
 
     def renew(self, lease: StoredLease, now: int) -> None:
         renewed = self._renewed[lease.seq] = lease._replace(
-            heard_at=now, expires_at=now + lease.length, unconfirmed=False
+            heard_at=now, expires_at=now + lease.length, unconfirmed=False, call=0
         )
+        self.workers.hear(lease.worker, now)
         self._put(lease.seq, True, renewed)
 
     def current(self, seq: int, stored: Sequence[Any]) -> Sequence[Any]:
@@ -71,7 +80,14 @@ class Leases:
         if after.HasField("claim"):
             claim, cancelled = after.claim, after.operation.cancel_requested
             times = claim.lease, claim.heard_at, claim.expires_at
-            lease = StoredLease(seq, claim.token, *times, claim.unconfirmed, cancelled)
+            holder = claim.worker, claim.session, claim.call
+            lease = StoredLease(seq, claim.token, *times, claim.unconfirmed, cancelled, *holder)
+            if before is None or not had_one:
+                self.workers.count(claim.worker, +1)
+            elif claim.heard_at // _HEARING > before.claim.heard_at // _HEARING:
+                self.workers.hear(claim.worker, claim.heard_at)
+        elif before and had_one:
+            self.workers.count(before.claim.worker, -1)
         if had_one or lease:
             self._put(seq, had_one, lease)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
-from runwatch.shared.errors import ClaimLost
+from runwatch.shared.errors import ClaimLost, WrongState
 from runwatch.v1.worker_service_pb2 import ClaimResponse
 from runwatch_server import lifecycle
 from runwatch_server.common import bounds
@@ -19,6 +19,7 @@ from runwatch_server.kernel.queue import entries
 from runwatch_server.kernel.queue.search import QueueSearch, QueueWindow, read_named
 from runwatch_server.kernel.records import filters
 from runwatch_server.kernel.records.rows import Row
+from runwatch_server.kernel.records.workers import Listing
 from runwatch_server.kernel.store import Store
 from runwatch_server.kernel.transaction import Transaction
 from runwatch_server.kernel.write import Write
@@ -35,6 +36,10 @@ class LeaseTerms(NamedTuple):
     worker: str
     length: int
     confirm: bool = False
+    listing: Listing | None = None
+    # The numbers of the caller's session and of this call in it, or 0.
+    session: int = 0
+    call: int = 0
 
     @property
     def content(self) -> tuple[str, ...]:
@@ -99,6 +104,7 @@ class ClaimNext(Write[ClaimResult]):
 
     def __init__(self, terms: ClaimTerms, candidates: Sequence[int] = ()) -> None:
         self.request_id = terms.request_id
+        self.sessions = [terms.lease.session] if terms.lease.call else []
         self._scopes = filters.named_scopes(terms.selection)
         self.scopes = self._scopes or ()
         self._terms, self._candidates = terms, candidates
@@ -118,8 +124,14 @@ class ClaimNext(Write[ClaimResult]):
 
     def run(self, tx: Transaction) -> ClaimResult:
         terms, ahead, self._ahead = self._terms, self._ahead, None
+        if self.sessions and terms.lease.call <= tx.workers.settled_call(terms.lease.session):
+            raise WrongState(
+                "session.call has been settled, so it can claim nothing; use a higher number",
+                field="session.call",
+            )
         if (effect := tx.idempotency.recall(terms.request_id)) is not None:
             return ClaimResult(Outcome.CLAIMED, _recall_all(tx, effect))
+        tx.workers.add(terms.lease.listing, tx.now)
 
         # Each way of finding candidates also gives the result for when none can be taken.
         if self._candidates:
@@ -226,9 +238,9 @@ class ClaimNext(Write[ClaimResult]):
 class AttachClaim(Write[ClaimResponse]):
     """Renews a claim that was handed on, and tells its new holder what it is about."""
 
-    def __init__(self, token: str, key: Key | None) -> None:
+    def __init__(self, token: str, key: Key | None, session: int) -> None:
         self.keys = [key] if key else []
-        self._token, self._key = token, key
+        self._token, self._key, self._session = token, key, session
 
     def run(self, tx: Transaction) -> ClaimResponse:
         row = tx.find(self._key, can_wait=True) if self._key else None
@@ -238,14 +250,17 @@ class AttachClaim(Write[ClaimResponse]):
                 "not the whole token",
                 field="claim_token",
             )
-        tx.apply(row, lifecycle.Heartbeat(self._token))
+        tx.apply(row, lifecycle.Heartbeat(self._token, self._session))
         return _claimed(tx, row, self._token)
 
 
 def take(tx: Transaction, row: Row, lease: LeaseTerms, actor: str) -> str:
     # A heartbeat carries tokens alone, so each names its operation. No id holds a slash.
     nonce = "/".join((*row.key, secrets.token_urlsafe(16)))
-    tx.apply(row, lifecycle.TakeClaim(nonce, *lease), actor)
+    worker, length, confirm, listing, session, call = lease
+    listed_as = listing.number if listing else 0
+    command = lifecycle.TakeClaim(nonce, worker, length, confirm, listed_as, session, call)
+    tx.apply(row, command, actor)
     return row.record.claim.token
 
 
@@ -260,11 +275,13 @@ def _recall_all(tx: Transaction, effect: Effect) -> list[ClaimResponse]:
     tokens = [*effect.claim_tokens] or [effect.claim_token]
     keys = [key for token in tokens if (key := key_of(token))]
     tx.operations.expect(keys)
-    held = [
-        _claimed(tx, row, token)
-        for key, token in zip(keys, tokens, strict=True)
-        if (row := tx.find(key)) and claims.holds(row.record, token)
-    ]
+    held = []
+    for key, token in zip(keys, tokens, strict=True):
+        if (row := tx.find(key)) and claims.holds(row.record, token):
+            if row.record.claim.call:
+                # Its work begins at once, so it must not be about to run out.
+                tx.apply(row, lifecycle.Extend(tx.now + row.record.claim.lease))
+            held.append(_claimed(tx, row, token))
     if not held:
         claims.require_held(tx.get(keys[0]).record, tokens[0])
     return held

@@ -81,6 +81,7 @@ class CreateOne(Write[CreateResponse]):
             created = _create(tx, key.scope, [self.validated], self.actor)
             row = tx.get(key)
             if self.lease and row.record.operation.state == operation_pb2.STATE_QUEUED:
+                tx.workers.add(self.lease.listing, tx.now)
                 if tx.gatekeeper.blocker(row.record, tx.now):
                     tx.apply(row, lifecycle.Reserve(self.lease.worker, self.lease.length))
                 else:

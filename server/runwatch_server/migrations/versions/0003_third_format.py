@@ -8,6 +8,7 @@ from runwatch_server.migrations.format_0003 import (
     tickets,
     trees,
     usage,
+    workers,
 )
 
 revision = "0003"
@@ -15,5 +16,5 @@ down_revision = "0002"
 
 
 def upgrade() -> None:
-    for step in (clock, output, usage, purges, tickets, locks, trees):
+    for step in (clock, output, usage, purges, tickets, locks, trees, workers):
         step.upgrade()

@@ -7,6 +7,7 @@ from runwatch_server.rpc.call import Backend
 from runwatch_server.rpc.dispatch import Method
 from runwatch_server.rpc.services.access import AccessService
 from runwatch_server.rpc.services.longrunning import Operations
+from runwatch_server.rpc.services.sessions import SessionService
 from runwatch_server.rpc.services.status import StatusService
 from runwatch_server.rpc.services.worker import WorkerService
 from runwatch_server.settings import Settings
@@ -20,7 +21,7 @@ def build_services(
 ) -> Services:
     """Serves each servicer's `DESCRIPTOR`. An RPC's handler may be on any of the servicers."""
     own = StatusService(settings.idle_seconds), WorkerService(), AccessService(authenticator)
-    servicers = [*own, Operations(), *features]
+    servicers = [*own, SessionService(settings.idle_seconds), Operations(), *features]
 
     def method(descriptor: MethodDescriptor) -> Method:
         name = descriptor.name

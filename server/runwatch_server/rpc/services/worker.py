@@ -9,18 +9,18 @@ from runwatch_server import lifecycle
 from runwatch_server.common import bounds
 from runwatch_server.common.access import Permission, require_id
 from runwatch_server.common.digests import digest
-from runwatch_server.common.selection import Key
+from runwatch_server.common.selection import Selection
 from runwatch_server.feed.claim_waiters import ClaimWaiters
 from runwatch_server.kernel.idempotency import RequestId
 from runwatch_server.kernel.records import queries
-from runwatch_server.kernel.writes.claim import AttachClaim, key_of
+from runwatch_server.kernel.writes.claim import AttachClaim
 from runwatch_server.kernel.writes.create import CreateMany, CreateOne, CreateRerun, ValidatedSpec
 from runwatch_server.kernel.writes.heartbeat import RenewLeases
 from runwatch_server.kernel.writes.report import ApplyReport, ApplyReports, ValidatedReport
 from runwatch_server.rpc import claims
 from runwatch_server.rpc.call import Call
 from runwatch_server.rpc.dispatch import needs
-from runwatch_server.rpc.validation import fields, reports, specs
+from runwatch_server.rpc.validation import fields, holders, reports, specs
 
 
 class WorkerService:
@@ -34,7 +34,9 @@ class WorkerService:
         scope, lease = call.principal.scope(request.scope), None
         if request.HasField("lease"):
             call.principal.require(Permission.WORK)
-            lease = specs.check_lease(request.lease)
+            lease = holders.check(request, call.principal, Selection.of_scope(scope))
+        elif request.HasField("session"):
+            raise invalid("session", "is for a claim; set a lease too")
 
         def validate() -> tuple[RequestId | None, ValidatedSpec]:
             specs.check_spec(request.spec, "spec")
@@ -70,7 +72,8 @@ class WorkerService:
         if token := request.claim_token:
             if request.HasField("filter") or request.HasField("lease") or request.wait_seconds:
                 raise invalid("claim_token", "names a claim; set no filter, lease or wait")
-            write = AttachClaim(token, _permitted_key(token, call))
+            session = holders.session_of(request)
+            write = AttachClaim(token, holders.permitted_key(token, call.principal), session)
             return await call.backend.store.write(write, call.size)
         claimed = await claims.claim(call, self._waiting_claims, request, 1)
         return claimed[0] if claimed else pb.ClaimResponse()
@@ -83,8 +86,7 @@ class WorkerService:
 
     @needs(Permission.WORK)
     async def Heartbeat(self, request: pb.HeartbeatRequest, call: Call) -> pb.HeartbeatResponse:
-        fields.count(request.claim_tokens, bounds.BATCH_ITEMS, "claim_tokens")
-        tokens = [(token, _permitted_key(token, call)) for token in request.claim_tokens]
+        tokens = holders.tokens(request.claim_tokens, "claim_tokens", call.principal)
         return await call.backend.store.write(RenewLeases(tokens), call.size)
 
     @needs(Permission.WORK)
@@ -134,11 +136,6 @@ class WorkerService:
                 field = "parent_id" if refusal.field == "id.parent_id" else "id"
                 raise type(refusal)(message, field=field, metadata=refusal.metadata) from None
             raise
-
-
-def _permitted_key(token: str, call: Call) -> Key | None:
-    key = key_of(token)
-    return key if key and call.principal.reaches(key) else None
 
 
 def _report_or_refusal(request: pb.ReportRequest, call: Call) -> ValidatedReport | CallError:
