@@ -151,12 +151,13 @@ class Work:
 
 
 def changes_nothing(work, act):
-    """True if `act` is accepted, makes no event and leaves all but the lease as it was."""
+    """True if `act` is accepted, makes no event and leaves only signs of life behind."""
 
     def seen():
         shown = pb.Operation()
         shown.CopyFrom(work.op)
         shown.ClearField("holder")
+        shown.ClearField("last_active_at")
         return shown, len(work.events), work.charged
 
     before = seen()

@@ -45,6 +45,7 @@ class Operation(Model[operation_pb2.Operation]):
     ended_at = fields.optional_time()
     updated_at = fields.time()
     state_changed_at = fields.time()
+    last_active_at = fields.optional_time()
     ended_revision = fields.integer()
     attempt = fields.integer()
     attempts = fields.many(parts.Attempt)

@@ -20,6 +20,7 @@ class Policy(Model[operation_pb2.Policy]):
     budget_usd = fields.optional_money()
     cancel_grace = fields.duration()
     timeout = fields.duration()
+    stall_timeout = fields.duration()
 
     @explained
     def __init__(
@@ -32,6 +33,7 @@ class Policy(Model[operation_pb2.Policy]):
         budget_usd: Money | None = None,
         cancel_grace: Seconds | None = None,
         timeout: Seconds | None = None,
+        stall_timeout: Seconds | None = None,
     ) -> None:
         policy = operation_pb2.Policy(
             max_attempts=max_attempts or 0,
@@ -41,6 +43,7 @@ class Policy(Model[operation_pb2.Policy]):
             budget_usd=to_money(budget_usd, "budget_usd"),
             cancel_grace=to_duration(cancel_grace, "cancel_grace"),
             timeout=to_duration(timeout, "timeout"),
+            stall_timeout=to_duration(stall_timeout, "stall_timeout"),
         )
         super().__init__(policy)
 

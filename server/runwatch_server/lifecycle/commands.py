@@ -65,6 +65,11 @@ class Report:
 
 
 @dataclass(slots=True)
+class NoteOutput:
+    """Counts output as activity."""
+
+
+@dataclass(slots=True)
 class Cancel:
     reason: str = ""
     actor: str = ""
@@ -142,6 +147,7 @@ Command = (
     | Extend
     | HandBack
     | Report
+    | NoteOutput
     | Cancel
     | Decide
     | Timer

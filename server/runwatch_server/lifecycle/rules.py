@@ -9,6 +9,7 @@ from runwatch_server.common.digests import digest
 from runwatch_server.common.record_pb2 import Record
 from runwatch_server.common.times import Step, assign, micros
 from runwatch_server.lifecycle import (
+    activity,
     approvals,
     claims,
     commands,
@@ -112,11 +113,12 @@ def apply(before: Record, command: commands.Command, now: int) -> Transition:
     record.CopyFrom(before)
     transition = Transition(record, events.CAUSE_UNSPECIFIED)
     cause = events.CAUSE_UNSPECIFIED
-    heard = False
+    heard = active = False
     match command:
         case commands.Report():
             reports.report(transition, command, now)
             cause, heard = events.CAUSE_REPORT, claims.holds(before, command.token)
+            active = heard or _is_from_relay(transition, command)
             if heard and command.reserve and record.operation.state == pb.STATE_QUEUED:
                 worker, lease = before.operation.holder.worker, before.claim.lease
                 reservations.reserve(record, worker, lease, now, cancels=False)
@@ -127,6 +129,9 @@ def apply(before: Record, command: commands.Command, now: int) -> Transition:
                 record.claim.session = command.session
                 claims.renew(record, now)
                 return transition
+        case commands.NoteOutput():
+            activity.note(record, now)
+            return transition
         case commands.LeaveSession():
             record.claim.session = record.claim.call = 0
             return transition
@@ -187,10 +192,12 @@ def apply(before: Record, command: commands.Command, now: int) -> Transition:
         if record.metered:
             kept = settlement.kept_points(record.operation.generation)
             transition.points = kept - settlement.kept_points(before.operation.generation)
-    elif not heard:
+    elif not (heard or active):
         transition.record = before
     transition.by_holder = heard
-    # The lease is renewed after the comparison, because a renewal makes no event.
+    # These come after the comparison, because neither makes an event.
+    if active:
+        activity.note(record, now)
     if heard and record.HasField("claim"):
         claims.renew(record, now)
     return transition
@@ -218,6 +225,13 @@ def view(record: Record, now: int, step: Step = _NO_STEP) -> pb.Operation:
     if shown.clock_steps:
         wall_time.convert(shown)
     return shown.operation
+
+
+def _is_from_relay(transition: Transition, command: commands.Report) -> bool:
+    """Whether a report is from whoever does work that is under way and was never claimed."""
+    record = transition.record
+    under_way = record.operation.HasField("last_active_at")
+    return under_way and not (record.ever_claimed or command.force or transition.late)
 
 
 def _cancel(record: Record, command: commands.Cancel, now: int) -> None:

@@ -34,6 +34,9 @@ def move(record: Record, state: pb.State.ValueType, at: int) -> None:
     if state in AT_WORK:
         open_attempt(record, at)
         record.counting_since = at
+        assign(operation.last_active_at, at)
+    elif state != pb.STATE_AWAITING_APPROVAL:
+        operation.ClearField("last_active_at")
     if state == pb.STATE_RUNNING and not operation.HasField("started_at"):
         assign(operation.started_at, at)
 

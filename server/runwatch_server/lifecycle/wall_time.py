@@ -62,6 +62,7 @@ def timestamps(operation: Operation) -> Iterator[tuple[Timestamp, int]]:
     """
     yield from _of(operation, "created_at", "started_at", "ended_at", "updated_at")
     yield from _of(operation, "state_changed_at", "next_attempt_at", "winding_down_until")
+    yield from _of(operation, "last_active_at")
     yield from _of(operation.cancel_detail, "requested_at")
     yield from _of(operation.holder, "last_heard_at", "expires_at")
     for attempt in operation.attempts:

@@ -224,7 +224,8 @@ def _lasting(shown, blocked):
     """Without what changes between events, or what only some reads fill in."""
     operation = pb.Operation()
     operation.CopyFrom(shown)
-    for name in ["input", "reserved_by", "tree", *["blocker", "queue_reason"] * blocked]:
+    changing = ["input", "reserved_by", "tree", "last_active_at"]
+    for name in [*changing, *["blocker", "queue_reason"] * blocked]:
         operation.ClearField(name)
     if operation.HasField("holder"):
         operation.holder.ClearField("last_heard_at")

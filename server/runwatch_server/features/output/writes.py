@@ -20,7 +20,7 @@ from runwatch_server.features.output.tables import appends, outputs, points, ser
 from runwatch_server.kernel.idempotency import RequestId
 from runwatch_server.kernel.transaction import Transaction
 from runwatch_server.kernel.write import Write, as_write
-from runwatch_server.lifecycle import reports
+from runwatch_server.lifecycle import NoteOutput, activity, reports
 from runwatch_server.sql.prepared import Prepared, having
 from runwatch_server.sql.scans import BatchDeletion
 
@@ -56,6 +56,8 @@ class AppendOutput(Write[int]):
         position = output.append(row, self.blocks, self.points, id, tx.counter, self.capacity)
         tx.signals.add(output_channel(row.seq))
         tx.count(sum(block.size for block in self.blocks), self.commands)
+        if activity.is_worth_noting(row.record, tx.now):
+            tx.change(row, NoteOutput())
         if not row.record.has_output:
             # No answer shows this field, so it can be set in place.
             row.record.has_output = True

@@ -44,6 +44,8 @@ def apply(event: Event, delta: EventDelta, revision: int, at: int) -> None:
     event.cause, event.previous_state, event.actor = CAUSE_REPORT, operation.state, delta.actor
     event.ClearField("reason")
     assign(operation.updated_at, at)
+    if operation.HasField("last_active_at"):
+        assign(operation.last_active_at, at)
     operation.cost_usd = delta.cost_usd
     if delta.HasField("progress"):
         operation.progress.SetInParent()

@@ -91,7 +91,7 @@ def _check_policy(policy: Policy, field: str) -> None:
         fields.length(policy.cancel_grace, f"{field}.cancel_grace", may_be_zero=True)
     else:
         policy.cancel_grace.seconds = 30
-    for name in ("max_runtime", "capacity_wait", "timeout"):
+    for name in ("max_runtime", "capacity_wait", "timeout", "stall_timeout"):
         if policy.HasField(name):
             fields.length(getattr(policy, name), f"{field}.{name}")
     if policy.budget_usd:
