@@ -7,7 +7,7 @@ import pytest
 
 from runwatch.shared.errors import NotFound
 from runwatch.v1 import operation_pb2 as pb
-from tests.support.api import Api
+from tests.support.api import Api, without_worker
 from tests.support.servers import eventually
 
 
@@ -22,7 +22,7 @@ from tests.support.servers import eventually
 def test_each_kind_is_created_read_and_cancelled(api, spec, prefix, kind):
     made = api.create(**spec)
     assert (made.id[:4], made.kind, made.state) == (prefix, kind, pb.STATE_QUEUED)
-    assert api.get(made.id) == made
+    assert api.get(made.id) == without_worker(made)
     assert api.Cancel(id=made.id).operation.state == pb.STATE_CANCELLED
 
 
@@ -45,7 +45,7 @@ def test_a_waiting_get_answers_with_the_ending(api, each_server):
 
 @pytest.mark.slow
 def test_a_wait_that_runs_out_gives_the_current_state(api):
-    made = api.create("a")
+    made = without_worker(api.create("a"))
     assert api.get("a", wait_seconds=1) == made
     assert api.get("a", wait_seconds=120, timeout=1.5) == made
 

@@ -241,7 +241,7 @@ def test_a_rotated_token_keeps_its_name_so_a_repeated_write_counts_once(db, star
         made = api.Create(request_id="once").operation
         new = run_command("token", "rotate", "ci", "--db", db).stdout.strip()
         with Api(server.address, token=new) as renewed:
-            assert renewed.Create(request_id="once").operation == api.get(made.id)
+            assert renewed.Create(request_id="once").operation == made
             assert renewed.WhoAmI().permissions == ["read", "submit"]
             assert not renewed.WhoAmI().HasField("expires_at")
         with api.Watch() as stream:

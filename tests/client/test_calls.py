@@ -215,4 +215,4 @@ def test_images_come_as_each_is_ready_or_fails(rw, server, meanwhile):
 def test_a_closed_client_connects_again(rw):
     run = rw.create_run()
     rw.close()
-    assert rw.get(run.id) == run
+    assert rw.get(run.id).revision == run.revision

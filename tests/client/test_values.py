@@ -75,7 +75,7 @@ def test_a_request_over_4_mib_is_refused_unsent(rw, server):
     with pytest.raises(LimitExceeded, match="over 4 MiB"):
         rw.wait("x" * (4 << 20))
     assert calls(server) == before
-    assert rw.get(run.id) == run
+    assert rw.get(run.id).revision == run.revision
 
 
 @pytest.mark.slow

@@ -32,7 +32,8 @@ def test_a_timeout_leaves_the_work_alone(rw, timeout):
     with pytest.raises(TimeoutError, match="still queued") as late:
         rw.result(run.id, timeout=timeout)
     assert isinstance(late.value, runwatch.NotDone)
-    assert late.value.operation == rw.get(run.id) == run
+    assert late.value.operation == run
+    assert rw.get(run.id).revision == run.revision
 
 
 def test_wait_can_stop_at_an_approval(rw, meanwhile):

@@ -16,7 +16,7 @@ from runwatch_server.common.bounds import REQUEST_BYTES
 from tests.access.calls import call, requests, served_methods
 from tests.access.test_every_rpc import outline
 from tests.lifecycle import work as w
-from tests.support.api import METHODS
+from tests.support.api import METHODS, without_worker
 from tests.support.web import frame, frames, path_of, refusal
 
 GET, CREATE, WATCH = (path_of(METHODS[name]) for name in ("Get", "Create", "Watch"))
@@ -119,7 +119,7 @@ def test_bad_json_is_refused_with_its_cause(web, body, cause):
 
 
 def test_json_as_people_and_programs_write_it(api, web):
-    operation = api.create("a")
+    operation = without_worker(api.create("a"))
     text = '{\r\n"id": "a", "wait_seconds": "0", "scope": {"workspace": "%s"}}\r\n' % api.workspace  # noqa: UP031
     plain = web.post(GET, content=text, headers=JSON)
     assert json_format.Parse(plain.text, GetResponse()).operation == operation

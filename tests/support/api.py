@@ -1,5 +1,6 @@
 """Every RPC by its name, with none of the Python client's retries or checks between."""
 
+import copy
 from importlib import import_module
 from pkgutil import iter_modules
 
@@ -50,6 +51,13 @@ class Stream:
         while not condition(responses[-1]):
             responses.append(next(self))
         return responses
+
+
+def without_worker(operation):
+    """A copy as Get shows it while no worker would take it."""
+    shown = copy.deepcopy(operation)
+    shown.blocker.no_worker = True
+    return shown
 
 
 def events_of(responses):

@@ -217,6 +217,11 @@ def pending_approval(operation: pb.Operation) -> run_pb2.Approval | None:
     return operation.run.approvals[-1] if waiting else None
 
 
+def is_blocked(operation: pb.Operation) -> bool:
+    """Whether a limit blocks it. A blocker may also say that only a worker is missing."""
+    return operation.HasField("blocker") and not operation.blocker.no_worker
+
+
 def reason(operation: pb.Operation) -> str:
     """Says why an operation is in its state, where the state alone does not."""
     if operation.HasField("failure"):
@@ -233,7 +238,7 @@ def reason(operation: pb.Operation) -> str:
     if operation.queue_reason == pb.QUEUE_REASON_RETRY and operation.attempts:
         before = failure(operation.attempts[-1].failure)
         return f"retry {operation.attempt - 1} after {before}" if before else "retry"
-    if operation.HasField("blocker"):
+    if is_blocked(operation):
         return obstacle(Operation(operation))
     return _QUEUE_REASONS.get(operation.queue_reason, "")
 

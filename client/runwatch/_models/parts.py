@@ -56,7 +56,10 @@ class Scope(Model[operation_pb2.Scope]):
 
 
 class Blocker(Model[operation_pb2.Blocker]):
-    """What keeps queued work from being claimed. Its `queue_reason` says which parts are set."""
+    """What keeps queued work from being claimed. Its `queue_reason` says which parts are set.
+
+    With `no_worker`, which only `get` gives, no limit blocks it and no other part is set.
+    """
 
     budget_usd = fields.optional_money()
     group_id = fields.text()
@@ -66,6 +69,7 @@ class Blocker(Model[operation_pb2.Blocker]):
     max_parallel = fields.integer()
     winding_down = fields.flag()
     kept = fields.flag()
+    no_worker = fields.flag()
 
 
 class Tree(Model[operation_pb2.Tree]):

@@ -59,7 +59,7 @@ def for_operation(operation: pb.Operation, allowed: Set[str]) -> str | None:
         )
     if operation.queue_reason == pb.QUEUE_REASON_BUDGET:
         return _BUDGET_ABOVE if operation.blocker.group_id else _BUDGET
-    blocked = operation.HasField("blocker") and operation.queue_reason
+    blocked = formatting.is_blocked(operation) and operation.queue_reason
     if blocked == pb.QUEUE_REASON_MAX_PARALLEL and not operation.blocker.max_parallel:
         return _PAUSED
     if blocked == pb.QUEUE_REASON_WINDING_DOWN:

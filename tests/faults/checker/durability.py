@@ -204,7 +204,8 @@ def _lists_are_whole(evidence, *, after_restart):
 def _same(evidence, shown, logged):
     if shown == logged:
         return True
-    blocked = shown.HasField("blocker") or logged.HasField("blocker")
+    # A missing worker is no limit, and leaves the queue's reason as it was logged.
+    blocked = any(it.HasField("blocker") and not it.blocker.no_worker for it in (shown, logged))
     shown, logged = _lasting(shown, blocked), _lasting(logged, blocked)
     # A time that is still to come moves with the wall clock.
     for one, other in zip(_times_ahead(shown), _times_ahead(logged), strict=False):
@@ -224,8 +225,8 @@ def _lasting(shown, blocked):
     """Without what changes between events, or what only some reads fill in."""
     operation = pb.Operation()
     operation.CopyFrom(shown)
-    changing = ["input", "reserved_by", "tree", "last_active_at"]
-    for name in [*changing, *["blocker", "queue_reason"] * blocked]:
+    changing = ["input", "reserved_by", "blocker", "tree", "last_active_at"]
+    for name in [*changing, *["queue_reason"] * blocked]:
         operation.ClearField(name)
     if operation.HasField("holder"):
         operation.holder.ClearField("last_heard_at")

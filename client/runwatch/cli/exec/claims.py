@@ -81,7 +81,7 @@ def _take_existing(rw: Client, found: Operation, *, described: bool, retrying: b
     problem = f"exists and is {found.state}; choose another --id"
     if (found.kind, found.state) == ("job", "queued"):
         due = found.proto.next_attempt_at
-        free = not described and not found.blocker
+        free = not described and not formatting.is_blocked(found.proto)
         if free and (job := rw.claim(ids=found.id, kinds="job", lease=_LEASE_SECONDS)):
             return job
         if formatting.epoch(due) > time.time() and not (retrying and found.attempt > 1):

@@ -6,7 +6,7 @@ import time
 from runwatch._frontend import formatting
 from runwatch.v1 import operation_pb2 as pb
 
-# With no blocker, a scheduler gave the reason when it put the work back, and only it can lift it.
+# If no limit blocks the work, the reason is a scheduler's, and only that scheduler can lift it.
 _SCHEDULERS_REMEDIES = {
     pb.QUEUE_REASON_NO_CAPACITY: "Free or add a machine for it",
     pb.QUEUE_REASON_BUDGET: "Raise or free the budget that its scheduler enforces",
@@ -32,7 +32,7 @@ def next_action(operation: pb.Operation, scope_flags: str = "") -> str:
         return f"runwatch approve --key {shlex.quote(approval.key)} {target}  # or reject"
     if operation.state != pb.STATE_QUEUED:
         return wait
-    if operation.HasField("blocker"):
+    if formatting.is_blocked(operation):
         return _unblock(operation, scope_flags)
     due = operation.next_attempt_at
     when = f" {formatting.age(due)}" if formatting.epoch(due) > time.time() + 0.5 else ""

@@ -5,6 +5,7 @@ from datetime import timedelta
 from google.protobuf.message import Message
 from pydantic import Field
 
+from runwatch._frontend import formatting
 from runwatch._values.enums import STATES
 from runwatch.mcp import arguments, hints, summaries, values
 from runwatch.mcp import schemas as s
@@ -158,7 +159,7 @@ def _attempt(attempt: pb.Attempt) -> Answer:
 
 def _blocker(operation: pb.Operation) -> Answer | None:
     blocker = operation.blocker
-    if not operation.HasField("blocker"):
+    if not formatting.is_blocked(operation):
         return None
     if operation.queue_reason == pb.QUEUE_REASON_BUDGET:
         return present(

@@ -7,7 +7,7 @@ import { unfinishedBelow } from "./tree.js";
 
 /** @typedef {{reason: string, next?: string, link?: {text: string, href: string}}} Explanation */
 
-// With no blocker, a scheduler gave the reason, and only it can lift it.
+// If no limit blocks the work, the reason is a scheduler's, and only that scheduler can lift it.
 /** @type {Record<string, [string, string]>} */
 const SCHEDULERS_REASONS = {
   no_capacity: ["No machine is free", "Free or add a machine for it."],
@@ -79,7 +79,7 @@ function ending(operation) {
 /** @param {Operation} operation @param {number} now @returns {Explanation} */
 function waiting(operation, now) {
   const reason = word(operation.queueReason, "QUEUE_REASON");
-  if (operation.blocker) return blocked(operation, reason);
+  if (operation.blocker && !operation.blocker.noWorker) return blocked(operation, reason);
   const wait = millis(operation.nextAttemptAt) - now;
   const when = wait >= 1000 ? ` in ${duration(wait)}` : "";
   if (reason in SCHEDULERS_REASONS) {
