@@ -1,48 +1,11 @@
 """The manual's Node example, on the protos as they are."""
 
-import contextlib
-import shutil
-import subprocess
-
 import pytest
 
 from tests.interop.work import Work
-from tests.support.docs import ROOT
 from tests.support.proxy import Proxy
-from tests.support.servers import clean_environment
 
 pytestmark = pytest.mark.slow
-
-EXAMPLE = "docs/examples/node"
-
-
-@pytest.fixture(scope="module")
-def node(program, tmp_path_factory):
-    root = tmp_path_factory.mktemp("node")
-    for part in ("protos", EXAMPLE):
-        shutil.copytree(ROOT / part, root / part, ignore=shutil.ignore_patterns("node_modules"))
-    folder = root / EXAMPLE
-    install = [program("npm"), "install", "--no-audit", "--no-fund", "--ignore-scripts"]
-    subprocess.run(install, cwd=folder, check=True, timeout=100)
-    source = (folder / "watch.js").read_text()
-    (folder / "impatient.js").write_text(source.replace("= 30_000", "= 2_000"))
-
-    @contextlib.contextmanager
-    def node(script, address, token=""):
-        with subprocess.Popen(
-            [program("node"), script],
-            cwd=folder,
-            env=clean_environment(RUNWATCH_ADDRESS=address, RUNWATCH_TOKEN=token),
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-        ) as process:
-            try:
-                yield process
-            finally:
-                process.kill()
-
-    return node
 
 
 def follow_through(example, work, faults):
@@ -75,7 +38,7 @@ def test_resumable_the_example_leaves_a_silent_connection(node, start_server):
     with (
         Work(server.address) as work,
         Proxy(server.port) as proxy,
-        node("impatient.js", proxy.address) as run,
+        node("watch.js", proxy.address, SILENCE_MS=2000) as run,
     ):
         follow_through(run, work, [proxy.stall])
 
