@@ -124,6 +124,7 @@ TIMES = [
     # From above: one step further is a microsecond less.
     Limit("lease.duration", -(10**6), lambda api, n: api.Claim(lease=lease(-n))),
     *map(period, ["retry_delay", "max_runtime", "capacity_wait", "cancel_grace", "timeout"]),
+    period("stall_timeout"),
 ]
 
 

@@ -61,7 +61,7 @@ class Recording(Api):
 
 
 def run(api):
-    lengths = ("max_runtime", "capacity_wait", "timeout")
+    lengths = ("max_runtime", "capacity_wait", "timeout", "stall_timeout")
     policy = {"max_attempts": 2, "budget_usd": "9"} | dict.fromkeys(lengths, seconds(600))
     spec = {"id": "run", "name": "tool", "group_id": "g", "tags": {"team": "red"}}
     spec |= {"input": {"bool_value": True}, "policy": policy}

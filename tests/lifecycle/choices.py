@@ -30,6 +30,7 @@ _policies = st.fixed_dictionaries(
         "max_runtime": _seconds(25, 6),
         "capacity_wait": _seconds(25, 6),
         "timeout": _seconds(90, 15),
+        "stall_timeout": _seconds(12, 1.5),
     },
 )
 _approvals = st.fixed_dictionaries({"key": _of("a", "b"), "timeout": _seconds(0.3, 2, 999)})

@@ -131,11 +131,15 @@ class Lives(RuleBasedStateMachine):
         at = min(timers.values())
         assert at <= self.store.now
         due = {code for code, moment in timers.items() if moment == at}
-        if model.ending:
-            model.stopping = None
+        if "wound_down" in due:
+            model.finish_stopping(at)
         elif operation.HasField("failure"):
             assert operation.failure.code in due
-        if due <= {"worker_lost", "grace"}:
+        elif operation.attempt > model.attempt:
+            assert operation.attempts[-1].failure.code in due
+            assert operation.attempts[-1].ended_at.ToMicroseconds() == at
+            self.seen["retry", operation.attempts[-1].failure.code] += 1
+        if due != {"stalled"} and due <= {"worker_lost", "grace", "stalled"}:
             model.claim = None
         self.seen.update(due)
         self.follow(operation, at)
@@ -173,7 +177,8 @@ class Lives(RuleBasedStateMachine):
         model = self.pick(which)
 
         def accepted(answer):
-            assert bool(answer.claim_token) == (model.state == pb.STATE_QUEUED)
+            free = model.state == pb.STATE_QUEUED and not model.stopping
+            assert bool(answer.claim_token) == free
             self.hand_over(model, answer.claim_token, lease)
 
         self.run(creating_write(self.specs[model.id], lease), accepted)
@@ -188,8 +193,9 @@ class Lives(RuleBasedStateMachine):
     @while_any_lives
     @rule(which=targets)
     def heartbeat(self, which):
-        model = self.pick(which)
+        self.beat(self.pick(which))
 
+    def beat(self, model):
         def accepted(answer):
             held = [model.claim.token] if model.claim else []
             assert answer.lost_tokens == [token for token in model.tokens if token not in held]
@@ -259,6 +265,13 @@ class Lives(RuleBasedStateMachine):
             self.pause_and_fire_timers(pause, outage=False)
 
     @rule(spec=choices.specs, data=st.data())
+    def work_on_despite_a_stall(self, spec, data):
+        policy = spec["policy"] | {"stall_timeout": timedelta(seconds=1)}
+        self.create(spec | {"policy": policy}, 60 * 10**6)
+        self.store.now += 10**6
+        self.go_on_after_losing_the_work(0, data, -1)
+
+    @rule(spec=choices.specs, data=st.data())
     def work_on_despite_a_lost_lease(self, spec, data):
         self.create(spec, 10**6)
         self.store.now += 10**6
@@ -288,6 +301,7 @@ class Lives(RuleBasedStateMachine):
         def accepted(_):
             if model.claim and token == model.claim.token:
                 model.claim.heard = self.store.now
+                model.note_activity(self.store.now)
             elif token and token == model.stopping:
                 assert names <= {*FROM_ANY_CLAIM, "checkpoint", "artifact", "renew_link"}
                 self.seen.update(("winding down", name) for name in names)
@@ -296,6 +310,8 @@ class Lives(RuleBasedStateMachine):
                 self.seen["lost claim", bool(model.ending)] += "spend" in names
             elif model.tokens and not options and not model.ending:
                 assert names <= ({"renew_link"} if model.claim else {"renew_link", "requeue"})
+            elif not options:
+                model.note_activity(self.store.now)
             # The report that ended the work is known when it comes again.
             if model.ending and updates == model.last_report and names - {"spend", "progress"}:
                 return
@@ -336,6 +352,9 @@ class Lives(RuleBasedStateMachine):
         approvals = self.store.get(model.id).run.approvals
         question = approvals[-1].key if approvals else "a"
         self.run(ApplyCommand(key(model.id), lifecycle.Decide(question, decision)))
+        # A stall is put off until the holder is heard from again, which the model leaves out.
+        if "stall_timeout" in model.policy:
+            self.beat(model)
 
     @while_any_lives
     @rule(pause=choices.pauses)
@@ -373,6 +392,7 @@ class Lives(RuleBasedStateMachine):
             assert operation.state == model.state
             assert operation.HasField("holder") == bool(model.claim)
             assert operation.HasField("winding_down_until") == bool(model.stopping)
+            assert operation.last_active_at.ToMicroseconds() == (model.active_at or 0)
             if model.ending:
                 assert outcome(operation) == outcome(model.ending)
             # With a timer overdue, a read shows the cost only up to that timer.

@@ -58,7 +58,8 @@ class Model:
         self.state, self.attempt, self.ending = pb.STATE_QUEUED, 1, None
         self.claim, self.tokens, self.cancelled_at = None, [], None
         # The attempt of each token, and the token that is winding down.
-        self.attempt_of, self.stopping = {}, None
+        self.attempt_of, self.stopping, self.stopping_since = {}, None, 0
+        self.active_at = None
         self.approval_expiry = self.last_report = None
         # What the attempt has used of each limit, and which one it has been using since when.
         self.used = {"max_runtime": 0, "capacity_wait": 0}
@@ -100,7 +101,7 @@ class Model:
             if self.ending or self.has_every_image:
                 self.late[key[0]] += self.spend[key] - known
         elif name == "release" and token == self.stopping:
-            self.stopping = None
+            self.finish_stopping(now)
         elif self.ending:
             return
         elif name == "machine_up":
@@ -115,16 +116,27 @@ class Model:
         elif name == "failed_image":
             self.points_by_index.setdefault(content["index"], 0)
 
+    def finish_stopping(self, at):
+        self.stopping, self.since = None, max(self.since, at)
+
+    def note_activity(self, now):
+        self.active_at = self.active_at and now
+
     def stop_machine(self, at):
         for machine in self.machines:
             if machine.down is None:
                 machine.down = max(at, machine.up)
 
     def follow(self, operation, at):
-        if self.using:
+        if self.using and not self.stopping:
             self.used[self.using] += max(0, at - self.since)
         if operation.attempt != self.attempt:
             self.used = dict.fromkeys(self.used, 0)
+        retried = operation.attempt != self.attempt
+        if operation.state not in (*AT_WORK, pb.STATE_AWAITING_APPROVAL):
+            self.active_at = None
+        elif operation.state in AT_WORK and operation.state != self.state:
+            self.active_at = at
         self.state, self.attempt = operation.state, operation.attempt
         self.using, self.since = "max_runtime" if self.state in AT_WORK else None, at
         if self.state == pb.STATE_QUEUED:
@@ -139,8 +151,8 @@ class Model:
         if self.state not in AT_WORK:
             self.stop_machine(at)
         # A holder that did not give up its claim itself has had the work taken from it.
-        if operation.done and self.claim and self.policy["cancel_grace"]:
-            self.stopping = self.claim.token
+        if (operation.done or retried) and self.claim and self.policy["cancel_grace"]:
+            self.stopping, self.stopping_since = self.claim.token, at
         if not operation.HasField("holder"):
             self.claim = None
         if operation.done:
@@ -152,13 +164,14 @@ class Model:
         def spared(begun, span):
             return outage_ended + max(span, 5 * SECOND) if begun < outage_ended else begun + span
 
-        if self.ending:
-            grace = length(self.policy["cancel_grace"])
-            return {"wound_down": spared(self.ended_at, grace)} if self.stopping else {}
         policy, timers = self.policy, {}
+        if self.stopping:
+            timers["wound_down"] = spared(self.stopping_since, length(policy["cancel_grace"]))
+        if self.ending:
+            return timers
         if "timeout" in policy:
             timers["deadline"] = self.created + length(policy["timeout"])
-        if self.using in policy:
+        if self.using in policy and not self.stopping:
             code = "max_runtime" if self.using == "max_runtime" else "no_capacity"
             timers[code] = self.since + length(policy[self.using]) - self.used[self.using]
         machine = self.machines[-1] if self.machines else None
@@ -171,4 +184,6 @@ class Model:
             timers["worker_lost"] = spared(self.claim.heard, self.claim.lease)
         if self.cancelled_at:
             timers["grace"] = spared(self.cancelled_at, length(policy["cancel_grace"]))
+        elif "stall_timeout" in policy and self.state in AT_WORK:
+            timers["stalled"] = spared(self.active_at, length(policy["stall_timeout"]))
         return timers

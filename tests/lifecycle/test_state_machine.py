@@ -22,5 +22,5 @@ def test_the_guarantees_hold_after_sequences_that_reach_every_timer_and_ending(t
     }
     refusals = {ClaimLost, ClaimRequired, AlreadyDone}
     late = {("winding down", name) for name in ("spend", "checkpoint", "artifact", "release")}
-    late |= {("lost claim", False), ("lost claim", True), "wound_down"}
+    late |= {("lost claim", False), ("lost claim", True), "wound_down", ("retry", "stalled")}
     assert {*timers, "worker_lost", "grace", *endings, *refusals, *late} <= set(+seen)

@@ -83,7 +83,7 @@ class Work:
         spec = OperationSpec(id="op", policy=policy, **{kind: detail or {}})
         check_spec(spec, "spec")
         self.now = BEGINNING
-        self.outage_ended_at, self.stall = 0, (0, 0)
+        self.outage_ended_at, self.slow_commit = 0, (0, 0)
         self.token = ""
         self.tokens = []
         scope = pb.Scope(workspace="w", environment="e")
@@ -107,7 +107,7 @@ class Work:
     def wait(self, seconds):
         self.now += round(seconds * SECOND)
         while (due := lifecycle.next_deadline(self.record)) is not None and due <= self.now:
-            self._apply(lifecycle.Timer(self.outage_ended_at, self.stall))
+            self._apply(lifecycle.Timer(self.outage_ended_at, self.slow_commit))
         return self
 
     def outage(self, seconds):

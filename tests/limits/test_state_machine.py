@@ -40,7 +40,11 @@ SPEC_CHOICES = {
     "locks": [[], [], ["x"], ["y"], ["z"], ["x", "z"], ["y", "z"]],
     "priority": [0, 0, 1],
     "tags": [{}, {}, {"t": "1"}],
-    "policy": [{"max_attempts": 3}, {"timeout": timedelta(seconds=9), "cancel_grace": GRACE}],
+    "policy": [
+        {"max_attempts": 3},
+        {"timeout": timedelta(seconds=9), "cancel_grace": GRACE},
+        {"max_attempts": 3, "stall_timeout": timedelta(seconds=6), "cancel_grace": GRACE},
+    ],
     "job": [{}],
 }
 FILTERS = [{}, {"names": frozenset("a")}, {"group_id": "g"}, {"tags": frozenset({("t", "1")})}]
@@ -110,6 +114,7 @@ class Limits:
                 self.check_stop(operation)
             if before.HasField("winding_down_until") and not is_active(operation):
                 self.seen.add(("wound down", event.cause))
+                self.seen.add(("wound down as", operation.state))
         self.kept_until = {
             id: until
             for id, until in self.kept_until.items()
@@ -197,6 +202,7 @@ class Limits:
                 for operation in self.operations.values()
                 if selection.matches(Event(operation=operation))
                 and micros(operation.next_attempt_at) <= self.store.now
+                and not is_active(operation)
                 and (selection.ids or operation.id not in self.reserved)
                 and not self.group_blocks(operation.group_id)
             ]
@@ -268,4 +274,5 @@ def test_limits_hold_and_blocked_work_delays_nothing(db, backend):
             machine.nothing_is_held_once_all_workers_are_silent()
             machine.store.close()
     assert {"group_budget_reached", "deadline", Outcome.SEARCH, ("wound down", CAUSE_TIMER)} <= seen
+    assert ("wound down as", pb.STATE_QUEUED) in seen
     assert backend == "postgres" or {"kept", ("wound down", CAUSE_REPORT)} <= seen

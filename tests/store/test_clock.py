@@ -55,20 +55,20 @@ def test_a_database_that_an_earlier_step_left_in_the_future_goes_on(monkeypatch)
     assert [machine.tick(0.5), machine.tick(0.5)] == pytest.approx([0, 0.5], abs=2e-6)
 
 
-def test_slow_commits_are_stalls_and_a_dead_workers_lease_runs_out_through_them(machine):
+def test_a_dead_workers_lease_runs_out_through_slow_commits(machine):
     work = Work().wait(0.5).claim(lease=30)
     while work.state == "running":
         work.now += round(machine.tick(4, waited=4) * SECOND)
-        work.stall = machine.counter.stall_began_at, machine.counter.stall_ended_at
+        work.slow_commit = machine.counter.stall_began_at, machine.counter.stall_ended_at
         work.wait(0)
         assert machine.counter.outage_ended_at == 0
     assert 30 < (work.now - BEGINNING) / SECOND < 45
 
 
-def test_a_stall_costs_no_live_worker_its_claim(machine):
+def test_a_slow_commit_costs_no_live_worker_its_claim(machine):
     work = Work().wait(0.5).claim(lease=2)
     work.now += round(machine.tick(4, waited=4) * SECOND)
-    work.stall = machine.counter.stall_began_at, machine.counter.stall_ended_at
+    work.slow_commit = machine.counter.stall_began_at, machine.counter.stall_ended_at
     assert work.heartbeat().state == "running"
 
 

@@ -182,8 +182,8 @@ def is_winding_down(operation: pb.Operation) -> bool:
 def winding_down(operation: pb.Operation) -> str:
     if not is_winding_down(operation):
         return ""
-    until, ended = local_time(operation.winding_down_until), local_time(operation.ended_at)
-    return f"winding down until {until[11:19] if until[:10] == ended[:10] else until}"
+    until, began = local_time(operation.winding_down_until), local_time(operation.state_changed_at)
+    return f"winding down until {until[11:19] if until[:10] == began[:10] else until}"
 
 
 def steps(operation: pb.Operation) -> tuple[int, int]:

@@ -34,6 +34,8 @@ def obstacle(operation: Operation) -> str:
         return other_holder.describe(operation) if operation.holder else ""
     if operation.queue_reason == "budget":
         return f"{blocker.group_id or group} has reached its budget"
+    if operation.queue_reason == "winding_down" and operation.winding_down_until:
+        return "its stalled attempt has yet to stop"
     if operation.queue_reason == "winding_down":
         return f"its original, {blocker.holder_id}, is winding down"
     if blocker.kept:

@@ -20,6 +20,7 @@ from runwatch.shared.errors import AlreadyDone, CallError, ClaimLost
 from runwatch.shared.proto_json import from_json
 from runwatch.shared.states import FINAL
 from runwatch.v1 import operation_pb2 as pb
+from runwatch.v1.failure_pb2 import Failure
 from runwatch.v1.update_pb2 import Update
 from runwatch.v1.worker_service_pb2 import ClaimResponse
 
@@ -149,6 +150,12 @@ class ClaimState:
         return self.phase in (Phase.TAKEN, Phase.RELEASING)
 
     @property
+    def stall(self) -> Failure | None:
+        """The failure of its attempt, if the server has taken that away as stalled."""
+        own = (one.failure for one in self.latest.attempts if one.number == self.as_claimed.attempt)
+        return next((one for one in own if one.code == "stalled" and not self.given_up), None)
+
+    @property
     def output(self) -> OutputWriter:
         return self.sender.output
 
@@ -175,6 +182,8 @@ class ClaimState:
             self._end(Phase.GIVEN_UP, "ended" if state in FINAL else "lost")
         elif state in FINAL:
             await self.lose_and_read("ended")
+        elif state == pb.STATE_QUEUED:
+            await self.lose_and_read("lost")
         return outcome
 
     async def commit(self, *updates: Update) -> Outcome:
@@ -208,7 +217,7 @@ class ClaimState:
     def lose(self, reason: StopReason) -> None:
         """Notes that the server has taken the work. Output goes on until the server refuses it."""
         by_accident = not self.latest.done or self.latest.failure.code == "worker_lost"
-        self._end(Phase.TAKEN, None if self.optional and by_accident else reason)
+        self._end(Phase.TAKEN, None if self.optional and by_accident and not self.stall else reason)
 
     async def lose_and_read(self, reason: StopReason) -> None:
         """Loses the claim, and first reads why, since only the operation itself says that."""
@@ -235,7 +244,7 @@ class ClaimState:
         self.sender.flush_before_handing_on()
         self._end(Phase.GIVEN_UP, "lost")
 
-    async def release(self) -> None:
+    async def release(self, *, reserve: bool = False) -> None:
         """Says that the holder's code has stopped, which frees the work's slot and locks.
 
         It makes a call only if the server took the work away, and never raises a CallError.
@@ -243,7 +252,7 @@ class ClaimState:
         self.abandon()
         if self.move(Phase.RELEASING) is Phase.TAKEN:
             try:
-                await self.sender.release()
+                await self.sender.release(reserve=reserve)
             finally:
                 self.move(Phase.RELEASED)
 

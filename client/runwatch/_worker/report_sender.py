@@ -84,10 +84,10 @@ class ReportSender:
             except CallError as outage:
                 logger.warning("%s is handed on with output unsent: %s", self._heading.id, outage)
 
-    async def release(self) -> None:
+    async def release(self, *, reserve: bool = False) -> None:
         """Sends the last output and then the release, unless an outage lasts too long for that."""
         caller = replace(self.caller, retry_for=min(self.caller.retry_for, _RELEASE_SECONDS))
-        request = self.request(Update(release=Release()))
+        request = self.request(Update(release=Release()), reserve=reserve)
         self._end_text()
         try:
             if sender := self._output_sender():

@@ -26,6 +26,7 @@ _FLAGS = {
     "retry_delay": "--retry-delay",
     "root_id": "--root",
     "roots_only": "--roots-only",
+    "stall_timeout": "--stall-timeout",
     "state": "--state",
     "tags": "--tag",
     "timeout": "--deadline",

@@ -57,6 +57,8 @@ def for_operation(operation: pb.Operation, allowed: Set[str]) -> str | None:
             "Show the user the approval's prompt, which you cannot decide on. Then call get_run "
             "with stop_at_approval false to wait for the decision."
         )
+    if formatting.is_winding_down(operation):
+        return f"An attempt stalled, and the retry starts once that has wound down. {wait}"
     if operation.queue_reason == pb.QUEUE_REASON_BUDGET:
         return _BUDGET_ABOVE if operation.blocker.group_id else _BUDGET
     blocked = formatting.is_blocked(operation) and operation.queue_reason
@@ -65,7 +67,7 @@ def for_operation(operation: pb.Operation, allowed: Set[str]) -> str | None:
     if blocked == pb.QUEUE_REASON_WINDING_DOWN:
         return f"It is a rerun, and starts once its original has wound down. {wait}"
     if operation.blocker.winding_down:
-        return f"Its lock's holder has ended, and frees the lock once it has wound down. {wait}"
+        return f"Its lock's holder is stopping, and frees the lock once it has wound down. {wait}"
     if operation.blocker.kept:
         return f"Its lock is kept for work that comes first and needs several locks. {wait}"
     return wait

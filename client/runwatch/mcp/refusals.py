@@ -19,6 +19,7 @@ _ARGUMENTS = {
     "streams": ("stream",),
     "group_by": ("by",),
     "max_runtime": ("max_runtime_minutes",),
+    "stall_timeout": ("stall_timeout_minutes",),
     "capacity_wait": ("capacity_wait_minutes",),
 }
 # The messages in which the contract nests a field, where the tools' arguments are flat.

@@ -55,4 +55,4 @@ TREE = record(
 ) | {"description": "The totals of this work and all below it."}
 PLACE_IN_TREE: dict[str, Schema] = {"parent_id": TEXT, "root_id": TEXT, "tree": TREE}
 LATE_SPEND = TEXT | {"description": "The part of the cost that was reported after the ending."}
-WINDING_DOWN_UNTIL = TEXT | {"description": "It has ended, but may be stopping until this time."}
+WINDING_DOWN_UNTIL = TEXT | {"description": "It ended or stalled, and may be stopping until then."}

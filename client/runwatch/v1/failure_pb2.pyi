@@ -22,8 +22,8 @@ class Failure(google.protobuf.message.Message):
     NEXT_ACTION_FIELD_NUMBER: builtins.int
     code: builtins.str
     """Required: a stable lower_snake_case word. The server's own, each with a message
-    and a next action: exit_code, worker_lost, max_runtime, deadline, no_capacity,
-    budget_reached, group_budget_reached, approval_rejected, approval_expired,
+    and a next action: exit_code, worker_lost, stalled, max_runtime, deadline,
+    no_capacity, budget_reached, group_budget_reached, approval_rejected, approval_expired,
     all_images_failed, not_made.
     """
     message: builtins.str

@@ -94,7 +94,7 @@ class _QueueReasonEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._En
     QUEUE_REASON_RETRY: _QueueReason.ValueType  # 5
     """Waiting out the delay before a retry."""
     QUEUE_REASON_WINDING_DOWN: _QueueReason.ValueType  # 6
-    """It is a rerun, and its original is still winding down."""
+    """Its stalled attempt is still winding down, or it is a rerun and its original is."""
 
 class QueueReason(_QueueReason, metaclass=_QueueReasonEnumTypeWrapper): ...
 
@@ -106,7 +106,7 @@ QUEUE_REASON_VOLUME_BUSY: QueueReason.ValueType  # 4
 QUEUE_REASON_RETRY: QueueReason.ValueType  # 5
 """Waiting out the delay before a retry."""
 QUEUE_REASON_WINDING_DOWN: QueueReason.ValueType  # 6
-"""It is a rerun, and its original is still winding down."""
+"""Its stalled attempt is still winding down, or it is a rerun and its original is."""
 global___QueueReason = QueueReason
 
 @typing.final
@@ -303,7 +303,7 @@ class Operation(google.protobuf.message.Message):
     def winding_down_until(self) -> google.protobuf.timestamp_pb2.Timestamp:
         """Set while the holder that the server took the work from is still stopping. Until it sends
         `release`, or until this time, the operation keeps its slot and its locks, and that holder
-        may add output, artifacts and a checkpoint.
+        may add output, artifacts and a checkpoint. After a stall it may be QUEUED for a retry.
         """
 
     @property
@@ -459,14 +459,14 @@ class Blocker(google.protobuf.message.Message):
     lock: builtins.str
     """VOLUME_BUSY: the lock, and the id of the work that holds it. The id may be empty
     when reports without a claim have made several hold it at once.
-    WINDING_DOWN: the id of the original.
+    WINDING_DOWN: the id of the original, or this work's own after a stall.
     """
     holder_id: builtins.str
     active: builtins.int
     """MAX_PARALLEL: the group's active members, and its limit, which is 0 while it is paused."""
     max_parallel: builtins.int
     winding_down: builtins.bool
-    """VOLUME_BUSY: the holder has ended, and keeps the lock only until it has wound down."""
+    """VOLUME_BUSY: the holder has ended or stalled, and keeps the lock only until it has wound down."""
     kept: builtins.bool
     """VOLUME_BUSY: the lock is free, and kept for `holder_id`, which comes first in the queue
     and needs other locks too.
@@ -653,7 +653,8 @@ class Policy(google.protobuf.message.Message):
     @property
     def stall_timeout(self) -> google.protobuf.duration_pb2.Duration:
         """An attempt with no activity for this long fails, with the retryable code "stalled". Waiting
-        for an approval or for children is no stall. See Operation.last_active_at.
+        for an approval or for children is no stall, and a job that is STARTING can stall. See
+        Operation.last_active_at.
         """
 
     def __init__(

@@ -763,7 +763,8 @@ class ReportRequest(google.protobuf.message.Message):
     """
     reserve: builtins.bool
     """If this report puts claimed work back into the queue, reserve it for the same worker
-    under the same lease. When that runs out, any worker may take it.
+    under the same lease. When that runs out, any worker may take it. The claim of a stalled
+    attempt can reserve the retry in the same way, along with its `release`.
     """
     request_id: builtins.str
     @property

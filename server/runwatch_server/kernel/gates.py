@@ -47,7 +47,7 @@ class Gate(NamedTuple):
 
 
 class Blocked(NamedTuple):
-    # A rerun that waits for its original is at no gate.
+    # Work that waits for a holder to wind down is at no gate.
     gate: Gate | None
     reason: pb.QueueReason.ValueType
     detail: pb.Blocker

@@ -92,8 +92,8 @@ class Transaction:
         self.clock, self.advance = Now(self.now, counter.step), advance
         if counter.stepped_at != self._stored.stepped_at:
             clock_steps.add_step(session, counter.step)
-        stall = counter.stall_began_at, counter.stall_ended_at
-        self.timer = lifecycle.Timer(counter.outage_ended_at, stall)
+        slow_commit = counter.stall_began_at, counter.stall_ended_at
+        self.timer = lifecycle.Timer(counter.outage_ended_at, slow_commit)
         self.events = Events(session, counter)
         self.queue = Queue(session, self.gatekeeper, self.signals, self.now)
         self._bytes = self._commands = self._clock_jump = 0
@@ -189,6 +189,8 @@ class Transaction:
             operation, timer = row.record.operation, self.timer
             if operation.state == STATE_QUEUED and self.gatekeeper.blocker(row.record, self.now):
                 timer = replace(timer, blocked=True)
+            if row.record.has_children:
+                timer = trees.with_descendants(self, row, timer)
             if self.change(row, timer):
                 telemetry.TIMER_LATENESS.observe((self.now - deadline) / SECOND)
                 note_lag("timers", (self.now - max(deadline, timer.outage_ended_at)) / SECOND)
@@ -209,7 +211,7 @@ class Transaction:
         """Gives every lease its time again, after moving both clocks forward, if asked to."""
         self._clock_jump += clock_jump
         now = self.now + self._clock_jump
-        self.timer = lifecycle.Timer(self.now, self.timer.stall)
+        self.timer = lifecycle.Timer(self.now, self.timer.slow_commit)
         self.counter = self.counter._replace(alive_at=now, outage_ended_at=now)
 
     def flush(self) -> Commit:

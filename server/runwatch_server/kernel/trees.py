@@ -1,9 +1,10 @@
-"""The cancel that goes down a tree.
+"""The cancel that goes down a tree, and what a parent's timers must know of its descendants.
 
 A cancel is stored once, in its tree's tally. Loading a descendant applies it, so none can be
 claimed or given a child meanwhile, and a sweep has only to load each of them in turn.
 """
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from runwatch_server import lifecycle
@@ -42,6 +43,13 @@ def sweep(tx: "Transaction", tree: Owner) -> None:
         # Its deadline moves on with each slice, so that large trees take turns.
         cancel.swept_at = tx.now
         sweeps.step(tx, tree, cancel, lambda seqs: tx.rows(seqs, can_wait=True))
+
+
+def with_descendants(tx: "Transaction", row: Row, timer: lifecycle.Timer) -> lifecycle.Timer:
+    tally = tx.tallies.get(Owner.of_tree(row.seq, row.key.scope))
+    # Only unfinished work can stall, so the parent is one of those that the tally counts.
+    below = tally.unfinished > 1
+    return replace(timer, unfinished_below=below, last_ended_below=tally.last_ended_at)
 
 
 def _cancel_above(tx: "Transaction", row: Row) -> TreeCancel | None:

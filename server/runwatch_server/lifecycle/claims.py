@@ -22,6 +22,8 @@ def take(record: Record, command: TakeClaim, now: int) -> None:
     operation = record.operation
     if operation.state != pb.STATE_QUEUED:
         raise WrongState(f"{operation.id} is {state_name(operation.state)}, not queued")
+    if record.winding_down_token:
+        raise WrongState(f"the stalled attempt of {operation.id} is still winding down")
     states.leave_queue(record, now)
     operation.attempts[-1].worker = operation.holder.worker = command.worker
     record.ever_claimed = True

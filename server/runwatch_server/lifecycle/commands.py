@@ -90,10 +90,13 @@ class Timer:
     """Acts on the earliest deadline, which must be due."""
 
     outage_ended_at: int = 0
-    # When the latest stall began and ended: servers were up then, but slow to commit.
-    stall: tuple[int, int] = (0, 0)
+    # When the latest slow commit began and ended. Servers were up meanwhile.
+    slow_commit: tuple[int, int] = (0, 0)
     # A limit keeps the work from being claimed.
     blocked: bool = False
+    # Whether any of its descendants is unfinished, and when the last of them ended.
+    unfinished_below: bool = False
+    last_ended_below: int = 0
 
 
 @dataclass(slots=True)

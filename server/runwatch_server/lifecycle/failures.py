@@ -1,6 +1,7 @@
 """The failures that the server itself finds."""
 
 from runwatch.v1.failure_pb2 import Failure
+from runwatch_server.common.times import SECOND
 
 WORKER_LOST = Failure(
     code="worker_lost",
@@ -83,6 +84,20 @@ def exit_code(code: int) -> Failure:
         code="exit_code",
         message=f"The command exited with code {code}{cause}.",
         next_action="Read the command's output, mend the cause and create the job again.",
+    )
+
+
+def stalled(timeout: int, *, starting: bool) -> Failure:
+    silence = f"no report and no output for {timeout / SECOND:,.6f}".rstrip("0").rstrip(".")
+    phase, advice = "", "See in its output where it hung. If it was only quiet, report progress"
+    if starting:
+        phase = ", while it was still starting"
+        advice = "Check that its machine comes up. If that is only slow, report progress meanwhile"
+    return Failure(
+        code="stalled",
+        message=f"The attempt had {silence} s{phase}.",
+        retryable=True,
+        next_action=f"{advice} or raise stall_timeout.",
     )
 
 

@@ -143,10 +143,12 @@ def _is_late(record: Record, command: Report, names: Set[str]) -> bool:
 
 
 def _report_late(record: Record, command: Report, names: list[str], now: int) -> Value | None:
-    checkpoint, attempt = None, record.operation.attempt
+    checkpoint = None
     if not command.token:
-        attempt = command.attempt or attempt
-    elif not winding_down.is_winding_down(record, command.token):
+        attempt = command.attempt or record.operation.attempt
+    elif winding_down.is_winding_down(record, command.token):
+        attempt = winding_down.attempt_at_work(record)
+    else:
         attempt = claims.attempt_of(record, command.token)
     for position, (update, name) in enumerate(zip(command.updates, names, strict=True)):
         field = f"updates[{position}].{name}"
@@ -197,7 +199,7 @@ def _require_given_up(record: Record, token: str, field: str) -> None:
         raise ClaimRequired(f"{field} needs the claim_token that it releases", field="claim_token")
     if record.HasField("claim"):
         raise WrongState(
-            f"{field} is for work that the server has ended, and this claim still holds "
+            f"{field} is for work that the server has taken away, and this claim still holds "
             f"{record.operation.id}; end the work, or requeue it"
         )
 

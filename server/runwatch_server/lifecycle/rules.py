@@ -119,9 +119,8 @@ def apply(before: Record, command: commands.Command, now: int) -> Transition:
             reports.report(transition, command, now)
             cause, heard = events.CAUSE_REPORT, claims.holds(before, command.token)
             active = heard or _is_from_relay(transition, command)
-            if heard and command.reserve and record.operation.state == pb.STATE_QUEUED:
-                worker, lease = before.operation.holder.worker, before.claim.lease
-                reservations.reserve(record, worker, lease, now, cancels=False)
+            if command.reserve and record.operation.state == pb.STATE_QUEUED:
+                _reserve_for_sender(record, before, command.token, now)
         case commands.Heartbeat():
             claims.require_held(record, command.token)
             heard = True
@@ -151,7 +150,7 @@ def apply(before: Record, command: commands.Command, now: int) -> Transition:
             approvals.decide(record, command, now)
             cause = events.CAUSE_DECIDE
         case commands.Timer():
-            if deadlines.extend_after_outage(record, command):
+            if deadlines.extend(record, command):
                 return transition
             transition.at = deadlines.fire(record, command, now)
             if record.operation == before.operation:
@@ -234,6 +233,16 @@ def _is_from_relay(transition: Transition, command: commands.Report) -> bool:
     return under_way and not (record.ever_claimed or command.force or transition.late)
 
 
+def _reserve_for_sender(record: Record, before: Record, token: str, now: int) -> None:
+    if claims.holds(before, token):
+        worker, lease = before.operation.holder.worker, before.claim.lease
+    elif winding_down.is_winding_down(before, token):
+        worker, lease = before.stopping_claim.worker, before.stopping_claim.lease
+    else:
+        return
+    reservations.reserve(record, worker, lease, now, cancels=False)
+
+
 def _cancel(record: Record, command: commands.Cancel, now: int) -> None:
     operation = record.operation
     if operation.done or operation.cancel_requested:
@@ -244,7 +253,7 @@ def _cancel(record: Record, command: commands.Cancel, now: int) -> None:
     detail.actor = command.actor
     detail.on_behalf_of = command.on_behalf_of
     assign(detail.requested_at, now)
-    if states.is_active(record):
+    if states.is_in_hand(record):
         record.cancel_deadline = now + micros(operation.policy.cancel_grace)
     else:
         states.end(record, pb.STATE_CANCELLED, now)

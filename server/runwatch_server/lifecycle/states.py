@@ -4,7 +4,15 @@ from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.failure_pb2 import Failure
 from runwatch_server.common.record_pb2 import Record
 from runwatch_server.common.times import SECOND, assign, micros
-from runwatch_server.lifecycle import cost, failures, machines, settlement, size, winding_down
+from runwatch_server.lifecycle import (
+    activity,
+    cost,
+    failures,
+    machines,
+    settlement,
+    size,
+    winding_down,
+)
 
 AT_WORK = (pb.STATE_STARTING, pb.STATE_RUNNING)
 _LONGEST_BACKOFF = 300 * SECOND
@@ -12,18 +20,22 @@ _LONGEST_BACKOFF = 300 * SECOND
 
 def is_active(record: Record) -> bool:
     """Whether the work takes a slot of its group and holds its locks."""
-    state = record.operation.state
-    return state in AT_WORK or record.HasField("claim") or bool(record.winding_down_token)
+    return is_in_hand(record) or bool(record.winding_down_token)
+
+
+def is_in_hand(record: Record) -> bool:
+    """Whether somebody is doing the work, or holds it while it awaits an approval."""
+    return record.operation.state in AT_WORK or record.HasField("claim")
 
 
 def move(record: Record, state: pb.State.ValueType, at: int) -> None:
     operation = record.operation
     if record.HasField("counting_since"):
         stretch = max(0, at - record.counting_since)
-        if operation.state == pb.STATE_QUEUED:
-            record.capacity_wait_used += stretch
-        else:
+        if operation.state != pb.STATE_QUEUED:
             record.runtime_used += stretch
+        elif not record.winding_down_token:
+            record.capacity_wait_used += stretch
         record.ClearField("counting_since")
     operation.ClearField("queue_reason")
     operation.ClearField("next_attempt_at")
@@ -34,9 +46,9 @@ def move(record: Record, state: pb.State.ValueType, at: int) -> None:
     if state in AT_WORK:
         open_attempt(record, at)
         record.counting_since = at
-        assign(operation.last_active_at, at)
+        activity.begin(record, at)
     elif state != pb.STATE_AWAITING_APPROVAL:
-        operation.ClearField("last_active_at")
+        activity.end(record)
     if state == pb.STATE_RUNNING and not operation.HasField("started_at"):
         assign(operation.started_at, at)
 
@@ -120,6 +132,14 @@ def take_away(record: Record, state: pb.State.ValueType, at: int, failure: Failu
     """Ends work whose holder, if it has one, does not know yet and must be given time to stop."""
     winding_down.begin(record, at)
     end(record, state, at, failure)
+
+
+def stall(record: Record, at: int) -> None:
+    """Fails a silent attempt. Its holder is alive, so a retry must wait until that has stopped."""
+    operation = record.operation
+    starting = operation.state == pb.STATE_STARTING
+    winding_down.begin(record, at)
+    fail(record, failures.stalled(micros(operation.policy.stall_timeout), starting=starting), at)
 
 
 def enforce_budget(record: Record, at: int) -> None:

@@ -29,7 +29,9 @@ def apply(record: Record, update: Update, name: str, now: int, field: str, repor
     operation = record.operation
     state = operation.state
     if state == pb.STATE_QUEUED and name in _SIGNS_OF_WORK and operation.kind != pb.KIND_JOB:
-        states.leave_queue(record, now)
+        # What a stalled attempt saves is no sign that its retry has begun.
+        if not record.winding_down_token:
+            states.leave_queue(record, now)
     elif state == pb.STATE_AWAITING_APPROVAL and name in ("start", "succeed"):
         raise WrongState(f"{operation.id} awaits an approval, so {field} must wait for Decide")
 

@@ -69,6 +69,7 @@ def test_an_approval_is_shown_only_while_it_is_awaited(agent, acme):
 def test_what_a_new_job_lacks_is_null(agent, acme):
     id = acme.add(job={})
     absent = """exit_code error started_at ended_at cost_per_hour group_id next_attempt_at
+        stall_timeout_minutes
         max_runtime_minutes capacity_wait_minutes error_code next_action progress blocker
         cancel_reason late_spend_usd winding_down_until parent_id root_id tree"""
     assert agent.call("get_job", id=id) == dict.fromkeys(absent.split()) | {
@@ -96,7 +97,7 @@ def test_a_finished_job_has_its_zero_exit_code_and_its_cost(agent, acme):
         job={},
         group_id="sweep",
         tags={"team": "vision"},
-        policy={"max_runtime": "90s", "capacity_wait": "600s"},
+        policy={"max_runtime": "90s", "stall_timeout": "120s", "capacity_wait": "600s"},
     )
     answer, stored = agent.call("get_job", id=id), acme.get(id)
     assert datetime.fromisoformat(answer.pop("started_at")) == moment(stored.started_at)
@@ -119,6 +120,7 @@ def test_a_finished_job_has_its_zero_exit_code_and_its_cost(agent, acme):
         "queue_reason": None,
         "next_attempt_at": None,
         "max_runtime_minutes": 1.5,
+        "stall_timeout_minutes": 2,
         "capacity_wait_minutes": 10,
         "name": "",
         "cancel_requested": False,

@@ -111,6 +111,7 @@ def test_run_tool_waits_for_its_worker_and_a_repeat_gets_the_result(driver, rw, 
 
 def test_a_job_and_a_task_are_created_as_ordered(driver, rw, unique):
     limits = {"budget_usd": 0.1, "max_runtime_minutes": 1.5, "capacity_wait_minutes": 10}
+    limits["stall_timeout_minutes"] = 2
     more = {
         "max_attempts": 3,
         "priority": 5,
@@ -125,6 +126,7 @@ def test_a_job_and_a_task_are_created_as_ordered(driver, rw, unique):
     assert (job.group_id, job.tags, job.policy.max_attempts) == (unique, {"a": "b"}, 3)
     assert job.policy.budget_usd == Decimal("0.1")
     assert (job.policy.max_runtime.seconds, job.policy.capacity_wait.seconds) == (90, 600)
+    assert job.policy.stall_timeout.seconds == 120
 
     size = {"width": 64, "height": 32, "parameters": {"seed": 7}, "source_refs": ["ref-7"]}
     batch = driver.call(

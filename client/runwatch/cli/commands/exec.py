@@ -59,10 +59,11 @@ def execute(
     """Run a command as a job, passing on its output and exit code.
 
     It waits for its turn if a lock or its group's limit blocks it. A cancel or a
-    limit ends its whole process group. If the job cannot be recorded, or its
-    group has reached its budget, the command is not started and the exit code
-    is 125. Once that budget is raised, the same line with the same --id goes
-    on from the last checkpoint. An exec inside an exec is its child.
+    limit ends its whole process group, and a stall is retried while attempts
+    are left. If the job cannot be recorded, or its group has reached its
+    budget, the command is not started and the exit code is 125. Once that
+    budget is raised, the same line with the same --id goes on from the last
+    checkpoint. An exec inside an exec is its child.
 
     Examples:
       runwatch exec --name nightly --capture -- make all && ./deploy

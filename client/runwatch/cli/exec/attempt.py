@@ -19,7 +19,8 @@ from runwatch._worker import updates
 from runwatch._worker.backlog import Backlog
 from runwatch.cli import errors, exit_codes
 from runwatch.cli.exec import claims, parents, stop_deadlines
-from runwatch.cli.exec.capture import Capture
+from runwatch.cli.exec.activity import ActivityReporter
+from runwatch.cli.exec.capture import Capture, Listener
 from runwatch.cli.exec.process_group import ProcessGroup
 from runwatch.cli.exec.report_server import ReportServer
 from runwatch.cli.exec.stop_deadlines import StopDeadlines
@@ -74,10 +75,11 @@ def run_with_retries(rw: Client, job: Claim, command: Command, stops: StopSignal
         # A child may hear of a stop from the server, and be reporting it when the SIGTERM of the
         # outer `exec` comes.
         with stops.deferred() if command.retry_on or job.operation.parent_id else nullcontext():
+            retry = False
             try:
                 code, retry = _run_once(job, command, stops)
             finally:
-                drive(job._state.release())
+                drive(job._state.release(reserve=retry))
         if not retry:
             return code
         try:
@@ -112,8 +114,14 @@ def _run_once(job: Claim, command: Command, stops: StopSignals) -> _Ending:
             with _reporting(job, stops):
                 job.exit(ran.code, ran.result) if ran.code else job.cancelled()
         # A command that was cut short has not done its work, however politely it left.
-        return _Ending(ran.code or exit_codes.TERMINATED)
-    return _report_ending(job, command, ran, stops)
+        ending = _Ending(ran.code or exit_codes.TERMINATED)
+    else:
+        ending = _report_ending(job, command, ran, stops)
+    if job._state.stall and not job.operation.done:
+        stopped_by = (ran.group.received | stops.received) & _STOPPING
+        retry = _goes_on(job, "stalled", True, stopped_by)
+        return _Ending(ending.exit_code or exit_codes.TERMINATED, retry)
+    return ending
 
 
 def _run_to_its_end(job: Claim, command: Command, backlog: Backlog) -> _Run:
@@ -129,8 +137,7 @@ def _run_to_its_end(job: Claim, command: Command, backlog: Backlog) -> _Run:
             environment[SOCKET_VARIABLE] = reports.path
         except OSError as error:
             remark(f"the command runs without a socket to report through ({error}); check TMPDIR")
-        if capture := Capture(job) if command.capture else None:
-            stack.callback(capture.close)
+        capture = _capture(job, command, stack)
         group = ProcessGroup(
             command.arguments,
             environment,
@@ -144,6 +151,22 @@ def _run_to_its_end(job: Claim, command: Command, backlog: Backlog) -> _Run:
         threading.Thread(target=_end_with_outer_exec, args=[group], daemon=True).start()
         code = group.wait()
     return _Run(group, code, reports and reports.result, capture.problem if capture else "")
+
+
+def _capture(job: Claim, command: Command, stack: ExitStack) -> Capture | None:
+    """Stands between the command and our own output, unless nothing needs to see that."""
+    listeners: list[Listener] = []
+    if command.capture:
+        listeners.append(lambda data, stream: job.write(data, stream=stream))
+    if stall_timeout := job.operation.policy.stall_timeout:
+        activity = ActivityReporter(job, stall_timeout.total_seconds())
+        stack.callback(activity.close)
+        listeners.append(lambda _data, _stream: activity.note())
+    if not listeners:
+        return None
+    capture = Capture(listeners)
+    stack.callback(capture.close)
+    return capture
 
 
 def _end_when_told(job: Claim, group: ProcessGroup, deadlines: StopDeadlines) -> None:
@@ -246,6 +269,8 @@ def _report_cannot_run(job: Claim, program: str, error: OSError, stops: StopSign
 def _why_stopped(job: Claim) -> str:
     if refusal := job._state.refusal:
         return f"the server refused to renew its claim: {errors.about_call(refusal)}"
+    if stall := job._state.stall:
+        return formatting.failure(stall)
     operation = job.operation
     if reason := formatting.reason(operation.proto):
         return reason

@@ -1,4 +1,4 @@
-"""Copies a command's stdout and stderr to our own, and to its job's output."""
+"""Copies a command's stdout and stderr to our own, and shows them to whoever else wants them."""
 
 import errno
 import math
@@ -9,10 +9,10 @@ import signal
 import termios
 import threading
 import time
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from runwatch import Claim
 from runwatch.shared.limits import MIB
 
 _READ_BYTES = 64 * 1024
@@ -21,6 +21,9 @@ _READ_BYTES = 64 * 1024
 _LINGER_SECONDS = 1.0
 _LARGEST_PIPE = MIB
 _OUTPUT_MODES = 1
+
+# It is given what was read, which is empty at the end, and the name of the stream.
+Listener = Callable[[bytes, str], object]
 
 
 class _Relay(NamedTuple):
@@ -33,8 +36,8 @@ class _Relay(NamedTuple):
 class Capture:
     """Gives the command a pipe for each stream, or a terminal where ours is one."""
 
-    def __init__(self, job: Claim) -> None:
-        self._job = job
+    def __init__(self, listeners: Sequence[Listener]) -> None:
+        self._listeners = listeners
         # This says why some output could not be passed on, unless its reader has merely left.
         self.problem = ""
         self._relays: list[_Relay] = []
@@ -110,7 +113,8 @@ class Capture:
                 self.problem = f"the command's {relay.stream} was not written: {error.strerror}"
             # The command then fails to write, as it would have without us.
             self._end(relay)
-        self._job.write(data, stream=relay.stream)
+        for listener in self._listeners:
+            listener(data, relay.stream)
         if not data:
             self._end(relay)
         return len(data)

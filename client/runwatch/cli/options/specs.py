@@ -49,9 +49,12 @@ def limit_options(
     max_runtime: Annotated[
         float | None, duration("The longest that an attempt runs.", _LIMITS)
     ] = None,
+    stall_timeout: Annotated[
+        float | None, duration("Fail an attempt that is silent for so long.", _LIMITS)
+    ] = None,
 ) -> dict[str, Any]:
     """Returns the keywords of Policy that `exec` takes too."""
-    return {"budget_usd": budget, "max_runtime": max_runtime}
+    return {"budget_usd": budget, "max_runtime": max_runtime, "stall_timeout": stall_timeout}
 
 
 def queue_limit_options(

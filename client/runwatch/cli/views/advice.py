@@ -32,6 +32,8 @@ def next_action(operation: pb.Operation, scope_flags: str = "") -> str:
         return f"runwatch approve --key {shlex.quote(approval.key)} {target}  # or reject"
     if operation.state != pb.STATE_QUEUED:
         return wait
+    if formatting.is_winding_down(operation):
+        return f"It is retried once its stalled attempt has stopped: {wait}"
     if formatting.is_blocked(operation):
         return _unblock(operation, scope_flags)
     due = operation.next_attempt_at

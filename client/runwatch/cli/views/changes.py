@@ -11,6 +11,7 @@ from runwatch.v1.event_pb2 import Event
 from runwatch.v1.operation_pb2 import Operation
 
 _RELEASED = "released: its worker has stopped"
+_RAN_OUT = "its time to wind down ran out"
 
 
 class ChangeDescriber:
@@ -42,6 +43,8 @@ class ChangeDescriber:
             return _correction(event)
         if 0 < operation.ended_revision < event.revision:
             return _after_ending(event, before, late_before)
+        if before and formatting.is_winding_down(before) and not operation.done:
+            return _after_stall(event, before)
         told = _differences(before, operation) if before else [formatting.summary(operation)]
         return formatting.join(*told) or _otherwise(event, before)
 
@@ -60,7 +63,7 @@ def _after_ending(event: Event, before: Operation | None, late_before: str) -> s
     """`before` is known only if the work was winding down, and an earlier event was seen."""
     new, told = event.operation, []
     if event.cause == event_pb2.CAUSE_TIMER:
-        return formatting.winding_down(new) or "its time to wind down ran out"
+        return formatting.winding_down(new) or _RAN_OUT
     if new.late_spend_usd != late_before:
         told.append(f"late spend totals {formatting.dollars(new.late_spend_usd)}")
     stopping = formatting.is_winding_down(new)
@@ -70,6 +73,19 @@ def _after_ending(event: Event, before: Operation | None, late_before: str) -> s
     if stopping or told:
         return formatting.join(formatting.winding_down(new), *told)
     return "an image's link renewed" if new.generation.images else _RELEASED
+
+
+def _after_stall(event: Event, before: Operation) -> str:
+    """The work is queued for a retry, and its stalled attempt was winding down."""
+    new = event.operation
+    told = list(_new_links(before, new))
+    if (spent := _spend(new) - _spend(before)) > 0:
+        told.append(f"spent {formatting.dollars(spent)}")
+    if not formatting.is_winding_down(new):
+        told.append(_RAN_OUT if event.cause == event_pb2.CAUSE_TIMER else _RELEASED)
+    elif (new.attempt, new.next_attempt_at) != (before.attempt, before.next_attempt_at):
+        return formatting.join(*_differences(before, new))
+    return formatting.join(*told) or _otherwise(event, before)
 
 
 def _new_links(old: Operation, new: Operation) -> Iterator[str]:

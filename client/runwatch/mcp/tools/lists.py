@@ -183,11 +183,13 @@ def _event(event: event_pb2.Event, earlier: event_pb2.Event | None) -> Answer:
 def _note(event: event_pb2.Event, earlier: event_pb2.Event | None) -> str | None:
     """`earlier` is the event before it, if that is on the same page."""
     new, notes = event.operation, []
-    stopped = 0 < new.ended_revision < event.revision and not formatting.is_winding_down(new)
+    was_stopping = earlier is not None and formatting.is_winding_down(earlier.operation)
+    after_ending = 0 < new.ended_revision < event.revision
+    stopped = (was_stopping or after_ending) and not formatting.is_winding_down(new)
     if stopped and event.cause == event_pb2.CAUSE_TIMER:
         return "Its time to wind down ran out."
     if earlier and earlier.operation.late_spend_usd != new.late_spend_usd:
         notes.append("Spend was reported after the ending.")
-    if earlier and stopped and formatting.is_winding_down(earlier.operation):
+    if was_stopping and stopped:
         notes.append("Its worker has stopped, and released it.")
     return " ".join(notes) or None

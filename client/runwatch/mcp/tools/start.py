@@ -70,6 +70,9 @@ class _Work(_Start):
     max_runtime_minutes: _Minutes | None = Field(
         None, description="It is stopped once an attempt has run for this long."
     )
+    stall_timeout_minutes: _Minutes | None = Field(
+        None, description="An attempt fails once it has reported and printed nothing for this long."
+    )
     max_attempts: int = Field(1, ge=1, le=100, description="1 means no retries. Each is paid for.")
 
     def policy(self, capacity_wait_minutes: float | None = None) -> Policy:
@@ -77,6 +80,7 @@ class _Work(_Start):
             max_attempts=self.max_attempts,
             budget_usd=self.budget_usd,
             max_runtime=self.max_runtime_minutes and self.max_runtime_minutes * 60,
+            stall_timeout=self.stall_timeout_minutes and self.stall_timeout_minutes * 60,
             capacity_wait=capacity_wait_minutes and capacity_wait_minutes * 60,
         )
 

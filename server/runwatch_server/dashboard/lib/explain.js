@@ -79,6 +79,12 @@ function ending(operation) {
 /** @param {Operation} operation @param {number} now @returns {Explanation} */
 function waiting(operation, now) {
   const reason = word(operation.queueReason, "QUEUE_REASON");
+  if (operation.windingDownUntil) {
+    return {
+      reason: "Waiting for its stalled attempt to stop",
+      next: `Attempt ${operation.attempt} can start after that.`,
+    };
+  }
   if (operation.blocker && !operation.blocker.noWorker) return blocked(operation, reason);
   const wait = millis(operation.nextAttemptAt) - now;
   const when = wait >= 1000 ? ` in ${duration(wait)}` : "";

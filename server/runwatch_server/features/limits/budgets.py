@@ -95,7 +95,7 @@ def _fail(tx: Transaction, row: Row, owners: Iterable[Owner]) -> None:
     for at, is_group, owner in sorted(reached):
         tx.fire_timers(row, at - 1)
         # A group's budget can be raised, so its queued work waits.
-        if not row.record.operation.done and (not is_group or states.is_active(row.record)):
+        if not row.record.operation.done and (not is_group or states.is_in_hand(row.record)):
             tx.change(row, lifecycle.EndAtBudget(at, _failure(row, owner)))
 
 

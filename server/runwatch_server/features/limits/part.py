@@ -28,7 +28,7 @@ from runwatch_server.kernel.queue.entries import place_of
 from runwatch_server.kernel.records.rows import Row
 from runwatch_server.kernel.records.tallies import Tallies
 from runwatch_server.kernel.transaction import Transaction
-from runwatch_server.lifecycle import cost, states
+from runwatch_server.lifecycle import cost, states, winding_down
 from runwatch_server.sql.loader import Loader
 from runwatch_server.sql.prepared import Prepared, among, delete_among, insert_into
 from runwatch_server.sql.session import Session
@@ -137,8 +137,9 @@ class Limits(Gatekeeper):
 
     def blocker(self, record: Record, now: int) -> Blocked | None:
         operation = record.operation
-        if record.HasField("awaited_original"):
-            detail = pb.Blocker(holder_id=operation.rerun_of)
+        if winding_down.holds_back(record):
+            stopping_id = operation.id if record.winding_down_token else operation.rerun_of
+            detail = pb.Blocker(holder_id=stopping_id)
             return Blocked(None, pb.QUEUE_REASON_WINDING_DOWN, detail)
         if not (gates := self.gates_of(record)):
             return None

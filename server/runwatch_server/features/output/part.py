@@ -167,7 +167,7 @@ class Output(Part):
         changed = self._dirty.setdefault(row.seq, _Changed(state, row.seq not in self._states))
         self._states[row.seq] = state
         state.skip_to(counter.head.jumped_to)
-        attempt, now = row.record.operation.attempt, counter.alive_at
+        attempt, now = winding_down.attempt_at_work(row.record), counter.alive_at
         wall = now - counter.clock_offset
         marks = []
         for block in blocks:

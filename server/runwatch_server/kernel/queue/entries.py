@@ -22,6 +22,7 @@ from runwatch_server.kernel.records import members
 from runwatch_server.kernel.records.rows import Row
 from runwatch_server.kernel.signals import ANY_QUEUE, queue_channel
 from runwatch_server.kernel.tables import open_gates, queue
+from runwatch_server.lifecycle import winding_down
 from runwatch_server.sql.prepared import (
     Given,
     Prepared,
@@ -91,7 +92,7 @@ def place_of(record: Record | None) -> Place | None:
     """Where work stands in the queue, if it is queued."""
     if record is None or record.operation.state != STATE_QUEUED:
         return None
-    awaits = record.HasField("awaited_original")
+    awaits = winding_down.holds_back(record)
     due_at = LATEST if awaits else micros(record.operation.next_attempt_at)
     # Another scheduler's work is kept from general claims in the same way.
     reserved = record.HasField("reservation") or SCHEDULER_TAG in record.operation.tags
@@ -122,7 +123,7 @@ class Queue:
         if old == new:
             return None
         if old and new and (old.reserved > new.reserved or old.due_at == LATEST):
-            # Neither a lapsed reservation nor a stopped original makes an event to wake claims.
+            # No event that wakes claims follows a lapsed reservation or a holder that has stopped.
             self._signals |= {ANY_QUEUE, queue_channel(row.key.scope)}
         return self._replace(row, new, stored=old is not None)
 

@@ -24,7 +24,7 @@ const CAUSES = {
 };
 
 /**
- * What a report or a timer did to work that had ended, unless that was minor.
+ * What a report or a timer did to work that had ended or stalled, unless that was minor.
  * @param {string} cause @param {Operation} operation @param {Operation} before
  */
 function afterEnding(cause, { lateSpendUsd, windingDownUntil }, before) {
@@ -44,12 +44,14 @@ function afterEnding(cause, { lateSpendUsd, windingDownUntil }, before) {
 function describe({ cause, operation = {}, previousState, reason, actor }, before = operation) {
   const name = word(cause, "CAUSE");
   const moved = previousState !== operation.state;
-  if (operation.done && !moved && (name === "report" || name === "timer"))
+  const wasStopping = operation.done || before.windingDownUntil;
+  if (wasStopping && !moved && (name === "report" || name === "timer"))
     return afterEnding(name, operation, before);
   if (name === "report" && !moved) return undefined;
   const approval = name === "decide" ? operation.run?.approvals?.at(-1) : undefined;
   const state = stateOf(operation);
-  const retried = moved && operation.queueReason === "QUEUE_REASON_RETRY";
+  const stalled = state === "queued" && operation.windingDownUntil;
+  const retried = moved && (stalled || operation.queueReason === "QUEUE_REASON_RETRY");
   const failure = retried
     ? operation.attempts?.at(-1)?.failure
     : moved
@@ -60,7 +62,7 @@ function describe({ cause, operation = {}, previousState, reason, actor }, befor
     name === "cancel" && operation.cancelDetail?.reason,
     moved && state === "queued" && !retried && label(word(operation.queueReason, "QUEUE_REASON")),
     failure?.code,
-    moved && operation.windingDownUntil && "began to wind down",
+    moved && previousState !== "STATE_QUEUED" && operation.windingDownUntil && "began to wind down",
     approval?.comment,
     reason,
     actor && `by ${actor}`,
