@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from runwatch.shared.errors import InvalidField, NotFound, WrongState
+from runwatch.shared.errors import ClaimLost, InvalidField, NotFound, WrongState
 from runwatch.v1 import operation_pb2 as pb
 from tests.support.altered import tuned
 from tests.support.api import Api
@@ -111,7 +111,19 @@ def test_a_settled_call_claims_nothing(api, session):
     api.create("a")
     with pytest.raises(WrongState, match="settled"):
         claim(api, session, 3)
+    with pytest.raises(WrongState, match="settled"):
+        api.Create(spec={"id": "b"}, lease={}, session={"id": session, "call": 3})
+    assert [one.id for one in api.list()] == ["a"]
     assert claim(api, session, 4).claim_token
+
+
+def test_a_repeat_of_a_settled_call_is_still_recognised(api, session):
+    api.BatchCreate(specs=[{}] * 2)
+    arrived, _ = (claim(api, session, call, request_id=f"{call}").claim_token for call in (1, 2))
+    api.RenewSession(session_id=session, claim_tokens=[arrived], settled_call=2)
+    assert claim(api, session, 1, request_id="1").claim_token == arrived
+    with pytest.raises(ClaimLost):
+        claim(api, session, 2, request_id="2")
 
 
 def test_a_claim_that_is_handed_on_changes_its_session(api, session):

@@ -9,6 +9,7 @@ from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from runwatch import BadToken, CallError, ClaimLost, NotAllowed
+from runwatch.v1.worker_service_pb2 import Notice
 from runwatch_server.common.access import Permission
 from tests.access.calls import call, requests, served_methods
 from tests.support.api import Api, events_of
@@ -106,6 +107,8 @@ def test_isolated_another_scopes_ids_look_like_ids_that_do_not_exist(
 
         named = ask(requests("taken", claim, theirs), token)
         assert named.pop("Heartbeat").lost_tokens == [claim]
+        assert named.pop("RenewSession").lost_tokens == [claim]
+        assert named.pop("OpenSession").notices == [Notice(claim_token=claim, lost=True)]
         assert named.pop("BatchReport").outcomes[0].reason == "NOT_ALLOWED"
         # These are the same for every scope.
         del named["GetReceiptKeys"], named["DeleteOperation"], named["WhoAmI"]
@@ -117,7 +120,9 @@ def test_isolated_another_scopes_ids_look_like_ids_that_do_not_exist(
         taken, absent = (requests(id, claim.replace("taken", id)) for id in ("taken", "absent"))
         for name in taken:
             real, unreal = (ask({name: asked[name]}, token)[name] for asked in (taken, absent))
-            assert outline(real, "taken") == outline(unreal, "absent"), name
+            # The list of workers shows the caller's own claims, with what they asked for.
+            own = ["taken", "absent"] * (name == "ListWorkers")
+            assert outline(real, "taken", *own) == outline(unreal, "absent", *own), name
             assert name != "GetBalance" or not real.balance.metered
         assert real.balance.granted_points == "1"
         assert (owner.list(), owner.GetBalance()) == before

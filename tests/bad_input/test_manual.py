@@ -30,6 +30,7 @@ def test_the_limits_are_those_of_the_server():
     limit, mib = unread.pop, bounds.MIB
     assert [figure for _, figure, _ in manual.table("Limits")] == [
         *[f"{limit('ID_LENGTH')} characters"] * 2,
+        f"{limit('SHORTEST_SESSION_ID')} to {bounds.ID_LENGTH} characters",
         f"{limit('LABEL_LENGTH')} characters",
         f"{limit('TAGS')}",
         f"{limit('LOCKS')}",

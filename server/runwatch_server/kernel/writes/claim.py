@@ -124,13 +124,9 @@ class ClaimNext(Write[ClaimResult]):
 
     def run(self, tx: Transaction) -> ClaimResult:
         terms, ahead, self._ahead = self._terms, self._ahead, None
-        if self.sessions and terms.lease.call <= tx.workers.settled_call(terms.lease.session):
-            raise WrongState(
-                "session.call has been settled, so it can claim nothing; use a higher number",
-                field="session.call",
-            )
         if (effect := tx.idempotency.recall(terms.request_id)) is not None:
             return ClaimResult(Outcome.CLAIMED, _recall_all(tx, effect))
+        require_unsettled(tx, terms.lease)
         tx.workers.add(terms.lease.listing, tx.now)
 
         # Each way of finding candidates also gives the result for when none can be taken.
@@ -252,6 +248,14 @@ class AttachClaim(Write[ClaimResponse]):
             )
         tx.apply(row, lifecycle.Heartbeat(self._token, self._session))
         return _claimed(tx, row, self._token)
+
+
+def require_unsettled(tx: Transaction, lease: LeaseTerms) -> None:
+    if lease.call and lease.call <= tx.workers.settled_call(lease.session):
+        raise WrongState(
+            "session.call has been settled, so it can claim nothing; use a higher number",
+            field="session.call",
+        )
 
 
 def take(tx: Transaction, row: Row, lease: LeaseTerms, actor: str) -> str:

@@ -24,7 +24,7 @@ from runwatch_server.kernel.records.rows import Row
 from runwatch_server.kernel.transaction import Transaction
 from runwatch_server.kernel.write import Write
 from runwatch_server.kernel.writes import parents
-from runwatch_server.kernel.writes.claim import LeaseTerms, take
+from runwatch_server.kernel.writes.claim import LeaseTerms, require_unsettled, take
 from runwatch_server.lifecycle import claims
 from runwatch_server.lifecycle.trees import adopt
 
@@ -70,6 +70,7 @@ class CreateOne(Write[CreateResponse]):
     def __post_init__(self) -> None:
         self.keys = _keys(self.scope, [self.validated])
         self.wanted = [Creation(self.scope, self.validated.spec)]
+        self.sessions = [self.lease.session] if self.lease and self.lease.call else []
 
     def run(self, tx: Transaction) -> CreateResponse:
         key, token = self.keys[0], ""
@@ -78,6 +79,8 @@ class CreateOne(Write[CreateResponse]):
             if token := effect.claim_token:
                 claims.require_held(row.record, token)
         else:
+            if self.lease:
+                require_unsettled(tx, self.lease)
             created = _create(tx, key.scope, [self.validated], self.actor)
             row = tx.get(key)
             if self.lease and row.record.operation.state == operation_pb2.STATE_QUEUED:

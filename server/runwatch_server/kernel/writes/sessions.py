@@ -1,6 +1,6 @@
 """What a session adds to heartbeats: claims that leave it, never arrived, or last while it does."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from sqlalchemy import BigInteger, bindparam, literal_column, select
@@ -45,8 +45,6 @@ class RenewSession(Write[tuple[RenewSessionResponse, "RenewSession | None"]]):
     request: RenewSessionRequest
     held: Sequence[tuple[str, Key | None]]
     left: Sequence[tuple[str, Key]]
-    # Whether the caller's token may change an operation.
-    reaches: Callable[[Key], bool]
 
     urgent = True
 
@@ -77,7 +75,7 @@ class RenewSession(Write[tuple[RenewSessionResponse, "RenewSession | None"]]):
         found = tx.session.read(_NEVER_ARRIVED, session=session, settled=request.settled_call)
         handed_back = False
         for row in tx.rows([seq for (seq,) in found]):
-            if row.record.claim.call and self.reaches(row.key):
+            if row.record.claim.call:
                 handed_back = tx.apply(row, lifecycle.HandBack())
         more = handed_back and (tx.full or len(found) == STEP)
         return replace(self, held=(), left=()) if more else None

@@ -33,7 +33,7 @@ class SessionService:
     def OpenSession(
         self, request: pb.OpenSessionRequest, call: Call
     ) -> AsyncIterator[pb.OpenSessionResponse]:
-        session = holders.session_number(request.session_id, "session_id")
+        session = holders.session_number(request.session_id, "session_id", call.principal)
         return self._notices(session, deque(request.claim_tokens), call)
 
     async def _notices(
@@ -46,10 +46,7 @@ class SessionService:
             while "" not in changed:
                 subscription.check()
                 if not unsent:
-                    # Whoever else has the session's id learns nothing of other scopes.
-                    unsent.extend(
-                        one for one in changed if holders.permitted_key(one, call.principal)
-                    )
+                    unsent.extend(changed)
                     changed.clear()
                 if not unsent and now() < respond_at:
                     await subscription.sleep(respond_at)
@@ -65,16 +62,14 @@ class SessionService:
     async def RenewSession(
         self, request: pb.RenewSessionRequest, call: Call
     ) -> pb.RenewSessionResponse:
-        session, principal = (
-            holders.session_number(request.session_id, "session_id"),
-            call.principal,
-        )
+        principal = call.principal
+        session = holders.session_number(request.session_id, "session_id", principal)
         held = holders.tokens(request.claim_tokens, "claim_tokens", principal)
         left = holders.tokens(request.left_tokens, "left_tokens", principal)
         fields.number(request.settled_call, "settled_call")
         fields.number(request.waiting, "waiting")
         reached = [(token, key) for token, key in left if key]
-        write = RenewSession(session, request, held, reached, principal.reaches)
+        write = RenewSession(session, request, held, reached)
         response, rest = await call.backend.store.write(write, call.size)
         while rest:
             _, rest = await call.backend.store.write(rest)

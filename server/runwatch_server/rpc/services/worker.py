@@ -72,7 +72,7 @@ class WorkerService:
         if token := request.claim_token:
             if request.HasField("filter") or request.HasField("lease") or request.wait_seconds:
                 raise invalid("claim_token", "names a claim; set no filter, lease or wait")
-            session = holders.session_of(request)
+            session = holders.session_of(request, call.principal)
             write = AttachClaim(token, holders.permitted_key(token, call.principal), session)
             return await call.backend.store.write(write, call.size)
         claimed = await claims.claim(call, self._waiting_claims, request, 1)

@@ -20,7 +20,7 @@ _Claiming = CreateRequest | ClaimRequest | BatchClaimRequest
 
 def check(request: _Claiming, principal: Principal, selection: Selection) -> LeaseTerms:
     """`selection` is the request's, validated."""
-    lease, session = specs.check_lease(request.lease), session_of(request)
+    lease, session = specs.check_lease(request.lease), session_of(request, principal)
     call = fields.number(request.session.call, "session.call")
     places = fields.number(request.session.places, "session.places")
     listing = _listing(request, principal, selection)
@@ -44,15 +44,19 @@ def _listing(request: _Claiming, principal: Principal, selection: Selection) -> 
     return Listing(_number(*identity), name, workspace, environment, 0, data)
 
 
-def session_of(request: _Claiming) -> int:
-    return session_number(request.session.id, "session.id") if request.HasField("session") else 0
+def session_of(request: _Claiming, principal: Principal) -> int:
+    if not request.HasField("session"):
+        return 0
+    return session_number(request.session.id, "session.id", principal)
 
 
-def session_number(id: str, field: str) -> int:
+def session_number(id: str, field: str, principal: Principal) -> int:
+    """A token for other scopes gets another session, and one that replaces a token the same."""
     if len(require_id(id, field)) < bounds.SHORTEST_SESSION_ID:
         advice = f"use {bounds.SHORTEST_SESSION_ID} characters or more, such as a random UUID"
         raise invalid(field, f"is short enough to be guessed; {advice}")
-    return _number(id)
+    allowed = principal.workspaces.allowed, principal.environments.allowed
+    return _number(id, *(",".join(sorted(names or ())) for names in allowed))
 
 
 def tokens(given: Sequence[str], field: str, principal: Principal) -> list[tuple[str, Key | None]]:
