@@ -6,13 +6,13 @@ from collections import Counter
 from runwatch.v1 import event_pb2 as events
 from runwatch.v1.operation_pb2 import QUEUE_REASON_WINDING_DOWN
 from tests.faults import kinds
-from tests.faults.checker import budgets
+from tests.faults.checker import budgets, leases
 from tests.faults.checker.answers import is_winding_down
 from tests.faults.checker.claims import all_claims, claim_of_each_token
 from tests.faults.history import WAITS
 
 _COLUMNS = {"sqlite": "SQLite", "postgres": "PostgreSQL"}
-_STREAMS = ("Watch", "ReadOutput", *WAITS)
+_STREAMS = ("Watch", "ReadOutput", "OpenSession", *WAITS)
 
 
 def count(recorded, evidence):
@@ -89,6 +89,7 @@ def count(recorded, evidence):
             "groups resumed": pauses[False],
             **_after_the_end(evidence),
             **_in_trees(evidence),
+            **_in_sessions(evidence),
         }
     )
 
@@ -156,7 +157,9 @@ def _in_trees(evidence):
         "Children": sum(change.before is None for change in below),
         "Descendants cancelled from above": len(from_above),
         "cancels that took several commits": sum(count > 1 for count in commits.values()),
-        "children refused": sum(call.reason == "WRONG_STATE" for call in creates),
+        "children refused": sum(
+            call.reason == "WRONG_STATE" and "session.call" not in call.message for call in creates
+        ),
         "descendants claimed": sum(it.event.cause == events.CAUSE_CLAIM for it in below),
         "descendants stopped by a tree's budget": sum(
             budgets.is_stopped_by(budgets.OF_TREE, change.event) for change in below
@@ -168,6 +171,19 @@ def _in_trees(evidence):
             bool(change.before is None and change.operation.rerun_of) for change in below
         ),
         "totals of trees shown": sum(operation.HasField("tree") for operation in shown),
+    }
+
+
+def _in_sessions(evidence):
+    responses = [it for call in evidence.calls["OpenSession"] for _, it in call.responses]
+    return {
+        "claims handed back": sum(it.was_handed_back for it in all_claims(evidence).values()),
+        "settled calls refused": sum("session.call" in it.message for it in evidence.claiming),
+        "claims that left their session": sum(
+            len(call.request.left_tokens) for call in evidence.answered("RenewSession")
+        ),
+        "leases kept by a stream": len(leases.extended(evidence)),
+        "notices": sum(len(response.notices) for response in responses),
     }
 
 

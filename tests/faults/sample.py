@@ -13,6 +13,7 @@ from tests.faults.caller import Caller
 from tests.faults.cluster import Cluster
 from tests.faults.history import SECOND, SMALLEST_STEP, now
 from tests.faults.sample_of_endings import Endings
+from tests.faults.sample_of_sessions import Sessions
 from tests.faults.sample_of_trees import Trees
 from tests.faults.script import Script
 from tests.support import broken_answers
@@ -49,6 +50,12 @@ def trees(folder):
         script.cancels()
         script.budget_of_a_tree()
         script.budget_of_a_group()
+
+
+def sessions(folder):
+    with _scripted("sqlite", folder, kind=Sessions) as (_, script):
+        script.settled_calls()
+        script.silence()
 
 
 def purge(folder):

@@ -30,7 +30,7 @@ def recorded_folder(tmp_path_factory):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["plain", "endings", "trees", "purge", "recoveries"])
+@pytest.mark.parametrize("name", ["plain", "endings", "trees", "sessions", "purge", "recoveries"])
 def test_a_sound_history_passes(recorded_folder, name):
     assert verdict.judge(recorded_folder(name)).problems == []
 

@@ -16,6 +16,7 @@ from tests.faults.actors import (
     client,
     output,
     purges,
+    sessions,
     stopping,
     sweeps,
     trees,
@@ -33,6 +34,7 @@ _CALLERS = [
     callers.cancel,
     callers.read,
     callers.trespass,
+    sessions.lose_answers,
 ]
 _PURGERS = [purges.purge_finished_work, purges.erase_a_customer]
 _WAITS = [client.wait, client.wait, client.wait_for_group]
@@ -52,7 +54,9 @@ def main(role, name, folder, addresses, tokens, seed, keep_events):
     patient = (Caller(connections, name, Random(f"{seed}/{name}"), 30) for name in names)
     match role:
         case "workers":
-            steps = [Worker(next(people), name).step for name in ["acme", *work.WORKSPACES]]
+            steps = [Worker(next(people), name).step for name in work.WORKSPACES]
+            in_session = sessions.SessionWorker(next(people), next(people), "acme")
+            steps += [in_session.step, in_session.listen]
             steps.append(partial(stopping.overrun, next(people)))
         case "callers":
             steps = [partial(step, next(people)) for step in _CALLERS]

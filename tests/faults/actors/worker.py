@@ -50,7 +50,7 @@ class Worker:
             ids = [task.id for task in (*self._hand, *self._given_up)]
             caller.call("BatchGet", self._random.choice(self._scopes), ids=ids)
         if self._hand and caller.chance(0.02):
-            self._give_up(self._random.choice(self._hand))
+            self._abandon(self._random.choice(self._hand))
         for _ in range(min(3, len(self._stopping))):
             self._send(*self._stopping.popleft())
         if self._given_up and caller.chance(0.15):
@@ -70,10 +70,9 @@ class Worker:
             for claim in response.claims if response else ():
                 self._hold(claim)
         elif caller.chance(0.7):
-            self._create(random.choice(self._scopes))
+            self._create(random.choice(self._scopes), self._new_lease())
 
-    def _create(self, scope):
-        fields = self._new_lease()
+    def _create(self, scope, fields):
         if self._caller.chance(0.5) and len(self._reserved) < 2:
             # Other workers claim this name, and must leave it alone while it is reserved.
             spec = work.new_spec(self._random, work.LIMITED, scope) | work.new_limits(self._random)
@@ -162,13 +161,16 @@ class Worker:
     def _heartbeat(self):
         tokens = [task.claim_token for task in self._hand]
         response, _ = self._caller.call("Heartbeat", self._everywhere, claim_tokens=tokens)
-        for task in list(self._hand):
-            task.cancel_requested |= task.claim_token in response.cancel_requested_tokens
-            if task.claim_token in response.lost_tokens:
-                self._stop(task)
+        self._heed(response)
         if self._caller.chance(0.1):
             (other,) = set(work.WORKSPACES) - {self._everywhere["workspace"]}
             self._caller.call("Heartbeat", None, token=other, claim_tokens=tokens)
+
+    def _heed(self, renewed):
+        for task in list(self._hand):
+            task.cancel_requested |= task.claim_token in renewed.cancel_requested_tokens
+            if task.claim_token in renewed.lost_tokens:
+                self._stop(task)
 
     def _use_old_claim(self):
         task = self._random.choice(self._given_up)
@@ -198,6 +200,9 @@ class Worker:
 
     def _send(self, method, fields):
         self._write(method, fields.pop("scope"), fields)
+
+    def _abandon(self, task):
+        self._give_up(task)
 
     def _give_up(self, task):
         self._hand.remove(task)

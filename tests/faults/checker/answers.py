@@ -16,6 +16,9 @@ SCHEDULER_TAG = "runwatch.scheduler"
 
 
 def scope_of(message):
+    """A request that can name no scope is for all that its token may use."""
+    if not hasattr(message, "scope"):
+        return ("*", "*")
     return (message.scope.workspace, message.scope.environment)
 
 
@@ -102,6 +105,8 @@ def sightings(call):
                 operations = response.operations
             case "BatchClaim":
                 operations = [claim.operation for claim in response.claims]
+            case "OpenSession":
+                operations = [it.operation for it in response.notices if it.HasField("operation")]
             case "BatchReport":
                 for report, outcome in zip(call.request.reports, response.outcomes, strict=True):
                     if not outcome.code:

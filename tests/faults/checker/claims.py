@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from runwatch.v1.event_pb2 import CAUSE_CLAIM, CAUSE_REPORT, CAUSE_TIMER
 from tests.faults.checker.answers import claims_in, is_winding_down, key_of, update_names
 from tests.faults.checker.evidence import Change, shared
-from tests.faults.checker.stored_clock import micros
 
 
 @dataclass(eq=False)
@@ -45,6 +44,24 @@ class Claim:
             return False
         operation = self.end.operation
         return not operation.done or operation.attempts[-1].failure.code == "worker_lost"
+
+    @property
+    def was_heard(self):
+        """Whether an event before its end shows that its holder was heard after the grant."""
+        return self.end.before.holder.last_heard_at != self.grant.operation.holder.last_heard_at
+
+    @property
+    def numbered_calls(self):
+        """The calls of a session that may have made it, unless it counts as received."""
+        calls = [write.call for write in self.writes if write.may_have_effect]
+        return calls if all(call.request.session.call for call in calls) else []
+
+    @property
+    def was_handed_back(self):
+        """That acts as of its commit, where a lease runs out as of its own earlier end."""
+        if not (self.ran_out and self.numbered_calls):
+            return False
+        return self.end.operation.state_changed_at == self.end.operation.updated_at
 
     def held_until(self, revision):
         """Whether it held the operation as that event found it."""
@@ -92,16 +109,16 @@ def claim_of_each_token(evidence):
 
 @shared
 def renewals(evidence):
-    """When each claim last sent a heartbeat that was answered as holding."""
+    """When each claim last sent a heartbeat or a renewal that was answered as holding."""
     owners, sent_at = claim_of_each_token(evidence), defaultdict(int)
-    for call in evidence.answered("Heartbeat"):
+    for call in (call for call in evidence.renewing if call.ok):
         for token in set(call.request.claim_tokens) - set(call.response.lost_tokens):
             sent_at[owners[token]] = call.sent_at
     return sent_at
 
 
 def fenced(evidence):
-    """What lost claims did is judged in lost_claims.py."""
+    """What lost claims did is judged in lost_claims.py, and how long leases last in leases.py."""
     for key, story in evidence.stories.items():
         holder, ever_claimed = "", False
         for change in story:
@@ -118,11 +135,10 @@ def fenced(evidence):
                 yield key, f"{where}, a report without a claim changed it"
             holder = change.operation.holder.worker
     yield from _heartbeats_tell_the_truth(evidence, claim_of_each_token(evidence))
-    yield from _leases_last(evidence)
 
 
 def _heartbeats_tell_the_truth(evidence, owners):
-    for call in evidence.answered("Heartbeat"):
+    for call in (call for call in evidence.renewing if call.ok):
         for token in call.request.claim_tokens:
             claim = owners[token]
             if call.token != claim.key[0]:
@@ -132,12 +148,3 @@ def _heartbeats_tell_the_truth(evidence, owners):
                     yield claim.key, f"a heartbeat renewed the lost claim {claim.stamp}"
             elif claim.ended_at - evidence.drift > call.ended_at:
                 yield claim.key, f"a heartbeat called {claim.stamp} lost while it held"
-
-
-def _leases_last(evidence):
-    for claim in all_claims(evidence).values():
-        if claim.ran_out and claim.writes:
-            reported_at = evidence.clock.read(claim.end.before.holder.last_heard_at)
-            heard_at = max(renewals(evidence)[claim] - evidence.drift, reported_at)
-            if claim.ended_at < heard_at + micros(claim.writes[0].command.duration):
-                yield claim.key, f"{claim.stamp} was taken away before its lease ran out"

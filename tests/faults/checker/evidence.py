@@ -106,6 +106,7 @@ class Evidence:
                 if cause == CAUSE_REPORT:
                     self.reports.append(write)
         self.claiming = self.calls["Create"] + self.calls["Claim"] + self.calls["BatchClaim"]
+        self.renewing = self.calls["Heartbeat"] + self.calls["RenewSession"]
         self._changes = list(self.log.values())
 
         marks = defaultdict(list)

@@ -23,7 +23,7 @@ def isolated(evidence):
             if write.key[1] not in ("*", change.key[1]):
                 yield change.key, f"a request in {write.key[1]} made revision {change.revision}"
     claims = claim_of_each_token(evidence)
-    for call in evidence.answered("Heartbeat"):
+    for call in (call for call in evidence.renewing if call.ok):
         for token in set(call.request.claim_tokens) - set(call.response.lost_tokens):
             if claims[token].key[0] != call.token:
                 yield claims[token].key, f"{call.token} renewed its lease"

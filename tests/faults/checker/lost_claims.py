@@ -109,7 +109,7 @@ def _renews_the_lease(evidence, change):
     tokens = {token for token, claim in owners.items() if claim.stamp == holder.worker}
     calls = [it.call for it in evidence.reports if it.command.claim_token in tokens]
     calls += [it for it in evidence.calls["Append"] if it.request.claim_token in tokens]
-    calls += [it for it in evidence.calls["Heartbeat"] if tokens & {*it.request.claim_tokens}]
+    calls += [it for it in evidence.renewing if tokens & {*it.request.claim_tokens}]
     return not any(
         call.sent_at - evidence.drift <= change.at
         and (not call.ok or change.at <= call.ended_at + evidence.drift)

@@ -41,7 +41,7 @@ def live(evidence):
 
 def _only_confirmed_claims_use_attempts(evidence):
     owners, free_losses = claim_of_each_token(evidence), Counter()
-    tokens = [token for call in evidence.calls["Heartbeat"] for token in call.request.claim_tokens]
+    tokens = [token for call in evidence.renewing for token in call.request.claim_tokens]
     tokens += [
         writes[0].command.claim_token
         for (cause, _), writes in evidence.writes.items()
@@ -54,11 +54,11 @@ def _only_confirmed_claims_use_attempts(evidence):
             continue
         before, after = claim.end.before, claim.end.operation
         was_free = not after.done and after.attempt == before.attempt
-        may_be_free = claim.writes[0].command.confirm and free_losses[claim.key] < _FREE_LOSSES
-        reported = before.holder.last_heard_at != claim.grant.operation.holder.last_heard_at
-        if was_free and (not may_be_free or reported or renewals(evidence)[claim]):
+        is_spared = claim.writes[0].command.confirm or claim.was_handed_back
+        may_be_free = is_spared and free_losses[claim.key] < _FREE_LOSSES
+        if was_free and (not may_be_free or claim.was_heard or renewals(evidence)[claim]):
             yield claim.key, f"{claim.stamp} ran out, and used no attempt"
-        elif not was_free and may_be_free and claim not in used:
+        elif not was_free and may_be_free and (claim.was_handed_back or claim not in used):
             yield claim.key, f"{claim.stamp} was never confirmed, and used an attempt"
         free_losses[claim.key] = free_losses[claim.key] + 1 if was_free else 0
 
