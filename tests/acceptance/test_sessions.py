@@ -27,12 +27,14 @@ def next_notice(stream):
     return stream.until(lambda response: response.notices)[-1].notices[0]
 
 
-def test_the_stream_brings_what_others_do_to_a_claim(api, session):
+def test_the_stream_brings_the_news_of_a_claim(api, session):
     api.create("a", policy={"budget_usd": "1"})
     token = claim(api, session).claim_token
     with api.OpenSession(session_id=session) as stream:
         assert not next(stream).notices
+        api.report("a", {"progress": {"current": 1}}, claim_token=token)
         api.report("a", {"request_approval": {"key": "k"}}, claim_token=token)
+        assert next_notice(stream).operation.state == pb.STATE_AWAITING_APPROVAL
         api.Decide(id="a", key="k", decision="DECISION_APPROVED")
         decided = next_notice(stream)
         assert (decided.claim_token, decided.lost) == (token, False)

@@ -90,7 +90,7 @@ def take(monkeypatch, dialled):
         return channel
 
     def take(name):
-        if name == "Watch":
+        if METHODS[name].server_streaming:
             return Rpc(channel.take_unary_stream(METHODS[name]), unary=False)
         return Rpc(channel.take_unary_unary(METHODS[name]), unary=True)
 

@@ -29,14 +29,6 @@ class Rpc:
             response.events.add(revision=revision, operation=operation)
         self.send_response(response)
 
-    def send_operation(self, operation, revision, cause="CAUSE_SNAPSHOT"):
-        event = {
-            "revision": revision,
-            "cause": cause,
-            "operation": operation | {"revision": revision},
-        }
-        self.send_response(status.WatchResponse(events=[event], revision=revision, synced=True))
-
     def send_response(self, response):
         self._rpc.send_response(response)
         # The fake drops what is unread when a call fails.

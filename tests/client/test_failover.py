@@ -29,23 +29,27 @@ def fake(take):
 
 @pytest.fixture
 def claim(fake, take, meanwhile):
-    """A confirmed claim at revision 50, with its watch as `claim.rpc`."""
+    """A claim at revision 50, with its session's stream as `claim.rpc`."""
     claiming = meanwhile(fake.claim)
     take("Claim").answer(worker.ClaimResponse(operation=HELD | {"revision": 50}, claim_token="t"))
-    take("Heartbeat").answer(worker.HeartbeatResponse())
+    rpc = take("OpenSession")
+    notify(rpc, HELD, 50)
     claim = claiming.result(30)
-    claim.rpc = take("Watch")
-    claim.rpc.send_operation(HELD, 50)
+    claim.rpc = rpc
     yield claim
-    claim.detach()
+    claim._state.lose("lost")
+
+
+def notify(rpc, operation, revision, **fields):
+    notice = {"claim_token": "t", "operation": operation | {"revision": revision}, **fields}
+    rpc.send_response(worker.OpenSessionResponse(notices=[notice]))
 
 
 def fail_over(take, rpc):
-    """Cuts a watch, refuses its cursor, and gives the watch that starts over."""
+    """Cuts a session's stream, and gives the next, which names the claim."""
     rpc.end(StatusCode.UNAVAILABLE)
-    take("Watch").end(runwatch.LogReplaced("the cursor is from a lost tail"))
-    rpc = take("Watch")
-    assert rpc.cursor is None
+    rpc = take("OpenSession")
+    assert rpc.request.claim_tokens == ["t"]
     return rpc
 
 
@@ -92,34 +96,42 @@ def test_images_that_come_again_in_another_order_are_each_given_once(fake, take,
     assert (rpc.request.page_token, [image.index for image in waiting.result(30)]) == ("", [1, 0])
 
 
-def test_a_claim_is_confirmed_before_it_is_returned_or_else_made_anew(fake, take, meanwhile):
+def test_a_claim_whose_answer_never_comes_is_settled(fake, take, meanwhile):
+    claiming = meanwhile(fake.with_options(retry_for=0).claim)
+    lost = take("Claim")
+    lost.end(StatusCode.UNAVAILABLE)
+    with pytest.raises(runwatch.Unreachable):
+        claiming.result(30)
+    renewal, session = take("RenewSession"), lost.request.session
+    renewal.answer(worker.RenewSessionResponse())
+    said = renewal.request
+    assert (said.session_id, said.settled_call, said.claim_tokens) == (session.id, session.call, [])
+
+
+def test_a_cancel_that_overtakes_its_claim_is_not_missed(claim, fake, take, meanwhile):
     claiming = meanwhile(fake.claim)
-    first = take("Claim")
-    first.answer(worker.ClaimResponse(operation=HELD, claim_token="late"))
-    confirmation = take("Heartbeat")
-    assert (first.request.lease.confirm, confirmation.request.claim_tokens) == (True, ["late"])
-    assert not claiming.done()
-    confirmation.answer(worker.HeartbeatResponse(lost_tokens=["late"]))
-    release = take("Report")
-    assert release.request.updates[0].HasField("release")
-    release.answer(worker.ReportResponse())
-    second = take("Claim")
-    second.answer(worker.ClaimResponse())
-    assert claiming.result(30) is None
-    assert second.request.request_id != first.request.request_id
+    asked = take("Claim")
+    notify(claim.rpc, HELD | {"cancel_requested": True}, 51, claim_token="u")
+    notify(claim.rpc, HELD, 52)
+    eventually(lambda: claim.operation.revision == 52)
+    asked.answer(worker.ClaimResponse(operation=HELD, claim_token="u"))
+    second = claiming.result(30)
+    take("RenewSession").answer(worker.RenewSessionResponse(cancel_requested_tokens=["u"]))
+    assert (second.wait_until_stopped(5), second.stop_reason) == (True, "cancelled")
+    second._state.lose("lost")
 
 
 @pytest.mark.parametrize("revision", [40, 10**9 + 40], ids=["lower", "a billion ahead"])
 def test_a_claim_hears_its_news_whatever_became_of_the_revisions(claim, take, revision):
     rpc = fail_over(take, claim.rpc)
-    rpc.send_operation(HELD, revision)
-    rpc.send_operation(HELD | {"cancel_requested": True}, revision + 1, "CAUSE_CANCEL")
+    notify(rpc, HELD, revision)
+    notify(rpc, HELD | {"cancel_requested": True}, revision + 1)
     assert claim.wait_until_stopped(5)
     assert (claim.stop_reason, claim.operation.revision) == ("cancelled", revision + 1)
 
 
 def test_a_claim_that_the_failover_undid_is_lost(claim, take):
-    fail_over(take, claim.rpc).send_operation({"id": "a", "attempt": 1}, 40)
+    notify(fail_over(take, claim.rpc), {"id": "a", "attempt": 1}, 40, lost=True)
     assert (claim.wait_until_stopped(5), claim.stop_reason) == (True, "lost")
 
 
@@ -129,12 +141,12 @@ def test_a_question_that_the_failover_undid_is_asked_again(claim, take, meanwhil
     first = take("Report")
     first.answer(worker.ReportResponse(**RUNNING))
     rpc = fail_over(take, claim.rpc)
-    rpc.send_operation(HELD, 50)
+    notify(rpc, HELD, 50)
     second = take("Report")
     second.answer(worker.ReportResponse(**RUNNING))
     assert second.request.updates == first.request.updates
     approved = {"approvals": [{"key": "wire", "decision": "DECISION_APPROVED"}]}
-    rpc.send_operation(HELD | {"run": approved}, 10**9, "CAUSE_DECIDE")
+    notify(rpc, HELD | {"run": approved}, 10**9)
     take("Report").answer(worker.ReportResponse(**RUNNING))
     assert asking.result(30).decision == "approved"
 

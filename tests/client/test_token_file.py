@@ -90,7 +90,7 @@ def test_exec_goes_on_with_a_token_file_and_otherwise_names_the_cause(
 ):
     variables = {"RUNWATCH_ADDRESS": guarded.address, "RUNWATCH_WORKSPACE": workspace}
     command = ["--", "sh", "-c", "echo ready; read line"]
-    eager = "from runwatch._worker import heartbeat as h; h._LONGEST_SILENCE = 0.1"
+    eager = "from runwatch._worker import session; session._LONGEST_SILENCE = 0.1"
     program = runwatch_command(eager)
     rotating = Piped(
         [*program, "exec", "--id", "kept", *command],

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 import runwatch
+from runwatch._worker.notices import Notices
 from tests.support import processes
 from tests.support.servers import clean_environment
 from tests.workers.flavours import done
@@ -30,6 +31,12 @@ async def connect(flavour, workspace):
 @pytest.fixture
 def rw(connect, server):
     return connect(server.address)
+
+
+@pytest.fixture
+def no_news(monkeypatch):
+    """Claims get no notices, so only their own calls and their renewals tell them anything."""
+    monkeypatch.setattr(Notices, "_pass_on", lambda *_: None)
 
 
 @pytest.fixture

@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import runwatch
-from runwatch._worker import admission
 from tests.support import processes
 from tests.support.servers import clean_environment, eventually
 from tests.workers.flavours import done, soon, within
@@ -53,8 +52,7 @@ async def test_an_interruption_withdraws_the_work(rw, boss, holder, caplog):
 
 
 @pytest.mark.slow
-async def test_a_wait_outlasts_its_lease_and_ends_at_a_cancel(rw, boss, holder, monkeypatch):
-    monkeypatch.setattr(admission, "_POLL_SECONDS", 1)
+async def test_a_wait_outlasts_its_lease_and_ends_at_a_cancel(rw, boss, holder):
     waiting = begin(rw, [], "op", lease=1)
     assert not (await asyncio.wait([waiting], timeout=1.5))[0]
     boss.cancel("op", reason="not needed")

@@ -5,7 +5,6 @@ import threading
 import pytest
 
 import runwatch
-from runwatch._worker import claim_watch
 from tests.support.servers import eventually
 from tests.workers.flavours import done, within
 
@@ -40,8 +39,7 @@ async def test_a_rejected_optional_approval_resumes_the_run_with_the_comment(rw,
     assert boss.get("r").state == "succeeded"
 
 
-async def test_a_rejection_that_overtakes_a_repeated_question_stops_the_work(rw, boss, monkeypatch):
-    monkeypatch.setattr(claim_watch, "BRIEF_SECONDS", 600)
+async def test_a_rejection_that_overtakes_a_repeated_question_stops_the_work(rw, boss, no_news):
     boss.create_run(id="r")
     async with within(await done(rw.claim())) as run:
         await done(run.request_approval("wire", "Pay?"))

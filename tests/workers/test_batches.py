@@ -1,11 +1,10 @@
-"""A worker claims, confirms and watches its tasks together."""
+"""A worker claims and renews its tasks together, and one stream brings their news."""
 
 import threading
 
 import pytest
 
 from runwatch import InvalidField, Spec
-from runwatch._worker import claim_watch, heartbeat
 from runwatch._worker.report_sender import ReportSender
 from tests.client.counts import calls
 from tests.support.proxy import Proxy
@@ -24,17 +23,15 @@ def server(tmp_path_factory):
         yield server
 
 
-async def test_brief_tasks_share_a_claim_and_a_confirmation_and_need_no_watch(
-    rw, boss, server, monkeypatch
-):
-    for module in (claim_watch, heartbeat):
-        monkeypatch.setattr(module, "BRIEF_SECONDS", 60)
+async def test_brief_tasks_share_a_claim_and_need_no_confirmation(rw, boss, server):
     boss.create_batch(Spec.run(input=number, group="g") for number in range(40))
     before = calls(server)
     async with serving(rw, lambda run: run.input * 2, concurrency=40, lease=600):
         await soon(lambda: boss.group("g").done)
         counted = calls(server) - before
-    assert [counted[name] for name in ("BatchClaim", "Heartbeat", "Watch")] == [1, 1, 0]
+    assert [counted[name] for name in ("BatchClaim", "Heartbeat", "Watch")] == [1, 0, 0]
+    # A stream that opens after the claims have come asks for what it may have missed.
+    assert counted["RenewSession"] <= 1
     assert sorted(run.result for run in boss.list()) == list(range(0, 80, 2))
 
 
@@ -78,7 +75,7 @@ async def test_an_ending_that_hangs_keeps_no_other_place_empty(rw, boss, monkeyp
             gate.set()
 
 
-async def test_lasting_tasks_share_one_watch_and_each_hears_its_cancel(rw, boss, server):
+async def test_lasting_tasks_share_one_stream_and_each_hears_its_cancel(rw, boss, server):
     claims, gate = {}, threading.Event()
 
     def hold(run):
@@ -89,11 +86,11 @@ async def test_lasting_tasks_share_one_watch_and_each_hears_its_cancel(rw, boss,
         try:
             for id in "abcd":
                 boss.create_run(id=id)
-                await soon(lambda id=id: id in claims and claims[id]._state.snapshots)
+                await soon(lambda id=id: id in claims)
             await soon(lambda: server.metric("runwatch_watchers") == 1)
             for id in "ad":
                 boss.cancel(id)
-            # No heartbeat tells a claim of its operation, so this news came by the watch.
+            # No renewal tells a claim of its operation, so this news came by the stream.
             await soon(lambda: all(claims[id].operation.cancel_requested for id in "ad"))
             assert [claims[id].stop_reason for id in "bc"] == [None, None]
         finally:
@@ -111,7 +108,7 @@ async def test_a_claim_whose_ending_is_refused_still_hears_its_cancel(rw, boss):
     job.detach()
 
 
-async def test_a_cancel_that_comes_before_the_watch_is_not_missed(rw, boss):
+async def test_a_cancel_that_comes_at_once_is_not_missed(rw, boss):
     boss.create_run(id="r")
     run = await done(rw.claim(lease=3600))
     boss.cancel("r")

@@ -46,7 +46,7 @@ async def test_a_cancel_arrives_by_the_watch_and_ends_the_work(rw, boss):
     run = await done(rw.claim(lease=3600))
     assert not await done(run.wait_until_stopped(0.01))
     boss.cancel("r", reason="wrong data")
-    # The first heartbeat is ten seconds away.
+    # The first renewal is ten seconds away.
     assert await done(run.wait_until_stopped(8))
     with pytest.raises(runwatch.Stopped, match="cancel was requested"):
         async with within(run):
@@ -134,16 +134,19 @@ async def test_progress_is_coalesced_and_never_waits_for_the_server(connect, sta
 
 
 @slow
-async def test_one_heartbeat_renews_every_claim(connect, start_server, workspace):
+async def test_one_call_renews_every_claim(connect, start_server, workspace):
     server = start_server()
     boss = runwatch.Client(server.address, workspace=workspace)
     clients = [connect(server.address), connect(server.address)]
     await done(clients[0].create_batch([runwatch.Spec.run()] * 30))
     claims = [await done(clients[number % 2].claim(lease=2)) for number in range(30)]
-    before, began = calls(server, "Heartbeat"), asyncio.get_running_loop().time()
+    before, began = calls(server, "RenewSession"), asyncio.get_running_loop().time()
     heard = {run.id: run.holder.last_heard_at for run in boss.list()}
-    await soon(lambda: calls(server, "Heartbeat") >= before + 3)
-    beats, seconds = calls(server, "Heartbeat") - before, asyncio.get_running_loop().time() - began
+    await soon(lambda: calls(server, "RenewSession") >= before + 3)
+    beats, seconds = (
+        calls(server, "RenewSession") - before,
+        asyncio.get_running_loop().time() - began,
+    )
     assert beats <= 2 * seconds + 2
     assert all(run.holder.last_heard_at > heard[run.id] for run in boss.list())
     boss.close()
@@ -153,15 +156,15 @@ async def test_one_heartbeat_renews_every_claim(connect, start_server, workspace
 
 
 @slow
-async def test_many_claims_share_a_few_watches_and_each_hears_its_own_news(connect, start_server):
+async def test_many_claims_share_one_stream_and_each_hears_its_own_news(connect, start_server):
     server = start_server()
     rw = connect(server.address)
     await done(rw.create_batch([runwatch.Spec.run()] * 80))
     claims = [await done(rw.claim(lease=3600)) for _ in range(80)]
-    await soon(lambda: server.metric("runwatch_watchers") <= 16)
+    await soon(lambda: server.metric("runwatch_watchers") == 1)
     for claim in claims[::2]:
         await done(rw.cancel(claim.id))
-    # No heartbeat tells a claim of its operation, so this news came by a watch.
+    # No renewal tells a claim of its operation, so this news came by the stream.
     await soon(lambda: all(claim.operation.cancel_requested for claim in claims[::2]))
     assert [claim.stop_reason for claim in claims] == ["cancelled", None] * 40
     for claim in claims:
@@ -208,12 +211,13 @@ async def test_a_claim_outlasts_resets_and_a_stalled_connection(connect, server,
         async with within(connect(proxy.address).track(id="t", lease=4)) as op:
             for _ in range(3):
                 proxy.reset()
-                op.progress(seen := op.operation.revision)
-                await soon(lambda seen=seen: op.operation.revision > seen)
+                spent = op.operation.cost_usd
+                await done(op.add_spend(1))
+                await soon(lambda spent=spent: op.operation.cost_usd > spent)
             proxy.stall()
             await renewed(boss, op)
             boss.cancel("t")
-            assert await done(op.wait_until_stopped(10))
+            await soon(lambda: op.operation.cancel_requested, seconds=8)
             assert op.stop_reason == "cancelled"
     assert boss.get("t").state == "succeeded"
 
@@ -228,10 +232,10 @@ async def test_a_claim_whose_answer_never_arrives_uses_no_attempt(connect, serve
 
         def cut_once_claimed():
             eventually(lambda: boss.get("j").holder)
-            proxy.close()
+            proxy.reset()
 
         threading.Thread(target=cut_once_claimed).start()
         with pytest.raises(runwatch.Unreachable):
-            await done(rw.claim(lease=1))
-    await soon(lambda: not boss.get("j").holder)
+            await done(rw.claim(lease=3600))
+        await soon(lambda: not boss.get("j").holder)
     assert (boss.get("j").state, boss.get("j").attempt) == ("queued", 1)

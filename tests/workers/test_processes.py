@@ -1,14 +1,15 @@
 """The client in the kinds of process that people have."""
 
+import signal
 import subprocess
 import sys
+from contextlib import ExitStack
+from datetime import timedelta
 
 import pytest
 
-import runwatch
 from tests.client.piped import Piped
-from tests.support.docs import ROOT
-from tests.support.servers import clean_environment
+from tests.support.servers import clean_environment, eventually
 
 pytestmark = pytest.mark.slow
 
@@ -55,10 +56,28 @@ with rw.track(id="t") as run:
 """
 
 HOLDS_THE_GIL = """
-import ctypes, runwatch
-with runwatch.Client().track(id="t", lease=1):
+import asyncio, ctypes, multiprocessing, sys, runwatch
+rw = runwatch.Client()
+
+def hold(_=None):
     print(flush=True)
     ctypes.PyDLL(None).getchar()
+
+async def track():
+    async with runwatch.AsyncClient().track(id="t", lease=1):
+        hold()
+
+if sys.argv[1] == "asyncio":
+    asyncio.run(track())
+elif sys.argv[1] == "worker":
+    worker = rw.worker(lease=1)(lambda _: (hold(), worker.stop())[0])
+    rw.create_run(id="t")
+    worker.serve()
+else:
+    with rw.track(id="t", lease=1):
+        if sys.argv[1] == "after a fork":
+            multiprocessing.get_context("fork").Process().start()
+        hold()
 """
 
 INTERRUPTED_ELSEWHERE = """
@@ -97,12 +116,39 @@ def test_in_a_daemon_that_has_left_its_parent_and_closed_its_streams(run_python,
     assert boss.result("t") == "cancelled"
 
 
-def test_a_c_call_that_holds_the_gil_loses_the_claim_as_the_manual_says(server, workspace, boss):
+@pytest.fixture
+def hold_the_gil(server, workspace, boss):
+    """Gives a process whose work has been in one C call for longer than its lease."""
     environment = clean_environment(RUNWATCH_ADDRESS=server.address, RUNWATCH_WORKSPACE=workspace)
-    with Piped([sys.executable, "-c", HOLDS_THE_GIL], environment) as process:
-        process.stdout.readline()
-        with pytest.raises(runwatch.Failed, match="worker_lost") as failed:
-            boss.result("t", timeout=30)
-        assert "is not recorded" in process.communicate("\n")[1]
-    assert "GIL" in failed.value.operation.failure.next_action
-    assert "GIL" in (ROOT / "docs/workers.md").read_text()
+
+    def is_overdue():
+        holder = boss.get("t").holder
+        return holder.expires_at - holder.last_heard_at > timedelta(seconds=2.5)
+
+    with ExitStack() as stack:
+
+        def start(how):
+            process = stack.enter_context(
+                Piped([sys.executable, "-c", HOLDS_THE_GIL, how], environment)
+            )
+            process.stdout.readline()
+            eventually(is_overdue)
+            return process
+
+        yield start
+
+
+@pytest.mark.parametrize("how", ["track", "asyncio", "worker", "after a fork"])
+def test_a_c_call_that_holds_the_gil_loses_nothing(hold_the_gil, boss, how):
+    assert hold_the_gil(how).communicate("\n")[1] == ""
+    assert (boss.get("t").state, boss.get("t").attempt) == ("succeeded", 1)
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "stopped"])
+def test_a_process_that_no_longer_answers_loses_its_claim(hold_the_gil, boss, how):
+    process = hold_the_gil("track")
+    process.send_signal(how)
+    try:
+        assert boss.wait("t", timeout=30).failure.code == "worker_lost"
+    finally:
+        process.kill()

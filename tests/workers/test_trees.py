@@ -9,7 +9,6 @@ import pytest
 
 import runwatch
 from runwatch import Policy, Spec, Stopped
-from runwatch._worker.claim_watch import ClaimWatches
 from tests.workers.flavours import done, soon, within
 
 
@@ -54,12 +53,6 @@ def research(rw):
 
     function = blocking if isinstance(rw, runwatch.Client) else awaiting
     return rw.worker("research", drain=0)(function)
-
-
-@pytest.fixture
-def no_news(monkeypatch):
-    """Claims get no watch, so a child's ending always arrives before its parent's own news."""
-    monkeypatch.setattr(ClaimWatches, "add", lambda *_: None)
 
 
 async def test_a_run_adds_up_the_children_that_it_waits_for(rw, boss, research):

@@ -9,7 +9,8 @@ import pytest
 
 import runwatch
 from runwatch._transport.caller import Caller
-from runwatch._worker import claim_watch, heartbeat, report_sender
+from runwatch._worker import report_sender
+from runwatch._worker.session import Session
 from tests.support.proxy import Proxy
 from tests.workers.flavours import done, from_thread, serving, soon, within
 
@@ -144,8 +145,7 @@ async def test_a_claim_that_was_handed_on_is_released_only_by_its_last_holder(rw
     assert boss.get("op").winding_down_until is None
 
 
-async def test_a_heartbeat_that_brings_the_news_first_finds_out_why(rw, boss, monkeypatch):
-    monkeypatch.setattr(claim_watch, "BRIEF_SECONDS", 600)
+async def test_a_renewal_that_brings_the_news_first_finds_out_why(rw, boss, no_news):
     async with within(rw.track(id="op", policy=BRIEF, lease=1)) as run:
         assert await done(run.wait_until_stopped(20))
         assert (run.stop_reason, run.operation.state) == ("ended", "timed_out")
@@ -153,15 +153,13 @@ async def test_a_heartbeat_that_brings_the_news_first_finds_out_why(rw, boss, mo
     assert (text(boss), boss.get("op").winding_down_until) == ("last words\n", None)
 
 
-async def test_a_claim_that_ends_before_it_is_confirmed_is_released(rw, boss, monkeypatch):
-    confirm_all = heartbeat.confirm_all
-
-    async def confirm_too_late(claims):
+async def test_a_claim_that_ends_before_its_work_begins_is_released(rw, boss, monkeypatch):
+    async def open_too_late(session):
+        (claim,) = session.claims.values()
         boss.reporter(boss.create_run(group="g").id).add_spend(1)
-        boss.wait(claims[0].as_claimed.id, timeout=20)
-        await confirm_all(claims)
+        await claim.until(lambda: not claim.held)
 
-    monkeypatch.setattr(heartbeat, "confirm_all", confirm_too_late)
+    monkeypatch.setattr(Session, "opened", open_too_late)
     boss.set_group("g", budget_usd=1)
     boss.create_run(id="op", group="g", policy=CHEAP)
     assert await done(rw.claim()) is None
@@ -195,7 +193,8 @@ async def test_work_that_ends_by_itself_costs_no_other_call(rw, boss, monkeypatc
     calls, call_once = [], Caller.call_once
 
     def counted(caller, method, *arguments):
-        calls.append(method.name)
+        # The session may be renewed at any time, for an earlier test's claims.
+        calls.extend({method.name} - {"RenewSession"})
         return call_once(caller, method, *arguments)
 
     monkeypatch.setattr(Caller, "call_once", counted)
@@ -203,7 +202,7 @@ async def test_work_that_ends_by_itself_costs_no_other_call(rw, boss, monkeypatc
         await done(task.failed_image(0, "refused"))
     async with within(rw.track()):
         pass
-    assert calls == ["Claim", "Heartbeat", "Report", "Create", "Report"]
+    assert calls == ["Claim", "Report", "Create", "Report"]
 
 
 async def test_an_outage_neither_holds_up_a_release_nor_hides_an_exception(

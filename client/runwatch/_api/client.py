@@ -23,6 +23,7 @@ from runwatch._api.blocking.work import WorkMethods
 from runwatch._output.registry import close_output
 from runwatch._transport.tasks import TASKS
 from runwatch._transport.threads import THREADS, drive
+from runwatch._worker import sessions
 
 
 class Client(
@@ -46,6 +47,7 @@ class Client(
         A later call reconnects.
         """
         drive(close_output(self._caller))
+        drive(sessions.rest(self._caller))
         drive(self._caller.connection.close())
 
     def __enter__(self) -> Self:
@@ -73,6 +75,7 @@ class AsyncClient(
     async def close(self) -> None:
         """Sends unsent output, and closes this loop's connection once its calls have ended."""
         await close_output(self._caller)
+        await sessions.rest(self._caller)
         await self._caller.connection.close()
 
     async def __aenter__(self) -> Self:

@@ -22,7 +22,7 @@ class Credentials:
     def __init__(self, token: str = "", file: Path | None = None) -> None:
         self._file = file
         self.token = _read(file) if file else _checked(token, "token")
-        # Calls and heartbeats may be shared among credentials whose keys are equal.
+        # Calls and sessions may be shared among credentials whose keys are equal.
         self.key: Hashable = file or token
         self._refused_at = math.inf
 

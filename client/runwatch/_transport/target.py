@@ -30,8 +30,8 @@ _OPTIONS = {
     "grpc.max_reconnect_backoff_ms": 2000,
     # Despite its name, this is how long one attempt to connect may take.
     "grpc.min_reconnect_backoff_ms": 5000,
-    # Pings find a dead connection under a long poll.
-    "grpc.keepalive_time_ms": 20_000,
+    # Pings find a dead connection under a long poll, before a claim that it has lost runs out.
+    "grpc.keepalive_time_ms": 10_000,
     "grpc.keepalive_timeout_ms": 10_000,
     "grpc.http2.ping_timeout_ms": 10_000,
     "grpc.http2.max_pings_without_data": 0,

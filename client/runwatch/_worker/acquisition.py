@@ -3,44 +3,40 @@
 import copy
 import os
 import socket
+from contextlib import suppress
+from dataclasses import replace
+from typing import TypeVar
 
 from runwatch._models.operation import Operation
 from runwatch._transport import rpc
-from runwatch._transport.caller import Caller, new_request_id, wait_seconds
+from runwatch._transport.caller import Caller, deadline_after, new_request_id, wait_seconds
 from runwatch._values.relatives import narrowed
 from runwatch._values.scalars import Seconds, to_duration
-from runwatch._worker import heartbeat, other_holder, parents, updates
+from runwatch._worker import other_holder, parents, sessions, updates
 from runwatch._worker.claim_state import ClaimState
-from runwatch.shared.errors import ClaimLost
-from runwatch.shared.limits import BATCH_ITEMS
+from runwatch._worker.phases import Drain
+from runwatch._worker.session import Session
+from runwatch.shared.errors import CallError, ClaimLost
 from runwatch.v1 import worker_service_pb2 as pb
-from runwatch.v1.operation_pb2 import KIND_JOB, Scope
+from runwatch.v1.operation_pb2 import KIND_JOB
+
+_Request = TypeVar("_Request", pb.ClaimRequest, pb.BatchClaimRequest)
+
+# Behind a proxy, a dead worker's poll stays open, and would be given work for this long.
+LONGEST_POLL = 30
 
 
 def new_lease(worker: str, length: Seconds) -> pb.Lease:
     return pb.Lease(worker=worker, duration=to_duration(length, "lease"))
 
 
-def _new_claim_request(template: pb.ClaimRequest) -> pb.ClaimRequest:
-    """Returns a request whose claim must pass `heartbeat.confirm` before its work begins."""
+def new_claim_request(template: _Request, session: pb.Session) -> _Request:
+    """Returns a request that is granted once, however often it is sent."""
     request = copy.deepcopy(template)
-    request.request_id, request.lease.confirm = new_request_id(), True
+    request.request_id = new_request_id()
     request.lease.worker = request.lease.worker or _process_name()
+    request.session.CopyFrom(session)
     return request
-
-
-def new_batch_claim_request(
-    template: pb.ClaimRequest, scope: Scope, count: int
-) -> pb.BatchClaimRequest:
-    """Returns a request for up to `count` claims. However often it is sent, it is granted once."""
-    one = _new_claim_request(template)
-    return pb.BatchClaimRequest(
-        filter=one.filter,
-        lease=one.lease,
-        scope=scope,
-        max_count=min(count, BATCH_ITEMS),
-        request_id=one.request_id,
-    )
 
 
 def _process_name() -> str:
@@ -48,29 +44,70 @@ def _process_name() -> str:
     return f"{socket.gethostname()}:{os.getpid()}"
 
 
-async def claim(
-    caller: Caller, template: pb.ClaimRequest, deadline: float, *, poller: Caller | None = None
-) -> ClaimState | None:
-    """Returns a confirmed claim, or None if no work has matched by `deadline`.
-
-    The claim's calls are made by `caller`, and so is the wait for it unless there is a `poller`.
-    """
-    poller = poller or caller
+async def claim(caller: Caller, template: pb.ClaimRequest, deadline: float) -> ClaimState | None:
+    """Returns a claim, or None if no work has matched by `deadline`."""
     while True:
-        try:
-            claimed = await poller.long_poll(rpc.CLAIM, _new_claim_request(template), deadline)
-        except ClaimLost:
-            # An earlier try got a claim whose answer was lost, and that claim has run out.
-            continue
-        if claimed.claim_token:
-            if await heartbeat.confirm(state := heartbeat.hold(caller, claimed)):
-                return state
-        elif not wait_seconds(deadline):
+        if isinstance(state := await claim_once(caller, template, deadline), ClaimState):
+            return state
+        if not wait_seconds(deadline):
             return None
 
 
+async def claim_once(
+    caller: Caller, template: pb.ClaimRequest, deadline: float, *, poller: Caller | None = None
+) -> ClaimState | pb.ClaimResponse:
+    """Returns a claim, or the answer that has none.
+
+    The claim's calls are made by `caller`, and so is the wait for it unless there is a `poller`.
+    """
+    session, state = sessions.shared(caller), None
+    try:
+        while not (state and state.held):
+            if state:
+                await state.release()
+            # ClaimLost means that an earlier try's answer was lost, and its claim has run out.
+            with session.call() as terms, suppress(ClaimLost):
+                request = new_claim_request(template, terms)
+                until = min(deadline, deadline_after(LONGEST_POLL))
+                claimed = await (poller or caller).long_poll(rpc.CLAIM, request, until)
+                if not claimed.claim_token:
+                    return claimed
+                state = session.add(ClaimState(caller, claimed))
+            await session.opened()
+    except CallError:
+        raise
+    except BaseException:
+        # The process may be about to end, and work that has not begun must not lose an attempt.
+        await caller.runtime.shielded(_undo(session, state))
+        raise
+    return state
+
+
+async def _undo(session: Session, state: ClaimState | None) -> None:
+    if state:
+        state.sender.caller = replace(state.caller, retry_for=0)
+        await hand_back(state)
+    else:
+        await session.renew()
+
+
+async def hand_back(claim: ClaimState) -> None:
+    """Puts work back into the queue without using an attempt, whether or not it has begun."""
+    try:
+        if claim.held:
+            claim.drain = Drain.OVER
+            with suppress(CallError):
+                await claim.send(updates.requeue())
+    finally:
+        claim.abandon()
+    if not claim.in_block:
+        await claim.release()
+
+
 async def attach(caller: Caller, token: str) -> ClaimState:
-    return heartbeat.hold(caller, await caller.call(rpc.CLAIM, pb.ClaimRequest(claim_token=token)))
+    session = sessions.shared(caller)
+    request = pb.ClaimRequest(claim_token=token, session=pb.Session(id=session.id))
+    return await _hold(session, ClaimState(caller, await caller.call(rpc.CLAIM, request)))
 
 
 async def create(caller: Caller, template: pb.CreateRequest) -> ClaimState | Operation:
@@ -79,14 +116,15 @@ async def create(caller: Caller, template: pb.CreateRequest) -> ClaimState | Ope
     If a limit blocks it, or it has a holder that may be dead, the operation is returned for
     `admission.wait`.
     """
-    request = new_create_request(caller, template)
+    request, session = new_create_request(caller, template), sessions.shared(caller)
+    request.session.id = session.id
     created = await parents.create(caller, rpc.CREATE, request)
     if not created.claim_token:
         found = Operation(created.operation)
         if found.state == "queued" or other_holder.may_be_dead(found):
             return found
         raise other_holder.refusal(found)
-    return await started(heartbeat.hold(caller, claim_of(request, created)))
+    return await started(session, ClaimState(caller, claim_of(request, created)))
 
 
 def new_create_request(caller: Caller, template: pb.CreateRequest) -> pb.CreateRequest:
@@ -105,7 +143,12 @@ def claim_of(request: pb.CreateRequest, created: pb.CreateResponse) -> pb.ClaimR
     return claimed
 
 
-async def started(state: ClaimState) -> ClaimState:
+async def started(session: Session, state: ClaimState) -> ClaimState:
+    """Adds the claim of a create to its session, and starts it."""
+    return await start(await _hold(session, state))
+
+
+async def start(state: ClaimState) -> ClaimState:
     """Starts a job, which its claim has left starting."""
     if state.as_claimed.kind == KIND_JOB:
         try:
@@ -113,4 +156,14 @@ async def started(state: ClaimState) -> ClaimState:
         except BaseException:
             await state.release()
             raise
+    return state
+
+
+async def _hold(session: Session, state: ClaimState) -> ClaimState:
+    session.add(state)
+    try:
+        await session.opened()
+    except BaseException:
+        state.abandon()
+        raise
     return state

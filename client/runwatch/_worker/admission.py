@@ -7,10 +7,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
-from runwatch import _tracing as tracing
 from runwatch._models.operation import Operation
 from runwatch._transport import rpc
-from runwatch._transport.caller import SHORTEST_TRY, Caller, deadline_after
+from runwatch._transport.caller import SHORTEST_TRY, Caller
 from runwatch._transport.threads import THREADS, in_thread
 from runwatch._worker import acquisition, other_holder
 from runwatch._worker.claim_state import ClaimState
@@ -22,15 +21,11 @@ from runwatch.v1.worker_service_pb2 import ClaimRequest, Lease
 
 logger = logging.getLogger("runwatch")
 
-# A free slot answers a waiting claim at once. A cancel or a reached budget does not, so the
-# operation is read between two claims.
-_POLL_SECONDS = 3
-
 
 def obstacle(operation: Operation) -> str:
     """Says which limit blocks an operation, or who holds it."""
     blocker, group = operation.blocker, operation.group_id
-    if blocker is None:
+    if blocker is None or operation._message.blocker.no_worker:
         return other_holder.describe(operation) if operation.holder else ""
     if operation.queue_reason == "budget":
         return f"{blocker.group_id or group} has reached its budget"
@@ -82,13 +77,12 @@ async def _wait(
         on_blocked(queued)
         queued = await other_holder.outlast(patient, queued)
     while queued.state == "queued":
-        if queued.blocker and told != (told := queued.queue_reason):
+        if obstacle(queued) and told != (told := queued.queue_reason):
             on_blocked(queued)
-        deadline = deadline_after(_POLL_SECONDS)
-        if state := await acquisition.claim(caller, template, deadline, poller=patient):
-            return state
-        with tracing.untraced():
-            answer = await patient.call(rpc.GET, status.GetRequest(id=id, scope=scope))
+        template.while_reason = queued._message.queue_reason
+        answer = await acquisition.claim_once(caller, template, math.inf, poller=patient)
+        if isinstance(answer, ClaimState):
+            return answer
         queued = Operation(answer.operation)
     await guard.check_after(queued)
     if queued.done:
@@ -111,7 +105,10 @@ async def withdraw(caller: Caller, queued: Operation, reason: str) -> None:
         answer = await caller.call_once(
             rpc.GET, status.GetRequest(id=id, scope=scope), SHORTEST_TRY
         )
-        if queued.reserved_by in (answer.operation.reserved_by, answer.operation.holder.worker):
+        found = answer.operation
+        # A claim that was granted just as the wait ended has put the work back into the queue.
+        taken_by = [attempt.worker for attempt in found.attempts if found.attempt == 1]
+        if queued.reserved_by in (found.reserved_by, *taken_by):
             request = status.CancelRequest(id=id, reason=reason, scope=scope)
             await caller.call_once(rpc.CANCEL, request, SHORTEST_TRY)
 
@@ -127,4 +124,4 @@ async def wait_as_tracked(caller: Caller, queued: Operation, lease: Lease) -> Cl
     except BaseException:
         await caller.runtime.shielded(withdraw(caller, queued, "interrupted before its turn"))
         raise
-    return await acquisition.started(state)
+    return await acquisition.start(state)

@@ -4,9 +4,10 @@ import hashlib
 from typing import Any
 
 from runwatch._models.parts import Approval
-from runwatch._worker import updates
+from runwatch._worker import places, updates
 from runwatch._worker.claim_state import ClaimState
 from runwatch._worker.phases import Drain
+from runwatch._worker.stop_guard import enclosing
 from runwatch.shared.errors import AlreadyDone, ClaimLost, InvalidField, WrongState, invalid
 from runwatch.v1.run_pb2 import ApprovalRequest
 from runwatch.v1.update_pb2 import Update
@@ -21,17 +22,20 @@ async def require(
     """Returns the decided approval, or raises Stopped if the work must stop first."""
     saving = [] if checkpoint is None else [updates.save_checkpoint(checkpoint)]
     # From here on the server decides whether the work goes on.
-    claim.optional, approval = False, None
-    while approval is None:
-        claim.raise_if_stopped()
-        snapshots = claim.snapshots
-        try:
-            key = await _ask(claim, question, saving, ask_again)
-        except (AlreadyDone, ClaimLost):
-            # A rejection can end the work just as the question is repeated.
+    claim.optional, claim.asking, approval = False, True, None
+    try:
+        while approval is None:
             claim.raise_if_stopped()
-            raise
-        approval = await _decision(claim, key, snapshots)
+            snapshots = claim.snapshots
+            key = await _ask(claim, question, saving, ask_again)
+            async with places.waiting({claim, *enclosing.get()}, claim.runtime):
+                approval = await _decision(claim, key, snapshots)
+    except (AlreadyDone, ClaimLost):
+        # A rejection can end the work just as the question is repeated.
+        claim.raise_if_stopped()
+        raise
+    finally:
+        claim.asking = False
     if not claim.stop_reason:
         # Until it hears from us, the server assumes that what was approved has not begun.
         await claim.commit(updates.start())

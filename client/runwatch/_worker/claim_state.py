@@ -1,5 +1,6 @@
 """The state of one claim: what its holder knows of the operation, and whether to stop."""
 
+import copy
 import os
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,6 +15,7 @@ from runwatch._transport.caller import Caller
 from runwatch._transport.runtime import Notifier, Runtime
 from runwatch._worker.backlog import Backlog
 from runwatch._worker.phases import HELD, SOURCES, Drain, Phase
+from runwatch._worker.progress import Progress
 from runwatch._worker.report_sender import ReportSender
 from runwatch._worker.updates import gives_up, is_last_image
 from runwatch.shared.errors import AlreadyDone, CallError, ClaimLost
@@ -27,29 +29,8 @@ from runwatch.v1.worker_service_pb2 import ClaimResponse
 _SHORTEST_LEASE, _LONGEST_LEASE = 1.0, 3600.0
 
 
-class Progress:
-    """A claim's latest progress, which is sent up to four times a second and with its ending.
-
-    Any thread may set it, and so may a signal handler.
-    """
-
-    def __init__(self) -> None:
-        self.latest: Update | None = None
-        self.sent: Update | None = None
-        # The claim's heartbeat, which sends the progress, waits on this.
-        self.changes: Notifier | None = None
-
-    def set(self, update: Update) -> None:
-        had_unsent, self.latest = self.latest is not self.sent, update
-        if self.changes and not had_unsent:
-            self.changes.notify()
-
-    def unsent(self) -> list[Update]:
-        return [latest] if (latest := self.latest) and latest is not self.sent else []
-
-
 class ClaimState:
-    """Shared by the public Claim, the heartbeat and the claim's watch."""
+    """Shared by the public Claim, its session and its worker."""
 
     def __init__(
         self,
@@ -78,14 +59,16 @@ class ClaimState:
         self.stop_reason: StopReason | None = "cancelled" if operation.cancel_requested else None
         # This is set if the server refused to grant or renew the claim.
         self.refusal: CallError | None = None
-        # A new snapshot from the claim's watch may show that a failover has undone a report.
+        # The holder waits for a decision, which only its session's stream can bring.
+        self.asking = False
+        # A new snapshot from that stream may show that a failover has undone a report.
         self.snapshots = 0
         # The server's clock is ahead of ours by this many nanoseconds, as far as is known.
         self.clock_offset = 0
         self.changes = Notifier()
-        self.on_end: Callable[[], None] = lambda: None
+        self.on_end: Callable[..., None] = lambda lives_on: None
         self.sender = ReportSender(self.caller, operation.id, token=self.token or PENDING_TOKEN)
-        self.progress = Progress()
+        self.progress = Progress(self.sender)
 
     def _take_in(self, caller: Caller, claimed: ClaimResponse) -> None:
         operation = self.as_claimed = self.latest = claimed.operation
@@ -118,7 +101,7 @@ class ClaimState:
 
     @property
     def inherited(self) -> bool:
-        """Whether this is a child process's copy. The claim and its watch remain the parent's."""
+        """Whether this is a child process's copy. The claim remains the parent's."""
         return self.process != os.getpid()
 
     @property
@@ -154,6 +137,15 @@ class ClaimState:
         """The failure of its attempt, if the server has taken that away as stalled."""
         own = (one.failure for one in self.latest.attempts if one.number == self.as_claimed.attempt)
         return next((one for one in own if one.code == "stalled" and not self.given_up), None)
+
+    @property
+    def operation(self) -> pb.Operation:
+        """The operation as it is last known. The holder's own progress brings no notice."""
+        if not (self.held and (sent := self.progress.sent)):
+            return self.latest
+        known = copy.deepcopy(self.latest)
+        known.progress.CopyFrom(sent.progress)
+        return known
 
     @property
     def output(self) -> OutputWriter:
@@ -206,7 +198,7 @@ class ClaimState:
         self.changes.notify()
 
     def stop_if_shown_by(self, operation: pb.Operation) -> None:
-        """Takes a stop from a read that any thread has made. The watch still brings the rest."""
+        """Takes a stop from a read that any thread has made. A notice still brings the rest."""
         goes_on = self.optional and operation.failure.code == "worker_lost"
         # The read may have been of another service, where other work has the same id.
         ours = self.held and operation.created_at == self.as_claimed.created_at
@@ -235,14 +227,14 @@ class ClaimState:
             self.refusal = refusal
         if self.held:
             self.sender.close_output()
-            self._end(Phase.ABANDONED, "lost" if self.token else None)
+            self._end(Phase.ABANDONED, "lost" if self.token else None, lives_on=True)
 
     def hand_on(self) -> None:
         """Ends the claim here once its output is stored, since the next holder may end the work."""
         if self.backlog and not self.inherited:
             self.backlog.drain_before_handing_on()
         self.sender.flush_before_handing_on()
-        self._end(Phase.GIVEN_UP, "lost")
+        self._end(Phase.GIVEN_UP, "lost", lives_on=True)
 
     async def release(self, *, reserve: bool = False) -> None:
         """Says that the holder's code has stopped, which frees the work's slot and locks.
@@ -256,15 +248,15 @@ class ClaimState:
             finally:
                 self.move(Phase.RELEASED)
 
-    def _end(self, phase: Phase, reason: StopReason | None) -> None:
-        """Stops renewing and watching the claim."""
+    def _end(self, phase: Phase, reason: StopReason | None, *, lives_on: bool = False) -> None:
+        """Takes the claim out of its session. With `lives_on`, the server may still have it."""
         if self.held:
             # Those who see the new phase must find the reason too.
             self.stop_reason = self.stop_reason or reason
         if self.move(phase) in HELD:
             self.changes.notify()
             if not self.inherited:
-                self.on_end()
+                self.on_end(lives_on=lives_on)
 
     def raise_if_stopped(self) -> None:
         if self.stop_reason:
@@ -274,22 +266,16 @@ class ClaimState:
             raise stopped
 
     def observe(self, operation: pb.Operation, *, snapshot: bool) -> None:
-        """Takes in news from the claim's watch.
+        """Takes in news of the operation.
 
         Revisions are not compared, because a restored or promoted database may repeat or skip them.
         """
         if not self.held:
             return
-        self.latest, claimed = operation, self.as_claimed
+        self.latest = operation
         self.snapshots += snapshot
         if operation.cancel_requested:
             self.stop("cancelled")
         if operation.done:
             self.lose("ended")
-        elif (
-            not operation.HasField("holder")
-            or operation.holder.worker != claimed.holder.worker
-            or operation.attempt != claimed.attempt
-        ):
-            self.lose("lost")
         self.changes.notify()

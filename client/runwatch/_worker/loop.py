@@ -5,7 +5,6 @@ import logging
 import math
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from runwatch import _tracing as tracing
@@ -15,13 +14,15 @@ from runwatch._transport.redirect import resolve
 from runwatch._transport.runtime import Notifier, Task, longest_sleep
 from runwatch._values.relatives import narrowed
 from runwatch._values.typed import Reader
-from runwatch._worker import acquisition, exceptions, heartbeat, updates
+from runwatch._worker import acquisition, exceptions, sessions
 from runwatch._worker.claim_state import ClaimState
 from runwatch._worker.completion import ExitPolicy, is_own_stop
 from runwatch._worker.phases import Drain, Phase
+from runwatch._worker.places import Places
 from runwatch._worker.signals import stopped_by_signals
 from runwatch.shared.errors import CallError, ClaimLost
-from runwatch.v1.worker_service_pb2 import BatchClaimRequest, ClaimRequest
+from runwatch.shared.limits import BATCH_ITEMS
+from runwatch.v1.worker_service_pb2 import BatchClaimRequest
 
 logger = logging.getLogger("runwatch")
 
@@ -30,6 +31,8 @@ _NOTICE_SECONDS = 1.0
 _LAST_CALL_SECONDS = 3.0
 # A free place is left empty for at most this long, for the sake of a larger batch.
 _ENDING_SECONDS = 0.05
+# The list of workers shows within this time how much work waits without a place.
+_STATUS_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -37,8 +40,9 @@ class WorkerConfig:
     """What a worker claims, how many at once, and how it stops."""
 
     caller: Caller
-    request: ClaimRequest
+    request: BatchClaimRequest
     concurrency: int
+    max_waiting: int
     drain: float
     exit_policy: ExitPolicy
     read_input: Reader
@@ -53,11 +57,13 @@ class WorkerLoop:
         self._config, self._work_on, self._runtime = config, work_on, config.caller.runtime
         # `run` waits on a notifier of its own, so that the end of each task does not wake it.
         self._changes, self._stopping = Notifier(), Notifier()
+        self._places = Places(config.concurrency, config.max_waiting, self._on_places_changed)
+        # This has the work that has given up its place too.
         self._running: set[ClaimState] = set()
         self._tasks: dict[ClaimState, Task] = {}
         # A host answers a signal by stopping its worker, so only a second of one kind is a repeat.
         self._stops = self._signals = 0
-        self._claiming = True
+        self._claiming, self._in_outage = True, False
         self._refusal: Exception | None = None
 
     def stop(self) -> None:
@@ -78,8 +84,11 @@ class WorkerLoop:
         self._changes.notify()
 
     async def run(self) -> None:
-        self._config = replace(self._config, caller=resolve(self._config.caller))
+        caller = resolve(self._config.caller)
+        self._config = replace(self._config, caller=caller)
+        self._session = sessions.for_worker(caller, self._config.concurrency)
         with stopped_by_signals(self._on_signal), tracing.untraced():
+            tester = self._runtime.spawn(self._places.test_waits(self._runtime))
             claimer = self._runtime.spawn(self._claim_until_stopped(), then=self._claimed_last)
             try:
                 await self._until(lambda: self._stopped or not self._claiming, on=self._stopping)
@@ -87,7 +96,11 @@ class WorkerLoop:
                 if not self._stopped:
                     self.stop()
                 claimer.cancel()
-                await self._drain()
+                try:
+                    await self._drain()
+                finally:
+                    tester.cancel()
+                    await self._runtime.shielded(self._session.close())
         if self._refusal:
             raise self._refusal
 
@@ -107,14 +120,12 @@ class WorkerLoop:
         more_queued = False
         try:
             while not self._stopped:
-                await self._until(lambda: len(self._running) < self._config.concurrency)
+                await self._until(lambda: self._places.free > 0)
                 if more_queued:
                     await self._await_endings()
                 self._tasks = {one: self._tasks[one] for one in self._running.copy()}
-                places = self._config.concurrency - len(self._running)
-                if claims := await self._claim(places):
-                    await self._start(claims)
-                more_queued = len(claims) == places
+                if (count := min(self._places.free, BATCH_ITEMS)) > 0:
+                    more_queued = await self._claim(count) == count
         except Exception as refusal:
             self._refusal = refusal
 
@@ -127,59 +138,48 @@ class WorkerLoop:
         self._claiming = False
         self._wake()
 
-    async def _claim(self, count: int) -> list[ClaimState]:
-        scope = narrowed(self._config.caller.scope(), self._config.request.scope)
-        request = acquisition.new_batch_claim_request(self._config.request, scope, count)
-        lease = request.lease.duration.ToTimedelta().total_seconds()
+    async def _claim(self, count: int) -> int:
+        """Claims up to `count` operations, starts them, and returns how many it got."""
+        template, session = self._config.request, self._session
+        lease = template.lease.duration.ToTimedelta().total_seconds()
         caller = replace(self._config.caller, retry_for=SHORTEST_TRY, token_patience=lease)
-        warned = False
-        while not self._stopped:
-            try:
-                granted = await caller.long_poll(rpc.BATCH_CLAIM, request, math.inf)
-            except ClaimLost:
-                break
-            except CallError as outage:
-                if not caller.is_transient(outage):
-                    raise
-                if not warned:
-                    logger.warning("the worker keeps trying to claim: %s", outage)
-                warned = True
-            except asyncio.CancelledError:
-                await self._hand_back_unanswered(request)
-                raise
-            else:
+        session.start()
+        try:
+            with session.call() as terms:
+                request = acquisition.new_claim_request(template, terms)
+                request.max_count = count
+                request.scope.CopyFrom(narrowed(caller.scope(), template.scope))
+                until = deadline_after(acquisition.LONGEST_POLL)
+                granted = await caller.long_poll(rpc.BATCH_CLAIM, request, until)
                 # A result is worth waiting out any outage for.
                 patient = replace(caller, retry_for=math.inf)
-                return [heartbeat.hold(patient, claimed) for claimed in granted.claims]
-        return []
-
-    async def _hand_back_unanswered(self, request: BatchClaimRequest) -> None:
-        """Requeues what the server may have granted just as a long poll was cut."""
-        # A repeat gets all that the first try took, and otherwise takes as little as it can.
-        request.wait_seconds, request.max_count = 0, 1
-        caller = replace(self._config.caller, retry_for=0)
-        with suppress(CallError):
-            granted = await caller.call_once(rpc.BATCH_CLAIM, request, _LAST_CALL_SECONDS)
-            await self._hand_back_all({heartbeat.hold(caller, one) for one in granted.claims})
-
-    async def _start(self, claims: list[ClaimState]) -> None:
-        """Confirms the claims in one call, and then handles each by itself."""
+                claims = [session.add(ClaimState(patient, one)) for one in granted.claims]
+        except CallError as outage:
+            # ClaimLost means that an earlier try's answer was lost, and its claims have run out.
+            if not (caller.is_transient(outage) or isinstance(outage, ClaimLost)):
+                raise
+            if caller.is_transient(outage) and not self._in_outage:
+                logger.warning("the worker keeps trying to claim: %s", outage)
+                self._in_outage = True
+            return 0
+        self._in_outage = False
         self._running.update(claims)
-        confirmed = False
         try:
-            if not self._stopped:
-                await heartbeat.confirm_all(claims)
-                confirmed = True
+            if claims:
+                await session.opened()
         finally:
             for claim in claims:
-                self._tasks[claim] = self._runtime.spawn(self._handle(claim, confirmed))
+                self._tasks[claim] = self._runtime.spawn(
+                    self._handle(claim, self._places.take(claim))
+                )
+        return len(claims)
 
-    async def _handle(self, claim: ClaimState, confirmed: bool) -> None:
+    async def _handle(self, claim: ClaimState, has_place: bool) -> None:
         try:
-            if claim.held and confirmed and not self._stopped:
+            if claim.held and has_place and not self._stopped:
                 await self._work_on(claim)
             else:
-                await _hand_back(claim)
+                await acquisition.hand_back(claim)
         except BaseException as error:
             if exceptions.is_interruption(error):
                 raise
@@ -192,7 +192,13 @@ class WorkerLoop:
                 exceptions.log(claim.as_claimed.id, error)
         finally:
             self._running.remove(claim)
-            self._changes.notify()
+            self._places.leave(claim)
+
+    def _on_places_changed(self) -> None:
+        self._changes.notify()
+        if (status := self._session.status).waiting != (waiting := self._places.waiting):
+            status.waiting = waiting
+            self._session.renew_soon(_STATUS_SECONDS)
 
     async def _drain(self) -> None:
         def idle() -> bool:
@@ -202,6 +208,9 @@ class WorkerLoop:
             return idle() or max(self._stops, self._signals) > 1
 
         deadline = deadline_after(self._config.drain)
+        self._session.status.draining = True
+        if self._running:
+            self._session.renew_soon()
         for claim in self._running.copy():
             claim.drain = Drain.BEGUN
             claim.changes.notify()
@@ -219,34 +228,17 @@ class WorkerLoop:
             await self._requeue_the_rest()
 
     async def _requeue_the_rest(self) -> None:
-        await self._hand_back_all(self._running.copy(), also=lambda: not self._claiming)
+        claims = self._running.copy()
+        for claim in claims:
+            self._runtime.spawn(acquisition.hand_back(claim), then=self._changes.notify)
+        await self._until(
+            lambda: not (self._claiming or any(claim.held for claim in claims)), _LAST_CALL_SECONDS
+        )
+        for claim in claims:
+            claim.abandon()
         for task in self._tasks.copy().values():
             task.cancel()
         # A cancelled task releases its claim as it leaves, and the event loop may end with `serve`.
         await self._until(
             lambda: not any(claim.winding_down for claim in self._running.copy()), _NOTICE_SECONDS
         )
-
-    async def _hand_back_all(
-        self, claims: set[ClaimState], also: Callable[[], bool] = lambda: True
-    ) -> None:
-        """Requeues the claims together, and waits briefly for that and for `also` to hold."""
-        for claim in claims:
-            self._runtime.spawn(_hand_back(claim), then=self._changes.notify)
-        await self._until(
-            lambda: also() and not any(claim.held for claim in claims), _LAST_CALL_SECONDS
-        )
-        for claim in claims:
-            claim.abandon()
-
-
-async def _hand_back(claim: ClaimState) -> None:
-    try:
-        if claim.held:
-            claim.drain = Drain.OVER
-            with suppress(CallError):
-                await claim.send(updates.requeue())
-    finally:
-        claim.abandon()
-    if not claim.in_block:
-        await claim.release()

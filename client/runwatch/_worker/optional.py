@@ -6,7 +6,7 @@ from runwatch._models.operation import Operation
 from runwatch._transport import rpc
 from runwatch._transport.caller import Caller
 from runwatch._transport.presence import SILENCE_SECONDS
-from runwatch._worker import acquisition, heartbeat, other_holder, parents, updates
+from runwatch._worker import acquisition, other_holder, parents, sessions, updates
 from runwatch._worker.backlog import Backlog, log_late_refusal
 from runwatch._worker.claim_state import ClaimState
 from runwatch.shared.errors import CallError, Overloaded
@@ -54,6 +54,8 @@ async def begin(caller: Caller, template: CreateRequest) -> ClaimState:
 
 
 async def _create(claim: ClaimState, request: CreateRequest) -> None:
+    session = sessions.shared(claim.caller)
+    request.session.id = session.id
     try:
         created = await claim.caller.call(rpc.CREATE, request)
         if not created.claim_token:
@@ -62,7 +64,7 @@ async def _create(claim: ClaimState, request: CreateRequest) -> None:
         claim.abandon(refusal)
         raise
     claim.grant(acquisition.claim_of(request, created))
-    await acquisition.started(heartbeat.renew(claim))
+    await acquisition.started(session, claim)
 
 
 def _expected(request: CreateRequest) -> pb.Operation:

@@ -5,7 +5,7 @@ from datetime import timedelta
 from runwatch._models.operation import Operation
 from runwatch._transport import rpc
 from runwatch._transport.caller import Caller
-from runwatch._worker import heartbeat
+from runwatch._worker import sessions
 from runwatch.shared.errors import AlreadyDone, CallError, WrongState
 from runwatch.v1.status_service_pb2 import GetRequest
 
@@ -15,7 +15,7 @@ _POLL_SECONDS = 0.5
 
 def may_be_dead(operation: Operation) -> bool:
     """Whether the work has a holder, other than this process."""
-    return operation.holder is not None and not heartbeat.is_held_here(operation._message)
+    return operation.holder is not None and not sessions.is_held_here(operation._message)
 
 
 def refusal(found: Operation) -> CallError:

@@ -6,12 +6,10 @@ from enum import Enum, auto
 class Phase(Enum):
     # The work has begun without waiting for the answer to its Create.
     PENDING = auto()
-    # The heartbeat that confirms the claim awaits its answer.
-    CONFIRMING = auto()
     WORKING = auto()
     # A report that gives the claim up awaits its answer.
     ENDING = auto()
-    # The holder's code has dropped the Claim, and the next heartbeat abandons it.
+    # The holder's code has dropped the Claim, and the next renewal abandons it.
     DROPPED = auto()
 
     # The holder itself has ended the work, requeued it or handed it on.
@@ -24,15 +22,14 @@ class Phase(Enum):
     RELEASED = auto()
 
 
-HELD = (Phase.PENDING, Phase.CONFIRMING, Phase.WORKING, Phase.ENDING, Phase.DROPPED)
+HELD = (Phase.PENDING, Phase.WORKING, Phase.ENDING, Phase.DROPPED)
 
 # Each phase can be entered only from these. Any other move is news that came too late.
 SOURCES = {
-    Phase.CONFIRMING: (Phase.WORKING,),
-    Phase.WORKING: (Phase.PENDING, Phase.CONFIRMING, Phase.ENDING),
-    Phase.ENDING: (Phase.CONFIRMING, Phase.WORKING),
+    Phase.WORKING: (Phase.PENDING, Phase.ENDING),
+    Phase.ENDING: (Phase.WORKING,),
     Phase.DROPPED: (Phase.PENDING, Phase.WORKING),
-    # The claim's watch can show an ending before the answer shows that it was the holder's own.
+    # A notice can show an ending before the answer shows that it was the holder's own.
     Phase.GIVEN_UP: tuple(Phase),
     Phase.ABANDONED: HELD,
     Phase.TAKEN: (*HELD, Phase.ABANDONED),

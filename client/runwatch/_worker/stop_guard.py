@@ -1,7 +1,7 @@
 """Ends a wait for a descendant as soon as the work in which the code runs is stopped."""
 
 import copy
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
 from contextvars import ContextVar
 from dataclasses import replace
@@ -12,8 +12,9 @@ from runwatch._models.operation import Event, Operation
 from runwatch._transport import rpc
 from runwatch._transport.caller import Caller
 from runwatch._transport.forks import ActiveCall
+from runwatch._worker import places
 from runwatch._worker.claim_state import ClaimState
-from runwatch.shared.errors import CallError, ClaimLost, NotAllowed, NotFound
+from runwatch.shared.errors import CallError, ClaimLost, InvalidField, NotAllowed, NotFound
 from runwatch.shared.limits import PAGE_SIZE
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.status_service_pb2 import ListRequest
@@ -54,6 +55,18 @@ class StopGuard:
     def caller(self) -> Caller:
         return replace(self._plain, guard=self) if self._claims else self._plain
 
+    async def during(self, wait: Awaitable[T]) -> T:
+        """Awaits the wait itself, in which work may give up its place to its descendants."""
+        async with places.waiting(self._claims, self._plain.runtime, self._is_for_descendant):
+            return await wait
+
+    async def _is_for_descendant(self, claim: ClaimState) -> bool:
+        with suppress(NotAllowed, NotFound, InvalidField):
+            return await _selects_descendant(
+                replace(claim.caller, retry_for=0), self._filter, claim
+            )
+        return False
+
     def attach(self, active: ActiveCall) -> None:
         notifiers = [claim.changes for claim in self._claims]
 
@@ -89,7 +102,7 @@ class StopGuard:
             await self._check_if_possible()
 
     async def catch_up(self) -> None:
-        """Checks with fresh news, since a descendant's ending can overtake a claim's own watch."""
+        """Checks with fresh news, since a descendant's ending can overtake a claim's notice."""
         for claim in self._claims:
             if claim.held and not claim.stop_reason:
                 with suppress(CallError):
@@ -105,7 +118,7 @@ class StopGuard:
     async def _each(
         self, items: AsyncGenerator[T, None], shows_stop: Callable[[T], object]
     ) -> AsyncGenerator[T, None]:
-        async with aclosing(items):
+        async with aclosing(items := self._awaited(items)):
             async for item in items:
                 if isinstance(item, Operation | Event):
                     await self.check_after(item)
@@ -115,10 +128,19 @@ class StopGuard:
 
     async def to_the_end(self, items: AsyncGenerator[T, None]) -> AsyncGenerator[T, None]:
         """Checks after the last item, for a wait that does not show how the work has ended."""
-        async with aclosing(items):
+        async with aclosing(items := self._awaited(items) if self._claims else items):
             async for item in items:
                 yield item
         await self.catch_up()
+
+    async def _awaited(self, items: AsyncGenerator[T, None]) -> AsyncGenerator[T, None]:
+        async with aclosing(items):
+            while True:
+                try:
+                    item = await self.during(anext(items))
+                except StopAsyncIteration:
+                    return
+                yield item
 
     async def _refresh(self, claim: ClaimState) -> None:
         caller = self._plain

@@ -35,6 +35,7 @@ async def claim(
     caller: Caller,
     spec: pb.OperationSpec,
     lease: pb.Lease,
+    session: pb.Session,
     retries: int,
     is_overtaken: Callable[[Operation], bool],
 ) -> pb.ClaimResponse:
@@ -42,7 +43,7 @@ async def claim(
 
     The answer has no token if the operation has ended, or if `is_overtaken` says so.
     """
-    created = await create(caller, spec, None if retries else lease)
+    created = await (create(caller, spec) if retries else create(caller, spec, lease, session))
     found = created.operation
     if created.claim_token:
         return pb.ClaimResponse(operation=found, claim_token=created.claim_token)
@@ -58,7 +59,10 @@ async def claim(
         pause = min(_SHORTEST_PAUSE + waited / 2, _LONGEST_PAUSE)
         if found.state == STATE_QUEUED and not is_behind:
             request = pb.ClaimRequest(
-                filter=Filter(ids=[found.id]), lease=lease, request_id=new_request_id()
+                filter=Filter(ids=[found.id]),
+                lease=lease,
+                session=session,
+                request_id=new_request_id(),
             )
             if (claimed := await caller.call_in_scope(rpc.CLAIM, request)).claim_token:
                 return claimed
@@ -77,10 +81,13 @@ def retries_of(operation: Operation) -> int:
 
 
 async def create(
-    caller: Caller, spec: pb.OperationSpec, lease: pb.Lease | None = None
+    caller: Caller,
+    spec: pb.OperationSpec,
+    lease: pb.Lease | None = None,
+    session: pb.Session | None = None,
 ) -> pb.CreateResponse:
     """Creates the operation, or finds it. A retry or a replacement may differ from its spec."""
-    request = pb.CreateRequest(spec=spec, lease=lease)
+    request = pb.CreateRequest(spec=spec, lease=lease, session=session)
     if lease is not None:
         request.request_id = new_request_id()
     try:

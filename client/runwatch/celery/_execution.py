@@ -11,17 +11,18 @@ from typing import Any
 from celery.utils.log import current_process_index
 
 from runwatch._output.log_handler import running_claim
-from runwatch._worker import acquisition, heartbeat, parents, stop_guard, updates
+from runwatch._worker import acquisition, parents, sessions, stop_guard, updates
 from runwatch._worker.claim_state import ClaimState
 from runwatch._worker.holder import Holder
+from runwatch._worker.session import Session
 from runwatch.celery import _attempts as attempts
 from runwatch.celery import _cancels as cancels
 from runwatch.celery._endings import Ending, without_result
 from runwatch.celery._specs import MOST_ATTEMPTS, to_label
 from runwatch.celery._task_backlog import TaskBacklog
 from runwatch.shared.errors import AlreadyDone, CallError, ClaimLost, Overloaded
+from runwatch.v1 import worker_service_pb2 as pb
 from runwatch.v1.operation_pb2 import KIND_RUN, Operation
-from runwatch.v1.worker_service_pb2 import ClaimResponse
 
 # A claim takes about this much memory besides its spec.
 _CLAIM_BYTES = 16 * 1024
@@ -45,7 +46,9 @@ class Execution:
         self._ending: Ending | None = None
         self._is_kept = False
         expected = Operation(id=backlog.spec.id, kind=KIND_RUN, scope=backlog.caller.scope())
-        self._claim = ClaimState(backlog.caller, ClaimResponse(operation=expected), backlog=backlog)
+        self._claim = ClaimState(
+            backlog.caller, pb.ClaimResponse(operation=expected), backlog=backlog
+        )
         self.holder = Holder(self._claim)
 
     def begin(self) -> None:
@@ -82,22 +85,22 @@ class Execution:
         self._claim.changes.wakers.add(self._terminate_if_cancelled)
         if self._claim.stop_reason == "cancelled":
             self._may_terminate = False
-            # This is the thread of a heartbeat or a watch, which a slow broker must not hold up.
+            # This is the thread of the session, which a slow broker must not hold up.
             threading.Thread(target=self._terminate, name="runwatch-revoke", daemon=True).start()
 
     def _terminate(self) -> None:
         cancels.revoke(self._app, [self.task_id], self._hostname, terminate=True)
 
     async def _acquire(self) -> None:
-        claim = self._claim
+        claim, session = self._claim, sessions.shared(self._backlog.caller)
         try:
-            claimed = await self._claim_attempt(self._is_overtaken)
+            claimed = await self._claim_attempt(session, self._is_overtaken)
         except CallError as refusal:
             claim.abandon(refusal)
             raise
         if claimed.claim_token:
             claim.grant(claimed)
-            heartbeat.renew(claim)
+            session.add(claim)
         else:
             claim.latest = claimed.operation
             if cancels.asks_for_revoke(claim.latest):
@@ -107,11 +110,18 @@ class Execution:
         if self._ending:
             await self._finish()
 
-    async def _claim_attempt(self, is_overtaken: Callable[[Operation], bool]) -> ClaimResponse:
+    async def _claim_attempt(
+        self, session: Session, is_overtaken: Callable[[Operation], bool]
+    ) -> pb.ClaimResponse:
         backlog, worker = self._backlog, to_label(f"{self._hostname}:{os.getpid()}")
         lease = acquisition.new_lease(worker, _LEASE_SECONDS)
         return await attempts.claim(
-            backlog.caller, backlog.spec, lease, self._retries, is_overtaken
+            backlog.caller,
+            backlog.spec,
+            lease,
+            pb.Session(id=session.id),
+            self._retries,
+            is_overtaken,
         )
 
     def _is_overtaken(self, found: Operation) -> bool:
@@ -132,9 +142,10 @@ class Execution:
         await _report(claim, ending)
         if ending.is_final and not (claim.given_up or claim.latest.done or claim.refusal):
             # The lease ran out while the task went on, and nobody else will ever end it.
-            claimed = await self._claim_attempt(lambda _: False)
+            session = sessions.shared(caller := self._backlog.caller)
+            claimed = await self._claim_attempt(session, lambda _: False)
             if claimed.claim_token:
-                await _report(heartbeat.hold(self._backlog.caller, claimed), ending)
+                await _report(session.add(ClaimState(caller, claimed)), ending)
 
 
 async def _report(claim: ClaimState, ending: Ending) -> None:

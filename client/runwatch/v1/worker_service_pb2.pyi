@@ -539,8 +539,8 @@ global___OpenSessionResponse = OpenSessionResponse
 
 @typing.final
 class Notice(google.protobuf.message.Message):
-    """How a claim stands, after a change that its holder did not make. It can overtake the answer
-    that brings the claim.
+    """How a claim stands after a change, other than its holder's progress or ending. It can overtake
+    the answer that brings the claim.
     """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor

@@ -42,7 +42,7 @@ def session_channel(session: int) -> str:
 
 
 def notice(session: int, token: str) -> str:
-    """The signal that somebody other than its holder has changed a session's claim."""
+    """The signal that there is news of a session's claim."""
     return f"{session_channel(session)}\n{token}"
 
 

@@ -280,7 +280,7 @@ class Transaction:
                 part.after_change(self, change)
             self._note_due(self.queue.move(row, before))
         if transition.cause:
-            if not transition.by_holder and before and before.claim.session:
+            if before and before.claim.session and _is_news_to_holder(transition):
                 self.signals.add(signals.notice(before.claim.session, before.claim.token))
             logged = self.events.append(row, before, transition, actor, self.gatekeeper.view)
             if not same_state:
@@ -294,3 +294,10 @@ class Transaction:
     def _note_due(self, at: int | None) -> None:
         if at is not None and (self._next_due is None or at < self._next_due):
             self._next_due = at
+
+
+def _is_news_to_holder(transition: lifecycle.Transition) -> bool:
+    """Progress and endings are the bulk of a holder's own reports, and it knows what they do."""
+    record = transition.record
+    goes_on = record.HasField("claim") or bool(record.winding_down_token)
+    return not transition.by_holder or (goes_on and transition.updates != {"progress"})

@@ -80,7 +80,7 @@ class AsyncClaim(AsyncReportMethods, Generic[Payload]):
     @property
     def operation(self) -> Operation:
         """The operation as it was last seen while the claim was held."""
-        return Operation(self._state.latest)
+        return Operation(self._state.operation)
 
     @property
     def stop_reason(self) -> StopReason | None:

@@ -40,7 +40,8 @@ class AsyncWaitMethods(ClientBase):
         deadline = deadline_after(to_timeout(timeout))
         wait = waits.wait_for_tree if tree else waits.wait
         guard = StopGuard(self._caller, Filter(ids=[id]))
-        operation = await wait(guard.caller, id, deadline, stop_at_approval=stop_at_approval)
+        waiting = wait(guard.caller, id, deadline, stop_at_approval=stop_at_approval)
+        operation = await guard.during(waiting)
         await guard.check_after(operation)
         return operation
 
@@ -122,7 +123,8 @@ class AsyncWaitMethods(ClientBase):
             return Group((await self._caller.call(rpc.GET_GROUP, request)).group)
         guard = StopGuard(self._caller, Filter(group_id=group))
         while True:
-            found = (await guard.caller.long_poll(rpc.GET_GROUP, request, deadline)).group
+            polling = guard.caller.long_poll(rpc.GET_GROUP, request, deadline)
+            found = (await guard.during(polling)).group
             if found.counts.get("cancelled") or found.counts.get("failed"):
                 await guard.catch_up()
             if found.done or not wait_seconds(deadline):

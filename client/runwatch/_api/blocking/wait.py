@@ -42,7 +42,8 @@ class WaitMethods(ClientBase):
         deadline = deadline_after(to_timeout(timeout))
         wait = waits.wait_for_tree if tree else waits.wait
         guard = StopGuard(self._caller, Filter(ids=[id]))
-        operation = drive(wait(guard.caller, id, deadline, stop_at_approval=stop_at_approval))
+        waiting = wait(guard.caller, id, deadline, stop_at_approval=stop_at_approval)
+        operation = drive(guard.during(waiting))
         drive(guard.check_after(operation))
         return operation
 
@@ -126,7 +127,8 @@ class WaitMethods(ClientBase):
             return Group((drive(self._caller.call(rpc.GET_GROUP, request))).group)
         guard = StopGuard(self._caller, Filter(group_id=group))
         while True:
-            found = (drive(guard.caller.long_poll(rpc.GET_GROUP, request, deadline))).group
+            polling = guard.caller.long_poll(rpc.GET_GROUP, request, deadline)
+            found = (drive(guard.during(polling))).group
             if found.counts.get("cancelled") or found.counts.get("failed"):
                 drive(guard.catch_up())
             if found.done or not wait_seconds(deadline):

@@ -28,7 +28,7 @@ from runwatch._worker.loop import WorkerConfig
 from runwatch._worker.report_sender import ReportSender
 from runwatch.shared.errors import invalid
 from runwatch.v1.operation_pb2 import Scope
-from runwatch.v1.worker_service_pb2 import ClaimRequest, CreateRequest
+from runwatch.v1.worker_service_pb2 import BatchClaimRequest, ClaimRequest, CreateRequest
 
 
 class WorkMethods(ClientBase):
@@ -97,6 +97,7 @@ class WorkMethods(ClientBase):
         roots_only: bool = False,
         tags: Mapping[str, str] | None = None,
         concurrency: int = 1,
+        max_waiting: int = 100,
         worker: str = "",
         lease: Seconds = 30,
         retry_on: RetryOn = (),
@@ -108,6 +109,9 @@ class WorkMethods(ClientBase):
         `retry_on` fail only the attempt. When the worker is stopped, work under way gets `drain`
         seconds to finish, and what is left is requeued.
 
+        Up to `max_waiting` operations give up their place in `concurrency` while they wait for an
+        approval or for their children.
+
         With `input`, such as a pydantic model or a dataclass, the claim's input has that type, and
         work whose input does not fit fails as `bad_input`.
         """
@@ -115,7 +119,9 @@ class WorkMethods(ClientBase):
             raise invalid("names", 'must be strings, as in @client.worker("resize")')
         if concurrency < 1:
             raise invalid("concurrency", f"is {concurrency}; it must be at least 1")
-        request = ClaimRequest(
+        if max_waiting < 0:
+            raise invalid("max_waiting", f"is {max_waiting}; it must not be negative")
+        request = BatchClaimRequest(
             filter=filters.select(
                 None,
                 kinds,
@@ -133,6 +139,7 @@ class WorkMethods(ClientBase):
             self._own_caller,
             request,
             concurrency,
+            max_waiting,
             to_timeout(drain, "drain"),
             ExitPolicy(retry_on),
             reader(input, "input", "input"),

@@ -1,0 +1,184 @@
+"""A worker's places. Work gives up its own while it waits for an approval or for its children."""
+
+import logging
+import threading
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+
+from runwatch._transport.runtime import Notifier, Runtime
+from runwatch._worker.claim_state import ClaimState
+from runwatch.shared.errors import CallError
+from runwatch.v1.update_pb2 import Update
+
+logger = logging.getLogger("runwatch")
+
+# A shorter wait keeps its place, which other work might then hold for hours.
+_SHORTEST_WAIT = 0.05
+_PAUSE_AFTER_FAILURE = 1.0
+_FULL = (
+    "%d operations wait without a place, so further ones keep theirs; raise max_waiting, or give "
+    "children a higher priority than their parents"
+)
+
+# Finds out whether a claim's wait is one for which it may give up its place.
+Test = Callable[[ClaimState], Awaitable[bool]]
+
+
+@dataclass(eq=False)
+class _Wait:
+    claim: ClaimState
+    test: Test | None
+    test_at: float = field(default_factory=lambda: time.monotonic() + _SHORTEST_WAIT)
+
+
+class Places:
+    """`on_change` is called whenever a place may have become free."""
+
+    def __init__(self, count: int, max_waiting: int, on_change: Callable[[], None]) -> None:
+        self._count, self._max_waiting, self._on_change = count, max_waiting, on_change
+        self._arrivals, self._warned = Notifier(), False
+        # The lock guards the fields below it.
+        self._lock = threading.Lock()
+        self._taken: set[ClaimState] = set()
+        # These are the waits that have yet to be tested, and those that have passed.
+        self._untested: dict[_Wait, None] = {}
+        self._passed: dict[ClaimState, set[_Wait]] = {}
+        # Work with a wait that has passed is in one of these. It keeps its place if too much waits.
+        self._keeping: set[ClaimState] = set()
+        self._waiting: set[ClaimState] = set()
+        # This work has finished waiting, and gets the next places in this order.
+        self._resuming: dict[ClaimState, None] = {}
+
+    @property
+    def free(self) -> int:
+        return self._count - len(self._taken)
+
+    @property
+    def waiting(self) -> int:
+        return len(self._waiting) + len(self._resuming)
+
+    def take(self, claim: ClaimState) -> bool:
+        """Gives new work a place, unless work that has finished waiting has taken the last."""
+        with self._lock:
+            if self.free > 0:
+                self._taken.add(claim)
+                _places_of[claim] = self
+            return claim in self._taken
+
+    def leave(self, claim: ClaimState) -> None:
+        _places_of.pop(claim, None)
+        with self._lock:
+            for claims in (self._taken, self._keeping, self._waiting):
+                claims.discard(claim)
+            self._passed.pop(claim, None)
+            self._resuming.pop(claim, None)
+        self._share_out()
+
+    def begin_wait(self, claim: ClaimState, test: Test | None) -> _Wait:
+        with self._lock:
+            self._untested[wait := _Wait(claim, test)] = None
+        self._arrivals.notify()
+        return wait
+
+    def end_wait(self, wait: _Wait) -> None:
+        """Of several waits at once only the last takes a place, which the others may depend on."""
+        claim = wait.claim
+        with self._lock:
+            self._untested.pop(wait, None)
+            (passed := self._passed.get(claim, set())).discard(wait)
+            if passed or self._passed.pop(claim, None) is None:
+                return
+            self._keeping.discard(claim)
+            if claim in self._waiting:
+                self._waiting.remove(claim)
+                self._resuming[claim] = None
+        self._share_out()
+
+    async def resumed(self, claim: ClaimState, runtime: Runtime) -> None:
+        """Waits for a place. Work that must stop does not, so that it can do so in time."""
+        stall = claim.as_claimed.policy.stall_timeout.ToTimedelta().total_seconds()
+
+        def may_go_on() -> bool:
+            return claim not in self._resuming or bool(claim.stop_reason)
+
+        while not await runtime.until(claim.changes, may_go_on, stall / 3 or None):
+            # A report keeps this wait from counting as a stall.
+            latest = claim.progress.latest or Update(progress=claim.latest.progress)
+            claim.progress.set(Update(progress=latest.progress))
+
+    async def test_waits(self, runtime: Runtime) -> None:
+        """Frees the places of the waits that last, until it is cancelled."""
+        while True:
+            await runtime.until(self._arrivals, lambda: self._untested)
+            for wait in [*self._untested]:
+                if wait in self._untested and (left := wait.test_at - time.monotonic()) > 0:
+                    await runtime.sleep(left)
+                if wait in self._untested:
+                    await self._test(wait, runtime)
+
+    async def _test(self, wait: _Wait, runtime: Runtime) -> None:
+        claim = wait.claim
+        try:
+            passes = wait.test is None or await wait.test(claim)
+        except CallError:
+            await runtime.sleep(_PAUSE_AFTER_FAILURE)
+            return
+        with self._lock:
+            if self._untested.pop(wait, False) is None and passes and claim in _places_of:
+                self._passed.setdefault(claim, set()).add(wait)
+                if claim in self._taken:
+                    self._keeping.add(claim)
+        self._share_out()
+
+    def _share_out(self) -> None:
+        """Takes places from work that waits, and gives them first to work that has waited."""
+        resumed = []
+        with self._lock:
+            while True:
+                if self._resuming and self.free > 0:
+                    resumed.append(claim := next(iter(self._resuming)))
+                    del self._resuming[claim]
+                    self._taken.add(claim)
+                    # Another of its waits may have passed meanwhile.
+                    self._keeping |= {claim} & self._passed.keys()
+                elif self._keeping and len(self._waiting) < self._max_waiting:
+                    self._taken.remove(claim := self._keeping.pop())
+                    self._waiting.add(claim)
+                else:
+                    break
+            warns = bool(self._keeping and self._max_waiting) and not self._warned
+            self._warned |= warns
+        if warns:
+            logger.warning(_FULL, self._max_waiting)
+        for claim in resumed:
+            claim.changes.notify()
+        self._on_change()
+
+
+# These are the claims that workers are running.
+_places_of: dict[ClaimState, Places] = {}
+
+
+@asynccontextmanager
+async def waiting(
+    claims: Iterable[ClaimState], runtime: Runtime, test: Test | None = None
+) -> AsyncIterator[None]:
+    """Lets the claims give up their places during the block, and has them take one after it."""
+    waits = [
+        (places, places.begin_wait(claim, test))
+        for claim in claims
+        if (places := _places_of.get(claim)) and not claim.inherited
+    ]
+    goes_on = True
+    try:
+        yield
+    except BaseException as error:
+        goes_on = isinstance(error, Exception)
+        raise
+    finally:
+        for places, wait in waits:
+            places.end_wait(wait)
+        for places, wait in waits if goes_on else ():
+            await places.resumed(wait.claim, runtime)
