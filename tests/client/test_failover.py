@@ -170,7 +170,7 @@ def test_workers_waits_calls_and_commands_leave_a_frozen_replica(start_server, p
         serving.start()
         try:
             moved = [meanwhile(busy.wait, "open"), meanwhile(asyncio.run, aio.wait("open"))]
-            await_watchers(first, 3)
+            await_watchers(first, 4)
             first.freeze()
             moved += [meanwhile(idle.get, "open"), meanwhile(new.get, "open")]
             command = [RUNWATCH, "wait", "open", "--address", both]

@@ -204,8 +204,9 @@ def test_so_does_waiting_for_images(rw, take, meanwhile):
     assert rpc.request.wait_seconds > 60
 
 
-def test_a_worker_says_so_if_the_server_lacks_its_method(take, meanwhile):
+def test_a_claim_says_so_if_the_server_lacks_its_method(take, meanwhile):
     with runwatch.Client("fake:1") as client:
-        serving = meanwhile(client.worker()(lambda run: None).serve)
-        take("BatchClaim").end(StatusCode.UNIMPLEMENTED)
-        assert "is too old" in str(serving.exception(30))
+        claiming = meanwhile(client.claim)
+        take("Claim").end(StatusCode.UNIMPLEMENTED)
+        take("RenewSession").end(StatusCode.UNIMPLEMENTED)
+        assert "is too old" in str(claiming.exception(30))

@@ -163,9 +163,17 @@ _places_of: dict[ClaimState, Places] = {}
 
 @asynccontextmanager
 async def waiting(
-    claims: Iterable[ClaimState], runtime: Runtime, test: Test | None = None
+    claims: Iterable[ClaimState],
+    runtime: Runtime,
+    test: Test | None = None,
+    *,
+    yields: bool = False,
 ) -> AsyncIterator[None]:
-    """Lets the claims give up their places during the block, and has them take one after it."""
+    """Lets the claims give up their places during the block, and has them take one after it.
+
+    With `yields`, a claim that is on its way to the worker goes first. A watch is woken by its
+    child's claim, and taking that very place would send the child back to the queue for ever.
+    """
     waits = [
         (places, places.begin_wait(claim, test))
         for claim in claims
@@ -174,6 +182,8 @@ async def waiting(
     goes_on = True
     try:
         yield
+        if yields and any(wait.claim in places._waiting for places, wait in waits):
+            await runtime.sleep(_SHORTEST_WAIT)
     except BaseException as error:
         goes_on = isinstance(error, Exception)
         raise

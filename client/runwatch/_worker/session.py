@@ -167,7 +167,7 @@ class Session:
             if isinstance(outage, Unreachable) and (notices := self._notices) and notices.is_open:
                 notices.reconnect()
             # The server gives leases their time again after an outage, so the work goes on.
-            return False
+            return not (claims or caller.is_transient(outage))
         lost, cancelled = set(answer.lost_tokens), set(answer.cancel_requested_tokens)
         for claim in claims:
             if claim.token in cancelled:

@@ -55,9 +55,11 @@ class StopGuard:
     def caller(self) -> Caller:
         return replace(self._plain, guard=self) if self._claims else self._plain
 
-    async def during(self, wait: Awaitable[T]) -> T:
+    async def during(self, wait: Awaitable[T], *, yields: bool = False) -> T:
         """Awaits the wait itself, in which work may give up its place to its descendants."""
-        async with places.waiting(self._claims, self._plain.runtime, self._is_for_descendant):
+        async with places.waiting(
+            self._claims, self._plain.runtime, self._is_for_descendant, yields=yields
+        ):
             return await wait
 
     async def _is_for_descendant(self, claim: ClaimState) -> bool:
@@ -137,7 +139,7 @@ class StopGuard:
         async with aclosing(items):
             while True:
                 try:
-                    item = await self.during(anext(items))
+                    item = await self.during(anext(items), yields=True)
                 except StopAsyncIteration:
                     return
                 yield item
