@@ -12,6 +12,7 @@ from runwatch_server.features.registry import PARTS
 from runwatch_server.kernel import clock_steps
 from runwatch_server.kernel.queue.search import QueueSearch
 from runwatch_server.kernel.records import queries
+from runwatch_server.kernel.records.cache import Cache
 from runwatch_server.kernel.write import Postponed
 from runwatch_server.kernel.writes.claim import ClaimNext, LeaseTerms, Outcome
 from runwatch_server.kernel.writes.create import CreateOne, ValidatedSpec
@@ -62,12 +63,18 @@ class ClockedStore:
         self.log = []
         self._session = database.session(database.engine.connect())
         self._counter = self._session.lock_counter().counter
+        self._cache, self._writes = Cache(), 0
 
     def run(self, write, *, after_outage=False):
         """Gives the answer or the refusal, and the events."""
         if after_outage:
             self._counter = self._counter._replace(outage_ended_at=self.now)
-        tx = follow(self._session, self._counter._replace(alive_at=self.now), write)
+        # Some writes find their rows in the cache, and others have to read them.
+        self._writes += 1
+        if self._writes % 5 == 0:
+            self._cache = Cache()
+        counter = self._counter._replace(alive_at=self.now)
+        tx = follow(self._session, counter, write, cache=self._cache)
         try:
             answer = write.run(tx)
         except CallError as refusal:
@@ -80,6 +87,7 @@ class ClockedStore:
             compacted=commit.head.floor,
             webhooks=tx.counter.webhooks,
             outbox=tx.counter.outbox,
+            stamp=tx.counter.stamp,
         )
         self.log += commit.events
         events = [logged.event for logged in commit.events]

@@ -16,29 +16,29 @@ _ROWS_READ = """
 """
 
 
-def begin(session, *writes):
+def begin(session, *writes, cache=None):
     """Locks the counter, and reads ahead for the writes."""
 
     def lock(prefetch):
         stored = session.lock_counter(prefetch).counter
         return stored, stored._replace(alive_at=max(stored.alive_at, time.time_ns() // 1000))
 
-    return Transaction(session, lock, PARTS, writes)
+    return Transaction(session, lock, PARTS, writes, cache=cache)
 
 
-def follow(session, counter, *writes):
+def follow(session, counter, *writes, cache=None):
     """A further Transaction inside the session's open one, which sees `counter`."""
 
     def lock(prefetch):
         prefetch()
         return counter, counter
 
-    return Transaction(session, lock, PARTS, writes)
+    return Transaction(session, lock, PARTS, writes, cache=cache)
 
 
-def run(session, write):
+def run(session, write, cache=None):
     """Runs one write in a transaction of its own."""
-    tx = begin(session, write)
+    tx = begin(session, write, cache=cache)
     result = write.run(tx)
     tx.flush()
     session.commit()

@@ -1,5 +1,6 @@
 """One write transaction: the one path by which a command changes an operation."""
 
+import secrets
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -19,6 +20,7 @@ from runwatch_server.kernel.log.event_log import LoggedEvent
 from runwatch_server.kernel.log.events import Events
 from runwatch_server.kernel.queue.entries import Queue
 from runwatch_server.kernel.records import queries
+from runwatch_server.kernel.records.cache import Cache
 from runwatch_server.kernel.records.leases import Leases
 from runwatch_server.kernel.records.members import Memberships
 from runwatch_server.kernel.records.operations import Operations
@@ -68,6 +70,7 @@ class Transaction:
         shared: bool = False,
         advance: int = 0,
         room: int | None = None,
+        cache: Cache | None = None,
     ) -> None:
         """`advance` is how far a test has moved the wall clock ahead of its callers'."""
         self.session = session
@@ -75,10 +78,11 @@ class Transaction:
         self.room = min(room or _FULL_BYTES, _FULL_BYTES)
         self.signals: set[str] = set()
         self.wakeups: set[str] = set()
+        self.cache = cache or Cache()
         self.leases = Leases(session)
         self.workers = self.leases.workers
-        self.tallies = Tallies(session, self.signals)
-        self.operations = Operations(session, self.leases, self.tallies)
+        self.tallies = Tallies(session, self.signals, self.cache)
+        self.operations = Operations(session, self.leases, self.tallies, self.cache)
         self.memberships = Memberships(session)
         self.idempotency = Idempotency(session)
         self.gatekeeper = parts.gatekeeper(session, self.tallies)
@@ -87,6 +91,8 @@ class Transaction:
         self._amending = [p for p in self.parts if type(p).before_change is not Part.before_change]
 
         self._stored, counter = lock(lambda: self._read_ahead(writes))
+        if not self.cache.begin(self._stored.stamp):
+            self._expect_rows(writes)
         self.counter = counter
         self.now = self.idempotency.now = counter.alive_at
         self.clock, self.advance = Now(self.now, counter.step), advance
@@ -226,26 +232,34 @@ class Transaction:
         if self.signals and self._shared:
             counter = counter._replace(signal=counter.signal + 1)
             signals.store(self.session, counter.signal, self.signals)
+        if self.operations.changed or self.leases.changed or self.tallies.changed:
+            self.counter = counter = counter._replace(stamp=secrets.randbits(62))
+        for seq in self.leases.renewed:
+            self.cache.drop_row(seq)
+        self.cache.finish(counter.stamp)
         # Without a change the counter is left alone, so the commit costs no disk write.
-        changed = counter != self._stored._replace(alive_at=counter.alive_at)
-        if changed or self._pulse or self.leases.changed:
+        if self._pulse or counter != self._stored._replace(alive_at=counter.alive_at):
             self.session.write(_UPDATE_COUNTER, id=1, **counter._asdict())
         events, jump = self.events.logged, self._clock_jump
         return Commit(counter.head, events, self.signals, self._next_due, jump, self.wakeups)
 
     def _read_ahead(self, writes: Sequence[Write[Any]]) -> None:
+        self._expect_rows(writes)
+        self.leases.expect([key for one in writes for key in one.lease_keys])
+        self.workers.expect_sessions(number for one in writes for number in one.sessions)
+        self.idempotency.expect([id for one in writes for id in one.request_ids])
+        # A claim changes the queue, so only the first can use what is asked this early.
+        any(one.ask_ahead(self.session, self.gatekeeper) for one in writes)
+
+    def _expect_rows(self, writes: Sequence[Write[Any]]) -> None:
+        """Asks for the rows that the cache lacks, and that have not been asked for yet."""
         keys = [key for one in writes for key in one.keys]
         scopes = {key[:2] for key in keys} | {scope for one in writes for scope in one.scopes}
         self.operations.expect(keys)
         self.tallies.expect_scopes(scopes)
-        self.leases.expect([key for one in writes for key in one.lease_keys])
-        self.workers.expect_sessions(number for one in writes for number in one.sessions)
-        self.idempotency.expect([id for one in writes for id in one.request_ids])
         if wanted := [item for one in writes for item in one.wanted]:
             for part in self.parts:
                 part.read_ahead(wanted)
-        # A claim changes the queue, so only the first can use what is asked this early.
-        any(one.ask_ahead(self.session, self.gatekeeper) for one in writes)
 
     def _free_rerun(self, row: Row) -> None:
         rerun_id = row.record.operation.rerun_as

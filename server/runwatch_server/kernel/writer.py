@@ -15,6 +15,7 @@ from runwatch_server.common.lag import note_lag
 from runwatch_server.kernel.clock import Clock, steady
 from runwatch_server.kernel.interface import Parts
 from runwatch_server.kernel.readers import answer
+from runwatch_server.kernel.records.cache import Cache
 from runwatch_server.kernel.transaction import Commit, Transaction
 from runwatch_server.kernel.write import Postponed, Write
 from runwatch_server.kernel.write_queue import Job, WriteQueue
@@ -39,6 +40,7 @@ class Writer:
         self._on_commit = on_commit
         self._loop = asyncio.get_running_loop()
         self._session = ThreadSession(database)
+        self._cache = Cache()
         self._queue = WriteQueue(max_queue)
         self._thread = threading.Thread(target=self._serve, name="writer", daemon=True)
         self._thread.start()
@@ -126,6 +128,7 @@ class Writer:
             shared=self._database.shared,
             advance=self.clock.advance,
             room=room,
+            cache=self._cache,
         )
         results: list[Any] = []
         for job in jobs:

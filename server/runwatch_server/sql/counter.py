@@ -84,6 +84,7 @@ class Counter(NamedTuple):
     webhooks: int = 0
     outbox: int = 0
     stepped_at: int = 0
+    stamp: int = 0
 
     @property
     def step(self) -> Step:

@@ -81,4 +81,6 @@ counter = table(
     required("webhooks", BigInteger, "0"),
     # The number of the latest row of the outbox.
     required("outbox", BigInteger, "0"),
+    # A new random number whenever an operation, a lease or a tally changes.
+    required("stamp", BigInteger, "0"),
 )

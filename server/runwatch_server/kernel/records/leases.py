@@ -52,7 +52,7 @@ class Leases:
         self._session = session
         self._stored = Loader(lambda keys: session.load(_BY_KEYS, keys=keys), _parse)
         self.expect = self._stored.expect
-        self._renewed: dict[int, StoredLease] = {}
+        self.renewed: dict[int, StoredLease] = {}
         # For each lease to be written: whether it has a row now, and what that should become.
         self._dirty: dict[int, tuple[bool, StoredLease | None]] = {}
 
@@ -64,7 +64,7 @@ class Leases:
         return self._stored.get(key)
 
     def renew(self, lease: StoredLease, now: int) -> None:
-        renewed = self._renewed[lease.seq] = lease._replace(
+        renewed = self.renewed[lease.seq] = lease._replace(
             heard_at=now, expires_at=now + lease.length, unconfirmed=False, call=0
         )
         self.workers.hear(lease.worker, now)
@@ -72,7 +72,7 @@ class Leases:
 
     def current(self, seq: int, stored: Sequence[Any]) -> Sequence[Any]:
         """The LEASE columns that a row was read with, or newer ones from a renewal since."""
-        lease = self._renewed.get(seq)
+        lease = self.renewed.get(seq)
         return stored if lease is None else (lease.heard_at, lease.expires_at, lease.unconfirmed)
 
     def move(self, seq: int, before: Record | None, after: Record) -> None:

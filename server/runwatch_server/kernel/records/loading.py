@@ -11,6 +11,7 @@ from runwatch_server.lifecycle import claims
 from runwatch_server.sql.prepared import Given, Prepared, among, by_dialect, small, unindexed
 from runwatch_server.sql.session import Session
 
+# A commit that changes these without the record must drop that row from the writer's cache.
 LEASE = tuple(leases.c["heard_at", "expires_at", "unconfirmed"])
 WITH_LEASES = (leases, leases.c.seq == operations.c.seq)
 # The operation has ended, and is not winding down.

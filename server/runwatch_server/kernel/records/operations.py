@@ -20,6 +20,7 @@ from runwatch_server.common.selection import (
 )
 from runwatch_server.kernel import tables
 from runwatch_server.kernel.records import rows
+from runwatch_server.kernel.records.cache import Cache
 from runwatch_server.kernel.records.leases import Leases
 from runwatch_server.kernel.records.loading import LEASE, WITH_LEASES, keyed, parse_record
 from runwatch_server.kernel.records.rows import Row
@@ -96,8 +97,10 @@ class _Unparsed(NamedTuple):
 
 
 class Operations:
-    def __init__(self, session: Session, leases: Leases, totals: Tallies) -> None:
+    def __init__(self, session: Session, leases: Leases, totals: Tallies, cache: Cache) -> None:
+        self.changed = False
         self._session = session
+        self._cache = cache
         self._leases = leases
         self._tallies = totals
         # None stands for an operation that does not exist, once `_answers` have been adopted.
@@ -115,8 +118,10 @@ class Operations:
         self.expect_inputs = self._inputs.expect
 
     def expect(self, keys: Sequence[Key]) -> None:
-        """Asks for all these rows in one query."""
-        if new := [key for key in dict.fromkeys(keys) if key not in self._rows]:
+        """Asks in one query for those of the rows that are not in the cache."""
+        wanted, cached = [k for k in dict.fromkeys(keys) if k not in self._rows], self._cache.rows
+        self._expect_tallies([cached[key] for key in wanted if key in cached])
+        if new := [key for key in wanted if key not in cached]:
             self._rows.update(dict.fromkeys(new))
             share = _READ_AHEAD_BYTES // len(new)
             self._answers.append(self._session.load(_BY_KEYS, keys=new, share=share))
@@ -124,6 +129,9 @@ class Operations:
     def keys_of(self, seqs: Sequence[int]) -> list[Key]:
         """Loads rows by their seqs, and returns the keys of those that exist, in order."""
         self._adopt()
+        cached = {seq: key for seq in seqs if (key := self._cache.keys.get(seq))}
+        self._keys |= cached
+        self._expect_tallies([self._cache.rows[key] for key in cached.values()])
         if new := [seq for seq in seqs if seq not in self._keys]:
             share = _READ_AHEAD_BYTES // len(new)
             self._answers.append(self._session.load(_BY_SEQS, seqs=new, share=share))
@@ -172,6 +180,7 @@ class Operations:
 
     def save(self, row: Row) -> None:
         if not self._dirty:
+            self.changed = True
             self._session.defer(self._flush, operations)
         self._dirty[row.seq] = row
 
@@ -192,7 +201,9 @@ class Operations:
         self._rows[row.key] = None
         del self._keys[row.seq]
         self._dirty.pop(row.seq, None)
+        self._cache.drop_row(row.seq)
         self._deleted.append(row.seq)
+        self.changed = True
         self._session.defer(self._flush, operations)
 
     def _flush(self) -> None:
@@ -206,11 +217,17 @@ class Operations:
                 statement = _INSERT_ROW
             else:
                 statement = _UPDATE_ROW_AND_STATE if row.changed_state else _UPDATE_ROW
-            changed[statement].append(row.columns())
+            changed[statement].append(columns := row.columns())
             row.is_new = row.changed_state = False
-        for statement, columns in changed.items():
-            self._session.write_many(statement, columns)
+            self._cache.put_row(row, len(columns["record"]))
+        for statement, values in changed.items():
+            self._session.write_many(statement, values)
         self._dirty, self._deleted = {}, []
+
+    def _expect_tallies(self, cached: Sequence[Row]) -> None:
+        if cached:
+            self._tallies.expect({owner for row in cached for owner in row.owners})
+            self._tallies.expect_scopes({row.key[:2] for row in cached})
 
     def _expect_owners(self, row: Row) -> None:
         """Asks in one query for the tallies of this row and of the others that were read ahead.
@@ -224,10 +241,19 @@ class Operations:
 
     def _look_up(self, key: Key) -> Row | _Unparsed | None:
         if key not in self._rows:
+            if cached := self._cache.rows.get(key):
+                return self._take(cached)
             self.expect([key])
         if self._answers:
             self._adopt()
         return self._rows[key]
+
+    def _take(self, cached: Row) -> Row:
+        """Takes a row from the cache, with any renewal of its lease in this transaction."""
+        if lease := self._leases.current(cached.seq, ()):
+            cached.replace(parse_record(cached.record.SerializeToString(), *lease))
+        self._rows[cached.key], self._keys[cached.seq] = cached, cached.key
+        return cached
 
     def _adopt(self) -> None:
         scopes: set[tuple[str, str]] = set()

@@ -1,12 +1,13 @@
 """The running totals of each owner, of each scope and of the whole database."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from sqlalchemy import select
 
 from runwatch.v1.operation_pb2 import STATE_SUCCEEDED
 from runwatch_server.common.record_pb2 import Record
 from runwatch_server.common.selection import OWNER_COLUMNS, Owner, ancestors_of, is_in_tree, tree_of
+from runwatch_server.kernel.records.cache import Cache
 from runwatch_server.kernel.records.rows import Row
 from runwatch_server.kernel.signals import owner_channel
 from runwatch_server.kernel.tables import tallies
@@ -39,16 +40,22 @@ def read_tally(session: Session, owner: Owner) -> Tally | None:
 
 
 class Tallies:
-    def __init__(self, session: Session, signals: set[str]) -> None:
+    def __init__(self, session: Session, signals: set[str], cache: Cache | None = None) -> None:
+        self.changed = False
         # The tallies that have been used, and the first deadline of those that have been written.
         self.loaded: dict[Owner, Tally] = {}
         self.next_due: int | None = None
-        self._session, self._signals = session, signals
+        self._session, self._signals, self._cache = session, signals, cache or Cache()
         self._stored: Loader[Owner, bytes] = Loader(
             lambda keys: session.load(_BY_KEYS, keys=keys), lambda *row: (Owner(*row[:3]), row[3])
         )
-        self.expect, self.offer = self._stored.expect, self._stored.offer
+        self.offer = self._stored.offer
         self._dirty: set[Owner] = set()
+
+    def expect(self, owners: Iterable[Owner]) -> None:
+        """Asks in one query for those that are not in the cache."""
+        if missing := [owner for owner in owners if owner not in self._cache.tallies]:
+            self._stored.expect(missing)
 
     def expect_scopes(self, scopes: Collection[tuple[str, str]]) -> None:
         """Asks for the tallies that any change in these scopes needs."""
@@ -58,7 +65,7 @@ class Tallies:
     def get(self, owner: Owner) -> Tally:
         """Returns the tally, or an empty one. After changing it, call `save`."""
         if (tally := self.loaded.get(owner)) is None:
-            data = self._stored.get(owner)
+            data = self._read(owner)
             tally = self.loaded[owner] = Tally() if data is None else Tally.parse(data)
         return tally
 
@@ -130,6 +137,16 @@ class Tallies:
             if tally.replaced:
                 return
 
+    def _read(self, owner: Owner) -> bytes | None:
+        if (data := self._cache.tallies.get(owner)) is None:
+            self._cache.put_tally(owner, data := self._stored.get(owner))
+        return data
+
+    def _note_written(self, owner: Owner, data: bytes | None) -> None:
+        self._stored.put(owner, data)
+        self._cache.put_tally(owner, data)
+        self.changed = True
+
     def _flush(self) -> None:
         changed: dict[Bulk, list[dict[str, object]]] = {_INSERT: [], _UPDATE: []}
         for owner in self._dirty:
@@ -138,11 +155,11 @@ class Tallies:
                 self._signals.add(owner_channel(owner))
             if owner.id and not tally.exists:
                 self._session.write(_DELETE, **owner.columns)
-                self._stored.put(owner, None)
+                self._note_written(owner, None)
                 continue
-            statement = _INSERT if self._stored.get(owner) is None else _UPDATE
+            statement = _INSERT if self._read(owner) is None else _UPDATE
             deadline, data = tally.deadline(), tally.serialise()
-            self._stored.put(owner, data)
+            self._note_written(owner, data)
             changed[statement].append({**owner.columns, "deadline": deadline, "data": data})
             if deadline is not None:
                 self.next_due = min(deadline, self.next_due or deadline)

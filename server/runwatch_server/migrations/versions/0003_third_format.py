@@ -5,6 +5,7 @@ from runwatch_server.migrations.format_0003 import (
     locks,
     output,
     purges,
+    stamp,
     tickets,
     trees,
     usage,
@@ -16,5 +17,5 @@ down_revision = "0002"
 
 
 def upgrade() -> None:
-    for step in (clock, output, usage, purges, tickets, locks, trees, workers):
+    for step in (clock, output, usage, purges, tickets, locks, trees, workers, stamp):
         step.upgrade()
