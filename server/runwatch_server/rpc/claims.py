@@ -16,6 +16,7 @@ from runwatch_server.kernel.signals import ANY_QUEUE, queue_channel
 from runwatch_server.kernel.writes.claim import ClaimResult, ClaimTerms, look_for_work
 from runwatch_server.rpc import turns
 from runwatch_server.rpc.call import Call, wait_seconds
+from runwatch_server.rpc.handover import Handover
 from runwatch_server.rpc.validation import filters, holders
 
 _QUEUED = frozenset({STATE_QUEUED})
@@ -24,61 +25,66 @@ _RENEWALS_A_LEASE = 4
 _LONGEST_STRETCH = 30
 
 
-async def claim(
-    call: Call, waiters: ClaimWaiters, request: ClaimRequest | BatchClaimRequest, count: int
-) -> list[ClaimResponse]:
-    terms, wait = await _terms(call, request, count), wait_seconds(request.wait_seconds)
-    now, until = asyncio.get_running_loop().time, call.wait_until(wait)
-    with turns.following(call, request, until) as turn:
-        while True:
-            stretch_end = min(until, now() + _LONGEST_STRETCH)
-            # It looks before it gets in line, so that a repeated request finds its claims at once.
-            claimed = await look_for_work(call.backend.store, terms, call.size)
-            if wait and not claimed.claims:
-                line = terms.selection, call.principal, turn
-                async with waiters.first_in_line(line, stretch_end) as first:
-                    while first and not (claimed.claims or turn.is_over or now() >= stretch_end):
-                        claimed = await _wait(call, waiters, terms, turn, claimed, stretch_end)
-            if claimed.claims or turn.is_over or now() >= until:
-                return claimed.claims or await turn.answer()
+class Claims:
+    """The claims of one server, as they wait for work."""
 
+    def __init__(self) -> None:
+        self.handover = Handover()
+        self._lines = ClaimWaiters()
 
-async def _wait(
-    call: Call,
-    waiters: ClaimWaiters,
-    terms: ClaimTerms,
-    turn: turns.Turn,
-    last: ClaimResult,
-    until: float,
-) -> ClaimResult:
-    """Waits until there is work, the claim waits for something else, or `until` has come."""
-    feed, now = call.backend.feed, asyncio.get_running_loop().time
-    news: list[Selection | str] = [terms.selection, *turn.channels]
+    async def claim(
+        self, call: Call, request: ClaimRequest | BatchClaimRequest, count: int
+    ) -> list[ClaimResponse]:
+        terms, wait = await _terms(call, request, count), wait_seconds(request.wait_seconds)
+        now, until = asyncio.get_running_loop().time, call.wait_until(wait)
+        with turns.following(call, request, until) as turn:
+            while True:
+                end = min(until, now() + _LONGEST_STRETCH)
+                # It looks before it gets in line, so that a repeat finds its claims at once.
+                claimed = await look_for_work(call.backend.store, terms, call.size)
+                if wait and not claimed.claims:
+                    line = terms.selection, call.principal, turn
+                    async with self._lines.first_in_line(line, end) as first:
+                        while first and not (claimed.claims or turn.is_over or now() >= end):
+                            claimed = await self._wait(call, terms, turn, claimed, end)
+                if claimed.claims or turn.is_over or now() >= until:
+                    return claimed.claims or await turn.answer()
 
-    def renewal_at(claimed: ClaimResult) -> float:
-        lease = claimed.renew_within
-        return until if lease is None else min(until, now() + lease / SECOND / _RENEWALS_A_LEASE)
+    async def _wait(
+        self, call: Call, terms: ClaimTerms, turn: turns.Turn, last: ClaimResult, until: float
+    ) -> ClaimResult:
+        """Waits until there is work, the claim waits for something else, or `until` has come."""
+        feed, now = call.backend.feed, asyncio.get_running_loop().time
 
-    look_at = renewal_at(last)
+        def renewal_at(claimed: ClaimResult) -> float:
+            lease = claimed.renew_within
+            return (
+                until if lease is None else min(until, now() + lease / SECOND / _RENEWALS_A_LEASE)
+            )
 
-    async def look(is_first: bool = True) -> Seen[ClaimResult]:
-        nonlocal look_at
-        if turn.is_over:
-            return Seen(last, True)
-        if not is_first and now() < look_at:
-            return Seen(last, False, look_at)
-        claimed = await look_for_work(call.backend.store, terms, call.size)
-        look_at = renewal_at(claimed)
-        return Seen(claimed, bool(claimed.claims) or claimed.blocked_at != last.blocked_at, look_at)
+        look_at = renewal_at(last)
 
-    if last.blocked_at is None:
-        scopes = named_scopes(terms.selection)
-        news += [ANY_QUEUE] if scopes is None else map(queue_channel, scopes)
-        return await wait_for(feed, news, call.guard, until, look)
-    gate, rank = last.blocked_at
-    with waiters.at_gate(feed.channels, gate.channel, rank) as is_first:
-        news.append(gate.channel)
-        return await wait_for(feed, news, call.guard, until, lambda: look(is_first()))
+        async def look(is_first: bool = True) -> Seen[ClaimResult]:
+            nonlocal look_at
+            if turn.is_over:
+                return Seen(last, True)
+            if not is_first and now() < look_at:
+                return Seen(last, False, look_at)
+            claimed = await waiter.look()
+            look_at = renewal_at(claimed)
+            is_news = bool(claimed.claims) or claimed.blocked_at != last.blocked_at
+            return Seen(claimed, is_news, look_at)
+
+        with self.handover.waiting(call, terms) as waiter:
+            news: list[Selection | str] = [terms.selection, waiter.channel, *turn.channels]
+            if last.blocked_at is None:
+                scopes = named_scopes(terms.selection)
+                news += [ANY_QUEUE] if scopes is None else map(queue_channel, scopes)
+                return await wait_for(feed, news, call.guard, until, look)
+            gate, rank = last.blocked_at
+            with self._lines.at_gate(feed.channels, gate.channel, rank) as is_first:
+                news.append(gate.channel)
+                return await wait_for(feed, news, call.guard, until, lambda: look(is_first()))
 
 
 async def _terms(call: Call, request: ClaimRequest | BatchClaimRequest, count: int) -> ClaimTerms:

@@ -1,7 +1,7 @@
 """A claim, from the search for work to the token that it gives out."""
 
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
@@ -78,11 +78,16 @@ class ClaimResult(NamedTuple):
     renew_within: int | None = None
 
 
-async def look_for_work(store: Store, terms: ClaimTerms, size: int) -> ClaimResult:
-    """Claims what can be claimed now. The outcome is CLAIMED, NO_WORK or BLOCKED."""
+async def look_for_work(
+    store: Store, terms: ClaimTerms, size: int, begun: Awaitable[ClaimResult] | None = None
+) -> ClaimResult:
+    """Claims what can be claimed now. The outcome is CLAIMED, NO_WORK or BLOCKED.
+
+    `begun` is its first write, if that has been submitted already.
+    """
     candidates: list[int] = []
     while True:
-        result = await store.write(ClaimNext(terms, candidates), size)
+        result, begun = await (begun or store.write(ClaimNext(terms, candidates), size)), None
         if result.outcome not in (Outcome.SEARCH, Outcome.REPEAT):
             return result
         if terms.selection.ids is None:

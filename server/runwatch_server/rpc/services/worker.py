@@ -10,15 +10,14 @@ from runwatch_server.common import bounds
 from runwatch_server.common.access import Permission, require_id
 from runwatch_server.common.digests import digest
 from runwatch_server.common.selection import Selection
-from runwatch_server.feed.claim_waiters import ClaimWaiters
 from runwatch_server.kernel.idempotency import RequestId
 from runwatch_server.kernel.records import queries
 from runwatch_server.kernel.writes.claim import AttachClaim
 from runwatch_server.kernel.writes.create import CreateMany, CreateOne, CreateRerun, ValidatedSpec
 from runwatch_server.kernel.writes.heartbeat import RenewLeases
 from runwatch_server.kernel.writes.report import ApplyReport, ApplyReports, ValidatedReport
-from runwatch_server.rpc import claims
 from runwatch_server.rpc.call import Call
+from runwatch_server.rpc.claims import Claims
 from runwatch_server.rpc.dispatch import needs
 from runwatch_server.rpc.validation import fields, holders, reports, specs
 
@@ -27,7 +26,7 @@ class WorkerService:
     DESCRIPTOR = pb.DESCRIPTOR
 
     def __init__(self) -> None:
-        self._waiting_claims = ClaimWaiters()
+        self._claims = Claims()
 
     @needs(Permission.SUBMIT)
     async def Create(self, request: pb.CreateRequest, call: Call) -> pb.CreateResponse:
@@ -46,7 +45,10 @@ class WorkerService:
 
         request_id, validated = await call.compute(validate)
         write = CreateOne(scope, validated, lease, call.principal.name, request_id)
-        return await call.backend.store.write(write, call.size)
+        created = call.backend.store.write(write, call.size)
+        if not lease:
+            self._claims.handover.offer(scope, request.spec)
+        return await created
 
     @needs(Permission.SUBMIT)
     async def BatchCreate(
@@ -65,7 +67,10 @@ class WorkerService:
 
         request_id, validated_specs = await call.compute(validate)
         write = CreateMany(scope, validated_specs, call.principal.name, request_id)
-        return await call.backend.store.write(write, call.size)
+        created = call.backend.store.write(write, call.size)
+        for spec in request.specs[:1]:
+            self._claims.handover.offer(scope, spec)
+        return await created
 
     @needs(Permission.WORK)
     async def Claim(self, request: pb.ClaimRequest, call: Call) -> pb.ClaimResponse:
@@ -75,13 +80,13 @@ class WorkerService:
             session = holders.session_of(request, call.principal)
             write = AttachClaim(token, holders.permitted_key(token, call.principal), session)
             return await call.backend.store.write(write, call.size)
-        claimed = await claims.claim(call, self._waiting_claims, request, 1)
+        claimed = await self._claims.claim(call, request, 1)
         return claimed[0] if claimed else pb.ClaimResponse()
 
     @needs(Permission.WORK)
     async def BatchClaim(self, request: pb.BatchClaimRequest, call: Call) -> pb.BatchClaimResponse:
         count = fields.number(request.max_count, "max_count", bounds.BATCH_ITEMS) or 1
-        claimed = await claims.claim(call, self._waiting_claims, request, count)
+        claimed = await self._claims.claim(call, request, count)
         return pb.BatchClaimResponse(claims=claimed)
 
     @needs(Permission.WORK)
