@@ -11,7 +11,7 @@ from runwatch.v1.output_service_pb2 import AppendRequest
 _NOTHING = nullcontext()
 _CREATES = (pb.CreateRequest, pb.BatchCreateRequest, pb.RerunRequest)
 # These go on all the time, mostly for several operations at once or for none.
-_BACKGROUND = (pb.ClaimRequest, pb.BatchClaimRequest, pb.HeartbeatRequest, AppendRequest)
+_BACKGROUND = (pb.ClaimRequest, pb.BatchClaimRequest, pb.RenewSessionRequest, AppendRequest)
 # The command line's creates carry this when there is no span.
 _inherited = pb.TraceContext()
 

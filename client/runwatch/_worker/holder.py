@@ -22,7 +22,9 @@ from runwatch._worker.claim_state import ClaimState
 from runwatch._worker.deferred import DeferredSender
 from runwatch._worker.phases import Phase
 from runwatch._worker.report_sender import ReportSender
+from runwatch._worker.updates import gives_up
 from runwatch.shared.errors import ClaimLost
+from runwatch.shared.states import FINAL
 from runwatch.v1.operation_pb2 import Operation
 from runwatch.v1.update_pb2 import Update
 from runwatch.v1.worker_service_pb2 import ClaimResponse, ReportOutcome
@@ -92,7 +94,11 @@ class Holder:
         state = self.state
         await state.sender.flush(THREADS)
         sender = ReportSender(state.caller.on_threads(), state.as_claimed.id, token=state.token)
-        return await sender.send(*updates)
+        outcome = await sender.send(*updates)
+        # No notice tells a holder of an ending that was reported with its own token.
+        if gives_up(updates) or outcome._message.state in FINAL:
+            state.lose("ended" if outcome._message.state in FINAL else "lost")
+        return outcome
 
 
 class _InChild:

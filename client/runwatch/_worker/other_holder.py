@@ -9,7 +9,7 @@ from runwatch._worker import sessions
 from runwatch.shared.errors import AlreadyDone, CallError, WrongState
 from runwatch.v1.status_service_pb2 import GetRequest
 
-# A heartbeat makes no event, so the operation has to be read again and again.
+# A renewal makes no event, so the operation has to be read again and again.
 _POLL_SECONDS = 0.5
 
 
