@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.lifecycle import work as w
+from tests.limits.test_stalls import stall
 from tests.support.api import Api
 
 pytestmark = pytest.mark.slow
@@ -54,6 +55,16 @@ def test_an_operation_stays_live_until_its_worker_has_stopped_and_beyond(api, vi
     expect(visitor.card("Status")).not_to_contain_text("Winding down")
     expect(visitor.card("History").get_by_role("listitem")).to_contain_text(
         ["Late spend$0.25", "Released", "Late spend$2.00", "began to wind down"]
+    )
+
+
+def test_a_retry_says_that_it_waits_for_its_stalled_attempt(api, visitor):
+    token = stall(api)
+    visitor.open("operations/op")
+    expect(visitor.card("Status")).to_contain_text("Waiting for its stalled attempt to stop")
+    api.report("op", w.RELEASE, claim_token=token)
+    expect(visitor.card("History").get_by_role("listitem")).to_contain_text(
+        ["Released", "Queued for a retrystalled · began to wind down"]
     )
 
 

@@ -7,7 +7,7 @@ from runwatch.v1 import event_pb2 as events
 from runwatch.v1.operation_pb2 import QUEUE_REASON_WINDING_DOWN
 from tests.faults import kinds
 from tests.faults.checker import budgets, leases
-from tests.faults.checker.answers import is_winding_down
+from tests.faults.checker.answers import has_stalled, is_winding_down
 from tests.faults.checker.claims import all_claims, claim_of_each_token
 from tests.faults.history import WAITS
 
@@ -112,8 +112,13 @@ def _after_the_end(evidence):
                 claim and not change.before.done and not claim.held_until(change.revision)
             )
     shown = [sighting.operation for sighting in evidence.sightings if sighting.operation]
+    held_back = (it for it in shown if it.queue_reason == QUEUE_REASON_WINDING_DOWN)
     return {
         "Claims wound down": len(claims),
+        "Stalls": sum(has_stalled(change.before, change.operation) for change in changes),
+        "retries that waited for a stalled attempt": sum(
+            not claim.end.operation.done for claim in claims
+        ),
         "Late spends": late["client"] + late["others"],
         "late spends of the Python client": late["client"],
         "spends of lost claims on unfinished work": late["lost"],
@@ -135,7 +140,7 @@ def _after_the_end(evidence):
         "checkpoints while winding down": stopping["checkpoint"],
         "artifacts while winding down": stopping["artifact"],
         "reruns that waited for their original": len(
-            {it.id for it in shown if it.queue_reason == QUEUE_REASON_WINDING_DOWN}
+            {it.id for it in held_back if not is_winding_down(it)}
         ),
         "operations seen behind a kept lock": len({it.id for it in shown if it.blocker.kept}),
     }

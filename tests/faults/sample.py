@@ -40,6 +40,7 @@ def endings(folder):
     with _scripted("sqlite", folder, kind=Endings) as (_, script):
         script.start_what_must_run_out()
         script.overrun()
+        script.stalls()
         script.kept_lock()
         script.late_spend()
 

@@ -3,6 +3,7 @@
 from tests.faults import stamps
 from tests.faults.actors.work import RICH, duration
 from tests.faults.script import Script
+from tests.support.servers import eventually
 
 
 class Endings(Script):
@@ -49,6 +50,19 @@ class Endings(Script):
         self.report("heir", self.claim("heir", "resumed"), "heir ends", {"succeed": {}})
         self.report(rerun, self.claim(rerun, "rerun"), "rerun ends", {"succeed": {}})
         self._call("GetGroup", RICH, group_id="sweep")
+
+    def stalls(self):
+        self.start("stuck", policy={"stall_timeout": {"nanos": 1000}, "cancel_grace": {}})
+        policy = {"stall_timeout": duration(1), "cancel_grace": duration(600), "max_attempts": 2}
+        token = self.start("hung", policy=policy | {"retry_delay": {}})
+        self.append("hung", token, "sign of life")
+        self.create("awaited", parent_id="hung")
+        self.report("awaited", "", "awaited ends", {"succeed": {}})
+        eventually(lambda: self._call("Get", RICH, id="hung").response.operation.attempt == 2)
+        self.claim_at_once("hung", "too soon")
+        self.report("hung", token, "saved", {"checkpoint": {"string_value": "saved"}})
+        self._call("Report", RICH, id="hung", claim_token=token, **stamps.release("hung stops"))
+        self.report("hung", self.claim("hung", "retry"), "hung ends", {"succeed": {}})
 
     def kept_lock(self):
         token = self.start("holder", locks=["left"])

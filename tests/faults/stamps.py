@@ -91,7 +91,7 @@ def read(event, before):
             return operation.holder.worker
         case events.CAUSE_REPORT if before is not None and (amount := _added(before, operation)):
             return _of_amount(operation.id, amount)
-        case events.CAUSE_REPORT if before is not None and before.done:
+        case events.CAUSE_REPORT if before is not None and _is_late(before):
             if operation.artifacts != before.artifacts:
                 return operation.artifacts[0].url
             if before.HasField("winding_down_until") > operation.HasField("winding_down_until"):
@@ -106,6 +106,10 @@ def read(event, before):
                 return operation.attempts[-1].failure.message
             return operation.artifacts[0].url if operation.artifacts else ""
     return None
+
+
+def _is_late(before):
+    return before.done or before.HasField("winding_down_until")
 
 
 def _added(before, after):

@@ -15,7 +15,7 @@ _APART |= {"step_clock_forward", "step_clock_back"}
 _EXERCISED = [
     *("Writes", "leases lost", "Calls with an unknown outcome", "Watches resumed"),
     *("Appends", "Ledger entries", "Webhook deliveries", "Waits of the Python client"),
-    *("Operations purged", "Usage reports", "Claims wound down", "Late spends"),
+    *("Operations purged", "Usage reports", "Claims wound down", "Late spends", "Stalls"),
     *("Children", "Descendants cancelled from above", "totals of trees shown"),
     *("claims handed back", "notices"),
 ]

@@ -100,7 +100,7 @@ def _signed(record: Record, text: str) -> str:
 
 def _lost(record: Record) -> ClaimLost:
     return ClaimLost(
-        f"this claim no longer holds {record.operation.id}: its lease ran out or it was "
-        "given up; stop working on it",
+        f"this claim no longer holds {record.operation.id}: its lease ran out, its attempt "
+        "stalled or it was given up; stop working on it",
         field="claim_token",
     )

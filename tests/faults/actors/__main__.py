@@ -57,7 +57,7 @@ def main(role, name, folder, addresses, tokens, seed, keep_events):
             steps = [Worker(next(people), name).step for name in work.WORKSPACES]
             in_session = sessions.SessionWorker(next(people), next(people), "acme")
             steps += [in_session.step, in_session.listen]
-            steps.append(partial(stopping.overrun, next(people)))
+            steps += [partial(step, next(people)) for step in (stopping.overrun, stopping.stall)]
         case "callers":
             steps = [partial(step, next(people)) for step in _CALLERS]
             steps += [partial(step, next(patient)) for step in _PURGERS]

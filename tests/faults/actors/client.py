@@ -23,7 +23,7 @@ _SERVER = "of the client's choice"
 # With a timeout the work ends however its worker fares, so each wait must end too.
 _POLICY = {"max_attempts": 4, "retry_delay": 0.05, "cancel_grace": 3, "timeout": 12}
 # The worker's first spend reaches that budget.
-_LIMITS = [{}, {}, {"budget_usd": "0.0000004"}, {"max_runtime": 0.3}]
+_LIMITS = [{}, {}, {"budget_usd": "0.0000004"}, {"max_runtime": 0.3}, {"stall_timeout": 0.2}]
 
 
 def connect(recorder, addresses, tokens):

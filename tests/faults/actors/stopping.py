@@ -33,18 +33,10 @@ def release(caller, task):
 
 def overrun(caller):
     """Passes a limit, and takes its time to stop while its rerun waits for the last checkpoint."""
-    random, stamp = caller.random, caller.unique()
-    limit = random.choice([{"budget_usd": "0.001"}, {"max_runtime": work.duration(0.1)}])
-    # A long grace lets a release come in time on a busy machine too.
+    limit = caller.random.choice([{"budget_usd": "0.001"}, {"max_runtime": work.duration(0.1)}])
     releases = caller.chance(0.7)
-    grace = work.duration(3 if releases else 0.5)
-    policy = {"cancel_grace": grace, "timeout": work.duration(10), **limit}
-    spec = {"name": work.OVERRUN, "policy": policy, "locks": [stamp] * caller.chance(0.5)}
-    fields = {"spec": stamps.on_spec(spec, stamp), "lease": stamps.lease(stamp, 2)}
-    claim, _ = caller.call("Create", work.FREE, request_id=stamp, **fields)
-    if claim is None or not claim.claim_token:
+    if (task := _begin(caller, limit, releases)) is None:
         return
-    task = work.Task.of(random, claim.operation, claim.claim_token)
     if "budget_usd" in limit:
         paid = stamps.spend(caller.unique(), {"spend": {"key": "a", "add_usd": "0.001"}})
         caller.call("Report", **task.address, **paid)
@@ -54,14 +46,49 @@ def overrun(caller):
     rerun, _ = caller.call("Rerun", work.FREE, **fields)
     if rerun and _do(caller, rerun.operation.id, wait_seconds=0):
         rerun = None
-    steps = [next_write(caller, task) for _ in range(random.randint(1, 3))]
+    _stop(caller, task, releases)
+    if rerun:
+        _do(caller, rerun.operation.id, wait_seconds=2)
+    time.sleep(0.7)
+
+
+def stall(caller):
+    """Falls silent under a live lease, and takes its time to stop while its retry waits."""
+    limits = {"stall_timeout": work.duration(0.3), "max_attempts": 2, "retry_delay": {}}
+    releases = caller.chance(0.7)
+    if (task := _begin(caller, limits, releases)) is None:
+        return
+    for _ in range(caller.random.randint(0, 3)):
+        time.sleep(0.15)
+        caller.call("Append", **task.address, **stamps.append(caller.unique()))
+    time.sleep(0.35)
+    retried = _do(caller, task.id, wait_seconds=0)
+    if caller.chance(0.15):
+        caller.call("Cancel", work.FREE, id=task.id)
+    _stop(caller, task, releases)
+    if not retried:
+        _do(caller, task.id, wait_seconds=1)
+    time.sleep(0.3)
+
+
+def _begin(caller, limits, releases):
+    # A long grace lets a release come in time on a busy machine too.
+    grace, stamp = work.duration(3 if releases else 0.5), caller.unique()
+    policy = {"cancel_grace": grace, "timeout": work.duration(10), **limits}
+    spec = {"name": work.OVERRUN, "policy": policy, "locks": [stamp] * caller.chance(0.5)}
+    fields = {"spec": stamps.on_spec(spec, stamp), "lease": stamps.lease(stamp, 2)}
+    claim, _ = caller.call("Create", work.FREE, request_id=stamp, **fields)
+    if claim is None or not claim.claim_token:
+        return None
+    return work.Task.of(caller.random, claim.operation, claim.claim_token)
+
+
+def _stop(caller, task, releases):
+    steps = [next_write(caller, task) for _ in range(caller.random.randint(1, 3))]
     steps += [release(caller, task)] * releases + [next_write(caller, task)]
     for method, fields in steps:
         caller.move()
         caller.call(method, **fields)
-    if rerun:
-        _do(caller, rerun.operation.id, wait_seconds=2)
-    time.sleep(0.7)
 
 
 def _do(caller, id, wait_seconds):

@@ -70,6 +70,8 @@ def new_spec(random, name, scope):
     if random.random() < 0.1:
         limit = random.choice(["timeout", "max_runtime", "capacity_wait"])
         policy[limit] = duration(random.uniform(0.05, 2))
+    if random.random() < 0.1:
+        policy["stall_timeout"] = duration(random.uniform(0.02, 0.5))
     if random.random() < 0.05:
         policy["budget_usd"] = "0.02"
     spec = {"name": name, "policy": policy, "tags": {"colour": random.choice(["red", "blue"])}}

@@ -26,6 +26,7 @@ from tests.faults.checker import (
     recoveries,
     repeats,
     sessions,
+    stalls,
     timers,
     trees,
     usage,
@@ -46,7 +47,7 @@ GUARANTEES = {
     "Gapless": [watches.gapless, output.gapless, waits.gapless, webhooks.gapless, purges.gapless],
     "Resumable": [watches.resumable, recoveries.resumable, output.resumable, waits.resumable],
     "Fenced": [claims.fenced, leases.fenced, sessions.fenced, lost_claims.fenced, output.fenced],
-    "Live": [timers.live, cancels.live, leases.live, sessions.live],
+    "Live": [timers.live, cancels.live, leases.live, sessions.live, stalls.live],
     "Once": [repeats.once, output.once, webhooks.once],
     "Conserved": [
         *(money.conserved, ledgers.conserved, usage.conserved),

@@ -43,6 +43,13 @@ def is_winding_down(operation):
     return operation is not None and operation.HasField("winding_down_until")
 
 
+def has_stalled(before, after):
+    """Whether the attempt that was under way before an event has failed as stalled in it."""
+    if before is None or before.done or before.state == pb.STATE_QUEUED:
+        return False
+    return any((it.number, it.failure.code) == (before.attempt, "stalled") for it in after.attempts)
+
+
 def ending_code(operation):
     """The code of the failure that ended it. Cancelled work has that only in its attempt."""
     codes = [it.failure.code for it in operation.attempts[-1:] if it.number == operation.attempt]

@@ -5,7 +5,13 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from runwatch.v1.event_pb2 import CAUSE_CLAIM, CAUSE_REPORT, CAUSE_TIMER
-from tests.faults.checker.answers import claims_in, is_winding_down, key_of, update_names
+from tests.faults.checker.answers import (
+    claims_in,
+    has_stalled,
+    is_winding_down,
+    key_of,
+    update_names,
+)
 from tests.faults.checker.evidence import Change, shared
 
 
@@ -42,7 +48,8 @@ class Claim:
     def ran_out(self):
         if self.end is None or self.end.event.cause != CAUSE_TIMER:
             return False
-        operation = self.end.operation
+        if has_stalled(self.end.before, operation := self.end.operation):
+            return False
         return not operation.done or operation.attempts[-1].failure.code == "worker_lost"
 
     @property
@@ -79,11 +86,12 @@ def all_claims(evidence):
     """By key and stamp."""
     claims = {}
     for key, story in evidence.stories.items():
-        held, count = None, 0
+        held, stopping, count = None, None, 0
         for change in story:
             if held and change.operation.holder.worker != held.stamp:
-                held.end, held.wound_down = change, evidence.over.get(key)
-                held = None
+                held.end, stopping, held = change, held, None
+            if stopping and not is_winding_down(change.operation):
+                stopping.wound_down, stopping = change, None
             if change.event.cause == CAUSE_CLAIM:
                 writes = evidence.writes.get((CAUSE_CLAIM, change.stamp), [])
                 attempt, count = change.operation.attempt, count + 1

@@ -26,6 +26,8 @@ def _claims_keep_within(evidence):
         key, where = change.key, f"at revision {change.revision}, it was claimed"
         if _awaits_original(evidence, change, (change.revision,) * 2):
             yield key, f"{where} while its original was winding down"
+        if is_winding_down(change.before):
+            yield key, f"{where} while its stalled attempt was winding down"
         for lock in change.operation.locks:
             for other in holders[*key[:2], lock].at(change.revision - 1):
                 yield key, f"{where} while {other} held {lock}"
@@ -58,7 +60,8 @@ def _is_real(evidence, key, operation, span, where):
     holder = evidence.between((*key[:2], blocker.holder_id), *span) if blocker.holder_id else []
     stopping = {is_winding_down(change.operation) for change in holder}
     if operation.queue_reason == pb.QUEUE_REASON_WINDING_DOWN:
-        if blocker.holder_id != operation.rerun_of or True not in stopping:
+        awaited = operation.id if is_winding_down(operation) else operation.rerun_of
+        if blocker.holder_id != awaited or True not in stopping:
             yield key, f"{where} has it wait for an original that was not winding down"
     elif blocker.group_id:
         if (*key[:2], blocker.group_id) not in groups.paying_for(evidence, key):
@@ -106,6 +109,7 @@ def _was_free(evidence, change, call):
     if (
         evidence.clock.read(operation.next_attempt_at) + evidence.drift > call.sent_at
         or evidence.as_of(change.key, span[1]) is not change
+        or is_winding_down(operation)
     ):
         return False
     may_take_reserved = call.request.filter.ids or call.sent_at > evidence.history.restarted_at

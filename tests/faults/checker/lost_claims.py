@@ -9,6 +9,7 @@ _FROM_ANY_CLAIM = {"spend", "release"}
 _WHILE_WINDING_DOWN = _FROM_ANY_CLAIM | {"artifact", "checkpoint"}
 # What any event may show anew, and what spend changes. money.py judges the amounts.
 _PASSING = ["revision", "updated_at", "blocker", "queue_reason", "reserved_by", "next_attempt_at"]
+_PASSING += ["last_active_at"]
 _AMOUNTS = ["cost_usd", "spend_usd", "late_spend_usd", "tree"]
 
 

@@ -28,7 +28,9 @@ def live(evidence):
             at_rest = operation.done or operation.state == pb.STATE_QUEUED
             if at_rest and any(not m.HasField("down_at") for m in operation.job.machines):
                 yield key, f"at revision {revision}, nobody works and a machine still costs"
-            if change.event.cause == CAUSE_TIMER and at_rest and not change.before.done:
+            # winding_down.py judges the timer that ends a winding down.
+            moved = change.event.previous_state != operation.state
+            if change.event.cause == CAUSE_TIMER and at_rest and moved:
                 due_at = evidence.clock.read(operation.state_changed_at)
                 late = undisturbed(history, due_at, change.at)
                 if late > LATEST_TIMER:

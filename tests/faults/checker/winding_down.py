@@ -8,7 +8,7 @@ import math
 from collections import defaultdict
 
 from runwatch.v1.event_pb2 import CAUSE_REPORT, CAUSE_TIMER
-from tests.faults.checker.answers import ending_code, is_winding_down, update_names
+from tests.faults.checker.answers import ending_code, has_stalled, is_winding_down, update_names
 from tests.faults.checker.claims import all_claims, claim_of_each_token
 from tests.faults.checker.stored_clock import micros
 from tests.faults.checker.timers import LATEST_TIMER, outages
@@ -56,7 +56,9 @@ def _wrong_step(evidence, change):
 
 def _is_taken_away(evidence, change):
     before, operation = change.before, change.operation
-    if before is None or not before.HasField("holder") or ending_code(operation) not in _TAKEN_AWAY:
+    if before is None or not before.HasField("holder"):
+        return False
+    if ending_code(operation) not in _TAKEN_AWAY and not has_stalled(before, operation):
         return False
     # A report may give the claim up, and only then reach the budget.
     gave_up = any(it.WhichOneof("update") in ("fail", "requeue") for it in evidence.updates(change))
@@ -90,4 +92,4 @@ def _grace(operation):
 
 
 def _deadline(evidence, operation):
-    return evidence.clock.read(operation.ended_at) + _grace(operation)
+    return evidence.clock.read(operation.state_changed_at) + _grace(operation)
