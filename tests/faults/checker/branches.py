@@ -76,7 +76,9 @@ def _after(recovery, lost, highest, call):
     if call.method in WAITS:
         undone = [(at, r) for at, r in call.responses if r.operation.revision in lost]
         standing = [response for response in call.responses if response not in undone]
-        return replace(call, responses=standing, doubtful=call.doubtful + undone)
+        call = replace(call, responses=standing, doubtful=call.doubtful + undone)
+        # The old database may have ended the wait by deleting work that the new one still has.
+        return replace(call, code="", reason="") if call.ended_at < recovery.at else call
     if call.method == "Watch" and call.ended_at > recovery.at:
         return _watch_until_lost(recovery, lost, call)
     if call.method == "ReadOutput":
