@@ -7,7 +7,7 @@ from runwatch.v1 import operation_pb2 as pb
 from tests.faults.checker.answers import has_stalled, key_of
 from tests.faults.checker.evidence import shared
 from tests.faults.checker.stored_clock import micros
-from tests.faults.checker.timers import LATEST_TIMER, undisturbed
+from tests.faults.checker.timers import LATEST_TIMER, outages, undisturbed
 from tests.faults.history import SECOND
 
 _AT_WORK = (pb.STATE_STARTING, pb.STATE_RUNNING)
@@ -66,7 +66,9 @@ def _too_late(evidence, change):
             ),
         ]
     )
-    due_at = active_at + micros(change.before.policy.stall_timeout)
+    # Each outage starts the count again, so one after another can put a stall off for long.
+    resumed = [it.ended_at for it in outages(evidence.history) if it.began_at < change.at]
+    due_at = max([active_at, *resumed]) + micros(change.before.policy.stall_timeout)
     late = undisturbed(evidence.history, due_at, change.at) if due_at < change.at else 0
     return late > LATEST_TIMER and f"its stall was overdue by {late // SECOND} s"
 
