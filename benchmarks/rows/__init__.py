@@ -22,6 +22,7 @@ from benchmarks.rows import (
     waiting,
     watching,
     webhooks,
+    workers,
 )
 
 
@@ -55,6 +56,7 @@ TOPICS = {
         "idle-watches": waiting.idle_watches,
         "idle-gets": waiting.idle_gets,
         "claimers": waiting.claimers,
+        **_on_both("idle-workers", workers.idle),
         "blocking-waits": waiting.blocking_waits,
     },
     "storage": {"stored": stored.stored, **_on_both("disk", disk.disk)},
