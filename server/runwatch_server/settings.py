@@ -20,6 +20,8 @@ class Tuning:
     ping_timeout_seconds: float = 5
     # How long beyond their length a session's stream keeps leases that are not renewed.
     silent_session_seconds: float = 300
+    # A claim that waits looks again this often, which keeps its worker listed.
+    claim_stretch_seconds: float = 30
     # How long a caller may keep the server waiting. It is above the minute for which balancers
     # commonly keep an idle connection.
     patience_seconds: float = 75

@@ -21,14 +21,13 @@ from runwatch_server.rpc.validation import filters, holders
 
 _QUEUED = frozenset({STATE_QUEUED})
 _RENEWALS_A_LEASE = 4
-# A claim that waits for longer looks again, which keeps its worker listed.
-_LONGEST_STRETCH = 30
 
 
 class Claims:
     """The claims of one server, as they wait for work."""
 
-    def __init__(self) -> None:
+    def __init__(self, stretch_seconds: float) -> None:
+        self._stretch_seconds = stretch_seconds
         self.handover = Handover()
         self._lines = ClaimWaiters()
 
@@ -39,7 +38,7 @@ class Claims:
         now, until = asyncio.get_running_loop().time, call.wait_until(wait)
         with turns.following(call, request, until) as turn:
             while True:
-                end = min(until, now() + _LONGEST_STRETCH)
+                end = min(until, now() + self._stretch_seconds)
                 # It looks before it gets in line, so that a repeat finds its claims at once.
                 claimed = await look_for_work(call.backend.store, terms, call.size)
                 if wait and not claimed.claims:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from sqlalchemy import bindparam, func, select, tuple_
+from sqlalchemy import BigInteger, Text, bindparam, func, select, tuple_
 
 from runwatch.shared.tags import SCHEDULER_TAG
 from runwatch.v1.event_pb2 import Event
@@ -43,11 +43,17 @@ _DEMANDS = Prepared(
     .limit(_MOST_DEMANDS + 1)
 )
 _order = _worker["name", "number"]
+_names = select(*_order, *_worker["workspace", "environment", "heard_at"])
+_name, _number = bindparam("name", type_=Text), bindparam("number", type_=BigInteger)
 _FOLLOWING = Prepared(
-    select(*_order, *_worker["workspace", "environment", "heard_at"])
-    .where(tuple_(*_order) > tuple_(bindparam("name"), bindparam("number")))
+    # Given a pair that ends in its row id, SQLite would pass over all who have the same name.
+    _names.where(_worker.name == _name, _worker.number > _number)
+    .union_all(_names.where(_worker.name > _name))
+    .order_by("name", "number")
+    .limit(_NAMES_AT_ONCE),
+    postgres=_names.where(tuple_(*_order) > tuple_(_name, _number))
     .order_by(*_order)
-    .limit(_NAMES_AT_ONCE)
+    .limit(_NAMES_AT_ONCE),
 )
 _ONE = Prepared(
     select(*_worker["places", "active", "waiting", "draining", "started_at", "demand"]).where(

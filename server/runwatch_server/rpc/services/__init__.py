@@ -20,7 +20,8 @@ def build_services(
     backend: Backend, authenticator: Authenticator, settings: Settings, features: list[object]
 ) -> Services:
     """Serves each servicer's `DESCRIPTOR`. An RPC's handler may be on any of the servicers."""
-    own = StatusService(settings.idle_seconds), WorkerService(), AccessService(authenticator)
+    worker = WorkerService(settings.tuning.claim_stretch_seconds)
+    own = StatusService(settings.idle_seconds), worker, AccessService(authenticator)
     servicers = [*own, SessionService(settings.idle_seconds), Operations(), *features]
 
     def method(descriptor: MethodDescriptor) -> Method:

@@ -25,8 +25,8 @@ from runwatch_server.rpc.validation import fields, holders, reports, specs
 class WorkerService:
     DESCRIPTOR = pb.DESCRIPTOR
 
-    def __init__(self) -> None:
-        self._claims = Claims()
+    def __init__(self, stretch_seconds: float) -> None:
+        self._claims = Claims(stretch_seconds)
 
     @needs(Permission.SUBMIT)
     async def Create(self, request: pb.CreateRequest, call: Call) -> pb.CreateResponse:
