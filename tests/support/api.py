@@ -22,7 +22,11 @@ METHODS = {
 
 def refusal(error):
     """The catalogue's exception for one of Runwatch's refusals, else the RpcError itself."""
-    status = rpc_status.from_call(error)
+    try:
+        status = rpc_status.from_call(error)
+    except ValueError:
+        # If a stream's deadline passes while its ending is unread, gRPC keeps that one's details.
+        return error
     return (status and from_status(status)) or error
 
 
