@@ -105,9 +105,9 @@ def lose_answers(caller):
     spec = stamps.on_spec({"id": id, "name": work.TRACKED, "policy": policy}, id)
     caller.call("Create", work.FREE, spec=spec, request_id=id)
 
-    def claim(call):
+    def claim(call, seconds):
         stamp = caller.unique()
-        fields = {"lease": stamps.lease(stamp, 1), "session": {"id": session, "call": call}}
+        fields = {"lease": stamps.lease(stamp, seconds), "session": {"id": session, "call": call}}
         return caller.call("Claim", work.FREE, filter={"ids": [id]}, request_id=stamp, **fields)
 
     def renew(**fields):
@@ -116,13 +116,13 @@ def lose_answers(caller):
 
     # The fourth loss uses an attempt.
     for call in range(1, caller.random.choice([1, 1, 4]) + 1):
-        claim(call)
+        claim(call, 5)
         renew(settled_call=call)
     answers = caller.stream("OpenSession", work.FREE, 10, session_id=session)
     with contextlib.closing(answers):
         next(answers)
         caller.move()
-        if (claimed := claim(call + 1).response) and claimed.claim_token and caller.chance(0.5):
+        if (claimed := claim(call + 1, 1).response) and claimed.claim_token and caller.chance(0.5):
             renew(left_tokens=[claimed.claim_token], settled_call=call + 1)
         # An idle stream speaks about once a second.
         list(itertools.islice(answers, 3))
