@@ -33,6 +33,27 @@ def test_once_a_repeated_report_uses_no_second_attempt(api):
     assert first.attempt == 2
 
 
+def test_once_a_claims_repeated_ending_is_recognised(api):
+    token = api.Create(spec={"id": "a"}, lease={}).claim_token
+    ending = {"spend": {"add_usd": "1"}}, {"succeed": {}}
+    first = api.report("a", *ending, claim_token=token, request_id="r")
+    assert (first.done, first.cost_usd) == (True, "1.000000")
+    assert api.report("a", *ending, claim_token=token, request_id="r") == first
+    with pytest.raises(RequestIdReused):
+        api.report("a", ending[0], claim_token=token, request_id="r")
+    with pytest.raises(AlreadyDone):
+        api.report("a", *ending, claim_token=token, request_id="another")
+
+
+def test_once_spend_that_ended_work_is_not_added_again_as_late_spend(api):
+    spec = {"id": "a", "policy": {"budget_usd": "1"}}
+    token = api.Create(spec=spec, lease={}).claim_token
+    spend = {"spend": {"add_usd": "2"}}
+    for request_id in ("ending", "late", "ending", "late"):
+        last = api.report("a", spend, claim_token=token, request_id=request_id)
+    assert (last.done, last.cost_usd, last.late_spend_usd) == (True, "2.000000", "2.000000")
+
+
 def test_once_a_repeated_claim_gets_its_own_token_while_that_holds(api):
     api.BatchCreate(specs=[{}, {}])
     first = api.Claim(request_id="r")

@@ -110,6 +110,7 @@ class Record(google.protobuf.message.Message):
     HAS_CHILDREN_FIELD_NUMBER: builtins.int
     APPROVAL_IN_SPEC_FIELD_NUMBER: builtins.int
     TRACE_CONTEXT_FIELD_NUMBER: builtins.int
+    ENDING_REQUEST_FIELD_NUMBER: builtins.int
     EARLIEST_STALL_FIELD_NUMBER: builtins.int
     STOPPING_CLAIM_FIELD_NUMBER: builtins.int
     spec_digest: builtins.bytes
@@ -153,6 +154,8 @@ class Record(google.protobuf.message.Message):
     has_children: builtins.bool
     approval_in_spec: builtins.bool
     """Whether its first approval was part of its spec. Records from before format 0003 lack this."""
+    ending_request: builtins.bytes
+    """The two digests of the request_id, joined, if a claim's report ended it and had one."""
     earliest_stall: builtins.int
     """The attempt does not stall before this, if an outage or a wait for others has put that off."""
     @property
@@ -240,11 +243,12 @@ class Record(google.protobuf.message.Message):
         has_children: builtins.bool = ...,
         approval_in_spec: builtins.bool | None = ...,
         trace_context: runwatch.v1.worker_service_pb2.TraceContext | None = ...,
+        ending_request: builtins.bytes = ...,
         earliest_stall: builtins.int = ...,
         stopping_claim: global___StoppingClaim | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_approval_in_spec", b"_approval_in_spec", "_cancel_deadline", b"_cancel_deadline", "_counting_since", b"_counting_since", "approval_in_spec", b"approval_in_spec", "awaited_original", b"awaited_original", "cancel_deadline", b"cancel_deadline", "claim", b"claim", "counting_since", b"counting_since", "operation", b"operation", "reservation", b"reservation", "stopping_claim", b"stopping_claim", "trace_context", b"trace_context", "usage", b"usage"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_approval_in_spec", b"_approval_in_spec", "_cancel_deadline", b"_cancel_deadline", "_counting_since", b"_counting_since", "ancestors", b"ancestors", "approval_in_spec", b"approval_in_spec", "asked_without_claim", b"asked_without_claim", "attempt_spend", b"attempt_spend", "awaited_original", b"awaited_original", "cancel_deadline", b"cancel_deadline", "capacity_wait_used", b"capacity_wait_used", "carried_cost", b"carried_cost", "checkpoint_digest", b"checkpoint_digest", "claim", b"claim", "claims", b"claims", "clock_steps", b"clock_steps", "counting_since", b"counting_since", "deltas", b"deltas", "earlier_cost", b"earlier_cost", "earlier_original", b"earlier_original", "earlier_spend", b"earlier_spend", "earliest_stall", b"earliest_stall", "ending_digest", b"ending_digest", "ever_claimed", b"ever_claimed", "has_children", b"has_children", "has_output", b"has_output", "metered", b"metered", "operation", b"operation", "purged_rerun", b"purged_rerun", "reservation", b"reservation", "root_name", b"root_name", "runtime_used", b"runtime_used", "seq", b"seq", "spec_digest", b"spec_digest", "spend", b"spend", "stopping_claim", b"stopping_claim", "token_key", b"token_key", "trace_context", b"trace_context", "unconfirmed_losses", b"unconfirmed_losses", "usage", b"usage", "whole_revision", b"whole_revision", "winding_down_token", b"winding_down_token"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_approval_in_spec", b"_approval_in_spec", "_cancel_deadline", b"_cancel_deadline", "_counting_since", b"_counting_since", "ancestors", b"ancestors", "approval_in_spec", b"approval_in_spec", "asked_without_claim", b"asked_without_claim", "attempt_spend", b"attempt_spend", "awaited_original", b"awaited_original", "cancel_deadline", b"cancel_deadline", "capacity_wait_used", b"capacity_wait_used", "carried_cost", b"carried_cost", "checkpoint_digest", b"checkpoint_digest", "claim", b"claim", "claims", b"claims", "clock_steps", b"clock_steps", "counting_since", b"counting_since", "deltas", b"deltas", "earlier_cost", b"earlier_cost", "earlier_original", b"earlier_original", "earlier_spend", b"earlier_spend", "earliest_stall", b"earliest_stall", "ending_digest", b"ending_digest", "ending_request", b"ending_request", "ever_claimed", b"ever_claimed", "has_children", b"has_children", "has_output", b"has_output", "metered", b"metered", "operation", b"operation", "purged_rerun", b"purged_rerun", "reservation", b"reservation", "root_name", b"root_name", "runtime_used", b"runtime_used", "seq", b"seq", "spec_digest", b"spec_digest", "spend", b"spend", "stopping_claim", b"stopping_claim", "token_key", b"token_key", "trace_context", b"trace_context", "unconfirmed_losses", b"unconfirmed_losses", "usage", b"usage", "whole_revision", b"whole_revision", "winding_down_token", b"winding_down_token"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_approval_in_spec", b"_approval_in_spec"]) -> typing.Literal["approval_in_spec"] | None: ...
     @typing.overload

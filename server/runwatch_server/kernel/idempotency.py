@@ -38,6 +38,22 @@ class RequestId(NamedTuple):
     key: bytes
     content: bytes
 
+    def joined(self) -> bytes:
+        return self.key + self.content
+
+    def repeats(self, joined: bytes) -> bool:
+        """Whether it repeats an earlier request. It refuses the same id with other content."""
+        if (same_id := joined.startswith(self.key)) and joined != self.joined():
+            raise _reused()
+        return same_id
+
+
+def _reused() -> RequestIdReused:
+    return RequestIdReused(
+        "request_id was used before for another request; use a new one for each",
+        field="request_id",
+    )
+
 
 class Repeats(Generic[T]):
     """What earlier requests were answered with, in the table that a query of `by_keys` reads."""
@@ -57,10 +73,7 @@ class Repeats(Generic[T]):
         if id is None or (known := self._known.get(id.key)) is None:
             return None
         if known[0] != id.content:
-            raise RequestIdReused(
-                "request_id was used before for another request; use a new one for each",
-                field="request_id",
-            )
+            raise _reused()
         return known[1]
 
     def remember(self, id: RequestId, answer: T) -> None:

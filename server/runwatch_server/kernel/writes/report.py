@@ -100,14 +100,20 @@ def _apply(tx: Transaction, report: ValidatedReport, actor: str) -> tuple[Row, s
     key, request, request_id = report
     repeated = tx.idempotency.recall(request_id) is not None
     row = tx.get(key, can_wait=True)
-    if not repeated:
-        # A list is several times quicker to go through than a repeated field.
-        updates = request.updates[:]
-        tx.count(0, len(updates) // _UPDATES_A_COMMAND)
-        terms = request.claim_token, request.attempt, request.force, request.reserve
-        command = lifecycle.Report(updates, _no_receipt, *terms, tx.clock.step.offset)
-        if tx.apply(row, command, actor):
-            tx.idempotency.remember(request_id)
-        else:
-            return row, late_notice(row.record, updates)
+    if repeated or (request_id and request_id.repeats(row.record.ending_request)):
+        return row, ""
+    # A list is several times quicker to go through than a repeated field.
+    updates = request.updates[:]
+    tx.count(0, len(updates) // _UPDATES_A_COMMAND)
+    terms = request.claim_token, request.attempt, request.force, request.reserve
+    command = lifecycle.Report(updates, _no_receipt, *terms, tx.clock.step.offset)
+    before = row.record
+    if not tx.apply(row, command, actor):
+        return row, late_notice(row.record, updates)
+    if request_id and request.claim_token and row.record.operation.done > before.operation.done:
+        # Work ends once, so its record can hold this id in place of a row. No answer shows it.
+        row.record.ending_request = request_id.joined()
+        tx.operations.save(row)
+    else:
+        tx.idempotency.remember(request_id)
     return row, ""
