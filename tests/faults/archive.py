@@ -10,7 +10,7 @@ from collections import defaultdict
 from runwatch.v1.credit_service_pb2 import Entry
 from runwatch.v1.event_pb2 import Event
 from runwatch.v1.output_service_pb2 import Point
-from runwatch_server.common.record_pb2 import EventDelta, TextBlock
+from runwatch_server.common.record_pb2 import EventDelta, RawEvent, TextBlock
 from runwatch_server.kernel.log import deltas
 from tests.faults.history import PSEUDONYM, Item, Stored
 from tests.support.postgres import sql
@@ -59,8 +59,9 @@ def _read_log(db):
         if id:
             event = Event.FromString(data)
         else:
-            (event := Event()).CopyFrom(latest[seq])
-            deltas.apply(event, EventDelta.FromString(data), revision, at)
+            raw = RawEvent.FromString(latest[seq].SerializeToString())
+            deltas.apply(raw, EventDelta.FromString(data), revision, at)
+            event = Event.FromString(raw.SerializeToString())
         if not event.purged:
             log[revision] = latest[seq] = event
     return list(log.values())

@@ -7,6 +7,7 @@ from sqlalchemy import func, select
 
 from runwatch.shared.errors import LogReplaced
 from runwatch.v1.event_pb2 import Event
+from runwatch.v1.operation_pb2 import STATE_QUEUED, STATE_RUNNING, STATE_STARTING
 from runwatch_server.common import bounds
 from runwatch_server.common.selection import Selection
 from runwatch_server.common.times import SECOND
@@ -95,6 +96,19 @@ def test_events_are_whole_from_any_cursor_after_retention_has_cut_their_start(st
         assert [*map(Event.FromString, history)] == [e for e in kept if e.operation.id == "op0"][
             ::-1
         ]
+
+
+@pytest.mark.parametrize("page_bytes", [1, bounds.PAGE_BYTES])
+def test_a_filter_by_state_follows_an_operation_through_its_deltas(store, monkeypatch, page_bytes):
+    monkeypatch.setattr(bounds, "PAGE_BYTES", page_bytes)
+    tokens = {"op": begin(store, "op", {"job": {}}, ARTIFACTS)}
+    chatter(store, tokens, 4)
+    store.run(reporting_write("op", updates=[{"start": {}}], claim_token=tokens["op"]))
+    chatter(store, tokens, 4)
+    # The event that takes it out of a state matches that state too.
+    for state, start, end in ((STATE_QUEUED, 0, 2), (STATE_STARTING, 1, 8), (STATE_RUNNING, 7, 12)):
+        found = read_all(store, Selection(states=frozenset({state})))
+        assert found == [logged.event for logged in store.log[start:end]]
 
 
 def test_a_watcher_that_moved_on_by_other_means_does_not_build_on_its_last_page(store, monkeypatch):

@@ -963,3 +963,170 @@ class RawWatchResponse(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_revision", b"_revision"]) -> typing.Literal["revision"] | None: ...
 
 global___RawWatchResponse = RawWatchResponse
+
+@typing.final
+class RawEvent(google.protobuf.message.Message):
+    """runwatch.v1.Event on the wire, with only the fields that a delta changes or needs. The others
+    pass through it unparsed, as unknown fields. A field of bytes here is a message there.
+    """
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class Operation(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        @typing.final
+        class SpendUsdEntry(google.protobuf.message.Message):
+            DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+            KEY_FIELD_NUMBER: builtins.int
+            VALUE_FIELD_NUMBER: builtins.int
+            key: builtins.str
+            value: builtins.str
+            def __init__(
+                self,
+                *,
+                key: builtins.str = ...,
+                value: builtins.str = ...,
+            ) -> None: ...
+            def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+        STATE_FIELD_NUMBER: builtins.int
+        REVISION_FIELD_NUMBER: builtins.int
+        UPDATED_AT_FIELD_NUMBER: builtins.int
+        ATTEMPTS_FIELD_NUMBER: builtins.int
+        PROGRESS_FIELD_NUMBER: builtins.int
+        COST_USD_FIELD_NUMBER: builtins.int
+        HOLDER_FIELD_NUMBER: builtins.int
+        SPEND_USD_FIELD_NUMBER: builtins.int
+        GENERATION_FIELD_NUMBER: builtins.int
+        LAST_ACTIVE_AT_FIELD_NUMBER: builtins.int
+        state: builtins.int
+        revision: builtins.int
+        updated_at: builtins.bytes
+        progress: builtins.bytes
+        cost_usd: builtins.str
+        last_active_at: builtins.bytes
+        @property
+        def attempts(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___RawEvent.Attempt]: ...
+        @property
+        def holder(self) -> global___RawEvent.Holder: ...
+        @property
+        def spend_usd(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]: ...
+        @property
+        def generation(self) -> global___RawEvent.Generation: ...
+        def __init__(
+            self,
+            *,
+            state: builtins.int = ...,
+            revision: builtins.int = ...,
+            updated_at: builtins.bytes | None = ...,
+            attempts: collections.abc.Iterable[global___RawEvent.Attempt] | None = ...,
+            progress: builtins.bytes | None = ...,
+            cost_usd: builtins.str = ...,
+            holder: global___RawEvent.Holder | None = ...,
+            spend_usd: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
+            generation: global___RawEvent.Generation | None = ...,
+            last_active_at: builtins.bytes | None = ...,
+        ) -> None: ...
+        def HasField(self, field_name: typing.Literal["_last_active_at", b"_last_active_at", "_progress", b"_progress", "_updated_at", b"_updated_at", "generation", b"generation", "holder", b"holder", "last_active_at", b"last_active_at", "progress", b"progress", "updated_at", b"updated_at"]) -> builtins.bool: ...
+        def ClearField(self, field_name: typing.Literal["_last_active_at", b"_last_active_at", "_progress", b"_progress", "_updated_at", b"_updated_at", "attempts", b"attempts", "cost_usd", b"cost_usd", "generation", b"generation", "holder", b"holder", "last_active_at", b"last_active_at", "progress", b"progress", "revision", b"revision", "spend_usd", b"spend_usd", "state", b"state", "updated_at", b"updated_at"]) -> None: ...
+        @typing.overload
+        def WhichOneof(self, oneof_group: typing.Literal["_last_active_at", b"_last_active_at"]) -> typing.Literal["last_active_at"] | None: ...
+        @typing.overload
+        def WhichOneof(self, oneof_group: typing.Literal["_progress", b"_progress"]) -> typing.Literal["progress"] | None: ...
+        @typing.overload
+        def WhichOneof(self, oneof_group: typing.Literal["_updated_at", b"_updated_at"]) -> typing.Literal["updated_at"] | None: ...
+
+    @typing.final
+    class Attempt(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        COST_USD_FIELD_NUMBER: builtins.int
+        cost_usd: builtins.str
+        def __init__(
+            self,
+            *,
+            cost_usd: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["cost_usd", b"cost_usd"]) -> None: ...
+
+    @typing.final
+    class Holder(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        LAST_HEARD_AT_FIELD_NUMBER: builtins.int
+        EXPIRES_AT_FIELD_NUMBER: builtins.int
+        last_heard_at: builtins.bytes
+        expires_at: builtins.bytes
+        def __init__(
+            self,
+            *,
+            last_heard_at: builtins.bytes | None = ...,
+            expires_at: builtins.bytes | None = ...,
+        ) -> None: ...
+        def HasField(self, field_name: typing.Literal["_expires_at", b"_expires_at", "_last_heard_at", b"_last_heard_at", "expires_at", b"expires_at", "last_heard_at", b"last_heard_at"]) -> builtins.bool: ...
+        def ClearField(self, field_name: typing.Literal["_expires_at", b"_expires_at", "_last_heard_at", b"_last_heard_at", "expires_at", b"expires_at", "last_heard_at", b"last_heard_at"]) -> None: ...
+        @typing.overload
+        def WhichOneof(self, oneof_group: typing.Literal["_expires_at", b"_expires_at"]) -> typing.Literal["expires_at"] | None: ...
+        @typing.overload
+        def WhichOneof(self, oneof_group: typing.Literal["_last_heard_at", b"_last_heard_at"]) -> typing.Literal["last_heard_at"] | None: ...
+
+    @typing.final
+    class Generation(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        IMAGES_FIELD_NUMBER: builtins.int
+        @property
+        def images(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___RawEvent.Image]: ...
+        def __init__(
+            self,
+            *,
+            images: collections.abc.Iterable[global___RawEvent.Image] | None = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["images", b"images"]) -> None: ...
+
+    @typing.final
+    class Image(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        EXPIRED_FIELD_NUMBER: builtins.int
+        DELIVERY_STATUS_FIELD_NUMBER: builtins.int
+        expired: builtins.bool
+        delivery_status: builtins.int
+        def __init__(
+            self,
+            *,
+            expired: builtins.bool = ...,
+            delivery_status: builtins.int = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["delivery_status", b"delivery_status", "expired", b"expired"]) -> None: ...
+
+    REVISION_FIELD_NUMBER: builtins.int
+    CAUSE_FIELD_NUMBER: builtins.int
+    OPERATION_FIELD_NUMBER: builtins.int
+    PREVIOUS_STATE_FIELD_NUMBER: builtins.int
+    ACTOR_FIELD_NUMBER: builtins.int
+    REASON_FIELD_NUMBER: builtins.int
+    revision: builtins.int
+    cause: builtins.int
+    previous_state: builtins.int
+    actor: builtins.str
+    reason: builtins.str
+    @property
+    def operation(self) -> global___RawEvent.Operation: ...
+    def __init__(
+        self,
+        *,
+        revision: builtins.int = ...,
+        cause: builtins.int = ...,
+        operation: global___RawEvent.Operation | None = ...,
+        previous_state: builtins.int = ...,
+        actor: builtins.str = ...,
+        reason: builtins.str = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["operation", b"operation"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["actor", b"actor", "cause", b"cause", "operation", b"operation", "previous_state", b"previous_state", "reason", b"reason", "revision", b"revision"]) -> None: ...
+
+global___RawEvent = RawEvent

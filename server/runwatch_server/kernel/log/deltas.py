@@ -1,11 +1,14 @@
 """Stores an event that reports progress or spend as a small change to the event before it."""
 
 from collections.abc import Iterable
+from functools import lru_cache
+
+from google.protobuf.timestamp_pb2 import Timestamp
 
 from runwatch.v1 import generation_pb2
 from runwatch.v1.event_pb2 import CAUSE_REPORT, Event
 from runwatch.v1.operation_pb2 import KIND_GENERATION, Operation
-from runwatch_server.common.record_pb2 import EventDelta
+from runwatch_server.common.record_pb2 import EventDelta, RawEvent
 from runwatch_server.common.times import assign, micros
 
 # A report with no other updates, which leaves the state alone, can be stored as a delta.
@@ -37,28 +40,35 @@ def make(delta: EventDelta, event: Event, before: Operation, spend_keys: Iterabl
     return delta.SerializeToString()
 
 
-def apply(event: Event, delta: EventDelta, revision: int, at: int) -> None:
+def apply(event: RawEvent, delta: EventDelta, revision: int, at: int) -> None:
     """Turns an event into a later one of its operation, given the deltas up to that, merged."""
     operation, at = event.operation, at - delta.clock_offset
     event.revision = operation.revision = revision
     event.cause, event.previous_state, event.actor = CAUSE_REPORT, operation.state, delta.actor
-    event.ClearField("reason")
-    assign(operation.updated_at, at)
+    event.reason = ""
+    operation.updated_at = moment = _timestamp(at)
     if operation.HasField("last_active_at"):
-        assign(operation.last_active_at, at)
+        operation.last_active_at = moment
     operation.cost_usd = delta.cost_usd
     if delta.HasField("progress"):
-        operation.progress.SetInParent()
-        operation.progress.ParseFromString(delta.progress)
+        operation.progress = delta.progress
     if delta.spend_usd:
         operation.spend_usd.update(delta.spend_usd)
     if delta.HasField("attempt_cost_usd"):
         operation.attempts[-1].cost_usd = delta.attempt_cost_usd
-    if delta.lease:
-        assign(operation.holder.last_heard_at, at)
-        assign(operation.holder.expires_at, at + delta.lease)
-    if bits := int.from_bytes(delta.expired_images, "little"):
+    if lease := delta.lease:
+        holder = operation.holder
+        holder.last_heard_at, holder.expires_at = moment, _timestamp(at + lease)
+    if expired := delta.expired_images:
+        bits = int.from_bytes(expired, "little")
         for place, image in enumerate(operation.generation.images):
             if bits >> place & 1:
                 image.expired = True
                 image.delivery_status = generation_pb2.DELIVERY_STATUS_EXPIRED
+
+
+@lru_cache(maxsize=16)
+def _timestamp(at: int) -> bytes:
+    """The events of one commit have the same time."""
+    assign(moment := Timestamp(), at)
+    return moment.SerializeToString()

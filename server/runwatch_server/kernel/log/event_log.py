@@ -8,7 +8,7 @@ from sqlalchemy import and_, bindparam, exists, func, not_, or_, select
 
 from runwatch.v1.event_pb2 import Event
 from runwatch_server.common import bounds
-from runwatch_server.common.record_pb2 import EventDelta
+from runwatch_server.common.record_pb2 import EventDelta, RawEvent
 from runwatch_server.common.selection import Selection
 from runwatch_server.kernel.log import deltas
 from runwatch_server.kernel.records import filters
@@ -78,6 +78,8 @@ class CatchUp:
         # mostly build on those, which spares reading their chains again.
         self._reached = 0
         self._latest: dict[int, bytes] = {}
+        # Whether each of those events matched, or None if it was not a delta.
+        self._verdicts: dict[int, bool | None] = {}
 
     def read(self, session: Session, after: int, through: int) -> tuple[list[bytes], int]:
         """Returns some of the matching events up to `through`, and the revision that they reach."""
@@ -85,20 +87,33 @@ class CatchUp:
         head.require_cursor(after, self._log_id)
         # No cursor could ever reach a revision that a failover lost.
         head.require_log(self._log_id, through)
-        known = self._latest if after == self._reached else {}
+        if after != self._reached:
+            self._latest, self._verdicts = {}, {}
         after = min(head.past_gap(after), through)
         window = _window_by_ids(session, selection, after) or _window(session, selection, after)
         revisions = [revision for revision in window.positions if revision <= through]
         page = _read_page(session, revisions, bounds.PAGE_BYTES)
-        bodies = _expand(session, page, known)
+        bodies = _expand(session, page, self._latest)
         cut_short = len(page) < len(revisions)
         reached = page[-1].revision if cut_short else min(window.reach or through, through)
         # A cursor that stopped within a promotion's gap would look like one from the lost tail.
         reached = next((start for start, end in head.gaps if start < reached < end), reached)
         self._reached = reached
         self._latest = {one.seq: bodies[one.revision] for one in page if reached < through}
-        found = (bodies[one.revision] for one in page)
-        return [body for body in found if selection.matches(Event.FromString(body))], reached
+        return self._matching(page, bodies), reached
+
+    def _matching(self, page: list[_Stored], bodies: dict[int, bytes]) -> list[bytes]:
+        """A delta changes nothing that a selection asks about, so a run of them is judged once."""
+        verdicts, found = self._verdicts, []
+        for revision, seq, _, content in page:
+            verdict, is_delta = verdicts.get(seq), isinstance(content, EventDelta)
+            if verdict is None or not is_delta:
+                verdict = self._selection.matches(Event.FromString(bodies[revision]))
+                verdicts[seq] = verdict if is_delta else None
+            if verdict:
+                found.append(bodies[revision])
+        self._verdicts = {seq: verdicts[seq] for seq in self._latest}
+        return found
 
 
 def read_history(
@@ -145,12 +160,12 @@ def _expand(session: Session, page: list[_Stored], known: dict[int, bytes]) -> d
     large = [stored.revision for stored in page if stored.content is None]
     bodies: dict[int, bytes] = dict(session.read(_DATA, revisions=large)) if large else {}
     firsts = {stored.seq: stored for stored in reversed(page) if stored.seq not in known}
-    latest: dict[int, bytes | Event] = {**known}
+    latest: dict[int, bytes | RawEvent] = {**known}
     latest |= _read_predecessors(session, list(firsts.values()))
     for revision, seq, at, content in page:
         if isinstance(content, EventDelta):
-            event = latest[seq]
-            event = latest[seq] = Event.FromString(event) if isinstance(event, bytes) else event
+            if isinstance(event := latest[seq], bytes):
+                event = latest[seq] = RawEvent.FromString(event)
             deltas.apply(event, content, revision, at)
             bodies[revision] = event.SerializeToString()
         else:
@@ -158,7 +173,7 @@ def _expand(session: Session, page: list[_Stored], known: dict[int, bytes]) -> d
     return bodies
 
 
-def _read_predecessors(session: Session, firsts: list[_Stored]) -> dict[int, Event]:
+def _read_predecessors(session: Session, firsts: list[_Stored]) -> dict[int, RawEvent]:
     """For each operation that a page begins with a delta, returns the event before that."""
     spans = [
         (seq, revision - content.distance, revision)
@@ -170,7 +185,7 @@ def _read_predecessors(session: Session, firsts: list[_Stored]) -> dict[int, Eve
         chains[row[1]].append(row)
     found = {}
     for seq, (whole, *later) in chains.items():
-        found[seq] = Event.FromString(whole[-1])
+        found[seq] = RawEvent.FromString(whole[-1])
         if later:
             revision, _, at, _, _ = later[-1]
             merged = EventDelta.FromString(b"".join(row[-1] for row in later))
