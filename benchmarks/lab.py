@@ -9,7 +9,7 @@ from importlib.util import find_spec
 
 from benchmarks.databases import Databases
 from benchmarks.datasets import COUNTS, history, nothing
-from benchmarks.results import A2A, ETCD, PGQUEUER, POSTGRES, PROCRASTINATE, RELEASE
+from benchmarks.results import A2A, ETCD, PGQUEUER, POSTGRES, PROCRASTINATE
 from benchmarks.served import MeasuredServer, Served
 from benchmarks.systems import release
 from benchmarks.systems.etcd import Etcd
@@ -28,7 +28,7 @@ def not_installed():
         A2A: find_spec("a2a") and find_spec("aiosqlite"),
         PROCRASTINATE: find_spec("procrastinate"),
         PGQUEUER: find_spec("pgqueuer") and find_spec("asyncpg"),
-        RELEASE: release.in_this_clone(),
+        **{name: release.in_this_clone(name) for name in release.COMMITS},
         POSTGRES: programs.find("postgres"),
     }
     return [name for name in found if not found[name]]
@@ -96,13 +96,14 @@ class Lab(contextlib.AsyncExitStack):
         async with contextlib.aclosing(self.serve("replica", writer.db, writer.token)) as replica:
             yield writer, replica
 
-    def serve_release(self, kind):
-        """The first release's server on a new database, which the caller closes."""
+    def serve_release(self, name, kind):
+        """A server of that earlier code, on a new database. The caller closes it."""
+        code = release.extract(name, self._folder / unique("code"))
         db = self._folder / f"{unique('release')}.db"
         if kind == POSTGRES:
             db = self.databases.cluster.create_database()
         # It has no token, since making one with today's code would migrate its database.
-        server = MeasuredServer(db, self._folder, fork=False, PYTHONPATH=self._release())
+        server = MeasuredServer(db, self._folder, fork=False, PYTHONPATH=code)
         self.callback(server.kill)
         return Served(server.start(), "")
 
@@ -153,10 +154,6 @@ class Lab(contextlib.AsyncExitStack):
         from benchmarks.systems.a2a import A2a
 
         return self._closing(A2a(self.start_module("a2a_server", self._folder / "a2a.db")))
-
-    @_once
-    def _release(self):
-        return release.extract(self._folder / "release")
 
     def _closing(self, system):
         self.push_async_callback(system.aclose)

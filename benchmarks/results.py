@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 RUNWATCH, FLOOR, ETCD, A2A = "Runwatch", "the floor", "etcd", "a2a-sdk"
 PROCRASTINATE, PGQUEUER = "Procrastinate", "PgQueuer"
-RELEASE = "the first release"
+RELEASE, FIRST_DELTAS = "the first release", "908d6a0"
 SQLITE, POSTGRES = "SQLite", "PostgreSQL"
 _RELATIONS = {"at least": operator.ge, "at most": operator.le}
 

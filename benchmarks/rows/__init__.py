@@ -43,6 +43,7 @@ TOPICS = {
     },
     "tasks": {
         "worker-postgres": tasks.throughput,
+        "wal-postgres": tasks.wal,
         **_on_both("result", tasks.latency),
     },
     "watching": {

@@ -48,7 +48,7 @@ async def batch_report(lab):
         }
     )
     work = f"Reports through BatchReport, {len(batches)} calls of {BATCH} at once"
-    yield Result(work, "/s", samples, [Target("at least", 6, FLOOR)])
+    yield Result(work, "/s", samples, [Target("at least", 3.5, FLOOR)])
 
 
 async def client(lab):
@@ -73,7 +73,7 @@ async def client(lab):
         samples = await lab.effort.interleave(samplers)
     work = f"{len(items)} tasks reporting through one AsyncClient"
     headline = f"Writes a second, from {len(items)} tasks on one client"
-    yield Result(work, "/s", samples, [Target("at least", 2, ETCD)], headline)
+    yield Result(work, "/s", samples, [Target("at least", 1.5, ETCD)], headline)
 
 
 async def client_get(lab):

@@ -61,7 +61,7 @@ async def unlimited(lab, kind):
         servers = {RUNWATCH: await stack.enter_async_context(serving)}
         if RELEASE not in lab.missing:
             servers[RELEASE] = await stack.enter_async_context(
-                contextlib.aclosing(lab.serve_release(kind))
+                contextlib.aclosing(lab.serve_release(RELEASE, kind))
             )
         samples = await lab.effort.interleave(
             {

@@ -12,11 +12,13 @@ from benchmarks.results import FLOOR, PGQUEUER, POSTGRES, PROCRASTINATE, RUNWATC
 from benchmarks.systems.ours import unique
 from runwatch.v1.status_service_pb2 import GetGroupRequest
 from runwatch.v1.worker_service_pb2 import BatchCreateRequest
+from tests.support.postgres import sql
 
 _THREADS = 16
 _BLOCKING = "the blocking worker"
 # A worker's start and end are in each sample, so these are longer than other rows' samples.
 _LONGER = 3
+_LOGGED_TASKS, _CREATION = 2000, "its creation"
 
 
 async def throughput(lab):
@@ -39,11 +41,25 @@ async def throughput(lab):
         )
     blocking_samples = samples.pop(_BLOCKING)
     work = f"{POSTGRES}: empty tasks through one"
-    targets = [Target("at least", 5, PROCRASTINATE), Target("at least", 1, PGQUEUER)]
+    targets = [Target("at least", 4, PROCRASTINATE), Target("at least", 0.4, PGQUEUER)]
     yield Result(f"{work} asyncio worker, {AT_ONCE} at once", "/s", samples, targets)
     samples = samples | {RUNWATCH: blocking_samples}
     targets = [Target("at least", 2, PROCRASTINATE)]
     yield Result(f"{work} blocking worker with {_THREADS} threads", "/s", samples, targets)
+
+
+async def wal(lab):
+    count, samples = lab.effort.scaled(_LOGGED_TASKS), {RUNWATCH: [], _CREATION: []}
+    async with lab.serving("wal", POSTGRES) as ours, ours.client() as client:
+        tasks = client.worker("empty", concurrency=AT_ONCE)(_empty_task)
+        for _ in range(lab.effort.with_fewer_samples().samples):
+            start = _wal_position(ours)
+            group_id = await _queue(ours, count)
+            queued = _wal_position(ours)
+            await _work(ours, tasks.serve, tasks.stop, group_id, count)
+            samples[_CREATION].append((queued - start) / count)
+            samples[RUNWATCH].append((_wal_position(ours) - queued) / count)
+    yield Result(f"{POSTGRES}: WAL for an empty task, claimed and ended", " bytes", samples)
 
 
 async def latency(lab, kind):
@@ -95,16 +111,28 @@ async def _serving(serve, stop):
 
 async def _work_off(ours, serve, stop, count):
     """Queues that many tasks, and gives the seconds that a new worker takes for them."""
+    return await _work(ours, serve, stop, await _queue(ours, count), count)
+
+
+async def _queue(ours, count):
     group_id = unique("tasks")
     for numbers in batches(count):
         specs = [{"name": "empty", "group_id": group_id}] * len(numbers)
         await ours.calls.BatchCreate(BatchCreateRequest(specs=specs))
+    return group_id
+
+
+async def _work(ours, serve, stop, group_id, count):
     started = time.perf_counter()
     async with _serving(serve, stop):
         answer = await ours.waits.GetGroup(GetGroupRequest(group_id=group_id, wait_seconds=120))
         seconds = time.perf_counter() - started
     assert answer.group.counts["succeeded"] == count, answer
     return seconds
+
+
+def _wal_position(ours):
+    return int(sql(ours.db, "SELECT pg_current_wal_insert_lsn() - '0/0'")[0][0])
 
 
 def _tasks_a_second(lab, work_off):

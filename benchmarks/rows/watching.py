@@ -4,13 +4,23 @@ import asyncio
 import contextlib
 import time
 
-from benchmarks.measuring import AT_ONCE, median_ms, rate
-from benchmarks.results import ETCD, FLOOR, POSTGRES, RUNWATCH, Result, Target
-from benchmarks.rows.calls import batch_writer, writes
+from benchmarks.measuring import median_ms, rate
+from benchmarks.results import (
+    ETCD,
+    FIRST_DELTAS,
+    FLOOR,
+    POSTGRES,
+    RELEASE,
+    RUNWATCH,
+    SQLITE,
+    Result,
+    Target,
+)
+from benchmarks.rows.calls import batch_writer
 from benchmarks.systems.ours import unique
 from runwatch.v1.status_service_pb2 import WatchRequest
 
-WAKE, _SINGLE_REPORTS = "a Report's wake", "single Reports"
+WAKE = "a Report's wake"
 _BACKLOG = 50_000
 
 
@@ -45,16 +55,33 @@ async def fan_out(lab, watchers):
 
 
 async def catch_up(lab):
-    ours, group_id = lab.sqlite(), unique("backlog")
-    items = await ours.start_work(min(500, lab.effort.scaled(_BACKLOG)), group_id)
-    after, rounds = items[-1].operation.revision, lab.effort.scaled(_BACKLOG) // len(items)
+    size = min(500, lab.effort.scaled(_BACKLOG))
+    rounds = lab.effort.scaled(_BACKLOG) // size
+    async with contextlib.AsyncExitStack() as stack:
+        # Like the earlier servers, it has no token.
+        servers = {RUNWATCH: await stack.enter_async_context(lab.serving("log", SQLITE, token=""))}
+        for name in (FIRST_DELTAS, RELEASE):
+            if name not in lab.missing:
+                earlier = contextlib.aclosing(lab.serve_release(name, SQLITE))
+                servers[name] = await stack.enter_async_context(earlier)
+        samples = await lab.effort.interleave(
+            {name: await _replays(server, size, rounds) for name, server in servers.items()}
+        )
+    work = f"A watcher catching up on {size * rounds:,} events"
+    yield Result(work, "/s", samples, [Target("at least", 2, FIRST_DELTAS)])
+
+
+async def _replays(server, size, rounds):
+    """Has `size` operations report `rounds` times each. Gives a sampler of reading that back."""
+    group_id, count = unique("backlog"), size * rounds
+    items = await server.start_work(size, group_id)
+    after = items[-1].operation.revision
     for _ in range(rounds):
-        await batch_writer(ours)(items)
-    count = rounds * len(items)
+        await batch_writer(server)(items)
 
     async def replay(_):
-        stream = ours.waits.Watch(WatchRequest(filter={"group_id": group_id}, after_revision=after))
-        reached = after
+        request = WatchRequest(filter={"group_id": group_id}, after_revision=after)
+        stream, reached = server.waits.Watch(request), after
         while reached < after + count:
             if events := (await stream.read()).events:
                 assert events[0].revision == reached + 1
@@ -62,12 +89,7 @@ async def catch_up(lab):
                 assert events[-1].revision == reached
         stream.cancel()
 
-    others = await ours.start_work(lab.effort.scaled(AT_ONCE))
-    samples = await lab.effort.interleave(
-        {RUNWATCH: rate(replay, [None], count), _SINGLE_REPORTS: writes(ours, others)}
-    )
-    work = f"A watcher catching up on {count:,} events"
-    yield Result(work, "/s", samples, [Target("at least", 20, _SINGLE_REPORTS)])
+    return rate(replay, [None], count)
 
 
 async def _wakes(lab, writer, watcher, peers):

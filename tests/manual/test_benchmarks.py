@@ -28,6 +28,7 @@ def test_a_topic_stands_for_its_rows_and_no_row_runs_twice():
     assert picked(["get", "tasks", "result"]) == [
         "get",
         "worker-postgres",
+        "wal-postgres",
         "result",
         "result-postgres",
     ]
