@@ -13,6 +13,7 @@ from runwatch_server.common.record_pb2 import Record
 from runwatch_server.common.times import HOUR, LATEST, micros
 
 _MILLIONTH = 10 ** (money.DOLLAR_PLACES - 6)
+_NOTHING = money.write_dollars(0)
 
 
 def accruing(record: Record) -> bool:
@@ -43,6 +44,8 @@ def refresh(record: Record, at: int) -> None:
 
 def line(record: Record) -> tuple[int, int]:
     """Returns `fixed` and `rate`, such that the cost at any later time t is fixed + rate * t."""
+    if not (record.operation.kind == KIND_JOB or record.attempt_spend):
+        return _earlier_cost(record), 0
     if not accruing(record):
         return _total(record, 0), 0
     machine = record.operation.job.machines[-1]
@@ -124,5 +127,7 @@ def _attempt_cost(record: Record, number: int, at: int) -> int:
 
 def rounded(exact: int) -> str:
     """Writes a cost with six decimals, rounding halves away from zero."""
+    if not exact:
+        return _NOTHING
     millionths = (abs(exact) + _MILLIONTH * HOUR // 2) // (_MILLIONTH * HOUR)
     return money.write_dollars(millionths * (-_MILLIONTH if exact < 0 else _MILLIONTH))

@@ -130,15 +130,17 @@ class Tally:
         for share, sign in ((old, -1), (new, +1)):
             if not share:
                 continue
+            state, active, superseded, net_points, fixed_cost, rate = share
             if member:
-                self.counts[share.state] += sign
-                self.active += sign * share.active
-                self.superseded += sign * share.superseded
+                self.counts[state] += sign
+                self.active += sign * active
+                self.superseded += sign * superseded
             else:
-                self.active_below += sign * share.active
-            self.net_points += sign * share.net_points
-            self.fixed_cost += sign * share.fixed_cost
-            self.rate += sign * share.rate
+                self.active_below += sign * active
+            if net_points or fixed_cost or rate:
+                self.net_points += sign * net_points
+                self.fixed_cost += sign * fixed_cost
+                self.rate += sign * rate
         if old and not new:
             self.deleted += not old.superseded
             self.deleted_cost += old.fixed_cost

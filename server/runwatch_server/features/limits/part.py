@@ -86,8 +86,8 @@ class Limits(Gatekeeper):
         if not (operation.group_id or operation.locks):
             return
         was_active = before is not None and states.is_active(before)
-        if states.is_active(after) != was_active:
-            self.expect(gates := self.gates_of(after))
+        if states.is_active(after) != was_active and (gates := self.gates_of(after)):
+            self.expect(gates)
             for gate in (gate for gate in gates if not gate.owner):
                 self._save(gate, self._lock(gate).moved(operation.id, taken=not was_active))
             tx.queue.touch(gates, freed=was_active)
