@@ -4,13 +4,14 @@ import pytest
 
 from runwatch.v1.operation_pb2 import STATE_QUEUED, STATE_RUNNING
 from runwatch_server import lifecycle
-from runwatch_server.common.selection import Owner
+from runwatch_server.common.selection import Owner, Selection
 from runwatch_server.common.times import HOUR
 from runwatch_server.kernel.records import cache as cache_module
 from runwatch_server.kernel.records import queries
 from runwatch_server.kernel.records.cache import Cache
 from runwatch_server.kernel.records.tallies import read_tally
 from runwatch_server.kernel.write import as_write
+from runwatch_server.kernel.writes.claim import ClaimNext, ClaimTerms, LeaseTerms
 from runwatch_server.kernel.writes.heartbeat import RenewLeases
 from runwatch_server.kernel.writes.maintenance import pulse
 from runwatch_server.kernel.writes.report import ApplyReports
@@ -27,11 +28,11 @@ def cache(session):
 
 @pytest.fixture
 def reads(session, monkeypatch):
-    """The queries for operations or tallies that are sent from now on."""
+    """The queries for operations, tallies or inputs that are sent from now on."""
     sent, send = [], session.send
 
     def noting(sql, parameters=None):
-        if sql.startswith(("SELECT operations.", "SELECT tallies.")):
+        if sql.startswith(("SELECT operations.", "SELECT tallies.", "SELECT inputs.")):
             sent.append(sql)
         return send(sql, parameters)
 
@@ -59,6 +60,17 @@ def test_a_lone_writer_reads_nothing_back(session, cache, reads):
     reads.clear()
     costs = [run(session, _spend("a"), cache).operation.cost_usd for _ in range(2)]
     assert (costs, reads) == (["1.000000", "2.000000"], [])
+
+
+@pytest.mark.parametrize(("size", "queries"), [(0, 0), (100, 0), (100_000, 1)])
+def test_a_claim_of_new_work_reads_only_a_large_input(session, cache, reads, size, queries):
+    spec = {"input": {"string_value": "x" * size}} if size else {}
+    run(session, creating_write({"id": "a", **spec}), cache)
+    reads.clear()
+    claiming = ClaimNext(ClaimTerms(Selection(), LeaseTerms("worker", HOUR)))
+    (claim,) = run(session, claiming, cache).claims
+    assert claim.operation.HasField("input") == bool(size)
+    assert (claim.operation.input.string_value, len(reads)) == ("x" * size, queries)
 
 
 def test_another_writers_change_is_seen(session, cache):

@@ -50,7 +50,7 @@ class Cache:
         if size > _LARGEST_RECORD or row.record.operation.done:
             self.drop_row(seq)
             return
-        weight = _ROW_BYTES + _PARSED_BYTES * size
+        weight = _ROW_BYTES + _PARSED_BYTES * size + len(row.input or b"")
         self._bytes += weight - self._weights.get(seq, 0)
         self.rows[row.key], self.keys[seq], self._weights[seq] = row, row.key, weight
 

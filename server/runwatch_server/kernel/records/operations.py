@@ -43,6 +43,8 @@ from runwatch_server.sql.session import Answer, Session
 _READ_AHEAD_BYTES = 8 * bounds.MIB
 # It stands for an input that is larger than its share. No stored input is empty.
 _TOO_LARGE = b""
+# A new row keeps an input of up to this size, which spares its claim a round trip.
+_KEPT_INPUT_BYTES = 8192
 
 _WITH_GROUP = tallies, and_(*(tallies.c[name] == operations.c[name] for name in OWNER_COLUMNS))
 _COLUMNS = select(
@@ -115,7 +117,6 @@ class Operations:
             lambda seqs: session.ask(_READ_INPUTS, seqs=seqs, share=_READ_AHEAD_BYTES // len(seqs)),
             lambda seq, input: (seq, input or _TOO_LARGE),
         )
-        self.expect_inputs = self._inputs.expect
 
     def expect(self, keys: Sequence[Key]) -> None:
         """Asks in one query for those of the rows that are not in the cache."""
@@ -125,6 +126,10 @@ class Operations:
             self._rows.update(dict.fromkeys(new))
             share = _READ_AHEAD_BYTES // len(new)
             self._answers.append(self._session.load(_BY_KEYS, keys=new, share=share))
+
+    def expect_inputs(self, seqs: Sequence[int]) -> None:
+        """Asks in one query for those that no row in memory has."""
+        self._inputs.expect(seq for seq in seqs if not self._has_input(seq))
 
     def keys_of(self, seqs: Sequence[int]) -> list[Key]:
         """Loads rows by their seqs, and returns the keys of those that exist, in order."""
@@ -160,6 +165,8 @@ class Operations:
         return None if found is None else found.spec_digest
 
     def input(self, row: Row) -> bytes | None:
+        if row.input is not None:
+            return row.input
         if (input := self._inputs.get(row.seq)) == _TOO_LARGE:
             input = self._session.ask(_READ_INPUT, seq=row.seq).scalar
         return input
@@ -172,6 +179,7 @@ class Operations:
     def add(self, seq: int, key: Key, record: Record, input: bytes) -> Row:
         row = self._rows[key] = Row(seq, key, record, None, 0)
         row.is_new, self._keys[seq] = True, key
+        row.input = input if len(input) <= _KEPT_INPUT_BYTES else None
         for name, value in searchable_tags(record.operation).items():
             self._session.insert(tables.tags, {"seq": seq, "key": name, "value": value})
         if input:
@@ -223,6 +231,11 @@ class Operations:
         for statement, values in changed.items():
             self._session.write_many(statement, values)
         self._dirty, self._deleted = {}, []
+
+    def _has_input(self, seq: int) -> bool:
+        key = self._keys.get(seq) or self._cache.keys.get(seq)
+        row = key and (self._rows.get(key) or self._cache.rows.get(key))
+        return isinstance(row, Row) and row.input is not None
 
     def _expect_tallies(self, cached: Sequence[Row]) -> None:
         if cached:

@@ -22,6 +22,8 @@ class Row:
         self.owners = owners_of(record)
         # Roughly that of the record, in bytes.
         self.size = size
+        # Its input, if that is small and the row has been in memory since its creation.
+        self.input: bytes | None = None
         # What has happened to it since it was last written.
         self.is_new = self.changed_state = False
         self._set(record, deadline)
