@@ -1,9 +1,13 @@
+import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import inspect
 
 from runwatch_server.drivers import connect
 from runwatch_server.features.registry import METADATA
+from runwatch_server.kernel.writes.report import ApplyReports
+from tests.lifecycle.clocked_store import SCOPE
+from tests.store.transactions import begin, create_many, report
 
 
 def test_the_migrations_make_the_declared_schema(database):
@@ -33,6 +37,21 @@ def test_migrating_again_changes_nothing(database):
         before = database.session(connection).read_head()
         connect.migrate(database)
         assert database.session(connection).read_head() == before
+
+
+@pytest.mark.slow
+def test_a_report_on_postgres_finds_room_beside_its_row(postgres):
+    with connect.connect(postgres.create_database(), create=True) as database:
+        connect.migrate(database)
+        with database.engine.connect() as connection:
+            session = database.session(connection)
+            create_many(session, SCOPE, [{"id": f"op{n}"} for n in range(200)])
+            reports = [report(SCOPE, "op0", {"requeue": {"reason": "QUEUE_REASON_BUDGET"}})]
+            tx = begin(session, write := ApplyReports(reports, "", begun=False))
+            write.run(tx)
+            tx.flush()
+            in_place = "SELECT pg_stat_get_xact_tuples_hot_updated('operations'::regclass)"
+            assert session.send(in_place).scalar == 1
 
 
 def test_every_connection_syncs_its_commits_to_disk(database):

@@ -2,6 +2,7 @@
 
 from runwatch_server.migrations.format_0003 import (
     clock,
+    fillfactor,
     locks,
     output,
     purges,
@@ -17,5 +18,5 @@ down_revision = "0002"
 
 
 def upgrade() -> None:
-    for step in (clock, output, usage, purges, tickets, locks, trees, workers, stamp):
+    for step in (clock, output, usage, purges, tickets, locks, trees, workers, stamp, fillfactor):
         step.upgrade()
