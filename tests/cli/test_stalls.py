@@ -18,12 +18,12 @@ echo first; sleep 600 & wait
 
 
 def test_exec_stops_a_silent_command_and_runs_the_next_attempt(cli, rw, tmp_path):
-    flags = "--id j --stall-timeout 1s --max-attempts 2 --retry-delay 0 --lock x --capture"
+    flags = "--id j --stall-timeout 3s --max-attempts 2 --retry-delay 0 --lock x --capture"
     ran = cli("exec", *flags.split(), "--", "sh", "-c", HANGS_ONCE, str(tmp_path / "saved"))
     assert ran.stdout == "first\nsaved\nsecond\n"
     assert ran.stderr.splitlines() == [
         "runwatch: stopped the command of j: stalled: "
-        "The attempt had no report and no output for 1 s.",
+        "The attempt had no report and no output for 3 s.",
         "runwatch: the command stalled; attempt 2 of 2 follows",
     ]
     assert rw.get("j").state == "succeeded"

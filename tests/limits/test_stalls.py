@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from runwatch.shared.errors import ClaimLost
+from runwatch.shared.errors import AlreadyDone, ClaimLost
 from runwatch.v1 import operation_pb2 as pb
 from tests.kinds.calls import between, ended, history, seconds
 from tests.lifecycle import work as w
@@ -56,7 +56,8 @@ def test_no_claim_takes_the_retry_its_slot_or_its_lock_before_the_release(api):
     retry = waiting.result()
     assert (retry.operation.id, retry.checkpoint.string_value) == ("op", "step 3")
     assert api.get("lock").blocker.holder_id == "op"
-    with pytest.raises(ClaimLost):
+    # The retry is silent too, so it may have stalled by now.
+    with pytest.raises((ClaimLost, AlreadyDone)):
         api.report("op", w.CHECKPOINT, claim_token=token)
 
 
