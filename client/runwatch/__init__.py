@@ -12,6 +12,7 @@ from runwatch._api.current_job import CurrentJob, current
 from runwatch._api.specs import Spec
 from runwatch._api.workers import AsyncWorker, Worker
 from runwatch._models.accounting import Entry, PurgeResult, Usage, UsageRow
+from runwatch._models.filter import Filter
 from runwatch._models.generation import (
     Balance,
     FailedImage,
@@ -43,7 +44,7 @@ from runwatch._models.parts import (
     Scope,
     Tree,
 )
-from runwatch._models.webhooks import Delivery, Filter, Webhook, WebhookGap
+from runwatch._models.webhooks import Delivery, Webhook, WebhookGap
 from runwatch._models.work_errors import (
     Cancelled,
     Failed,
@@ -55,6 +56,7 @@ from runwatch._models.work_errors import (
     TimedOut,
     Unsuccessful,
 )
+from runwatch._models.workers import ListedWorker
 from runwatch._output.log_handler import LogHandler
 from runwatch.shared.errors import (
     AlreadyDone,
@@ -124,6 +126,7 @@ __all__ = [
     "Kind",
     "LimitExceeded",
     "Lineage",
+    "ListedWorker",
     "LogHandler",
     "LogReplaced",
     "Machine",

@@ -25,8 +25,10 @@ declare global {
   type Group = status.GroupJson;
   type Identity = access.WhoAmIResponseJson;
   type Kind = operation.KindJson;
+  type ListedWorker = worker.WorkerJson;
   type Machine = job.MachineJson;
-  type Operation = operation.OperationJson;
+  /** `readAt` is the page's own: the server's time at which a list gave it. */
+  type Operation = operation.OperationJson & { readAt?: number };
   type OperationEvent = event.EventJson;
   type Overview = usage.GetOverviewResponseJson;
   type Point = output.PointJson;
@@ -60,6 +62,7 @@ declare global {
       webhook.RotateWebhookSecretRequestJson,
       webhook.RotateWebhookSecretResponseJson,
     ];
+    "Worker/ListWorkers": [worker.ListWorkersRequestJson, worker.ListWorkersResponseJson];
     "Worker/Rerun": [worker.RerunRequestJson, worker.RerunResponseJson];
     "Worker/SetGroup": [worker.SetGroupRequestJson, worker.SetGroupResponseJson];
   }

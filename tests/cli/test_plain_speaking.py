@@ -55,7 +55,7 @@ def test_the_next_step_fits_the_reason_for_queueing(cli, rw):
         ("no_capacity", "Free or add a machine"),
         ("max_parallel", "Let other work finish"),
         ("volume_busy", "Let the work that uses its volume finish"),
-        (None, "A worker can take it"),
+        (None, "Start a worker for it"),
     ]:
         job.requeue(reason)
         assert f"Next      {step}" in cli("get", "j").stdout

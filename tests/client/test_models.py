@@ -19,7 +19,7 @@ from runwatch.v1.operation_pb2 import Operation
 from runwatch.v1.status_service_pb2 import Group
 from runwatch.v1.usage_service_pb2 import UsageRow
 from runwatch.v1.webhook_service_pb2 import Delivery, Webhook
-from runwatch.v1.worker_service_pb2 import PurgeResponse, ReportOutcome
+from runwatch.v1.worker_service_pb2 import PurgeResponse, ReportOutcome, Worker
 
 KNOWN = {
     "google.protobuf.Timestamp": ({"seconds": 7}, datetime.fromisoformat("1970-01-01T00:00:07Z")),
@@ -84,6 +84,7 @@ def scalar(field, name):
         (Webhook, runwatch.Webhook),
         (Delivery, runwatch.Delivery),
         (ReportOutcome, runwatch.Outcome),
+        (Worker, runwatch.ListedWorker),
     ],
 )
 def test_every_field_of_the_contract_is_readable(kind, snapshot):

@@ -43,6 +43,7 @@ def arrange(rw, receiver):
     rw.reporter("failed").fail("bad", f"{MARKUP}\n" * 8, next_action=MARKUP)
     rw.adjust("failed", "-50000000", reason=MARKUP)
 
+    rw.claim(worker=NAME, names=[MARKUP, "W" * 250], tags={MARKUP: MARKUP}, group=GROUP)
     rw.grant("999999999.999999", account=ACCOUNT)
     rw.create_generation(NAME, id="images", image_count=6, points_per_image="0.000001", **shared)
     task = rw.reporter("images")
@@ -71,6 +72,7 @@ SCREENS = (
     ("operations/failed", {}, "Cost adjusted"),
     ("operations/images", {}, "Expired"),
     (f"groups/{GROUP}", {}, "Curves"),
+    ("workers", {}, "1 worker"),
     ("cost", {}, "Highest day"),
     ("cost", {"view": "credits", "account": ACCOUNT}, "Statement"),
     ("webhooks", {}, "1 attempt"),

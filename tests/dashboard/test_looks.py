@@ -73,6 +73,8 @@ def test_empty_screens_say_how_to_begin_and_errors_what_to_do(visitor, page, wor
         ("cost", {}, "Nothing was spent"),
         ("cost", {"view": "credits"}, "runwatch credits grant"),
         ("webhooks", {}, "runwatch webhook add"),
+        ("workers", {}, "No workers are here"),
+        ("workers", {"page": "torn"}, "Go to the first page"),
         ("operations/none", {}, "Check the id, and the workspace"),
         ("groups/none", {}, "Check the id, and the workspace"),
         ("operations", {"tag": "team"}, "A tag needs a key and a value"),

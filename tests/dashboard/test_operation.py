@@ -16,7 +16,7 @@ def test_a_job_is_followed_through_a_retry_to_its_failure_and_rerun(rw, visitor,
     rw.create_job("train", id="a:1", input={"epochs": 30}, policy=policy)
     visitor.open("operations/a:1")
     status = visitor.card("Status")
-    expect(status).to_contain_text("start a worker for train")
+    expect(status).to_contain_text("No worker is here")
     expect(visitor.card("Input")).to_contain_text('"epochs": 30')
 
     job = rw.reporter("a:1")

@@ -58,13 +58,15 @@ def test_each_command_of_the_page_answers_its_question(shell, start_server):
     server = start_server()
     results = [shell(command, server) for command in OPEN_COMMANDS]
     *asked, refused, health, described = results
-    assert [result.stderr for result in results if result is not refused] == [""] * 10
-    made, [queued], [held], [history], [group], [unfinished], [stopped], [watched] = (
+    assert [result.stderr for result in results if result is not refused] == [""] * 11
+    made, [queued], [listed], [held], [history], [group], [unfinished], [stopped], [watched] = (
         answers(result.stdout) for result in asked
     )
 
     assert [answer["operation"]["id"] for answer in made] == ["train-1", "train-1", "train-2"]
     assert queued["operation"]["queueReason"] == "QUEUE_REASON_NO_CAPACITY"
+    assert queued["operation"]["blocker"] == {"noWorker": True}
+    assert [worker["name"] for worker in listed["workers"]] == ["node-4"]
     assert held["operation"]["holder"].keys() == {"worker", "lastHeardAt", "expiresAt"}
     assert held["operation"]["holder"]["worker"] == "node-4"
     assert [event["cause"] for event in history["events"]] == ["CAUSE_CREATE", "CAUSE_REPORT"]

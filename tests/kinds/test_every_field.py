@@ -215,6 +215,23 @@ def webhooks(api):
             api.DeleteWebhook(id=id)
 
 
+def workers(api):
+    api.get(api.create(name="unwanted").id)
+    session = {"id": "s" * 16, "places": 2}
+    api.BatchCreate(specs=[{"id": id, "name": "wanted"} for id in ("lost", "asked")])
+    claims = api.BatchClaim(
+        filter={"names": ["wanted"]}, session=session, lease={"worker": "s"}, max_count=2
+    ).claims
+    lost, asked = tokens = [claim.claim_token for claim in claims]
+    api.report("lost", w.SUCCEED, claim_token=lost)
+    api.Cancel(id="asked")
+    api.OpenSession(session_id=session["id"], claim_tokens=tokens)
+    api.RenewSession(session_id=session["id"], claim_tokens=tokens, waiting=1, draining=True)
+    api.ListWorkers()
+    api.ListWorkers(page_size=1)
+    api.report("asked", w.CANCELLED, claim_token=asked)
+
+
 def reads(api):
     api.WhoAmI()
     api.CreateTicket(group_id="g")
@@ -235,6 +252,7 @@ def test_no_field_of_a_response_stays_unfilled(start_server, db):
     with Recording(server.address, token=token) as api:
         for scene in (run, job, generation, output, limits, stopping, money, trees, webhooks):
             scene(api)
+        workers(api)
         reads(api)
         server.kill()
         start_server("--keep-events", "0.01s", "--listen", server.address, db=db)

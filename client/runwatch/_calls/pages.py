@@ -1,11 +1,13 @@
 """Paged reads as iterators."""
 
+import operator
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
 from typing import Protocol, TypeVar
 
 from runwatch._transport.caller import Caller
 from runwatch._transport.method import Unary
+from runwatch.shared.errors import invalid
 
 _PAGE_SIZE = 500
 
@@ -23,6 +25,11 @@ Request = TypeVar("Request", bound=_PageRequest)
 Page = TypeVar("Page", bound=_Page)
 Item = TypeVar("Item")
 T = TypeVar("T")
+
+
+def check_limit(limit: int | None) -> None:
+    if limit is not None and operator.index(limit) < 0:
+        raise invalid("limit", f"is {limit}; it must not be negative")
 
 
 async def items(

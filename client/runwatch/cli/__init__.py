@@ -29,6 +29,7 @@ from runwatch.cli.commands import (
     wait,
     watch,
     webhook,
+    workers,
 )
 from runwatch.cli.views.output import remark
 from runwatch.shared.version import VERSION
@@ -42,6 +43,7 @@ for _module in (
     read,
     output,
     group,
+    workers,
     watch,
     wait,
     create,

@@ -5,7 +5,8 @@ A hint holds none of the work's own text, which an agent could take for an instr
 
 from collections.abc import Set
 
-from runwatch._frontend import formatting
+from runwatch._frontend import formatting, silence
+from runwatch._frontend.shortages import Shortage
 from runwatch._values.enums import KINDS
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.status_service_pb2 import Group
@@ -28,13 +29,18 @@ _BUDGET = "A budget is used up; ask the user whether to raise it."
 _BUDGET_ABOVE = "The group of work above it has used up its budget; ask the user to decide on more."
 _SHARED_BUDGET = "A budget covers all the work below its owner, so its own cost may be far less."
 _BELOW = "Work below it is unfinished; call list_jobs with its id as parent_id for that."
+_BUSY = "Its workers are busy."
+_NO_WORKER = "No worker would take it now; tell the user its worker_shortage, and start no other."
+_SILENT = "It has long been silent, and may hang; call get_job_logs, and tell the user."
 _LIST_FAILURES = (
     "Call list_jobs with this group_id and the status failed or timed_out for the failures."
 )
 _DELETED_FAILURES = "Tell the user that members which failed have been deleted, and cannot be read."
 
 
-def for_operation(operation: pb.Operation, allowed: Set[str]) -> str | None:
+def for_operation(
+    operation: pb.Operation, allowed: Set[str], shortage: Shortage | None
+) -> str | None:
     if operation.rerun_as:
         return f"It has been rerun; call {reader(operation)} for {operation.rerun_as}."
     if operation.done:
@@ -70,6 +76,10 @@ def for_operation(operation: pb.Operation, allowed: Set[str]) -> str | None:
         return f"Its lock's holder is stopping, and frees the lock once it has wound down. {wait}"
     if operation.blocker.kept:
         return f"Its lock is kept for work that comes first and needs several locks. {wait}"
+    if shortage:
+        return f"{_BUSY if shortage.cause == 'busy' else _NO_WORKER} {wait}"
+    if silence.is_long(operation):
+        return f"{_SILENT} {wait}"
     return wait
 
 

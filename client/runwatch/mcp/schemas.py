@@ -54,5 +54,12 @@ TREE = record(
     }
 ) | {"description": "The totals of this work and all below it."}
 PLACE_IN_TREE: dict[str, Schema] = {"parent_id": TEXT, "root_id": TEXT, "tree": TREE}
+WORKER_SHORTAGE = TEXT | {"description": "Why no worker has taken it."}
+SILENT_SECONDS = INTEGER | {"description": "Since its last report or output, not its heartbeat."}
+SIGNS_OF_LIFE: dict[str, Schema] = {
+    "last_heard_at": TIME,
+    "silent_seconds": SILENT_SECONDS,
+    "stall_timeout_minutes": NUMBER,
+}
 LATE_SPEND = TEXT | {"description": "The part of the cost that was reported after the ending."}
 WINDING_DOWN_UNTIL = TEXT | {"description": "It ended or stalled, and may be stopping until then."}

@@ -2,7 +2,8 @@
 
 from collections.abc import Set
 
-from runwatch._frontend import formatting
+from runwatch._frontend import formatting, silence
+from runwatch._frontend.shortages import Shortage
 from runwatch._values.enums import KINDS, STATES
 from runwatch.mcp import hints, values
 from runwatch.mcp import schemas as s
@@ -23,6 +24,7 @@ _SOMETIMES: dict[str, s.Schema] = {
     "group_id": s.TEXT,
     "queue_reason": s.QUEUE_REASON,
     "progress": s.PROGRESS,
+    "silent_seconds": s.SILENT_SECONDS,
     "cancel_requested": s.BOOLEAN,
     "ended_at": s.TIME,
     "error": s.TEXT,
@@ -34,7 +36,7 @@ _SOMETIMES: dict[str, s.Schema] = {
     **s.PLACE_IN_TREE,
 }
 ROW = s.record(_ALWAYS, **_SOMETIMES, workspace=s.TEXT, environment=s.TEXT)
-OPERATION = s.record(_ALWAYS, **_SOMETIMES, hint=s.HINT)
+OPERATION = s.record(_ALWAYS, **_SOMETIMES, worker_shortage=s.WORKER_SHORTAGE, hint=s.HINT)
 GROUP = s.record(
     {
         "group_id": s.TEXT,
@@ -73,6 +75,7 @@ def row(operation: pb.Operation) -> Answer:
         group_id=operation.group_id or None,
         queue_reason=values.queue_reason(operation),
         progress=None if operation.done else values.progress(operation),
+        silent_seconds=values.silent_seconds(operation) if silence.is_long(operation) else None,
         cancel_requested=operation.cancel_requested or None,
         ended_at=values.time(operation, "ended_at"),
         error=clip(values.error(operation.failure)),
@@ -84,11 +87,16 @@ def row(operation: pb.Operation) -> Answer:
     )
 
 
-def operation(operation: pb.Operation, allowed: Set[str]) -> Answer:
-    hint = hints.for_operation(operation, allowed)
+def operation(
+    operation: pb.Operation, allowed: Set[str], shortage: Shortage | None = None
+) -> Answer:
+    hint = hints.for_operation(operation, allowed, shortage)
     if operation.state == pb.STATE_AWAITING_APPROVAL and not operation.cancel_requested:
         hint = "Call get_run for the approval that it awaits."
-    return row(operation) | {"hint": hint or f"Call {hints.reader(operation)} for its outcome."}
+    return row(operation) | present(
+        worker_shortage=values.worker_shortage(shortage),
+        hint=hint or f"Call {hints.reader(operation)} for its outcome.",
+    )
 
 
 def group(group: Group) -> Answer:

@@ -7,6 +7,7 @@ from typing import Any, Literal, Protocol, TypeVar, get_type_hints
 from mcp import types
 
 from runwatch import AsyncClient, Kind, NotFound, Operation
+from runwatch._frontend import shortages
 from runwatch._transport.method import Response, Unary
 from runwatch.mcp.arguments import Arguments
 from runwatch.mcp.hints import READERS
@@ -44,6 +45,9 @@ class Call:
             sibling = f", which {READERS[found.kind]} reads" if found.kind in READERS else ""
             raise NotFound(f"there is no {kind} {id}; that is the id of a {found.kind}{sibling}")
         return found
+
+    async def shortage(self, operation: Operation) -> shortages.Shortage | None:
+        return await shortages.find(self.client._caller, operation._message)
 
     async def rpc(self, method: Unary[_Request, Response], request: _Request) -> Response:
         request.scope.CopyFrom(self.client._caller.scope())

@@ -1,12 +1,13 @@
 """The values that answers share, as JSON: times, amounts, progress and reasons."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from decimal import ROUND_HALF_UP, Decimal
-from typing import Any
+from typing import Any, Literal
 
 from google.protobuf.message import Message
 
-from runwatch._frontend import formatting
+from runwatch._frontend import formatting, silence
+from runwatch._frontend.shortages import Shortage
 from runwatch._values.enums import QUEUE_REASONS
 from runwatch.mcp.pages import clip
 from runwatch.v1 import operation_pb2 as pb
@@ -73,6 +74,32 @@ def progress(operation: pb.Operation) -> Answer | None:
         return None
     done = operation.progress
     return present(current=done.current, total=done.total or None, message=clip(done.message))
+
+
+def minutes(
+    policy: pb.Policy, field: Literal["max_runtime", "capacity_wait", "stall_timeout"]
+) -> float | None:
+    if not policy.HasField(field):
+        return None
+    return number(getattr(policy, field).ToTimedelta() / timedelta(minutes=1))
+
+
+def silent_seconds(operation: pb.Operation) -> int | None:
+    seconds = silence.seconds(operation)
+    return None if seconds is None else int(seconds)
+
+
+def signs_of_life(operation: pb.Operation) -> Answer:
+    """Returns what tells working from hanging, with None where it does not apply."""
+    return {
+        "last_heard_at": time(operation.holder, "last_heard_at"),
+        "silent_seconds": silent_seconds(operation),
+        "stall_timeout_minutes": minutes(operation.policy, "stall_timeout"),
+    }
+
+
+def worker_shortage(shortage: Shortage | None) -> str | None:
+    return clip(shortage.reason) if shortage else None
 
 
 def queue_reason(operation: pb.Operation) -> str | None:

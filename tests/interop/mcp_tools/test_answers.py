@@ -22,7 +22,7 @@ def moment(timestamp):
 def test_a_run_keeps_its_id_from_queued_to_succeeded(agent, acme):
     id = acme.add()
     queued = {"run_id": id, "status": "queued", "result": None, "artifacts": [], "cost": "0.000000"}
-    queued |= {"cancel_requested": False, "hint": ANY}
+    queued |= {"cancel_requested": False, "worker_shortage": ANY, "hint": ANY}
     assert agent.call("get_run", run_id=id, wait_seconds=0) == queued
 
     result = {"rows": 1, "share": 0.5, "empty": None, "ok": False, "said": ["né\n\u2028😀"]}
@@ -69,9 +69,9 @@ def test_an_approval_is_shown_only_while_it_is_awaited(agent, acme):
 def test_what_a_new_job_lacks_is_null(agent, acme):
     id = acme.add(job={})
     absent = """exit_code error started_at ended_at cost_per_hour group_id next_attempt_at
-        stall_timeout_minutes
         max_runtime_minutes capacity_wait_minutes error_code next_action progress blocker
-        cancel_reason late_spend_usd winding_down_until parent_id root_id tree"""
+        cancel_reason late_spend_usd winding_down_until parent_id root_id tree last_heard_at
+        silent_seconds stall_timeout_minutes"""
     assert agent.call("get_job", id=id) == dict.fromkeys(absent.split()) | {
         "id": id,
         "status": "queued",
@@ -82,7 +82,8 @@ def test_what_a_new_job_lacks_is_null(agent, acme):
         "queue_reason": "no_capacity",
         "name": "",
         "cancel_requested": False,
-        "hint": "Call get_job with wait_seconds to wait for it.",
+        "worker_shortage": ANY,
+        "hint": ANY,
     }
 
 
@@ -117,7 +118,9 @@ def test_a_finished_job_has_its_zero_exit_code_and_its_cost(agent, acme):
         "tags": {"team": "vision"},
         "group_id": "sweep",
         **dict.fromkeys(["parent_id", "root_id", "tree"]),
+        **dict.fromkeys(["last_heard_at", "silent_seconds"]),
         "queue_reason": None,
+        "worker_shortage": None,
         "next_attempt_at": None,
         "max_runtime_minutes": 1.5,
         "stall_timeout_minutes": 2,
@@ -161,7 +164,8 @@ def test_the_summary_gives_the_ready_image_with_the_lowest_index(agent, acme):
         "credits_remaining": balance,
         "delivery_status": "pending",
         "image_progress": {"total": 3, "ready": 0, "failed": 0, "pending": 3},
-        "hint": "Call wait_images to wait for its images.",
+        "worker_shortage": ANY,
+        "hint": ANY,
     }
     acme.report(id, image(2), image(1), {"failed_image": {"index": 0, "failure": BLOCKED}})
     assert agent.call("get_generation_status", task_id=id) == {

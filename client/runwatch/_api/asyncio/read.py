@@ -1,19 +1,19 @@
-"""Methods that read operations and their histories, or let an end user do so."""
+"""Methods that read operations, their histories and the workers, or let an end user do so."""
 
-import operator
 from collections.abc import AsyncGenerator, Mapping
 from datetime import datetime
 
 from runwatch._api.base import ClientBase
 from runwatch._calls import filters, gets, pages
 from runwatch._models.operation import Event, Operation
+from runwatch._models.workers import ListedWorker
 from runwatch._transport import rpc
 from runwatch._values.empty import optional_text, optional_texts, refuse_empty
 from runwatch._values.relatives import Work, scope_for
 from runwatch._values.scalars import Seconds, Several, to_duration
-from runwatch.shared.errors import invalid
 from runwatch.v1 import status_service_pb2 as pb
 from runwatch.v1.access_service_pb2 import CreateTicketRequest
+from runwatch.v1.worker_service_pb2 import ListWorkersRequest
 
 
 class AsyncReadMethods(ClientBase):
@@ -42,8 +42,7 @@ class AsyncReadMethods(ClientBase):
         environment: str | None = None,
     ) -> AsyncGenerator[Operation, None]:
         """Yields the matching operations, the latest created first, fetching pages as needed."""
-        if limit is not None and operator.index(limit) < 0:
-            raise invalid("limit", f"is {limit}; it must not be negative")
+        pages.check_limit(limit)
         filter = filters.select(
             ids,
             kinds,
@@ -72,6 +71,20 @@ class AsyncReadMethods(ClientBase):
         """Yields one operation's history, as far back as the server keeps events."""
         request = pb.ListEventsRequest(id=id, newest_first=newest_first, scope=self._caller.scope())
         return pages.items(self._caller, rpc.LIST_EVENTS, request, lambda page: page.events, Event)
+
+    def workers(
+        self,
+        *,
+        limit: int | None = None,
+        workspace: str | None = None,
+        environment: str | None = None,
+    ) -> AsyncGenerator[ListedWorker, None]:
+        """Yields by name the workers that were heard in the last minute, and have not gone."""
+        pages.check_limit(limit)
+        request = ListWorkersRequest(scope=self._caller.scope(workspace, environment))
+        return pages.items(
+            self._caller, rpc.LIST_WORKERS, request, lambda page: page.workers, ListedWorker, limit
+        )
 
     async def ticket(
         self,

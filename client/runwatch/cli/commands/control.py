@@ -6,9 +6,10 @@ from typing import Annotated
 import typer
 
 from runwatch import Client, WrongState
-from runwatch._frontend import formatting, trees
+from runwatch._frontend import formatting, shortages, trees
 from runwatch._frontend.connection import Server
 from runwatch._frontend.options import Commands, argument, identifier, option, switch, trimmed
+from runwatch._transport.threads import drive
 from runwatch.cli.options import common
 from runwatch.cli.views import details
 from runwatch.cli.views.output import remark
@@ -73,7 +74,8 @@ def approve(
     with server.connect() as rw:
         key = key or _only_question(rw, id)
         run = rw.approve(id, key=key, comment=comment, on_behalf_of=on_behalf_of)
-    details.show_outcome(run.proto, server.as_typed(), as_json)
+        shortage = drive(shortages.find(rw._caller, run.proto))
+    details.show_outcome(run.proto, server.as_typed(), as_json, shortage)
 
 
 @commands.command()
@@ -92,7 +94,8 @@ def reject(
     with server.connect() as rw:
         key = key or _only_question(rw, id)
         run = rw.reject(id, key=key, comment=comment, on_behalf_of=on_behalf_of)
-    details.show_outcome(run.proto, server.as_typed(), as_json)
+        shortage = drive(shortages.find(rw._caller, run.proto))
+    details.show_outcome(run.proto, server.as_typed(), as_json, shortage)
 
 
 def _only_question(rw: Client, id: str) -> str:

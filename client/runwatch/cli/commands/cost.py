@@ -4,9 +4,10 @@ from typing import Annotated
 
 import typer
 
-from runwatch._frontend import parsers, periods
+from runwatch._frontend import parsers, periods, shortages
 from runwatch._frontend.connection import Server
 from runwatch._frontend.options import Commands, OptionGroup, argument, option
+from runwatch._transport.threads import drive
 from runwatch.cli.options import common
 from runwatch.cli.options.filters import Filters
 from runwatch.cli.views import details, usage
@@ -77,4 +78,5 @@ def adjust(
     """
     with server.connect() as rw:
         operation = rw.adjust(id, usd, reason=reason, request_id=request_id)
-    details.show_outcome(operation.proto, server.as_typed(), as_json)
+        shortage = drive(shortages.find(rw._caller, operation.proto))
+    details.show_outcome(operation.proto, server.as_typed(), as_json, shortage)

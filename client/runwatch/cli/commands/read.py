@@ -4,9 +4,10 @@ from datetime import datetime
 from itertools import chain, islice
 from typing import Annotated, Any
 
-from runwatch._frontend import parsers
+from runwatch._frontend import parsers, shortages
 from runwatch._frontend.connection import Server
 from runwatch._frontend.options import Commands, option
+from runwatch._transport.threads import drive
 from runwatch.cli import branches
 from runwatch.cli.options import common, filters
 from runwatch.cli.options.filters import Filters
@@ -33,7 +34,8 @@ def get(server: Server, id: common.Id, as_json: common.Json = False) -> None:
         above = rw.list(ids=[operation.parent_id, operation.root_id]) if operation.parent_id else ()
         # The id of an ancestor that has been deleted may now be that of newer work.
         older = {one.id: one.proto for one in above if one.created_at <= found.created_at}
-        details.show_operation(operation, older, server.as_typed())
+        shortage = drive(shortages.find(rw._caller, operation))
+        details.show_operation(operation, older, server.as_typed(), shortage)
         if operation.HasField("tree"):
             tree.show_tree(branches.read(rw, operation), server.as_typed())
         logs.show_last_lines(rw, operation, server.as_typed())

@@ -3,7 +3,9 @@
 import shlex
 import time
 
-from runwatch._frontend import formatting
+from runwatch._frontend import formatting, silence
+from runwatch._frontend.shortages import Shortage
+from runwatch.shared.tags import SCHEDULER_TAG
 from runwatch.v1 import operation_pb2 as pb
 
 # If no limit blocks the work, the reason is a scheduler's, and only that scheduler can lift it.
@@ -13,9 +15,15 @@ _SCHEDULERS_REMEDIES = {
     pb.QUEUE_REASON_MAX_PARALLEL: "Let other work finish, or raise its scheduler's limit",
     pb.QUEUE_REASON_VOLUME_BUSY: "Let the work that uses its volume finish",
 }
+_SHORTAGE_REMEDIES = {
+    "absent": "Start a worker for it",
+    "unmatched": "Start a worker for it, or correct it and create it anew",
+    "draining": "Start another worker for it",
+    "busy": "Wait for a place, or start another worker",
+}
 
 
-def next_action(operation: pb.Operation, scope_flags: str = "") -> str:
+def next_action(operation: pb.Operation, scope_flags: str, shortage: Shortage | None) -> str:
     """Says what to do next. Its commands carry `scope_flags`."""
     if operation.rerun_as:
         return f"It has been rerun: runwatch get {as_arguments(operation.rerun_as, scope_flags)}"
@@ -30,6 +38,8 @@ def next_action(operation: pb.Operation, scope_flags: str = "") -> str:
         return f"Its worker has {formatting.length(grace)} to stop: {wait}"
     if approval := formatting.pending_approval(operation):
         return f"runwatch approve --key {shlex.quote(approval.key)} {target}  # or reject"
+    if silence.is_long(operation):
+        return f"If it should not be so quiet, it may hang. To stop it: runwatch cancel {target}"
     if operation.state != pb.STATE_QUEUED:
         return wait
     if formatting.is_winding_down(operation):
@@ -40,7 +50,12 @@ def next_action(operation: pb.Operation, scope_flags: str = "") -> str:
     when = f" {formatting.age(due)}" if formatting.epoch(due) > time.time() + 0.5 else ""
     if remedy := _SCHEDULERS_REMEDIES.get(operation.queue_reason):
         return f"{remedy}; it is offered again{when}: {wait}"
-    return f"{operation.reserved_by or 'A worker'} can take it{when}: {wait}"
+    if shortage:
+        look = f"runwatch workers {scope_flags}".rstrip()
+        return f"{_SHORTAGE_REMEDIES[shortage.cause]}. To see who is here: {look}"
+    if taker := operation.reserved_by or "Its scheduler" * (SCHEDULER_TAG in operation.tags):
+        return f"{taker} can take it{when}: {wait}"
+    return f"It is due{when}: {wait}" if when else f"A worker can take it: {wait}"
 
 
 def _unblock(operation: pb.Operation, scope_flags: str) -> str:

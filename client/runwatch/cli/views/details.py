@@ -9,7 +9,8 @@ from google.protobuf.struct_pb2 import Value
 from google.protobuf.timestamp_pb2 import Timestamp
 from rich.text import Text
 
-from runwatch._frontend import formatting
+from runwatch._frontend import formatting, silence
+from runwatch._frontend.shortages import Shortage
 from runwatch._values.enums import DECISIONS
 from runwatch.cli.views import advice, terminal
 from runwatch.cli.views.output import inert, say_json
@@ -25,11 +26,16 @@ _LABEL_WIDTH = 10
 _LONGEST_JSON = 400
 
 
-def show_outcome(operation: pb.Operation, scope_flags: str, as_json: bool = False) -> None:
+def show_outcome(
+    operation: pb.Operation,
+    scope_flags: str,
+    as_json: bool = False,
+    shortage: Shortage | None = None,
+) -> None:
     if as_json:
         say_json(operation)
     elif operation.HasField("created_at"):
-        _show(_outcome(operation, scope_flags))
+        _show(_outcome(operation, scope_flags, shortage))
     else:
         # A refund or an adjustment may be repeated after its operation has been deleted.
         note = f"this was recorded earlier, and {operation.id} has been deleted since"
@@ -37,10 +43,13 @@ def show_outcome(operation: pb.Operation, scope_flags: str, as_json: bool = Fals
 
 
 def show_operation(
-    operation: pb.Operation, ancestors: Mapping[str, pb.Operation], scope_flags: str
+    operation: pb.Operation,
+    ancestors: Mapping[str, pb.Operation],
+    scope_flags: str,
+    shortage: Shortage | None,
 ) -> None:
     """`ancestors` has its parent and its root by id, unless they have been deleted."""
-    _show(_outcome(operation, scope_flags))
+    _show(_outcome(operation, scope_flags, shortage))
     print()
     _show([*_identity(operation, ancestors), *_history(operation), *_products(operation)])
 
@@ -103,12 +112,13 @@ def _wrap(value: str, room: int) -> list[str]:
     return textwrap.wrap(value, room, break_long_words=False, break_on_hyphens=False)
 
 
-def _outcome(operation: pb.Operation, scope_flags: str) -> _Facts:
+def _outcome(operation: pb.Operation, scope_flags: str, shortage: Shortage | None) -> _Facts:
     state = terminal.state(formatting.state(operation))
     state.stylize("bold")
     attempt = f" (attempt {operation.attempt} of {operation.policy.max_attempts})"
     yield "State", Text.assemble(state, attempt if operation.policy.max_attempts > 1 else "")
     yield "Reason", formatting.reason(operation) or operation.generation.notice
+    yield "Reason", shortage.reason if shortage else Text(silence.warning(operation), "yellow")
     if stopping := formatting.is_winding_down(operation):
         yield "Worker", f"winding down until {_when(operation.winding_down_until)} at the latest"
     rate, budget = formatting.hourly_rate(operation), operation.policy.budget_usd
@@ -124,7 +134,7 @@ def _outcome(operation: pb.Operation, scope_flags: str) -> _Facts:
     if operation.HasField("tree"):
         yield "Tree", _tree_cost(operation)
         yield "Tree", Text(f"{operation.tree.total:,}: ") + terminal.counts(operation.tree.counts)
-    action = advice.next_action(operation, scope_flags)
+    action = advice.next_action(operation, scope_flags, shortage)
     yield "Next", action if action == operation.failure.next_action else terminal.text(action)
 
 
@@ -164,6 +174,10 @@ def _identity(operation: pb.Operation, ancestors: Mapping[str, pb.Operation]) ->
         yield "Worker", formatting.join(operation.holder.worker, heard)
     if operation.reserved_by:
         yield "Worker", f"reserved for {operation.reserved_by}"
+    if (silent := silence.seconds(operation)) is not None:
+        yield "Silent", f"for {formatting.length(silent)}, with no report and no output"
+    if (timeout := silence.stall_timeout(operation)) and not operation.done:
+        yield "Stalls", f"after {formatting.length(timeout)} of silence"
 
 
 def _history(operation: pb.Operation) -> _Facts:

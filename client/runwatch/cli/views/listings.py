@@ -6,7 +6,7 @@ from itertools import islice
 
 from rich.text import Text
 
-from runwatch._frontend import formatting
+from runwatch._frontend import formatting, silence
 from runwatch._models import operation as models
 from runwatch.cli.views import spreadsheet, terminal
 from runwatch.cli.views.changes import ChangeDescriber
@@ -42,7 +42,9 @@ def show_operations(operations: Iterable[Operation], *, scopes: bool) -> None:
             terminal.state(formatting.state(operation), short=not wide),
             Text(formatting.short_cost(operation)),
             Text(formatting.age(operation.created_at).removesuffix(" ago")),
-            terminal.text(formatting.summary(operation)),
+            terminal.text(
+                formatting.join(silence.warning(operation), formatting.summary(operation))
+            ),
         ]
         for operation in operations
     )

@@ -1,6 +1,7 @@
-"""Keeps the limits and the trees' totals in a live table current.
+"""Keeps the limits, the trees' totals and the warnings in a live table current.
 
-A change to a group, to a tree or to what blocks queued work makes no event, so these are read anew.
+Output makes no event, nor does a change to a group, to a tree, to the workers or to what blocks
+queued work. So these are read anew.
 """
 
 import threading
@@ -9,7 +10,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from runwatch import CallError, Client
+from runwatch._frontend import shortages, silence
+from runwatch._transport.threads import drive
 from runwatch.cli.views.live_table import LiveTable
+from runwatch.v1.operation_pb2 import Operation
 
 _PERIOD = 2.0
 
@@ -47,5 +51,16 @@ def _refresh(table: LiveTable, rw: Client, group: str | None) -> None:
             by_scope[operation.scope.workspace, operation.scope.environment].append(operation.id)
     with suppress(CallError):
         for (workspace, environment), ids in by_scope.items():
-            for found in rw.list(ids=ids, workspace=workspace, environment=environment):
-                table.refresh(found.proto)
+            found = rw.list(ids=ids, workspace=workspace, environment=environment)
+            _refresh_rows(table, rw, [operation.proto for operation in found])
+
+
+def _refresh_rows(table: LiveTable, rw: Client, operations: list[Operation]) -> None:
+    """The operations are those of one scope."""
+    offered = any(map(shortages.is_offered, operations))
+    page = drive(shortages.read_workers(rw._caller, operations[0].scope)) if offered else None
+    for operation in operations:
+        shortage = page and shortages.explain(operation, page)
+        # A queue behind busy workers is no cause for a warning.
+        missing = shortage.reason if shortage and shortage.cause != "busy" else ""
+        table.refresh(operation, missing or silence.warning(operation))

@@ -39,6 +39,8 @@ class _Row:
     usd: Decimal
     rate: Decimal
     priced_at: float
+    # Only a read tells of a silence or of missing workers, so an event leaves this empty.
+    warning: str = ""
 
     @classmethod
     def of(cls, event: Event) -> "_Row":
@@ -142,13 +144,13 @@ class LiveTable:
     def on_screen(self) -> list[pb.Operation]:
         return [row.operation for row in self._on_screen]
 
-    def refresh(self, operation: pb.Operation) -> None:
-        """Takes an operation's blocker and tree from a read of it, unless an event came between."""
+    def refresh(self, operation: pb.Operation, warning: str) -> None:
+        """Takes what changes without an event from a read, unless an event came between."""
         key = (formatting.scope(operation), operation.id)
         with self._lock:
             row = self._unfinished.get(key) or self._endings.get(key)
             if row and row.operation.revision == operation.revision:
-                row.operation = operation
+                row.operation, row.warning = operation, warning
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         now = time.monotonic()
@@ -217,6 +219,8 @@ def _status(row: _Row, options: ConsoleOptions) -> Text:
     # A narrow screen has no room for a column of rates.
     rate = _rate(row) * (options.max_width < terminal.WIDE)
     told = terminal.text(formatting.join(formatting.summary(row.operation), rate))
+    if row.warning:
+        return Text(", ").join(filter(None, (terminal.text(row.warning, "yellow"), told)))
     current, total = formatting.steps(row.operation)
     if not total or row.operation.done or formatting.reason(row.operation):
         return told

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from rich.text import Text
 
-from runwatch._frontend import formatting, trees
+from runwatch._frontend import formatting, silence, trees
 from runwatch.cli.branches import Branch
 from runwatch.cli.views import terminal
 from runwatch.v1.operation_pb2 import Operation
@@ -47,7 +47,7 @@ def _lines_below(branch: Branch, indent: str, scope_flags: str) -> Iterator[_Lin
 def _cells(indent: str, operation: Operation) -> list[Text]:
     width = terminal.width()
     below = formatting.tally(trees.counts_below(operation))
-    status = formatting.status(operation)
+    status = formatting.join(silence.warning(operation), formatting.status(operation))
     return [
         Text.assemble((indent, "dim"), terminal.clipped(operation.id, width // 2)),
         terminal.clipped(operation.name or "-", width // 6),

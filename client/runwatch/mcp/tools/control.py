@@ -74,4 +74,4 @@ async def decide_approval(call: Call, asked: DecideApproval) -> Answer:
     run = await decide(
         run.id, key=asked.key, comment=asked.comment, on_behalf_of=asked.on_behalf_of
     )
-    return runs.short(run.proto, call.allowed)
+    return await runs.short(call, run)

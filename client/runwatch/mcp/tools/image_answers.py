@@ -3,6 +3,7 @@
 from collections.abc import Set
 from datetime import UTC, datetime, timedelta
 
+from runwatch._frontend.shortages import Shortage
 from runwatch._values.enums import DELIVERY_STATUSES, SETTLEMENT_STATUSES, STATES
 from runwatch.mcp import hints, values
 from runwatch.mcp import schemas as s
@@ -37,6 +38,7 @@ SUMMARY = s.record(
     credits_remaining=s.POINTS,
     isolatedReference=_CUTOUT,
     **s.PLACE_IN_TREE,
+    worker_shortage=s.WORKER_SHORTAGE,
     hint=s.HINT,
 )
 
@@ -94,7 +96,7 @@ PAGE = s.record(
 )
 
 
-def summary(operation: pb.Operation, allowed: Set[str]) -> Answer:
+def summary(operation: pb.Operation, allowed: Set[str], shortage: Shortage | None) -> Answer:
     task = operation.generation
     answer: Answer = {
         "task_id": operation.id,
@@ -102,7 +104,7 @@ def summary(operation: pb.Operation, allowed: Set[str]) -> Answer:
         "delivery_status": DELIVERY_STATUSES.word(task.delivery_status),
         "image_progress": _copied(task.image_progress, _IMAGE_PROGRESS),
     }
-    notice, hint = _notice(task), hints.for_operation(operation, allowed)
+    notice, hint = _notice(task), hints.for_operation(operation, allowed, shortage)
     if operation.state == pb.STATE_SUCCEEDED:
         answer["status"] = "completed"
         if notice and not hint:
@@ -121,7 +123,12 @@ def summary(operation: pb.Operation, allowed: Set[str]) -> Answer:
         answer["credits_remaining"] = values.number(task.credits_remaining)
     if task.HasField("isolated_reference"):
         answer["isolatedReference"] = _copied(task.isolated_reference, _CUTOUT)
-    return answer | present(notice=notice, **values.place_in_tree(operation), hint=hint)
+    return answer | present(
+        notice=notice,
+        **values.place_in_tree(operation),
+        worker_shortage=values.worker_shortage(shortage),
+        hint=hint,
+    )
 
 
 def _cause(operation: pb.Operation) -> Answer:

@@ -28,7 +28,8 @@ class GetGenerationStatus(arguments.Arguments):
     f"cancel, use generation_status; to wait, wait_images. {FREE}",
 )
 async def get_generation_status(call: Call, asked: GetGenerationStatus) -> Answer:
-    return image_answers.summary((await call.find("generation", asked.task_id)).proto, call.allowed)
+    task = await call.find("generation", asked.task_id)
+    return image_answers.summary(task.proto, call.allowed, await call.shortage(task))
 
 
 class GenerationStatus(arguments.Arguments):

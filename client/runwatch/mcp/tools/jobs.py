@@ -1,8 +1,5 @@
 """get_job and get_job_group."""
 
-from datetime import timedelta
-
-from google.protobuf.message import Message
 from pydantic import Field
 
 from runwatch._frontend import formatting
@@ -54,9 +51,10 @@ _JOB = s.record(
         "group_id": s.or_null(s.TEXT),
         **{name: s.or_null(schema) for name, schema in s.PLACE_IN_TREE.items()},
         "queue_reason": s.or_null(s.QUEUE_REASON),
+        "worker_shortage": s.or_null(s.WORKER_SHORTAGE),
         "next_attempt_at": s.or_null(s.TIME),
+        **{name: s.or_null(schema) for name, schema in s.SIGNS_OF_LIFE.items()},
         "max_runtime_minutes": s.or_null(s.NUMBER),
-        "stall_timeout_minutes": s.or_null(s.NUMBER),
         "capacity_wait_minutes": s.or_null(s.NUMBER),
         "name": s.TEXT,
         "error_code": s.or_null(s.TEXT),
@@ -86,7 +84,8 @@ class GetJob(arguments.Arguments):
     f"generation_status. {FREE}",
 )
 async def get_job(call: Call, asked: GetJob) -> Answer:
-    operation = (await wait(call, await call.find("job", asked.id), asked.wait_seconds)).proto
+    found = await wait(call, await call.find("job", asked.id), asked.wait_seconds)
+    operation, shortage = found.proto, await call.shortage(found)
     job = operation.job
     return {
         "id": operation.id,
@@ -104,10 +103,11 @@ async def get_job(call: Call, asked: GetJob) -> Answer:
         "group_id": operation.group_id or None,
         **values.place_in_tree(operation),
         "queue_reason": values.queue_reason(operation),
+        "worker_shortage": values.worker_shortage(shortage),
         "next_attempt_at": values.time(operation, "next_attempt_at"),
-        "max_runtime_minutes": _minutes(operation.policy, "max_runtime"),
-        "stall_timeout_minutes": _minutes(operation.policy, "stall_timeout"),
-        "capacity_wait_minutes": _minutes(operation.policy, "capacity_wait"),
+        **values.signs_of_life(operation),
+        "max_runtime_minutes": values.minutes(operation.policy, "max_runtime"),
+        "capacity_wait_minutes": values.minutes(operation.policy, "capacity_wait"),
         "name": operation.name,
         "error_code": operation.failure.code or None,
         "next_action": clip(operation.failure.next_action),
@@ -115,7 +115,7 @@ async def get_job(call: Call, asked: GetJob) -> Answer:
         "blocker": _blocker(operation),
         "cancel_requested": operation.cancel_requested,
         "cancel_reason": clip(operation.cancel_detail.reason),
-        "hint": hints.for_operation(operation, call.allowed),
+        "hint": hints.for_operation(operation, call.allowed, shortage),
     }
 
 
@@ -177,9 +177,3 @@ def _blocker(operation: pb.Operation) -> Answer | None:
     if operation.queue_reason == pb.QUEUE_REASON_WINDING_DOWN:
         return {"holder_id": blocker.holder_id, "winding_down": True}
     return {"active": blocker.active, "max_parallel": blocker.max_parallel}
-
-
-def _minutes(policy: Message, field: str) -> float | None:
-    if not policy.HasField(field):
-        return None
-    return values.number(getattr(policy, field).ToTimedelta() / timedelta(minutes=1))

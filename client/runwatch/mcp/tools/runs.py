@@ -1,10 +1,8 @@
 """get_run, and the answer about a run."""
 
-from collections.abc import Set
-
 from pydantic import Field
 
-from runwatch import Operation
+from runwatch import CallError, Operation
 from runwatch._calls import waits
 from runwatch._frontend import formatting
 from runwatch._transport.caller import deadline_after
@@ -49,6 +47,8 @@ RUN = s.record(
     next_action=s.ADVICE,
     progress=s.PROGRESS,
     queue_reason=s.QUEUE_REASON,
+    worker_shortage=s.WORKER_SHORTAGE,
+    **s.SIGNS_OF_LIFE,
     cancel_reason=s.TEXT,
     late_spend_usd=s.LATE_SPEND,
     winding_down_until=s.WINDING_DOWN_UNTIL,
@@ -88,8 +88,8 @@ async def get_run(call: Call, asked: GetRun) -> Answer:
     run = await call.find("run", asked.run_id)
     run = await wait(call, run, asked.wait_seconds, stop_at_approval=asked.stop_at_approval)
     if asked.result_offset is None:
-        return _whole(run.proto, call.allowed)
-    return short(run.proto, call.allowed, asked.result_offset)
+        return await _whole(call, run)
+    return await short(call, run, asked.result_offset)
 
 
 async def wait(
@@ -100,16 +100,30 @@ async def wait(
         return operation
     call.progress.show(operation)
     with call.progress.waiting(seconds):
-        return await waits.wait(
+        latest = await waits.wait(
             call.client._caller,
             operation.id,
             deadline_after(seconds),
             stop_at_approval=stop_at_approval,
             on_change=call.progress.show,
         )
+    if latest.done or latest.state == "awaiting_approval":
+        return latest
+    return await _read_again(call, latest)
 
 
-def _whole(operation: pb.Operation, allowed: Set[str]) -> Answer:
+async def _read_again(call: Call, streamed: Operation) -> Operation:
+    """Output and a change of blocker make no event, so the last event may be out of date."""
+    try:
+        return await call.client.with_options(retry_for=0).get(streamed.id)
+    except CallError:
+        stale = streamed.proto
+        stale.ClearField("last_active_at")
+        return Operation(stale)
+
+
+async def _whole(call: Call, run: Operation) -> Answer:
+    operation, shortage = run.proto, await call.shortage(run)
     failure = operation.failure
     decided = [approval for approval in operation.run.approvals if approval.decision]
     awaited = formatting.pending_approval(operation)
@@ -127,18 +141,20 @@ def _whole(operation: pb.Operation, allowed: Set[str]) -> Answer:
         next_action=failure.next_action or None,
         progress=values.progress(operation),
         queue_reason=values.queue_reason(operation),
+        worker_shortage=values.worker_shortage(shortage),
+        **values.signs_of_life(operation),
         cancel_reason=operation.cancel_detail.reason or None,
         **values.after_ending(operation),
         **values.place_in_tree(operation),
         approval=_question(awaited) if awaited else None,
         last_decision=_decision(decided[-1]) if decided else None,
-        hint=hints.for_operation(operation, allowed),
+        hint=hints.for_operation(operation, call.allowed, shortage),
     )
 
 
-def short(operation: pb.Operation, allowed: Set[str], offset: int = 0) -> Answer:
+async def short(call: Call, run: Operation, offset: int = 0) -> Answer:
     """Returns the answer with a long result as a page, and whatever else is long cut."""
-    answer = _whole(operation, allowed)
+    answer = await _whole(call, run)
     advice = [answer.get("hint")]
     text = pages.to_text(answer["result"])
     if offset >= len(text):

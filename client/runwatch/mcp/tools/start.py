@@ -100,7 +100,7 @@ class RunTool(_Work):
 async def run_tool(call: Call, asked: RunTool) -> Answer:
     spec = Spec.run(asked.name, input=asked.input, policy=asked.policy(), **asked.labels())
     run = await runs.wait(call, await _create(call, asked, spec), asked.wait_seconds)
-    return runs.short(run.proto, call.allowed)
+    return await runs.short(call, run)
 
 
 class SubmitJob(_Work):
@@ -128,7 +128,8 @@ async def submit_job(call: Call, asked: SubmitJob) -> Answer:
         locks=asked.locks,
         **asked.labels(),
     )
-    return summaries.operation((await _create(call, asked, spec)).proto, call.allowed)
+    job = await _create(call, asked, spec)
+    return summaries.operation(job.proto, call.allowed, await call.shortage(job))
 
 
 class _Order(arguments.Arguments):
@@ -166,7 +167,7 @@ class GenerateImage(_Start, _Order):
 )
 async def generate_image(call: Call, asked: GenerateImage) -> Answer:
     task = await _create(call, asked, asked.spec(**asked.labels()))
-    return summaries.operation(task.proto, call.allowed)
+    return summaries.operation(task.proto, call.allowed, await call.shortage(task))
 
 
 class BatchGenerate(_Start):

@@ -1,5 +1,6 @@
 // Calls by the Connect protocol, in JSON.
 import { currentScope } from "../lib/router.js";
+import { serverNow } from "./connection.js";
 import { session, signOut, token } from "./session.js";
 
 const CALL_MILLIS = 60_000;
@@ -73,8 +74,9 @@ export async function list(request, limit, signal) {
   const operations = [];
   for (let { pageToken } = request; ;) {
     const pageSize = Math.min(1000, limit - operations.length);
+    const readAt = serverNow();
     const page = await call("Status/List", { ...request, pageSize, pageToken }, signal);
-    operations.push(...(page.operations ?? []));
+    operations.push(...(page.operations ?? []).map((operation) => ({ ...operation, readAt })));
     pageToken = page.nextPageToken;
     if (!pageToken || operations.length >= limit) return { ...page, operations };
   }

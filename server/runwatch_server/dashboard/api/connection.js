@@ -23,6 +23,9 @@ export function noteFailure(source, failed) {
   cutOff.set(failing.size > 0);
 }
 
+/** The server's time to the millisecond, once an answer has told it. */
+export const serverNow = () => (clockKnown ? Date.now() + offset : undefined);
+
 /** @param {number} serverTime */
 export function setClock(serverTime) {
   const change = Math.abs(serverTime - Date.now() - offset);

@@ -1,10 +1,11 @@
 import { briefReason } from "../lib/explain.js";
 import { progressOf, stateOf } from "../lib/operation.js";
+import { silenceWarning } from "../lib/silence.js";
 import { html } from "../lib/ui.js";
 import { Bar } from "./bar.js";
 
-/** What an operation is doing, or why it is not, in the height of a row. @param {{operation: Operation, now: number}} props */
-export function Activity({ operation, now }) {
+/** What an operation is doing, or why it is not, in the height of a row. @param {{operation: Operation, now: number, supply?: import("../lib/shortage.js").Supply}} props */
+export function Activity({ operation, now, supply }) {
   const moving = stateOf(operation) === "running" && !operation.cancelRequested;
   const progress = moving ? progressOf(operation) : undefined;
   const text = progress
@@ -14,7 +15,8 @@ export function Activity({ operation, now }) {
       ]
         .filter(Boolean)
         .join(" · ")
-    : briefReason(operation, now);
+    : briefReason(operation, now, supply);
+  const silence = silenceWarning(operation);
   return html`<div class="activity">
     ${
       progress?.fraction !== undefined &&
@@ -23,6 +25,6 @@ export function Activity({ operation, now }) {
       <span>${Math.floor(progress.fraction * 100)}%</span>
     </span>`
     }
-    <span class="clip" title=${text}>${text}</span>
+    <span class="clip" title=${text}>${silence && html`<strong class="silent">${silence}</strong> · `}${text}</span>
   </div>`;
 }

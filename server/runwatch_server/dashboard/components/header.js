@@ -16,6 +16,7 @@ export function Header() {
   const tabs = [
     ["", "Overview"],
     ["operations", "Operations"],
+    ["workers", "Workers"],
     ["cost", "Cost"],
   ];
   if (can("admin")) tabs.push(["webhooks", "Webhooks"]);

@@ -9,15 +9,15 @@ import { OperationLink } from "./operation-link.js";
 import { StateBadge } from "./state-badge.js";
 import { Time } from "./time.js";
 
-/** @param {{operation: Operation, now: number, selected: boolean, onSelect?: () => void, grouped: boolean}} props */
-export function OperationRow({ operation, now, selected, onSelect, grouped }) {
+/** @param {{operation: Operation, now: number, supply?: import("../lib/shortage.js").Supply, selected: boolean, onSelect?: () => void, grouped: boolean}} props */
+export function OperationRow({ operation, now, supply, selected, onSelect, grouped }) {
   const runtime = runtimeOf(operation, now);
   const { id, groupId } = operation;
   return html`<tr class=${selected ? "selected" : ""}>
     ${onSelect && html`<td class="pick"><input type="checkbox" aria-label="Select ${id}" checked=${selected} onChange=${onSelect} /></td>`}
     <td class="col-name"><${OperationLink} operation=${operation} /></td>
     <td class="col-state"><${StateBadge} state=${stateOf(operation)} /></td>
-    <td class="col-activity"><${Activity} operation=${operation} now=${now} /></td>
+    <td class="col-activity"><${Activity} operation=${operation} now=${now} supply=${supply} /></td>
     ${!grouped && html`<td class="col-group">${groupId && html`<a class="clip quiet" href=${groupHref(groupId)}>${groupId}</a>`}</td>`}
     <td class="col-created number"><${Time} at=${operation.createdAt} /></td>
     <td class="col-runtime number">${runtime === undefined ? "–" : duration(runtime)}</td>

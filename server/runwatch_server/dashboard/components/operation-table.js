@@ -1,6 +1,7 @@
 import { askToCancel, askToRerun, canCancel, canRerun } from "../actions/operations.js";
 import { clock } from "../api/connection.js";
 import { can } from "../api/session.js";
+import { useSupply } from "../hooks/use-supply.js";
 import { count, plural } from "../lib/format.js";
 import { route } from "../lib/router.js";
 import { useStore } from "../lib/store.js";
@@ -21,6 +22,7 @@ import { notify } from "./toast.js";
  */
 export function OperationTable({ live, selection, empty, grouped = false }) {
   const now = useStore(clock);
+  const supply = useSupply(live.lists[0].shown, now);
   if (live.error) return html`<${Problem} error=${live.error} />`;
   if (!live.loaded) return html`<${Loading} />`;
   const [{ shown, unseen, more }] = live.lists;
@@ -67,7 +69,7 @@ export function OperationTable({ live, selection, empty, grouped = false }) {
       <tbody>
         ${shown.map((operation) => {
           const { id = "" } = operation;
-          return html`<${OperationRow} key=${id} operation=${operation} now=${now} grouped=${grouped}
+          return html`<${OperationRow} key=${id} operation=${operation} now=${now} supply=${supply} grouped=${grouped}
             selected=${selection.ids.has(id)} onSelect=${selectable && (() => selection.toggle(id))} />`;
         })}
       </tbody>

@@ -10,6 +10,7 @@ import { OperationScreen } from "../screens/operation/operation-screen.js";
 import { OperationsScreen } from "../screens/operations/operations-screen.js";
 import { OverviewScreen } from "../screens/overview/overview-screen.js";
 import { WebhooksScreen } from "../screens/webhooks/webhooks-screen.js";
+import { WorkersScreen } from "../screens/workers/workers-screen.js";
 import { Empty } from "./empty.js";
 import { Problem } from "./problem.js";
 
@@ -22,6 +23,7 @@ const SCREENS = new Map(
     operations: OperationsScreen,
     "operations/": OperationScreen,
     "groups/": GroupScreen,
+    workers: WorkersScreen,
     cost: CostScreen,
     webhooks: WebhooksScreen,
   }),

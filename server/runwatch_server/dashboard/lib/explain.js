@@ -1,11 +1,14 @@
 // Says why an operation is in its state, and what a person can do about it.
-import { count, duration, label, millis, relative, word } from "./format.js";
+import { capital, count, duration, label, millis, relative, word } from "./format.js";
 import { exactDollars } from "./money.js";
-import { machineUp, pendingApproval, stateOf } from "./operation.js";
-import { groupHref, operationHref } from "./router.js";
+import { isBlocked, isScheduled, machineUp, pendingApproval, stateOf } from "./operation.js";
+import { groupHref, href, operationHref } from "./router.js";
+import { shortageOf } from "./shortage.js";
+import { silenceWarning } from "./silence.js";
 import { unfinishedBelow } from "./tree.js";
 
 /** @typedef {{reason: string, next?: string, link?: {text: string, href: string}}} Explanation */
+/** @typedef {import("./shortage.js").Supply} Supply */
 
 // If no limit blocks the work, the reason is a scheduler's, and only that scheduler can lift it.
 /** @type {Record<string, [string, string]>} */
@@ -15,9 +18,15 @@ const SCHEDULERS_REASONS = {
   max_parallel: ["Its scheduler is full", "Let other work finish, or raise the scheduler's limit."],
   volume_busy: ["Its volume is busy", "Let the work that uses its volume finish."],
 };
+const SHORTAGE_REMEDIES = {
+  absent: "Start a worker for it.",
+  unmatched: "Start a worker for it, or correct it and create it anew.",
+  draining: "Start another worker for it.",
+  busy: "Wait for a place, or start another worker.",
+};
 
-/** @param {Operation} operation @param {number} now @returns {Explanation} */
-export function explain(operation, now) {
+/** @param {Operation} operation @param {number} now @param {Supply} [supply] @returns {Explanation} */
+export function explain(operation, now, supply) {
   if (operation.done) {
     const { rerunAs } = operation;
     const link = { text: "Open the rerun", href: operationHref(rerunAs) };
@@ -33,23 +42,28 @@ export function explain(operation, now) {
     const expiry = approval.expiresAt ? ` It expires ${relative(approval.expiresAt, now)}.` : "";
     return { reason: approval.prompt || `${approval.key}`, next: `Approve or reject it.${expiry}` };
   }
-  if (stateOf(operation) === "queued") return waiting(operation, now);
+  if (stateOf(operation) === "queued") return waiting(operation, now, supply);
   const place = machineUp(operation)?.name || operation.holder?.worker;
   const doing = stateOf(operation) === "starting" ? "Setting up" : "Working";
   const message = operation.progress?.message;
-  return { reason: doing + (place ? ` on ${place}` : "") + (message ? `: ${message}` : "") };
+  const reason = doing + (place ? ` on ${place}` : "") + (message ? `: ${message}` : "");
+  if (!silenceWarning(operation)) return { reason };
+  return {
+    reason,
+    next: "If it should not be so quiet, it may hang. Read its logs, or cancel it.",
+  };
 }
 
 /**
  * The reason for a row, which has no other place for what goes on after the ending.
- * @param {Operation} operation @param {number} now
+ * @param {Operation} operation @param {number} now @param {Supply} [supply]
  */
-export function briefReason(operation, now) {
+export function briefReason(operation, now, supply) {
   const below = operation.done && unfinishedBelow(operation);
   return [
     operation.windingDownUntil && "Winding down",
     below && `${count(below)} unfinished below`,
-    explain(operation, now).reason,
+    explain(operation, now, supply).reason,
   ]
     .filter(Boolean)
     .join(" · ");
@@ -76,8 +90,8 @@ function ending(operation) {
   return { reason: generation?.notice || finished + (message ? `: ${message}` : "") };
 }
 
-/** @param {Operation} operation @param {number} now @returns {Explanation} */
-function waiting(operation, now) {
+/** @param {Operation} operation @param {number} now @param {Supply} [supply] @returns {Explanation} */
+function waiting(operation, now, supply) {
   const reason = word(operation.queueReason, "QUEUE_REASON");
   if (operation.windingDownUntil) {
     return {
@@ -85,22 +99,29 @@ function waiting(operation, now) {
       next: `Attempt ${operation.attempt} can start after that.`,
     };
   }
-  if (operation.blocker && !operation.blocker.noWorker) return blocked(operation, reason);
+  if (isBlocked(operation)) return blocked(operation, reason);
   const wait = millis(operation.nextAttemptAt) - now;
   const when = wait >= 1000 ? ` in ${duration(wait)}` : "";
+  const shortage = shortageOf(operation, now, supply);
+  const also = shortage ? `; ${shortage.reason}` : "";
+  const link = shortage && { text: "See the workers", href: href("workers") };
+  const remedy = shortage && SHORTAGE_REMEDIES[shortage.cause];
   if (reason in SCHEDULERS_REASONS) {
     const [why, next] = SCHEDULERS_REASONS[reason];
-    return { reason: why + (when && `; tries again${when}`), next };
+    return { reason: why + (when && `; tries again${when}`) + also, next, link };
   }
   if (reason === "retry") {
     const failure = operation.attempts?.at(-1)?.failure;
     return {
-      reason: `Retries${when}${failure ? ` after: ${failure.message || failure.code}` : ""}`,
-      next: `A worker can take attempt ${operation.attempt}${when || " now"}.`,
+      reason: `Retries${when}${failure ? ` after: ${failure.message || failure.code}` : ""}${also}`,
+      next: remedy ?? `Attempt ${operation.attempt} is due${when || " now"}.`,
+      link,
     };
   }
   if (operation.reservedBy) return { reason: `Reserved for ${operation.reservedBy}` };
   if (when) return { reason: `Due${when}` };
+  if (shortage) return { reason: capital(shortage.reason), next: remedy, link };
+  if (isScheduled(operation)) return { reason: "Waiting for its scheduler" };
   const next = `If none takes it, start a worker for ${operation.name || "it"}.`;
   return { reason: "Waiting for a worker", next };
 }

@@ -27,6 +27,12 @@ export const kindOf = (operation) => word(operation.kind, "KIND");
 export const stateLabel = (state) =>
   state === "awaiting_approval" ? "Needs approval" : label(state);
 
+/** Whether a limit blocks it. A blocker may also say that only a worker is missing. @param {Operation} operation */
+export const isBlocked = ({ blocker }) => Boolean(blocker) && !blocker?.noWorker;
+
+/** Whether another scheduler, such as Celery, hands it out. @param {Operation} operation */
+export const isScheduled = ({ tags = {} }) => "runwatch.scheduler" in tags;
+
 /** Whether it has ended, and its worker has stopped too. @param {Operation} operation */
 export const isOver = ({ done, windingDownUntil }) => Boolean(done) && !windingDownUntil;
 

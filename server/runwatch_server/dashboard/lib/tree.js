@@ -30,7 +30,7 @@ export const treePointsOf = ({ tree, generation }) =>
   amount((tree ?? generation?.settlement)?.netChargedPoints);
 
 /**
- * Whether it can change with no event: by what blocks it, by a first child, or by its tree's totals.
+ * Whether it can change with no event: by output, a blocker, a first child or its tree's totals.
  * @param {Operation} operation
  */
 export const changesQuietly = ({ done, tree }) => !done || Boolean(tree);

@@ -1,7 +1,9 @@
 import { Card } from "../../components/card.js";
 import { Facts } from "../../components/facts.js";
+import { Time } from "../../components/time.js";
 import { duration, moment } from "../../lib/format.js";
 import { groupHref, href, operationHref } from "../../lib/router.js";
+import { silenceOf, stallTimeoutOf } from "../../lib/silence.js";
 import { html } from "../../lib/ui.js";
 
 /** @param {string | undefined} text @param {string} target */
@@ -18,13 +20,22 @@ export function Details({ operation }) {
         html`<a class="tag" href=${href("operations", { tag: `${key}:${value}` })}>${key}: ${value}</a>`,
     );
   const when = (/** @type {string | undefined} */ time) => time && moment(time);
+  const [silence, stallTimeout] = [silenceOf(operation), stallTimeoutOf(operation)];
   const facts = [
     ["Name", link(name, href("operations", { name }))],
     ["Parent", link(parentId, operationHref(parentId))],
     ["Children", operation.tree && link("List them", href("operations", { parent: id }))],
     ["Group", link(groupId, groupHref(groupId))],
     ["Account", link(account, href("cost", { view: "credits", account }))],
-    ["Worker", holder ? holder.worker : operation.attempts?.at(-1)?.worker],
+    [
+      "Worker",
+      holder
+        ? link(holder.worker, href("workers", { name: holder.worker }))
+        : operation.attempts?.at(-1)?.worker,
+    ],
+    ["Last heard", holder?.lastHeardAt && html`<${Time} at=${holder.lastHeardAt} />`],
+    ["Silent for", silence !== undefined && duration(silence)],
+    ["Stalls after", stallTimeout && `${duration(stallTimeout)} of silence`],
     ["Created", when(operation.createdAt)],
     ["Started", when(operation.startedAt)],
     ["Ended", when(operation.endedAt)],

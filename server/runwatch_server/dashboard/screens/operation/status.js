@@ -11,16 +11,19 @@ import { DecisionButtons } from "../../components/decision-buttons.js";
 import { Icon } from "../../components/icon.js";
 import { StateBadge } from "../../components/state-badge.js";
 import { Time } from "../../components/time.js";
+import { useSupply } from "../../hooks/use-supply.js";
 import { explain } from "../../lib/explain.js";
 import { moment, plural } from "../../lib/format.js";
 import { pendingApproval, stateOf } from "../../lib/operation.js";
+import { silenceWarning } from "../../lib/silence.js";
 import { unfinishedBelow } from "../../lib/tree.js";
 import { html } from "../../lib/ui.js";
 
 /** The state, the reason for it, and what to do next. @param {{operation: Operation, now: number}} props */
 export function Status({ operation, now }) {
   const state = stateOf(operation);
-  const { reason, next, link } = explain(operation, now);
+  const { reason, next, link } = explain(operation, now, useSupply([operation], now));
+  const silence = silenceWarning(operation);
   const long = reason.length > 200;
   const { failure, job, done, windingDownUntil } = operation;
   const below = done ? unfinishedBelow(operation) : 0;
@@ -32,6 +35,7 @@ export function Status({ operation, now }) {
         ${failure && html`<code>${failure.code}${job?.exitCode ? ` ${job.exitCode}` : ""}</code>`}
       </p>
       <p class="status-reason ${long ? "long" : ""}" tabindex=${long ? 0 : undefined}>${reason}</p>
+      ${silence && html`<p class="status-next"><strong class="silent">${silence}:</strong> It has made no report and no output.</p>`}
       ${windingDownUntil && html`<p class="status-next"><strong>Winding down:</strong> Its worker may take until ${moment(windingDownUntil)} to stop. Meanwhile it keeps any slot and locks.</p>`}
       ${below > 0 && html`<p class="status-next"><strong>Below it:</strong> ${plural(below, "operation has", "operations have")} not ended.</p>`}
       ${next && html`<p class="status-next"><strong>Next:</strong> ${next} ${link && html`<a href=${link.href}>${link.text}</a>`}</p>`}

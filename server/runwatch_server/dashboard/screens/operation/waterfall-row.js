@@ -6,6 +6,7 @@ import { count, duration, millis } from "../../lib/format.js";
 import { exactDollars } from "../../lib/money.js";
 import { runtimeOf, stateOf, titleOf } from "../../lib/operation.js";
 import { operationHref } from "../../lib/router.js";
+import { silenceWarning } from "../../lib/silence.js";
 import { countIn, sizeOf, unfinishedBelow } from "../../lib/tree.js";
 import { html } from "../../lib/ui.js";
 
@@ -51,6 +52,7 @@ export function WaterfallRow({ operation, depth, open = false, bar, axis, now, c
   const runtime = runtimeOf(operation, now);
   const note = [
     operation.cancelRequested && !done && "Stopping",
+    silenceWarning(operation),
     tree && !open && summary(operation),
   ]
     .filter(Boolean)

@@ -8,9 +8,9 @@ import { operationHref } from "../../lib/router.js";
 import { treeCostOf } from "../../lib/tree.js";
 import { html } from "../../lib/ui.js";
 
-/** An operation and the reason for its state. @param {{operation: Operation, now: number}} props */
-export function BriefRow({ operation, now }) {
-  const reason = briefReason(operation, now);
+/** An operation and the reason for its state. @param {{operation: Operation, now: number, supply?: import("../../lib/shortage.js").Supply}} props */
+export function BriefRow({ operation, now, supply }) {
+  const reason = briefReason(operation, now, supply);
   return html`<li class="brief-row">
     <${StateBadge} state=${stateOf(operation)} compact />
     <a class="operation-link" href=${operationHref(operation.id)}>
