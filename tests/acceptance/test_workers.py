@@ -142,3 +142,19 @@ def test_work_that_could_not_be_claimed_anyway_lacks_no_worker(api):
     api.create("celery", tags={"runwatch.scheduler": "celery"})
     assert not any(no_worker(api, id) for id in ("blocked", "delayed", "celery"))
     assert api.get("blocked").queue_reason == pb.QUEUE_REASON_MAX_PARALLEL
+
+
+@pytest.mark.parametrize("way", ["it leaves", "another attaches"])
+def test_a_claim_that_is_handed_on_no_longer_keeps_its_scheduler_listed(api, way):
+    api.create("a")
+    scheduler, agent = ({"id": secrets.token_hex(16)} for _ in range(2))
+    token = ask(api, session=scheduler).claim_token
+    if way == "it leaves":
+        api.RenewSession(session_id=scheduler["id"], left_tokens=[token])
+    else:
+        api.Claim(claim_token=token, session=agent)
+    api.Heartbeat(claim_tokens=[token])
+
+    by_filter = {worker.HasField("filter"): worker for worker in api.ListWorkers().workers}
+    assert (by_filter[True].active, by_filter[False].active) == (0, 1)
+    assert by_filter[True].last_heard_at == by_filter[True].started_at

@@ -208,5 +208,4 @@ def test_a_claim_says_so_if_the_server_lacks_its_method(take, meanwhile):
     with runwatch.Client("fake:1") as client:
         claiming = meanwhile(client.claim)
         take("Claim").end(StatusCode.UNIMPLEMENTED)
-        take("RenewSession").end(StatusCode.UNIMPLEMENTED)
         assert "is too old" in str(claiming.exception(30))

@@ -239,3 +239,28 @@ async def test_a_claim_whose_answer_never_arrives_uses_no_attempt(connect, serve
             await done(rw.claim(lease=3600))
         await soon(lambda: not boss.get("j").holder)
     assert (boss.get("j").state, boss.get("j").attempt) == ("queued", 1)
+
+
+async def test_a_claim_that_is_attached_where_it_was_detached_hears_its_news(rw, boss):
+    for _ in range(5):
+        boss.create_run()
+        run = await done(rw.attach((await done(rw.claim(lease=3600))).detach()))
+        boss.cancel(run.id)
+        await soon(lambda run=run: run.operation.cancel_requested, seconds=8)
+        await done(run.cancelled())
+
+
+@slow
+async def test_other_claims_do_not_keep_one_whose_create_was_never_answered(connect, server, boss):
+    with Proxy(server.port) as proxy:
+        rw = connect(proxy.address, retry_for=0)
+        async with within(rw.track(required=True)):
+            proxy.lose_answers()
+            threading.Thread(
+                target=lambda: eventually(lambda: [*boss.list(ids="t")]) and proxy.reset()
+            ).start()
+            with pytest.raises(runwatch.Unreachable):
+                async with within(rw.track(id="t", lease=1)):
+                    pytest.fail("it began")
+            await soon(lambda: boss.get("t").done)
+    assert boss.get("t").failure.code == "worker_lost"

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 import runwatch
+from tests.support.servers import eventually
 from tests.workers.flavours import from_thread, serving, soon
 
 
@@ -199,3 +200,17 @@ async def test_a_wait_for_other_work_keeps_its_place(rw, boss):
 def test_max_waiting_is_checked(boss):
     with pytest.raises(runwatch.InvalidField, match="max_waiting"):
         boss.worker(max_waiting=-1)
+
+
+async def test_a_timeout_ends_a_wait_although_the_children_have_every_place(rw, boss):
+    def work(run):
+        if run.input == "hangs":
+            return eventually(lambda: run.stop_reason)
+        child = boss.create_run(input="hangs", parent=run)
+        eventually(lambda: boss.wait(child.id, timeout=0.3).state == "running")
+        return boss.cancel(child.id).cancel_requested
+
+    async with serving(rw, work):
+        parent = boss.create_run()
+        await soon(lambda: boss.get(parent.id).done, seconds=10)
+    assert boss.result(parent.id) is True

@@ -61,6 +61,9 @@ rw = runwatch.Client()
 
 def hold(_=None):
     print(flush=True)
+    if sys.argv[1] == "again and again":
+        for _ in range(6):
+            ctypes.PyDLL(None).usleep(1_200_000)
     ctypes.PyDLL(None).getchar()
 
 async def track():
@@ -138,7 +141,7 @@ def hold_the_gil(server, workspace, boss):
         yield start
 
 
-@pytest.mark.parametrize("how", ["track", "asyncio", "worker", "after a fork"])
+@pytest.mark.parametrize("how", ["track", "asyncio", "worker", "after a fork", "again and again"])
 def test_a_c_call_that_holds_the_gil_loses_nothing(hold_the_gil, boss, how):
     assert hold_the_gil(how).communicate("\n")[1] == ""
     assert (boss.get("t").state, boss.get("t").attempt) == ("succeeded", 1)

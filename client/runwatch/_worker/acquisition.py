@@ -88,7 +88,7 @@ async def _undo(session: Session, state: ClaimState | None) -> None:
         state.sender.caller = replace(state.caller, retry_for=0)
         await hand_back(state)
     else:
-        await session.renew()
+        await session.renew_now()
 
 
 async def hand_back(claim: ClaimState) -> None:
@@ -107,7 +107,13 @@ async def hand_back(claim: ClaimState) -> None:
 async def attach(caller: Caller, token: str) -> ClaimState:
     session = sessions.shared(caller)
     request = pb.ClaimRequest(claim_token=token, session=pb.Session(id=session.id))
-    return await _hold(session, ClaimState(caller, await caller.call(rpc.CLAIM, request)))
+    try:
+        state = session.add(ClaimState(caller, await caller.call(rpc.CLAIM, request)))
+    except BaseException as error:
+        if token not in session.claims and not isinstance(error, ClaimLost):
+            session.let_go(token)
+        raise
+    return await _watched(session, state)
 
 
 async def create(caller: Caller, template: pb.CreateRequest) -> ClaimState | Operation:
@@ -117,14 +123,17 @@ async def create(caller: Caller, template: pb.CreateRequest) -> ClaimState | Ope
     `admission.wait`.
     """
     request, session = new_create_request(caller, template), sessions.shared(caller)
-    request.session.id = session.id
-    created = await parents.create(caller, rpc.CREATE, request)
+    with session.call() as terms:
+        request.session.CopyFrom(terms)
+        created = await parents.create(caller, rpc.CREATE, request)
+        if created.claim_token:
+            state = session.add(ClaimState(caller, claim_of(request, created)))
     if not created.claim_token:
         found = Operation(created.operation)
         if found.state == "queued" or other_holder.may_be_dead(found):
             return found
         raise other_holder.refusal(found)
-    return await started(session, ClaimState(caller, claim_of(request, created)))
+    return await started(session, state)
 
 
 def new_create_request(caller: Caller, template: pb.CreateRequest) -> pb.CreateRequest:
@@ -144,8 +153,8 @@ def claim_of(request: pb.CreateRequest, created: pb.CreateResponse) -> pb.ClaimR
 
 
 async def started(session: Session, state: ClaimState) -> ClaimState:
-    """Adds the claim of a create to its session, and starts it."""
-    return await start(await _hold(session, state))
+    """Gets the claim of a create ready for its work."""
+    return await start(await _watched(session, state))
 
 
 async def start(state: ClaimState) -> ClaimState:
@@ -159,8 +168,7 @@ async def start(state: ClaimState) -> ClaimState:
     return state
 
 
-async def _hold(session: Session, state: ClaimState) -> ClaimState:
-    session.add(state)
+async def _watched(session: Session, state: ClaimState) -> ClaimState:
     try:
         await session.opened()
     except BaseException:

@@ -2,14 +2,15 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import aclosing, suppress
 from dataclasses import replace
+from itertools import takewhile
 
 from runwatch._transport import forks, rpc
 from runwatch._transport.caller import Caller, deadline_after
-from runwatch._transport.runtime import Notifier
-from runwatch._transport.streams import ResumableStream
+from runwatch._transport.runtime import Notifier, Runtime, Task
+from runwatch._transport.streams import SILENCE_SECONDS, ResumableStream
 from runwatch._worker.claim_state import ClaimState
 from runwatch.shared.errors import CallError
 from runwatch.shared.limits import BATCH_ITEMS
@@ -17,9 +18,45 @@ from runwatch.v1.worker_service_pb2 import Notice, OpenSessionRequest, OpenSessi
 
 # Work waits for at most this long for the stream to open.
 _OPENING_SECONDS = 1.0
+_DAY = 86_400.0
 
 
-class Notices(ResumableStream[OpenSessionRequest, OpenSessionResponse]):
+class _Stream(ResumableStream[OpenSessionRequest, OpenSessionResponse]):
+    """One line of calls. No clock ends one that is open, since the GIL may have been held."""
+
+    task: Task
+    is_open = False
+
+    async def responses(self, tokens: set[str]) -> AsyncGenerator[OpenSessionResponse, None]:
+        """Yields those of one call, however that ends."""
+        self._request.claim_tokens[:] = tokens
+        try:
+            async with aclosing(self._call()) as responses:
+                async for response in responses:
+                    self._note_progress()
+                    yield response
+        except (CallError, forks.CallInterrupted) as error:
+            # A refusal reaches the renewals too, which end the claims.
+            with suppress(CallError):
+                self._recover(error)
+
+    def pause(self) -> float:
+        return self._backoff.pause(math.inf)
+
+    def _read_timeout(self) -> float:
+        return _DAY if self.is_open else SILENCE_SECONDS
+
+    def _may_end(self) -> bool:
+        return True
+
+    def _is_live(self) -> bool:
+        return True
+
+    def _require_time_left(self) -> None:
+        pass
+
+
+class Notices:
     """`on_gap` is called when news may have been missed, which a renewal then brings."""
 
     def __init__(
@@ -29,32 +66,48 @@ class Notices(ResumableStream[OpenSessionRequest, OpenSessionResponse]):
         claims: Mapping[str, ClaimState],
         on_gap: Callable[[], None],
     ) -> None:
-        patient = replace(caller, retry_for=math.inf, presence=None, on_outage=None, guard=self)
-        request = OpenSessionRequest(session_id=session_id)
-        super().__init__(patient, rpc.OPEN_SESSION, request, math.inf)
-        self.is_open = False
-        self._active: forks.ActiveCall | None = None
-        self._claims, self._on_gap, self._changes = claims, on_gap, Notifier()
+        self._caller = replace(
+            caller, retry_for=math.inf, presence=None, on_outage=None, guard=None
+        )
+        self._session_id, self._claims, self._on_gap = session_id, claims, on_gap
+        # The last is the current one. Another is kept only until that has opened.
+        self._streams: list[_Stream] = []
+        self._changes, self._is_closed = Notifier(), False
+        self._heard_at = math.inf
         # While a try to open the stream is wanted or under way, this is how long that is awaited.
         self._opening_until: float | None = None
         # These are the latest tokens whose stop came before their claim did.
         self._early: dict[str, None] = {}
 
-    def expect(self, claim: ClaimState) -> None:
-        """Follows the arrival of a claim."""
-        if claim.token in self._early:
-            self._on_gap()
+    @property
+    def is_open(self) -> bool:
+        return any(stream.is_open for stream in [*self._streams])
 
-    def reconnect(self) -> None:
-        """Leaves a connection on which another call has failed, since it may be dead."""
-        if self._active:
-            self._active.cut()
+    @property
+    def is_silent(self) -> bool:
+        return time.monotonic() - self._heard_at > SILENCE_SECONDS
 
-    def attach(self, active: forks.ActiveCall) -> None:
-        self._active = active
+    def open(self) -> None:
+        request = OpenSessionRequest(session_id=self._session_id)
+        stream = _Stream(self._caller, rpc.OPEN_SESSION, request, math.inf)
 
-    async def check(self) -> None:
-        """Refuses no call. The stream is its own guard only to be given each one."""
+        def forget() -> None:
+            self._streams.remove(stream)
+            self._changes.notify()
+
+        self._streams.append(stream)
+        stream.task = self._caller.runtime.spawn(self._keep_open(stream), forget)
+
+    def replace(self) -> None:
+        """Opens another stream, since this one may be dead. If it is not, no gap arises."""
+        if self._streams[-1].is_open:
+            self.open()
+
+    def close(self) -> None:
+        self._is_closed = True
+        for stream in [*self._streams]:
+            stream.task.cancel()
+        self._changes.notify()
 
     async def opened(self) -> None:
         """Waits briefly until the stream is open, since work may hold the GIL from its start."""
@@ -62,40 +115,45 @@ class Notices(ResumableStream[OpenSessionRequest, OpenSessionResponse]):
             until = self._opening_until = self._opening_until or deadline_after(_OPENING_SECONDS)
             self._changes.notify()
             await self._caller.runtime.until(
-                self._changes, lambda: self._opening_until != until, until - time.monotonic()
+                self._changes,
+                lambda: self.is_open or self._opening_until != until,
+                until - time.monotonic(),
             )
 
-    async def run(self) -> None:
-        """Keeps the stream open until it is cancelled."""
+    async def closed(self, runtime: Runtime, timeout: float) -> None:
+        await runtime.until(self._changes, lambda: self._is_closed and not self._streams, timeout)
+
+    def expect(self, claim: ClaimState) -> None:
+        """Follows the arrival of a claim."""
+        if claim.token in self._early:
+            self._on_gap()
+
+    async def _keep_open(self, stream: _Stream) -> None:
         while True:
             self._opening_until = self._opening_until or deadline_after(_OPENING_SECONDS)
             try:
-                await self._listen()
-            except (CallError, forks.CallInterrupted) as error:
-                # A refusal reaches the renewals too, which end the claims.
-                with suppress(CallError):
-                    self._recover(error)
+                await self._listen(stream)
             finally:
-                self._set_open(False)
-            pause = self._backoff.pause(math.inf)
+                self._set_open(stream, False)
+            pause = stream.pause()
             await self._caller.runtime.until(self._changes, lambda: self._opening_until, pause)
 
-    async def _listen(self) -> None:
+    async def _listen(self, stream: _Stream) -> None:
         # A renewal tells of cancels and losses, so only those who wait for a decision must be here.
         first = sorted([*self._claims.values()], key=lambda claim: not claim.asking)[:BATCH_ITEMS]
         snapshot = {claim.token for claim in first}
-        self._request.claim_tokens[:] = snapshot
-        async with aclosing(self._call()) as responses:
+        async with aclosing(stream.responses(snapshot)) as responses:
             async for response in responses:
-                if not self.is_open:
+                if not stream.is_open:
                     others = [one for one in [*self._claims.values()] if one.token not in snapshot]
                     if len(first) < BATCH_ITEMS and any(claim.asking for claim in others):
                         return
-                    if others or self._answered:
+                    if others or self._heard_at < math.inf:
                         self._on_gap()
-                    self._answered = True
-                    self._note_progress()
-                    self._set_open(True)
+                    self._set_open(stream, True)
+                    for earlier in takewhile(lambda one: one is not stream, [*self._streams]):
+                        earlier.task.cancel()
+                self._heard_at = time.monotonic()
                 for notice in response.notices:
                     self._pass_on(notice, notice.claim_token in snapshot)
                     snapshot.discard(notice.claim_token)
@@ -106,22 +164,13 @@ class Notices(ResumableStream[OpenSessionRequest, OpenSessionResponse]):
             # This is noted first, so that a claim which arrives just now finds it.
             self._early[token] = None
             if len(self._early) > BATCH_ITEMS:
-                del self._early[next(iter(self._early))]
+                self._early.pop(next(iter(self._early)), None)
         if claim := self._claims.get(token):
             if notice.HasField("operation"):
                 claim.observe(notice.operation, snapshot=is_snapshot)
             if notice.lost:
                 claim.lose("lost")
 
-    def _set_open(self, is_open: bool) -> None:
-        self.is_open, self._opening_until = is_open, None
+    def _set_open(self, stream: _Stream, is_open: bool) -> None:
+        stream.is_open, self._opening_until = is_open, None
         self._changes.notify()
-
-    def _may_end(self) -> bool:
-        return True
-
-    def _is_live(self) -> bool:
-        return True
-
-    def _require_time_left(self) -> None:
-        pass

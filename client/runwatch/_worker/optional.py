@@ -64,7 +64,7 @@ async def _create(claim: ClaimState, request: CreateRequest) -> None:
         claim.abandon(refusal)
         raise
     claim.grant(acquisition.claim_of(request, created))
-    await acquisition.started(session, claim)
+    await acquisition.started(session, session.add(claim))
 
 
 def _expected(request: CreateRequest) -> pb.Operation:

@@ -33,8 +33,12 @@ def shared(caller: Caller) -> Session:
 async def rest(caller: Caller) -> None:
     """Lets a client's connection close, unless the session that it shares still has claims."""
     for one in {caller, caller.on_threads()}:
-        if session := _sessions.get(_key(one)):
-            await session.rest(caller.runtime)
+        with _lock:
+            if not (session := _sessions.get(key := _key(one))) or session.claims:
+                continue
+            # Later claims get a new session, and not one that has the closed connection.
+            _sessions[session.id] = _sessions.pop(key)
+        await session.rest(caller.runtime)
 
 
 def is_held_here(operation: Operation) -> bool:

@@ -1,6 +1,7 @@
 """Ends a wait for a descendant as soon as the work in which the code runs is stopped."""
 
 import copy
+import math
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
 from contextvars import ContextVar
@@ -43,11 +44,20 @@ class StopGuard:
     below the stopped one. If so it raises Stopped, and otherwise the call is made again.
     """
 
-    def __init__(self, caller: Caller, filter: pb.Filter, scope: pb.Scope | None = None) -> None:
+    def __init__(
+        self,
+        caller: Caller,
+        filter: pb.Filter,
+        scope: pb.Scope | None = None,
+        *,
+        deadline: float = math.inf,
+    ) -> None:
         scope = scope or caller.scope()
         # A stopped claim leaves this list once the wait is known to be for other work.
         self._claims = [claim for claim in enclosing.get() if _admits(scope, claim)]
-        self._filter, self._plain = filter, caller
+        self._filter, self._plain, self._deadline = filter, caller, deadline
+        # The wait is known to be for descendants of these.
+        self._ancestors: set[ClaimState] = set()
         # The claims' own operations have been read as of this revision.
         self._read_through = 0
 
@@ -57,17 +67,16 @@ class StopGuard:
 
     async def during(self, wait: Awaitable[T], *, yields: bool = False) -> T:
         """Awaits the wait itself, in which work may give up its place to its descendants."""
-        async with places.waiting(
-            self._claims, self._plain.runtime, self._is_for_descendant, yields=yields
-        ):
+        runtime, test = self._plain.runtime, self._is_for_descendant
+        async with places.waiting(self._claims, runtime, test, self._deadline, yields=yields):
             return await wait
 
     async def _is_for_descendant(self, claim: ClaimState) -> bool:
+        caller = replace(claim.caller, retry_for=0)
         with suppress(NotAllowed, NotFound, InvalidField):
-            return await _selects_descendant(
-                replace(claim.caller, retry_for=0), self._filter, claim
-            )
-        return False
+            if claim in self._ancestors or await _selects_descendant(caller, self._filter, claim):
+                self._ancestors.add(claim)
+        return claim in self._ancestors
 
     def attach(self, active: ActiveCall) -> None:
         notifiers = [claim.changes for claim in self._claims]
@@ -137,11 +146,8 @@ class StopGuard:
 
     async def _awaited(self, items: AsyncGenerator[T, None]) -> AsyncGenerator[T, None]:
         async with aclosing(items):
-            while True:
-                try:
-                    item = await self.during(anext(items), yields=True)
-                except StopAsyncIteration:
-                    return
+            # The end comes as a value, since a wait that raises takes no place.
+            while (item := await self.during(anext(items, None), yields=True)) is not None:
                 yield item
 
     async def _refresh(self, claim: ClaimState) -> None:

@@ -582,7 +582,8 @@ class RenewSessionRequest(google.protobuf.message.Message):
     settled_call: builtins.int
     """The worker expects no more answers to the calls up to this number, so those can claim
     nothing any more. What they claimed, and the worker has never named, is queued again
-    without using an attempt. Every fourth such loss does use one.
+    without using an attempt. Every fourth such loss does use one. The claim of a Create leaves
+    the session instead, and runs out.
     """
     waiting: builtins.int
     """These two are shown in Worker."""

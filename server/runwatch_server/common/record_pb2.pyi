@@ -451,6 +451,7 @@ class StoredClaim(google.protobuf.message.Message):
     WORKER_FIELD_NUMBER: builtins.int
     SESSION_FIELD_NUMBER: builtins.int
     CALL_FIELD_NUMBER: builtins.int
+    BY_CREATE_FIELD_NUMBER: builtins.int
     token: builtins.str
     lease: builtins.int
     heard_at: builtins.int
@@ -464,6 +465,8 @@ class StoredClaim(google.protobuf.message.Message):
     session: builtins.int
     call: builtins.int
     """The number of the session's call that took it, until the holder has been heard from."""
+    by_create: builtins.bool
+    """That call was a Create, whose work nobody but its caller is to do."""
     def __init__(
         self,
         *,
@@ -475,8 +478,9 @@ class StoredClaim(google.protobuf.message.Message):
         worker: builtins.int = ...,
         session: builtins.int = ...,
         call: builtins.int = ...,
+        by_create: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["call", b"call", "expires_at", b"expires_at", "heard_at", b"heard_at", "lease", b"lease", "session", b"session", "token", b"token", "unconfirmed", b"unconfirmed", "worker", b"worker"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["by_create", b"by_create", "call", b"call", "expires_at", b"expires_at", "heard_at", b"heard_at", "lease", b"lease", "session", b"session", "token", b"token", "unconfirmed", b"unconfirmed", "worker", b"worker"]) -> None: ...
 
 global___StoredClaim = StoredClaim
 

@@ -36,6 +36,7 @@ def take(record: Record, command: TakeClaim, now: int) -> None:
     renew(record, now)
     claim.unconfirmed = command.confirm and record.unconfirmed_losses < _FREE_LOSSES
     claim.worker, claim.session, claim.call = command.listed_as, command.session, command.call
+    claim.by_create = command.by_create
 
 
 def holds(record: Record, token: str) -> bool:

@@ -26,18 +26,20 @@ class TakeClaim:
     listed_as: int = 0
     session: int = 0
     call: int = 0
+    by_create: bool = False
 
 
 @dataclass(slots=True)
 class Heartbeat:
     token: str
-    # The session that has the claim from now on, if that changes.
-    session: int = 0
 
 
 @dataclass(slots=True)
-class LeaveSession:
-    """Leaves a claim to its lease alone. It has reached its worker, so it is never handed back."""
+class Reassign:
+    """Moves a claim to another session and worker, where 0 is none. It is never handed back."""
+
+    session: int
+    worker: int
 
 
 @dataclass(slots=True)
@@ -146,7 +148,7 @@ Command = (
     | Adjust
     | TakeClaim
     | Heartbeat
-    | LeaveSession
+    | Reassign
     | Extend
     | HandBack
     | Report

@@ -124,15 +124,9 @@ def apply(before: Record, command: commands.Command, now: int) -> Transition:
         case commands.Heartbeat():
             claims.require_held(record, command.token)
             heard = True
-            if command.session:
-                record.claim.session = command.session
-                claims.renew(record, now)
-                return transition
-        case commands.NoteOutput():
-            activity.note(record, now)
-            return transition
-        case commands.LeaveSession():
-            record.claim.session = record.claim.call = 0
+        case commands.Reassign():
+            claim = record.claim
+            claim.session, claim.worker, claim.call = command.session, command.worker, 0
             return transition
         case commands.Extend():
             claims.expire_at(record, max(record.claim.expires_at, command.until))

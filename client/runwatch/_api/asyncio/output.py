@@ -49,7 +49,7 @@ class AsyncOutputMethods(ClientBase):
         deadline = deadline_after(to_timeout(timeout if follow else None))
         if not follow:
             return output.chunks(self._caller, request, tail, deadline)
-        guard = StopGuard(self._caller, Filter(ids=[id]))
+        guard = StopGuard(self._caller, Filter(ids=[id]), deadline=deadline)
         return guard.to_the_end(output.chunks(guard.caller, request, tail, deadline))
 
     async def metrics(

@@ -39,7 +39,7 @@ class AsyncWaitMethods(ClientBase):
         """
         deadline = deadline_after(to_timeout(timeout))
         wait = waits.wait_for_tree if tree else waits.wait
-        guard = StopGuard(self._caller, Filter(ids=[id]))
+        guard = StopGuard(self._caller, Filter(ids=[id]), deadline=deadline)
         waiting = wait(guard.caller, id, deadline, stop_at_approval=stop_at_approval)
         operation = await guard.during(waiting)
         await guard.check_after(operation)
@@ -97,8 +97,9 @@ class AsyncWaitMethods(ClientBase):
             return waits.nothing()
         scope = scope_for(self._caller.scope(workspace, environment), parent, root)
         request = pb.WatchRequest(filter=filter, endings_only=True, until_done=True, scope=scope)
-        guard = StopGuard(self._caller, filter, scope)
-        return guard.each(waits.endings(guard.caller, request, deadline_after(to_timeout(timeout))))
+        deadline = deadline_after(to_timeout(timeout))
+        guard = StopGuard(self._caller, filter, scope, deadline=deadline)
+        return guard.each(waits.endings(guard.caller, request, deadline))
 
     def images(
         self, id: str, *, timeout: Seconds | None = None
@@ -108,8 +109,9 @@ class AsyncWaitMethods(ClientBase):
         Raises NotDone at `timeout`.
         """
         request = pb.WaitImagesRequest(id=id, scope=self._caller.scope())
-        guard = StopGuard(self._caller, Filter(ids=[id]))
-        images = waits.images(guard.caller, request, deadline_after(to_timeout(timeout)))
+        deadline = deadline_after(to_timeout(timeout))
+        guard = StopGuard(self._caller, Filter(ids=[id]), deadline=deadline)
+        images = waits.images(guard.caller, request, deadline)
         return guard.each(images, lambda image: image.failure)
 
     async def group(self, group: str, *, wait: Seconds | None = 0) -> Group:
@@ -121,7 +123,7 @@ class AsyncWaitMethods(ClientBase):
         request = pb.GetGroupRequest(group_id=group, scope=self._caller.scope())
         if not wait_seconds(deadline):
             return Group((await self._caller.call(rpc.GET_GROUP, request)).group)
-        guard = StopGuard(self._caller, Filter(group_id=group))
+        guard = StopGuard(self._caller, Filter(group_id=group), deadline=deadline)
         while True:
             polling = guard.caller.long_poll(rpc.GET_GROUP, request, deadline)
             found = (await guard.during(polling)).group
@@ -186,5 +188,5 @@ class AsyncWaitMethods(ClientBase):
         if filter is None:
             return waits.nothing()
         deadline = deadline_after(to_timeout(timeout))
-        guard = StopGuard(self._caller, filter, request.scope)
+        guard = StopGuard(self._caller, filter, request.scope, deadline=deadline)
         return guard.each(waits.events(guard.caller, request, deadline, start, on_synced))

@@ -51,7 +51,7 @@ class OutputMethods(ClientBase):
         deadline = deadline_after(to_timeout(timeout if follow else None))
         if not follow:
             return iterate(output.chunks(self._caller, request, tail, deadline))
-        guard = StopGuard(self._caller, Filter(ids=[id]))
+        guard = StopGuard(self._caller, Filter(ids=[id]), deadline=deadline)
         return iterate(guard.to_the_end(output.chunks(guard.caller, request, tail, deadline)))
 
     def metrics(

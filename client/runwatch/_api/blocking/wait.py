@@ -41,7 +41,7 @@ class WaitMethods(ClientBase):
         """
         deadline = deadline_after(to_timeout(timeout))
         wait = waits.wait_for_tree if tree else waits.wait
-        guard = StopGuard(self._caller, Filter(ids=[id]))
+        guard = StopGuard(self._caller, Filter(ids=[id]), deadline=deadline)
         waiting = wait(guard.caller, id, deadline, stop_at_approval=stop_at_approval)
         operation = drive(guard.during(waiting))
         drive(guard.check_after(operation))
@@ -99,10 +99,9 @@ class WaitMethods(ClientBase):
             return iterate(waits.nothing())
         scope = scope_for(self._caller.scope(workspace, environment), parent, root)
         request = pb.WatchRequest(filter=filter, endings_only=True, until_done=True, scope=scope)
-        guard = StopGuard(self._caller, filter, scope)
-        return iterate(
-            guard.each(waits.endings(guard.caller, request, deadline_after(to_timeout(timeout))))
-        )
+        deadline = deadline_after(to_timeout(timeout))
+        guard = StopGuard(self._caller, filter, scope, deadline=deadline)
+        return iterate(guard.each(waits.endings(guard.caller, request, deadline)))
 
     def images(
         self, id: str, *, timeout: Seconds | None = None
@@ -112,8 +111,9 @@ class WaitMethods(ClientBase):
         Raises NotDone at `timeout`.
         """
         request = pb.WaitImagesRequest(id=id, scope=self._caller.scope())
-        guard = StopGuard(self._caller, Filter(ids=[id]))
-        images = waits.images(guard.caller, request, deadline_after(to_timeout(timeout)))
+        deadline = deadline_after(to_timeout(timeout))
+        guard = StopGuard(self._caller, Filter(ids=[id]), deadline=deadline)
+        images = waits.images(guard.caller, request, deadline)
         return iterate(guard.each(images, lambda image: image.failure))
 
     def group(self, group: str, *, wait: Seconds | None = 0) -> Group:
@@ -125,7 +125,7 @@ class WaitMethods(ClientBase):
         request = pb.GetGroupRequest(group_id=group, scope=self._caller.scope())
         if not wait_seconds(deadline):
             return Group((drive(self._caller.call(rpc.GET_GROUP, request))).group)
-        guard = StopGuard(self._caller, Filter(group_id=group))
+        guard = StopGuard(self._caller, Filter(group_id=group), deadline=deadline)
         while True:
             polling = guard.caller.long_poll(rpc.GET_GROUP, request, deadline)
             found = (drive(guard.during(polling))).group
@@ -190,5 +190,5 @@ class WaitMethods(ClientBase):
         if filter is None:
             return iterate(waits.nothing())
         deadline = deadline_after(to_timeout(timeout))
-        guard = StopGuard(self._caller, filter, request.scope)
+        guard = StopGuard(self._caller, filter, request.scope, deadline=deadline)
         return iterate(guard.each(waits.events(guard.caller, request, deadline, start, on_synced)))

@@ -84,6 +84,9 @@ class Leases:
             lease = StoredLease(seq, claim.token, *times, claim.unconfirmed, cancelled, *holder)
             if before is None or not had_one:
                 self.workers.count(claim.worker, +1)
+            elif claim.worker != before.claim.worker:
+                self.workers.count(before.claim.worker, -1)
+                self.workers.count(claim.worker, +1)
             elif claim.heard_at // _HEARING > before.claim.heard_at // _HEARING:
                 self.workers.hear(claim.worker, claim.heard_at)
         elif before and had_one:

@@ -40,6 +40,7 @@ class LeaseTerms(NamedTuple):
     # The numbers of the caller's session and of this call in it, or 0.
     session: int = 0
     call: int = 0
+    by_create: bool = False
 
     @property
     def content(self) -> tuple[str, ...]:
@@ -251,7 +252,9 @@ class AttachClaim(Write[ClaimResponse]):
                 "not the whole token",
                 field="claim_token",
             )
-        tx.apply(row, lifecycle.Heartbeat(self._token, self._session))
+        tx.apply(row, lifecycle.Heartbeat(self._token))
+        if self._session:
+            hand_on(tx, row, self._session)
         return _claimed(tx, row, self._token)
 
 
@@ -266,11 +269,19 @@ def require_unsettled(tx: Transaction, lease: LeaseTerms) -> None:
 def take(tx: Transaction, row: Row, lease: LeaseTerms, actor: str) -> str:
     # A heartbeat carries tokens alone, so each names its operation. No id holds a slash.
     nonce = "/".join((*row.key, secrets.token_urlsafe(16)))
-    worker, length, confirm, listing, session, call = lease
-    listed_as = listing.number if listing else 0
-    command = lifecycle.TakeClaim(nonce, worker, length, confirm, listed_as, session, call)
-    tx.apply(row, command, actor)
+    listed_as = lease.listing.number if lease.listing else 0
+    holder = listed_as, lease.session, lease.call, lease.by_create
+    tx.apply(
+        row, lifecycle.TakeClaim(nonce, lease.worker, lease.length, lease.confirm, *holder), actor
+    )
     return row.record.claim.token
+
+
+def hand_on(tx: Transaction, row: Row, session: int) -> None:
+    """Parts a claim from the worker that took it, so that renewals do not keep that listed."""
+    listing = Listing.of_own_work(row.record.operation.holder.worker, row.key.scope)
+    tx.workers.add(listing, tx.now)
+    tx.apply(row, lifecycle.Reassign(session, listing.number))
 
 
 def key_of(token: str) -> Key | None:

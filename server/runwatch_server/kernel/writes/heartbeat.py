@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from runwatch.v1.worker_service_pb2 import HeartbeatResponse
 from runwatch_server import lifecycle
 from runwatch_server.common.selection import Key
+from runwatch_server.kernel import signals
 from runwatch_server.kernel.transaction import Transaction
 from runwatch_server.kernel.write import Write
 from runwatch_server.lifecycle import claims, deadlines
@@ -53,5 +54,9 @@ def _renew_through_record(tx: Transaction, key: Key, token: str, session: int) -
         return None
     claim = row.record.claim
     if claim.heard_at < tx.now or claim.unconfirmed or claim.call:
-        tx.apply(row, lifecycle.Heartbeat(token, claim.session or session))
+        tx.apply(row, lifecycle.Heartbeat(token))
+    if session and not claim.session:
+        tx.apply(row, lifecycle.Reassign(session, claim.worker))
+        # The session has had no news of the claim until now.
+        tx.signals.add(signals.notice(session, token))
     return row.record.operation.cancel_requested

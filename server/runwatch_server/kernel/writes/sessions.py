@@ -13,6 +13,7 @@ from runwatch_server.kernel.records.workers import LISTED_FOR
 from runwatch_server.kernel.tables import leases, sessions, workers
 from runwatch_server.kernel.transaction import Transaction
 from runwatch_server.kernel.write import Write, as_write
+from runwatch_server.kernel.writes.claim import hand_on
 from runwatch_server.kernel.writes.heartbeat import RenewLeases
 from runwatch_server.kernel.writes.maintenance import STEP
 from runwatch_server.lifecycle import claims
@@ -67,17 +68,18 @@ class RenewSession(Write[tuple[RenewSessionResponse, "RenewSession | None"]]):
                 return replace(self, held=(), left=self.left[done:])
             row = tx.find(key)
             if row and claims.holds(row.record, token) and row.record.claim.session == session:
-                tx.apply(row, lifecycle.LeaveSession())
+                hand_on(tx, row, 0)
         tx.workers.settle(session, request.settled_call, tx.now)
         heard_at = 0 if request.gone else tx.now
         tx.workers.describe(session, heard_at, request.waiting, request.draining)
 
         found = tx.session.read(_NEVER_ARRIVED, session=session, settled=request.settled_call)
-        handed_back = False
         for row in tx.rows([seq for (seq,) in found]):
-            if row.record.claim.call:
-                handed_back = tx.apply(row, lifecycle.HandBack())
-        more = handed_back and (tx.full or len(found) == STEP)
+            if row.record.claim.call and row.record.claim.by_create:
+                hand_on(tx, row, 0)
+            elif row.record.claim.call:
+                tx.apply(row, lifecycle.HandBack())
+        more = found and (tx.full or len(found) == STEP)
         return replace(self, held=(), left=()) if more else None
 
 

@@ -2,16 +2,13 @@
 
 from collections.abc import Sequence
 
-from google.protobuf.message import Message
-
 from runwatch.shared.errors import invalid
 from runwatch.v1.worker_service_pb2 import BatchClaimRequest, ClaimRequest, CreateRequest
 from runwatch_server.common import bounds
 from runwatch_server.common.access import ALL, Principal, require_id
-from runwatch_server.common.digests import digest
 from runwatch_server.common.record_pb2 import Demand
-from runwatch_server.common.selection import Key, Selection
-from runwatch_server.kernel.records.workers import Listing
+from runwatch_server.common.selection import Key, Scope, Selection
+from runwatch_server.kernel.records.workers import Listing, number_of
 from runwatch_server.kernel.writes.claim import LeaseTerms, key_of
 from runwatch_server.rpc.validation import fields, specs
 
@@ -26,22 +23,23 @@ def check(request: _Claiming, principal: Principal, selection: Selection) -> Lea
     listing = _listing(request, principal, selection)
     if places and listing.demand is not None:
         listing = listing._replace(number=session, places=places)
-    return lease._replace(listing=listing, session=session, call=call)
+    return lease._replace(
+        listing=listing, session=session, call=call, by_create=isinstance(request, CreateRequest)
+    )
 
 
 def _listing(request: _Claiming, principal: Principal, selection: Selection) -> Listing:
     name = request.lease.worker
     allowed = [sorted(names or ()) for names in (selection.workspaces, selection.environments)]
     workspace, environment = (names[0] if len(names) == 1 else ALL for names in allowed)
-    identity: list[Message | str] = [principal.name, name, workspace, environment]
-    data = None
-    if not isinstance(request, CreateRequest):
-        demand = Demand(filter=request.filter, workspaces=allowed[0], environments=allowed[1])
-        data = demand.SerializeToString(deterministic=True)
-        # A scheduler that claims by one id after another is one worker.
-        demand.filter.ids[:] = [""] if request.filter.ids else []
-        identity.append(demand.filter)
-    return Listing(_number(*identity), name, workspace, environment, 0, data)
+    if isinstance(request, CreateRequest):
+        return Listing.of_own_work(name, Scope(workspace, environment))
+    demand = Demand(filter=request.filter, workspaces=allowed[0], environments=allowed[1])
+    data = demand.SerializeToString(deterministic=True)
+    # A scheduler that claims by one id after another is one worker.
+    demand.filter.ids[:] = [""] if request.filter.ids else []
+    number = number_of(principal.name, name, workspace, environment, demand.filter)
+    return Listing(number, name, workspace, environment, 0, data)
 
 
 def session_of(request: _Claiming, principal: Principal) -> int:
@@ -56,7 +54,7 @@ def session_number(id: str, field: str, principal: Principal) -> int:
         advice = f"use {bounds.SHORTEST_SESSION_ID} characters or more, such as a random UUID"
         raise invalid(field, f"is short enough to be guessed; {advice}")
     allowed = principal.workspaces.allowed, principal.environments.allowed
-    return _number(id, *(",".join(sorted(names or ())) for names in allowed))
+    return number_of(id, *(",".join(sorted(names or ())) for names in allowed))
 
 
 def tokens(given: Sequence[str], field: str, principal: Principal) -> list[tuple[str, Key | None]]:
@@ -67,8 +65,3 @@ def tokens(given: Sequence[str], field: str, principal: Principal) -> list[tuple
 def permitted_key(token: str, principal: Principal) -> Key | None:
     key = key_of(token)
     return key if key and principal.reaches(key) else None
-
-
-def _number(*parts: Message | str) -> int:
-    """Returns a number that is above 0, and that a page token can hold."""
-    return int.from_bytes(digest(*parts)[:8]) >> 2 or 1
