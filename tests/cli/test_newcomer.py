@@ -100,10 +100,12 @@ def test_the_examples_in_help_parse(name):
 
 
 @pytest.mark.slow
-def test_the_manuals_examples_run(cli, tmp_path):
+def test_the_manuals_examples_run(cli, rw, tmp_path):
+    rw.claim(names="train")
     printed = run_script("".join(blocks("docs/cli.md", "sh")), tmp_path, **cli.variables)
-    outcome, tree = blocks("docs/cli.md", "text")
+    outcome, workers, tree = blocks("docs/cli.md", "text")
     assert outcome in printed
+    assert workers.splitlines()[0].split() in [line.split() for line in printed.splitlines()]
     assert tree in printed
     assert "deployed\n" in printed
 

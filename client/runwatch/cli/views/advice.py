@@ -23,7 +23,9 @@ _SHORTAGE_REMEDIES = {
 }
 
 
-def next_action(operation: pb.Operation, scope_flags: str, shortage: Shortage | None) -> str:
+def next_action(
+    operation: pb.Operation, scope_flags: str = "", shortage: Shortage | None = None
+) -> str:
     """Says what to do next. Its commands carry `scope_flags`."""
     if operation.rerun_as:
         return f"It has been rerun: runwatch get {as_arguments(operation.rerun_as, scope_flags)}"
