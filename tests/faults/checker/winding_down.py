@@ -10,6 +10,7 @@ from collections import defaultdict
 from runwatch.v1.event_pb2 import CAUSE_REPORT, CAUSE_TIMER
 from tests.faults.checker.answers import ending_code, has_stalled, is_winding_down, update_names
 from tests.faults.checker.claims import all_claims, claim_of_each_token
+from tests.faults.checker.groups import took_effect_at
 from tests.faults.checker.stored_clock import micros
 from tests.faults.checker.timers import LATEST_TIMER, outages
 from tests.faults.history import SECOND
@@ -49,7 +50,9 @@ def _wrong_step(evidence, change):
             return "it began to wind down without cause"
         is_right = abs(until - _deadline(evidence, operation)) <= error
         return not is_right and "it was given another time to wind down than its grace"
-    if not change.at - error < until <= change.at + max(grace, _SHORTEST_EXTENSION) + error:
+    # A queued retry's timer may have been due before the grace was over, and fire after that.
+    earliest = took_effect_at(evidence, change) - error
+    if not earliest < until <= change.at + max(grace, _SHORTEST_EXTENSION) + error:
         return "its winding down outlasts its grace"
     return None
 
