@@ -8,7 +8,7 @@ from random import Random
 
 from runwatch.v1 import operation_pb2 as pb
 from tests.faults import archive, history, injection, kinds, stamps
-from tests.faults.actors import purges, work
+from tests.faults.actors import purges, sessions, work
 from tests.faults.caller import Caller
 from tests.faults.checker.answers import scope_of, stops_its_tree
 from tests.faults.cluster import Cluster
@@ -50,8 +50,9 @@ def play(backend, folder, seed, options):
         cluster.waits.stop()
         for actors in cluster.actors:
             actors.kill()
-        # On a busy machine, the actors may not have got to the end of one.
+        # On a busy machine, the actors may not have got to the end of one of each.
         purges.erase_a_customer(caller)
+        sessions.lose_answers(caller)
         finish(cluster, caller, faults)
 
 
@@ -61,8 +62,9 @@ def finish(cluster, caller, faults):
     caller.call("Cancel", work.FREE, id="nothing")
     _wait_until_cancels_have_gone_down(caller)
     _wait_until_none(caller, lambda it: it.holder.worker or it.cancel_requested or it.reserved_by)
-    failed = {"states": [pb.STATE_FAILED, pb.STATE_TIMED_OUT, pb.STATE_CANCELLED]}
-    _wait_until_none(caller, lambda it: it.HasField("winding_down_until"), failed)
+    # A stalled attempt winds down while its retry is queued.
+    stopping = [pb.STATE_QUEUED, pb.STATE_FAILED, pb.STATE_TIMED_OUT, pb.STATE_CANCELLED]
+    _wait_until_none(caller, lambda it: it.HasField("winding_down_until"), {"states": stopping})
     settled_at = history.now()
     _watch_one_ending_everywhere(caller, len(cluster.servers))
 

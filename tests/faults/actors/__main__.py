@@ -34,7 +34,7 @@ _CALLERS = [
     callers.cancel,
     callers.read,
     callers.trespass,
-    sessions.lose_answers,
+    sessions.lose_and_fall_silent,
 ]
 _PURGERS = [purges.purge_finished_work, purges.erase_a_customer]
 _WAITS = [client.wait, client.wait, client.wait_for_group]

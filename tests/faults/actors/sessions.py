@@ -99,30 +99,52 @@ class SessionWorker(Worker):
 
 
 def lose_answers(caller):
-    """Loses the claim on one operation several times, and then leaves it to the stream or not."""
-    id, session = caller.unique(), f"the-session-of-{caller.unique()}"
+    """Loses the claim on one operation, up to the four times that use an attempt."""
+    id, session = _begin(caller)
+    tokens = []
+    for call in range(1, caller.random.choice([1, 1, 4]) + 1):
+        tokens += _claim(caller, id, {"id": session, "call": call}, seconds=5)
+        caller.call("RenewSession", work.FREE, session_id=session, settled_call=call)
+    with _stream(caller, session, tokens) as answers:
+        next(answers)
+
+
+def fall_silent(caller):
+    """Leaves a claim to its stream alone, unless it takes it out of the session first."""
+    id, session = _begin(caller)
+    with _stream(caller, session) as answers:
+        next(answers)
+        tokens = _claim(caller, id, {"id": session, "call": 1}, seconds=1)
+        if caller.chance(0.5):
+            left = {"left_tokens": tokens, "settled_call": 1}
+            caller.call("RenewSession", work.FREE, session_id=session, **left)
+        # An idle stream speaks about once a second.
+        list(itertools.islice(answers, 3))
+
+
+def lose_and_fall_silent(caller):
+    lose_answers(caller)
+    fall_silent(caller)
+
+
+def _begin(caller):
+    """Returns the ids of a new operation and of a new session."""
+    id = caller.unique()
     policy = {"max_attempts": 2, "retry_delay": {"nanos": 1000}, "timeout": work.duration(10)}
     spec = stamps.on_spec({"id": id, "name": work.TRACKED, "policy": policy}, id)
     caller.call("Create", work.FREE, spec=spec, request_id=id)
+    return id, f"the-session-of-{id}"
 
-    def claim(call, seconds):
-        stamp = caller.unique()
-        fields = {"lease": stamps.lease(stamp, seconds), "session": {"id": session, "call": call}}
-        return caller.call("Claim", work.FREE, filter={"ids": [id]}, request_id=stamp, **fields)
 
-    def renew(**fields):
-        caller.move()
-        caller.call("RenewSession", work.FREE, session_id=session, **fields)
+def _claim(caller, id, session, seconds):
+    """Returns its token, if any, in a list. The next call goes to another replica."""
+    stamp = caller.unique()
+    fields = {"lease": stamps.lease(stamp, seconds), "session": session, "request_id": stamp}
+    claim, _ = caller.call("Claim", work.FREE, filter={"ids": [id]}, **fields)
+    caller.move()
+    return [claim.claim_token] if claim and claim.claim_token else []
 
-    # The fourth loss uses an attempt.
-    for call in range(1, caller.random.choice([1, 1, 4]) + 1):
-        claim(call, 5)
-        renew(settled_call=call)
-    answers = caller.stream("OpenSession", work.FREE, 10, session_id=session)
-    with contextlib.closing(answers):
-        next(answers)
-        caller.move()
-        if (claimed := claim(call + 1, 1).response) and claimed.claim_token and caller.chance(0.5):
-            renew(left_tokens=[claimed.claim_token], settled_call=call + 1)
-        # An idle stream speaks about once a second.
-        list(itertools.islice(answers, 3))
+
+def _stream(caller, session, tokens=()):
+    fields = {"session_id": session, "claim_tokens": tokens}
+    return contextlib.closing(caller.stream("OpenSession", work.FREE, 10, **fields))
