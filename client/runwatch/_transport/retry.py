@@ -2,6 +2,7 @@
 
 import random
 import time
+from contextlib import suppress
 
 import grpc
 from grpc import StatusCode
@@ -33,9 +34,11 @@ _FIRST_PAUSE, LONGEST_PAUSE = 0.05, 2.0
 
 def translate(error: grpc.RpcError, target: Target) -> CallError:
     """Returns the CallError for a failed call, whether Runwatch, gRPC or a proxy failed it."""
-    status = rpc_status.from_call(error)  # type: ignore[arg-type]
-    if status and (refusal := errors.from_status(status)):
-        return refusal
+    # A deadline that passes behind an unread refusal leaves details that contradict the code.
+    with suppress(ValueError):
+        status = rpc_status.from_call(error)  # type: ignore[arg-type]
+        if status and (refusal := errors.from_status(status)):
+            return refusal
     code, details = error.code(), error.details() or ""
     if code in _BROKEN:
         return unreachable(target, details or code.name)

@@ -22,7 +22,7 @@ _DAY = 86_400.0
 
 
 class _Stream(ResumableStream[OpenSessionRequest, OpenSessionResponse]):
-    """One line of calls. No clock ends one that is open, since the GIL may have been held."""
+    """One line of calls. No clock ends one, since a C call may have held the GIL meanwhile."""
 
     task: Task
     is_open = False
@@ -44,7 +44,7 @@ class _Stream(ResumableStream[OpenSessionRequest, OpenSessionResponse]):
         return self._backoff.pause(math.inf)
 
     def _read_timeout(self) -> float:
-        return _DAY if self.is_open else SILENCE_SECONDS
+        return _DAY
 
     def _may_end(self) -> bool:
         return True
@@ -70,10 +70,11 @@ class Notices:
             caller, retry_for=math.inf, presence=None, on_outage=None, guard=None
         )
         self._session_id, self._claims, self._on_gap = session_id, claims, on_gap
-        # The last is the current one. Another is kept only until that has opened.
+        # The last is the current one. Earlier ones are kept only until a later one has opened.
         self._streams: list[_Stream] = []
         self._changes, self._is_closed = Notifier(), False
-        self._heard_at = math.inf
+        # This is the time of the last response, or of the last try to open the stream.
+        self._heard_at, self._was_open = math.inf, False
         # While a try to open the stream is wanted or under way, this is how long that is awaited.
         self._opening_until: float | None = None
         # These are the latest tokens whose stop came before their claim did.
@@ -100,7 +101,10 @@ class Notices:
 
     def replace(self) -> None:
         """Opens another stream, since this one may be dead. If it is not, no gap arises."""
-        if self._streams[-1].is_open:
+        *earlier, last = self._streams
+        if last.is_open or self.is_silent:
+            for stream in (one for one in earlier if not one.is_open):
+                stream.task.cancel()
             self.open()
 
     def close(self) -> None:
@@ -141,15 +145,16 @@ class Notices:
     async def _listen(self, stream: _Stream) -> None:
         # A renewal tells of cancels and losses, so only those who wait for a decision must be here.
         first = sorted([*self._claims.values()], key=lambda claim: not claim.asking)[:BATCH_ITEMS]
-        snapshot = {claim.token for claim in first}
+        snapshot, self._heard_at = {claim.token for claim in first}, time.monotonic()
         async with aclosing(stream.responses(snapshot)) as responses:
             async for response in responses:
                 if not stream.is_open:
                     others = [one for one in [*self._claims.values()] if one.token not in snapshot]
                     if len(first) < BATCH_ITEMS and any(claim.asking for claim in others):
                         return
-                    if others or self._heard_at < math.inf:
+                    if others or self._was_open:
                         self._on_gap()
+                    self._was_open = True
                     self._set_open(stream, True)
                     for earlier in takewhile(lambda one: one is not stream, [*self._streams]):
                         earlier.task.cancel()
