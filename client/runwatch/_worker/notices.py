@@ -101,9 +101,9 @@ class Notices:
 
     def replace(self) -> None:
         """Opens another stream, since this one may be dead. If it is not, no gap arises."""
-        *earlier, last = self._streams
-        if last.is_open or self.is_silent:
-            for stream in (one for one in earlier if not one.is_open):
+        streams = [*self._streams]
+        if all(last.is_open for last in streams[-1:]) or self.is_silent:
+            for stream in (one for one in streams[:-1] if not one.is_open):
                 stream.task.cancel()
             self.open()
 
