@@ -186,17 +186,18 @@ class Session:
         if not (claims or self._places or self._holdings.has_strays):
             return
         patience = min(max(period, _SHORTEST_PATIENCE), SHORTEST_TRY) + 2 * self._lag
-        due_at = deadline_after(patience)
+        began = time.monotonic()
         try:
             await self._holdings.renew(patience)
         except CallError as failure:
             # The server gives leases their time again after an outage, so the work goes on.
-            self._lag = max(0, time.monotonic() - due_at)
+            self._lag = max(0, time.monotonic() - began - patience)
             self.renew_soon(_PAUSE_AFTER_FAILURE if claims else self._backoff.pause(math.inf))
             if isinstance(failure, Unreachable):
                 notices.replace()
         else:
             self._backoff = retry.Backoff()
+            self._lag = min(self._lag, time.monotonic() - began)
             if self._holdings.has_strays:
                 self.renew_soon(_SHORTEST_PATIENCE)
             if notices.is_silent:
