@@ -158,3 +158,10 @@ def test_a_claim_that_is_handed_on_no_longer_keeps_its_scheduler_listed(api, way
     by_filter = {worker.HasField("filter"): worker for worker in api.ListWorkers().workers}
     assert (by_filter[True].active, by_filter[False].active) == (0, 1)
     assert by_filter[True].last_heard_at == by_filter[True].started_at
+
+
+def test_a_parent_is_silent_only_from_the_last_ending_below_it(api):
+    api.Create(spec={"id": "parent"}, lease={})
+    api.create("child", parent_id="parent")
+    ended = api.report("child", {"succeed": {}})
+    assert api.get("parent").last_active_at == ended.ended_at

@@ -20,7 +20,7 @@ from tests.bad_input.situations import foreign_updates
 _NEEDED = {
     *("id", "group_id", "scope", "workspace", "updates", "reports", "specs", "spec", "key"),
     *("decision", "index", "code", "failure", "exit_code", "cost_usd", "points", "claim_token"),
-    *("claim_tokens", "request_id", "name", "usd"),
+    *("claim_tokens", "session_id", "request_id", "name", "usd"),
 }
 _RARE = {"force", "attempt", "environment", "log_id", "isolate", "ended_after", "ended_before"}
 _RARE |= {"add_usd", "account"}
@@ -134,6 +134,7 @@ class Generator:
             "environment": "main",
             "claim_token": target.claim_token,
             "claim_tokens": target.claim_token,
+            "session_id": "a-session-of-the-trial",
             "request_id": chance.choice(["", "", "a", new, new, new]),
             "page_token": "",
             "log_id": "",

@@ -7,7 +7,7 @@ import pytest
 
 from runwatch.shared.errors import LogReplaced, StoreUnavailable
 from tests.replicas.faults import read_log, synced_watch, take
-from tests.support.api import Api
+from tests.support.api import Api, without_worker
 from tests.support.postgres import Postgres, Standby, sql
 from tests.support.servers import eventually
 
@@ -88,7 +88,9 @@ def test_after_a_switchover_no_read_comes_from_the_old_primary_and_no_cursor_is_
         pair.standby.promote()
         for number in range(20):
             written = patiently(a.create, f"after{number}")
-            assert [patiently(api.get, written.id) for api in (a, b)] == [written] * 2
+            assert [patiently(api.get, written.id) for api in (a, b)] == [
+                without_worker(written)
+            ] * 2
     with b.Watch(after_revision=before, log_id=log_id) as resumed:
         assert [id for _, id in take(resumed, 20)] == [f"after{n}" for n in range(20)]
     assert len(read_log(b)) == 21

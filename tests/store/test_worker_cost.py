@@ -41,7 +41,7 @@ _OTHER_ROWS = {
         "name": "'many'",
         "workspace": f"'{CROWDED.workspace}'",
         "environment": f"'{CROWDED.environment}'",
-        **dict.fromkeys(("places", "waiting", "started_at"), 0),
+        **dict.fromkeys(("places", "waiting", "stopping", "started_at"), 0),
         "active": "n % 2",
         "heard_at": f"CASE WHEN n % 2 = 1 THEN 0 ELSE {FAR} END",
         "draining": "false",

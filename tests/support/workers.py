@@ -22,6 +22,10 @@ SHORTAGES = {
         [{"names": ["eval", "train"]}, {"names": ["x", "y", "z"]}],
         "no worker has asked for `trian`; those that are here take `train`, `eval`, `x` or 2 more",
     ),
+    "a claim by id": (
+        [{"ids": ["other"]}],
+        "no worker is asking for work; those that are here do only their own work",
+    ),
     "no names": (
         [{"kinds": ["KIND_RUN"], "account": "acme"}],
         "no worker has asked for such work; those that are here take any run of the account `acme`",

@@ -151,6 +151,7 @@ async def test_a_server_that_comes_back_empty_fails_no_work(connect, away, tmp_p
         for file in tmp_path.glob("runwatch.db*"):
             file.unlink()
         away.start()
+        await soon(lambda: not op._state.held)
         op.log("for nobody")
         await done(op.flush())
         assert "not recorded" in (await done(op.add_spend("1"))).notice

@@ -214,3 +214,15 @@ async def test_a_timeout_ends_a_wait_although_the_children_have_every_place(rw, 
         parent = boss.create_run()
         await soon(lambda: boss.get(parent.id).done, seconds=10)
     assert boss.result(parent.id) is True
+
+
+async def test_a_function_that_hangs_on_after_a_stall_still_fills_its_place(rw, boss):
+    gate = threading.Event()
+    boss.create_run(id="hangs", policy=runwatch.Policy(stall_timeout=0.3, cancel_grace=0))
+    async with serving(rw, lambda _: gate.wait(30)):
+        try:
+            await soon(lambda: boss.get("hangs").done)
+            await soon(lambda: [worker.active for worker in boss.workers()] == [1], seconds=5)
+        finally:
+            gate.set()
+        await soon(lambda: [worker.active for worker in boss.workers()] == [0], seconds=5)

@@ -72,7 +72,9 @@ def explain(operation: Operation, page: ListWorkersResponse) -> Shortage | None:
         return _busy(staying) if is_whole and all(map(workers.is_full, staying)) else None
     if takers:
         return Shortage("draining", f"{_subject(takers)} draining")
-    asking = [one for one in page.workers if one.HasField("filter") and not one.draining]
+    # One that claims by id is waiting for its own work, and offers to take no other.
+    offering = (one for one in page.workers if one.HasField("filter") and not one.filter.ids)
+    asking = [one for one in offering if not one.draining]
     if asking:
         return Shortage("unmatched", _mismatch(operation, asking, is_whole))
     return Shortage("absent", _absence(page.workers)) if is_whole else _UNEXPLAINED

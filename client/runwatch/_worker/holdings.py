@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import zip_longest
 
@@ -16,11 +16,13 @@ from runwatch.v1.worker_service_pb2 import RenewSessionRequest
 
 logger = logging.getLogger("runwatch")
 
+# Fills in what a renewal says about the worker.
+Describe = Callable[[RenewSessionRequest], None]
+
 
 class Holdings:
-    def __init__(self, caller: Caller, session_id: str) -> None:
-        self._caller = caller
-        # What each renewal says about the worker.
+    def __init__(self, caller: Caller, session_id: str, describe: Describe) -> None:
+        self._caller, self._describe = caller, describe
         self.status = RenewSessionRequest(session_id=session_id)
         # These two change without a lock, since a signal handler may end a claim.
         self.claims: dict[str, ClaimState] = {}
@@ -61,6 +63,7 @@ class Holdings:
         with self._lock:
             settled = min(self._open_calls, default=self.last_call + 1) - 1
         claims, left = [*self.claims.values()], [*self.left]
+        self._describe(self.status)
         # A request has a batch of each, so each gets half the room.
         held = cut(claims, lambda claim: 2 * len(claim.token))
         batches = [*zip_longest(held, cut(left, lambda token: 2 * len(token)))] or [(None, None)]

@@ -19,10 +19,11 @@ from runwatch._worker.claim_state import ClaimState
 from runwatch._worker.completion import ExitPolicy, is_own_stop
 from runwatch._worker.phases import Drain, Phase
 from runwatch._worker.places import Places
+from runwatch._worker.session import STATUS_SECONDS
 from runwatch._worker.signals import stopped_by_signals
 from runwatch.shared.errors import CallError, ClaimLost
 from runwatch.shared.limits import BATCH_ITEMS
-from runwatch.v1.worker_service_pb2 import BatchClaimRequest
+from runwatch.v1.worker_service_pb2 import BatchClaimRequest, RenewSessionRequest
 
 logger = logging.getLogger("runwatch")
 
@@ -31,8 +32,6 @@ _NOTICE_SECONDS = 1.0
 _LAST_CALL_SECONDS = 3.0
 # A free place is left empty for at most this long, for the sake of a larger batch.
 _ENDING_SECONDS = 0.05
-# The list of workers shows within this time how much work waits without a place.
-_STATUS_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -86,7 +85,7 @@ class WorkerLoop:
     async def run(self) -> None:
         caller = resolve(self._config.caller)
         self._config = replace(self._config, caller=caller)
-        self._session = sessions.for_worker(caller, self._config.concurrency)
+        self._session = sessions.for_worker(caller, self._config.concurrency, self._describe)
         with stopped_by_signals(self._on_signal), tracing.untraced():
             tester = self._runtime.spawn(self._places.test_waits(self._runtime))
             claimer = self._runtime.spawn(self._claim_until_stopped(), then=self._claimed_last)
@@ -196,9 +195,13 @@ class WorkerLoop:
 
     def _on_places_changed(self) -> None:
         self._changes.notify()
-        if (status := self._session.status).waiting != (waiting := self._places.waiting):
-            status.waiting = waiting
-            self._session.renew_soon(_STATUS_SECONDS)
+        status = self._session.status
+        if status.stopping or status.waiting != self._places.waiting:
+            self._session.renew_soon(STATUS_SECONDS)
+
+    def _describe(self, status: RenewSessionRequest) -> None:
+        status.waiting, status.draining = self._places.waiting, self._stopped
+        status.stopping = sum(not claim.held for claim in self._running.copy())
 
     async def _drain(self) -> None:
         def idle() -> bool:
@@ -208,7 +211,6 @@ class WorkerLoop:
             return idle() or max(self._stops, self._signals) > 1
 
         deadline = deadline_after(self._config.drain)
-        self._session.status.draining = True
         if self._running:
             self._session.renew_soon()
         for claim in self._running.copy():

@@ -14,7 +14,7 @@ from runwatch._transport.caller import SHORTEST_TRY, Caller, deadline_after
 from runwatch._transport.runtime import Notifier, Runtime
 from runwatch._worker import progress
 from runwatch._worker.claim_state import ClaimState
-from runwatch._worker.holdings import Holdings
+from runwatch._worker.holdings import Describe, Holdings
 from runwatch._worker.notices import Notices
 from runwatch._worker.phases import Phase
 from runwatch.shared.errors import CallError, Unreachable
@@ -27,6 +27,8 @@ _LONGEST_SILENCE = 10.0
 _IDLE_SILENCE = 30.0
 _SHORTEST_PATIENCE, _LAST_CALL_SECONDS = 1.0, 3.0
 _PAUSE_AFTER_FAILURE = 0.25
+# The list of workers shows within this time how a worker uses its places.
+STATUS_SECONDS = 1.0
 # A session goes on for this long after its last claim, so that brief work need not open a stream.
 _LINGER_SECONDS = 2.0
 # It goes on for this long if it has yet to tell the server of claims that nobody holds.
@@ -36,9 +38,11 @@ _STRAY_SECONDS = 60.0
 class Session:
     """Its background tasks run while it has claims or `places`, and a little longer."""
 
-    def __init__(self, caller: Caller, places: int = 0) -> None:
+    def __init__(
+        self, caller: Caller, places: int = 0, describe: Describe = lambda _: None
+    ) -> None:
         self.id, self.caller, self._places = secrets.token_hex(16), caller, places
-        self._holdings = Holdings(caller, self.id)
+        self._holdings = Holdings(caller, self.id, describe)
         self.claims, self.status = self._holdings.claims, self._holdings.status
         self._plans, self._progress = Notifier(), Notifier()
         self._renew_at, self._backoff = deadline_after(_IDLE_SILENCE), retry.Backoff()
@@ -131,6 +135,9 @@ class Session:
         if self.claims.get(claim.token) is claim:
             self.let_go(claim.token) if lives_on else self._note_use()
             self.claims.pop(claim.token, None)
+            if self._places and claim.winding_down:
+                # Its function may hang, and keep the place.
+                self.renew_soon(STATUS_SECONDS)
             if not (self.claims or self._places):
                 self._plans.notify()
 

@@ -6,6 +6,7 @@ import weakref
 from runwatch._transport import forks
 from runwatch._transport.caller import Caller
 from runwatch._transport.threads import THREADS, drive
+from runwatch._worker.holdings import Describe
 from runwatch._worker.phases import Phase
 from runwatch._worker.session import Session
 from runwatch.v1.operation_pb2 import Operation
@@ -15,8 +16,8 @@ _lock = threading.Lock()
 _cut_by_fork: list[Session] = []
 
 
-def for_worker(caller: Caller, places: int) -> Session:
-    session = Session(caller, places)
+def for_worker(caller: Caller, places: int, describe: Describe) -> Session:
+    session = Session(caller, places, describe)
     with _lock:
         _sessions[session.id] = session
     return session

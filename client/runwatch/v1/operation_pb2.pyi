@@ -315,7 +315,8 @@ class Operation(google.protobuf.message.Message):
     @property
     def last_active_at(self) -> google.protobuf.timestamp_pb2.Timestamp:
         """Set while an attempt is under way: the time of its last claim, report, output or decision. A
-        heartbeat does not count. Output moves it without an event, and may do so up to 1 s late.
+        heartbeat does not count. Output moves it without an event, and may do so up to 1 s late. In
+        a read, so does the ending of a descendant.
         """
 
     @property

@@ -577,6 +577,7 @@ class RenewSessionRequest(google.protobuf.message.Message):
     SETTLED_CALL_FIELD_NUMBER: builtins.int
     WAITING_FIELD_NUMBER: builtins.int
     DRAINING_FIELD_NUMBER: builtins.int
+    STOPPING_FIELD_NUMBER: builtins.int
     GONE_FIELD_NUMBER: builtins.int
     session_id: builtins.str
     settled_call: builtins.int
@@ -588,6 +589,8 @@ class RenewSessionRequest(google.protobuf.message.Message):
     waiting: builtins.int
     """These two are shown in Worker."""
     draining: builtins.bool
+    stopping: builtins.int
+    """How much work it still has whose claim is over, such as a function that hangs."""
     gone: builtins.bool
     """The worker is leaving, and is no longer listed."""
     @property
@@ -609,9 +612,10 @@ class RenewSessionRequest(google.protobuf.message.Message):
         settled_call: builtins.int = ...,
         waiting: builtins.int = ...,
         draining: builtins.bool = ...,
+        stopping: builtins.int = ...,
         gone: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["claim_tokens", b"claim_tokens", "draining", b"draining", "gone", b"gone", "left_tokens", b"left_tokens", "session_id", b"session_id", "settled_call", b"settled_call", "waiting", b"waiting"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["claim_tokens", b"claim_tokens", "draining", b"draining", "gone", b"gone", "left_tokens", b"left_tokens", "session_id", b"session_id", "settled_call", b"settled_call", "stopping", b"stopping", "waiting", b"waiting"]) -> None: ...
 
 global___RenewSessionRequest = RenewSessionRequest
 
@@ -702,7 +706,7 @@ class Worker(google.protobuf.message.Message):
     places: builtins.int
     """How much work it does at once, or 0 if it has not said."""
     active: builtins.int
-    """How many claims it holds."""
+    """How many claims it holds, and how much work it says is still stopping."""
     draining: builtins.bool
     """It is stopping, and claims no more."""
     waiting: builtins.int

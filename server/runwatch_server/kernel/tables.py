@@ -68,7 +68,7 @@ workers = table(
     schema.number_key("number"),
     required("name", sa.Text),
     *schema.scope(),
-    *schema.numbers("places", "active", "waiting", "started_at", "heard_at"),
+    *schema.numbers("places", "active", "waiting", "stopping", "started_at", "heard_at"),
     required("draining", sa.Boolean),
     # A Demand, unless it asks for no queued work.
     sa.Column("demand", sa.LargeBinary),

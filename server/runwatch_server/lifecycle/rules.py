@@ -1,5 +1,7 @@
 """The lifecycle's entry points: create a record, apply a command to it, or view it."""
 
+from typing import assert_never
+
 from google.protobuf.struct_pb2 import Value
 
 from runwatch.v1 import event_pb2 as events
@@ -124,6 +126,9 @@ def apply(before: Record, command: commands.Command, now: int) -> Transition:
         case commands.Heartbeat():
             claims.require_held(record, command.token)
             heard = True
+        case commands.NoteOutput():
+            activity.note(record, now)
+            return transition
         case commands.Reassign():
             claim = record.claim
             claim.session, claim.worker, claim.call = command.session, command.worker, 0
@@ -176,6 +181,8 @@ def apply(before: Record, command: commands.Command, now: int) -> Transition:
             record.operation.rerun_as = command.rerun_id
             record.ClearField("purged_rerun")
             cause = events.CAUSE_RERUN
+        case _:
+            assert_never(command)
 
     if record != before:
         transition.cause = cause

@@ -64,6 +64,10 @@ class Claim:
         return calls if all(call.request.session.call for call in calls) else []
 
     @property
+    def is_of_create(self):
+        return any(write.call.method == "Create" for write in self.writes)
+
+    @property
     def was_handed_back(self):
         """That acts as of its commit, where a lease runs out as of its own earlier end."""
         if not (self.ran_out and self.numbered_calls):

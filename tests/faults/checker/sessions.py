@@ -20,7 +20,7 @@ def fenced(evidence):
 
 def live(evidence):
     for claim in all_claims(evidence).values():
-        if not claim.numbered_calls:
+        if not claim.numbered_calls or claim.is_of_create:
             continue
         named_at = min((call.sent_at for call in naming(evidence)[claim]), default=math.inf)
         settled_at = _settled_at(evidence, claim)
@@ -81,6 +81,8 @@ def _hand_backs_are_asked_for(evidence):
     for claim in all_claims(evidence).values():
         if not claim.was_handed_back:
             continue
+        if claim.is_of_create:
+            yield claim.key, f"{claim.stamp} was handed back, although a Create had made it"
         early, late = claim.ended_at - evidence.drift, claim.ended_at + evidence.drift
         causes = [
             call

@@ -30,7 +30,8 @@ export function shortageOf(operation, now, supply) {
   const staying = takers.filter(({ draining }) => !draining);
   if (staying.length) return whole && staying.every(isFull) ? busy(staying) : undefined;
   if (takers.length) return { cause: "draining", reason: `${subject(takers)} draining` };
-  const asking = workers.filter(({ filter, draining }) => filter && !draining);
+  // One that claims by id is waiting for its own work, and offers to take no other.
+  const asking = workers.filter(({ filter, draining }) => filter && !filter.ids && !draining);
   if (asking.length) return { cause: "unmatched", reason: mismatch(operation, asking, whole) };
   if (whole) return { cause: "absent", reason: absence(workers) };
   return { cause: "unmatched", reason: "no worker has asked for it" };

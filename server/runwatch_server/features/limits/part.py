@@ -12,7 +12,7 @@ from runwatch.v1 import operation_pb2 as pb
 from runwatch_server import lifecycle
 from runwatch_server.common.record_pb2 import Record
 from runwatch_server.common.selection import Owner, Selection, groups_of, owners_of, tree_of
-from runwatch_server.common.times import Now, micros
+from runwatch_server.common.times import Now, assign, micros
 from runwatch_server.features.limits import budgets, kept_locks
 from runwatch_server.features.limits.lock_requests import (
     KEPT_FOR,
@@ -215,7 +215,20 @@ class Limits(Gatekeeper):
         limits = cls(session, Tallies(session, set()))
         limits._tallies.expect(owners)
         limits.expect(gates)
-        return [limits.view(record, now) for record in records]
+        return [limits._read(record, now) for record in records]
+
+    def _read(self, record: Record, now: Now) -> pb.Operation:
+        """A parent has not been silent while it waited, so a read counts from the last ending."""
+        shown = self.view(record, now)
+        if (
+            shown.HasField("tree")
+            and shown.HasField("last_active_at")
+            and (tree := tree_of(record))
+        ):
+            ended_at = self._tallies.get(tree).last_ended_at
+            if ended_at > micros(record.operation.last_active_at):
+                assign(shown.last_active_at, ended_at - now.step.offset)
+        return shown
 
     def _view_alone(self, record: Record, now: Now) -> pb.Operation:
         if cost.accruing(record):

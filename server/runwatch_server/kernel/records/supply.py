@@ -56,9 +56,10 @@ _FOLLOWING = Prepared(
     .limit(_NAMES_AT_ONCE),
 )
 _ONE = Prepared(
-    select(*_worker["places", "active", "waiting", "draining", "started_at", "demand"]).where(
-        *having(workers, "number")
-    )
+    select(
+        _worker.active + _worker.stopping,
+        *_worker["places", "waiting", "draining", "started_at", "demand"],
+    ).where(*having(workers, "number"))
 )
 
 
@@ -141,7 +142,7 @@ class PageOfWorkers:
             if heard_at < self.now.stored - LISTED_FOR or not self._overlaps(*named):
                 continue
             *figures, started_at, data = session.read(_ONE, number=number)[0]
-            places, active, waiting, draining = figures
+            active, places, waiting, draining = figures
             demand = Demand.FromString(data or b"")
             if (data or active) and self._overlaps(demand.workspaces, demand.environments):
                 worker = Worker(name=name, places=places, active=active)

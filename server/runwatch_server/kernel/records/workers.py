@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 from google.protobuf.message import Message
 from sqlalchemy import bindparam, case, or_, select
 
+from runwatch.v1.worker_service_pb2 import RenewSessionRequest
 from runwatch_server.common.digests import digest
 from runwatch_server.common.selection import Scope
 from runwatch_server.common.times import SECOND
@@ -18,6 +19,7 @@ from runwatch_server.sql.session import Session
 LISTED_FOR = 60 * SECOND
 
 _worker = workers.c
+_STATUS = ("waiting", "stopping", "draining")
 _ADD = upsert(
     workers,
     lambda new: {
@@ -39,9 +41,7 @@ _COUNT = Prepared(_one.values(active=_worker.active + bindparam("change")))
 _HEAR = Prepared(
     workers.update().where(among(_worker.number, "numbers")).values(heard_at=bindparam("now"))
 )
-_DESCRIBE = Prepared(
-    _one.values({name: bindparam(name) for name in ("heard_at", "waiting", "draining")})
-)
+_DESCRIBE = Prepared(_one.values({name: bindparam(name) for name in ("heard_at", *_STATUS)}))
 _SETTLED = Prepared(
     select(*sessions.c["number", "settled_call"]).where(among(sessions.c.number, "numbers"))
 )
@@ -86,7 +86,7 @@ class Workers:
 
     def add(self, listing: Listing | None, now: int) -> None:
         if listing:
-            fresh = {"active": 0, "waiting": 0, "draining": False}
+            fresh = {"active": 0, "waiting": 0, "stopping": 0, "draining": False}
             self._session.write(_ADD, **listing._asdict(), **fresh, started_at=now, heard_at=now)
 
     def count(self, worker: int, change: int) -> None:
@@ -101,9 +101,9 @@ class Workers:
             self._heard_at = now
             self._session.defer(self._flush, workers)
 
-    def describe(self, worker: int, heard_at: int, waiting: int, draining: bool) -> None:
-        state = {"heard_at": heard_at, "waiting": waiting, "draining": draining}
-        self._session.write(_DESCRIBE, worker=worker, **state)
+    def describe(self, worker: int, request: RenewSessionRequest, now: int) -> None:
+        status = {name: getattr(request, name) for name in _STATUS}
+        self._session.write(_DESCRIBE, worker=worker, heard_at=0 if request.gone else now, **status)
 
     def settled_call(self, session: int) -> int:
         return self._settled.get(session) or 0

@@ -70,8 +70,7 @@ class RenewSession(Write[tuple[RenewSessionResponse, "RenewSession | None"]]):
             if row and claims.holds(row.record, token) and row.record.claim.session == session:
                 hand_on(tx, row, 0)
         tx.workers.settle(session, request.settled_call, tx.now)
-        heard_at = 0 if request.gone else tx.now
-        tx.workers.describe(session, heard_at, request.waiting, request.draining)
+        tx.workers.describe(session, request, tx.now)
 
         found = tx.session.read(_NEVER_ARRIVED, session=session, settled=request.settled_call)
         for row in tx.rows([seq for (seq,) in found]):

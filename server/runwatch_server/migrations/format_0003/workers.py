@@ -18,7 +18,7 @@ def upgrade() -> None:
         add_column("leases", name, sa.BigInteger, "0")
     index("leases_by_call", "leases", "session", "call", where="call > 0")
 
-    numbers = ("places", "active", "waiting", "started_at", "heard_at")
+    numbers = ("places", "active", "waiting", "stopping", "started_at", "heard_at")
     new_table(
         "workers",
         number_key("number"),

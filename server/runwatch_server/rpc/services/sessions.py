@@ -67,7 +67,8 @@ class SessionService:
         held = holders.tokens(request.claim_tokens, "claim_tokens", principal)
         left = holders.tokens(request.left_tokens, "left_tokens", principal)
         fields.number(request.settled_call, "settled_call")
-        fields.number(request.waiting, "waiting")
+        for name in ("waiting", "stopping"):
+            fields.number(getattr(request, name), name, 1_000_000)
         reached = [(token, key) for token, key in left if key]
         write = RenewSession(session, request, held, reached)
         response, rest = await call.backend.store.write(write, call.size)
