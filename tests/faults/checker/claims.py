@@ -39,7 +39,7 @@ class Claim:
 
     @property
     def lost_at(self):
-        """A commit that is full calls a lease lost that has run out, and leaves its timers to the next."""
+        """A full commit calls a lease lost that has run out, and leaves its timers to the next."""
         if self.end is None or self.grant is None or self.end.event.cause != CAUSE_TIMER:
             return self.ended_at
         if (operation := self.end.operation).state == STATE_AWAITING_APPROVAL:
