@@ -8,9 +8,10 @@ from runwatch_server.common.selection import Key, Scope
 from runwatch_server.common.times import Now
 from runwatch_server.features.credits import balances
 from runwatch_server.features.credits.balances import AccountKey
+from runwatch_server.features.limits.part import Limits
 from runwatch_server.features.registry import PARTS
 from runwatch_server.kernel import clock_steps
-from runwatch_server.kernel.queue.search import QueueSearch
+from runwatch_server.kernel.queue.candidates import QueueSearch
 from runwatch_server.kernel.records import queries
 from runwatch_server.kernel.records.cache import Cache
 from runwatch_server.kernel.write import Postponed
@@ -44,13 +45,13 @@ def reporting_write(id, **fields):
 
 def claim_next(store, terms, run):
     """Claims as the server does, with a reader's search if need be. `run` answers each write."""
-    candidates = []
+    candidates = None
     while (result := run(ClaimNext(terms, candidates))).outcome in (Outcome.SEARCH, Outcome.REPEAT):
         if terms.selection.ids is None:
-            search = QueueSearch(terms.selection, store.now)
+            search = QueueSearch(terms.selection, Limits, store.now)
             while not store.read(search.step):
                 pass
-            if not (candidates := search.seqs) and result.outcome is Outcome.SEARCH:
+            if not (candidates := search.candidates) and result.outcome is Outcome.SEARCH:
                 break
     return result.claims
 

@@ -6,8 +6,9 @@ from runwatch.v1.operation_pb2 import KIND_GENERATION, KIND_JOB, STATE_QUEUED, G
 from runwatch_server.common.access import Principal
 from runwatch_server.common.selection import Owner, Scope, Selection
 from runwatch_server.common.times import SECOND
+from runwatch_server.features.limits.part import Limits
 from runwatch_server.features.limits.writes import set_limits
-from runwatch_server.kernel.queue.search import QueueSearch
+from runwatch_server.kernel.queue.candidates import QueueSearch
 from runwatch_server.kernel.writes.claim import ClaimNext, ClaimTerms, LeaseTerms, Outcome
 from runwatch_server.kernel.writes.maintenance import FireTimers
 from tests.store.transactions import begin, create_many, report, report_many, run, steps
@@ -31,7 +32,7 @@ def selecting(*names, **filter):
     return Selection(*map(frozenset, HOME), names=frozenset(names) or None, states=queued, **filter)
 
 
-def claiming(selection, candidates=()):
+def claiming(selection, candidates=None):
     return ClaimNext(ClaimTerms(selection, LeaseTerms("", 2 * LATER * SECOND)), candidates)
 
 
@@ -83,9 +84,9 @@ def test_what_the_writer_does_not_scan_is_found_by_a_search(session):
         create(session, id, "", tags={"gpu": "yes"})
     selection = selecting(tags=frozenset({("gpu", "yes")}))
     assert run(session, claiming(selection)).outcome is Outcome.SEARCH
-    search = QueueSearch(selection, 0)
+    search = QueueSearch(selection, Limits, 0)
     assert search.step(session)
-    taken = [run(session, claiming(selection, search.seqs)) for _ in range(3)]
+    taken = [run(session, claiming(selection, search.candidates)) for _ in range(3)]
     assert [[c.operation.id for c in one.claims] for one in taken] == [["first"], ["second"], []]
 
 

@@ -11,7 +11,7 @@ from runwatch_server.common.selection import Key, Scope, Selection
 from runwatch_server.common.times import Now, micros
 from runwatch_server.features.limits.part import Limits
 from runwatch_server.kernel.log import event_log
-from runwatch_server.kernel.queue.search import QueueSearch
+from runwatch_server.kernel.queue.candidates import QueueSearch
 from runwatch_server.kernel.records import queries
 from runwatch_server.kernel.records.search import AnyUnfinished, PageOfOperations, Search
 from runwatch_server.kernel.writes.claim import ClaimNext, ClaimTerms, LeaseTerms
@@ -131,7 +131,7 @@ def test_a_backlog_costs_the_writer_no_steps(session, filter):
 
 
 def test_a_search_of_the_queue_goes_in_slices(session):
-    search = QueueSearch(Selection(frozenset({"busy"}), frozenset("b"), tags=RED), 0)
+    search = QueueSearch(Selection(frozenset({"busy"}), frozenset("b"), tags=RED), Limits, 0)
     assert [search.step(session) for _ in range(2)] == [False, True]
     assert scans.LARGEST_WINDOW < HISTORY
 

@@ -7,7 +7,8 @@ import pytest
 from runwatch.shared.states import UNFINISHED
 from runwatch_server import lifecycle
 from runwatch_server.common.selection import Key, Owner, Scope, Selection
-from runwatch_server.kernel.queue.search import QueueSearch
+from runwatch_server.features.limits.part import Limits
+from runwatch_server.kernel.queue.candidates import QueueSearch
 from runwatch_server.kernel.records import filters, members, queries
 from runwatch_server.kernel.records.search import AnyUnfinished
 from runwatch_server.kernel.writes.control import ApplyCommand, cancel_slice
@@ -76,8 +77,8 @@ def test_a_wide_tree_is_cancelled_in_slices_and_claims_look_past_it_meanwhile(se
     assert cancelling("wide").run(tx).tree.counts["cancelled"] == 200
     FireTimers().run(tx)
     assert len(tx.flush().events) == 400
-    search = QueueSearch(replace(ALL, parent_id="wide"), tx.now)
+    search = QueueSearch(replace(ALL, parent_id="wide"), Limits, tx.now)
     while not search.step(session):
         pass
     session.rollback()
-    assert search.seqs == []
+    assert not search.candidates

@@ -389,6 +389,243 @@ class ListBalancesResponse(google.protobuf.message.Message):
 global___ListBalancesResponse = ListBalancesResponse
 
 @typing.final
+class Account(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    MAX_PARALLEL_FIELD_NUMBER: builtins.int
+    HAS_OWN_LIMIT_FIELD_NUMBER: builtins.int
+    ACTIVE_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    """"*" stands for the default."""
+    max_parallel: builtins.int
+    """The limit that applies to it, if any. None of its work is claimed while `active` has reached it."""
+    has_own_limit: builtins.bool
+    """That limit is its own, and not the default."""
+    active: builtins.int
+    """How much of its work takes a slot: all that is active, unless it has unfinished work below it."""
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        max_parallel: builtins.int | None = ...,
+        has_own_limit: builtins.bool = ...,
+        active: builtins.int = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_max_parallel", b"_max_parallel", "max_parallel", b"max_parallel"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_max_parallel", b"_max_parallel", "active", b"active", "has_own_limit", b"has_own_limit", "max_parallel", b"max_parallel", "name", b"name"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_max_parallel", b"_max_parallel"]) -> typing.Literal["max_parallel"] | None: ...
+
+global___Account = Account
+
+@typing.final
+class SetAccountRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ACCOUNT_FIELD_NUMBER: builtins.int
+    MAX_PARALLEL_FIELD_NUMBER: builtins.int
+    CLEAR_FIELD_NUMBER: builtins.int
+    SCOPE_FIELD_NUMBER: builtins.int
+    account: builtins.str
+    """"*" sets the default for every account that has no limit of its own. Work with no account has
+    no limit.
+    """
+    max_parallel: builtins.int
+    """0 starts none of its work."""
+    @property
+    def clear(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """What to remove: "max_parallel"."""
+
+    @property
+    def scope(self) -> runwatch.v1.operation_pb2.Scope: ...
+    def __init__(
+        self,
+        *,
+        account: builtins.str = ...,
+        max_parallel: builtins.int | None = ...,
+        clear: collections.abc.Iterable[builtins.str] | None = ...,
+        scope: runwatch.v1.operation_pb2.Scope | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_max_parallel", b"_max_parallel", "max_parallel", b"max_parallel", "scope", b"scope"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_max_parallel", b"_max_parallel", "account", b"account", "clear", b"clear", "max_parallel", b"max_parallel", "scope", b"scope"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_max_parallel", b"_max_parallel"]) -> typing.Literal["max_parallel"] | None: ...
+
+global___SetAccountRequest = SetAccountRequest
+
+@typing.final
+class SetAccountResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ACCOUNT_FIELD_NUMBER: builtins.int
+    @property
+    def account(self) -> global___Account: ...
+    def __init__(
+        self,
+        *,
+        account: global___Account | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["account", b"account"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["account", b"account"]) -> None: ...
+
+global___SetAccountResponse = SetAccountResponse
+
+@typing.final
+class ListAccountsRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ACCOUNTS_FIELD_NUMBER: builtins.int
+    PAGE_SIZE_FIELD_NUMBER: builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    SCOPE_FIELD_NUMBER: builtins.int
+    page_size: builtins.int
+    page_token: builtins.str
+    @property
+    def accounts(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Up to 1,000 names. If given, exactly these come back, in this order and in one page."""
+
+    @property
+    def scope(self) -> runwatch.v1.operation_pb2.Scope: ...
+    def __init__(
+        self,
+        *,
+        accounts: collections.abc.Iterable[builtins.str] | None = ...,
+        page_size: builtins.int = ...,
+        page_token: builtins.str = ...,
+        scope: runwatch.v1.operation_pb2.Scope | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["scope", b"scope"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["accounts", b"accounts", "page_size", b"page_size", "page_token", b"page_token", "scope", b"scope"]) -> None: ...
+
+global___ListAccountsRequest = ListAccountsRequest
+
+@typing.final
+class ListAccountsResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ACCOUNTS_FIELD_NUMBER: builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    DEFAULT_MAX_PARALLEL_FIELD_NUMBER: builtins.int
+    next_page_token: builtins.str
+    default_max_parallel: builtins.int
+    """The limit of every account that has none of its own."""
+    @property
+    def accounts(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Account]: ...
+    def __init__(
+        self,
+        *,
+        accounts: collections.abc.Iterable[global___Account] | None = ...,
+        next_page_token: builtins.str = ...,
+        default_max_parallel: builtins.int | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_default_max_parallel", b"_default_max_parallel", "default_max_parallel", b"default_max_parallel"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_default_max_parallel", b"_default_max_parallel", "accounts", b"accounts", "default_max_parallel", b"default_max_parallel", "next_page_token", b"next_page_token"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_default_max_parallel", b"_default_max_parallel"]) -> typing.Literal["default_max_parallel"] | None: ...
+
+global___ListAccountsResponse = ListAccountsResponse
+
+@typing.final
+class Price(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    POINTS_PER_IMAGE_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    """The name of the generation tasks, which is their model."""
+    points_per_image: builtins.str
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        points_per_image: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["name", b"name", "points_per_image", b"points_per_image"]) -> None: ...
+
+global___Price = Price
+
+@typing.final
+class SetPriceRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    POINTS_PER_IMAGE_FIELD_NUMBER: builtins.int
+    SCOPE_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    points_per_image: builtins.str
+    """Empty removes the price."""
+    @property
+    def scope(self) -> runwatch.v1.operation_pb2.Scope: ...
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        points_per_image: builtins.str = ...,
+        scope: runwatch.v1.operation_pb2.Scope | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["scope", b"scope"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["name", b"name", "points_per_image", b"points_per_image", "scope", b"scope"]) -> None: ...
+
+global___SetPriceRequest = SetPriceRequest
+
+@typing.final
+class SetPriceResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    PRICE_FIELD_NUMBER: builtins.int
+    @property
+    def price(self) -> global___Price: ...
+    def __init__(
+        self,
+        *,
+        price: global___Price | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["price", b"price"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["price", b"price"]) -> None: ...
+
+global___SetPriceResponse = SetPriceResponse
+
+@typing.final
+class ListPricesRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    PAGE_SIZE_FIELD_NUMBER: builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    SCOPE_FIELD_NUMBER: builtins.int
+    page_size: builtins.int
+    page_token: builtins.str
+    @property
+    def scope(self) -> runwatch.v1.operation_pb2.Scope: ...
+    def __init__(
+        self,
+        *,
+        page_size: builtins.int = ...,
+        page_token: builtins.str = ...,
+        scope: runwatch.v1.operation_pb2.Scope | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["scope", b"scope"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["page_size", b"page_size", "page_token", b"page_token", "scope", b"scope"]) -> None: ...
+
+global___ListPricesRequest = ListPricesRequest
+
+@typing.final
+class ListPricesResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    PRICES_FIELD_NUMBER: builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    next_page_token: builtins.str
+    @property
+    def prices(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Price]: ...
+    def __init__(
+        self,
+        *,
+        prices: collections.abc.Iterable[global___Price] | None = ...,
+        next_page_token: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["next_page_token", b"next_page_token", "prices", b"prices"]) -> None: ...
+
+global___ListPricesResponse = ListPricesResponse
+
+@typing.final
 class GetReceiptKeysRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 

@@ -67,6 +67,26 @@ class CreditServiceStub(object):
                 request_serializer=runwatch_dot_v1_dot_credit__service__pb2.ListBalancesRequest.SerializeToString,
                 response_deserializer=runwatch_dot_v1_dot_credit__service__pb2.ListBalancesResponse.FromString,
                 _registered_method=True)
+        self.SetAccount = channel.unary_unary(
+                '/runwatch.v1.CreditService/SetAccount',
+                request_serializer=runwatch_dot_v1_dot_credit__service__pb2.SetAccountRequest.SerializeToString,
+                response_deserializer=runwatch_dot_v1_dot_credit__service__pb2.SetAccountResponse.FromString,
+                _registered_method=True)
+        self.ListAccounts = channel.unary_unary(
+                '/runwatch.v1.CreditService/ListAccounts',
+                request_serializer=runwatch_dot_v1_dot_credit__service__pb2.ListAccountsRequest.SerializeToString,
+                response_deserializer=runwatch_dot_v1_dot_credit__service__pb2.ListAccountsResponse.FromString,
+                _registered_method=True)
+        self.SetPrice = channel.unary_unary(
+                '/runwatch.v1.CreditService/SetPrice',
+                request_serializer=runwatch_dot_v1_dot_credit__service__pb2.SetPriceRequest.SerializeToString,
+                response_deserializer=runwatch_dot_v1_dot_credit__service__pb2.SetPriceResponse.FromString,
+                _registered_method=True)
+        self.ListPrices = channel.unary_unary(
+                '/runwatch.v1.CreditService/ListPrices',
+                request_serializer=runwatch_dot_v1_dot_credit__service__pb2.ListPricesRequest.SerializeToString,
+                response_deserializer=runwatch_dot_v1_dot_credit__service__pb2.ListPricesResponse.FromString,
+                _registered_method=True)
         self.GetReceiptKeys = channel.unary_unary(
                 '/runwatch.v1.CreditService/GetReceiptKeys',
                 request_serializer=runwatch_dot_v1_dot_credit__service__pb2.GetReceiptKeysRequest.SerializeToString,
@@ -122,6 +142,34 @@ class CreditServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def SetAccount(self, request, context):
+        """Sets how much of an account's work may be active at once. It may come before any work.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListAccounts(self, request, context):
+        """Lists by name a scope's accounts that have a limit of their own, or work that takes a slot.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SetPrice(self, request, context):
+        """Sets or removes what generation tasks of one name are charged. Tasks that exist keep theirs.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListPrices(self, request, context):
+        """Lists a scope's prices, by name.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetReceiptKeys(self, request, context):
         """Returns the public keys that verify receipts, retired ones included.
         """
@@ -161,6 +209,26 @@ def add_CreditServiceServicer_to_server(servicer, server):
                     servicer.ListBalances,
                     request_deserializer=runwatch_dot_v1_dot_credit__service__pb2.ListBalancesRequest.FromString,
                     response_serializer=runwatch_dot_v1_dot_credit__service__pb2.ListBalancesResponse.SerializeToString,
+            ),
+            'SetAccount': grpc.unary_unary_rpc_method_handler(
+                    servicer.SetAccount,
+                    request_deserializer=runwatch_dot_v1_dot_credit__service__pb2.SetAccountRequest.FromString,
+                    response_serializer=runwatch_dot_v1_dot_credit__service__pb2.SetAccountResponse.SerializeToString,
+            ),
+            'ListAccounts': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListAccounts,
+                    request_deserializer=runwatch_dot_v1_dot_credit__service__pb2.ListAccountsRequest.FromString,
+                    response_serializer=runwatch_dot_v1_dot_credit__service__pb2.ListAccountsResponse.SerializeToString,
+            ),
+            'SetPrice': grpc.unary_unary_rpc_method_handler(
+                    servicer.SetPrice,
+                    request_deserializer=runwatch_dot_v1_dot_credit__service__pb2.SetPriceRequest.FromString,
+                    response_serializer=runwatch_dot_v1_dot_credit__service__pb2.SetPriceResponse.SerializeToString,
+            ),
+            'ListPrices': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListPrices,
+                    request_deserializer=runwatch_dot_v1_dot_credit__service__pb2.ListPricesRequest.FromString,
+                    response_serializer=runwatch_dot_v1_dot_credit__service__pb2.ListPricesResponse.SerializeToString,
             ),
             'GetReceiptKeys': grpc.unary_unary_rpc_method_handler(
                     servicer.GetReceiptKeys,
@@ -333,6 +401,114 @@ class CreditService(object):
             '/runwatch.v1.CreditService/ListBalances',
             runwatch_dot_v1_dot_credit__service__pb2.ListBalancesRequest.SerializeToString,
             runwatch_dot_v1_dot_credit__service__pb2.ListBalancesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SetAccount(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/runwatch.v1.CreditService/SetAccount',
+            runwatch_dot_v1_dot_credit__service__pb2.SetAccountRequest.SerializeToString,
+            runwatch_dot_v1_dot_credit__service__pb2.SetAccountResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListAccounts(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/runwatch.v1.CreditService/ListAccounts',
+            runwatch_dot_v1_dot_credit__service__pb2.ListAccountsRequest.SerializeToString,
+            runwatch_dot_v1_dot_credit__service__pb2.ListAccountsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SetPrice(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/runwatch.v1.CreditService/SetPrice',
+            runwatch_dot_v1_dot_credit__service__pb2.SetPriceRequest.SerializeToString,
+            runwatch_dot_v1_dot_credit__service__pb2.SetPriceResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListPrices(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/runwatch.v1.CreditService/ListPrices',
+            runwatch_dot_v1_dot_credit__service__pb2.ListPricesRequest.SerializeToString,
+            runwatch_dot_v1_dot_credit__service__pb2.ListPricesResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -60,6 +60,30 @@ class CreditServiceStub:
     ]
     """Lists a scope's balances that have entries, by account."""
 
+    SetAccount: grpc.UnaryUnaryMultiCallable[
+        runwatch.v1.credit_service_pb2.SetAccountRequest,
+        runwatch.v1.credit_service_pb2.SetAccountResponse,
+    ]
+    """Sets how much of an account's work may be active at once. It may come before any work."""
+
+    ListAccounts: grpc.UnaryUnaryMultiCallable[
+        runwatch.v1.credit_service_pb2.ListAccountsRequest,
+        runwatch.v1.credit_service_pb2.ListAccountsResponse,
+    ]
+    """Lists by name a scope's accounts that have a limit of their own, or work that takes a slot."""
+
+    SetPrice: grpc.UnaryUnaryMultiCallable[
+        runwatch.v1.credit_service_pb2.SetPriceRequest,
+        runwatch.v1.credit_service_pb2.SetPriceResponse,
+    ]
+    """Sets or removes what generation tasks of one name are charged. Tasks that exist keep theirs."""
+
+    ListPrices: grpc.UnaryUnaryMultiCallable[
+        runwatch.v1.credit_service_pb2.ListPricesRequest,
+        runwatch.v1.credit_service_pb2.ListPricesResponse,
+    ]
+    """Lists a scope's prices, by name."""
+
     GetReceiptKeys: grpc.UnaryUnaryMultiCallable[
         runwatch.v1.credit_service_pb2.GetReceiptKeysRequest,
         runwatch.v1.credit_service_pb2.GetReceiptKeysResponse,
@@ -107,6 +131,30 @@ class CreditServiceAsyncStub:
         runwatch.v1.credit_service_pb2.ListBalancesResponse,
     ]
     """Lists a scope's balances that have entries, by account."""
+
+    SetAccount: grpc.aio.UnaryUnaryMultiCallable[
+        runwatch.v1.credit_service_pb2.SetAccountRequest,
+        runwatch.v1.credit_service_pb2.SetAccountResponse,
+    ]
+    """Sets how much of an account's work may be active at once. It may come before any work."""
+
+    ListAccounts: grpc.aio.UnaryUnaryMultiCallable[
+        runwatch.v1.credit_service_pb2.ListAccountsRequest,
+        runwatch.v1.credit_service_pb2.ListAccountsResponse,
+    ]
+    """Lists by name a scope's accounts that have a limit of their own, or work that takes a slot."""
+
+    SetPrice: grpc.aio.UnaryUnaryMultiCallable[
+        runwatch.v1.credit_service_pb2.SetPriceRequest,
+        runwatch.v1.credit_service_pb2.SetPriceResponse,
+    ]
+    """Sets or removes what generation tasks of one name are charged. Tasks that exist keep theirs."""
+
+    ListPrices: grpc.aio.UnaryUnaryMultiCallable[
+        runwatch.v1.credit_service_pb2.ListPricesRequest,
+        runwatch.v1.credit_service_pb2.ListPricesResponse,
+    ]
+    """Lists a scope's prices, by name."""
 
     GetReceiptKeys: grpc.aio.UnaryUnaryMultiCallable[
         runwatch.v1.credit_service_pb2.GetReceiptKeysRequest,
@@ -167,6 +215,38 @@ class CreditServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[runwatch.v1.credit_service_pb2.ListBalancesResponse, collections.abc.Awaitable[runwatch.v1.credit_service_pb2.ListBalancesResponse]]:
         """Lists a scope's balances that have entries, by account."""
+
+    @abc.abstractmethod
+    def SetAccount(
+        self,
+        request: runwatch.v1.credit_service_pb2.SetAccountRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[runwatch.v1.credit_service_pb2.SetAccountResponse, collections.abc.Awaitable[runwatch.v1.credit_service_pb2.SetAccountResponse]]:
+        """Sets how much of an account's work may be active at once. It may come before any work."""
+
+    @abc.abstractmethod
+    def ListAccounts(
+        self,
+        request: runwatch.v1.credit_service_pb2.ListAccountsRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[runwatch.v1.credit_service_pb2.ListAccountsResponse, collections.abc.Awaitable[runwatch.v1.credit_service_pb2.ListAccountsResponse]]:
+        """Lists by name a scope's accounts that have a limit of their own, or work that takes a slot."""
+
+    @abc.abstractmethod
+    def SetPrice(
+        self,
+        request: runwatch.v1.credit_service_pb2.SetPriceRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[runwatch.v1.credit_service_pb2.SetPriceResponse, collections.abc.Awaitable[runwatch.v1.credit_service_pb2.SetPriceResponse]]:
+        """Sets or removes what generation tasks of one name are charged. Tasks that exist keep theirs."""
+
+    @abc.abstractmethod
+    def ListPrices(
+        self,
+        request: runwatch.v1.credit_service_pb2.ListPricesRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[runwatch.v1.credit_service_pb2.ListPricesResponse, collections.abc.Awaitable[runwatch.v1.credit_service_pb2.ListPricesResponse]]:
+        """Lists a scope's prices, by name."""
 
     @abc.abstractmethod
     def GetReceiptKeys(

@@ -148,7 +148,9 @@ class GenerationSpec(google.protobuf.message.Message):
     image_count: builtins.int
     """Default 1."""
     points_per_image: builtins.str
-    """The most that one image may cost, as a decimal string. Default "0"."""
+    """The most that one image may cost, as a decimal string. If the task's name has a price, that
+    is the default, and any other is refused. Otherwise the default is "0".
+    """
     estimated_max_points: builtins.str
     """The caller's estimate for the whole task. Default: the quote."""
     isolate: builtins.bool

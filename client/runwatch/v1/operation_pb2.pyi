@@ -451,6 +451,7 @@ class Blocker(google.protobuf.message.Message):
     HOLDER_ID_FIELD_NUMBER: builtins.int
     ACTIVE_FIELD_NUMBER: builtins.int
     MAX_PARALLEL_FIELD_NUMBER: builtins.int
+    ACCOUNT_FIELD_NUMBER: builtins.int
     WINDING_DOWN_FIELD_NUMBER: builtins.int
     KEPT_FIELD_NUMBER: builtins.int
     NO_WORKER_FIELD_NUMBER: builtins.int
@@ -466,6 +467,8 @@ class Blocker(google.protobuf.message.Message):
     active: builtins.int
     """MAX_PARALLEL: the group's active members, and its limit, which is 0 while it is paused."""
     max_parallel: builtins.int
+    account: builtins.str
+    """MAX_PARALLEL: set if those two are this account's, and not the group's."""
     winding_down: builtins.bool
     """VOLUME_BUSY: the holder has ended or stalled, and keeps the lock only until it has wound down."""
     kept: builtins.bool
@@ -485,11 +488,12 @@ class Blocker(google.protobuf.message.Message):
         holder_id: builtins.str = ...,
         active: builtins.int = ...,
         max_parallel: builtins.int = ...,
+        account: builtins.str = ...,
         winding_down: builtins.bool = ...,
         kept: builtins.bool = ...,
         no_worker: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["active", b"active", "budget_usd", b"budget_usd", "group_id", b"group_id", "holder_id", b"holder_id", "kept", b"kept", "lock", b"lock", "max_parallel", b"max_parallel", "no_worker", b"no_worker", "winding_down", b"winding_down"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["account", b"account", "active", b"active", "budget_usd", b"budget_usd", "group_id", b"group_id", "holder_id", b"holder_id", "kept", b"kept", "lock", b"lock", "max_parallel", b"max_parallel", "no_worker", b"no_worker", "winding_down", b"winding_down"]) -> None: ...
 
 global___Blocker = Blocker
 

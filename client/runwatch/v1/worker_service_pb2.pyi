@@ -61,7 +61,7 @@ class OperationSpec(google.protobuf.message.Message):
     name: builtins.str
     group_id: builtins.str
     priority: builtins.int
-    """From -100 to 100. Higher is claimed first, and then the earliest created."""
+    """From -100 to 100. Higher is claimed first."""
     account: builtins.str
     """The customer whose work this is, such as "auth0|123". A generation task is charged to
     that account's balance, and without one to the scope's.
@@ -203,9 +203,14 @@ class CreateRequest(google.protobuf.message.Message):
     SPEC_FIELD_NUMBER: builtins.int
     LEASE_FIELD_NUMBER: builtins.int
     SESSION_FIELD_NUMBER: builtins.int
+    REQUIRE_PRICE_FIELD_NUMBER: builtins.int
     TRACE_CONTEXT_FIELD_NUMBER: builtins.int
     REQUEST_ID_FIELD_NUMBER: builtins.int
     SCOPE_FIELD_NUMBER: builtins.int
+    require_price: builtins.bool
+    """Refuse a generation task whose name has no price, if its balance is metered. This is for
+    orders from callers that may not choose a price.
+    """
     request_id: builtins.str
     @property
     def spec(self) -> global___OperationSpec: ...
@@ -232,12 +237,13 @@ class CreateRequest(google.protobuf.message.Message):
         spec: global___OperationSpec | None = ...,
         lease: global___Lease | None = ...,
         session: global___Session | None = ...,
+        require_price: builtins.bool = ...,
         trace_context: global___TraceContext | None = ...,
         request_id: builtins.str = ...,
         scope: runwatch.v1.operation_pb2.Scope | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["lease", b"lease", "scope", b"scope", "session", b"session", "spec", b"spec", "trace_context", b"trace_context"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["lease", b"lease", "request_id", b"request_id", "scope", b"scope", "session", b"session", "spec", b"spec", "trace_context", b"trace_context"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["lease", b"lease", "request_id", b"request_id", "require_price", b"require_price", "scope", b"scope", "session", b"session", "spec", b"spec", "trace_context", b"trace_context"]) -> None: ...
 
 global___CreateRequest = CreateRequest
 
@@ -341,8 +347,8 @@ class ClaimRequest(google.protobuf.message.Message):
     @property
     def filter(self) -> runwatch.v1.operation_pb2.Filter:
         """Of the matching operations that are queued, due and blocked by no limit, the one with
-        the highest priority is taken, and then the earliest created. A job becomes STARTING,
-        others RUNNING.
+        the highest priority is taken. Within a priority accounts take turns, and each one's earliest
+        work goes first. A job becomes STARTING, others RUNNING.
         """
 
     @property

@@ -11,6 +11,7 @@ from runwatch_server.kernel.writes.maintenance import (
     ForgetOperations,
     forget_events,
     forget_requests,
+    forget_turns,
 )
 from runwatch_server.kernel.writes.sessions import forget_workers
 from runwatch_server.settings import Settings
@@ -24,6 +25,7 @@ def loops(store: Store, settings: Settings) -> dict[str, Loop]:
     steps: dict[str, Write[bool]] = {
         "events": forget_events(int(settings.keep_events * SECOND)),
         "requests": forget_requests(),
+        "turns": forget_turns(),
         "workers": forget_workers(),
         **registry.retention(settings),
     }

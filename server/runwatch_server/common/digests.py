@@ -26,6 +26,11 @@ def digest(*parts: Message | str) -> bytes:
     return fingerprint.digest()
 
 
+def number_of(*parts: Message | str) -> int:
+    """Returns a number that is above 0, and that a page token can hold."""
+    return int.from_bytes(digest(*parts)[:8]) >> 2 or 1
+
+
 def _canonical(message: Message) -> bytes:
     if next(_unordered_parts(message), None) is not None:
         message = copy.deepcopy(message)

@@ -665,6 +665,7 @@ class StoredTally(google.protobuf.message.Message):
     REPLACED_FIELD_NUMBER: builtins.int
     LAST_ENDED_AT_FIELD_NUMBER: builtins.int
     CANCEL_FIELD_NUMBER: builtins.int
+    TOP_FIELD_NUMBER: builtins.int
     fixed_cost: builtins.str
     """The cost at time t is fixed_cost + rate * t, in the units of lifecycle/cost.py."""
     rate: builtins.str
@@ -708,6 +709,10 @@ class StoredTally(google.protobuf.message.Message):
     def cancel(self) -> global___TreeCancel:
         """Set for good once it is being stopped."""
 
+    @property
+    def top(self) -> global___TreeTop:
+        """Set if the parent at its top has an account."""
+
     def __init__(
         self,
         *,
@@ -731,11 +736,38 @@ class StoredTally(google.protobuf.message.Message):
         replaced: builtins.bool = ...,
         last_ended_at: builtins.int = ...,
         cancel: global___TreeCancel | None = ...,
+        top: global___TreeTop | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["cancel", b"cancel", "control", b"control"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["absent", b"absent", "absent_outcomes", b"absent_outcomes", "active", b"active", "active_below", b"active_below", "cancel", b"cancel", "control", b"control", "counts", b"counts", "deleted", b"deleted", "deleted_cost", b"deleted_cost", "erased", b"erased", "expired_through", b"expired_through", "failures", b"failures", "first_member", b"first_member", "fixed_cost", b"fixed_cost", "last_ended_at", b"last_ended_at", "net_points", b"net_points", "rate", b"rate", "replaced", b"replaced", "root", b"root", "superseded", b"superseded"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["cancel", b"cancel", "control", b"control", "top", b"top"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["absent", b"absent", "absent_outcomes", b"absent_outcomes", "active", b"active", "active_below", b"active_below", "cancel", b"cancel", "control", b"control", "counts", b"counts", "deleted", b"deleted", "deleted_cost", b"deleted_cost", "erased", b"erased", "expired_through", b"expired_through", "failures", b"failures", "first_member", b"first_member", "fixed_cost", b"fixed_cost", "last_ended_at", b"last_ended_at", "net_points", b"net_points", "rate", b"rate", "replaced", b"replaced", "root", b"root", "superseded", b"superseded", "top", b"top"]) -> None: ...
 
 global___StoredTally = StoredTally
+
+@typing.final
+class TreeTop(google.protobuf.message.Message):
+    """What decides whether a parent takes one of its account's slots, so that it need not be loaded."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ACCOUNT_FIELD_NUMBER: builtins.int
+    ACTIVE_FIELD_NUMBER: builtins.int
+    DONE_FIELD_NUMBER: builtins.int
+    TAKES_SLOT_FIELD_NUMBER: builtins.int
+    account: builtins.str
+    active: builtins.bool
+    done: builtins.bool
+    takes_slot: builtins.bool
+    def __init__(
+        self,
+        *,
+        account: builtins.str = ...,
+        active: builtins.bool = ...,
+        done: builtins.bool = ...,
+        takes_slot: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["account", b"account", "active", b"active", "done", b"done", "takes_slot", b"takes_slot"]) -> None: ...
+
+global___TreeTop = TreeTop
 
 @typing.final
 class TreeCancel(google.protobuf.message.Message):

@@ -3,6 +3,7 @@
 from runwatch_server.common.times import SECOND
 from runwatch_server.features.credits.balances import Credits
 from runwatch_server.features.credits.service import CreditService
+from runwatch_server.features.limits.account_service import AccountService
 from runwatch_server.features.limits.part import Limits
 from runwatch_server.features.limits.service import LimitsService
 from runwatch_server.features.output.part import Output
@@ -32,6 +33,7 @@ def services(settings: Settings) -> list[object]:
     return [
         LimitsService(),
         CreditService(),
+        AccountService(),
         UsageService(settings.tuning.usage_page_bytes),
         OutputService(settings),
         WebhookService(AddressPolicy(settings.webhook_allow)),

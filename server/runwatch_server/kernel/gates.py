@@ -4,15 +4,19 @@ from typing import NamedTuple
 
 from runwatch.v1 import operation_pb2 as pb
 from runwatch_server.common import bounds
-from runwatch_server.common.selection import Owner
+from runwatch_server.common.selection import Owner, Scope
 
 _SEQ_BITS = 54
+RANKS_A_PRIORITY = 1 << _SEQ_BITS
 # No work has a rank as late as this.
 LAST_RANK = 2**63 - 1
 
 
 class Gate(NamedTuple):
-    """Anything that can block queued work: a group with limits, its budget alone, or a lock."""
+    """Anything that can block queued work: a group, its budget, a lock or an account.
+
+    No row of the queue waits at an account's gate, since claims pass over its subqueues instead.
+    """
 
     kind: str
     workspace: str
@@ -32,6 +36,11 @@ class Gate(NamedTuple):
         """The gate for descendants of a group's members, which need none of its slots."""
         return cls("budget", group.workspace, group.environment, group.id)
 
+    @classmethod
+    def of_account(cls, scope: Scope | pb.Scope, account: str) -> "Gate":
+        """With an empty name, it stands for the default of all the scope's accounts."""
+        return cls("account", scope.workspace, scope.environment, account)
+
     def __str__(self) -> str:
         """The name under which it is stored. No part but the last can hold a slash."""
         return "/".join(self)
@@ -41,9 +50,20 @@ class Gate(NamedTuple):
         return f"gate/{self}"
 
     @property
+    def channels(self) -> list[str]:
+        """All on which its opening may be signalled."""
+        default = [self._replace(name="").channel] if self.is_account else []
+        return [self.channel, *default]
+
+    @property
+    def is_account(self) -> bool:
+        return self.kind == "account"
+
+    @property
     def owner(self) -> Owner | None:
         """The owner whose limits it stands for, if it is an owner's gate."""
-        return None if self.kind == "lock" else Owner(self.name, self.workspace, self.environment)
+        is_owners = self.kind in ("group", "budget")
+        return Owner(self.name, self.workspace, self.environment) if is_owners else None
 
 
 class Blocked(NamedTuple):
@@ -59,4 +79,4 @@ def rank_of(priority: int, seq: int) -> int:
 
 
 def seq_of(rank: int) -> int:
-    return rank & ((1 << _SEQ_BITS) - 1)
+    return rank % RANKS_A_PRIORITY

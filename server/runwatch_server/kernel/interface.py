@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from runwatch.v1.operation_pb2 import Operation
 from runwatch.v1.worker_service_pb2 import OperationSpec
@@ -90,13 +90,17 @@ class Gatekeeper(Part, ABC):
     def __init__(self, session: Session, tallies: Tallies) -> None:
         self._session, self._tallies = session, tallies
 
+    @classmethod
+    def for_reading(cls, session: Session) -> Self:
+        return cls(session, Tallies(session, set()))
+
     @abstractmethod
     def expect(self, gates: Sequence[Gate]) -> None:
         """Asks in one query for what it needs to judge these gates."""
 
     @abstractmethod
     def gates_of(self, record: Record) -> list[Gate]:
-        """All that could block it, with those that let the least through first."""
+        """All at which it could wait, with those that let the least through first."""
 
     @abstractmethod
     def is_open(self, gate: Gate, now: int) -> bool: ...

@@ -85,7 +85,12 @@ sessions = table(
     index("sessions_by_age", "settled_at"),
 )
 
-# A row for each queued operation. queue/entries.py describes the statuses.
+# The statuses in the queue. Reserved work keeps its own while it is delayed or waits at a gate.
+READY, DELAYED, GATED, RESERVED = range(4)
+_LEADING = ("status", "account_number")
+_GROUPED, _GATED = "group_id IS NOT NULL", "gate IS NOT NULL"
+
+# A row for each queued operation, as queue/entries.py describes.
 queue = table(
     "queue",
     schema.number_key("seq"),
@@ -99,14 +104,42 @@ queue = table(
     sa.Column("due_at", sa.BigInteger),
     # The one group or lock, of those that may block it, at which it waits.
     sa.Column("gate", sa.Text),
-    index("queue_by_status", "status", "rank"),
-    index("queue_by_scope", "status", *SCOPE, "rank"),
-    index("queue_by_name", "status", *SCOPE, "name", "rank"),
-    index("queue_by_kind", "status", *SCOPE, "kind", "rank"),
-    index("queue_by_group", "status", *SCOPE, "group_id", "rank", where="group_id IS NOT NULL"),
+    required("account", sa.Text, ""),
+    required("account_number", sa.BigInteger, "0"),
+    # A claim scans the work of one account at a time.
+    index("queue_by_status", *_LEADING, "rank"),
+    index("queue_by_scope", *_LEADING, *SCOPE, "rank"),
+    index("queue_by_name", *_LEADING, *SCOPE, "name", "rank"),
+    index("queue_by_kind", *_LEADING, *SCOPE, "kind", "rank"),
+    index("queue_by_group", *_LEADING, *SCOPE, "group_id", "rank", where=_GROUPED),
+    index("queue_by_gate", *_LEADING, "gate", "rank", where=_GATED),
+    index("queue_by_gate_and_name", *_LEADING, "gate", "name", "rank", where=_GATED),
     index("queue_by_due_time", "due_at", where="due_at IS NOT NULL"),
-    index("queue_by_gate", "status", "gate", "rank", where="gate IS NOT NULL"),
-    index("queue_by_gate_and_name", "status", "gate", "name", "rank", where="gate IS NOT NULL"),
+    # These two span all accounts. A claim's scans do not ask for `due_at`, so they cannot use them.
+    index(
+        "due_by_group", "status", *SCOPE, "group_id", "rank", where=f"{_GROUPED} AND due_at IS NULL"
+    ),
+    index("due_by_gate", "status", "gate", "rank", where=f"{_GATED} AND due_at IS NULL"),
+)
+
+# A row for each subqueue that has work, as queue/subqueues.py describes.
+subqueues = table(
+    "subqueues",
+    schema.number_key("number"),
+    *schema.scope(),
+    *schema.texts("name", "account"),
+    *schema.numbers("start", "account_number", "turn"),
+    index("subqueues_by_turn", "turn"),
+    index("subqueues_by_scope", *SCOPE, "turn"),
+    index("subqueues_by_name", *SCOPE, "name", "turn"),
+)
+
+# For a name and a priority, the revision at which work with no account last went ahead of others.
+plain_turns = table(
+    "plain_turns",
+    schema.number_key("number"),
+    required("revision", sa.BigInteger),
+    index("plain_turns_by_age", "revision"),
 )
 
 # A row for each gate that blocks nothing now and has work waiting, with that work's first rank.

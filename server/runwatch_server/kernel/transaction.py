@@ -292,7 +292,8 @@ class Transaction:
                 self.memberships.move(row, before)
             for part in self.parts:
                 part.after_change(self, change)
-            self._note_due(self.queue.move(row, before))
+            revision = self.events.revision + 1 if transition.cause else after.operation.revision
+            self._note_due(self.queue.move(row, before, revision))
         if transition.cause:
             if before and before.claim.session and _is_news_to_holder(transition):
                 self.signals.add(signals.notice(before.claim.session, before.claim.token))

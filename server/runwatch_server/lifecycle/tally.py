@@ -9,7 +9,7 @@ from runwatch.shared.states import UNFINISHED
 from runwatch.v1.operation_pb2 import KIND_GENERATION, Tree
 from runwatch.v1.status_service_pb2 import Group
 from runwatch_server.common.formatting import state_name
-from runwatch_server.common.record_pb2 import GroupControl, Record, StoredTally, TreeCancel
+from runwatch_server.common.record_pb2 import GroupControl, Record, StoredTally, TreeCancel, TreeTop
 from runwatch_server.common.times import Now, assign
 from runwatch_server.lifecycle import cost, states
 
@@ -59,12 +59,16 @@ class Tally:
     failures: int = 0
     replaced: bool = False
     last_ended_at: int = 0
+    top: TreeTop | None = None
 
     @classmethod
     def of_tree(cls, parent: Record, now: int) -> Self:
         """The tally of a parent that is getting its first child."""
         tally = cls(root=parent.ancestors[0].seq if parent.ancestors else parent.seq)
         tally.move(None, Share.of(parent), now)
+        if account := parent.operation.account:
+            active = states.is_active(parent)
+            tally.top = TreeTop(account=account, active=active, takes_slot=active)
         if budget := parent.operation.policy.budget_usd:
             # Only groups give warnings, so a tree counts as having given them all.
             tally.control = GroupControl(known_since=now, warned=100)
@@ -95,6 +99,7 @@ class Tally:
             failures=stored.failures,
             replaced=stored.replaced,
             last_ended_at=stored.last_ended_at,
+            top=stored.top if stored.HasField("top") else None,
         )
 
     def serialise(self) -> bytes:
@@ -120,6 +125,7 @@ class Tally:
             failures=self.failures,
             replaced=self.replaced,
             last_ended_at=self.last_ended_at,
+            top=self.top,
         ).SerializeToString()
 
     def move(self, old: Share | None, new: Share | None, at: int, *, member: bool = True) -> None:

@@ -52,7 +52,7 @@ def backfill(session: Session) -> None:
         for row in rows:
             operation = row.record.operation
             leases.move(row.seq, None, row.record)
-            queue.move(row, None)
+            queue.move(row, None, operation.revision)
             tallies.move(row, None, 0)
             # When it was spent was not recorded, so it counts at the ending or the last change.
             at = micros(operation.ended_at if operation.done else operation.updated_at)

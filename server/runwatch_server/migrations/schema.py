@@ -34,10 +34,10 @@ def rename(table: str, old: str, new: str) -> None:
     op.execute(f"ALTER TABLE {table} RENAME COLUMN {old} TO {new}")
 
 
-def new_table(name: str, *parts: Any) -> sa.Table:
+def new_table(name: str, *parts: Any, **options: Any) -> sa.Table:
     """Creates a table. `pg_restore --clean` of an older dump leaves the one from before behind."""
     inspector = sa.inspect(op.get_bind())
     ours = {part.name for part in parts if isinstance(part, sa.Column)}
     if inspector.has_table(name) and {one["name"] for one in inspector.get_columns(name)} == ours:
         op.drop_table(name)
-    return op.create_table(name, *parts)
+    return op.create_table(name, *parts, **options)

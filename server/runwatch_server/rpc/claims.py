@@ -82,7 +82,7 @@ class Claims:
                 return await wait_for(feed, news, call.guard, until, look)
             gate, rank = last.blocked_at
             with self._lines.at_gate(feed.channels, gate.channel, rank) as is_first:
-                news.append(gate.channel)
+                news += gate.channels
                 return await wait_for(feed, news, call.guard, until, lambda: look(is_first()))
 
 

@@ -10,7 +10,7 @@ from runwatch_server.common.access import Permission
 from runwatch_server.common.digests import digest
 from runwatch_server.common.record_pb2 import PageToken
 from runwatch_server.common.selection import Scope
-from runwatch_server.features.credits import ledger, receipts
+from runwatch_server.features.credits import ledger, prices, receipts
 from runwatch_server.features.credits.balances import AccountKey, read_balance
 from runwatch_server.features.credits.writes import Correct, Transfer
 from runwatch_server.kernel.idempotency import RequestId
@@ -90,6 +90,27 @@ class CreditService:
         token = paging.write_token(PageToken(text=following), *query) if following else ""
         balances = [balance.to_message() for balance in page]
         return pb.ListBalancesResponse(balances=balances, next_page_token=token)
+
+    @needs(Permission.BILLING)
+    async def SetPrice(self, request: pb.SetPriceRequest, call: Call) -> pb.SetPriceResponse:
+        scope, points = call.principal.scope(request.scope), request.points_per_image
+        price = pb.Price(
+            name=fields.label(request.name, "name", required=True),
+            points_per_image=points and fields.points(points, "points_per_image"),
+        )
+        await call.backend.store.write(prices.set_price(scope, price))
+        return pb.SetPriceResponse(price=price)
+
+    @needs(Permission.READ)
+    async def ListPrices(self, request: pb.ListPricesRequest, call: Call) -> pb.ListPricesResponse:
+        scope, size = call.principal.scope(request.scope), paging.page_size(request.page_size)
+        query = ("ListPrices", *scope)
+        first = fields.label(paging.read_token(request.page_token, *query).text, "page_token")
+        found = await call.backend.store.read(prices.read_page, scope, first, size + 1)
+        response = pb.ListPricesResponse(prices=found[:size])
+        if len(found) > size:
+            response.next_page_token = paging.write_token(PageToken(text=found[size].name), *query)
+        return response
 
     @needs(Permission.READ)
     async def GetReceiptKeys(

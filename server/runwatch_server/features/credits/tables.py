@@ -1,4 +1,4 @@
-"""The tables of balances, of their entries, and of the keys that sign receipts."""
+"""The tables of balances, of their entries, of prices, and of the keys that sign receipts."""
 
 import sqlalchemy as sa
 
@@ -36,4 +36,12 @@ receipt_keys = table(
     "receipt_keys",
     schema.number_key("number"),
     required("private_key", sa.LargeBinary),
+)
+
+prices = table(
+    "prices",
+    *schema.scope(primary_key=True),
+    sa.Column("name", sa.Text, primary_key=True),
+    required("points_per_image", sa.Text),
+    sqlite_with_rowid=False,
 )

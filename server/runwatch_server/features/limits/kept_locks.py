@@ -8,6 +8,7 @@ from runwatch_server.common.selection import Scope, Selection
 from runwatch_server.features.limits.lock_requests import (
     LockRequests,
     Request,
+    account_gates,
     group_gates,
     kept_until,
     lock_gates,
@@ -23,7 +24,7 @@ from runwatch_server.sql.session import Session
 
 # A claim reads this many requests for locks, and loads this many of their operations.
 _REQUESTS, _OPERATIONS = 128, 16
-# It sets aside at most this many windows of the requests of work that a group holds back.
+# It sets aside at most this many windows of the requests of work that a limit holds back.
 _WINDOWS_SET_ASIDE = 8
 
 _ALL = Index(lock_requests, "rank")
@@ -54,7 +55,7 @@ def matching_requests(
 
 
 def _set_aside_held_back(tx: Transaction, stored: LockRequests, seqs: list[int]) -> bool:
-    """Keeps a paused or full group's backlog from hiding the requests behind it.
+    """Keeps the backlog of a full group or account from hiding the requests behind it.
 
     Its requests are deleted, and `keep_locks_for` makes them again.
     """
@@ -88,6 +89,7 @@ def keep_locks_for(tx: Transaction, stored: LockRequests, row: Row) -> None:
     if len(operation.locks) < 2 or not entries.is_due(row.record, tx.now):
         return
     locks, owners = lock_gates(operation.scope, operation.locks), group_gates(row.record)
+    owners += account_gates(operation.scope, operation.account)
     request = Request(rank_of(operation.priority, row.seq), locks, owners, fresh=False)
     if (until := kept_until(operation, tx.now)) and _would_gain(tx, request):
         if group := row.group:

@@ -34,7 +34,9 @@ _GIVE_UP = Prepared(
     lock_requests.update().where(among(_columns.seq, "seqs")).values(kept_until=null())
 )
 _OF_OPERATIONS = Prepared(
-    select(*_columns["rank", "gate", "kept_until", "group_id"]).where(among(_columns.seq, "seqs"))
+    select(*_columns["rank", "gate", "kept_until", "group_id", "account_gate"]).where(
+        among(_columns.seq, "seqs")
+    )
 )
 _EXPIRED = Prepared(
     select(_columns.seq)
@@ -46,6 +48,12 @@ _OF_GROUP = Prepared(
     select(_columns.seq)
     .where(*having(lock_requests, *OWNER_COLUMNS), _kept)
     .order_by(*_columns[OWNER_COLUMNS])
+    .limit(_GIVEN_UP_AT_ONCE)
+)
+_OF_ACCOUNTS = Prepared(
+    select(_columns.seq)
+    .where(among(_columns.account_gate, "gates"), _kept)
+    .order_by(_columns.account_gate)
     .limit(_GIVEN_UP_AT_ONCE)
 )
 _gates, _other = Given("gates"), lock_requests.alias()
@@ -69,6 +77,10 @@ _KEEPERS = Prepared(
 
 def lock_gates(scope: Scope | pb.Scope, names: Iterable[str]) -> list[Gate]:
     return [Gate("lock", scope.workspace, scope.environment, name) for name in names]
+
+
+def account_gates(scope: Scope | pb.Scope, account: str) -> list[Gate]:
+    return [Gate.of_account(scope, account)] if account else []
 
 
 def group_gates(record: Record) -> list[Gate]:
@@ -103,7 +115,7 @@ class Keeper(NamedTuple):
 class Request(NamedTuple):
     rank: int
     locks: list[Gate]
-    # The gates of its owners. A stored request names only its group.
+    # The gates of its groups and its account. A stored request names only its own group.
     owners: list[Gate]
     # Whether its locks were kept for it so lately that they need not be kept anew.
     fresh: bool
@@ -124,12 +136,14 @@ class LockRequests:
 
     def add(self, row: Row, until: int | None = None) -> None:
         operation = row.record.operation
+        account = account_gates(row.key.scope, operation.account)
         shared = {
             "seq": row.seq,
             "rank": rank_of(operation.priority, row.seq),
             **row.key._asdict(),
             "name": operation.name,
             "group_id": operation.group_id,
+            "account_gate": str(account[0]) if account else None,
             "kept_until": until,
         }
         gates = lock_gates(row.key.scope, operation.locks)
@@ -155,9 +169,11 @@ class LockRequests:
     def read(self, seqs: Sequence[int], now: int) -> list[Request]:
         """Returns the requests of those operations that need several locks, by rank."""
         found: dict[int, Request] = {}
-        for rank, text, until, group_id in self._session.read(_OF_OPERATIONS, seqs=list(seqs)):
+        rows = self._session.read(_OF_OPERATIONS, seqs=list(seqs))
+        for rank, text, until, group_id, account_gate in rows:
             lock = Gate.parse(text)
             owners = [lock._replace(kind="group", name=group_id)] if group_id else []
+            owners += [Gate.parse(account_gate)] if account_gate else []
             fresh = (until or 0) > now + KEPT_FOR - _FRESH_FOR
             found.setdefault(rank, Request(rank, [], owners, fresh)).locks.append(lock)
         return sorted(found.values())
@@ -171,6 +187,9 @@ class LockRequests:
 
     def give_up_members(self, group: Owner) -> list[Gate]:
         return self._give_up(self._session.read(_OF_GROUP, **group.columns))
+
+    def give_up_accounts(self, gates: Sequence[Gate]) -> list[Gate]:
+        return self._give_up(self._session.read(_OF_ACCOUNTS, gates=list(map(str, gates))))
 
     def _give_up(self, found: Rows) -> list[Gate]:
         if not (seqs := list({seq for (seq,) in found})):

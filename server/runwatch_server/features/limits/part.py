@@ -14,9 +14,11 @@ from runwatch_server.common.record_pb2 import Record
 from runwatch_server.common.selection import Owner, Selection, groups_of, owners_of, tree_of
 from runwatch_server.common.times import Now, assign, micros
 from runwatch_server.features.limits import budgets, kept_locks
+from runwatch_server.features.limits.accounts import Accounts
 from runwatch_server.features.limits.lock_requests import (
     KEPT_FOR,
     LockRequests,
+    account_gates,
     group_gate,
     group_gates,
     lock_gates,
@@ -54,6 +56,7 @@ class _Lock(NamedTuple):
 class Limits(Gatekeeper):
     def __init__(self, session: Session, tallies: Tallies) -> None:
         super().__init__(session, tallies)
+        self.accounts = Accounts(session, tallies)
         self._requests = LockRequests(session)
         self._locks: Loader[Gate, _Lock] = Loader(
             lambda gates: session.load(_LOCKS, gates=list(map(str, gates))),
@@ -65,7 +68,7 @@ class Limits(Gatekeeper):
         gates = []
         for scope, spec in (one for one in wanted if isinstance(one, Creation)):
             gates += [Gate.of_owner(Owner(spec.group_id, *scope))] if spec.group_id else []
-            gates += lock_gates(scope, spec.locks)
+            gates += lock_gates(scope, spec.locks) + account_gates(scope, spec.account)
         self.expect(gates)
 
     def before_create(
@@ -83,6 +86,8 @@ class Limits(Gatekeeper):
     def after_change(self, tx: Transaction, change: Change) -> None:
         row, before, after = change.row, change.before, change.row.record
         operation = after.operation
+        if operation.account or operation.parent_id:
+            self.accounts.move(before, after)
         if not (operation.group_id or operation.locks):
             return
         was_active = before is not None and states.is_active(before)
@@ -104,6 +109,8 @@ class Limits(Gatekeeper):
     def before_commit(self, tx: Transaction) -> None:
         budgets.begin_sweeps(tx)
         budgets.warn(tx, self._tallies.loaded)
+        for gate, opened in self.accounts.flush().items():
+            tx.queue.touch([gate], freed=opened)
 
     def fire_timers(self, tx: Transaction) -> None:
         tx.queue.touch(self._requests.give_up_expired(tx.now), freed=True)
@@ -113,6 +120,7 @@ class Limits(Gatekeeper):
 
     def expect(self, gates: Sequence[Gate]) -> None:
         self._tallies.expect(owner for gate in gates if (owner := gate.owner))
+        self.accounts.expect([gate for gate in gates if gate.is_account])
         if needed := [gate for gate in gates if gate.kind == "lock"]:
             self._requests.expect(needed)
             self._locks.expect(needed)
@@ -126,13 +134,15 @@ class Limits(Gatekeeper):
         return gates
 
     def is_open(self, gate: Gate, now: int) -> bool:
+        if gate.is_account:
+            return not self.accounts.is_full(gate)
         if not (owner := gate.owner):
             return not self._lock(gate).holders
         tally = self._tallies.get(owner)
         return not ((gate.kind == "group" and tally.is_full) or tally.is_over_budget(now))
 
     def last_rank(self, gate: Gate) -> int:
-        keeper = None if gate.owner else self._requests.keeper(gate)
+        keeper = self._requests.keeper(gate) if gate.kind == "lock" else None
         return keeper.rank if keeper else LAST_RANK
 
     def blocker(self, record: Record, now: int) -> Blocked | None:
@@ -141,9 +151,10 @@ class Limits(Gatekeeper):
             stopping_id = operation.id if record.winding_down_token else operation.rerun_of
             detail = pb.Blocker(holder_id=stopping_id)
             return Blocked(None, pb.QUEUE_REASON_WINDING_DOWN, detail)
-        if not (gates := self.gates_of(record)):
+        gates, account = self.gates_of(record), account_gates(operation.scope, operation.account)
+        if not (gates or account):
             return None
-        self.expect(gates)
+        self.expect(gates + account)
         owners = {gate: self._tallies.get(owner) for gate in gates if (owner := gate.owner)}
         needed = [gate for gate in gates if gate not in owners]
         for gate, tally in owners.items():
@@ -160,6 +171,10 @@ class Limits(Gatekeeper):
             if gate.kind == "group" and tally.is_full:
                 detail = pb.Blocker(active=tally.active, max_parallel=tally.max_parallel or 0)
                 return Blocked(gate, pb.QUEUE_REASON_MAX_PARALLEL, detail)
+        for gate in filter(self.accounts.is_full, account):
+            active, limit = self.accounts.active(gate), self.accounts.max_parallel(gate) or 0
+            detail = pb.Blocker(active=active, max_parallel=limit, account=gate.name)
+            return Blocked(gate, pb.QUEUE_REASON_MAX_PARALLEL, detail)
         for gate in needed:
             keeper = self._requests.keeper(gate)
             if keeper and keeper.rank < rank_of(operation.priority, record.seq):
@@ -168,9 +183,10 @@ class Limits(Gatekeeper):
         return None
 
     def freed_by(self, gates: Sequence[Gate], now: int) -> list[Gate]:
-        """Work that its group now blocks has no locks kept, so those may be free."""
+        """Work that its group or account now blocks has no locks kept, so those may be free."""
         self.expect(gates)
-        freed = []
+        full = [gate for gate in gates if gate.is_account and self.accounts.is_full(gate)]
+        freed = self._requests.give_up_accounts(full) if full else []
         for gate in gates:
             if owner := gate.owner:
                 control = self._tallies.get(owner).control
@@ -212,7 +228,8 @@ class Limits(Gatekeeper):
         gates = [gate for record in queued for gate in group_gates(record)]
         for operation in (record.operation for record in queued):
             gates += lock_gates(operation.scope, operation.locks)
-        limits = cls(session, Tallies(session, set()))
+            gates += account_gates(operation.scope, operation.account)
+        limits = cls.for_reading(session)
         limits._tallies.expect(owners)
         limits.expect(gates)
         return [limits._read(record, now) for record in records]

@@ -1,4 +1,4 @@
-"""The tables of locks."""
+"""The tables of locks and of accounts' slots."""
 
 import sqlalchemy as sa
 
@@ -28,11 +28,24 @@ lock_requests = table(
     *schema.texts("id", "name", "group_id"),
     # Set while the lock is kept for it.
     sa.Column("kept_until", sa.BigInteger),
+    # The name of its account's gate, if it has an account.
+    sa.Column("account_gate", sa.Text),
     index("lock_requests_by_rank", "rank"),
     index("lock_requests_by_scope", *SCOPE, "rank"),
     index("lock_requests_by_name", *SCOPE, "name", "rank"),
     index("lock_requests_by_group", *SCOPE, "group_id", "rank"),
     index("kept_locks_by_gate", "gate", "rank", where=_KEPT),
     index("kept_locks_by_group", "group_id", *SCOPE, where=_KEPT),
+    index("kept_locks_by_account", "account_gate", where=_KEPT),
     index("kept_locks_by_expiry", "kept_until", where=_KEPT),
+)
+
+# A row for each account that has a limit or takes a slot. That with no name has the default.
+accounts = table(
+    "accounts",
+    *schema.scope(primary_key=True),
+    sa.Column("account", sa.Text, primary_key=True),
+    required("active", sa.BigInteger),
+    sa.Column("max_parallel", sa.BigInteger),
+    sqlite_with_rowid=False,
 )

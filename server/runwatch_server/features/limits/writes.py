@@ -1,18 +1,20 @@
-"""Setting a group's limits, and closing it."""
+"""Setting the limits of a group or an account, and closing a group."""
 
 from collections.abc import Collection
 
 from runwatch.shared.errors import NotAllowed
 from runwatch.shared.money import read_dollars
+from runwatch.v1.credit_service_pb2 import Account
 from runwatch.v1.operation_pb2 import GroupLimits
 from runwatch_server.common.access import Permission, Principal
 from runwatch_server.common.record_pb2 import GroupControl
-from runwatch_server.common.selection import Owner
+from runwatch_server.common.selection import Owner, Scope
 from runwatch_server.common.times import HOUR
 from runwatch_server.features.limits import budgets
+from runwatch_server.features.limits.part import Limits
 from runwatch_server.kernel.gates import Gate
 from runwatch_server.kernel.records import queries
-from runwatch_server.kernel.signals import ANY_GROUP, owner_channel
+from runwatch_server.kernel.signals import ANY_GROUP, ANY_QUEUE, owner_channel, queue_channel
 from runwatch_server.kernel.transaction import Transaction
 from runwatch_server.kernel.write import as_write
 from runwatch_server.lifecycle.tally import Tally
@@ -79,6 +81,16 @@ def close_group(tx: Transaction, group: Owner, actor: str) -> None:
     if not control.closed:
         control.closed, control.changed_by, control.changed_at = True, actor, tx.clock.wall
     _announce(tx, group)
+
+
+@as_write()
+def set_account(tx: Transaction, gate: Gate, max_parallel: int | None) -> Account:
+    accounts = tx.part(Limits).accounts
+    accounts.set_limit(gate, max_parallel)
+    if not gate.name:
+        # Any account may have a free slot now, and so claims must look again.
+        tx.signals |= {ANY_QUEUE, queue_channel(Scope(*gate[1:3])), gate.channel}
+    return accounts.describe(gate)
 
 
 def _resume(limits: GroupLimits, given: GroupLimits) -> None:

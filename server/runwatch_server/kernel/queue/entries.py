@@ -3,7 +3,7 @@
 Rows are ordered by rank. Each has a status, and a claim looks only at those that it could take.
 Work that a limit or a lock may block waits at one such gate. `open_gates` lists the gates
 that let work through, each with the rank of its first, so freeing a slot changes one row however
-much waits behind it.
+much waits behind it. Work that has an account is also in one of the subqueues, which take turns.
 """
 
 from collections.abc import Iterable
@@ -18,10 +18,21 @@ from runwatch_server.common.selection import Owner, Scope
 from runwatch_server.common.times import LATEST, micros
 from runwatch_server.kernel.gates import Gate, rank_of, seq_of
 from runwatch_server.kernel.interface import Gatekeeper
+from runwatch_server.kernel.queue.subqueues import Subqueue, Subqueues, account_number
 from runwatch_server.kernel.records import members
 from runwatch_server.kernel.records.rows import Row
 from runwatch_server.kernel.signals import ANY_QUEUE, queue_channel
-from runwatch_server.kernel.tables import open_gates, queue
+from runwatch_server.kernel.tables import (
+    DELAYED,
+    GATED,
+    READY,
+    RESERVED,
+    open_gates,
+    operations,
+    plain_turns,
+    queue,
+    subqueues,
+)
 from runwatch_server.lifecycle import winding_down
 from runwatch_server.sql.prepared import (
     Given,
@@ -34,16 +45,18 @@ from runwatch_server.sql.prepared import (
 from runwatch_server.sql.scans import LARGEST_WINDOW, Index, Scan, read_window
 from runwatch_server.sql.session import Session
 
-# Reserved work keeps that status while it is delayed or waits at a gate.
-READY, DELAYED, GATED, RESERVED = range(4)
-BY_GROUP = Index(queue, "status", *Scope._fields, "group_id", "rank")
+_IS_DUE = queue.c.due_at.is_(None)
+_DUE_BY_GROUP = Index(queue, "status", *Scope._fields, "group_id", "rank", where=[_IS_DUE])
 
 _RELEASED_AT_ONCE = 1000
 
 _INSERT = insert_into(queue)
 _DELETE = delete_among(queue.c.seq)
+_revision = select(operations.c.revision).where(operations.c.seq == queue.c.seq).scalar_subquery()
 _DUE = Prepared(
-    select(queue.c.seq, queue.c.gate, *queue.c[Scope._fields])
+    select(
+        *queue.c["rank", "status", "gate", "name", "account"], _revision, *queue.c[Scope._fields]
+    )
     .where(queue.c.due_at <= bindparam("now"))
     .order_by(queue.c.due_at)
     .limit(_RELEASED_AT_ONCE)
@@ -68,6 +81,7 @@ _gates = Given("gates")
 _head = (
     select(queue.c.rank)
     .where(queue.c.status == GATED, queue.c.gate >= _gates.text(0), queue.c.gate <= _gates.text(0))
+    .where(_IS_DUE)
     .order_by(queue.c.gate, queue.c.rank)
     .limit(1)
     .correlate(_gates.table)
@@ -112,12 +126,13 @@ class Queue:
         self.all_released = False
         self._session, self._gatekeeper = session, gatekeeper
         self._signals, self._now = signals, now
+        self._subqueues = Subqueues(session)
         self._deletions: list[int] = []
         self._inserts: dict[int, dict[str, Any]] = {}
         # The gates whose rows in `open_gates` may be out of date, and whether to wake claims.
         self._touched: dict[Gate, bool] = {}
 
-    def move(self, row: Row, before: Record | None) -> int | None:
+    def move(self, row: Row, before: Record | None, revision: int) -> int | None:
         """Follows a change of an operation. Returns when it falls due, if it is now delayed."""
         old, new = place_of(before), place_of(row.record)
         if old == new:
@@ -125,15 +140,19 @@ class Queue:
         if old and new and (old.reserved > new.reserved or old.due_at == LATEST):
             # No event that wakes claims follows a lapsed reservation or a holder that has stopped.
             self._signals |= {ANY_QUEUE, queue_channel(row.key.scope)}
-        return self._replace(row, new, stored=old is not None)
+        return self._replace(row, new, revision, stored=old is not None)
 
     def park(self, row: Row) -> None:
         """Moves work that a claim has found blocked to the gate that blocks it."""
-        self._replace(row, place_of(row.record), stored=True)
+        self._replace(row, place_of(row.record), row.record.operation.revision, stored=True)
+
+    def serve(self, subqueue: Subqueue, revision: int) -> None:
+        self._subqueues.serve(subqueue, revision)
+        self._note_change()
 
     def park_members(self, group: Owner) -> bool:
         """Moves some of a group's ready members to its gate. Returns whether more may be left."""
-        scan = Scan(BY_GROUP, [(READY, *group.scope, group.id)])
+        scan = Scan(_DUE_BY_GROUP, [(READY, *group.scope, group.id)])
         window = read_window(self._session, [scan], 0, LARGEST_WINDOW // 2)
         seqs, gate = list(map(seq_of, window.positions)), Gate.of_owner(group)
         self._session.write(_PARK, seqs=seqs, gate=str(gate))
@@ -162,28 +181,37 @@ class Queue:
         due = self._session.read(_DUE, now=self._now)
         self.all_released = len(due) < _RELEASED_AT_ONCE
         if due:
-            self._session.write(_RELEASE, seqs=[seq for seq, *_ in due])
+            self._session.write(_RELEASE, seqs=[seq_of(rank) for rank, *_ in due])
             self._note_change()
-            self._signals |= {ANY_QUEUE, *(queue_channel(Scope(*row[2:])) for row in due)}
-            self.touch(map(Gate.parse, {row[1] for row in due} - {None}), freed=True)
+        for rank, status, gate, name, account, revision, *where in due:
+            self._signals |= {ANY_QUEUE, queue_channel(scope := Scope(*where))}
+            if account and status != RESERVED:
+                self._subqueues.join(Subqueue.of(scope, name, account, rank), revision)
+            self.touch([Gate.parse(gate)] if gate else [], freed=True)
         return len(due)
 
-    def _replace(self, row: Row, place: Place | None, *, stored: bool) -> int | None:
+    def _replace(self, row: Row, place: Place | None, revision: int, *, stored: bool) -> int | None:
         operation = row.record.operation
         self._note_change()
         if stored and self._inserts.pop(row.seq, None) is None:
             self._deletions.append(row.seq)
+        rank, account = rank_of(operation.priority, row.seq), operation.account
+        subqueue = Subqueue.of(row.key.scope, operation.name, account, rank) if account else None
+        if stored and subqueue:
+            self._subqueues.leave(subqueue)
         self.touch(gates := self._gatekeeper.gates_of(row.record))
         if place is None:
             return None
         due_at, gate = place.due_at if place.due_at > self._now else None, None
         if gates:
             blocked = self._gatekeeper.blocker(row.record, self._now)
-            gate = str((blocked and blocked.gate) or gates[0])
+            gate = str(blocked.gate if blocked and blocked.gate in gates else gates[0])
         status = RESERVED if place.reserved else DELAYED if due_at else GATED if gates else READY
+        if subqueue and status in (READY, GATED):
+            self._subqueues.join(subqueue, revision)
         self._inserts[row.seq] = {
             "seq": row.seq,
-            "rank": rank_of(operation.priority, row.seq),
+            "rank": rank,
             "status": status,
             "workspace": row.key.workspace,
             "environment": row.key.environment,
@@ -192,27 +220,33 @@ class Queue:
             "group_id": operation.group_id or None,
             "due_at": due_at,
             "gate": gate,
+            "account": account,
+            "account_number": account_number(account),
         }
         return due_at
 
     def _note_change(self) -> None:
         self.changes += 1
-        self._session.defer(self._flush, queue, open_gates)
+        self._session.defer(self._flush, queue, open_gates, subqueues, plain_turns)
 
     def _flush(self) -> None:
         if self._deletions:
             self._session.write(_DELETE, keys=self._deletions)
         self._session.write_many(_INSERT, list(self._inserts.values()))
         touched, self._touched, self._deletions, self._inserts = self._touched, {}, [], {}
+        self._subqueues.flush()
         if not touched:
             return
         gatekeeper, now = self._gatekeeper, self._now
         touched |= dict.fromkeys(gatekeeper.freed_by(list(touched), now), True)
         gatekeeper.expect(list(touched))
         opened = [gate for gate in touched if gatekeeper.is_open(gate, now)]
-        self._session.write(_CLOSE_GATES, keys=list(map(str, touched)))
-        if opened:
-            rows = [(str(g), g.workspace, g.environment, gatekeeper.last_rank(g)) for g in opened]
+        if listed := [str(gate) for gate in touched if not gate.is_account]:
+            self._session.write(_CLOSE_GATES, keys=listed)
+        if waited_at := [gate for gate in opened if not gate.is_account]:
+            rows = [
+                (str(g), g.workspace, g.environment, gatekeeper.last_rank(g)) for g in waited_at
+            ]
             self._session.write(_OPEN_GATES, gates=rows)
         for gate in filter(touched.get, opened):
             scope = Scope(gate.workspace, gate.environment)

@@ -1,4 +1,4 @@
-"""Finds the queued work that a claim could take. entries.py describes the queue."""
+"""Finds one account's queued work that a claim could take. entries.py describes the queue."""
 
 from typing import NamedTuple
 
@@ -6,22 +6,23 @@ from sqlalchemy import exists, select
 
 from runwatch_server.common.selection import Scope, Selection
 from runwatch_server.kernel.gates import LAST_RANK, Gate, seq_of
-from runwatch_server.kernel.queue.entries import BY_GROUP, GATED, READY, RESERVED
 from runwatch_server.kernel.records import filters
-from runwatch_server.kernel.tables import open_gates, queue
+from runwatch_server.kernel.tables import GATED, READY, RESERVED, open_gates, queue
 from runwatch_server.sql.prepared import Prepared, among, collect, having
-from runwatch_server.sql.scans import LARGEST_WINDOW, AskedWindow, Index, Scan, Window, within
+from runwatch_server.sql.scans import AskedWindow, Index, Scan, Window, within
 from runwatch_server.sql.session import Session
 
 # Up to this many open gates are each looked behind. With more, the gated work itself is scanned.
 _FEW_GATES = 4
 
-_ALL = Index(queue, "status", "rank")
-_BY_SCOPE = Index(queue, "status", *Scope._fields, "rank")
-_BY_NAME = Index(queue, "status", *Scope._fields, "name", "rank")
-_BY_KIND = Index(queue, "status", *Scope._fields, "kind", "rank")
-_BY_GATE = Index(queue, "status", "gate", "rank")
-_BY_GATE_AND_NAME = Index(queue, "status", "gate", "name", "rank")
+_LEADING = ("status", "account_number")
+_ALL = Index(queue, *_LEADING, "rank")
+_BY_SCOPE = Index(queue, *_LEADING, *Scope._fields, "rank")
+_BY_NAME = Index(queue, *_LEADING, *Scope._fields, "name", "rank")
+_BY_KIND = Index(queue, *_LEADING, *Scope._fields, "kind", "rank")
+_BY_GROUP = Index(queue, *_LEADING, *Scope._fields, "group_id", "rank")
+_BY_GATE = Index(queue, *_LEADING, "gate", "rank")
+_BY_GATE_AND_NAME = Index(queue, *_LEADING, "gate", "name", "rank")
 _first_gates = select(*open_gates.c["head", "gate", "last"]).limit(_FEW_GATES + 1)
 _ALL_GATES = Prepared(_first_gates.order_by(open_gates.c.head))
 _GATES_OF_SCOPE = Prepared(
@@ -51,8 +52,21 @@ def read_named(session: Session, selection: Selection) -> list[Entry]:
     ]
 
 
+class OpenGates:
+    """The first few open gates of some scopes, which are asked for when it is made."""
+
+    def __init__(self, session: Session, scopes: list[Scope] | None) -> None:
+        if scopes is None:
+            self._answers = [session.ask(_ALL_GATES)]
+        else:
+            self._answers = [session.ask(_GATES_OF_SCOPE, **scope._asdict()) for scope in scopes]
+
+    def read(self) -> list[tuple[int, str, int]]:
+        return sorted(row for answer in self._answers for row in answer.rows)
+
+
 class QueueWindow:
-    """A scan of about `size` rows of the queue after a rank, whatever the backlog.
+    """A scan of about `size` of an account's rows after a rank, whatever the backlog.
 
     It asks its first questions when it is made, so that they can be sent along with others.
     """
@@ -62,26 +76,25 @@ class QueueWindow:
         session: Session,
         selection: Selection,
         scopes: list[Scope] | None,
+        gates: OpenGates,
         after: int,
         size: int,
+        account_number: int = 0,
         *,
         every_scan: bool,
     ) -> None:
         self._session, self._selection, self._scopes = session, selection, scopes
         self._after, self._size, self._every_scan = after, size, every_scan
-        scans = _scans(selection, scopes, READY)
+        self._gates, self._account_number = gates, account_number
+        scans = _scans(selection, scopes, (READY, account_number))
         self._best_column = next(iter(scans))
         self._ready = self._ask([*scans.values()], after)
-        if scopes is None:
-            self._gates = [session.ask(_ALL_GATES)]
-        else:
-            self._gates = [session.ask(_GATES_OF_SCOPE, **scope._asdict()) for scope in scopes]
 
     def read(self, **limits: int) -> Window:
-        """Returns the seqs that match, by rank. `limits` are further conditions of filters.py."""
+        """Returns the ranks that match. `limits` are further conditions of filters.py."""
         ranks, reach = self._ready.read()
         filter = filters.lifelong(self._selection) | limits
-        if gates := sorted(row for answer in self._gates for row in answer.rows):
+        if gates := self._gates.read():
             gated = self._read_gated(gates)
             reach = min((end for end in (reach, gated.reach) if end), default=None)
             ranks = sorted(r for r in ranks + gated.positions if reach is None or r <= reach)
@@ -89,17 +102,20 @@ class QueueWindow:
             # The one index that was scanned has settled these.
             for name in (*Scope._fields, self._best_column):
                 filter.pop(name, None)
-        seqs = list(map(seq_of, ranks))
-        return Window(filters.matching(self._session, seqs, filter) if filter else seqs, reach)
+        if filter:
+            passed = set(filters.matching(self._session, list(map(seq_of, ranks)), filter))
+            ranks = [rank for rank in ranks if seq_of(rank) in passed]
+        return Window(ranks, reach)
 
     def _ask(self, scans: list[Scan], after: int) -> AskedWindow:
         tried = scans if self._every_scan else scans[:1]
         return AskedWindow(self._session, tried, after, self._size)
 
     def _read_gated(self, gates: list[tuple[int, str, int]]) -> Window:
-        scans = list(_scans(self._selection, self._scopes, GATED).values())
+        leading = GATED, self._account_number
+        scans = list(_scans(self._selection, self._scopes, leading).values())
         if len(gates) <= _FEW_GATES:
-            prefixes = [(GATED, gate) for _, gate, _ in gates]
+            prefixes = [(*leading, gate) for _, gate, _ in gates]
             behind = within(prefixes, _BY_GATE_AND_NAME, self._selection.names)
             scans.insert(bool(self._selection.group_id), (behind or [Scan(_BY_GATE, prefixes)])[0])
         # Nothing that waits before the first open gate's head can be taken.
@@ -115,33 +131,16 @@ class QueueWindow:
         return Window(ranks, reach)
 
 
-class QueueSearch:
-    """A sliced read of the first work that a claim could take, outside the writer."""
-
-    def __init__(self, selection: Selection, now: int, wanted: int = 64) -> None:
-        self.seqs: list[int] = []
-        self._selection, self._now, self._wanted = selection, now, wanted
-        self._position = 0
-
-    def step(self, session: Session) -> bool:
-        scopes = filters.read_scopes(session, self._selection)
-        asked = QueueWindow(
-            session, self._selection, scopes, self._position, LARGEST_WINDOW, every_scan=True
-        )
-        # Work whose time has run out is left to the timers, which may have much of it to end.
-        seqs, reach = asked.read(alive_at=self._now)
-        self.seqs, self._position = seqs[: self._wanted], reach or 0
-        return bool(seqs) or reach is None
-
-
-def _scans(selection: Selection, scopes: list[Scope] | None, status: int) -> dict[str, Scan]:
+def _scans(
+    selection: Selection, scopes: list[Scope] | None, leading: tuple[int, int]
+) -> dict[str, Scan]:
     """The indexes that hold all of a selection, by the column that each settles, best first."""
     if scopes is None:
-        return {"": Scan(_ALL, [(status,)])}
-    prefixes = [(status, *scope) for scope in scopes]
+        return {"": Scan(_ALL, [leading])}
+    prefixes = [(*leading, *scope) for scope in scopes]
     group = [selection.group_id] if selection.group_id else None
     choices = {
-        "group_id": within(prefixes, BY_GROUP, group),
+        "group_id": within(prefixes, _BY_GROUP, group),
         "name": within(prefixes, _BY_NAME, selection.names),
         "kind": within(prefixes, _BY_KIND, selection.kinds),
     }

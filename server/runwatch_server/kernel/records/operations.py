@@ -133,6 +133,10 @@ class Operations:
 
     def keys_of(self, seqs: Sequence[int]) -> list[Key]:
         """Loads rows by their seqs, and returns the keys of those that exist, in order."""
+        keys = self.keys_by_seq(seqs)
+        return [keys[seq] for seq in seqs if seq in keys]
+
+    def keys_by_seq(self, seqs: Sequence[int]) -> dict[int, Key]:
         self._adopt()
         cached = {seq: key for seq in seqs if (key := self._cache.keys.get(seq))}
         self._keys |= cached
@@ -141,7 +145,7 @@ class Operations:
             share = _READ_AHEAD_BYTES // len(new)
             self._answers.append(self._session.load(_BY_SEQS, seqs=new, share=share))
             self._adopt()
-        return [self._keys[seq] for seq in seqs if seq in self._keys]
+        return {seq: self._keys[seq] for seq in seqs if seq in self._keys}
 
     def find(self, key: Key) -> Row | None:
         found = self._look_up(key)

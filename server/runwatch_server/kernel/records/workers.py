@@ -3,11 +3,10 @@
 from collections import Counter
 from typing import NamedTuple, Self
 
-from google.protobuf.message import Message
 from sqlalchemy import bindparam, case, or_, select
 
 from runwatch.v1.worker_service_pb2 import RenewSessionRequest
-from runwatch_server.common.digests import digest
+from runwatch_server.common.digests import number_of
 from runwatch_server.common.selection import Scope
 from runwatch_server.common.times import SECOND
 from runwatch_server.kernel.tables import sessions, workers
@@ -66,11 +65,6 @@ class Listing(NamedTuple):
     def of_own_work(cls, name: str, scope: Scope) -> Self:
         """For a worker that has created its work, or has been handed it."""
         return cls(number_of(name, *scope), name, *scope, 0, None)
-
-
-def number_of(*parts: Message | str) -> int:
-    """Returns a number that is above 0, and that a page token can hold."""
-    return int.from_bytes(digest(*parts)[:8]) >> 2 or 1
 
 
 class Workers:

@@ -1,9 +1,11 @@
 """A claim, from the search for work to the token that it gives out."""
 
 import secrets
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import partial
 from typing import NamedTuple
 
 from runwatch.shared.errors import ClaimLost, WrongState
@@ -16,20 +18,23 @@ from runwatch_server.kernel.gates import Gate, rank_of, seq_of
 from runwatch_server.kernel.idempotency import RequestId
 from runwatch_server.kernel.interface import Gatekeeper
 from runwatch_server.kernel.queue import entries
-from runwatch_server.kernel.queue.search import QueueSearch, QueueWindow, read_named
+from runwatch_server.kernel.queue.candidates import (
+    SPARE_CANDIDATES,
+    AskedCandidates,
+    Candidates,
+    QueueSearch,
+)
+from runwatch_server.kernel.queue.rotation import Rotation
+from runwatch_server.kernel.queue.search import read_named
 from runwatch_server.kernel.records import filters
 from runwatch_server.kernel.records.rows import Row
 from runwatch_server.kernel.records.workers import Listing
 from runwatch_server.kernel.store import Store
 from runwatch_server.kernel.transaction import Transaction
-from runwatch_server.kernel.write import Write
+from runwatch_server.kernel.write import Postponed, Write
 from runwatch_server.lifecycle import claims
+from runwatch_server.sql.scans import Window
 from runwatch_server.sql.session import Answer, Session
-
-# The writer scans this many rows beyond those wanted, and leaves a longer search to a reader.
-_SPARE_CANDIDATES = 15
-# A reader finds more, since other claims may take some of them first.
-_SPARE_SEARCHED = 63
 
 
 class LeaseTerms(NamedTuple):
@@ -86,35 +91,34 @@ async def look_for_work(
 
     `begun` is its first write, if that has been submitted already.
     """
-    candidates: list[int] = []
+    candidates: Candidates | None = None
     while True:
         result, begun = await (begun or store.write(ClaimNext(terms, candidates), size)), None
         if result.outcome not in (Outcome.SEARCH, Outcome.REPEAT):
             return result
         if terms.selection.ids is None:
-            search = QueueSearch(terms.selection, store.now(), terms.count + _SPARE_SEARCHED)
+            search = QueueSearch(terms.selection, store.parts.gatekeeper, store.now(), terms.count)
             await store.read_in_slices(search)
-            if not (candidates := search.seqs) and result.outcome is Outcome.SEARCH:
+            if not (candidates := search.candidates) and result.outcome is Outcome.SEARCH:
                 return result._replace(outcome=Outcome.NO_WORK)
 
 
 class _Head(NamedTuple):
     """The questions about the head of the queue, which are sent together."""
 
-    window: QueueWindow
+    candidates: AskedCandidates
     waiting: Callable[[Transaction], list[int]]
 
 
 class ClaimNext(Write[ClaimResult]):
     """Claims the first that it can of the candidates, or else of the head of the queue."""
 
-    def __init__(self, terms: ClaimTerms, candidates: Sequence[int] = ()) -> None:
+    def __init__(self, terms: ClaimTerms, candidates: Candidates | None = None) -> None:
         self.request_id = terms.request_id
         self.sessions = [terms.lease.session] if terms.lease.call else []
         self._scopes = filters.named_scopes(terms.selection)
         self.scopes = self._scopes or ()
         self._terms, self._candidates = terms, candidates
-        self._size = terms.count + _SPARE_CANDIDATES
         # What was asked along with the lock: when delayed work is next due, and the head.
         self._ahead: tuple[Answer, _Head] | None = None
 
@@ -137,46 +141,48 @@ class ClaimNext(Write[ClaimResult]):
 
         # Each way of finding candidates also gives the result for when none can be taken.
         if self._candidates:
-            seqs, result = self._candidates, ClaimResult(Outcome.SEARCH, [])
+            found, result = self._candidates, ClaimResult(Outcome.SEARCH, [])
         elif ahead and not tx.queue.changes and (ahead[0].scalar or tx.now + 1) > tx.now:
-            seqs, result = self._find_at_head(tx, ahead[1], released=True)
+            found, result = self._find_at_head(tx, ahead[1], released=True)
         else:
             tx.count(0, tx.queue.release_due() // 10)
             if terms.selection.ids is None:
-                seqs, result = self._find_at_head(tx, None, released=tx.queue.all_released)
+                found, result = self._find_at_head(tx, None, released=tx.queue.all_released)
             else:
-                seqs, result = self._find_named(tx)
+                found, result = self._find_named(tx)
 
-        # The first candidates are usually claimable, so the rest are loaded only if none is.
-        for some in filter(None, (seqs[: terms.count], seqs[terms.count :])):
-            taken, blocked_at = self._take(tx, some)
-            if taken:
-                tokens = [claim.claim_token for claim in taken]
-                tx.idempotency.remember(terms.request_id, Effect(claim_tokens=tokens))
-                return ClaimResult(Outcome.CLAIMED, taken)
-            result = self._blocked(result, blocked_at)
-        return result._replace(outcome=Outcome.REPEAT) if seqs and tx.full else result
+        is_open = partial(tx.gatekeeper.is_open, now=tx.now)
+        rotation = Rotation(tx.session, tx.queue, found, is_open, fresh=not self._candidates)
+        taken, blocked_at = self._take(tx, rotation)
+        if taken:
+            tokens = [claim.claim_token for claim in taken]
+            tx.idempotency.remember(terms.request_id, Effect(claim_tokens=tokens))
+            return ClaimResult(Outcome.CLAIMED, taken)
+        if found and tx.full:
+            return result._replace(outcome=Outcome.REPEAT)
+        if result.outcome is Outcome.NO_WORK and not rotation.is_complete:
+            return result._replace(outcome=Outcome.SEARCH)
+        return self._blocked(result, blocked_at)
 
     def _find_at_head(
         self, tx: Transaction, head: _Head | None, *, released: bool
-    ) -> tuple[Sequence[int], ClaimResult]:
+    ) -> tuple[Candidates, ClaimResult]:
         """`released` says that all the work that has fallen due is in the claim's way."""
         group_id = self._terms.selection.group_id
         if group_id and self._scopes:
             gates = [Gate.of_owner(Owner(group_id, *scope)) for scope in self._scopes]
             if not any(tx.gatekeeper.is_open(gate, tx.now) for gate in gates):
-                return [], ClaimResult(Outcome.NO_WORK, [])
-        window, waiting = head or self._ask_for_head(tx.session, tx.gatekeeper)
+                return Candidates(Window([], None)), ClaimResult(Outcome.NO_WORK, [])
+        asked, waiting = head or self._ask_for_head(tx.session, tx.gatekeeper)
         changes = tx.queue.changes
         renew_within = tx.gatekeeper.attend_to(tx, waiting(tx), named=False)
         if tx.queue.changes != changes:
-            window = self._ask_for_window(tx.session)
-        seqs, reach = window.read()
-        outcome = Outcome.NO_WORK if reach is None else Outcome.SEARCH
-        return seqs, ClaimResult(outcome if released else Outcome.REPEAT, [], None, renew_within)
+            asked = self._ask_for_candidates(tx.session)
+        outcome = Outcome.NO_WORK if released else Outcome.REPEAT
+        return asked.read(tx.gatekeeper, tx.now), ClaimResult(outcome, [], None, renew_within)
 
-    def _find_named(self, tx: Transaction) -> tuple[Sequence[int], ClaimResult]:
-        """A claim by id also renews the reservations of the work that it names."""
+    def _find_named(self, tx: Transaction) -> tuple[Candidates, ClaimResult]:
+        """A claim by id takes no turn. It also renews the reservations of what it names."""
         gatekeeper, renewals = tx.gatekeeper, []
         named = read_named(tx.session, self._terms.selection)
         gatekeeper.expect([entry.gate for entry in named if entry.gate])
@@ -193,30 +199,31 @@ class ClaimNext(Write[ClaimResult]):
             if gate and (not gatekeeper.is_open(gate, tx.now) or rank > gatekeeper.last_rank(gate)):
                 blocked_at = gate, rank
             else:
-                free.append(seq_of(rank))
-        complete = tx.queue.all_released and len(free) <= self._size
+                free.append(rank)
+        size = self._terms.count + SPARE_CANDIDATES
+        complete = tx.queue.all_released and len(free) <= size
         outcome = Outcome.NO_WORK if complete else Outcome.REPEAT
         result = ClaimResult(outcome, [], None, min(renewals, default=None))
-        return free[: self._size], self._blocked(result, blocked_at)
+        return Candidates(Window(free[:size], None)), self._blocked(result, blocked_at)
 
     def _take(
-        self, tx: Transaction, seqs: Sequence[int]
+        self, tx: Transaction, rotation: Rotation
     ) -> tuple[list[ClaimResponse], tuple[Gate, int] | None]:
         """Returns the claims, and where the last candidate that was blocked waits."""
         terms, room, taken, blocked_at = self._terms, bounds.PAGE_BYTES, [], None
-        tx.operations.expect_inputs(seqs)
-        # Loading a row fires its due timers, which may end it.
-        for row in tx.rows(seqs, can_wait=True):
+        for row in _rows(tx, rotation, terms.count):
             reserved = row.record.HasField("reservation") and terms.selection.ids is None
             if reserved or not entries.is_due(row.record, tx.now):
                 continue
             if blocked := tx.gatekeeper.blocker(row.record, tx.now):
-                tx.queue.park(row)
+                if not (blocked.gate and blocked.gate.is_account):
+                    tx.queue.park(row)
                 tx.gatekeeper.after_blocked(tx, row)
                 if blocked.gate:
                     blocked_at = blocked.gate, rank_of(row.record.operation.priority, row.seq)
                 continue
             taken.append(_claimed(tx, row, take(tx, row, terms.lease, terms.actor)))
+            rotation.serve(row.record.operation.revision)
             room -= taken[-1].ByteSize()
             if len(taken) == terms.count or room < 0:
                 break
@@ -229,12 +236,27 @@ class ClaimNext(Write[ClaimResult]):
         return result
 
     def _ask_for_head(self, session: Session, gatekeeper: Gatekeeper) -> _Head:
-        window = self._ask_for_window(session)
-        return _Head(window, gatekeeper.ask_for_waiting(self._terms.selection))
+        asked = self._ask_for_candidates(session)
+        return _Head(asked, gatekeeper.ask_for_waiting(self._terms.selection))
 
-    def _ask_for_window(self, session: Session) -> QueueWindow:
-        selection = self._terms.selection
-        return QueueWindow(session, selection, self._scopes, 0, self._size, every_scan=False)
+    def _ask_for_candidates(self, session: Session) -> AskedCandidates:
+        return AskedCandidates(session, self._terms.selection, self._scopes, self._terms.count)
+
+
+def _rows(tx: Transaction, rotation: Rotation, count: int) -> Iterator[Row]:
+    """Like `tx.rows`. The first candidates are usually claimable, so only those are read ahead."""
+    keys: dict[int, Key | None] = {}
+    with suppress(Postponed):
+        for seq in rotation:
+            if seq not in keys:
+                seqs = [seq, *rotation.likely(count - 1 + bool(keys) * SPARE_CANDIDATES)]
+                tx.operations.expect_inputs(seqs)
+                keys |= dict.fromkeys(seqs) | tx.operations.keys_by_seq(seqs)
+            # Loading a row fires its due timers, which may end it.
+            if (key := keys[seq]) and (row := tx.find(key, can_wait=True)):
+                yield row
+                if tx.full:
+                    return
 
 
 class AttachClaim(Write[ClaimResponse]):

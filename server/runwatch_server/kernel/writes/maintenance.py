@@ -10,7 +10,7 @@ from runwatch_server.kernel import trees
 from runwatch_server.kernel.queue import entries
 from runwatch_server.kernel.records.loading import IS_OVER
 from runwatch_server.kernel.records.members import NOTHING_UNFINISHED_BELOW
-from runwatch_server.kernel.tables import leases, operations, requests, tallies
+from runwatch_server.kernel.tables import leases, operations, plain_turns, requests, tallies
 from runwatch_server.kernel.transaction import Transaction
 from runwatch_server.kernel.write import Write, as_write
 from runwatch_server.sql.prepared import Prepared
@@ -41,6 +41,8 @@ _FIRST_OWNERS = Prepared(
 )
 _forget_at = requests.c.forget_at
 _OLD_REQUESTS = BatchDeletion(requests, _forget_at < bindparam("now"), _forget_at)
+_served_at = plain_turns.c.revision
+_OLD_TURNS = BatchDeletion(plain_turns, _served_at <= bindparam("floor"), _served_at)
 _ending = operations.c["ended_at", "seq"]
 _ENDED = Prepared(
     select(*_ending, and_(IS_OVER, NOTHING_UNFINISHED_BELOW))
@@ -154,3 +156,9 @@ class ForgetOperations(Write[bool]):
 @as_write(deletes=True)
 def forget_requests(tx: Transaction) -> bool:
     return _OLD_REQUESTS.run(tx.session, 5 * STEP, now=tx.now)
+
+
+@as_write(deletes=True)
+def forget_turns(tx: Transaction) -> bool:
+    """A turn that is older than the whole log would come first in any case."""
+    return _OLD_TURNS.run(tx.session, 5 * STEP, floor=tx.events.floor)

@@ -23,7 +23,7 @@ def upgrade() -> None:
         *required(seq=sa.BigInteger, gate=sa.Text, rank=sa.BigInteger),
         *required(workspace=sa.Text, environment=sa.Text),
         *required(id=sa.Text, name=sa.Text, group_id=sa.Text),
-        *optional(kept_until=sa.BigInteger),
+        *optional(kept_until=sa.BigInteger, account_gate=sa.Text),
         sa.PrimaryKeyConstraint("seq", "gate"),
     )
     table, kept = "lock_requests", "kept_until IS NOT NULL"
@@ -33,4 +33,5 @@ def upgrade() -> None:
     index("lock_requests_by_group", table, *SCOPE, "group_id", "rank")
     index("kept_locks_by_gate", table, "gate", "rank", where=kept)
     index("kept_locks_by_group", table, "group_id", *SCOPE, where=kept)
+    index("kept_locks_by_account", table, "account_gate", where=kept)
     index("kept_locks_by_expiry", table, "kept_until", where=kept)

@@ -1,10 +1,12 @@
 """The third format. Its steps are in format_0003/."""
 
 from runwatch_server.migrations.format_0003 import (
+    accounts,
     clock,
     fillfactor,
     locks,
     output,
+    prices,
     purges,
     stamp,
     tickets,
@@ -18,5 +20,6 @@ down_revision = "0002"
 
 
 def upgrade() -> None:
-    for step in (clock, output, usage, purges, tickets, locks, trees, workers, stamp, fillfactor):
+    steps = (clock, output, usage, purges, tickets, locks, trees, workers, accounts, stamp)
+    for step in (*steps, prices, fillfactor):
         step.upgrade()

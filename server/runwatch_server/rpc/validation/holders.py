@@ -6,9 +6,10 @@ from runwatch.shared.errors import invalid
 from runwatch.v1.worker_service_pb2 import BatchClaimRequest, ClaimRequest, CreateRequest
 from runwatch_server.common import bounds
 from runwatch_server.common.access import ALL, Principal, require_id
+from runwatch_server.common.digests import number_of
 from runwatch_server.common.record_pb2 import Demand
 from runwatch_server.common.selection import Key, Scope, Selection
-from runwatch_server.kernel.records.workers import Listing, number_of
+from runwatch_server.kernel.records.workers import Listing
 from runwatch_server.kernel.writes.claim import LeaseTerms, key_of
 from runwatch_server.rpc.validation import fields, specs
 
