@@ -1,4 +1,4 @@
-"""A server that is running when its database is migrated goes out of service."""
+"""Against a release's own code: what it stored still matches, and a migration stops it."""
 
 import subprocess
 import sys
@@ -17,18 +17,23 @@ from tests.support.servers import eventually, run_command
 
 pytestmark = pytest.mark.slow
 
-FORMAT_0001 = "b1f78da"
+FORMAT_0001, FORMAT_0002 = "b1f78da", "908d6a0"
 
 
 @pytest.fixture
-def release(tmp_path, program):
-    """The options with which `start_server` runs the first release's code."""
+def release(request, tmp_path, program):
+    """The options with which `start_server` runs a release's code, by default the first's."""
+    commit = getattr(request, "param", FORMAT_0001)
     archive = tmp_path / "release.tar"
-    command = [program("git"), "archive", "-o", archive, FORMAT_0001, "client", "server"]
+    command = [program("git"), "archive", "-o", archive, commit, "client", "server"]
     if subprocess.run(command, cwd=ROOT, capture_output=True).returncode:
-        pytest.skip(f"this clone lacks the commit {FORMAT_0001}: git fetch --unshallow")
+        pytest.skip(f"this clone lacks the commit {commit}: git fetch --unshallow")
     with tarfile.open(archive) as files:
         files.extractall(tmp_path, filter="data")
+    # This hides today's entry points, which name modules that a release does not have.
+    (metadata := tmp_path / "client/runwatch-0.dist-info").mkdir()
+    commands = "[runwatch.commands]\nserver = runwatch_server.cli:commands\n"
+    (metadata / "entry_points.txt").write_text(commands)
     path = f"{tmp_path / 'client'}:{tmp_path / 'server'}"
     return {"command": (sys.executable, "-m", "runwatch"), "fork": False, "PYTHONPATH": path}
 
@@ -53,6 +58,27 @@ def test_a_released_replica_stops_serving_and_does_not_end_the_migration(
             with pytest.raises(StoreUnavailable):
                 call()
     assert "froze" not in old.log
+
+
+@pytest.mark.parametrize("release", [FORMAT_0002], indirect=True)
+def test_a_releases_orders_are_repeats_after_their_name_has_got_a_price(db, release, start_server):
+    def order_all(api):
+        ids = []
+        for number, stated in enumerate(["", "0", "1.50"]):
+            spec = {"name": "flux", "generation": {"image_count": 2, "points_per_image": stated}}
+            ids.append(api.create(f"task-{number}", **spec).id)
+            ids.append(api.Create(spec=spec, request_id=f"one-{number}").operation.id)
+            ids += api.BatchCreate(specs=[spec, {}], request_id=f"many-{number}").ids
+        return ids
+
+    old = start_server(db=db, **release)
+    with Api(old.address) as api:
+        ids = order_all(api)
+    old.stop()
+    with Api(start_server(db=db).address) as api:
+        api.SetPrice(name="flux", points_per_image="2.5")
+        assert order_all(api) == ids
+        assert len(api.list()) == len(ids)
 
 
 def test_a_server_notices_a_later_migration_by_itself(db, start_server):

@@ -207,3 +207,10 @@ def test_two_replicas_never_pass_a_groups_limit_and_wake_each_others_claims(a, b
     with b.Watch(after_revision=start, until_done=True) as stream:
         steps = [-1 if event.operation.done else 1 for page in stream for event in page.events]
     assert (len(steps), max(accumulate(steps))) == (80, 3)
+
+
+def test_a_task_pays_the_price_that_another_replica_has_just_set(a, b):
+    for number, (setter, creator) in enumerate([(a, b), (b, a), (a, b), (a, a), (b, a)]):
+        setter.SetPrice(name="flux", points_per_image=str(number))
+        task = creator.create(name="flux", generation={})
+        assert task.generation.settlement.charged_points == str(number)

@@ -163,6 +163,16 @@ Command = (
 )
 
 
+@dataclass(frozen=True, slots=True)
+class PriceTerms:
+    """What the price list may do to a new generation task."""
+
+    # The caller left these out, so its spec has only defaults for them.
+    default_price: bool = False
+    default_estimate: bool = False
+    require_price: bool = False
+
+
 @dataclass(slots=True)
 class Transition:
     # The very record that was passed in, if nothing changed.
@@ -183,3 +193,5 @@ class Transition:
     # The command came from the claim that held the operation.
     by_holder: bool = False
     reason: str = ""
+    # Only a create has these.
+    price_terms: PriceTerms = PriceTerms()

@@ -15,10 +15,12 @@ from runwatch.v1.operation_pb2 import KIND_GENERATION, Operation
 from runwatch_server import lifecycle
 from runwatch_server.common.times import SECOND, assign
 from runwatch_server.features.credits import receipts
+from runwatch_server.features.credits.prices import PriceKey, PriceList
 from runwatch_server.features.credits.tables import balances, entries
 from runwatch_server.kernel.interface import Change, Creation, Part
 from runwatch_server.kernel.records.rows import Row
 from runwatch_server.kernel.transaction import Transaction
+from runwatch_server.lifecycle import pricing
 from runwatch_server.lifecycle.commands import Signer
 from runwatch_server.sql.loader import Loader
 from runwatch_server.sql.prepared import Prepared, insert_into, joined_by_key, update_by
@@ -100,6 +102,7 @@ def read_balance(session: Session, key: AccountKey) -> Balance:
 class Credits(Part):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
+        self.prices = PriceList(session)
         self._balances = Loader(
             lambda keys: session.load(_READ, keys=keys),
             lambda *row: (AccountKey(*row[:3]), Balance.of_row(row)),
@@ -112,19 +115,27 @@ class Credits(Part):
 
     def read_ahead(self, wanted: Sequence[object]) -> None:
         keys = [one for one in wanted if isinstance(one, AccountKey)]
+        names = [one for one in wanted if isinstance(one, PriceKey)]
         for one in wanted:
             if isinstance(one, Creation) and one.spec.HasField("generation"):
                 keys.append(AccountKey(*one.scope, one.spec.account))
+                names.append(PriceKey(*one.scope, one.spec.name))
         self._balances.expect(keys)
+        self.prices.expect(names)
 
     def before_create(
         self, tx: Transaction, created: lifecycle.Transition, field: str, sums: Counter[object]
     ) -> None:
         operation = created.record.operation
-        if operation.kind == KIND_GENERATION and self.balance(key := account_of(operation)).metered:
+        if operation.kind != KIND_GENERATION:
+            return
+        balance = self.balance(key := account_of(operation))
+        listed = self.prices.get(PriceKey(key.workspace, key.environment, operation.name))
+        pricing.apply_price(created, listed, field, metered=balance.metered)
+        if balance.metered:
             lifecycle.meter(created)
             sums[key] += created.points
-            self.balance(key).require(sums[key], f"{field}.generation.points_per_image", "a quote")
+            balance.require(sums[key], pricing.quote_field(created, field), "a quote")
 
     def before_change(self, tx: Transaction, row: Row, command: lifecycle.Command) -> None:
         if row.record.operation.kind == KIND_GENERATION and isinstance(command, lifecycle.Report):

@@ -12,7 +12,7 @@ from runwatch_server.common.record_pb2 import PageToken
 from runwatch_server.common.selection import Scope
 from runwatch_server.features.credits import ledger, prices, receipts
 from runwatch_server.features.credits.balances import AccountKey, read_balance
-from runwatch_server.features.credits.writes import Correct, Transfer
+from runwatch_server.features.credits.writes import Correct, SetPrice, Transfer
 from runwatch_server.kernel.idempotency import RequestId
 from runwatch_server.rpc.call import Call
 from runwatch_server.rpc.dispatch import needs
@@ -98,7 +98,8 @@ class CreditService:
             name=fields.label(request.name, "name", required=True),
             points_per_image=points and fields.points(points, "points_per_image"),
         )
-        await call.backend.store.write(prices.set_price(scope, price))
+        key = prices.PriceKey(*scope, price.name)
+        await call.backend.store.write(SetPrice(key, price.points_per_image or None))
         return pb.SetPriceResponse(price=price)
 
     @needs(Permission.READ)

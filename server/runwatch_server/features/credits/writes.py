@@ -1,4 +1,4 @@
-"""Grant, Debit, Refund and Adjust. Their request ids are remembered for good."""
+"""SetPrice, and Grant, Debit, Refund and Adjust, whose request ids are remembered for good."""
 
 from dataclasses import dataclass
 
@@ -10,6 +10,7 @@ from runwatch_server import lifecycle
 from runwatch_server.common.record_pb2 import Effect
 from runwatch_server.common.selection import Key
 from runwatch_server.features.credits.balances import AccountKey, Balance, Credits, Move, account_of
+from runwatch_server.features.credits.prices import PriceKey
 from runwatch_server.features.usage.tables import usage
 from runwatch_server.kernel.idempotency import RequestId
 from runwatch_server.kernel.transaction import Transaction
@@ -17,6 +18,19 @@ from runwatch_server.kernel.write import Write
 from runwatch_server.sql.prepared import Prepared, having
 
 _USAGE = Prepared(select(*usage.c["kind", "state", "account"]).where(*having(usage, "seq")))
+
+
+@dataclass
+class SetPrice(Write[None]):
+    key: PriceKey
+    # None removes the price.
+    points: str | None
+
+    def __post_init__(self) -> None:
+        self.wanted = [self.key]
+
+    def run(self, tx: Transaction) -> None:
+        tx.part(Credits).prices.set(self.key, self.points)
 
 
 @dataclass

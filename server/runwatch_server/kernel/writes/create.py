@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from runwatch.shared.errors import IdTaken, WrongState
+from runwatch.shared.errors import IdTaken, RequestIdReused, WrongState
 from runwatch.v1 import operation_pb2
 from runwatch.v1.operation_pb2 import Operation
 from runwatch.v1.worker_service_pb2 import (
@@ -15,6 +15,7 @@ from runwatch.v1.worker_service_pb2 import (
     TraceContext,
 )
 from runwatch_server import lifecycle
+from runwatch_server.common.digests import digest
 from runwatch_server.common.formatting import state_name
 from runwatch_server.common.record_pb2 import Effect, Record
 from runwatch_server.common.selection import Key, Scope
@@ -36,6 +37,7 @@ class ValidatedSpec(NamedTuple):
     # Its place in the request, for messages.
     field: str
     trace_context: TraceContext | None = None
+    price_terms: lifecycle.PriceTerms = lifecycle.PriceTerms()
 
 
 @dataclass
@@ -50,12 +52,12 @@ class CreateMany(Write[BatchCreateResponse]):
         self.wanted = [Creation(self.scope, one.spec) for one in self.specs]
 
     def run(self, tx: Transaction) -> BatchCreateResponse:
-        effect = tx.idempotency.recall(self.request_id)
+        effect = _recall(tx, self.request_id, self.specs)
         if effect is None:
             created = _create(tx, self.scope, self.specs, self.actor)
             effect = Effect(ids=[one.spec.id for one in self.specs], revision=tx.events.revision)
             if created:
-                tx.idempotency.remember(self.request_id, effect)
+                tx.idempotency.remember(_id_as_sent(self.request_id, self.specs), effect)
         return BatchCreateResponse(ids=effect.ids, revision=effect.revision)
 
 
@@ -74,7 +76,7 @@ class CreateOne(Write[CreateResponse]):
 
     def run(self, tx: Transaction) -> CreateResponse:
         key, token = self.keys[0], ""
-        if (effect := tx.idempotency.recall(self.request_id)) is not None:
+        if (effect := _recall(tx, self.request_id, [self.validated])) is not None:
             row = tx.get(Key(effect.workspace, effect.environment, effect.ids[0]))
             if token := effect.claim_token:
                 claims.require_held(row.record, token)
@@ -91,7 +93,7 @@ class CreateOne(Write[CreateResponse]):
                     token = take(tx, row, self.lease, self.actor)
             if self.request_id and (created or token):
                 effect = Effect(**self.scope._asdict(), ids=[key.id], claim_token=token)
-                tx.idempotency.remember(self.request_id, effect)
+                tx.idempotency.remember(_id_as_sent(self.request_id, [self.validated]), effect)
         checkpoint = tx.operations.checkpoint(row) if token else None
         return CreateResponse(operation=tx.view(row), claim_token=token, checkpoint=checkpoint)
 
@@ -150,6 +152,31 @@ class CreateRerun(Write[Operation]):
         return tx.view(row)
 
 
+def _as_sent(content: bytes, validated_specs: Sequence[ValidatedSpec]) -> bytes:
+    """Adds to a digest which prices were left out, since it has those as 0.
+
+    An order that has left its price to the list is then no repeat of one that states 0.
+    """
+    terms = [one.price_terms for one in validated_specs]
+    if not any(one.default_price for one in terms):
+        return content
+    return digest(content.hex(), *(f"{one.default_price} {one.default_estimate}" for one in terms))
+
+
+def _id_as_sent(id: RequestId | None, validated_specs: Sequence[ValidatedSpec]) -> RequestId | None:
+    return id and id._replace(content=_as_sent(id.content, validated_specs))
+
+
+def _recall(
+    tx: Transaction, id: RequestId | None, validated_specs: Sequence[ValidatedSpec]
+) -> Effect | None:
+    try:
+        return tx.idempotency.recall(_id_as_sent(id, validated_specs))
+    except RequestIdReused:
+        # A request of format 0002 is stored with its defaults filled in.
+        return tx.idempotency.recall(id)
+
+
 def _keys(scope: Scope, validated_specs: Sequence[ValidatedSpec]) -> list[Key]:
     own = [Key(*scope, one.spec.id) for one in validated_specs]
     return own + _parent_keys(scope, validated_specs)
@@ -178,13 +205,16 @@ def _prepare(
     """Makes a new operation's record, or refuses."""
     place = operation_pb2.Scope(workspace=scope.workspace, environment=scope.environment)
     created = lifecycle.create(validated.spec, place, tx.now, validated.field)
-    created.record.spec_digest = validated.digest
+    created.record.spec_digest, created.price_terms = validated.digest, validated.price_terms
     if parent:
         adopt(parent, created.record, validated.field)
     if validated.trace_context:
         created.record.trace_context.CopyFrom(validated.trace_context)
     for part in tx.parts:
         part.before_create(tx, created, validated.field, sums)
+    price = created.record.operation.generation.spec.points_per_image
+    if price != validated.spec.generation.points_per_image:
+        created.record.spec_digest = _as_sent(validated.digest, [validated])
     return created
 
 
@@ -198,8 +228,9 @@ def _create(
     for validated in validated_specs:
         spec = validated.spec
         key = Key(*scope, spec.id)
-        if existing := tx.operations.spec_digest(key) or (key in new and new[key][0].digest):
-            if existing != validated.digest:
+        existing = new[key][1].record.spec_digest if key in new else tx.operations.spec_digest(key)
+        if existing:
+            if existing not in (validated.digest, _as_sent(validated.digest, [validated])):
                 raise IdTaken(
                     f"{validated.field}.id: {spec.id} exists with another spec; choose another id",
                     field=f"{validated.field}.id",

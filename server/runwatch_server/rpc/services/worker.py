@@ -1,5 +1,7 @@
 """runwatch.v1.WorkerService."""
 
+from dataclasses import replace
+
 from google.protobuf.struct_pb2 import Value
 
 from runwatch.shared.errors import CallError, invalid
@@ -16,6 +18,7 @@ from runwatch_server.kernel.writes.claim import AttachClaim
 from runwatch_server.kernel.writes.create import CreateMany, CreateOne, CreateRerun, ValidatedSpec
 from runwatch_server.kernel.writes.heartbeat import RenewLeases
 from runwatch_server.kernel.writes.report import ApplyReport, ApplyReports, ValidatedReport
+from runwatch_server.lifecycle import pricing
 from runwatch_server.rpc.call import Call
 from runwatch_server.rpc.claims import Claims
 from runwatch_server.rpc.dispatch import needs
@@ -38,10 +41,13 @@ class WorkerService:
             raise invalid("session", "is for a claim; set a lease too")
 
         def validate() -> tuple[RequestId | None, ValidatedSpec]:
-            specs.check_spec(request.spec, "spec")
+            price_terms = specs.check_spec(request.spec, "spec")
+            price_terms = replace(price_terms, require_price=request.require_price)
             terms = lease.content if lease else ()
             request_id = call.request_id(request.request_id, *scope, "Create", request.spec, *terms)
-            return request_id, _validated_spec(request.spec, "spec", request.trace_context)
+            return request_id, _validated_spec(
+                request.spec, "spec", request.trace_context, price_terms
+            )
 
         request_id, validated = await call.compute(validate)
         write = CreateOne(scope, validated, lease, call.principal.name, request_id)
@@ -59,11 +65,12 @@ class WorkerService:
         placed = [(spec, f"specs[{position}]") for position, spec in enumerate(request.specs)]
 
         def validate() -> tuple[RequestId | None, list[ValidatedSpec]]:
-            for spec, field in placed:
-                specs.check_spec(spec, field)
+            checked = [(spec, field, specs.check_spec(spec, field)) for spec, field in placed]
             request_id = call.request_id(request.request_id, *scope, "BatchCreate", *request.specs)
             trace = request.trace_context
-            return request_id, [_validated_spec(spec, field, trace) for spec, field in placed]
+            return request_id, [
+                _validated_spec(spec, field, trace, terms) for spec, field, terms in checked
+            ]
 
         request_id, validated_specs = await call.compute(validate)
         write = CreateMany(scope, validated_specs, call.principal.name, request_id)
@@ -128,7 +135,7 @@ class WorkerService:
         def rebuild() -> ValidatedSpec:
             spec = lifecycle.spec_of(record, Value.FromString(input) if input else None)
             spec.id, spec.parent_id = "", parent_id or spec.parent_id
-            return _validated_spec(spec, "id", request.trace_context)
+            return _validated_spec(spec, "id", request.trace_context, pricing.terms_of_rerun(spec))
 
         validated = await call.compute(rebuild)
         write = CreateRerun(key, validated, from_checkpoint, actor, request_id, bool(parent_id))
@@ -163,6 +170,8 @@ def _validated_report(request: pb.ReportRequest, call: Call) -> ValidatedReport:
     return ValidatedReport(key, request, request_id)
 
 
-def _validated_spec(spec: pb.OperationSpec, field: str, trace: pb.TraceContext) -> ValidatedSpec:
+def _validated_spec(
+    spec: pb.OperationSpec, field: str, trace: pb.TraceContext, terms: lifecycle.PriceTerms
+) -> ValidatedSpec:
     spec.id = spec.id or new_id(spec.WhichOneof("kind"))
-    return ValidatedSpec(spec, digest(spec), field, specs.trace_context(trace))
+    return ValidatedSpec(spec, digest(spec), field, specs.trace_context(trace), terms)

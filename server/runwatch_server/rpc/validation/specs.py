@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-from runwatch.shared import money
 from runwatch.shared.errors import invalid, too_much
 from runwatch.v1.generation_pb2 import GenerationSpec
 from runwatch.v1.operation_pb2 import Policy
@@ -15,6 +14,7 @@ from runwatch_server.common.access import require_id
 from runwatch_server.common.formatting import quoted
 from runwatch_server.common.times import SECOND
 from runwatch_server.kernel.writes.claim import LeaseTerms
+from runwatch_server.lifecycle import pricing
 from runwatch_server.rpc.validation import fields
 
 _DEFAULT_LEASE = 30 * SECOND
@@ -29,7 +29,8 @@ def trace_context(given: TraceContext) -> TraceContext | None:
     return TraceContext(traceparent=given.traceparent, tracestate=given.tracestate if fits else "")
 
 
-def check_spec(spec: OperationSpec, field: str) -> None:
+def check_spec(spec: OperationSpec, field: str) -> lifecycle.PriceTerms:
+    """Returns which amounts it has filled in, since the price list may replace those."""
     if spec.id:
         require_id(spec.id, f"{field}.id")
     if spec.group_id:
@@ -48,11 +49,12 @@ def check_spec(spec: OperationSpec, field: str) -> None:
         spec.locks[:] = sorted(set(fields.labels(spec.locks, f"{field}.locks", bounds.LOCKS)))
     _check_policy(spec.policy, f"{field}.policy")
     if spec.HasField("generation"):
-        _check_generation(spec.generation, f"{field}.generation")
-    elif not spec.HasField("job"):
+        return _check_generation(spec.generation, f"{field}.generation")
+    if not spec.HasField("job"):
         spec.run.SetInParent()
         if spec.run.HasField("approval"):
             check_approval(spec.run.approval, f"{field}.run.approval")
+    return lifecycle.PriceTerms()
 
 
 def check_tags(tags: Mapping[str, str], field: str) -> None:
@@ -98,20 +100,20 @@ def _check_policy(policy: Policy, field: str) -> None:
         policy.budget_usd = fields.dollars(policy.budget_usd, f"{field}.budget_usd")
 
 
-def _check_generation(spec: GenerationSpec, field: str) -> None:
+def _check_generation(spec: GenerationSpec, field: str) -> lifecycle.PriceTerms:
+    terms = lifecycle.PriceTerms(not spec.points_per_image, not spec.estimated_max_points)
     spec.image_count = fields.number(spec.image_count, f"{field}.image_count", bounds.IMAGES) or 1
     if spec.isolate and spec.image_count != 1:
         raise invalid(f"{field}.image_count", "must be 1 in an isolate task")
     price_field = f"{field}.points_per_image"
     spec.points_per_image = fields.points(spec.points_per_image or "0", price_field)
-    quote = money.read_points(spec.points_per_image) * spec.image_count
-    if quote >= money.CEILING * 10**money.POINT_PLACES:
-        raise too_much(price_field, f"times image_count must be below {money.CEILING:,}")
-    estimate = spec.estimated_max_points or money.write_points(quote)
+    quote = pricing.quote(spec, price_field)
+    estimate = spec.estimated_max_points or quote
     spec.estimated_max_points = fields.points(estimate, f"{field}.estimated_max_points")
     fields.parameters(spec.parameters, f"{field}.parameters")
     fields.number(spec.output_contract.width, f"{field}.output_contract.width")
     fields.number(spec.output_contract.height, f"{field}.output_contract.height")
+    return terms
 
 
 def check_cancel(request: CancelRequest | CancelGroupRequest, actor: str) -> lifecycle.Cancel:
