@@ -11,7 +11,7 @@ from runwatch._api.client import AsyncClient, Client
 from runwatch._api.current_job import CurrentJob, current
 from runwatch._api.specs import Spec
 from runwatch._api.workers import AsyncWorker, Worker
-from runwatch._models.accounting import Entry, PurgeResult, Usage, UsageRow
+from runwatch._models.accounting import Account, Entry, Price, PurgeResult, Usage, UsageRow
 from runwatch._models.filter import Filter
 from runwatch._models.generation import (
     Balance,
@@ -83,6 +83,7 @@ from runwatch.shared.errors import (
 )
 
 __all__ = [
+    "Account",
     "AlreadyDone",
     "Approval",
     "Artifact",
@@ -139,6 +140,7 @@ __all__ = [
     "Overloaded",
     "Point",
     "Policy",
+    "Price",
     "Progress",
     "PurgeResult",
     "Reporter",

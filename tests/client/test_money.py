@@ -98,3 +98,51 @@ def test_a_report_that_takes_several_pages_comes_whole(start_server):
             rw.reporter(rw.create_run(name).id).add_spend(1)
         report = rw.usage(by="name")
     assert ([row.keys["name"] for row in report.rows], report.total.cost_usd) == (list("abc"), 3)
+
+
+def test_prices_are_set_listed_charged_and_removed(rw, monkeypatch):
+    monkeypatch.setattr(pages, "_PAGE_SIZE", 1)
+    free = rw.set_price("sdxl", points_per_image=0)
+    flux = rw.set_price("flux", points_per_image=Decimal("2.50"))
+    assert (flux.name, flux.points_per_image, free.points_per_image) == ("flux", 2.5, 0)
+    assert list(rw.prices()) == [flux, free]
+    rw.grant(5)
+    assert rw.create_generation("flux", require_price=True).generation.spec.points_per_image == 2.5
+    assert rw.set_price("flux", clear=" Points_per_image").points_per_image is None
+    assert list(rw.prices()) == [free]
+    with pytest.raises(runwatch.InvalidField, match="has no price"):
+        rw.create_generation("flux", require_price=True)
+
+
+def test_a_price_is_removed_only_on_purpose(rw):
+    price = rw.set_price("flux", points_per_image=1)
+    for arguments, problem in [
+        ({}, "points_per_image is required"),
+        ({"clear": []}, "points_per_image is required"),
+        ({"points_per_image": " "}, "points_per_image is empty"),
+        ({"clear": "price"}, "only points_per_image can be cleared"),
+        ({"points_per_image": 0, "clear": "points_per_image"}, "keep one"),
+    ]:
+        with pytest.raises(runwatch.InvalidField, match=problem):
+            rw.set_price("flux", **arguments)
+    with pytest.raises(runwatch.InvalidField, match="name is empty"):
+        rw.set_price(" ", points_per_image=1)
+    assert list(rw.prices()) == [price]
+
+
+def test_an_accounts_limit_is_set_listed_named_by_its_blocker_and_cleared(rw, monkeypatch):
+    def limits(accounts):
+        return [(one.name, one.active, one.max_parallel, one.has_own_limit) for one in accounts]
+
+    monkeypatch.setattr(pages, "_PAGE_SIZE", 1)
+    assert limits(rw.accounts("*")) == [("*", 0, None, False)]
+    rw.set_account("*", max_parallel=1)
+    assert rw.set_account("paused", max_parallel=0).max_parallel == 0
+    rw.reporter(rw.create_run(account=CUSTOMER).id).start()
+    blocker = rw.get(rw.create_run(account=CUSTOMER).id).blocker
+    assert (blocker.account, blocker.active, blocker.max_parallel) == (CUSTOMER, 1, 1)
+    assert limits(rw.accounts()) == [(CUSTOMER, 1, 1, False), ("paused", 0, 0, True)]
+    assert limits(rw.accounts(["new", "*"])) == [("new", 0, 1, False), ("*", 0, 1, True)]
+    assert limits([rw.set_account("paused", clear="max_parallel")]) == [("paused", 0, 1, False)]
+    with pytest.raises(runwatch.InvalidField, match="account is empty"):
+        rw.set_account("", max_parallel=1)

@@ -1,4 +1,4 @@
-"""Ledger entries, usage reports and what a purge did."""
+"""Accounts, prices, ledger entries, usage reports and what a purge did."""
 
 from collections.abc import Mapping
 
@@ -6,6 +6,29 @@ from runwatch._models import fields
 from runwatch._models.fields import Field, Model
 from runwatch._values.enums import ENTRY_KINDS
 from runwatch.v1 import credit_service_pb2, usage_service_pb2, worker_service_pb2
+
+
+class Account(Model[credit_service_pb2.Account]):
+    """The limit that applies to an account, and how many of its slots are taken.
+
+    Without `has_own_limit`, its `max_parallel` is the default, which has the name "*".
+    """
+
+    _summary = ("name", "active", "max_parallel")
+
+    name = fields.text()
+    max_parallel = fields.optional(int)
+    has_own_limit = fields.flag()
+    active = fields.integer()
+
+
+class Price(Model[credit_service_pb2.Price]):
+    """What generation tasks of one name are charged. It is None once it has been removed."""
+
+    _summary = ("name", "points_per_image")
+
+    name = fields.text()
+    points_per_image = fields.optional_money()
 
 
 class Entry(Model[credit_service_pb2.Entry]):

@@ -67,6 +67,7 @@ class Blocker(Model[operation_pb2.Blocker]):
     holder_id = fields.text()
     active = fields.integer()
     max_parallel = fields.integer()
+    account = fields.text()
     winding_down = fields.flag()
     kept = fields.flag()
     no_worker = fields.flag()

@@ -11,13 +11,19 @@ from runwatch.shared.errors import InvalidField, invalid
 
 def refuse_blank(value: object, field: str) -> None:
     """Refuses a text that holds nothing but space, or the byte-order mark of an empty file."""
-    if isinstance(value, str) and not value.replace("\ufeff", "").strip():
+    if _is_blank(value):
         raise _empty(field)
 
 
 def refuse_empty(items: Sized | None, field: str) -> None:
     if items is not None and not len(items):
         raise _empty(field)
+
+
+def required_text(text: str, field: str) -> str:
+    if _is_blank(text):
+        raise invalid(field, "is empty; give it a value")
+    return text
 
 
 def optional_text(text: str | None, field: str) -> str:
@@ -34,6 +40,10 @@ def optional_texts(items: Several, field: str) -> list[str] | None:
     for item in listed:
         refuse_blank(item, field)
     return listed
+
+
+def _is_blank(value: object) -> bool:
+    return isinstance(value, str) and not value.replace("\ufeff", "").strip()
 
 
 def _empty(field: str) -> InvalidField:

@@ -1,4 +1,4 @@
-"""Methods for credit points and receipts."""
+"""Methods for accounts, prices, credit points and receipts."""
 
 import json
 from collections.abc import AsyncGenerator
@@ -6,13 +6,14 @@ from typing import Any
 
 from runwatch._api.base import ClientBase
 from runwatch._calls import pages
-from runwatch._models.accounting import Entry
+from runwatch._models.accounting import Account, Entry, Price
 from runwatch._models.generation import Balance
 from runwatch._models.operation import Operation
 from runwatch._transport import rpc
 from runwatch._transport.caller import new_request_id
-from runwatch._values.empty import optional_text
-from runwatch._values.scalars import Money, to_money
+from runwatch._values.empty import optional_text, optional_texts, required_text
+from runwatch._values.scalars import Money, Several, several, to_money
+from runwatch.shared.errors import invalid
 from runwatch.v1 import credit_service_pb2 as pb
 
 
@@ -92,6 +93,60 @@ class AsyncCreditMethods(ClientBase):
         return pages.items(
             self._caller, rpc.LIST_ENTRIES, request, lambda page: page.entries, Entry
         )
+
+    async def set_account(
+        self, account: str, *, max_parallel: int | None = None, clear: Several = None
+    ) -> Account:
+        """Limits how much of an account's work may be active at once. With 0, none is claimed.
+
+        The account "*" is the default for all that have no limit of their own.
+        `clear="max_parallel"` removes a limit.
+        """
+        request = pb.SetAccountRequest(
+            account=required_text(account, "account"),
+            max_parallel=max_parallel,
+            clear=several(clear, "clear"),
+        )
+        return Account((await self._caller.call_in_scope(rpc.SET_ACCOUNT, request)).account)
+
+    def accounts(self, names: Several = None) -> AsyncGenerator[Account, None]:
+        """Yields, by name, the accounts that have a limit of their own or work that takes a slot.
+
+        With up to 1,000 `names`, it yields exactly those. The name "*" gives the default.
+        """
+        request = pb.ListAccountsRequest(
+            accounts=optional_texts(names, "names"), scope=self._caller.scope()
+        )
+        return pages.items(
+            self._caller, rpc.LIST_ACCOUNTS, request, lambda page: page.accounts, Account
+        )
+
+    async def set_price(
+        self, name: str, *, points_per_image: Money | None = None, clear: Several = None
+    ) -> Price:
+        """Sets what new generation tasks of the model `name` are charged for an image.
+
+        A task that states another price is refused. `clear="points_per_image"` removes the price.
+        """
+        cleared = {one.strip().lower() for one in several(clear, "clear")}
+        if cleared - {"points_per_image"}:
+            raise invalid("clear", f"is {clear!r}; only points_per_image can be cleared")
+        if cleared and points_per_image is not None:
+            raise invalid("clear", "names points_per_image, which is also set; keep one")
+        # On the wire a price that is left out is removed.
+        if not cleared and points_per_image is None:
+            problem = 'is required; to remove the price, pass clear="points_per_image"'
+            raise invalid("points_per_image", problem)
+        request = pb.SetPriceRequest(
+            name=required_text(name, "name"),
+            points_per_image=to_money(points_per_image, "points_per_image"),
+        )
+        return Price((await self._caller.call_in_scope(rpc.SET_PRICE, request)).price)
+
+    def prices(self) -> AsyncGenerator[Price, None]:
+        """Yields the scope's prices, in the order of their names."""
+        request = pb.ListPricesRequest(scope=self._caller.scope())
+        return pages.items(self._caller, rpc.LIST_PRICES, request, lambda page: page.prices, Price)
 
     async def receipt_keys(self) -> dict[str, Any]:
         """Returns the JSON Web Key Set that verifies images' receipts."""
