@@ -103,8 +103,9 @@ def test_the_examples_in_help_parse(name):
 def test_the_manuals_examples_run(cli, rw, tmp_path):
     rw.claim(names="train")
     printed = run_script("".join(blocks("docs/cli.md", "sh")), tmp_path, **cli.variables)
-    outcome, workers, tree = blocks("docs/cli.md", "text")
+    outcome, accounts, workers, tree = blocks("docs/cli.md", "text")
     assert outcome in printed
+    assert accounts in printed
     assert workers.splitlines()[0].split() in [line.split() for line in printed.splitlines()]
     assert tree in printed
     assert "deployed\n" in printed

@@ -13,6 +13,7 @@ from runwatch._worker.admission import obstacle
 from runwatch.shared.money import read_dollars, write_dollars
 from runwatch.v1 import event_pb2, run_pb2
 from runwatch.v1 import operation_pb2 as pb
+from runwatch.v1.credit_service_pb2 import Account
 from runwatch.v1.failure_pb2 import Failure
 from runwatch.v1.job_pb2 import Machine
 from runwatch.v1.status_service_pb2 import Group
@@ -262,6 +263,13 @@ def group_limits(group: Group) -> dict[str, str]:
     if limits.size:
         told["Size"] = f"{group.total - group.superseded:,} of {limits.size:,} members"
     return told
+
+
+def account_limit(account: Account) -> str:
+    if not account.HasField("max_parallel"):
+        return "none"
+    limit = f"{account.max_parallel:,} at once" if account.max_parallel else "paused"
+    return join(limit, "" if account.has_own_limit else "by default")
 
 
 def _cancel(detail: pb.CancelDetail, what: str) -> str:

@@ -39,8 +39,9 @@ def obstacle(operation: Operation) -> str:
         stopping = ", which is winding down" if blocker.winding_down else ""
         return f"{blocker.lock} is held by {blocker.holder_id or 'other work'}{stopping}"
     if not blocker.max_parallel:
-        return f"{group} is paused"
-    return f"{blocker.active} of {blocker.max_parallel} running in {group}"
+        return f"account {blocker.account} is paused" if blocker.account else f"{group} is paused"
+    where = f"for account {blocker.account}" if blocker.account else f"in {group}"
+    return f"{blocker.active} of {blocker.max_parallel} running {where}"
 
 
 async def wait(

@@ -13,6 +13,7 @@ from runwatch import CallError, Error, InvalidField, LimitExceeded
 from runwatch._frontend.installation import has_server
 from runwatch.cli import errors, exit_codes
 from runwatch.cli.commands import (
+    account,
     control,
     cost,
     create,
@@ -22,6 +23,7 @@ from runwatch.cli.commands import (
     group,
     missing_server,
     output,
+    price,
     purge,
     read,
     report,
@@ -51,6 +53,8 @@ for _module in (
     control,
     purge,
     credits,
+    account,
+    price,
     cost,
     exec,
     report,

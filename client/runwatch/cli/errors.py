@@ -7,6 +7,7 @@ from runwatch import BadToken, CallError, Unreachable
 
 _FLAGS = {
     "account": "--account",
+    "accounts": "ACCOUNT",
     "budget_usd": "--budget",
     "cancel_grace": "--cancel-grace",
     "capacity_wait": "--capacity-wait",

@@ -35,7 +35,8 @@ def create(
         int | None, option("N", "A generation: how many.", _OF_ONE_KIND, min=1, max=100)
     ] = None,
     points_per_image: Annotated[
-        str | None, option("POINTS", "Their price.", _OF_ONE_KIND, parser=parsers.points)
+        str | None,
+        option("POINTS", "Their price, if none is listed.", _OF_ONE_KIND, parser=parsers.points),
     ] = None,
     as_json: common.Json = False,
 ) -> None:

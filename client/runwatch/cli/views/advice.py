@@ -75,12 +75,16 @@ def _unblock(operation: pb.Operation, scope_flags: str) -> str:
     if operation.queue_reason == pb.QUEUE_REASON_VOLUME_BUSY:
         awaited = as_arguments(blocker.holder_id or operation.id, scope_flags)
         return f"Let the lock's holder finish: runwatch wait {awaited}"
+    slots = max(blocker.active, blocker.max_parallel) + 1
+    if blocker.account:
+        remedy = "Wait for a slot, or add one" if blocker.max_parallel else "Resume the account"
+        account = as_arguments(blocker.account, scope_flags)
+        return f"{remedy}: runwatch account --max-parallel {slots} {account}"
     if not blocker.max_parallel:
         return f"Resume the group: runwatch group --resume {group}"
-    slots = max(blocker.active, blocker.max_parallel) + 1
     return f"Wait for a slot, or add one: runwatch group --max-parallel {slots} {group}"
 
 
 def as_arguments(id: str, scope_flags: str) -> str:
-    """Returns the words that name an id, which may begin with a hyphen, to another command."""
-    return f"{scope_flags} {'-- ' * id.startswith('-')}{id}".strip()
+    """Returns the words that give a command an id or an account, which may begin with a hyphen."""
+    return f"{scope_flags} {'-- ' * id.startswith('-')}{shlex.quote(id)}".strip()

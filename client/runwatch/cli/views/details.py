@@ -1,4 +1,4 @@
-"""One operation, group or balance in full, with what matters most on top."""
+"""One operation, group, balance, account or price in full, with what matters most on top."""
 
 import json
 import textwrap
@@ -17,7 +17,7 @@ from runwatch.cli.views.output import inert, say_json
 from runwatch.shared.proto_json import from_json
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1 import run_pb2
-from runwatch.v1.credit_service_pb2 import Balance
+from runwatch.v1.credit_service_pb2 import Account, Balance, Price
 from runwatch.v1.status_service_pb2 import Group
 
 _Facts = Iterable[tuple[str, str | Text]]
@@ -93,6 +93,31 @@ def _balance(balance: Balance) -> _Facts:
     yield "Granted", formatting.points(balance.granted_points)
     yield "Charged", formatting.points(balance.net_charged_points)
     yield "Account", balance.account
+
+
+def show_account(account: Account, as_json: bool) -> None:
+    if as_json:
+        say_json(account)
+    else:
+        _show(_account(account))
+
+
+def _account(account: Account) -> _Facts:
+    yield "Limit", formatting.account_limit(account)
+    if account.name == "*":
+        yield "Account", "each that has no limit of its own"
+    else:
+        yield "Active", f"{account.active:,}"
+        yield "Account", account.name
+
+
+def show_price(price: Price, as_json: bool) -> None:
+    if as_json:
+        say_json(price)
+    elif points := price.points_per_image:
+        _show([("Price", f"{formatting.points(points)} an image"), ("Name", price.name)])
+    else:
+        _show([("Price", "none; each task states its own"), ("Name", price.name)])
 
 
 def _show(facts: _Facts) -> None:

@@ -1,10 +1,10 @@
-"""Statements and lists of balances, as tables and as CSV."""
+"""Statements, and lists of balances, accounts and prices, as tables and as CSV."""
 
 from collections.abc import Iterable
 
 from rich.text import Text
 
-from runwatch import Balance, Entry
+from runwatch import Account, Balance, Entry, Price
 from runwatch._frontend import formatting
 from runwatch.cli.views import spreadsheet, terminal
 
@@ -48,6 +48,27 @@ def show_balances(balances: Iterable[Balance]) -> None:
     )
     headings = ("ACCOUNT", "GRANTED", "CHARGED", "BALANCE")
     terminal.show_table(headings, rows, _NO_MOVES, right=(1, 2, 3))
+
+
+def show_accounts(accounts: Iterable[Account]) -> None:
+    rows = (
+        [
+            terminal.text(account.name),
+            Text("-" if account.name == "*" else f"{account.active:,}"),
+            Text(formatting.account_limit(account.proto)),
+        ]
+        for account in accounts
+    )
+    if_empty = (
+        "no account has a limit or active work; `runwatch account --help` says how to set one"
+    )
+    terminal.show_table(("ACCOUNT", "ACTIVE", "LIMIT"), rows, if_empty, right=(1,))
+
+
+def show_prices(prices: Iterable[Price]) -> None:
+    rows = ([terminal.text(price.name), Text(f"{price.points_per_image:,f}")] for price in prices)
+    if_empty = "no name has a price; set one with `runwatch price NAME POINTS`"
+    terminal.show_table(("NAME", "POINTS PER IMAGE"), rows, if_empty, right=(1,))
 
 
 def export_balances(balances: Iterable[Balance]) -> None:
