@@ -17,6 +17,7 @@ import type * as worker from "./api/runwatch/v1/worker_service_pb.js";
 declare global {
   type Children = ComponentChildren;
 
+  type Account = credit.AccountJson;
   type Approval = run.ApprovalJson;
   type Chunk = output.ChunkJson;
   type Delivery = webhook.DeliveryJson;
@@ -39,8 +40,10 @@ declare global {
 
   interface Calls {
     "Credit/GetBalance": [credit.GetBalanceRequestJson, credit.GetBalanceResponseJson];
+    "Credit/ListAccounts": [credit.ListAccountsRequestJson, credit.ListAccountsResponseJson];
     "Credit/ListBalances": [credit.ListBalancesRequestJson, credit.ListBalancesResponseJson];
     "Credit/ListEntries": [credit.ListEntriesRequestJson, credit.ListEntriesResponseJson];
+    "Credit/ListPrices": [credit.ListPricesRequestJson, credit.ListPricesResponseJson];
     "Credit/Refund": [credit.RefundRequestJson, credit.RefundResponseJson];
     "Output/GetMetrics": [output.GetMetricsRequestJson, output.GetMetricsResponseJson];
     "Status/Cancel": [status.CancelRequestJson, status.CancelResponseJson];

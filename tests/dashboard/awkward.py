@@ -43,6 +43,8 @@ def arrange(rw, receiver):
     rw.reporter("failed").fail("bad", f"{MARKUP}\n" * 8, next_action=MARKUP)
     rw.adjust("failed", "-50000000", reason=MARKUP)
 
+    rw.set_account(ACCOUNT, max_parallel=2**31 - 1)
+    rw.set_price(f"{NAME}2", points_per_image="999999.999999")
     rw.claim(worker=NAME, names=[MARKUP, "W" * 250], tags={MARKUP: MARKUP}, group=GROUP)
     rw.grant("999999999.999999", account=ACCOUNT)
     rw.create_generation(NAME, id="images", image_count=6, points_per_image="0.000001", **shared)
@@ -74,6 +76,8 @@ SCREENS = (
     (f"groups/{GROUP}", {}, "Curves"),
     ("workers", {}, "1 worker"),
     ("cost", {}, "Highest day"),
+    ("cost", {"view": "credits"}, "2,147,483,647"),
     ("cost", {"view": "credits", "account": ACCOUNT}, "Statement"),
+    ("cost", {"view": "prices"}, "Points per image"),
     ("webhooks", {}, "1 attempt"),
 )

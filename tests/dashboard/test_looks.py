@@ -72,6 +72,8 @@ def test_empty_screens_say_how_to_begin_and_errors_what_to_do(visitor, page, wor
         ("operations", {}, "No operations yet"),
         ("cost", {}, "Nothing was spent"),
         ("cost", {"view": "credits"}, "runwatch credits grant"),
+        ("cost", {"view": "credits", "limits": "torn"}, "Go to the first page"),
+        ("cost", {"view": "prices"}, "runwatch price"),
         ("webhooks", {}, "runwatch webhook add"),
         ("workers", {}, "No workers are here"),
         ("workers", {"page": "torn"}, "Go to the first page"),

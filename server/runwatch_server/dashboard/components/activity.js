@@ -3,6 +3,7 @@ import { progressOf, stateOf } from "../lib/operation.js";
 import { silenceWarning } from "../lib/silence.js";
 import { html } from "../lib/ui.js";
 import { Bar } from "./bar.js";
+import { Reason } from "./reason.js";
 
 /** What an operation is doing, or why it is not, in the height of a row. @param {{operation: Operation, now: number, supply?: import("../lib/shortage.js").Supply}} props */
 export function Activity({ operation, now, supply }) {
@@ -25,6 +26,6 @@ export function Activity({ operation, now, supply }) {
       <span>${Math.floor(progress.fraction * 100)}%</span>
     </span>`
     }
-    <span class="clip" title=${text}>${silence && html`<strong class="silent">${silence}</strong> · `}${text}</span>
+    <span class="clip" title=${text}>${silence && html`<strong class="silent">${silence}</strong> · `}<${Reason} operation=${operation} text=${text} /></span>
   </div>`;
 }

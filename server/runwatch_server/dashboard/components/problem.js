@@ -20,7 +20,7 @@ const withCode = (text) =>
   text.split(/`([^`]+)`/).map((part, place) => (place % 2 ? html`<code>${part}</code>` : part));
 
 // The parameters of a URL that hold page tokens.
-const PAGES = ["page", "history", "accounts"];
+const PAGES = ["page", "history", "accounts", "limits"];
 
 /** @param {string} [reason] */
 function adviceFor(reason) {

@@ -2,7 +2,7 @@
 import { capital, count, duration, label, millis, relative, word } from "./format.js";
 import { exactDollars } from "./money.js";
 import { isBlocked, isScheduled, machineUp, pendingApproval, stateOf } from "./operation.js";
-import { groupHref, href, operationHref } from "./router.js";
+import { accountHref, groupHref, href, operationHref } from "./router.js";
 import { shortageOf } from "./shortage.js";
 import { silenceWarning } from "./silence.js";
 import { unfinishedBelow } from "./tree.js";
@@ -99,6 +99,7 @@ function waiting(operation, now, supply) {
       next: `Attempt ${operation.attempt} can start after that.`,
     };
   }
+  if (operation.blocker?.account) return blockedByAccount(operation.blocker);
   if (isBlocked(operation)) return blocked(operation, reason);
   const wait = millis(operation.nextAttemptAt) - now;
   const when = wait >= 1000 ? ` in ${duration(wait)}` : "";
@@ -124,6 +125,17 @@ function waiting(operation, now, supply) {
   if (isScheduled(operation)) return { reason: "Waiting for its scheduler" };
   const next = `If none takes it, start a worker for ${operation.name || "it"}.`;
   return { reason: "Waiting for a worker", next };
+}
+
+/** @param {NonNullable<Operation["blocker"]>} blocker @returns {Explanation} */
+function blockedByAccount({ account, active = 0, maxParallel }) {
+  const link = { text: "Open the account", href: accountHref(account) };
+  if (!maxParallel) {
+    const next = "Raise the account's limit, which is 0.";
+    return { reason: `Paused with its account, ${account}`, next, link };
+  }
+  const reason = `Account at its limit: ${active} of ${maxParallel} in use by ${account}`;
+  return { reason, next: "Wait for a slot, or raise the account's limit.", link };
 }
 
 /** @param {Operation} operation @param {string} reason @returns {Explanation} */

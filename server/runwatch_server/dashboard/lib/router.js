@@ -42,6 +42,9 @@ export const operationHref = (id) => href(`operations/${id}`);
 /** @param {string} [id] */
 export const groupHref = (id) => href(`groups/${id}`);
 
+/** @param {string} [account] */
+export const accountHref = (account) => href("cost", { view: "credits", account });
+
 /** @param {string} link */
 export function go(link) {
   location.hash = link;

@@ -10,7 +10,7 @@ import { usePoll } from "../../hooks/use-poll.js";
 import { label, moment, word } from "../../lib/format.js";
 import { PAGE_ROWS } from "../../lib/live-list.js";
 import { alignedPoints, amount, points } from "../../lib/money.js";
-import { href, operationHref, route } from "../../lib/router.js";
+import { operationHref, route } from "../../lib/router.js";
 import { html } from "../../lib/ui.js";
 
 /** @param {{account: string}} props It is empty for the scope's own balance. */
@@ -34,26 +34,22 @@ export function Statement({ account }) {
   if (error) return html`<${Problem} error=${error} />`;
   if (!value) return html`<${Loading} />`;
   const { balance, entries, nextPageToken } = value;
+  if (!entries && !account) return null;
   if (!entries) {
     return html`<div class="card">
-      ${
-        account
-          ? html`<${Empty} title="${account} has never had points">The name must match in full, in its own case.<//>`
-          : html`<${Empty} title="Choose an account">Its balance and its statement appear here.<//>`
-      }
+      <${Empty} title="It has never had points">If you expected some, check the name. It must match in full, in its own case.<//>
     </div>`;
   }
   const aligned = alignedPoints(
     entries.flatMap((entry) => [entry.points, entry.remainingPoints].map(amount)),
   );
-  const work = account && html`<a href=${href("operations", { account })}>See its operations</a>`;
   return html`<div class="stack">
     <div class="stats three">
       <${Stat} label="Remaining" value=${points(amount(balance.remainingPoints))} unit="points" />
       <${Stat} label="Granted" value=${points(amount(balance.grantedPoints))} unit="points" />
       <${Stat} label="Charged, less refunds" value=${points(amount(balance.netChargedPoints))} unit="points" />
     </div>
-    <${Card} title="Statement" note=${account || "Work without an account"} tools=${work}>
+    <${Card} title="Statement" note=${!account && "Work without an account"}>
       <table class="statement" aria-label="Entries" data-holds>
         <thead><tr><th>Entry</th><th class="wide-only">For</th><th class="number">Points</th><th class="number">Balance</th></tr></thead>
         <tbody>

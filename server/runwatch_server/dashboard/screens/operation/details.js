@@ -2,7 +2,7 @@ import { Card } from "../../components/card.js";
 import { Facts } from "../../components/facts.js";
 import { Time } from "../../components/time.js";
 import { duration, moment } from "../../lib/format.js";
-import { groupHref, href, operationHref } from "../../lib/router.js";
+import { accountHref, groupHref, href, operationHref } from "../../lib/router.js";
 import { silenceOf, stallTimeoutOf } from "../../lib/silence.js";
 import { html } from "../../lib/ui.js";
 
@@ -26,7 +26,7 @@ export function Details({ operation }) {
     ["Parent", link(parentId, operationHref(parentId))],
     ["Children", operation.tree && link("List them", href("operations", { parent: id }))],
     ["Group", link(groupId, groupHref(groupId))],
-    ["Account", link(account, href("cost", { view: "credits", account }))],
+    ["Account", link(account, accountHref(account))],
     [
       "Worker",
       holder
