@@ -177,6 +177,19 @@ def money(api):
     api.Purge(filter={"ids": ["optional"]})
 
 
+def customers(api):
+    for name in ("flux", "sdxl"):
+        api.SetPrice(name=name, points_per_image="2.5")
+    api.ListPrices(page_size=1)
+    api.SetAccount(account="*", max_parallel=5)
+    for account in ("c", "d"):
+        api.SetAccount(account=account, max_parallel=1)
+    api.Create(spec={"id": "admitted", "account": "c"}, lease={})
+    api.get(api.create("capped", account="c").id)
+    api.ListAccounts(page_size=1)
+    api.Cancel(id="capped")
+
+
 def trees(api):
     api.SetGroup(group_id="spent", limits={"budget_usd": "0"})
     api.BatchCreate(
@@ -252,6 +265,7 @@ def test_no_field_of_a_response_stays_unfilled(start_server, db):
     with Recording(server.address, token=token) as api:
         for scene in (run, job, generation, output, limits, stopping, money, trees, webhooks):
             scene(api)
+        customers(api)
         workers(api)
         reads(api)
         server.kill()
