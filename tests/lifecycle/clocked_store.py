@@ -48,7 +48,7 @@ def claim_next(store, terms, run):
     candidates = None
     while (result := run(ClaimNext(terms, candidates))).outcome in (Outcome.SEARCH, Outcome.REPEAT):
         if terms.selection.ids is None:
-            search = QueueSearch(terms.selection, Limits, store.now)
+            search = QueueSearch(terms.selection, Limits, store.now, terms.count)
             while not store.read(search.step):
                 pass
             if not (candidates := search.candidates) and result.outcome is Outcome.SEARCH:

@@ -15,7 +15,13 @@ from runwatch_server.common.selection import Owner, Selection
 from runwatch_server.common.times import micros
 from runwatch_server.features.credits.balances import AccountKey
 from runwatch_server.features.credits.writes import Transfer
-from runwatch_server.features.limits.writes import park_descendants, park_members, set_limits
+from runwatch_server.features.limits.accounts import gate_named, read_accounts
+from runwatch_server.features.limits.writes import (
+    park_descendants,
+    park_members,
+    set_account,
+    set_limits,
+)
 from runwatch_server.features.usage.calendar import Calendar
 from runwatch_server.features.usage.report import Period, UsageReport
 from runwatch_server.kernel.idempotency import RequestId
@@ -33,6 +39,7 @@ from tests.lifecycle.clocked_store import (
     reporting_write,
 )
 from tests.lifecycle.model import HOUR, shown
+from tests.limits.turns import Turns
 from tests.trees.model import LEASE, Model
 
 ACCOUNTS = ["ann", "bob"]
@@ -41,7 +48,7 @@ ACCOUNTS = ["ann", "bob"]
 class Machine:
     def __init__(self, database, seen):
         self.store, self.seen, self.numbers = ClockedStore(database), seen, count()
-        self.model = Model(self.store.now)
+        self.model, self.turns = Model(self.store.now), Turns()
         # By the model's work: its latest event's operation, its latest token, and its rerun.
         self.told, self.tokens, self.reruns = {}, {}, {}
         for account in ACCOUNTS:
@@ -94,10 +101,17 @@ class Machine:
                 return
             assert not isinstance(answer, CallError)
             first, *_ = [self.model.create(spec) for spec in specs]
-            if claimed:
+            if claimed and first.account not in self.full_accounts():
                 self.hand_over(first, answer.claim_token)
+            elif claimed:
+                assert not answer.claim_token
+                reserved.append(first)
 
+        reserved = []
         self.run(write, expect)
+        # The model leaves out reservations.
+        for work in reserved:
+            self.cancel(work)
         for spec in specs:
             assert self.exists(spec["id"]) == (spec["id"] in self.model.stored)
 
@@ -127,19 +141,26 @@ class Machine:
     def claim(self, fields, matches):
         selection = Selection(*map(frozenset, SCOPE), states=frozenset({pb.STATE_QUEUED}), **fields)
         wanted = list(filter(matches, self.model.stored.values()))
-        due = list(filter(self.is_plainly_queued, wanted))
+        full = self.full_accounts()
+        due = [work for work in wanted if work.account not in full and self.is_plainly_queued(work)]
         taken = []
+
+        def free():
+            full = self.full_accounts()
+            return [one for one in due if one.account not in full and self.model.is_claimable(one)]
 
         def expect(result):
             for claim in result.claims:
                 taken.append(work := self.model.stored[claim.operation.id])
-                older = wanted[: wanted.index(work)]
-                assert not any(self.model.is_claimable(one) for one in older if one in due)
+                if not selection.ids:
+                    choices = sorted({work, *free()}, key=wanted.index)
+                    self.turns.note_claimable(choices)
+                    self.turns.check(work, choices, one_name=bool(selection.names))
                 self.hand_over(work, claim.claim_token)
 
         terms = ClaimTerms(selection, LeaseTerms("", LEASE))
         claim_next(self.store, terms, lambda write: self.run(write, expect))
-        assert taken or not any(map(self.model.is_claimable, due))
+        assert taken or not free()
         return taken
 
     def is_plainly_queued(self, work):
@@ -147,9 +168,20 @@ class Machine:
         counted = (one for group in work.groups for one in self.model.counted_in(group))
         return self.told[work].state == pb.STATE_QUEUED and all(map(self.is_up_to_date, counted))
 
+    def slots_taken(self, account):
+        """By the events so far. Work that has had none is being created."""
+        held = (work for work in self.told if work.account == account and self.is_held(work))
+        return sum(
+            all(one in self.told and self.told[one].done for one in work.tree[1:]) for work in held
+        )
+
+    def full_accounts(self):
+        return {name for name in ACCOUNTS if self.slots_taken(name) >= self.model.limit_of(name)}
+
     def hand_over(self, work, token):
         assert token
         assert self.model.is_claimable(work)
+        assert work.account not in self.full_accounts()
         work.claim(self.store.now)
         self.tokens[work] = token
 
@@ -194,6 +226,12 @@ class Machine:
             pass
         self.run(park_members(owner))
         self.run(park_descendants(owner, 0))
+
+    def set_account(self, account, limit):
+        self.model.account_limits[account] = limit
+        if limit is None:
+            del self.model.account_limits[account]
+        self.run(set_account(gate_named(SCOPE, account), limit))
 
     def forget(self, age):
         """Work whose ending a timer has yet to record may stay."""
@@ -257,6 +295,10 @@ class Machine:
         operation, spent = self.store.get_whole(work.id), self.model.spent_groups(work)
         assert (operation.queue_reason == pb.QUEUE_REASON_BUDGET) == bool(spent)
         assert not spent or (operation.blocker.group_id or work.group) in spent
+        is_full = work.account in self.full_accounts()
+        waits = is_full and not spent and work.group not in self.model.paused
+        assert operation.blocker.account == (work.account if waits else "")
+        self.seen["waits for its account"] += waits
 
     def check_ending(self, work, operation):
         assert state_name(operation.state) == work.state
@@ -277,6 +319,8 @@ class Machine:
             members = self.model.members(id)
             self.check_total(group, members, self.model.counted_in(id))
             assert group.active == sum(self.is_held(work) for work in members)
+        for account in self.store.read(read_accounts, SCOPE, ACCOUNTS):
+            assert account.active == self.slots_taken(account.name)
 
     def failures(self, work):
         children = [one for one in work.tree if one.parent is work]

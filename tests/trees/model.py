@@ -20,7 +20,7 @@ class Work:
     def __init__(self, spec, parent, now):
         self.spec, self.id, self.policy, self.created_at = spec, spec["id"], spec["policy"], now
         self.ancestors = [parent, *parent.ancestors] if parent else []
-        self.group = spec.get("group_id", "")
+        self.name, self.priority, self.group = spec["name"], 0, spec.get("group_id", "")
         self.groups = {work.group for work in (self, *self.ancestors)} - {""}
         self.account, self.tags = spec.get("account", ""), spec.get("tags", {})
         if parent:
@@ -145,7 +145,7 @@ class Model:
         self.now = now
         # `everything` has deleted work too, whose id other work in `stored` may have taken.
         self.everything, self.stored = [], {}
-        self.group_budgets, self.paused = {}, set()
+        self.group_budgets, self.paused, self.account_limits = {}, set(), {}
 
     def refusal(self, specs):
         """The place of the first spec that must be refused, and the errors that would be right."""
@@ -180,6 +180,9 @@ class Model:
     def would_start(self, spec):
         return self.is_claimable(Work(spec, self.stored.get(spec["parent_id"]), self.now))
 
+    def limit_of(self, account):
+        return self.account_limits.get(account, self.account_limits.get("*", math.inf))
+
     def members(self, group):
         return [work for work in self.everything if work.group == group]
 
@@ -194,6 +197,7 @@ class Model:
         return {id for id in budgets if self.cost(self.counted_in(id)) >= budgets[id]}
 
     def is_claimable(self, work):
+        """Apart from its account's limit, which depends on what the server has committed."""
         free = work.state == "queued" and not work.stopped_by and work.group not in self.paused
         return free and not self.spent_groups(work)
 

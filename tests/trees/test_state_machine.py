@@ -41,6 +41,7 @@ class Commands:
         often = [self.create, self.claim, self.claim, self.report, self.spend, self.pause]
         sometimes = [self.plant, self.set_group, self.cancel, self.rerun, self.machine.fire_timers]
         seldom = [self.cancel_group, self.forget, self.repeat, self.machine.settle, self.nest]
+        seldom += [self.set_account] * 2
         self.machine.pause(self.pick(range(1, 1000)))
         self.pick(often * 4 + sometimes * 2 + seldom if self.model.stored else [self.plant])()
         self.machine.check_totals()
@@ -151,6 +152,9 @@ class Commands:
         budget = max(1, spent + self.pick([-1, 4, 15, 15, 100]))
         self.machine.set_group(group, str(budget), paused=self.pick(range(5)) == 0)
 
+    def set_account(self):
+        self.machine.set_account(self.pick(["*", *ACCOUNTS]), self.pick([None, 0, 1, 1, 2]))
+
     def forget(self):
         """Any parent's id that this frees is then given to new work, which must get no orphan."""
         ended = self.work(lambda work: work.done and work.parent and work.parent.done)
@@ -203,5 +207,5 @@ def test_no_descendant_outlives_a_cancel_and_totals_and_budgets_are_exact(db, ba
         *((code, True) for code in ("budget_reached", "group_budget_reached", "deadline")),
         *(("cancel from above", state) for state in ("cancelled", "starting")),
         *(("rerun", True, True), ("rerun", True, False), ("deleted", True)),
-        *("late spend", "cancel of finished work"),
+        *("late spend", "cancel of finished work", "waits for its account"),
     }
