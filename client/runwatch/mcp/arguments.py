@@ -1,6 +1,6 @@
 """What the tools' arguments share. A model both checks them and gives the input schema."""
 
-from collections.abc import Callable
+from collections.abc import Set
 from typing import Annotated, Any, Self
 
 import typer
@@ -12,7 +12,6 @@ from pydantic import (
     Field,
     ValidationError,
     ValidationInfo,
-    WithJsonSchema,
     field_validator,
     model_validator,
 )
@@ -51,27 +50,34 @@ class Arguments(BaseModel):
         return coercion.coerced(given, cls.model_fields[str(info.field_name)].annotation)
 
     @classmethod
-    def read(cls, given: dict[str, Any]) -> Self:
+    def read(cls, given: dict[str, Any], withheld: Set[str] = frozenset()) -> Self:
+        """Refuses an argument that is `withheld` as it does one that the tool never had."""
+        problems = [
+            f"{name}: Extra inputs are not permitted"
+            for name in given
+            if name in withheld and given[name] is not None
+        ]
         try:
-            return cls.model_validate(given)
+            if not problems:
+                return cls.model_validate(given)
         except ValidationError as error:
-            problems = (
+            problems = [
                 f"{path_of(each['loc'])[1:]:.100}: {each['msg'].removeprefix('Value error, '):.300}"
                 for each in error.errors()[:5]
-            )
-            raise InvalidField(
-                f"{'; '.join(problems)}. This tool takes {', '.join(cls.model_fields)}"
-            ) from None
+            ]
+        names = (name for name in cls.model_fields if name not in withheld)
+        raise InvalidField(f"{'; '.join(problems)}. This tool takes {', '.join(names)}")
 
     @classmethod
-    def input_schema(cls) -> Schema:
+    def input_schema(cls, withheld: Set[str] = frozenset()) -> Schema:
         """Lists the required arguments first, which a subclass declares after its base's."""
         schema = cls.model_json_schema()
+        del schema["title"]
         fields = schema["properties"]
-        for field in fields.values():
-            if field.get("default", "") is None and "type" in field:
-                del field["default"]
-        schema["properties"] = {name: fields[name] for name in schema.get("required", ())} | fields
+        names = dict.fromkeys([*schema.get("required", ()), *fields])
+        schema["properties"] = {
+            name: _brief(fields[name]) for name in names if name not in withheld
+        }
         return schema
 
     def scope(self) -> dict[str, Any]:
@@ -79,20 +85,27 @@ class Arguments(BaseModel):
         return {name: getattr(self, name, None) for name in ("workspace", "environment")}
 
 
+def _brief(field: Schema) -> Schema:
+    """Drops what tells a model nothing: the title, null, and an empty default or length."""
+    field = field.pop("anyOf", [{}])[0] | field
+    return {
+        key: value
+        for key, value in field.items()
+        if key not in ("title", "minLength", "additionalProperties") or isinstance(value, dict)
+        if key != "default" or value not in (None, "", [], {})
+    }
+
+
 def wait(until: str, default: int = DEFAULT_WAIT) -> Any:
-    description = f"The most seconds to wait {until}, 0 to {WAIT_SECONDS}. 0 answers at once."
-    return Field(default, ge=0, le=WAIT_SECONDS, description=description)
+    return Field(default, ge=0, le=WAIT_SECONDS, description=f"The longest wait {until}.")
 
 
-def _amount(parse: Callable[[str], str]) -> BeforeValidator:
-    def read(given: object) -> str:
-        # The shortest form of a JSON number has the digits that the agent wrote.
-        try:
-            return parse(str(given))
-        except typer.BadParameter as error:
-            raise ValueError(error.message) from None
-
-    return BeforeValidator(read)
+def _dollars(given: object) -> str:
+    # The shortest form of a JSON number has the digits that the agent wrote.
+    try:
+        return parsers.money(str(given))
+    except typer.BadParameter as error:
+        raise ValueError(error.message) from None
 
 
 def _not_blank(text: str | None) -> str | None:
@@ -110,12 +123,9 @@ def _one_name(given: Any) -> Any:
 
 
 # A text that narrows a call may be left out, but not empty.
-Selector = Annotated[
-    str | None, AfterValidator(_not_blank), WithJsonSchema({"type": "string", "minLength": 1})
-]
+Selector = Annotated[str | None, AfterValidator(_not_blank)]
 AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
-Dollars = Annotated[str, _amount(parsers.money)]
-Points = Annotated[str, _amount(parsers.points), WithJsonSchema({"type": "number", "minimum": 0})]
+Dollars = Annotated[str, BeforeValidator(_dollars)]
 Names = Annotated[list[str], BeforeValidator(_one_name)]
 Words = Annotated[
     list[str], BeforeValidator(lambda one: parsers.split([one]) if isinstance(one, str) else one)
@@ -123,25 +133,7 @@ Words = Annotated[
 # With `str` for its keys, pydantic would strip them.
 JsonObject = dict[Any, Any]
 
-Id = Annotated[str, Field(description="The id of a job, a run or an image task.")]
-Workspace = Annotated[
-    Selector, Field(description="The work's workspace. Left out: the caller's own.")
-]
-Environment = Annotated[
-    Selector, Field(description="The work's environment. Left out: the caller's own.")
-]
-Parent = Annotated[Selector, Field(description="Only the children of this work.")]
-Root = Annotated[
-    Selector, Field(description="Only this work, which has no parent, and all below it.")
-]
-Cursor = Annotated[
-    str,
-    Field(
-        description="The previous answer's next_cursor, with the other arguments unchanged. "
-        "Leave it out at first."
-    ),
-]
-Limit = Annotated[
-    int,
-    Field(ge=1, le=100, description="The most to return, 1 to 100. Fewer come if they are long."),
-]
+Id = Annotated[str, Field(description="Any work's id.")]
+ScopeName = Annotated[Selector, Field(description="Default: the caller's.")]
+Cursor = Annotated[str, Field(description="The last answer's next_cursor.")]
+Limit = Annotated[int, Field(ge=1, le=100, description="The most to return.")]

@@ -12,15 +12,14 @@ from runwatch.shared.limits import EXACT_INTEGERS
 
 _NULLS = ("null", "none", "undefined")
 # These arguments are texts, but no word for null is a value of theirs.
-_CODED = {"cursor", "kind", "month", "start", "end", "time_zone", "mime_type"}
-_AMOUNTS = {"budget_usd", "points_per_image"}
+_CODED = {"cursor", "kind", "month", "start", "end", "time_zone", "mime_type", "budget_usd"}
 _LIKE_A_LIST = re.compile(r"""\[\s*["'{].*|\[.*\]|["{].*["}]""", re.DOTALL)
 
 
 def means_null(name: str, given: Any, annotation: Any) -> bool:
     if not isinstance(given, str):
         return given is None
-    is_free_text = _kind(annotation)[0] is str and name not in _CODED | _AMOUNTS
+    is_free_text = _kind(annotation)[0] is str and name not in _CODED
     return not is_free_text and given.strip().lower() in _NULLS
 
 

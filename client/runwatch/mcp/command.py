@@ -10,12 +10,14 @@ from runwatch import AsyncClient, Error
 from runwatch._frontend import parsers
 from runwatch._frontend.connection import Server
 from runwatch._frontend.installation import has_server
-from runwatch._frontend.options import Commands, option
+from runwatch._frontend.options import Commands, identifier, option
+from runwatch.mcp.offer import ALLOWANCES, SETS, Offer
 
 commands = Commands("Operating")
 
 # Agents commonly give a call a minute, and the default wait takes 50 seconds of that.
 _RETRY_SECONDS = 5
+_LONGEST_ACCOUNT = 256
 
 
 @commands.command()
@@ -34,19 +36,26 @@ def mcp(
             "Also offer the tools that start paid work, or the one that decides on approvals.",
         ),
     ] = None,
+    tools: Annotated[
+        list[str] | None,
+        option("jobs,runs,images", "Offer only these sets of tools. Default: all."),
+    ] = None,
+    account: Annotated[
+        str | None, identifier("ACCOUNT", "See, start and cancel only this customer's work.")
+    ] = None,
 ) -> None:
     """Let an MCP agent read and cancel work, by default on standard input and output.
 
     Examples:
       runwatch mcp --allow submit
+      runwatch mcp --allow submit --tools images --account 'auth0|123'
       runwatch mcp --http 127.0.0.1:8000
     """
-    allowed = frozenset(word.strip().lower() for word in parsers.split(allow or ()))
-    if unknown := allowed - {"submit", "approve"}:
+    offer = _offer(allow, tools, account)
+    if account and http is None and server.many_scopes:
         raise typer.BadParameter(
-            f"{min(unknown)!r} is neither submit nor approve; reading and cancelling are always "
-            "offered, and a token can forbid cancelling",
-            param_hint="--allow",
+            "an account belongs to one workspace and environment, so neither may be *",
+            param_hint="--account",
         )
     identity = (server.token, server.token_file, server.workspace, server.environment)
     if http is not None and any(identity):
@@ -67,4 +76,30 @@ def mcp(
     if http is not None:
         keywords["token"] = ""
     client = AsyncClient(**keywords, retry_for=_RETRY_SECONDS)
-    asyncio.run(serve_stdio(client, allowed) if http is None else serve_http(client, http, allowed))
+    asyncio.run(serve_stdio(client, offer) if http is None else serve_http(client, http, offer))
+
+
+def _offer(allow: list[str] | None, tools: list[str] | None, account: str | None) -> Offer:
+    allowed, sets = _words(allow or []), _words(tools or list(SETS))
+    if unknown := allowed - ALLOWANCES.keys():
+        raise typer.BadParameter(
+            f"{min(unknown)!r} is neither submit nor approve; reading and cancelling are always "
+            "offered, and a token can forbid cancelling",
+            param_hint="--allow",
+        )
+    if unknown := sets - SETS.keys():
+        problem = f"{min(unknown)!r} is no set of tools" if min(unknown) else "a name is empty"
+        raise typer.BadParameter(f"{problem}; use {', '.join(SETS)}", param_hint="--tools")
+    if "approve" in allowed and "runs" not in sets:
+        raise typer.BadParameter(
+            "only runs have approvals, so add runs to --tools", param_hint="--allow approve"
+        )
+    if account and (len(account) > _LONGEST_ACCOUNT or not account.isprintable()):
+        raise typer.BadParameter(
+            f"it must be at most {_LONGEST_ACCOUNT} printable characters", param_hint="--account"
+        )
+    return Offer(allowed, sets, account)
+
+
+def _words(given: list[str]) -> frozenset[str]:
+    return frozenset(word.strip().lower() for word in parsers.split(given))

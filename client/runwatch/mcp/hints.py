@@ -1,13 +1,13 @@
 """Tells an agent what it can do next, with the tools that it has been offered.
 
-A hint holds none of the work's own text, which an agent could take for an instruction.
+A hint holds none of the work's own text, which an agent could take for an instruction. A
+sentence that names a tool may be left out, so the others must make sense without it.
 """
-
-from collections.abc import Set
 
 from runwatch._frontend import formatting, silence
 from runwatch._frontend.shortages import Shortage
 from runwatch._values.enums import KINDS
+from runwatch.mcp.offer import Offer
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.status_service_pb2 import Group
 
@@ -24,6 +24,9 @@ _STARTERS = {
     pb.KIND_GENERATION: "generate_image",
 }
 _PAUSED = "Its group is paused; ask the user to resume it."
+_ACCOUNT_FULL = "It waits for its account's limit, until other work of the account has ended."
+_ACCOUNT_PAUSED = "Its account's limit is 0, so none of its work starts; ask the user to raise it."
+_GROUP_FULL = "It waits for its group's limit, until another member has ended."
 _STOPPING = "Its worker is still winding down, so its cost and its logs may grow."
 _BUDGET = "A budget is used up; ask the user whether to raise it."
 _BUDGET_ABOVE = "The group of work above it has used up its budget; ask the user to decide on more."
@@ -31,18 +34,20 @@ _SHARED_BUDGET = "A budget covers all the work below its owner, so its own cost 
 _BELOW = "Work below it is unfinished; call list_jobs with its id as parent_id for that."
 _BUSY = "Its workers are busy."
 _NO_WORKER = "No worker would take it now; tell the user its worker_shortage, and start no other."
-_SILENT = "It has long been silent, and may hang; call get_job_logs, and tell the user."
+_SILENT = "It has long been silent, and may hang; tell the user. Call get_job_logs for its output."
 _LIST_FAILURES = (
     "Call list_jobs with this group_id and the status failed or timed_out for the failures."
 )
 _DELETED_FAILURES = "Tell the user that members which failed have been deleted, and cannot be read."
 
 
-def for_operation(
-    operation: pb.Operation, allowed: Set[str], shortage: Shortage | None
-) -> str | None:
+def for_operation(operation: pb.Operation, offer: Offer, shortage: Shortage | None) -> str | None:
+    return offer.advice(_next_step(operation, offer, shortage))
+
+
+def _next_step(operation: pb.Operation, offer: Offer, shortage: Shortage | None) -> str | None:
     if operation.rerun_as:
-        return f"It has been rerun; call {reader(operation)} for {operation.rerun_as}."
+        return f"It has been rerun as {operation.rerun_as}. Call {reader(operation)} for that."
     if operation.done:
         has_children = operation.HasField("tree")
         over_budget = operation.failure.code in ("budget_reached", "group_budget_reached")
@@ -50,14 +55,14 @@ def for_operation(
             formatting.is_winding_down(operation) and _STOPPING,
             over_budget and (has_children or operation.parent_id) and _SHARED_BUDGET,
             formatting.has_unfinished_tree(operation) and _BELOW,
-            _after_ending(operation, allowed),
+            _after_ending(operation, offer),
         )
         return " ".join(text for text in advice if text) or None
     wait = _WAITS.get(operation.kind, "")
     if operation.cancel_requested:
         return f"It has been asked to stop, and has not yet. {wait}"
     if operation.state == pb.STATE_AWAITING_APPROVAL:
-        if "approve" in allowed:
+        if not offer.lacks("decide_approval"):
             return "Show the user the approval's prompt, and pass their answer to decide_approval."
         return (
             "Show the user the approval's prompt, which you cannot decide on. Then call get_run "
@@ -68,8 +73,10 @@ def for_operation(
     if operation.queue_reason == pb.QUEUE_REASON_BUDGET:
         return _BUDGET_ABOVE if operation.blocker.group_id else _BUDGET
     blocked = formatting.is_blocked(operation) and operation.queue_reason
-    if blocked == pb.QUEUE_REASON_MAX_PARALLEL and not operation.blocker.max_parallel:
-        return _PAUSED
+    if blocked == pb.QUEUE_REASON_MAX_PARALLEL:
+        if not operation.blocker.max_parallel:
+            return _ACCOUNT_PAUSED if operation.blocker.account else _PAUSED
+        return f"{_ACCOUNT_FULL if operation.blocker.account else _GROUP_FULL} {wait}"
     if blocked == pb.QUEUE_REASON_WINDING_DOWN:
         return f"It is a rerun, and starts once its original has wound down. {wait}"
     if operation.blocker.winding_down:
@@ -83,7 +90,7 @@ def for_operation(
     return wait
 
 
-def _after_ending(operation: pb.Operation, allowed: Set[str]) -> str | None:
+def _after_ending(operation: pb.Operation, offer: Offer) -> str | None:
     if operation.state == pb.STATE_SUCCEEDED:
         return None
     if operation.state == pb.STATE_CANCELLED:
@@ -93,12 +100,12 @@ def _after_ending(operation: pb.Operation, allowed: Set[str]) -> str | None:
     look = "Call get_job_logs for its output and get_job_events for its history."
     if operation.kind == pb.KIND_GENERATION:
         look = "Call generation_status for each image's cause."
-    if "submit" in allowed and operation.kind in _STARTERS:
+    if operation.kind in _STARTERS and not offer.lacks(_STARTERS[operation.kind]):
         return (
             f"{look} A new try is paid for: if the user agrees, call {_STARTERS[operation.kind]} "
             "with a new idempotency_key."
         )
-    return f"{look} Then tell the user, who decides on a new try."
+    return f"{look} Tell the user, who decides on a new try."
 
 
 def for_group(group: Group) -> str | None:

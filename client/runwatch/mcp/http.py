@@ -11,6 +11,7 @@ import uvicorn
 from mcp.server.transport_security import TransportSecuritySettings
 
 from runwatch import AsyncClient, BadToken, Error, InvalidField, ShuttingDown
+from runwatch.mcp.offer import Offer
 from runwatch.mcp.server import Context, build
 from runwatch.shared.address import listen_on, parse_address
 
@@ -20,11 +21,11 @@ _GRACE_SECONDS = 3
 
 
 class _Gateway(uvicorn.Server):
-    def __init__(self, anonymous: AsyncClient, host: str, allowed: frozenset[str]) -> None:
+    def __init__(self, anonymous: AsyncClient, host: str, offer: Offer) -> None:
         # Elsewhere we cannot know our own names, but we serve no page that could be an Origin.
         security = None if host in _LOCAL else TransportSecuritySettings(validate_host=False)
         # Older clients cancel in a second request, which needs a session to find the first.
-        app = build(self._client_for, allowed).streamable_http_app(
+        app = build(self._client_for, offer).streamable_http_app(
             host=host, stateless_http=False, transport_security=security
         )
         super().__init__(
@@ -51,14 +52,12 @@ class _Gateway(uvicorn.Server):
             self._open_calls.discard(call)
 
 
-async def serve_http(
-    client: AsyncClient, listen: str, allowed: frozenset[str] = frozenset()
-) -> None:
+async def serve_http(client: AsyncClient, listen: str, offer: Offer) -> None:
     address = parse_address(listen, "--http", 8000)
     async with client.with_options(token="")._in_default_scope() as anonymous:
         if address.host not in _LOCAL:
             await require_tokens(anonymous)
-        gateway = _Gateway(anonymous, address.host, allowed)
+        gateway = _Gateway(anonymous, address.host, offer)
         with listen_on(address) as listener:
             # Once it has stopped, uvicorn raises the signal again.
             for stop in (signal.SIGINT, signal.SIGTERM):

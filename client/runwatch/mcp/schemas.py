@@ -1,4 +1,8 @@
-"""The parts of output schemas. Agents rely on the names, so they are spelt out, not derived."""
+"""The parts of output schemas. Agents rely on the names, so they are spelt out, not derived.
+
+Every listed byte takes up a model's context. So a field whose name says what it is has no
+description, and a small object is not spelt out. The manual has both.
+"""
 
 from typing import Any
 
@@ -13,10 +17,7 @@ NUMBER = {"type": "number"}
 BOOLEAN = {"type": "boolean"}
 OBJECT = {"type": "object"}
 POINTS = {"type": "number", "minimum": 0}
-DOLLARS = {"type": "string", "description": "US dollars, with six decimals."}
-TIME = {"type": "string", "description": "RFC 3339."}
-HINT = {"type": "string", "description": "What you can do next."}
-ADVICE = {"type": "string", "description": "What the failure advises. Pass it on to the user."}
+ADVICE = {"type": "string", "description": "Pass it on to the user."}
 ENDINGS = [STATES.word(state) for state in sorted(FINAL)]
 
 
@@ -24,12 +25,13 @@ def record(required: dict[str, Schema], **optional: Schema) -> Schema:
     return {"type": "object", "properties": required | optional, "required": list(required)}
 
 
+def outline(schema: Schema) -> Schema:
+    """Returns the required fields and the hint of an answer that another tool lists in full."""
+    return record({name: schema["properties"][name] for name in schema["required"]}, hint=TEXT)
+
+
 def array(items: Schema) -> Schema:
     return {"type": "array", "items": items}
-
-
-def mapping(values: Schema) -> Schema:
-    return {"type": "object", "additionalProperties": values}
 
 
 def choice(*words: str) -> Schema:
@@ -37,29 +39,17 @@ def choice(*words: str) -> Schema:
 
 
 def or_null(schema: Schema) -> Schema:
-    return {"anyOf": [schema, {"type": "null"}]}
+    words = {"enum": [*schema["enum"], None]} if "enum" in schema else {}
+    return schema | {"type": [schema["type"], "null"]} | words
 
 
 STATUS = choice(*STATES)
-NEXT_CURSOR = or_null(TEXT) | {"description": "Pass it as cursor for more; null at the end."}
-PROGRESS = record({"current": INTEGER}, total=INTEGER, message=TEXT)
+NEXT_CURSOR = or_null(TEXT)
 QUEUE_REASON = choice("no_capacity", "budget", "max_parallel", "volume_busy", "winding_down")
-TREE = record(
-    {
-        "total": INTEGER,
-        "counts": mapping(INTEGER),
-        "done": BOOLEAN,
-        "cost_usd": DOLLARS,
-        "net_charged_points": POINTS,
-    }
-) | {"description": "The totals of this work and all below it."}
-PLACE_IN_TREE: dict[str, Schema] = {"parent_id": TEXT, "root_id": TEXT, "tree": TREE}
-WORKER_SHORTAGE = TEXT | {"description": "Why no worker has taken it."}
-SILENT_SECONDS = INTEGER | {"description": "Since its last report or output, not its heartbeat."}
+ACCOUNT_LIMIT = INTEGER | {"description": "It waits for this limit on its account's active work."}
+PLACE_IN_TREE: dict[str, Schema] = {"parent_id": TEXT, "root_id": TEXT, "tree": OBJECT}
 SIGNS_OF_LIFE: dict[str, Schema] = {
-    "last_heard_at": TIME,
-    "silent_seconds": SILENT_SECONDS,
+    "last_heard_at": TEXT,
+    "silent_seconds": INTEGER,
     "stall_timeout_minutes": NUMBER,
 }
-LATE_SPEND = TEXT | {"description": "The part of the cost that was reported after the ending."}
-WINDING_DOWN_UNTIL = TEXT | {"description": "It ended or stalled, and may be stopping until then."}

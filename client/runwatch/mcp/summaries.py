@@ -1,12 +1,11 @@
 """The short forms of an operation and of a group, which several tools give."""
 
-from collections.abc import Set
-
 from runwatch._frontend import formatting, silence
 from runwatch._frontend.shortages import Shortage
 from runwatch._values.enums import KINDS, STATES
 from runwatch.mcp import hints, values
 from runwatch.mcp import schemas as s
+from runwatch.mcp.offer import Offer
 from runwatch.mcp.pages import clip
 from runwatch.mcp.values import Answer, present
 from runwatch.v1 import operation_pb2 as pb
@@ -17,49 +16,49 @@ _ALWAYS: dict[str, s.Schema] = {
     "kind": s.choice(*KINDS),
     "name": s.TEXT,
     "status": s.STATUS,
-    "created_at": s.TIME,
-    "cost_usd": s.DOLLARS,
+    "created_at": s.TEXT,
+    "cost_usd": s.TEXT,
 }
 _SOMETIMES: dict[str, s.Schema] = {
     "group_id": s.TEXT,
     "queue_reason": s.QUEUE_REASON,
-    "progress": s.PROGRESS,
-    "silent_seconds": s.SILENT_SECONDS,
+    "account_limit": s.ACCOUNT_LIMIT,
+    "progress": s.OBJECT,
+    "silent_seconds": s.INTEGER,
     "cancel_requested": s.BOOLEAN,
-    "ended_at": s.TIME,
+    "ended_at": s.TEXT,
     "error": s.TEXT,
     "error_code": s.TEXT,
     "net_charged_points": s.POINTS,
     "rerun_as": s.TEXT,
-    "late_spend_usd": s.LATE_SPEND,
-    "winding_down_until": s.WINDING_DOWN_UNTIL,
+    "late_spend_usd": s.TEXT,
+    "winding_down_until": s.TEXT,
     **s.PLACE_IN_TREE,
 }
 ROW = s.record(_ALWAYS, **_SOMETIMES, workspace=s.TEXT, environment=s.TEXT)
-OPERATION = s.record(_ALWAYS, **_SOMETIMES, worker_shortage=s.WORKER_SHORTAGE, hint=s.HINT)
+OPERATION = s.outline(ROW)
 GROUP = s.record(
     {
         "group_id": s.TEXT,
         "done": s.BOOLEAN,
         "total": s.INTEGER,
-        "counts": s.mapping(s.INTEGER),
+        "counts": s.OBJECT,
         "active": s.INTEGER,
-        "superseded": s.INTEGER | {"description": "Members that have been rerun. They count too."},
+        "superseded": s.INTEGER | {"description": "Members that were rerun."},
         "closed": s.BOOLEAN,
-        "cost_usd": s.DOLLARS,
+        "cost_usd": s.TEXT,
         "net_charged_points": s.POINTS,
     },
     max_parallel=s.INTEGER,
     paused=s.BOOLEAN,
     size=s.INTEGER,
-    budget_usd=s.DOLLARS,
-    budget_used_usd=s.DOLLARS,
-    budget_reached_at=s.TIME,
-    deleted=s.mapping(s.INTEGER)
-    | {"description": "How the members ended that were deleted without a rerun. They count too."},
-    changed_by=s.TEXT | {"description": "The token that last changed, closed or reopened it."},
-    changed_at=s.TIME,
-    hint=s.HINT,
+    budget_usd=s.TEXT,
+    budget_used_usd=s.TEXT,
+    budget_reached_at=s.TEXT,
+    deleted=s.OBJECT,
+    changed_by=s.TEXT,
+    changed_at=s.TEXT,
+    hint=s.TEXT,
 )
 
 
@@ -74,6 +73,7 @@ def row(operation: pb.Operation) -> Answer:
         cost_usd=values.cost(operation),
         group_id=operation.group_id or None,
         queue_reason=values.queue_reason(operation),
+        account_limit=values.account_limit(operation),
         progress=None if operation.done else values.progress(operation),
         silent_seconds=values.silent_seconds(operation) if silence.is_long(operation) else None,
         cancel_requested=operation.cancel_requested or None,
@@ -87,15 +87,13 @@ def row(operation: pb.Operation) -> Answer:
     )
 
 
-def operation(
-    operation: pb.Operation, allowed: Set[str], shortage: Shortage | None = None
-) -> Answer:
-    hint = hints.for_operation(operation, allowed, shortage)
+def operation(operation: pb.Operation, offer: Offer, shortage: Shortage | None = None) -> Answer:
+    hint = hints.for_operation(operation, offer, shortage)
     if operation.state == pb.STATE_AWAITING_APPROVAL and not operation.cancel_requested:
-        hint = "Call get_run for the approval that it awaits."
+        hint = "It awaits an approval. Call get_run for that."
     return row(operation) | present(
         worker_shortage=values.worker_shortage(shortage),
-        hint=hint or f"Call {hints.reader(operation)} for its outcome.",
+        hint=offer.advice(hint or f"Call {hints.reader(operation)} for its outcome."),
     )
 
 

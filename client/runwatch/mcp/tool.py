@@ -2,68 +2,33 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, TypeVar, get_type_hints
+from typing import Any, get_type_hints
 
 from mcp import types
 
-from runwatch import AsyncClient, Kind, NotFound, Operation
-from runwatch._frontend import shortages
-from runwatch._transport.method import Response, Unary
 from runwatch.mcp.arguments import Arguments
-from runwatch.mcp.hints import READERS
-from runwatch.mcp.progress import ProgressNotifier
+from runwatch.mcp.call import Call
+from runwatch.mcp.offer import Offer
 from runwatch.mcp.schemas import Schema
 from runwatch.mcp.values import Answer
-from runwatch.v1.operation_pb2 import Scope
 
-FREE = (
-    "Reading is free, and never starts, retries or charges for anything. Cancelled work is no "
-    "permission to start it again: a new try is paid for, so ask the user first."
-)
-
-
-class _Scoped(Protocol):
-    @property
-    def scope(self) -> Scope: ...
-
-
-_Request = TypeVar("_Request", bound=_Scoped)
-
-
-@dataclass(frozen=True)
-class Call:
-    """The context of one call, whose client acts as the caller and in the scope that it named."""
-
-    client: AsyncClient
-    progress: ProgressNotifier
-    # These are the words of --allow.
-    allowed: frozenset[str]
-
-    async def find(self, kind: Kind, id: str) -> Operation:
-        found = await self.client.get(id)
-        if found.kind != kind:
-            sibling = f", which {READERS[found.kind]} reads" if found.kind in READERS else ""
-            raise NotFound(f"there is no {kind} {id}; that is the id of a {found.kind}{sibling}")
-        return found
-
-    async def shortage(self, operation: Operation) -> shortages.Shortage | None:
-        return await shortages.find(self.client._caller, operation._message)
-
-    async def rpc(self, method: Unary[_Request, Response], request: _Request) -> Response:
-        request.scope.CopyFrom(self.client._caller.scope())
-        return await self.client._caller.call(method, request)
-
+FREE = "Reading is free and starts nothing."
+NO_RETRY = "A cancel does not permit a paid retry: ask the user first."
 
 _Handler = Callable[[Call, Any], Awaitable[Answer]]
 
 
 @dataclass(frozen=True)
 class Tool:
+    # This is the listing with everything offered.
     listing: types.Tool
     takes: type[Arguments]
     handle: _Handler
-    # The tool is offered only if --allow has this word.
-    needs: str | None
+
+    def listed(self, offer: Offer) -> types.Tool:
+        schema = self.takes.input_schema(offer.withheld_arguments(self.listing.name))
+        description = offer.advice(self.listing.description)
+        return self.listing.model_copy(update={"description": description, "input_schema": schema})
 
 
 def tool(
@@ -71,16 +36,14 @@ def tool(
     gives: Schema,
     description: str,
     *,
-    needs: Literal["submit", "approve"] | None = None,
     destructive: bool = False,
     idempotent: bool = True,
 ) -> Callable[[_Handler], Tool]:
     """Makes a handler a tool, whose arguments are the class of the handler's parameter `asked`.
 
-    Each that writes is destructive, since it spends money or ends work. All that need a word of
-    --allow do write.
+    Each that writes is destructive, since it spends money or ends work. A sentence of the
+    description that names another tool is left out where that is not offered.
     """
-    destructive = destructive or needs is not None
 
     def describe(handle: _Handler) -> Tool:
         takes = get_type_hints(handle)["asked"]
@@ -99,6 +62,6 @@ def tool(
                 open_world_hint=False,
             ),
         )
-        return Tool(listing, takes, handle, needs)
+        return Tool(listing, takes, handle)
 
     return describe

@@ -102,6 +102,11 @@ def worker_shortage(shortage: Shortage | None) -> str | None:
     return clip(shortage.reason) if shortage else None
 
 
+def account_limit(operation: pb.Operation) -> int | None:
+    """Returns its account's limit on active work, if that is what it waits for."""
+    return operation.blocker.max_parallel if operation.blocker.account else None
+
+
 def queue_reason(operation: pb.Operation) -> str | None:
     """Returns why work is queued. A job that nothing else holds back waits for a machine."""
     reason = operation.queue_reason

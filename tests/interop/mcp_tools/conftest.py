@@ -1,8 +1,10 @@
 import uuid
+from contextlib import ExitStack
 
 import pytest
 from anyio.from_thread import start_blocking_portal
 
+from runwatch import Client
 from tests.interop.mcp_tools.agents import bearer, http_process, over_http, over_stdio
 
 
@@ -39,7 +41,15 @@ def agent(request, portal, guarded):
 
 
 @pytest.fixture(scope="package")
-def open_gateway(guarded, tmp_path_factory):
+def priced(guarded):
+    """Only these tests order these models, so the prices meet no other test on the server."""
+    with Client(guarded.address, token=guarded.tokens.acme) as rw:
+        for model, points in {"sketch": "1.5", "oil": "49", "draft": "0", "icon": "0.1"}.items():
+            rw.set_price(model, points_per_image=points)
+
+
+@pytest.fixture(scope="package")
+def open_gateway(guarded, priced, tmp_path_factory):
     """It offers every tool."""
     flags = ("--allow", "Submit, approve")
     with http_process(tmp_path_factory.mktemp("open"), guarded.address, flags=flags) as process:
@@ -63,3 +73,22 @@ def onlooker(portal, gateway, guarded):
 @pytest.fixture
 def unique():
     return uuid.uuid4().hex
+
+
+@pytest.fixture
+def shop(each_server, workspace):
+    """The operator's client, in a workspace of the test's own on each kind of database."""
+    with Client(each_server.address, workspace=workspace) as rw:
+        yield rw
+
+
+@pytest.fixture
+def connect(portal, each_server, workspace):
+    """Starts `runwatch mcp` in the workspace of `shop`, with every permission and these flags."""
+    with ExitStack() as stack:
+
+        def connect(*flags):
+            flags = ("--workspace", workspace, "--allow", "submit,approve", *flags)
+            return stack.enter_context(over_stdio(portal, each_server.address, flags=flags))
+
+        yield connect

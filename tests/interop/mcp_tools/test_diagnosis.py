@@ -148,7 +148,8 @@ def test_a_job_and_its_group_are_awaited(onlooker, acme, unique):
     }
     again = acme.Rerun(id=id).operation.id
     assert (
-        onlooker.call("get_job", id=id)["hint"] == f"It has been rerun; call get_job for {again}."
+        onlooker.call("get_job", id=id)["hint"]
+        == f"It has been rerun as {again}. Call get_job for that."
     )
 
 

@@ -7,8 +7,11 @@ from pathlib import Path
 
 import jsonschema
 import pytest
+from mcp import MCPError
 
-from runwatch.mcp.tools import TOOLS, offered
+from runwatch.mcp.offer import Offer
+from runwatch.mcp.tools import TOOLS
+from tests.interop.mcp_tools.agents import over_stdio
 from tests.support import processes
 from tests.support.servers import run_command
 
@@ -33,6 +36,8 @@ READING = {
 }
 ALWAYS = {*PROMISED, *READING, "cancel"}
 STARTING = {"run_tool", "submit_job", "generate_image", "batch_generate"}
+ORDERING = {"list_prices", "generate_image", "batch_generate"}
+IMAGES = ALWAYS - {"get_run", "get_job", "get_job_logs", "get_job_events", "get_job_metrics"}
 
 
 @pytest.mark.slow
@@ -48,7 +53,7 @@ def test_the_five_tools_are_listed_as_promised(agent):
 
 @pytest.mark.slow
 def test_every_tool_has_a_title_true_annotations_and_plain_schemas(driver):
-    assert driver.tools.keys() == ALWAYS | STARTING | {"decide_approval"}
+    assert driver.tools.keys() == ALWAYS | STARTING | {"list_prices", "decide_approval"}
     writing = STARTING | {"cancel", "decide_approval", "generation_status"}
     assert len({tool.title for tool in driver.tools.values()} - {None}) == len(driver.tools)
     for name, tool in driver.tools.items():
@@ -69,25 +74,70 @@ def test_a_tool_and_its_arguments_are_described(name):
     tool = TOOLS[name].listing
     assert all(argument["description"] for argument in tool.input_schema["properties"].values())
     assert any(sibling in tool.description for sibling in TOOLS.keys() - {name})
-    assert ("Reading is free" in tool.description) == (name in ALWAYS - {"cancel"})
-    assert ("no permission to start it again" in tool.description) == (name in ALWAYS)
+    assert ("Reading is free" in tool.description) == (name in ALWAYS ^ {"cancel", "list_prices"})
+    assert ("not permit a paid retry" in tool.description) == (name in {*PROMISED, "cancel"})
     assert ("This costs money" in tool.description) == (name in STARTING)
 
 
+def listing(offer):
+    tools = (tool.listed(offer) for name, tool in TOOLS.items() if not offer.lacks(name))
+    return {tool.name: tool.model_dump_json(by_alias=True, exclude_none=True) for tool in tools}
+
+
 @pytest.mark.parametrize(
-    ("allowed", "more"), [((), set()), (["submit"], STARTING), (["approve"], {"decide_approval"})]
+    ("offer", "names", "most_bytes"),
+    [
+        (Offer(), ALWAYS, 24_000),
+        (Offer({"approve"}), ALWAYS | {"decide_approval"}, 26_000),
+        (Offer({"submit"}), ALWAYS | STARTING | {"list_prices"}, 34_000),
+        (Offer({"submit"}, {"jobs"}), READING | {"cancel", "get_job", "submit_job"}, 17_500),
+        (Offer({"submit"}, {"runs"}), READING | {"cancel", "get_run", "run_tool"}, 17_000),
+        (Offer({"submit"}, {"images"}), IMAGES | ORDERING, 20_000),
+        (Offer(sets={"images"}), IMAGES, 14_500),
+    ],
 )
-def test_allow_adds_its_own_tools_and_no_listing_names_another(allowed, more):
-    tools = offered(set(allowed))
-    assert tools.keys() == ALWAYS | more
-    words = set(re.findall(r"\w+", " ".join(t.listing.model_dump_json() for t in tools.values())))
-    assert words & TOOLS.keys() == tools.keys()
+def test_an_offer_has_its_own_tools_names_no_other_and_stays_small(offer, names, most_bytes):
+    tools = listing(offer)
+    assert tools.keys() == names
+    text = ",".join(tools.values())
+    assert set(re.findall(r"\w+", text)) & TOOLS.keys() == names
+    assert len(text.encode()) < most_bytes
 
 
 @pytest.mark.slow
-def test_a_word_that_allow_does_not_know_is_refused():
-    refused = run_command("mcp", "--allow", "submit,cancel", check=False)
-    assert (refused.returncode, "'cancel' is neither" in refused.stderr) == (2, True)
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (("--allow", "submit,cancel"), "'cancel' is neither"),
+        (("--tools", "jobs,image"), "'image' is no set of tools; use jobs, runs, images"),
+        (("--tools", " "), "a name is empty"),
+        (("--tools", "images", "--allow", "approve"), "only runs have approvals"),
+        (("--account", " "), "it is empty"),
+        (("--account", "a\nb"), "printable characters"),
+        (("--account", "a", "--workspace", "*"), "neither may be *"),
+    ],
+)
+def test_a_bad_option_is_refused_with_its_cause(flags, cause):
+    refused = run_command("mcp", *flags, check=False)
+    assert refused.returncode == 2
+    assert cause in " ".join(refused.stderr.replace("│", "").split())
+
+
+@pytest.mark.slow
+def test_hints_and_refusals_name_only_the_sets_that_are_offered(portal, guarded, acme):
+    """The agent itself checks every hint and refusal."""
+    flags = ("--tools", " Images, ", "--token", guarded.tokens.acme)
+    with over_stdio(portal, guarded.address, flags=flags) as agent:
+        assert agent.tools.keys() == IMAGES
+        with pytest.raises(MCPError, match="`runwatch mcp --tools jobs --allow submit`"):
+            agent.call("submit_job")
+        job = acme.add({"exit": {"exit_code": 1}}, job={})
+        assert "that is the id of a job. " in agent.refusal("wait_images", taskId=job)
+        hint = agent.call("cancel", id=job)["operation"]["hint"]
+        assert hint == "Tell the user, who decides on a new try."
+        assert "hint" not in agent.call("cancel", id=acme.add({"succeed": {}}))["operation"]
+        task = acme.add(generation={})
+        assert "wait_images" in agent.call("get_generation_status", task_id=task)["hint"]
 
 
 @pytest.mark.parametrize(

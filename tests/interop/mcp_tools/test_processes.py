@@ -8,6 +8,7 @@ import pytest
 
 from runwatch import AsyncClient, Error
 from runwatch.mcp.http import require_tokens, serve_http
+from runwatch.mcp.offer import Offer
 from tests.client.piped import Piped, runwatch_command
 from tests.interop.mcp_tools.agents import bearer, http_process, over_http
 from tests.support.servers import clean_environment, eventually, run_command
@@ -97,13 +98,13 @@ async def test_only_a_server_that_needs_tokens_is_offered_beyond_loopback(server
         await require_tokens(nobody)
     # Not one of the names that count as local, and still this machine only.
     with pytest.raises(Error, match="runwatch token create"):
-        await serve_http(AsyncClient(server.address, token="own"), "127.0.0.2:0")
+        await serve_http(AsyncClient(server.address, token="own"), "127.0.0.2:0", Offer())
 
 
 @pytest.mark.parametrize("listen", ["8000", "localhost", "http://localhost:80", "127.0.0.1:70000"])
 async def test_a_malformed_address_is_refused_with_the_right_form(guarded, listen):
     with pytest.raises(Error, match="write HOST:PORT"):
-        await serve_http(AsyncClient(guarded.address), listen)
+        await serve_http(AsyncClient(guarded.address), listen, Offer())
 
 
 def test_a_token_flag_is_refused_with_http_not_ignored(guarded):
@@ -114,7 +115,7 @@ def test_a_token_flag_is_refused_with_http_not_ignored(guarded):
 
 async def test_a_port_in_use_is_named(guarded):
     with pytest.raises(Error, match=f"cannot listen on {guarded.address}: Address already in use"):
-        await serve_http(AsyncClient(guarded.address), guarded.address)
+        await serve_http(AsyncClient(guarded.address), guarded.address, Offer())
 
 
 def test_sigterm_answers_open_waits_and_stops(portal, guarded, acme, tmp_path):

@@ -55,7 +55,7 @@ def test_a_bad_argument_is_named_and_changes_nothing(agent, acme):
 
 def test_an_empty_value_widens_no_call(driver, acme, unique):
     run = acme.add(group_id=unique)
-    order = {"idempotency_key": unique, "model": "m", "prompt": "p"}
+    order = {"idempotency_key": unique, "model": "draft", "prompt": "p"}
     filters = ("account", "group_id", "name", "workspace", "environment")
     for tool, arguments, fields in [
         ("list_jobs", {}, filters),

@@ -13,7 +13,7 @@ from tests.support.servers import eventually
 
 pytestmark = pytest.mark.slow
 
-CAT = {"model": "flux", "prompt": "A cat", "image_count": 2, "points_per_image": 1.5}
+CAT = {"model": "sketch", "prompt": "A cat", "image_count": 2}
 DOG = CAT | {"prompt": "A dog"}
 STARTS = {
     "run_tool": {"name": "resize", "input": {"a": 1, "b": 2}, "wait_seconds": 0},
@@ -30,7 +30,7 @@ def rw(guarded):
 
 
 @pytest.fixture
-def order(rw, unique):
+def order(rw, priced, unique):
     """The arguments of one order, on an account of its own with 100 points."""
     rw.grant(100, account=unique)
     return {"idempotency_key": unique, "account": unique}
@@ -88,7 +88,7 @@ def test_once_holds_when_the_answer_is_lost(portal, guarded, rw, order, tmp_path
     ):
         assert "decide_approval" not in agent.tools
         agent.call("list_jobs")
-        proxy.lose_answers()
+        proxy.lose_answers_after(b"A cat")
         lost = agent.start("generate_image", CAT | order)
         eventually(lambda: started(rw, order) == (1, 3))
         lost.cancel()
@@ -133,8 +133,8 @@ def test_a_job_and_a_task_are_created_as_ordered(driver, rw, unique):
         "batch_generate",
         idempotency_key=f"{unique}-2",
         tasks=[
-            {"model": "flux", "prompt": "A cat", "mime_type": None},
-            {"model": "sd", "prompt": "A dog", **size},
+            {"model": "draft", "prompt": "A cat", "mime_type": None},
+            {"model": "draft", "prompt": "A dog", **size},
         ],
     )
     assert batch["group"]["counts"] == {"queued": 2}
@@ -143,12 +143,12 @@ def test_a_job_and_a_task_are_created_as_ordered(driver, rw, unique):
         {"prompt": "A dog"},
     ]
     dog = driver.call("generation_status", taskId=batch["task_ids"][1])
-    assert dog["generation"] == {"model": "sd", "imageCount": 1, "parameters": {"seed": 7}}
+    assert dog["generation"] == {"model": "draft", "imageCount": 1, "parameters": {"seed": 7}}
     assert (dog["outputContract"]["width"], dog["lineage"]["sourceRefs"]) == (64, ["ref-7"])
 
 
 def test_a_refused_start_names_its_cause_costs_nothing_and_leaves_its_key_free(driver, rw, order):
-    job, dear = {"name": "train"}, CAT | {"points_per_image": 49}
+    job, dear = {"name": "train"}, CAT | {"model": "oil"}
     for tool, arguments, cause in [
         ("submit_job", job | {"idempotency_key": " "}, "idempotency_key: String should have"),
         ("submit_job", job | {"budget_usd": "1,50"}, "budget_usd: '1,50' is not an amount"),
@@ -157,11 +157,12 @@ def test_a_refused_start_names_its_cause_costs_nothing_and_leaves_its_key_free(d
         ("submit_job", job | {"group_id": "a b"}, ": group_id is "),
         ("submit_job", job | {"tags": {"a": "x" * 300}}, ": tags['a'] is over"),
         ("submit_job", job | {"input": {"n": 2**60}}, ": input.n is an integer beyond"),
-        ("generate_image", CAT | {"model": "x" * 300}, ": model is over"),
+        ("generate_image", CAT | {"model": "x" * 300}, "has no price"),
+        ("generate_image", CAT | {"points_per_image": 0}, ": points_per_image: Extra inputs"),
         ("generate_image", CAT | {"isolate": True}, ": image_count"),
         ("batch_generate", {"tasks": []}, "tasks: List should have at least 1"),
         ("batch_generate", {"tasks": [CAT, {"model": "flux"}]}, "tasks[1].prompt: Field required"),
-        ("batch_generate", {"tasks": [CAT, CAT | {"model": "a\0b"}]}, ": tasks[1].model "),
+        ("batch_generate", {"tasks": [CAT, CAT | {"isolate": True}]}, ": tasks[1].image_count "),
         ("batch_generate", {"tasks": [CAT, dear]}, "ask the user to add points"),
     ]:
         assert cause in driver.refusal(tool, **order | arguments)

@@ -15,7 +15,7 @@ def rw(guarded):
 
 def test_a_tree_is_started_read_and_cancelled(driver, rw, unique):
     top = rw.create_run(unique).id
-    order = {"model": "flux", "prompt": "A cat"}
+    order = {"model": "draft", "prompt": "A cat"}
     job = driver.call("submit_job", idempotency_key=f"{unique}-1", name="train", parent_id=top)
     batch = driver.call(
         "batch_generate", idempotency_key=unique, tasks=[order], parent_id=job["id"]

@@ -55,7 +55,7 @@ def test_a_wait_ends_with_the_workers_of_then_and_their_words_stay_out_of_hints(
     [
         ("run_tool", {"name": "trian", "wait_seconds": 1}),
         ("submit_job", {"name": "trian"}),
-        ("generate_image", {"model": "trian", "prompt": "a cat"}),
+        ("generate_image", {"model": "draft", "prompt": "a cat"}),
     ],
 )
 def test_work_that_no_worker_takes_says_so_when_it_is_started(driver, unique, tool, arguments):

@@ -1,9 +1,7 @@
 """The tools, by subject. Each module has their arguments, schemas and answers."""
 
-from collections.abc import Set
-
 from runwatch.mcp.tool import Tool
-from runwatch.mcp.tools import control, images, jobs, lists, output, runs, start, usage
+from runwatch.mcp.tools import control, images, jobs, lists, output, prices, runs, start, usage
 
 TOOLS: dict[str, Tool] = {
     tool.listing.name: tool
@@ -22,12 +20,9 @@ TOOLS: dict[str, Tool] = {
         control.cancel,
         start.run_tool,
         start.submit_job,
+        prices.list_prices,
         start.generate_image,
         start.batch_generate,
         control.decide_approval,
     )
 }
-
-
-def offered(allowed: Set[str]) -> dict[str, Tool]:
-    return {name: tool for name, tool in TOOLS.items() if not tool.needs or tool.needs in allowed}

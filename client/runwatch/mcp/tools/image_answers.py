@@ -1,12 +1,12 @@
 """The answers about an image task, and their schemas."""
 
-from collections.abc import Set
 from datetime import UTC, datetime, timedelta
 
 from runwatch._frontend.shortages import Shortage
 from runwatch._values.enums import DELIVERY_STATUSES, SETTLEMENT_STATUSES, STATES
 from runwatch.mcp import hints, values
 from runwatch.mcp import schemas as s
+from runwatch.mcp.offer import Offer
 from runwatch.mcp.pages import clip
 from runwatch.mcp.values import Answer, present
 from runwatch.shared.proto_json import from_struct
@@ -26,11 +26,11 @@ SUMMARY = s.record(
         "task_id": s.TEXT,
         "status": s.choice("processing", "completed", "failed"),
         "delivery_status": s.choice(*DELIVERY_STATUSES),
-        "image_progress": _IMAGE_PROGRESS,
+        "image_progress": s.OBJECT,
     },
     error=s.TEXT,
     error_code=s.TEXT,
-    notice=s.TEXT | {"description": "What is amiss, also when the status is completed."},
+    notice=s.TEXT,
     image_url=s.TEXT,
     image_expired=s.BOOLEAN,
     receipt=s.TEXT,
@@ -38,8 +38,9 @@ SUMMARY = s.record(
     credits_remaining=s.POINTS,
     isolatedReference=_CUTOUT,
     **s.PLACE_IN_TREE,
-    worker_shortage=s.WORKER_SHORTAGE,
-    hint=s.HINT,
+    account_limit=s.ACCOUNT_LIMIT,
+    worker_shortage=s.TEXT,
+    hint=s.TEXT,
 )
 
 _FAILURE = s.record({"code": s.TEXT, "retryable": s.BOOLEAN, "nextAction": s.TEXT})
@@ -66,15 +67,12 @@ _IMAGE = s.record(
 _FAILED_IMAGE = s.record(
     {"index": s.INTEGER, "error": s.TEXT}, failure=_FAILURE, settlement=_SETTLEMENT
 )
-_DELIVERY: dict[str, s.Schema] = {
-    "images": s.array(_IMAGE),
-    "failedImages": s.array(_FAILED_IMAGE),
-    "imageProgress": _IMAGE_PROGRESS,
-    "settlement": _SETTLEMENT,
-}
 FULL = s.record(
     {"taskId": s.TEXT, "status": s.TEXT},
-    **_DELIVERY,
+    images=s.array(_IMAGE),
+    failedImages=s.array(_FAILED_IMAGE),
+    imageProgress=_IMAGE_PROGRESS,
+    settlement=_SETTLEMENT,
     deliveryStatus=s.TEXT,
     cancelRequested=s.BOOLEAN,
     error=s.TEXT,
@@ -89,14 +87,18 @@ PAGE = s.record(
     {
         "taskId": s.TEXT,
         "status": s.TEXT,
-        **_DELIVERY,
+        # These four are as in FULL, whose published schema spells them out.
+        "images": s.array(s.OBJECT),
+        "failedImages": s.array(s.OBJECT),
+        "imageProgress": s.OBJECT,
+        "settlement": s.OBJECT,
         "nextCursor": s.or_null(s.TEXT),
         "complete": s.BOOLEAN,
     }
 )
 
 
-def summary(operation: pb.Operation, allowed: Set[str], shortage: Shortage | None) -> Answer:
+def summary(operation: pb.Operation, offer: Offer, shortage: Shortage | None) -> Answer:
     task = operation.generation
     answer: Answer = {
         "task_id": operation.id,
@@ -104,7 +106,7 @@ def summary(operation: pb.Operation, allowed: Set[str], shortage: Shortage | Non
         "delivery_status": DELIVERY_STATUSES.word(task.delivery_status),
         "image_progress": _copied(task.image_progress, _IMAGE_PROGRESS),
     }
-    notice, hint = _notice(task), hints.for_operation(operation, allowed, shortage)
+    notice, hint = _notice(task), hints.for_operation(operation, offer, shortage)
     if operation.state == pb.STATE_SUCCEEDED:
         answer["status"] = "completed"
         if notice and not hint:
@@ -126,6 +128,7 @@ def summary(operation: pb.Operation, allowed: Set[str], shortage: Shortage | Non
     return answer | present(
         notice=notice,
         **values.place_in_tree(operation),
+        account_limit=values.account_limit(operation),
         worker_shortage=values.worker_shortage(shortage),
         hint=hint,
     )

@@ -6,13 +6,14 @@ from pydantic import Field
 
 from runwatch._transport import rpc
 from runwatch.mcp import arguments, pages
-from runwatch.mcp.tool import FREE, Call, tool
+from runwatch.mcp.call import Call
+from runwatch.mcp.tool import FREE, NO_RETRY, tool
 from runwatch.mcp.tools import image_answers
 from runwatch.mcp.values import Answer
 from runwatch.shared.limits import PAGE_SIZE
 from runwatch.v1.status_service_pb2 import WaitImagesRequest
 
-_TaskId = Annotated[str, Field(description="The id that was returned when the task was started.")]
+_TaskId = Annotated[str, Field(description="The task's id.")]
 
 
 class GetGenerationStatus(arguments.Arguments):
@@ -22,59 +23,52 @@ class GetGenerationStatus(arguments.Arguments):
 @tool(
     "Read an image task in brief",
     image_answers.SUMMARY,
-    "Returns an image task in brief, without waiting: processing, completed or failed, the first "
-    "ready image's URL and receipt, the credits that remain, and an isolate task's cutout. "
-    "`notice` says if images are missing or have expired. For every image and the charges, or to "
-    f"cancel, use generation_status; to wait, wait_images. {FREE}",
+    "Returns an image task in brief, without waiting: its status, the first ready image and the "
+    "credits that remain. `notice` says if images are missing or expired. For every image, or to "
+    f"cancel, use generation_status; to wait, wait_images. {FREE} {NO_RETRY}",
 )
 async def get_generation_status(call: Call, asked: GetGenerationStatus) -> Answer:
     task = await call.find("generation", asked.task_id)
-    return image_answers.summary(task.proto, call.allowed, await call.shortage(task))
+    return image_answers.summary(task.proto, call.offer, await call.shortage(task))
 
 
 class GenerationStatus(arguments.Arguments):
     taskId: _TaskId
     action: Annotated[Literal["get", "cancel"], arguments.AnyCase] = Field(
-        "get", description="get only reads the task; cancel asks it to stop, and then reads it."
+        "get", description="cancel asks it to stop, and then reads it."
     )
 
 
 @tool(
     "Read or cancel an image task",
     image_answers.FULL,
-    "Returns an image task in full, without waiting: each ready image with its `url`, the failed "
-    "ones, the points charged and refunded, and timing. The action cancel also asks it to stop: "
-    "a queued task ends at once, one under way shows cancelRequested until it has stopped, and "
-    "images that were not made are refunded. To wait, use wait_images; for a short answer, "
-    f"get_generation_status. {FREE}",
+    "Returns an image task in full, without waiting: ready images with their `url`, failed ones, "
+    "points and timing. After a cancel, a task under way shows cancelRequested until it stops, and "
+    "unmade images are refunded. To wait, use wait_images; for a short answer, "
+    f"get_generation_status. {FREE} {NO_RETRY}",
     destructive=True,
 )
 async def generation_status(call: Call, asked: GenerationStatus) -> Answer:
     task = await call.find("generation", asked.taskId)
     if asked.action == "cancel":
-        task = await call.client.cancel(task.id)
+        await call.require_stoppable(task)
+        task = await call.shown(await call.client.cancel(task.id))
     return image_answers.full(task.proto)
 
 
 class WaitImages(arguments.Arguments):
     taskId: _TaskId
-    waitSeconds: int = arguments.wait("for an image that has not been returned yet")
-    limit: int = Field(
-        100,
-        ge=1,
-        le=PAGE_SIZE,
-        description="The most images, ready or failed, to return. Fewer come if they are long.",
-    )
-    cursor: str = Field("", description="The previous answer's nextCursor. Leave it out at first.")
+    waitSeconds: int = arguments.wait("for a new image")
+    limit: int = Field(100, ge=1, le=PAGE_SIZE, description="The most images to return.")
+    cursor: str = Field("", description="The last answer's nextCursor.")
 
 
 @tool(
     "Wait for images",
     image_answers.PAGE,
-    "Waits for an image task's next images, and returns those that are ready, each with its "
-    "`url`, or have failed, and the points charged so far. Until `complete` is true, call again "
-    "with nextCursor as cursor, also after an answer with no images. For the whole task at once, "
-    f"or to cancel it, use generation_status. {FREE}",
+    "Waits for a task's next images, ready with their `url` or failed, as generation_status gives "
+    "them. Until `complete` is true, call again with nextCursor as cursor, also after an empty "
+    f"answer. {FREE} {NO_RETRY}",
     idempotent=False,
 )
 async def wait_images(call: Call, asked: WaitImages) -> Answer:

@@ -6,85 +6,70 @@ from runwatch._frontend import formatting
 from runwatch._values.enums import STATES
 from runwatch.mcp import arguments, hints, summaries, values
 from runwatch.mcp import schemas as s
+from runwatch.mcp.call import Call
 from runwatch.mcp.pages import clip
-from runwatch.mcp.tool import FREE, Call, tool
+from runwatch.mcp.tool import FREE, NO_RETRY, tool
 from runwatch.mcp.tools.runs import wait
 from runwatch.mcp.values import Answer, present
+from runwatch.shared.errors import invalid
 from runwatch.v1 import operation_pb2 as pb
 
-_ATTEMPT = s.record(
-    {
-        "number": s.INTEGER,
-        "worker": s.or_null(s.TEXT),
-        "started_at": s.or_null(s.TIME),
-        "ended_at": s.or_null(s.TIME),
-        "error": s.or_null(s.TEXT),
-        "cost_usd": s.DOLLARS,
-    }
-)
-_BLOCKER = s.record(
-    {},
-    budget_usd=s.DOLLARS,
-    group_id=s.TEXT | {"description": "Whose budget it is, if that is the group of work above."},
-    lock=s.TEXT,
-    holder_id=s.TEXT,
-    winding_down=s.BOOLEAN | {"description": "That work ended or stalled, and is still stopping."},
-    kept=s.BOOLEAN | {"description": "The lock is free, and kept for that work."},
-    active=s.INTEGER,
-    max_parallel=s.INTEGER,
-)
 _JOB = s.record(
     {
         "id": s.TEXT,
         "status": s.choice("queued", "starting", "running", *s.ENDINGS),
         "exit_code": s.or_null(s.INTEGER),
         "error": s.or_null(s.TEXT),
-        "started_at": s.or_null(s.TIME),
-        "ended_at": s.or_null(s.TIME),
-        "cost_per_hour": s.or_null(s.DOLLARS),
-        "cost_usd": s.DOLLARS,
-        "late_spend_usd": s.or_null(s.LATE_SPEND),
-        "winding_down_until": s.or_null(s.WINDING_DOWN_UNTIL),
+        "started_at": s.or_null(s.TEXT),
+        "ended_at": s.or_null(s.TEXT),
+        "cost_per_hour": s.or_null(s.TEXT),
+        "cost_usd": s.TEXT,
+        "late_spend_usd": s.or_null(s.TEXT),
+        "winding_down_until": s.or_null(s.TEXT),
         "attempt": s.INTEGER,
-        "attempts": s.array(_ATTEMPT),
-        "tags": s.mapping(s.TEXT),
+        "attempts": s.array(s.OBJECT),
+        "tags": s.OBJECT,
         "group_id": s.or_null(s.TEXT),
         **{name: s.or_null(schema) for name, schema in s.PLACE_IN_TREE.items()},
         "queue_reason": s.or_null(s.QUEUE_REASON),
-        "worker_shortage": s.or_null(s.WORKER_SHORTAGE),
-        "next_attempt_at": s.or_null(s.TIME),
+        "worker_shortage": s.or_null(s.TEXT),
+        "next_attempt_at": s.or_null(s.TEXT),
         **{name: s.or_null(schema) for name, schema in s.SIGNS_OF_LIFE.items()},
         "max_runtime_minutes": s.or_null(s.NUMBER),
         "capacity_wait_minutes": s.or_null(s.NUMBER),
         "name": s.TEXT,
         "error_code": s.or_null(s.TEXT),
         "next_action": s.or_null(s.ADVICE),
-        "progress": s.or_null(s.PROGRESS),
-        "blocker": s.or_null(_BLOCKER),
+        "progress": s.or_null(s.OBJECT),
+        "blocker": s.or_null(s.OBJECT),
         "cancel_requested": s.BOOLEAN,
         "cancel_reason": s.or_null(s.TEXT),
-        "hint": s.or_null(s.HINT),
+        "hint": s.or_null(s.TEXT),
     }
 )
 
 
 class GetJob(arguments.Arguments):
     id: str = Field(description="The job's id.")
-    workspace: arguments.Workspace = None
-    environment: arguments.Environment = None
+    workspace: arguments.ScopeName = None
+    environment: arguments.ScopeName = None
     wait_seconds: int = arguments.wait("for the job to end", default=0)
 
 
 @tool(
     "Read a job",
     _JOB,
-    "Returns a job as it is now, or with wait_seconds once it has ended: its status, progress, "
-    "exit code, attempts, limits, why it is queued, and its cost so far in US dollars. What does "
-    "not apply is null. For its output use get_job_logs, for a run get_run, and for images "
-    f"generation_status. {FREE}",
+    "Returns a job now, or with wait_seconds once it has ended: status, exit code, attempts, why "
+    "it is queued, and cost in US dollars. For its output, use get_job_logs. For a run, use "
+    f"get_run. For images, use generation_status. {FREE} {NO_RETRY}",
 )
 async def get_job(call: Call, asked: GetJob) -> Answer:
-    found = await wait(call, await call.find("job", asked.id), asked.wait_seconds)
+    found = await call.find("job", asked.id)
+    if call.offer.account:
+        for field, name in asked.scope().items():
+            if name not in (None, getattr(found._message.scope, field)):
+                raise invalid(field, "must be this connection's own; leave it out")
+    found = await wait(call, found, asked.wait_seconds)
     operation, shortage = found.proto, await call.shortage(found)
     job = operation.job
     return {
@@ -112,31 +97,29 @@ async def get_job(call: Call, asked: GetJob) -> Answer:
         "error_code": operation.failure.code or None,
         "next_action": clip(operation.failure.next_action),
         "progress": values.progress(operation),
-        "blocker": _blocker(operation),
+        "blocker": _blocker(operation, shows_groups=not call.offer.account),
         "cancel_requested": operation.cancel_requested,
         "cancel_reason": clip(operation.cancel_detail.reason),
-        "hint": hints.for_operation(operation, call.allowed, shortage),
+        "hint": hints.for_operation(operation, call.offer, shortage),
     }
 
 
 class GetJobGroup(arguments.Arguments):
     group_id: str = Field(description="The group's id.")
-    wait_seconds: int = arguments.wait("for all its members to end", default=0)
-    workspace: arguments.Workspace = None
-    environment: arguments.Environment = None
+    wait_seconds: int = arguments.wait("for all members to end", default=0)
+    workspace: arguments.ScopeName = None
+    environment: arguments.ScopeName = None
 
 
 @tool(
     "Read a group",
     summaries.GROUP,
-    "Returns a group of jobs, runs or image tasks as it is now, or with wait_seconds once all have "
-    "ended: how many have each status, their cost, and the group's limits. For the members "
-    f"themselves, use list_jobs. {FREE}",
+    "Returns a group of any work now, or with wait_seconds once all has ended: counts by status, "
+    f"cost and limits. For its members, use list_jobs. {FREE}",
 )
 async def get_job_group(call: Call, asked: GetJobGroup) -> Answer:
     with call.progress.waiting(asked.wait_seconds):
-        group = await call.client.group(asked.group_id, wait=asked.wait_seconds)
-    return summaries.group(group.proto)
+        return summaries.group(await call.group(asked.group_id, asked.wait_seconds))
 
 
 def _started_at(operation: pb.Operation) -> str | None:
@@ -159,14 +142,10 @@ def _attempt(attempt: pb.Attempt) -> Answer:
     }
 
 
-def _blocker(operation: pb.Operation) -> Answer | None:
+def _blocker(operation: pb.Operation, *, shows_groups: bool) -> Answer | None:
     blocker = operation.blocker
     if not formatting.is_blocked(operation):
         return None
-    if operation.queue_reason == pb.QUEUE_REASON_BUDGET:
-        return present(
-            budget_usd=values.dollars(blocker.budget_usd), group_id=blocker.group_id or None
-        )
     if operation.queue_reason == pb.QUEUE_REASON_VOLUME_BUSY:
         return present(
             lock=blocker.lock,
@@ -175,5 +154,13 @@ def _blocker(operation: pb.Operation) -> Answer | None:
             kept=blocker.kept or None,
         )
     if operation.queue_reason == pb.QUEUE_REASON_WINDING_DOWN:
-        return {"holder_id": blocker.holder_id, "winding_down": True}
-    return {"active": blocker.active, "max_parallel": blocker.max_parallel}
+        return present(holder_id=blocker.holder_id or None, winding_down=True)
+    if not (shows_groups or blocker.account):
+        return None
+    if operation.queue_reason == pb.QUEUE_REASON_BUDGET:
+        return present(
+            budget_usd=values.dollars(blocker.budget_usd), group_id=blocker.group_id or None
+        )
+    return present(
+        active=blocker.active, max_parallel=blocker.max_parallel, account=blocker.account or None
+    )

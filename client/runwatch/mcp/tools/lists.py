@@ -10,54 +10,39 @@ from runwatch._transport import rpc
 from runwatch._values.enums import CAUSES, DECISIONS, STATES
 from runwatch.mcp import arguments, pages, summaries, values
 from runwatch.mcp import schemas as s
+from runwatch.mcp.call import Call
 from runwatch.mcp.pages import clip
-from runwatch.mcp.tool import FREE, Call, tool
+from runwatch.mcp.tool import FREE, tool
+from runwatch.mcp.tools.selection import Selection
 from runwatch.mcp.values import Answer, present
 from runwatch.v1 import event_pb2
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.status_service_pb2 import ListEventsRequest, ListRequest
 
+_PLURALS = {"job": "jobs", "run": "runs", "generation": "image tasks"}
 
-class ListJobs(arguments.Arguments):
+
+class ListJobs(Selection):
     kind: Annotated[Literal["job", "run", "generation", "all"], arguments.AnyCase] | None = Field(
-        None, description="What to list. Left out: jobs, or all within a group or a tree."
+        None, description="Default: job, but all within a group or a tree."
     )
-    status: arguments.Words = Field([], description=f"Any of these: {', '.join(STATES)}.")
-    name: arguments.Selector = Field(None, description="Only work with exactly this name.")
-    group_id: arguments.Selector = Field(None, description="Only the members of this group.")
-    parent_id: arguments.Parent = None
-    root_id: arguments.Root = None
-    roots_only: bool = Field(False, description="true leaves out work that has a parent.")
-    tags: dict[str, str] = Field({}, description="Only work that has all of these tags.")
-    account: arguments.Selector = Field(None, description="Only this customer's work.")
+    status: arguments.Words = Field([], description=f"Any of {', '.join(STATES)}.")
+    roots_only: bool = Field(False, description="Only work with no parent.")
     limit: arguments.Limit = 20
     cursor: arguments.Cursor = ""
-    workspace: arguments.Workspace = None
-    environment: arguments.Environment = None
 
 
 @tool(
     "List jobs",
-    s.record({"jobs": s.array(summaries.ROW), "next_cursor": s.NEXT_CURSOR}, hint=s.HINT),
-    "Lists jobs in brief, the latest created first, or with `kind` runs and image tasks. For all "
-    "about one of them, use get_job, get_run or generation_status; for counts, get_job_group. "
-    f"{FREE}",
+    s.record({"jobs": s.array(summaries.ROW), "next_cursor": s.NEXT_CURSOR}, hint=s.TEXT),
+    "Lists jobs in brief, the latest first, or with `kind` runs and image tasks. For counts, use "
+    f"get_job_group. {FREE}",
 )
 async def list_jobs(call: Call, asked: ListJobs) -> Answer:
     kind = asked.kind or ("all" if asked.group_id or asked.parent_id or asked.root_id else "job")
-    filter = filters.select(
-        None,
-        None if kind == "all" else kind,
-        asked.name,
-        asked.group_id,
-        asked.tags,
-        asked.status,
-        account=asked.account,
-        parent=asked.parent_id,
-        root=asked.root_id,
-        roots_only=asked.roots_only,
-        read_only=True,
-    )
+    selected = await asked.keywords(call)
+    selected.update(states=asked.status, roots_only=asked.roots_only)
+    filter = filters.select(None, None if kind == "all" else kind, **selected, read_only=True)
 
     def row(operation: pb.Operation) -> Answer:
         answer, scope = summaries.row(operation), operation.scope
@@ -68,44 +53,34 @@ async def list_jobs(call: Call, asked: ListJobs) -> Answer:
     async def read(size: int) -> tuple[list[Answer], str]:
         request = ListRequest(filter=filter, page_size=size, page_token=asked.cursor)
         page = await call.rpc(rpc.LIST, request)
-        return [row(operation) for operation in page.operations], page.next_page_token
+        return list(map(row, await call.all_shown(page.operations))), page.next_page_token
 
     rows, cursor = await pages.from_server(read, asked.limit)
     hint = None
-    if not (rows or asked.cursor) and kind != "all":
-        hint = f"No {kind} matches. To look among all work, call again with the kind all."
+    if not (rows or cursor or asked.cursor) and kind != "all":
+        matching = [
+            plural
+            for other, plural in _PLURALS.items()
+            if other != kind
+            async for _ in call.client.list(kinds=other, limit=1, **selected)
+        ]
+        hint = "No work of any kind matches."
+        if matching:
+            hint = (
+                f"No {_PLURALS[kind]} match, but {' and '.join(matching)} do. "
+                "Call again with the kind all."
+            )
     return {"jobs": rows} | pages.continuation(cursor, hint)
 
 
-_EVENT = s.record(
-    {
-        "at": s.TIME,
-        "cause": s.TEXT | {"description": f"Such as {', '.join(list(CAUSES)[1:])}."},
-        "status": s.STATUS,
-        "attempt": s.INTEGER,
-        "cost_usd": s.DOLLARS,
-    },
-    previous_status=s.STATUS | {"description": "Given if the status changed."},
-    actor=s.TEXT | {"description": "The name of the token that made the change."},
-    worker=s.TEXT,
-    progress=s.PROGRESS,
-    error=s.TEXT,
-    error_code=s.TEXT,
-    approval_key=s.TEXT,
-    decision=s.choice(*DECISIONS),
-    reason=s.TEXT | {"description": "That of a cancel, a decision, a refund or an adjustment."},
-    late_spend_usd=s.LATE_SPEND,
-    winding_down_until=s.WINDING_DOWN_UNTIL,
-    note=s.TEXT | {"description": "What happened, if the work had already ended."},
-)
 _EVENTS = s.record(
     {
         "id": s.TEXT,
-        "events": s.array(_EVENT),
+        "events": s.array(s.OBJECT),
         "earliest_dropped": s.BOOLEAN | {"description": "Its first events are no longer kept."},
         "next_cursor": s.NEXT_CURSOR,
     },
-    hint=s.HINT,
+    hint=s.TEXT,
 )
 
 
@@ -114,18 +89,18 @@ class GetJobEvents(arguments.Arguments):
     newest_first: bool = Field(True, description="false begins with its creation.")
     limit: arguments.Limit = 20
     cursor: arguments.Cursor = ""
-    workspace: arguments.Workspace = None
-    environment: arguments.Environment = None
+    workspace: arguments.ScopeName = None
+    environment: arguments.ScopeName = None
 
 
 @tool(
     "Read a job's history",
     _EVENTS,
-    "Returns the history of a job, a run or an image task, the newest change first: who created, "
-    "claimed, cancelled or approved it, its progress, and why each attempt failed. For what it "
-    f"printed, use get_job_logs. {FREE}",
+    "Returns any work's history: each change of status or progress with its time, cause and actor, "
+    f"and why attempts failed. For what it printed, use get_job_logs. {FREE}",
 )
 async def get_job_events(call: Call, asked: GetJobEvents) -> Answer:
+    await call.require(asked.id)
     dropped = False
 
     async def read(size: int) -> tuple[list[Answer], str]:
@@ -135,6 +110,11 @@ async def get_job_events(call: Call, asked: GetJobEvents) -> Answer:
         )
         page = await call.rpc(rpc.LIST_EVENTS, request)
         dropped = page.truncated
+        if call.offer.account:
+            shown = await call.all_shown([event.operation for event in page.events])
+            for event, operation in zip(page.events, shown, strict=True):
+                event.operation.CopyFrom(operation)
+                event.actor = ""
         events: list[event_pb2.Event | None] = [None, *page.events, None]
         earlier = events[2:] if asked.newest_first else events
         return list(map(_event, page.events, earlier)), page.next_page_token

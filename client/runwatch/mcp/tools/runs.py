@@ -9,8 +9,9 @@ from runwatch._transport.caller import deadline_after
 from runwatch._values.enums import DECISIONS, STATES
 from runwatch.mcp import arguments, hints, pages, values
 from runwatch.mcp import schemas as s
+from runwatch.mcp.call import Call
 from runwatch.mcp.pages import clip
-from runwatch.mcp.tool import FREE, Call, tool
+from runwatch.mcp.tool import FREE, NO_RETRY, tool
 from runwatch.mcp.values import Answer, present
 from runwatch.shared.errors import invalid
 from runwatch.shared.proto_json import from_json
@@ -20,69 +21,55 @@ from runwatch.v1.run_pb2 import Approval
 # In a short answer, each of the parts beside the result gets this much room.
 _PART_BYTES = 2000
 
-_DECISION = s.record(
-    {"key": s.TEXT, "decision": s.choice(*DECISIONS), "decided_at": s.TIME},
-    comment=s.TEXT,
-    decided_by=s.TEXT,
-    on_behalf_of=s.TEXT,
-)
-_ARTIFACT = s.record(
-    {"name": s.TEXT, "url": s.TEXT, "size_bytes": s.INTEGER}, mime_type=s.TEXT, sha256=s.TEXT
-)
-_RESULT_PAGE = s.record(
-    {"text": s.TEXT, "total_characters": s.INTEGER, "next_offset": s.or_null(s.INTEGER)}
-) | {"description": "A piece of a long result's JSON text, in place of `result`."}
+_RESULT_PAGE = s.OBJECT | {"description": "A piece of a long result's JSON, in place of it."}
 RUN = s.record(
     {
         "run_id": s.TEXT,
         "status": s.choice("queued", "running", "awaiting_approval", *s.ENDINGS),
-        "result": {"description": "Any JSON value; null while there is none."},
-        "artifacts": s.array(_ARTIFACT),
-        "cost": s.DOLLARS,
+        "result": {"description": "Any JSON value."},
+        "artifacts": s.array(s.OBJECT),
+        "cost": s.TEXT,
         "cancel_requested": s.BOOLEAN,
     },
     error=s.TEXT,
     error_code=s.TEXT,
     retryable=s.BOOLEAN,
     next_action=s.ADVICE,
-    progress=s.PROGRESS,
+    progress=s.OBJECT,
     queue_reason=s.QUEUE_REASON,
-    worker_shortage=s.WORKER_SHORTAGE,
+    account_limit=s.ACCOUNT_LIMIT,
+    worker_shortage=s.TEXT,
     **s.SIGNS_OF_LIFE,
     cancel_reason=s.TEXT,
-    late_spend_usd=s.LATE_SPEND,
-    winding_down_until=s.WINDING_DOWN_UNTIL,
+    late_spend_usd=s.TEXT,
+    winding_down_until=s.TEXT,
     **s.PLACE_IN_TREE,
-    approval=s.record({"key": s.TEXT, "prompt": s.TEXT, "requested_at": s.TIME}, expires_at=s.TIME),
-    last_decision=_DECISION,
+    approval=s.record({"key": s.TEXT, "prompt": s.TEXT, "requested_at": s.TEXT}, expires_at=s.TEXT),
+    last_decision=s.OBJECT,
     result_page=_RESULT_PAGE,
-    shortened=s.BOOLEAN | {"description": "Artifacts were left out, or a long text was cut."},
-    hint=s.HINT,
+    shortened=s.BOOLEAN,
+    hint=s.TEXT,
 )
 
 
 class GetRun(arguments.Arguments):
-    run_id: str = Field(description="The id that was returned when the run was started.")
-    wait_seconds: int = arguments.wait("for the run to end or to need an approval")
-    stop_at_approval: bool = Field(
-        True, description="false waits on while the run awaits an approval."
-    )
+    run_id: str = Field(description="The run's id.")
+    wait_seconds: int = arguments.wait("for its end or an approval")
+    stop_at_approval: bool = Field(True, description="false waits on through an approval.")
     result_offset: int | None = Field(
         None,
         ge=0,
-        description="Pass 0 to keep the answer short: a long result then comes in pieces, as "
-        "result_page. Left out, the result comes whole, which can be a megabyte.",
+        description="Pass 0 to get a long result in pieces. Left out, it may be a megabyte.",
     )
 
 
 @tool(
     "Wait for a run",
     RUN,
-    "Waits for a run, and returns its status, progress, result, artifacts and cost in US dollars, "
-    "with `error` if it failed. If it is still queued or running when the wait is up, call again. "
-    "By default it returns at once while the status is awaiting_approval: show the user "
-    "`approval`, which this tool cannot grant. Pass result_offset 0 unless you need a long result "
-    f"whole. For a job use get_job, and for images generation_status. {FREE}",
+    "Waits for a run, and returns its status, result, artifacts and cost in US dollars. If it is "
+    "still queued or running, call again. While it is awaiting_approval, show the user `approval`, "
+    "which this tool cannot grant. For a job, use get_job. For images, use generation_status. "
+    f"{FREE} {NO_RETRY}",
 )
 async def get_run(call: Call, asked: GetRun) -> Answer:
     run = await call.find("run", asked.run_id)
@@ -107,9 +94,9 @@ async def wait(
             stop_at_approval=stop_at_approval,
             on_change=call.progress.show,
         )
-    if latest.done or latest.state == "awaiting_approval":
-        return latest
-    return await _read_again(call, latest)
+    if not (latest.done or latest.state == "awaiting_approval"):
+        latest = await _read_again(call, latest)
+    return await call.shown(latest)
 
 
 async def _read_again(call: Call, streamed: Operation) -> Operation:
@@ -141,6 +128,7 @@ async def _whole(call: Call, run: Operation) -> Answer:
         next_action=failure.next_action or None,
         progress=values.progress(operation),
         queue_reason=values.queue_reason(operation),
+        account_limit=values.account_limit(operation),
         worker_shortage=values.worker_shortage(shortage),
         **values.signs_of_life(operation),
         cancel_reason=operation.cancel_detail.reason or None,
@@ -148,7 +136,7 @@ async def _whole(call: Call, run: Operation) -> Answer:
         **values.place_in_tree(operation),
         approval=_question(awaited) if awaited else None,
         last_decision=_decision(decided[-1]) if decided else None,
-        hint=hints.for_operation(operation, call.allowed, shortage),
+        hint=hints.for_operation(operation, call.offer, shortage),
     )
 
 

@@ -9,86 +9,65 @@ from runwatch import InvalidField, UsageRow
 from runwatch._frontend import periods
 from runwatch.mcp import arguments, pages, values
 from runwatch.mcp import schemas as s
-from runwatch.mcp.tool import FREE, Call, tool
+from runwatch.mcp.call import Call
+from runwatch.mcp.tool import FREE, tool
+from runwatch.mcp.tools.selection import Selection
 from runwatch.mcp.values import Answer
+from runwatch.shared.errors import invalid
 
-_AMOUNTS: dict[str, s.Schema] = {
-    "cost_usd": s.DOLLARS,
-    # A refund counts when it is made, so a period's points can be negative.
-    "net_charged_points": s.NUMBER,
-    "operations": s.INTEGER,
-}
 _USAGE = s.record(
     {
-        "start": s.or_null(s.TIME),
-        "end": s.or_null(s.TIME),
-        "total": s.record(_AMOUNTS) | {"description": "That of all pages."},
-        "rows": s.array(s.record({"keys": s.mapping(s.TEXT), **_AMOUNTS})),
+        "start": s.or_null(s.TEXT),
+        "end": s.or_null(s.TEXT),
+        "total": s.OBJECT | {"description": "That of all pages."},
+        "rows": s.array(s.OBJECT),
         "total_rows": s.INTEGER,
         "next_cursor": s.NEXT_CURSOR,
     },
-    hint=s.HINT,
+    hint=s.TEXT,
 )
 
 
-class GetUsage(arguments.Arguments):
-    month: arguments.Selector = Field(
-        None, description="2026-11, this, last or all. Default: this."
-    )
+class GetUsage(Selection):
+    month: arguments.Selector = Field(None, description="2026-11, this (default), last or all.")
     start: arguments.Selector = Field(
         None,
-        description="In place of month: a date or time, today, yesterday, or an age such as 7d.",
+        description="Or from a date, a time, today or an age such as 7d.",
     )
-    end: arguments.Selector = Field(
-        None, description="Where the period ends, which is not included. Like start."
-    )
-    time_zone: str = Field("UTC", description="The IANA zone in which days and months begin.")
+    end: arguments.Selector = Field(None, description="Up to, not including; like start.")
+    time_zone: str = Field("UTC", description="An IANA zone.")
     by: arguments.Words = Field(
         ["name"],
         max_length=6,
         description="A row for each value of these: day, month, name, root_name, kind, group, "
-        "account, workspace, spend_key and tag:KEY. root_name counts work under the name at the "
-        "top of its tree. An empty list gives only the total.",
+        "account, workspace, spend_key, tag:KEY.",
     )
-    kind: arguments.Selector = Field(
-        None, description="Only job, run or generation. Left out: all."
-    )
-    name: arguments.Selector = Field(None, description="Only work with exactly this name.")
-    group_id: arguments.Selector = Field(None, description="Only the members of this group.")
-    parent_id: arguments.Parent = None
-    root_id: arguments.Root = None
-    tags: dict[str, str] = Field({}, description="Only work that has all of these tags.")
-    account: arguments.Selector = Field(None, description="Only this customer's work.")
+    kind: arguments.Selector = Field(None, description="Only job, run or generation.")
     limit: arguments.Limit = 50
     cursor: arguments.Cursor = ""
-    workspace: arguments.Workspace = None
-    environment: arguments.Environment = None
 
 
 @tool(
     "Report what work has cost",
     _USAGE,
-    "Adds up what work has cost in a period, by default this month, in US dollars and in credit "
-    "points, with a row for each name, day, tag or the like. Rows come in the order of their keys. "
-    f"For one job use get_job, and for one group get_job_group. {FREE}",
+    "Adds up what work cost in a period, in US dollars and credit points. For one group, use "
+    f"get_job_group. {FREE}",
 )
 async def get_usage(call: Call, asked: GetUsage) -> Answer:
     period = _period(asked)
+    if call.offer.account and "root_name" in (word.strip().lower() for word in asked.by):
+        # The work at the top of a tree may be another account's.
+        raise invalid("by", "may not have root_name on this connection; use name, or root_id")
     usage = await call.client.usage(
         start=period.start,
         end=period.end,
         by=asked.by,
         time_zone=str(period.zone),
         kinds=None if (asked.kind or "").lower() == "all" else asked.kind,
-        names=asked.name,
-        group=asked.group_id,
-        tags=asked.tags,
-        account=asked.account,
-        parent=asked.parent_id,
-        root=asked.root_id,
+        **await asked.keywords(call),
     )
     every = usage.rows if asked.by else []
-    rows = [{"keys": dict(row.keys), **_amounts(row)} for row in every]
+    rows = [{"keys": _keys(call, row), **_amounts(row)} for row in every]
     page, cursor = pages.from_list(rows, lambda row: row["keys"], asked.cursor, asked.limit)
     return {
         "start": _time(period.start),
@@ -106,6 +85,10 @@ def _period(asked: GetUsage) -> periods.Period:
         return periods.period_options(asked.month, asked.start, asked.end, asked.time_zone)
     except typer.BadParameter as error:
         raise InvalidField(f"{str(error.param_hint).lstrip('-')}: {error.message}") from None
+
+
+def _keys(call: Call, row: UsageRow) -> Answer:
+    return {by: call.group_name(key) if by == "group" else key for by, key in row.keys.items()}
 
 
 def _amounts(row: UsageRow) -> Answer:

@@ -34,7 +34,9 @@ async function call(name, args) {
   return result.structuredContent;
 }
 
-const cat = { model: "flux", prompt: "A cat", points_per_image: 0.1, image_count: 3 };
+const { prices } = await call("list_prices", {});
+assert.equal(prices.find((price) => price.model === "icon").points_per_image, 0.1);
+const cat = { model: "icon", prompt: "A cat", image_count: 3 };
 const order = { ...cat, account: key, idempotency_key: key };
 const task = await call("generate_image", order);
 assert.deepEqual(await call("generate_image", order), task);
