@@ -77,6 +77,7 @@ TOPICS = {
     },
     "limits": {
         **_on_both("blocked", limits.claims),
+        **_on_both("customers", limits.accounts),
         **_on_both("freed-slot", limits.freed_slot),
         **_on_both("unlimited", limits.unlimited),
     },

@@ -5,7 +5,7 @@ import contextlib
 import functools
 import time
 
-from benchmarks.datasets import blocked, groups
+from benchmarks.datasets import blocked, customers, groups
 from benchmarks.measuring import AT_ONCE, median_ms, rate
 from benchmarks.results import RELEASE, RUNWATCH, Result, Target
 from benchmarks.rows.claims import NONE, Search, claim_costs
@@ -37,6 +37,25 @@ async def claims(lab, kind):
                     _, calls = await claim_costs(lab, search, ours, bare)
                     work = f"{kind}: a Claim {words.format(f'{count:,}')}, p50"
                     yield Result(work, " ms", calls, [Target("at most", 2, NONE)])
+
+
+async def accounts(lab, kind):
+    """The work that each sample adds has no account, so "with none" has no accounts at all."""
+    (count,) = lab.counts(customers)
+    cases = {
+        f"among {count // 10:,} accounts with queued work": customers.SHARED,
+        f"behind {count:,} jobs of an account at its limit": customers.CAPPED,
+    }
+    async with (
+        lab.serving("no-accounts", kind) as bare,
+        lab.serving("accounts", kind, customers, count) as ours,
+    ):
+        for words, name in cases.items():
+            search = Search({"names": [name]}, {"name": name, "job": {}})
+            _, calls = await claim_costs(lab, search, ours, bare)
+            yield Result(
+                f"{kind}: a Claim {words}, p50", " ms", calls, [Target("at most", 2, NONE)]
+            )
 
 
 async def freed_slot(lab, kind):

@@ -92,3 +92,19 @@ def test_a_server_notices_a_later_migration_by_itself(db, start_server):
         for call in (lambda: api.get("any"), lambda: [*watch]):
             with pytest.raises(StoreUnavailable):
                 call()
+
+
+@pytest.mark.parametrize("release", [FORMAT_0002], indirect=True)
+def test_a_releases_accounts_take_turns_and_slots(db, release, start_server):
+    old = start_server(db=db, **release)
+    with Api(old.address) as api:
+        api.SetGroup(group_id="g", limits={"max_parallel": 9})
+        token = api.Create(spec={"id": "held", "account": "a"}, lease={}).claim_token
+        api.report(api.create(account="a").id, {"start": {}})
+        for id in ("a0", "a1", "a2", "b0", "b1"):
+            api.create(id, account=id[0], group_id="g" if id < "b" else "")
+    old.stop()
+    with Api(start_server(db=db).address) as api:
+        assert api.SetAccount(account="a", max_parallel=3).account.active == 2
+        api.report("held", {"succeed": {}}, claim_token=token)
+        assert [api.Claim().operation.id for _ in range(5)] == ["a0", "b0", "a1", "b1", ""]

@@ -11,6 +11,7 @@ from runwatch_server.common.record_pb2 import PageToken
 from runwatch_server.common.selection import Scope
 from runwatch_server.features.limits import accounts
 from runwatch_server.features.limits.writes import set_account
+from runwatch_server.kernel.gates import Gate
 from runwatch_server.rpc.call import Call
 from runwatch_server.rpc.dispatch import needs
 from runwatch_server.rpc.validation import fields, paging
@@ -21,14 +22,14 @@ class AccountService:
     @needs(Permission.BILLING)
     async def SetAccount(self, request: pb.SetAccountRequest, call: Call) -> pb.SetAccountResponse:
         scope, store = call.principal.scope(request.scope), call.backend.store
-        name = fields.label(request.account, "account", required=True)
+        gate = accounts.gate_named(scope, fields.label(request.account, "account", required=True))
         limit = fields.number(request.max_parallel, "max_parallel")
         is_given = request.HasField("max_parallel")
         _check_clear(request.clear, is_given)
         if is_given or request.clear:
-            write = set_account(accounts.gate_named(scope, name), limit if is_given else None)
+            write = set_account(gate, limit if is_given else None)
             return pb.SetAccountResponse(account=await store.write(write))
-        (account,) = await store.read(accounts.read_accounts, scope, [name])
+        (account,) = await store.read(accounts.read_accounts, [gate])
         return pb.SetAccountResponse(account=account)
 
     @needs(Permission.READ)
@@ -48,11 +49,12 @@ def _read_page(
     session: Session, scope: Scope, names: list[str], after: str, size: int
 ) -> tuple[pb.ListAccountsResponse, str]:
     """Returns the page, and its last name if another page follows."""
-    last = ""
+    gates, last = [accounts.gate_named(scope, name) for name in names], ""
     if not names:
         found = accounts.read_names(session, scope, after, size + 1)
-        names, last = found[:size], found[size - 1] if len(found) > size else ""
-    default, *page = accounts.read_accounts(session, scope, [accounts.DEFAULT, *names])
+        gates = [Gate.of_account(scope, name) for name in found[:size]]
+        last = found[size - 1] if len(found) > size else ""
+    default, *page = accounts.read_accounts(session, [Gate.of_account(scope, ""), *gates])
     limit = default.max_parallel if default.has_own_limit else None
     return pb.ListAccountsResponse(accounts=page, default_max_parallel=limit), last
 

@@ -1,7 +1,7 @@
 """Accounts' slots: how many each has taken, and how many it may take."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, select
@@ -139,9 +139,9 @@ class Accounts:
                 self._tallies.save(tree)
 
 
-def read_accounts(session: Session, scope: Scope, names: Iterable[str]) -> list[Account]:
+def read_accounts(session: Session, gates: Sequence[Gate]) -> list[Account]:
     stored = Accounts(session, Tallies(session, set()))
-    stored.expect(gates := [gate_named(scope, name) for name in names])
+    stored.expect(gates)
     return list(map(stored.describe, gates))
 
 

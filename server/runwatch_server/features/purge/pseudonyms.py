@@ -11,6 +11,7 @@ from runwatch.v1.credit_service_pb2 import Entry
 from runwatch_server.common.selection import Owner, Scope, Selection
 from runwatch_server.features.credits.balances import AccountKey, Credits, read_balance
 from runwatch_server.features.credits.tables import balances, entries
+from runwatch_server.features.limits.part import Limits
 from runwatch_server.features.purge import orphans
 from runwatch_server.features.purge.erased_labels import (
     BY_SEQS,
@@ -23,6 +24,7 @@ from runwatch_server.features.purge.labels import PSEUDONYM, Label, Labelled
 from runwatch_server.features.purge.tables import erasures
 from runwatch_server.features.usage.tables import usage, usage_items
 from runwatch_server.kernel import signals
+from runwatch_server.kernel.gates import Gate
 from runwatch_server.kernel.signals import ANY_GROUP
 from runwatch_server.kernel.store import Store
 from runwatch_server.kernel.transaction import Transaction
@@ -79,6 +81,9 @@ async def rename_account(store: Store, account: AccountKey, selection: Selection
     balance = await store.look_up(read_balance, account)
     if balance.remaining:
         return ""
+    # These are two commits, since the first may raise a signal that names the account.
+    await store.write(_forget_limit(account))
+    await store.write(as_write(deletes=True)(_forget_signals)())
     # The balance's id is random, and gives a purge that is run again the same name.
     pseudonym = f"{PSEUDONYM}{balance.id or secrets.randbits(63):016x}"
     named = bool(balance.entries)
@@ -146,7 +151,16 @@ def _forget_groups(tx: Transaction, groups: Sequence[Owner], named: str) -> None
     for key in groups:
         if tx.tallies.get(key).may_be_forgotten(named=key.id == named):
             tx.tallies.forget(key)
-    # Stored signals name groups. The one that follows them shows replicas what they missed.
+    _forget_signals(tx)
+
+
+@as_write(deletes=True)
+def _forget_limit(tx: Transaction, account: AccountKey) -> None:
+    tx.part(Limits).accounts.set_limit(Gate.of_account(Scope(*account[:2]), account.account), None)
+
+
+def _forget_signals(tx: Transaction) -> None:
+    """They name groups and accounts. The one that follows them shows replicas what they missed."""
     signals.trim(tx.session, tx.counter.signal)
     tx.signals.add(ANY_GROUP)
 
