@@ -7,6 +7,8 @@ import threading
 import pytest
 
 import runwatch
+from runwatch._worker.session import Session
+from tests.support.api import Api
 from tests.support.clock import wait_for_an_outage
 from tests.support.proxy import Proxy
 from tests.support.servers import eventually
@@ -239,6 +241,24 @@ async def test_a_claim_whose_answer_never_arrives_uses_no_attempt(connect, serve
             await done(rw.claim(lease=3600))
         await soon(lambda: not boss.get("j").holder)
     assert (boss.get("j").state, boss.get("j").attempt) == ("queued", 1)
+
+
+async def test_a_renewal_that_overtakes_an_attach_costs_it_no_news(rw, boss, server, monkeypatch):
+    boss.create_run()
+    claim, add = await done(rw.claim(lease=3600)), Session.add
+    renewals, token = calls(server, "RenewSession"), claim.detach()
+    await soon(lambda: calls(server, "RenewSession") > renewals)
+
+    def add_after_a_late_renewal(session, state):
+        with Api(server.address) as api:
+            api.RenewSession(session_id=session.id, left_tokens=[token])
+        return add(session, state)
+
+    monkeypatch.setattr(Session, "add", add_after_a_late_renewal)
+    run = await done(rw.attach(token))
+    boss.cancel(run.id)
+    await soon(lambda: run.operation.cancel_requested, seconds=8)
+    await done(run.cancelled())
 
 
 async def test_a_claim_that_is_attached_where_it_was_detached_hears_its_news(rw, boss):

@@ -71,8 +71,13 @@ class Holdings:
             request = RenewSessionRequest(left_tokens=gone)
             request.MergeFrom(self.status)
             request.settled_call = settled if position == len(batches) else 0
-            await self._send(request, some or [], patience)
+            # They are taken out first, since one may be attached and detached again meanwhile.
             self.left.difference_update(gone or ())
+            try:
+                await self._send(request, some or [], patience)
+            except BaseException:
+                self.left.update(token for token in gone or () if token not in self.claims)
+                raise
         with self._lock:
             if self._failed_call <= settled:
                 self._failed_call = 0

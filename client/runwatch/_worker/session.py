@@ -70,13 +70,11 @@ class Session:
         """Takes charge of a claim that the server has granted to this session."""
         claim.on_end = functools.partial(self._remove, claim)
         claim.progress.changes = self._progress
-        # A renewal that lets the claim go may be on its way, and the next must undo that.
-        has_left = claim.token in self._holdings.left
         self._holdings.left.discard(claim.token)
         self.claims[claim.token] = claim
         if claim.progress.unsent():
             self._progress.notify()
-        self.renew_soon(0 if has_left else _period(claim))
+        self.renew_soon(_period(claim))
         self.start().expect(claim)
         return claim
 
