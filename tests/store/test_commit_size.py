@@ -177,6 +177,20 @@ async def test_a_heartbeat_neither_reads_nor_rewrites_the_records(bench, monkeyp
     assert shown.holder.last_heard_at.ToNanoseconds() > created.operation.created_at.ToNanoseconds()
 
 
+async def test_a_heartbeat_calls_no_claim_lost_whose_loss_is_not_committed(bench):
+    tokens = []
+    for number in range(COUNT):
+        spec = OperationSpec(id=f"op{number}", generation={"points_per_image": "0"})
+        spec.generation.lineage.parent_id = "x" * 900_000
+        write = CreateOne(HOME, ValidatedSpec(spec, b"d", ""), LeaseTerms("", 1), "", None)
+        tokens.append(((await bench.submit(write)).claim_token, Key(*HOME, spec.id)))
+    bench.commits.clear()
+    lost = (await bench.submit(first := RenewLeases(tokens))).lost_tokens
+    assert len(lost) == len(bench.causes()) == COUNT - len(first.undecided) < COUNT
+    lost.extend((await bench.submit(RenewLeases(first.undecided))).lost_tokens)
+    assert lost == [token for token, _ in tokens]
+
+
 async def test_a_claim_does_not_end_all_the_queued_work_whose_time_ran_out(bench):
     await bench.create(1000, policy={"timeout": {"nanos": 1000}})
     queued = replace(Selection.of_group(HOME, "g"), states=frozenset({STATE_QUEUED}))

@@ -5,7 +5,6 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from runwatch.v1.event_pb2 import CAUSE_CLAIM, CAUSE_REPORT, CAUSE_TIMER
-from runwatch.v1.operation_pb2 import STATE_AWAITING_APPROVAL
 from tests.faults.checker.answers import (
     claims_in,
     has_stalled,
@@ -36,18 +35,6 @@ class Claim:
         if self.grant is None:
             return -math.inf
         return self.end.at if self.end else math.inf
-
-    @property
-    def lost_at(self):
-        """A full commit calls a lease lost that has run out, and leaves its timers to the next."""
-        if self.end is None or self.grant is None or self.end.event.cause != CAUSE_TIMER:
-            return self.ended_at
-        if (operation := self.end.operation).state == STATE_AWAITING_APPROVAL:
-            # The state stays, so the log does not say when the lease ran out.
-            return self.ended_at - 1_000_000
-        late = operation.updated_at.ToMicroseconds() - operation.state_changed_at.ToMicroseconds()
-        # A step of the clock between the two times says nothing of how late the timer was.
-        return self.ended_at - (late if 0 < late < 60_000_000 else 0)
 
     @property
     def winds_down(self):
@@ -171,5 +158,5 @@ def _heartbeats_tell_the_truth(evidence, owners):
             if token not in call.response.lost_tokens:
                 if claim.ended_at + evidence.drift < call.sent_at:
                     yield claim.key, f"a heartbeat renewed the lost claim {claim.stamp}"
-            elif claim.lost_at - evidence.drift > call.ended_at:
+            elif claim.ended_at - evidence.drift > call.ended_at:
                 yield claim.key, f"a heartbeat called {claim.stamp} lost while it held"

@@ -62,10 +62,10 @@ class RenewSession(Write[tuple[RenewSessionResponse, "RenewSession | None"]]):
         return response, self._settle(tx)
 
     def _settle(self, tx: Transaction) -> "RenewSession | None":
-        session, request = self.session, self.request
+        session, request, undecided = self.session, self.request, self._renewal.undecided
         for done, (token, key) in enumerate(self.left):
             if done and tx.full:
-                return replace(self, held=(), left=self.left[done:])
+                return replace(self, held=undecided, left=self.left[done:])
             row = tx.find(key)
             if row and claims.holds(row.record, token) and row.record.claim.session == session:
                 hand_on(tx, row, 0)
@@ -79,7 +79,7 @@ class RenewSession(Write[tuple[RenewSessionResponse, "RenewSession | None"]]):
             elif row.record.claim.call:
                 tx.apply(row, lifecycle.HandBack())
         more = found and (tx.full or len(found) == STEP)
-        return replace(self, held=(), left=()) if more else None
+        return replace(self, held=undecided, left=()) if more or undecided else None
 
 
 @as_write(urgent=True)

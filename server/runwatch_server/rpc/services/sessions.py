@@ -73,7 +73,8 @@ class SessionService:
         write = RenewSession(session, request, held, reached)
         response, rest = await call.backend.store.write(write, call.size)
         while rest:
-            _, rest = await call.backend.store.write(rest)
+            more, rest = await call.backend.store.write(rest)
+            response.MergeFrom(more)
         return response
 
     @needs(Permission.READ)

@@ -92,7 +92,12 @@ class WorkerService:
     @needs(Permission.WORK)
     async def Heartbeat(self, request: pb.HeartbeatRequest, call: Call) -> pb.HeartbeatResponse:
         tokens = holders.tokens(request.claim_tokens, "claim_tokens", call.principal)
-        return await call.backend.store.write(RenewLeases(tokens), call.size)
+        response = await call.backend.store.write(write := RenewLeases(tokens), call.size)
+        while write.undecided:
+            response.MergeFrom(
+                await call.backend.store.write(write := RenewLeases(write.undecided))
+            )
+        return response
 
     @needs(Permission.WORK)
     async def Report(self, request: pb.ReportRequest, call: Call) -> pb.ReportResponse:
