@@ -8,6 +8,7 @@ from datetime import timedelta
 
 import pytest
 
+import runwatch
 from tests.client.piped import Piped
 from tests.support.servers import clean_environment, eventually
 
@@ -155,3 +156,20 @@ def test_a_process_that_no_longer_answers_loses_its_claim(hold_the_gil, boss, ho
         assert boss.wait("t", timeout=30).failure.code == "worker_lost"
     finally:
         process.kill()
+
+
+def test_work_that_is_handed_to_a_dead_idle_worker_uses_no_attempt(
+    start_server, start_worker, workspace
+):
+    server = start_server()
+    process = start_worker(address=server.address)
+    # Its first poll is over, and the two that wait are its stream and its next poll.
+    eventually(lambda: server.metric("runwatch_calls_total", method="BatchClaim"))
+    eventually(lambda: server.metric("runwatch_watchers") == 2)
+    process.send_signal(signal.SIGSTOP)
+    with runwatch.Client(server.address, workspace=workspace) as boss:
+        boss.create_run(id="r")
+        eventually(lambda: boss.get("r").holder)
+        process.kill()
+        eventually(lambda: not boss.get("r").holder)
+        assert (boss.get("r").state, boss.get("r").attempt) == ("queued", 1)

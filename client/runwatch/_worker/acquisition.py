@@ -3,13 +3,16 @@
 import copy
 import os
 import socket
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
 from runwatch._models.operation import Operation
 from runwatch._transport import rpc
+from runwatch._transport.batching import cut
 from runwatch._transport.caller import Caller, deadline_after, new_request_id, wait_seconds
+from runwatch._transport.method import Unary
 from runwatch._values.relatives import narrowed
 from runwatch._values.scalars import Seconds, to_duration
 from runwatch._worker import other_holder, parents, sessions, updates
@@ -21,9 +24,11 @@ from runwatch.v1 import worker_service_pb2 as pb
 from runwatch.v1.operation_pb2 import KIND_JOB
 
 _Request = TypeVar("_Request", pb.ClaimRequest, pb.BatchClaimRequest)
+_Answer = TypeVar("_Answer", pb.ClaimResponse, pb.BatchClaimResponse)
 
-# Behind a proxy, a dead worker's poll stays open, and would be given work for this long.
-LONGEST_POLL = 30
+# The poll of a worker that has died can stay open, and be given work. So only a brief poll may do
+# without `confirm`. A busy worker makes no others, and an idle one has time for the heartbeat.
+_BRIEF_POLL, _LONG_POLL = 1, 30
 
 
 def new_lease(worker: str, length: Seconds) -> pb.Lease:
@@ -39,6 +44,30 @@ def new_claim_request(template: _Request, session: pb.Session) -> _Request:
     return request
 
 
+async def poll(
+    caller: Caller,
+    method: Unary[_Request, _Answer],
+    request: _Request,
+    deadline: float,
+    *,
+    idle: bool,
+) -> _Answer:
+    """Makes one wait for work. The claims of an `idle` one must pass `confirm`."""
+    request.lease.confirm = idle
+    until = min(deadline, deadline_after(_LONG_POLL if idle else _BRIEF_POLL))
+    return await caller.long_poll(method, request, until)
+
+
+async def confirm(caller: Caller, claims: Sequence[ClaimState]) -> None:
+    """Tells the server that their work is about to begin. Some may turn out to be lost."""
+    for batch in cut(claims, lambda claim: len(claim.token)):
+        request = pb.HeartbeatRequest(claim_tokens=[claim.token for claim in batch])
+        lost = set((await caller.call(rpc.HEARTBEAT, request)).lost_tokens)
+        for claim in batch:
+            if claim.token in lost:
+                claim.lose("lost")
+
+
 def _process_name() -> str:
     # This is read at each claim, since a forked child has a name of its own.
     return f"{socket.gethostname()}:{os.getpid()}"
@@ -46,15 +75,21 @@ def _process_name() -> str:
 
 async def claim(caller: Caller, template: pb.ClaimRequest, deadline: float) -> ClaimState | None:
     """Returns a claim, or None if no work has matched by `deadline`."""
-    while True:
-        if isinstance(state := await claim_once(caller, template, deadline), ClaimState):
-            return state
+    answer = await claim_once(caller, template, deadline, idle=False)
+    while not isinstance(answer, ClaimState):
         if not wait_seconds(deadline):
             return None
+        answer = await claim_once(caller, template, deadline, idle=True)
+    return answer
 
 
 async def claim_once(
-    caller: Caller, template: pb.ClaimRequest, deadline: float, *, poller: Caller | None = None
+    caller: Caller,
+    template: pb.ClaimRequest,
+    deadline: float,
+    *,
+    idle: bool,
+    poller: Caller | None = None,
 ) -> ClaimState | pb.ClaimResponse:
     """Returns a claim, or the answer that has none.
 
@@ -68,13 +103,16 @@ async def claim_once(
             # ClaimLost means that an earlier try's answer was lost, and its claim has run out.
             with session.call() as terms, suppress(ClaimLost):
                 request = new_claim_request(template, terms)
-                until = min(deadline, deadline_after(LONGEST_POLL))
-                claimed = await (poller or caller).long_poll(rpc.CLAIM, request, until)
+                claimed = await poll(poller or caller, rpc.CLAIM, request, deadline, idle=idle)
                 if not claimed.claim_token:
                     return claimed
                 state = session.add(ClaimState(caller, claimed))
             await session.opened()
+            if idle and state and state.held:
+                await confirm(poller or caller, [state])
     except CallError:
+        if state:
+            state.abandon()
         raise
     except BaseException:
         # The process may be about to end, and work that has not begun must not lose an attempt.
@@ -113,6 +151,8 @@ async def attach(caller: Caller, token: str) -> ClaimState:
         if token not in session.claims and not isinstance(error, ClaimLost):
             session.let_go(token)
         raise
+    # A renewal that let the claim go may have arrived after this call, and the next undoes that.
+    session.renew_soon()
     return await _watched(session, state)
 
 

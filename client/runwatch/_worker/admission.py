@@ -80,7 +80,7 @@ async def _wait(
         if obstacle(queued) and told != (told := queued.queue_reason):
             on_blocked(queued)
         template.while_reason = queued._message.queue_reason
-        answer = await acquisition.claim_once(caller, template, math.inf, poller=patient)
+        answer = await acquisition.claim_once(caller, template, math.inf, idle=True, poller=patient)
         if isinstance(answer, ClaimState):
             return answer
         queued = Operation(answer.operation)

@@ -116,7 +116,7 @@ class WorkerLoop:
             await self._runtime.until(on or self._changes, condition, min(left, longest_sleep()))
 
     async def _claim_until_stopped(self) -> None:
-        more_queued = False
+        more_queued = idle = False
         try:
             while not self._stopped:
                 await self._until(lambda: self._places.free > 0)
@@ -124,7 +124,8 @@ class WorkerLoop:
                     await self._await_endings()
                 self._tasks = {one: self._tasks[one] for one in self._running.copy()}
                 if (count := min(self._places.free, BATCH_ITEMS)) > 0:
-                    more_queued = await self._claim(count) == count
+                    got = await self._claim(count, idle=idle)
+                    more_queued, idle = got == count, not got
         except Exception as refusal:
             self._refusal = refusal
 
@@ -137,7 +138,7 @@ class WorkerLoop:
         self._claiming = False
         self._wake()
 
-    async def _claim(self, count: int) -> int:
+    async def _claim(self, count: int, *, idle: bool) -> int:
         """Claims up to `count` operations, starts them, and returns how many it got."""
         template, session = self._config.request, self._session
         lease = template.lease.duration.ToTimedelta().total_seconds()
@@ -148,8 +149,9 @@ class WorkerLoop:
                 request = acquisition.new_claim_request(template, terms)
                 request.max_count = count
                 request.scope.CopyFrom(narrowed(caller.scope(), template.scope))
-                until = deadline_after(acquisition.LONGEST_POLL)
-                granted = await caller.long_poll(rpc.BATCH_CLAIM, request, until)
+                granted = await acquisition.poll(
+                    caller, rpc.BATCH_CLAIM, request, math.inf, idle=idle
+                )
                 # A result is worth waiting out any outage for.
                 patient = replace(caller, retry_for=math.inf)
                 claims = [session.add(ClaimState(patient, one)) for one in granted.claims]
@@ -166,6 +168,12 @@ class WorkerLoop:
         try:
             if claims:
                 await session.opened()
+            if idle:
+                await acquisition.confirm(patient, claims)
+        except CallError:
+            for claim in claims:
+                claim.abandon()
+            raise
         finally:
             for claim in claims:
                 self._tasks[claim] = self._runtime.spawn(
