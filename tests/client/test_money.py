@@ -107,11 +107,10 @@ def test_prices_are_set_listed_charged_and_removed(rw, monkeypatch):
     assert (flux.name, flux.points_per_image, free.points_per_image) == ("flux", 2.5, 0)
     assert list(rw.prices()) == [flux, free]
     rw.grant(5)
-    assert rw.create_generation("flux", require_price=True).generation.spec.points_per_image == 2.5
+    assert rw.create_generation("flux").generation.spec.points_per_image == 2.5
     assert rw.set_price("flux", clear=" Points_per_image").points_per_image is None
     assert list(rw.prices()) == [free]
-    with pytest.raises(runwatch.InvalidField, match="has no price"):
-        rw.create_generation("flux", require_price=True)
+    assert rw.create_generation("flux").generation.spec.points_per_image == 0
 
 
 def test_a_price_is_removed_only_on_purpose(rw):

@@ -83,7 +83,7 @@ def test_a_change_of_price_touches_no_task_and_no_repeat(api, later):
     calls = [
         lambda: api.create(**order("open")).id,
         lambda: api.create(**order("stated", points_per_image="2.5")).id,
-        lambda: api.Create(spec=order(), request_id="one", require_price=True).operation.id,
+        lambda: api.Create(spec=order(), request_id="one").operation.id,
         lambda: api.BatchCreate(specs=[order()], request_id="many").ids[0],
     ]
     ids = [call() for call in calls]
@@ -143,25 +143,6 @@ def test_a_listed_price_cannot_take_a_quote_to_the_ceiling(api):
     with pytest.raises(LimitExceeded, match=r"^rerunning task makes a quote of 4 "):
         api.Rerun(id="task")
     assert Decimal(amounts(api.create(**order(account="", image_count=3)))[1]) == CEILING // 4 * 3
-
-
-def test_require_price_refuses_a_name_with_no_price_where_points_are_metered(api):
-    def create(**spec):
-        return api.Create(spec=order(**{"name": "sdxl"} | spec), require_price=True).operation
-
-    api.create("parent", account="ada")
-    free = create(id="free", account="")
-    for metered in ({}, {"points_per_image": "1"}, {"account": "", "parent_id": "parent"}):
-        with pytest.raises(InvalidField, match="'sdxl', which has no price") as error:
-            create(**metered)
-        assert error.value.field == "spec.name"
-    api.Grant(points="1", request_id="scope")
-    with pytest.raises(InvalidField, match="has no price"):
-        create(account="")
-    assert create(id="free", account="") == free
-    assert api.Create(spec={"account": "ada"}, require_price=True).operation.id
-    api.SetPrice(name="sdxl", points_per_image="0")
-    assert amounts(create()) == ("0", "0", "0")
 
 
 def test_a_create_sees_the_price_that_was_set_before_it_in_the_same_commit(db):

@@ -35,11 +35,12 @@ class Offer:
         ]
 
     def withheld_arguments(self, tool: str) -> Set[str]:
-        """An account belongs to one scope, so the same name in another is another customer."""
+        """An account of another scope is another customer, and a priority would jump turns."""
         if self.account is None:
             return set()
         # Agents rely on the scope's arguments in get_job, which therefore checks them itself.
-        return {"account"} if tool == "get_job" else {"account", "workspace", "environment"}
+        scope = set() if tool == "get_job" else {"workspace", "environment"}
+        return {"account", "priority", *scope}
 
     def advice(self, *texts: str | None) -> str | None:
         """Joins our own texts, leaving out each sentence that names a tool which is not offered."""

@@ -203,14 +203,9 @@ class CreateRequest(google.protobuf.message.Message):
     SPEC_FIELD_NUMBER: builtins.int
     LEASE_FIELD_NUMBER: builtins.int
     SESSION_FIELD_NUMBER: builtins.int
-    REQUIRE_PRICE_FIELD_NUMBER: builtins.int
     TRACE_CONTEXT_FIELD_NUMBER: builtins.int
     REQUEST_ID_FIELD_NUMBER: builtins.int
     SCOPE_FIELD_NUMBER: builtins.int
-    require_price: builtins.bool
-    """Refuse a generation task whose name has no price, if its balance is metered. This is for
-    orders from callers that may not choose a price.
-    """
     request_id: builtins.str
     @property
     def spec(self) -> global___OperationSpec: ...
@@ -237,13 +232,12 @@ class CreateRequest(google.protobuf.message.Message):
         spec: global___OperationSpec | None = ...,
         lease: global___Lease | None = ...,
         session: global___Session | None = ...,
-        require_price: builtins.bool = ...,
         trace_context: global___TraceContext | None = ...,
         request_id: builtins.str = ...,
         scope: runwatch.v1.operation_pb2.Scope | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["lease", b"lease", "scope", b"scope", "session", b"session", "spec", b"spec", "trace_context", b"trace_context"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["lease", b"lease", "request_id", b"request_id", "require_price", b"require_price", "scope", b"scope", "session", b"session", "spec", b"spec", "trace_context", b"trace_context"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["lease", b"lease", "request_id", b"request_id", "scope", b"scope", "session", b"session", "spec", b"spec", "trace_context", b"trace_context"]) -> None: ...
 
 global___CreateRequest = CreateRequest
 

@@ -170,7 +170,6 @@ class PriceTerms:
     # The caller left these out, so its spec has only defaults for them.
     default_price: bool = False
     default_estimate: bool = False
-    require_price: bool = False
 
 
 @dataclass(slots=True)

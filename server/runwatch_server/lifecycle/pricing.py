@@ -31,16 +31,10 @@ def quote_field(created: Transition, field: str) -> str:
     return f"{field}.generation.{name}"
 
 
-def apply_price(created: Transition, listed: str | None, field: str, *, metered: bool) -> None:
+def apply_price(created: Transition, listed: str | None, field: str) -> None:
     """Gives a new task the listed price, or refuses it."""
     operation, terms = created.record.operation, created.price_terms
     spec, name = operation.generation.spec, quoted(operation.name)
-    if listed is None and terms.require_price and metered:
-        raise InvalidField(
-            f"{field}.name is {name}, which has no price, and this order's points are metered; "
-            "order a model that has a price, or have one set for this",
-            field=f"{field}.name",
-        )
     if listed is None or listed == spec.points_per_image:
         return
     if not terms.default_price:

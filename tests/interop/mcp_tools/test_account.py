@@ -47,7 +47,7 @@ def assert_unseen(agent, rw, prefix):
     tried = 0
     for tool, listing in agent.tools.items():
         arguments = listing.input_schema["properties"].keys()
-        assert not arguments & {"account"}
+        assert not arguments & {"account", "priority"}
         is_start = "idempotency_key" in arguments
         for argument in arguments & ID_ARGUMENTS - ({"group_id"} if is_start else set()):
             unused = outcome(agent, tool, argument, "unused")

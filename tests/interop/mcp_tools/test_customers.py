@@ -33,7 +33,7 @@ def test_a_key_that_a_release_stored_finds_its_work_for_its_own_account_only(con
     agent, alice, bob = connect(), connect("--account", "alice"), connect("--account", "bob")
     assert agent.call("submit_job", **order, account="alice")["id"] == RELEASED_ID
     assert alice.call("submit_job", **order)["id"] == RELEASED_ID
-    assert RELEASED_ID in alice.refusal("submit_job", **order, priority=1)
+    assert RELEASED_ID in alice.refusal("submit_job", **order, max_attempts=7)
     others = [one.call("submit_job", **order)["id"] for one in (agent, bob)]
     assert [shop.get(id).account for id in others] == ["", "bob"]
 

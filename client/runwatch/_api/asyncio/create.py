@@ -116,15 +116,13 @@ class AsyncCreateMethods(ClientBase):
         height: int = 0,
         parent_id: str = "",
         source_refs: str | Iterable[str] = (),
-        require_price: bool = False,
     ) -> Operation:
         """Creates a task that renders images with the model `name`, and charges its points.
 
         They come from the balance of `account`, or else from the scope's. Raises
         InsufficientCredits if that balance is metered and below the quote.
 
-        If `name` has a price, the task pays that, and may state no other. With `require_price`,
-        a name that has none raises InvalidField wherever the balance is metered.
+        If `name` has a price, the task pays that, and may state no other.
 
         `parent` is the work that starts this, and `parent_id` only the lineage of its images.
         """
@@ -150,7 +148,7 @@ class AsyncCreateMethods(ClientBase):
             parent_id=parent_id,
             source_refs=source_refs,
         )
-        return await self._create(spec, require_price)
+        return await self._create(spec)
 
     async def create_batch(self, specs: Iterable[Spec]) -> list[str]:
         """Creates many operations, and returns their ids in order.
@@ -190,12 +188,7 @@ class AsyncCreateMethods(ClientBase):
         request.scope.CopyFrom(narrowed(self._caller.scope(), scope_of(parent)))
         return Operation((await self._caller.call(rpc.RERUN, request)).operation)
 
-    async def _create(self, spec: Spec, require_price: bool = False) -> Operation:
+    async def _create(self, spec: Spec) -> Operation:
         scope = narrowed(self._caller.scope(), spec._parent_scope)
-        request = CreateRequest(
-            spec=spec._message,
-            require_price=require_price,
-            request_id=new_request_id(),
-            scope=scope,
-        )
+        request = CreateRequest(spec=spec._message, request_id=new_request_id(), scope=scope)
         return Operation((await parents.create(self._caller, rpc.CREATE, request)).operation)

@@ -118,15 +118,13 @@ class CreateMethods(ClientBase):
         height: int = 0,
         parent_id: str = "",
         source_refs: str | Iterable[str] = (),
-        require_price: bool = False,
     ) -> Operation:
         """Creates a task that renders images with the model `name`, and charges its points.
 
         They come from the balance of `account`, or else from the scope's. Raises
         InsufficientCredits if that balance is metered and below the quote.
 
-        If `name` has a price, the task pays that, and may state no other. With `require_price`,
-        a name that has none raises InvalidField wherever the balance is metered.
+        If `name` has a price, the task pays that, and may state no other.
 
         `parent` is the work that starts this, and `parent_id` only the lineage of its images.
         """
@@ -152,7 +150,7 @@ class CreateMethods(ClientBase):
             parent_id=parent_id,
             source_refs=source_refs,
         )
-        return self._create(spec, require_price)
+        return self._create(spec)
 
     def create_batch(self, specs: Iterable[Spec]) -> list[str]:
         """Creates many operations, and returns their ids in order.
@@ -192,12 +190,7 @@ class CreateMethods(ClientBase):
         request.scope.CopyFrom(narrowed(self._caller.scope(), scope_of(parent)))
         return Operation((drive(self._caller.call(rpc.RERUN, request))).operation)
 
-    def _create(self, spec: Spec, require_price: bool = False) -> Operation:
+    def _create(self, spec: Spec) -> Operation:
         scope = narrowed(self._caller.scope(), spec._parent_scope)
-        request = CreateRequest(
-            spec=spec._message,
-            require_price=require_price,
-            request_id=new_request_id(),
-            scope=scope,
-        )
+        request = CreateRequest(spec=spec._message, request_id=new_request_id(), scope=scope)
         return Operation((drive(parents.create(self._caller, rpc.CREATE, request))).operation)

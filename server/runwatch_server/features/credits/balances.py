@@ -131,7 +131,7 @@ class Credits(Part):
             return
         balance = self.balance(key := account_of(operation))
         listed = self.prices.get(PriceKey(key.workspace, key.environment, operation.name))
-        pricing.apply_price(created, listed, field, metered=balance.metered)
+        pricing.apply_price(created, listed, field)
         if balance.metered:
             lifecycle.meter(created)
             sums[key] += created.points

@@ -1,7 +1,5 @@
 """runwatch.v1.WorkerService."""
 
-from dataclasses import replace
-
 from google.protobuf.struct_pb2 import Value
 
 from runwatch.shared.errors import CallError, invalid
@@ -42,7 +40,6 @@ class WorkerService:
 
         def validate() -> tuple[RequestId | None, ValidatedSpec]:
             price_terms = specs.check_spec(request.spec, "spec")
-            price_terms = replace(price_terms, require_price=request.require_price)
             terms = lease.content if lease else ()
             request_id = call.request_id(request.request_id, *scope, "Create", request.spec, *terms)
             return request_id, _validated_spec(
