@@ -219,7 +219,7 @@ class Machine:
                 assert Fraction(group.cost_usd) <= Fraction(group.limits.budget_usd)
 
     def check_accounts(self, names):
-        for account in self.store.read(read_accounts, SCOPE, names):
+        for account in self.store.read(read_accounts, [gate_named(SCOPE, it) for it in names]):
             name = account.name
             limit = account.max_parallel if account.HasField("max_parallel") else math.inf
             assert (account.active, limit) == (

@@ -44,6 +44,8 @@ FILTERS = [
 ]
 UPDATES = [w.exit_with(0), w.SUCCEED, w.RETRY, w.up("3600"), w.spend("4"), w.RELEASE]
 RATES = ["7000", "0"]
+# There is one for each pairing of customers and locks, picked for reaching the rarer paths.
+SEEDS = [1, 18, 2, 9, 10, 5]
 
 
 class Commands:
@@ -137,7 +139,7 @@ def test_limits_hold_accounts_take_turns_and_blocked_work_delays_nothing(db, bac
     seen = set()
     with connect.connect(db, create=True) as database:
         connect.migrate(database)
-        for seed in range(6 if backend == "sqlite" else 2):
+        for seed in SEEDS if backend == "sqlite" else SEEDS[:2]:
             explore(database, seed, 120, seen)
     assert {
         "account",

@@ -319,7 +319,7 @@ class Machine:
             members = self.model.members(id)
             self.check_total(group, members, self.model.counted_in(id))
             assert group.active == sum(self.is_held(work) for work in members)
-        for account in self.store.read(read_accounts, SCOPE, ACCOUNTS):
+        for account in self.store.read(read_accounts, [gate_named(SCOPE, it) for it in ACCOUNTS]):
             assert account.active == self.slots_taken(account.name)
 
     def failures(self, work):
