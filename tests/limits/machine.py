@@ -200,6 +200,11 @@ class Machine:
         self.store.now += seconds * SECOND
         self.settle()
 
+    def note_claimable(self):
+        model = self.model
+        due = (one for one in model.due(self.store.now) if one.id not in model.reserved)
+        self.turns.note_claimable(one for one in due if not model.blocker(one))
+
     def check_stop(self, operation):
         reached_at = micros(self.group(operation.group_id).budget_reached_at)
         began_at = micros(operation.attempts[-1].started_at)

@@ -44,8 +44,8 @@ FILTERS = [
 ]
 UPDATES = [w.exit_with(0), w.SUCCEED, w.RETRY, w.up("3600"), w.spend("4"), w.RELEASE]
 RATES = ["7000", "0"]
-# There is one for each pairing of customers and locks, picked for reaching the rarer paths.
-SEEDS = [1, 18, 2, 9, 10, 5]
+# A seed also chooses the customers and the locks. These were picked for reaching the rarer paths.
+SEEDS = [1, 18, 0, 9, 4, 5]
 
 
 class Commands:
@@ -61,6 +61,7 @@ class Commands:
         sometimes = [self.create, self.create, self.pause, self.set_account, self.claim_by_id]
         seldom = [self.create_many, self.set_group, self.set_paused, self.cancel]
         self.pick(often * 5 + sometimes * 2 + seldom)()
+        self.machine.note_claimable()
         self.machine.check_groups()
         self.machine.check_accounts(self.named)
         self.machine.check_blocker(self.which())

@@ -64,6 +64,7 @@ class Machine:
         self.model.advance(self.store.now)
         for event in events:
             self.follow(event)
+        self.turns.note_claimable(one for one in self.told if one.state == "queued")
         return answer
 
     def was_owed(self, event):
