@@ -6,7 +6,7 @@ from collections import Counter
 from runwatch.v1 import event_pb2 as events
 from runwatch.v1.operation_pb2 import QUEUE_REASON_WINDING_DOWN
 from tests.faults import kinds
-from tests.faults.checker import budgets, leases
+from tests.faults.checker import accounts, budgets, leases
 from tests.faults.checker.answers import has_stalled, is_winding_down
 from tests.faults.checker.claims import all_claims, claim_of_each_token
 from tests.faults.history import WAITS
@@ -89,6 +89,7 @@ def count(recorded, evidence):
             "groups resumed": pauses[False],
             **_after_the_end(evidence),
             **_in_trees(evidence),
+            **_in_accounts(evidence),
             **_in_sessions(evidence),
         }
     )
@@ -176,6 +177,24 @@ def _in_trees(evidence):
             bool(change.before is None and change.operation.rerun_of) for change in below
         ),
         "totals of trees shown": sum(operation.HasField("tree") for operation in shown),
+    }
+
+
+def _in_accounts(evidence):
+    def fills_its_account(change):
+        account = accounts.account_of(change.operation)
+        limit = max(accounts.limits(evidence, account, change.at, change.at))
+        return accounts.slots(evidence)[account].at(change.revision) == limit
+
+    claims = (it for it in evidence.log.values() if it.event.cause == events.CAUSE_CLAIM)
+    filling = list(filter(fills_its_account, claims))
+    shown = [sighting.operation for sighting in evidence.sightings if sighting.operation]
+    return {
+        "claims of an account's last slot": len(filling),
+        "claims of an account's last slot by a child": sum(
+            bool(it.operation.parent_id) for it in filling
+        ),
+        "operations seen behind a full account": len({it.id for it in shown if it.blocker.account}),
     }
 
 

@@ -8,7 +8,7 @@ from random import Random
 
 from runwatch.v1 import operation_pb2 as pb
 from tests.faults import archive, history, injection, kinds, stamps
-from tests.faults.actors import purges, sessions, work
+from tests.faults.actors import accounts, purges, sessions, work
 from tests.faults.caller import Caller
 from tests.faults.checker.answers import scope_of, stops_its_tree
 from tests.faults.cluster import Cluster
@@ -104,6 +104,7 @@ def _prepare(caller):
         caller.call("Grant", scope, account=account, points=points, request_id=caller.unique())
     for scope in work.SCOPES:
         caller.call("SetGroup", scope, group_id=work.CROWDED, limits={"max_parallel": 2})
+    accounts.set_limit(caller, "*", 2)
 
 
 def _list(caller, filter):
@@ -182,6 +183,7 @@ def _end(caller, scope, addresses):
 def _read_the_books(caller, clock_leads):
     for scope in work.SCOPES:
         caller.call("GetGroup", scope, group_id=work.CROWDED)
+        list(caller.pages("ListAccounts", scope, page_size=1000))
         for page in caller.pages("ListBalances", scope):
             for account in (balance.account for balance in page.balances):
                 caller.call("GetBalance", scope, account=account)

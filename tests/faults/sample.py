@@ -51,6 +51,8 @@ def trees(folder):
         script.cancels()
         script.budget_of_a_tree()
         script.budget_of_a_group()
+        script.forgotten_group()
+        script.slots_of_accounts()
 
 
 def sessions(folder):

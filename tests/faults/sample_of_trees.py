@@ -69,3 +69,26 @@ class Trees(Script):
         self._call("Get", RICH, id="starved")
         self.report("member", "", "member ends", {"succeed": {}})
         self._call("CancelGroup", RICH, group_id="capped")
+
+    def forgotten_group(self):
+        self.create("former", group_id="reused")
+        self.report("former", "", "former ends", {"spend": {"add_usd": "1"}}, {"succeed": {}})
+        self._call("Purge", RICH, filter={"ids": ["former"]})
+        self.create("newcomer", group_id="reused")
+        self._call("GetGroup", RICH, group_id="reused")
+
+    def slots_of_accounts(self):
+        self._call("SetAccount", RICH, account="*", max_parallel=1)
+        self._call("SetAccount", RICH, account="cy", max_parallel=2)
+        tokens = {id: self.start(id, account="cy") for id in ("cy-first", "cy-second")}
+        self.create("cy-third", account="cy")
+        lease = stamps.lease("cy is full", 600)
+        self._call("Claim", RICH, filter={"account": "cy"}, lease=lease, request_id="cy is full")
+        self._call("Get", RICH, id="cy-third")
+        tokens["dee-parent"] = self.start("dee-parent", account="dee")
+        child = self.start("dee-child", parent_id="dee-parent")
+        self._call("ListAccounts", RICH, accounts=["dee"])
+        self.report("dee-child", child, "dee-child ends", {"succeed": {}})
+        self._call("ListAccounts", RICH, accounts=["dee"])
+        for id, token in tokens.items():
+            self.report(id, token, f"{id} ends", {"succeed": {}})

@@ -17,7 +17,7 @@ _EXERCISED = [
     *("Appends", "Ledger entries", "Webhook deliveries", "Waits of the Python client"),
     *("Operations purged", "Usage reports", "Claims wound down", "Late spends", "Stalls"),
     *("Children", "Descendants cancelled from above", "totals of trees shown"),
-    *("claims handed back", "notices"),
+    *("claims handed back", "notices", "operations seen behind a full account"),
 ]
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from random import Random
 
 from tests.faults.actors import (
+    accounts,
     books,
     callers,
     client,
@@ -30,6 +31,7 @@ _CALLERS = [
     *[callers.submit, callers.approve, callers.relay_many, sweeps.sweep] * 2,
     *[books.keep_books, books.correct, output.chatter, output.follow] * 2,
     *[trees.grow, trees.grow, trees.grow_wide, trees.prune, trees.watch],
+    *[accounts.serve_a_customer] * 2,
     callers.relay,
     callers.cancel,
     callers.read,

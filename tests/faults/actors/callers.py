@@ -145,6 +145,7 @@ def read(caller):
         caller.call("ListEvents", scope, id=operation.id)
         caller.call("Get", scope, id=operation.id, wait_seconds=1)
     caller.call("GetGroup", scope, group_id=work.CROWDED)
+    caller.call("ListAccounts", scope, page_size=20)
     time.sleep(0.3)
 
 

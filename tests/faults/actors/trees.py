@@ -4,7 +4,7 @@ import time
 
 from runwatch.v1 import operation_pb2 as pb
 from tests.faults import stamps
-from tests.faults.actors import work
+from tests.faults.actors import accounts, work
 
 _SCOPES = [work.RICH, work.RICH, work.FREE, work.FREE, work.POOR]
 _DEEPEST = 6
@@ -98,6 +98,10 @@ class _Tree:
                 limits = {"budget_usd": self._budget(), "max_parallel": self._random.randint(1, 3)}
                 self._call("SetGroup", group_id=group, limits=limits)
         specs = [self._new_spec("") | {"id": self.root, "name": work.BRANCH}]
+        if self.scope is accounts.SCOPE and self._caller.chance(0.7):
+            # The whole tree inherits this account, so parents and children share its few slots.
+            specs[0]["account"] = self.root
+            accounts.set_limit(self._caller, self.root, self._random.randint(1, 3))
         self._levels[self.root] = 1
         return self._create(specs + self._new_children(self._random.randint(0, 7)))
 
@@ -165,7 +169,9 @@ class _Tree:
                 self._call("Cancel", id=rerun.operation.id)
 
     def read(self):
-        match self._random.choice(["Get", "Get", "GetGroup", "List", "ListEvents"]):
+        match self._random.choice(["Get", "Get", "GetGroup", "List", "ListEvents", "ListAccounts"]):
+            case "ListAccounts":
+                self._call("ListAccounts", accounts=[self.root])
             case "GetGroup":
                 self._call("GetGroup", group_id=self._random.choice(self._groups))
             case "List":

@@ -62,7 +62,7 @@ def _raced(evidence, call, at, later):
 
 
 def _groups_have_the_whole_cost(evidence):
-    for call in evidence.answered("GetGroup"):
+    for call in evidence.reads_of_groups():
         (first, last), least, most = evidence.span(call, call.ended_at), 0, 0
         for key in evidence.with_descendants(evidence.members(call, call.request.group_id)):
             changes = evidence.between(key, first, last)

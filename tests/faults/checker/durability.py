@@ -156,7 +156,7 @@ def _reruns_are_whole(evidence):
 
 def _groups_count_every_member(evidence):
     """Those that retention or a purge has deleted count too."""
-    for call in evidence.answered("GetGroup"):
+    for call in evidence.reads_of_groups():
         keys, group = evidence.members(call, call.request.group_id), call.response.group
         fewest, most = (
             [change.operation for key in keys if (change := evidence.as_of(key, revision))]

@@ -193,6 +193,22 @@ class Evidence:
         expires_at = ended_at + self.history.keep_operations
         return expires_at < at + self.drift or self.erased.operations.maybe(key, at)
 
+    def reads_of_groups(self):
+        """The answers of GetGroup, except those of a group that may have begun anew.
+
+        One with no limits is forgotten once all its work is erased, and a later member begins it.
+        """
+        for call in self.answered("GetGroup"):
+            keys, erased = self.members(call, call.request.group_id), self.erased.operations
+            joined = (self.stories[key][0].at + self.drift for key in keys[1:])
+            may_be_new = any(
+                at <= call.ended_at + 2 * self.drift
+                and all(erased.maybe(it, at) for it in keys[:count])
+                for count, at in enumerate(joined, 1)
+            )
+            if call.response.group.limits.ListFields() or not may_be_new:
+                yield call
+
     def _add_event(self, event):
         operation = event.operation
         key = key_of(operation)

@@ -139,16 +139,20 @@ def groups(evidence):
 
 
 def settings(evidence, group, name, start, end):
-    """Each value that a group's limit may have had between two times, with the call that set it.
+    return standing(evidence, _settings(evidence)[group][name], start, end)
 
-    SetGroup makes no event, so it is known only to take effect after it is sent and before it is
-    answered. One that is never answered may do so at any time. No limit is infinity.
+
+def standing(evidence, values, start, end):
+    """Those of a limit's values that it may have had between two times, each with its call.
+
+    Setting a limit makes no event, so a call is known only to take effect after it is sent and
+    before it is answered. One that is never answered may do so at any time. No limit is infinity.
     """
     start, end = start - evidence.drift, end + evidence.drift
-    sent = [(it, call) for it, call in _settings(evidence)[group][name] if call.sent_at <= end]
+    sent = [(it, call) for it, call in values if call.sent_at <= end]
     latest = max((call.sent_at for _, call in sent if call.ok and call.ended_at < start), default=0)
-    standing = [(value, call) for value, call in sent if not (call.ok and call.ended_at < latest)]
-    return standing if latest else [*standing, (math.inf, None)]
+    found = [(value, call) for value, call in sent if not (call.ok and call.ended_at < latest)]
+    return found if latest else [*found, (math.inf, None)]
 
 
 def possible(evidence, group, name, start, end):

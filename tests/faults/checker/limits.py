@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.event_pb2 import CAUSE_CLAIM, CAUSE_CREATE, CAUSE_REPORT, CAUSE_TIMER
-from tests.faults.checker import cancels, groups, kept_locks, trees
+from tests.faults.checker import accounts, cancels, groups, kept_locks, trees
 from tests.faults.checker.answers import SCHEDULER_TAG, is_winding_down, scope_of
 from tests.faults.checker.evidence import describes, reaches
 from tests.faults.checker.stored_clock import micros
@@ -14,6 +14,7 @@ from tests.faults.checker.stored_clock import micros
 def limited(evidence):
     yield from _claims_keep_within(evidence)
     yield from _blockers_are_real(evidence)
+    yield from _accounts_are_shown_truly(evidence)
     yield from _claims_pass_over_nothing_free(evidence)
     yield from _reservations_hold(evidence)
 
@@ -35,27 +36,31 @@ def _claims_keep_within(evidence):
             active = timelines[group].at(change.revision - 1).active
             if active >= groups.slots(evidence, group, change.at, change.at)[1]:
                 yield key, f"{where} while {active} were active, which fills its group"
+        account = accounts.account_of(change.operation)
+        active = accounts.slots(evidence)[account].at(change.revision - 1)
+        if active >= max(accounts.limits(evidence, account, change.at, change.at)):
+            yield key, f"{where} while {active} were active, which fills its account"
 
 
 def _blockers_are_real(evidence):
     """What is said to be taken must have been so in that event, or at some time in that call."""
     for change in evidence.log.values():
-        span = change.revision, change.revision
-        yield from _is_real(evidence, change.key, change.operation, span, f"revision {span[0]}")
+        span, times, where = (change.revision,) * 2, (change.at,) * 2, f"revision {change.revision}"
+        yield from _is_real(evidence, change.key, change.operation, span, times, where)
     for call, at, key, _, operation in evidence.sightings:
         if operation is not None and call.method not in ("Watch", "ListEvents"):
-            yield from _is_real(evidence, key, operation, evidence.span(call, at), call.method)
+            span, times = evidence.span(call, at), (call.sent_at, at)
+            yield from _is_real(evidence, key, operation, span, times, call.method)
     for call in evidence.answered("GetGroup"):
         key, active = (*scope_of(call.request), call.request.group_id), call.response.group.active
         if active not in _active_counts(evidence, key, evidence.span(call, call.ended_at)):
             yield key, f"GetGroup on server {call.server} said that {active} were active"
-        limits = call.response.group.limits
-        limit = limits.max_parallel if limits.HasField("max_parallel") else math.inf
+        limit = accounts.limit_in(call.response.group.limits)
         if limit not in groups.max_parallels(evidence, key, call.sent_at, call.ended_at):
             yield key, f"GetGroup on server {call.server} gave a max_parallel of {limit}"
 
 
-def _is_real(evidence, key, operation, span, where):
+def _is_real(evidence, key, operation, span, times, where):
     blocker = operation.blocker
     holder = evidence.between((*key[:2], blocker.holder_id), *span) if blocker.holder_id else []
     stopping = {is_winding_down(change.operation) for change in holder}
@@ -75,6 +80,12 @@ def _is_real(evidence, key, operation, span, where):
             yield key, f"{where} has it wait for {blocker.lock}, which its holder had given up"
         elif blocker.winding_down not in (stopping or {False}):
             yield key, f"{where} is wrong on whether the holder of {blocker.lock} winds down"
+    elif blocker.account:
+        account, stated = accounts.account_of(operation), (blocker.active, blocker.max_parallel)
+        if blocker.account != operation.account or blocker.active < blocker.max_parallel:
+            yield key, f"{where} has it wait for an account that is not full, or not its own"
+        elif problem := accounts.misstated(evidence, account, *stated, span, times):
+            yield key, f"{where} {problem}"
     elif blocker.active and blocker.active not in _active_counts(
         evidence, groups.group_of(operation), span
     ):
@@ -84,6 +95,19 @@ def _is_real(evidence, key, operation, span, where):
 def _active_counts(evidence, group, span):
     timeline = groups.groups(evidence).get(group)
     return {state.active for state in timeline.between(*span)} if timeline else set()
+
+
+def _accounts_are_shown_truly(evidence):
+    for call in evidence.answered("ListAccounts") + evidence.answered("SetAccount"):
+        span, times = evidence.span(call, call.ended_at), (call.sent_at, call.ended_at)
+        response = call.response
+        for shown in response.accounts if call.method == "ListAccounts" else [response.account]:
+            key, stated = (
+                (*scope_of(call.request), shown.name),
+                (shown.active, accounts.limit_in(shown)),
+            )
+            if problem := accounts.misstated(evidence, key, *stated, span, times):
+                yield key, f"{call.method} on server {call.server} {problem}"
 
 
 def _claims_pass_over_nothing_free(evidence):
@@ -123,6 +147,8 @@ def _was_free(evidence, change, call):
     if _awaits_original(evidence, change, span) or kept_locks.may_block(evidence, change, call):
         return False
     if operation.parent_id and _may_be_ended_from_above(evidence, change.key, call, span):
+        return False
+    if not accounts.had_room(evidence, accounts.account_of(operation), call, span):
         return False
     limited = groups.groups(evidence).keys() & groups.paying_for(evidence, change.key)
     return all(_had_room(evidence, group, operation, call, span) for group in limited)
