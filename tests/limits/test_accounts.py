@@ -48,6 +48,20 @@ def test_an_idle_account_saves_no_turns_and_a_claim_by_id_takes_none(api):
     assert one_by_one(api, 5) == ["a10", "b0", "a11", "b1", "a12"]
 
 
+@pytest.mark.parametrize("scarce", [{"locks": ["gpu"]}, {"tags": {"on": "gpu"}}], ids=str)
+def test_work_that_no_rival_could_have_had_takes_no_turn(api, scarce):
+    order(api, "b", 9, **scarce)
+    order(api, "a", 1, **scarce)
+    order(api, "a", 9, tags={"on": "cpu"})
+    token = api.Claim().claim_token
+    assert list(take(api, 2, **({} if "locks" in scarce else {"tags": {"on": "cpu"}}))) == [
+        "a1",
+        "a2",
+    ]
+    api.report("b0", w.SUCCEED, claim_token=token)
+    assert one_by_one(api, 1) == ["a0"]
+
+
 def test_a_worker_of_several_names_serves_each_account(api):
     order(api, "a", 60, name="flux")
     order(api, "b", 1, name="sketch")

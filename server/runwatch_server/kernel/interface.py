@@ -3,7 +3,9 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple
+
+from sqlalchemy import ColumnElement
 
 from runwatch.v1.operation_pb2 import Operation
 from runwatch.v1.worker_service_pb2 import OperationSpec
@@ -90,10 +92,6 @@ class Gatekeeper(Part, ABC):
     def __init__(self, session: Session, tallies: Tallies) -> None:
         self._session, self._tallies = session, tallies
 
-    @classmethod
-    def for_reading(cls, session: Session) -> Self:
-        return cls(session, Tallies(session, set()))
-
     @abstractmethod
     def expect(self, gates: Sequence[Gate]) -> None:
         """Asks in one query for what it needs to judge these gates."""
@@ -104,6 +102,13 @@ class Gatekeeper(Part, ABC):
 
     @abstractmethod
     def is_open(self, gate: Gate, now: int) -> bool: ...
+
+    @staticmethod
+    @abstractmethod
+    def has_free_slot(
+        workspace: ColumnElement[str], environment: ColumnElement[str], account: ColumnElement[str]
+    ) -> ColumnElement[bool]:
+        """Says in SQL whether an account's gate is open, so that one query can judge many."""
 
     @abstractmethod
     def last_rank(self, gate: Gate) -> int:

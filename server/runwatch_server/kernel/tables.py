@@ -131,6 +131,7 @@ subqueues = table(
     *schema.numbers("start", "account_number", "turn"),
     index("subqueues_by_turn", "turn"),
     index("subqueues_by_scope", *SCOPE, "turn"),
+    index("subqueues_by_account", "account_number", "turn"),
     index("subqueues_by_name", *SCOPE, "name", "turn"),
 )
 

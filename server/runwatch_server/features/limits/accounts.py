@@ -1,10 +1,10 @@
 """Accounts' slots: how many each has taken, and how many it may take."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import ColumnElement, bindparam, func, select, true
 
 from runwatch.v1.credit_service_pb2 import Account
 from runwatch_server.common.record_pb2 import Record
@@ -32,6 +32,19 @@ _INSERT, _UPDATE = insert_into(accounts), update_by(accounts)
 _DELETE = Prepared(accounts.delete().where(*having(accounts, *_KEY)))
 
 
+def has_free_slot(
+    workspace: ColumnElement[str], environment: ColumnElement[str], account: ColumnElement[str]
+) -> ColumnElement[bool]:
+    def stored(name: ColumnElement[str] | str, value: Callable[[Any], Any]) -> ColumnElement[Any]:
+        row = accounts.alias().c
+        key = row.workspace == workspace, row.environment == environment, row.account == name
+        return select(value(row)).where(*key).correlate_except(row.account.table).scalar_subquery()
+
+    default = stored("", lambda row: row.max_parallel)
+    own = stored(account, lambda row: row.active < func.coalesce(row.max_parallel, default))
+    return func.coalesce(own, default > 0, true())
+
+
 class _Slots(NamedTuple):
     active: int = 0
     max_parallel: int | None = None
@@ -45,6 +58,8 @@ class Accounts:
     """Each account goes by its gate. Changes are gathered, so that one query reads them all."""
 
     def __init__(self, session: Session, tallies: Tallies) -> None:
+        # The gates that have opened or closed, and whether they have opened.
+        self.flipped: dict[Gate, bool] = {}
         self._session, self._tallies = session, tallies
         self._stored: Loader[Gate, _Slots] = Loader(
             lambda gates: session.load(_BY_KEYS, keys=[gate[1:] for gate in gates]), _parse
@@ -80,6 +95,7 @@ class Accounts:
 
     def set_limit(self, gate: Gate, max_parallel: int | None) -> None:
         self._limits[gate] = max_parallel
+        self._session.defer(self.flush, accounts)
 
     def move(self, before: Record | None, after: Record) -> None:
         """Follows a change of an operation, of which the tallies have heard."""
@@ -92,23 +108,20 @@ class Accounts:
         elif operation.account and (
             change := states.is_active(after) - (before is not None and states.is_active(before))
         ):
-            self._taken[Gate.of_account(operation.scope, operation.account)] += change
+            self._take(Gate.of_account(operation.scope, operation.account), change)
         if operation.parent_id and (before is None or before.operation.done != operation.done):
             for tree in ancestors_of(after):
                 self._recount(tree)
 
-    def flush(self) -> dict[Gate, bool]:
-        """Writes the changes. Returns the gates that have opened or closed, and whether opened."""
+    def flush(self) -> None:
         self.expect(gates := [*self._limits, *self._taken])
         changed = {gate: self._slots(gate) for gate in gates}
         is_full = {gate: self.is_full(gate) for gate in gates}
         self._taken, self._limits = Counter(), {}
-        # With the changes set aside, `is_full` answers as of the transaction's start.
-        flipped = {
-            gate: not full
-            for gate, full in is_full.items()
-            if self.is_full(gate) != full or (gate in self._seen_full and not full)
-        }
+        for gate, full in is_full.items():
+            # With the changes set aside, `is_full` answers as it would have before them.
+            if self.is_full(gate) != full or (gate in self._seen_full and not full):
+                self.flipped[gate] = not full
         inserts: list[dict[str, Any]] = []
         updates: list[dict[str, Any]] = []
         for gate, slots in changed.items():
@@ -122,7 +135,10 @@ class Accounts:
             self._stored.put(gate, slots if is_kept else None)
         self._session.write_many(_INSERT, inserts)
         self._session.write_many(_UPDATE, updates)
-        return flipped
+
+    def _take(self, gate: Gate, slots: int) -> None:
+        self._taken[gate] += slots
+        self._session.defer(self.flush, accounts)
 
     def _slots(self, gate: Gate) -> _Slots:
         active, limit = self._stored.get(gate) or _Slots()
@@ -134,7 +150,7 @@ class Accounts:
         if top := tally.top:
             takes_slot = top.active and tally.unfinished == (0 if top.done else 1)
             if change := takes_slot - top.takes_slot:
-                self._taken[Gate.of_account(tree.scope, top.account)] += change
+                self._take(Gate.of_account(tree.scope, top.account), change)
                 top.takes_slot = takes_slot
                 self._tallies.save(tree)
 

@@ -14,7 +14,7 @@ from runwatch_server.common.record_pb2 import Record
 from runwatch_server.common.selection import Owner, Selection, groups_of, owners_of, tree_of
 from runwatch_server.common.times import Now, assign, micros
 from runwatch_server.features.limits import budgets, kept_locks
-from runwatch_server.features.limits.accounts import Accounts
+from runwatch_server.features.limits.accounts import Accounts, has_free_slot
 from runwatch_server.features.limits.lock_requests import (
     KEPT_FOR,
     LockRequests,
@@ -54,6 +54,8 @@ class _Lock(NamedTuple):
 
 
 class Limits(Gatekeeper):
+    has_free_slot = staticmethod(has_free_slot)
+
     def __init__(self, session: Session, tallies: Tallies) -> None:
         super().__init__(session, tallies)
         self.accounts = Accounts(session, tallies)
@@ -109,7 +111,8 @@ class Limits(Gatekeeper):
     def before_commit(self, tx: Transaction) -> None:
         budgets.begin_sweeps(tx)
         budgets.warn(tx, self._tallies.loaded)
-        for gate, opened in self.accounts.flush().items():
+        self.accounts.flush()
+        for gate, opened in self.accounts.flipped.items():
             tx.queue.touch([gate], freed=opened)
 
     def fire_timers(self, tx: Transaction) -> None:
@@ -229,7 +232,7 @@ class Limits(Gatekeeper):
         for operation in (record.operation for record in queued):
             gates += lock_gates(operation.scope, operation.locks)
             gates += account_gates(operation.scope, operation.account)
-        limits = cls.for_reading(session)
+        limits = cls(session, Tallies(session, set()))
         limits._tallies.expect(owners)
         limits.expect(gates)
         return [limits._read(record, now) for record in records]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from sqlalchemy import select
 
 from runwatch_server.common.selection import Scope
-from runwatch_server.kernel.gates import LAST_RANK, Gate, seq_of
+from runwatch_server.kernel.gates import LAST_RANK, RANKS_A_PRIORITY, Gate, seq_of
 from runwatch_server.kernel.queue.candidates import Candidates
 from runwatch_server.kernel.queue.entries import Queue
 from runwatch_server.kernel.queue.subqueues import Subqueue
@@ -59,7 +59,7 @@ class Rotation:
         if heads and not fresh:
             moved = dict(session.read(_TURNS, keys=[head.subqueue.number for head in heads]))
         self._contenders = [
-            _Contender(moved.get(one.number, turn) if moved else turn, deque(found), end, one)
+            _Contender(moved.get(one.number, turn), deque(found), end, one)
             for turn, one, (found, end) in heads
         ]
         self._plain: dict[int, Subqueue] = {}
@@ -82,7 +82,7 @@ class Rotation:
     def __iter__(self) -> Iterator[int]:
         contenders = self._contenders
         while contenders and (self._reach is None or contenders[0].turn <= self._reach):
-            first = self._current = contenders[0]
+            first = contenders[0]
             if first.subqueue and not self._is_open(first.subqueue.gate):
                 heapq.heappop(contenders)
             elif first.ranks:
@@ -98,12 +98,18 @@ class Rotation:
         self.is_complete = self._reach is None
 
     def serve(self, revision: int) -> None:
-        """Sends the subqueue of the last seq to the back, as of the revision of its claim."""
-        if subqueue := self._current.subqueue:
-            self._current.turn = subqueue.start + revision
-        elif subqueue := self._plain.get(self._rank):
-            self._plain_turns[subqueue] = subqueue.start + revision
-        if subqueue:
+        """Sends the subqueue of the last seq to the back, as of the revision of its claim.
+
+        A claim for which no other had work takes no turn. Otherwise an account's easy work would
+        keep it behind its rivals for a lock, a slot or a worker that only some work needs.
+        """
+        first, *others = self._contenders[:3]
+        next_turn = min([self._reach or LAST_RANK, *(other.turn for other in others)])
+        subqueue = first.subqueue or self._plain.get(self._rank)
+        if subqueue and next_turn < subqueue.start + RANKS_A_PRIORITY:
+            first.turn = subqueue.start + revision
+            if not first.subqueue:
+                self._plain_turns[subqueue] = first.turn
             self._queue.serve(subqueue, revision)
 
     def _turn_of_plain(self, plain: _Contender) -> int:

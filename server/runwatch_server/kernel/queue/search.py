@@ -29,8 +29,8 @@ _GATES_OF_SCOPE = Prepared(
     _first_gates.where(*having(open_gates, *Scope._fields)).order_by(open_gates.c.head)
 )
 _listed = among(queue.c.seq, "seqs")
-_may_pass = exists().where(open_gates.c.gate == queue.c.gate, open_gates.c.last >= queue.c.rank)
-_AT_OPEN_GATES = Prepared(select(collect(queue.c.rank)).where(_listed, _may_pass))
+MAY_PASS = exists().where(open_gates.c.gate == queue.c.gate, open_gates.c.last >= queue.c.rank)
+_AT_OPEN_GATES = Prepared(select(collect(queue.c.rank)).where(_listed, MAY_PASS))
 _ENTRIES = Prepared(select(*queue.c["rank", "status", "due_at", "gate"]).where(_listed))
 
 

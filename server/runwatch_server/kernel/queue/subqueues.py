@@ -15,6 +15,7 @@ from runwatch_server.common.selection import Scope
 from runwatch_server.kernel.gates import LAST_RANK, RANKS_A_PRIORITY, Gate, seq_of
 from runwatch_server.kernel.tables import GATED, READY, plain_turns, queue, subqueues
 from runwatch_server.sql.prepared import (
+    AnySelect,
     Given,
     Prepared,
     among,
@@ -52,22 +53,26 @@ class Subqueue(NamedTuple):
         return Gate.of_account(Scope(self.workspace, self.environment), self.account)
 
 
-def has_work(status: Any, column: str, value: Any) -> ColumnElement[bool]:
-    """Whether a subqueue's account has work of its priority with this status and this value."""
+def ranks_from(status: int, column: str, value: Any) -> AnySelect:
+    """Selects the first rank, from a subqueue's start on, of its account's work with this value."""
     own, key, rank = subqueues.c, queue.c[column], queue.c.rank
     same = (queue.c[name] == own[name] for name in ("account_number", *Scope._fields))
     # As in scans.py, the range keeps PostgreSQL from taking a broader index.
     in_range = and_(tuple_(key, rank) > tuple_(value, own.start), key <= value)
-    first = (
+    return (
         select(rank)
         .where(queue.c.status == status, *same)
         .where(by_dialect(and_(key == value, rank > own.start), in_range))
         .order_by(key, rank)
         .limit(1)
         .correlate(subqueues)
-        .scalar_subquery()
     )
-    return func.coalesce(first, LAST_RANK) - own.start < RANKS_A_PRIORITY
+
+
+def has_work(status: int, column: str, value: Any, *conditions: Any) -> ColumnElement[bool]:
+    """Whether the first such work that meets the conditions is of the subqueue's priority."""
+    first = ranks_from(status, column, value).where(*conditions).scalar_subquery()
+    return func.coalesce(first, LAST_RANK) - subqueues.c.start < RANKS_A_PRIORITY
 
 
 _given = Given("rows")

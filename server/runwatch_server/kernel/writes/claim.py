@@ -151,6 +151,7 @@ class ClaimNext(Write[ClaimResult]):
             else:
                 found, result = self._find_named(tx)
 
+        tx.gatekeeper.expect([head.subqueue.gate for head in found.heads])
         is_open = partial(tx.gatekeeper.is_open, now=tx.now)
         rotation = Rotation(tx.session, tx.queue, found, is_open, fresh=not self._candidates)
         taken, blocked_at = self._take(tx, rotation)
@@ -177,9 +178,9 @@ class ClaimNext(Write[ClaimResult]):
         changes = tx.queue.changes
         renew_within = tx.gatekeeper.attend_to(tx, waiting(tx), named=False)
         if tx.queue.changes != changes:
-            asked = self._ask_for_candidates(tx.session)
+            asked = self._ask_for_candidates(tx.session, tx.gatekeeper)
         outcome = Outcome.NO_WORK if released else Outcome.REPEAT
-        return asked.read(tx.gatekeeper, tx.now), ClaimResult(outcome, [], None, renew_within)
+        return asked.read(), ClaimResult(outcome, [], None, renew_within)
 
     def _find_named(self, tx: Transaction) -> tuple[Candidates, ClaimResult]:
         """A claim by id takes no turn. It also renews the reservations of what it names."""
@@ -236,11 +237,12 @@ class ClaimNext(Write[ClaimResult]):
         return result
 
     def _ask_for_head(self, session: Session, gatekeeper: Gatekeeper) -> _Head:
-        asked = self._ask_for_candidates(session)
+        asked = self._ask_for_candidates(session, gatekeeper)
         return _Head(asked, gatekeeper.ask_for_waiting(self._terms.selection))
 
-    def _ask_for_candidates(self, session: Session) -> AskedCandidates:
-        return AskedCandidates(session, self._terms.selection, self._scopes, self._terms.count)
+    def _ask_for_candidates(self, session: Session, gatekeeper: Gatekeeper) -> AskedCandidates:
+        selection, count = self._terms.selection, self._terms.count
+        return AskedCandidates(session, selection, self._scopes, type(gatekeeper), count)
 
 
 def _rows(tx: Transaction, rotation: Rotation, count: int) -> Iterator[Row]:

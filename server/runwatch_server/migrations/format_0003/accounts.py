@@ -69,6 +69,7 @@ def _subqueues() -> None:
     )
     index("subqueues_by_turn", "subqueues", "turn")
     index("subqueues_by_scope", "subqueues", *SCOPE, "turn")
+    index("subqueues_by_account", "subqueues", "account_number", "turn")
     index("subqueues_by_name", "subqueues", *SCOPE, "name", "turn")
     start = f"rank - rank % {_RANKS_A_PRIORITY}"
     # The statuses 0 and 2 are those of ready and of gated work.
