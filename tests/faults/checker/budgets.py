@@ -89,11 +89,12 @@ def _group_budgets(evidence, change, at):
     timelines = groups.groups(evidence)
     for key in timelines.keys() & groups.paying_for(evidence, change.key):
         budgets = groups.settings(evidence, key, "budget_usd", at, change.at)
-        revision = change.revision
+        cost = timelines[key].at(change.revision - 1).cost
         if is_stopped_by(OF_GROUP, change.event):
-            # The first stop makes the time final, and late spend may come before the next.
-            revision = _first_stops(evidence)[key, at]
-        yield key, timelines[key].at(revision - 1).cost, budgets
+            # The first stop makes the time final. Spend since that time does not move it.
+            before = timelines[key].between(0, _first_stops(evidence)[key, at] - 1)
+            cost = next(state.cost for state in reversed(before) if state.cost.since <= at)
+        yield key, cost, budgets
 
 
 @shared
