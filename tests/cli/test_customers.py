@@ -57,9 +57,24 @@ def test_a_mistake_changes_nothing(cli, rw):
         ("price flux ''", "is not an amount"),
         ("price flux 0 --remove", "no POINTS"),
         ("price --remove", "takes a NAME"),
+        ("price '*' 1", "there is no default price"),
+        ("mcp --account ' * '", "leave out --account to serve them all"),
     ]:
         assert problem in cli.refused(*shlex.split(command), code=2)
+    assert "'fluxx' has no price to remove" in cli.refused("price", "fluxx", "--remove", code=3)
     assert (list(rw.accounts()), list(rw.prices())) == ([account], [price])
+
+
+def test_a_refusal_names_an_argument_or_a_flag_as_the_command_has_it(cli):
+    for command, blamed in [
+        ("account 'a\tb' --max-parallel 1", "ACCOUNT"),
+        ("account 'a\tb'", "ACCOUNT"),
+        ("credits grant 1 --account 'a\tb'", "--account"),
+        ("metrics id 'a\tb'", "NAME"),
+        ("group 'a b' --max-parallel 1", "GROUP"),
+        ("list --group 'a b'", "--group"),
+    ]:
+        assert cli.refused(*shlex.split(command), code=2).startswith(f"runwatch: {blamed} ")
 
 
 @pytest.mark.parametrize("limit", [0, 1])

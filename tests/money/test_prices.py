@@ -70,6 +70,12 @@ def test_another_price_is_refused_with_its_whole_batch(api, stated):
     assert (api.list(), remaining(api)) == ([], "100")
 
 
+def test_there_is_no_default_price(api):
+    with pytest.raises(InvalidField, match=r"^name is \*, but there is no default price"):
+        api.SetPrice(name="*", points_per_image="1")
+    assert [price.name for price in api.ListPrices().prices] == ["flux"]
+
+
 def test_a_batch_and_children_pay_it_and_need_the_points_together(api):
     child = order("child", account="", parent_id="parent")
     api.BatchCreate(specs=[{"id": "parent", "account": "ada"}, child, child])

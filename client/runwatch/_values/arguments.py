@@ -78,8 +78,12 @@ def _blame(function: Callable[..., Any], args: tuple[Any, ...], options: Mapping
     for name, value, classes in given:
         if str in classes and isinstance(value, str):
             require_unicode(value, name)
-        elif set(classes) <= {int, NoneType} and not -(2**31) <= (value or 0) < 2**31:
-            raise too_much(name, "is out of range") from None
+        elif set(classes) <= {int, NoneType}:
+            # A bool is an int to Python, but not to protobuf.
+            if isinstance(value, bool):
+                raise wrong_type(name, value, "int") from None
+            if not -(2**31) <= (value or 0) < 2**31:
+                raise too_much(name, "is out of range") from None
 
 
 def _classes(annotation: Any) -> tuple[type, ...]:

@@ -130,8 +130,9 @@ def _hide_types_of_switches(command: Any) -> None:
 def _run(words: list[str]) -> int:
     root: Any = typer.main.get_command(app)
     _hide_types_of_switches(root)
+    words = _command_first(words, root)
     try:
-        with root.make_context("runwatch", _command_first(words, root)) as context:
+        with root.make_context("runwatch", list(words)) as context:
             root.invoke(context)
     except typer.Exit as end:
         return end.exit_code
@@ -141,13 +142,19 @@ def _run(words: list[str]) -> int:
             remark(errors.about_usage(error))
         return exit_codes.USAGE
     except CallError as error:
-        remark(errors.about_call(error))
+        remark(errors.about_call(error, _command(words, root)))
         is_misuse = isinstance(error, InvalidField | LimitExceeded)
         return exit_codes.USAGE if is_misuse else exit_codes.CALL_FAILED
     except Error as error:
         remark(str(error))
         return exit_codes.UNSUCCESSFUL
     return 0
+
+
+def _command(words: list[str], group: Any) -> Any:
+    """Returns the command or subcommand that the first words name."""
+    inner = getattr(group, "commands", {}).get(words[0]) if words else None
+    return _command(words[1:], inner) if inner else group
 
 
 def _command_first(words: list[str], group: Any) -> list[str]:

@@ -7,7 +7,6 @@ from runwatch import BadToken, CallError, Unreachable
 
 _FLAGS = {
     "account": "--account",
-    "accounts": "ACCOUNT",
     "budget_usd": "--budget",
     "cancel_grace": "--cancel-grace",
     "capacity_wait": "--capacity-wait",
@@ -37,6 +36,13 @@ _FLAGS = {
     "tls_ca": "--tls-ca",
     "tls_cert": "--tls-cert",
     "tls_key": "--tls-key",
+}
+# Some commands take these as arguments, and have no such flag.
+_ARGUMENTS = {
+    "account": "ACCOUNT",
+    "accounts": "ACCOUNT",
+    "group_id": "GROUP",
+    "names": "NAME",
 }
 # gRPC tells these apart only in its text. Any other cause is shown as it stands.
 _CAUSES = {
@@ -78,7 +84,7 @@ def _form(path: str, command: Any) -> str:
     return path
 
 
-def about_call(error: CallError) -> str:
+def about_call(error: CallError, command: Any = None) -> str:
     if isinstance(error, Unreachable):
         cause = error.metadata["cause"]
         advice = next(
@@ -97,4 +103,10 @@ def about_call(error: CallError) -> str:
     rest = error.message.removeprefix(error.field).replace("tls=True", "--tls")
     if field in ("root_id", "roots_only"):
         rest = rest.replace(" its root_id", " its root").replace(" parent_id", " --parent")
-    return _FLAGS.get(re.sub(r"\[\d+]$", "", field), field) + rest
+    name = re.sub(r"\[\d+]$", "", field)
+    if command and name in _ARGUMENTS:
+        flags = {flag for parameter in command.params for flag in parameter.opts}
+        words = {(parameter.metavar or "").rstrip(".") for parameter in command.params}
+        if _FLAGS.get(name) not in flags and _ARGUMENTS[name] in words:
+            return _ARGUMENTS[name] + rest
+    return _FLAGS.get(name, field) + rest

@@ -94,6 +94,11 @@ def _offer(allow: list[str] | None, tools: list[str] | None, account: str | None
         raise typer.BadParameter(
             "only runs have approvals, so add runs to --tools", param_hint="--allow approve"
         )
+    if account == "*":
+        raise typer.BadParameter(
+            "* is no wildcard here; name one customer, or leave out --account to serve them all",
+            param_hint="--account",
+        )
     if account and (len(account) > _LONGEST_ACCOUNT or not account.isprintable()):
         raise typer.BadParameter(
             f"it must be at most {_LONGEST_ACCOUNT} printable characters", param_hint="--account"

@@ -26,6 +26,8 @@ _STARTERS = {
 _PAUSED = "Its group is paused; ask the user to resume it."
 _ACCOUNT_FULL = "It waits for its account's limit, until other work of the account has ended."
 _ACCOUNT_PAUSED = "Its account's limit is 0, so none of its work starts; ask the user to raise it."
+_MEMBER_WAITS = "A member waits for its account's limit, until other work of the account has ended."
+_MEMBER_PAUSED = "A member cannot start, since its account's limit is 0; ask the user to raise it."
 _GROUP_FULL = "It waits for its group's limit, until another member has ended."
 _STOPPING = "Its worker is still winding down, so its cost and its logs may grow."
 _BUDGET = "A budget is used up; ask the user whether to raise it."
@@ -108,7 +110,8 @@ def _after_ending(operation: pb.Operation, offer: Offer) -> str | None:
     return f"{look} Tell the user, who decides on a new try."
 
 
-def for_group(group: Group) -> str | None:
+def for_group(group: Group, blocker: pb.Blocker | None) -> str | None:
+    """`blocker` is that of a queued member."""
     if group.done:
         failed, deleted = (
             counts.get("failed", 0) + counts.get("timed_out", 0)
@@ -120,7 +123,10 @@ def for_group(group: Group) -> str | None:
         return _BUDGET
     if formatting.is_paused(group.limits):
         return _PAUSED
-    return "Call get_job_group with wait_seconds to wait for it, or list_jobs for its members."
+    wait = "Call get_job_group with wait_seconds to wait for it, or list_jobs for its members."
+    if blocker and blocker.account:
+        return f"{_MEMBER_WAITS} {wait}" if blocker.max_parallel else _MEMBER_PAUSED
+    return wait
 
 
 def reader(operation: pb.Operation) -> str:

@@ -8,6 +8,7 @@ _SHARED = {"list_jobs", "get_job_group", "get_usage", "cancel"}
 _DIAGNOSIS = {"get_job_logs", "get_job_events", "get_job_metrics"}
 _IMAGE_READERS = {"get_generation_status", "generation_status", "wait_images"}
 _IMAGE_ORDERS = {"list_prices", "generate_image", "batch_generate"}
+_STARTERS = {"run_tool", "submit_job", "generate_image", "batch_generate"}
 
 # A tool is offered if a word of --tools has it, and no word that --allow lacks has it.
 SETS = {
@@ -15,7 +16,7 @@ SETS = {
     "runs": {"get_run", "run_tool", "decide_approval", *_DIAGNOSIS, *_SHARED},
     "images": {*_IMAGE_READERS, *_IMAGE_ORDERS, *_SHARED},
 }
-ALLOWANCES = {"submit": {"run_tool", "submit_job", *_IMAGE_ORDERS}, "approve": {"decide_approval"}}
+ALLOWANCES = {"submit": {"list_prices", *_STARTERS}, "approve": {"decide_approval"}}
 
 
 @dataclass(frozen=True)
@@ -35,12 +36,15 @@ class Offer:
         ]
 
     def withheld_arguments(self, tool: str) -> Set[str]:
-        """An account of another scope is another customer, and a priority would jump turns."""
+        """Returns the arguments with which one customer could reach, pass or block the others."""
         if self.account is None:
             return set()
-        # Agents rely on the scope's arguments in get_job, which therefore checks them itself.
+        # An account of another scope is another customer. Agents rely on the scope's arguments in
+        # get_job, which therefore checks them itself.
         scope = set() if tool == "get_job" else {"workspace", "environment"}
-        return {"account", "priority", *scope}
+        # A parent takes no slot, so a child that never runs would lift the account's limit.
+        of_new_work = {"priority", "locks", "parent_id"} if tool in _STARTERS else set()
+        return {"account", *scope, *of_new_work}
 
     def advice(self, *texts: str | None) -> str | None:
         """Joins our own texts, leaving out each sentence that names a tool which is not offered."""

@@ -7,6 +7,8 @@ from runwatch._transport.retry import TRANSIENT
 from runwatch.mcp.pages import clip
 from runwatch.shared import errors
 
+# An agent states no price, so it can make a quote smaller only by the count.
+_TASK_ARGUMENTS = {"name": "model", "points_per_image": "image_count"}
 # This maps the contract's fields to the tools' arguments that they are made from.
 _ARGUMENTS = {
     "id": ("run_id", "task_id", "taskId"),
@@ -15,12 +17,12 @@ _ARGUMENTS = {
     "states": ("status",),
     "kinds": ("kind",),
     "names": ("name",),
-    "name": ("model",),
     "streams": ("stream",),
     "group_by": ("by",),
     "max_runtime": ("max_runtime_minutes",),
     "stall_timeout": ("stall_timeout_minutes",),
     "capacity_wait": ("capacity_wait_minutes",),
+    **{field: (argument,) for field, argument in _TASK_ARGUMENTS.items()},
 }
 # The messages in which the contract nests a field, where the tools' arguments are flat.
 _NESTED_FIELD = re.compile(
@@ -66,6 +68,14 @@ _MAY_HAVE_STARTED = (
 )
 
 
+class AdvisedRefusal(errors.InvalidField):
+    """A refusal whose own advice replaces that of its reason."""
+
+    def __init__(self, cause: str, advice: str) -> None:
+        super().__init__(cause)
+        self.advice = advice
+
+
 def explain(error: errors.CallError, arguments: Collection[str]) -> str:
     cause = error.message
     if error.field and cause.startswith(error.field):
@@ -73,6 +83,8 @@ def explain(error: errors.CallError, arguments: Collection[str]) -> str:
     advice = next((text for kinds, text in _ADVICE.items() if isinstance(error, kinds)), _OTHERWISE)
     if "idempotency_key" in arguments and advice in (_ADVICE[TRANSIENT], _OTHERWISE):
         advice = _MAY_HAVE_STARTED
+    if isinstance(error, AdvisedRefusal):
+        advice = error.advice
     return f"{error.reason}: {clip(cause, _LONGEST_CAUSE)}. {advice}"
 
 
@@ -84,5 +96,5 @@ def _argument(field: str, arguments: Collection[str]) -> str:
     if name in arguments:
         return name + parts["rest"]
     if parts["task"] and "tasks" in arguments:
-        return f"tasks{parts['task']}.{'model' if name == 'name' else name}{parts['rest']}"
+        return f"tasks{parts['task']}.{_TASK_ARGUMENTS.get(name, name)}{parts['rest']}"
     return next((other for other in _ARGUMENTS.get(name, ()) if other in arguments), field)

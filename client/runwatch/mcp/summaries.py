@@ -97,7 +97,7 @@ def operation(operation: pb.Operation, offer: Offer, shortage: Shortage | None =
     )
 
 
-def group(group: Group) -> Answer:
+def group(group: Group, blocker: pb.Blocker | None = None) -> Answer:
     limits = group.limits
     return present(
         group_id=group.group_id,
@@ -118,5 +118,5 @@ def group(group: Group) -> Answer:
         deleted=dict(sorted(group.deleted.items())) or None,
         changed_by=group.changed_by or None,
         changed_at=values.time(group, "changed_at"),
-        hint=hints.for_group(group),
+        hint=hints.for_group(group, blocker),
     )

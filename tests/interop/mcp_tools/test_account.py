@@ -47,14 +47,14 @@ def assert_unseen(agent, rw, prefix):
     tried = 0
     for tool, listing in agent.tools.items():
         arguments = listing.input_schema["properties"].keys()
-        assert not arguments & {"account", "priority"}
+        assert not arguments & {"account", "priority", "locks"}
         is_start = "idempotency_key" in arguments
         for argument in arguments & ID_ARGUMENTS - ({"group_id"} if is_start else set()):
             unused = outcome(agent, tool, argument, "unused")
             for id in (group, *(one.id for one in work)):
                 assert outcome(agent, tool, argument, id) == unused, (tool, argument)
             tried += 1
-    assert tried == 22
+    assert tried == 18
     assert not any(rw.get(one.id).done for one in work)
 
 
@@ -100,6 +100,18 @@ def test_lists_usage_and_credits_are_the_accounts_own(alice, connect, shop, work
     assert "leave it out" in alice.refusal("get_job", id=own.id, environment="far")
     namesake = far.create_job(account="alice")
     assert "NOT_FOUND" in alice.refusal("get_job", id=namesake.id, environment="far")
+
+
+def test_new_work_cannot_lift_the_accounts_limit_or_block_others(alice, shop):
+    parent = shop.create_run(account="alice")
+    child = shop.create_job(parent=parent)
+    shop.set_price("m", points_per_image=0)
+    starts = ("run_tool", "submit_job", "generate_image", "batch_generate")
+    for tool, argument in [*((tool, "parent_id") for tool in starts), ("submit_job", "locks")]:
+        refusal = outcome(alice, tool, argument, parent.id)
+        assert refusal.startswith(f"INVALID_FIELD: {argument}: Extra inputs")
+    assert len(list(shop.list())) == 2
+    assert [row["id"] for row in alice.call("list_jobs", parent_id=parent.id)["jobs"]] == [child.id]
 
 
 def test_a_groups_name_is_the_accounts_own(alice, connect, shop):

@@ -62,14 +62,14 @@ def test_tasks_that_a_release_ordered_at_a_stated_price_are_found(connect, shop,
 def test_an_order_pays_the_listed_price_and_its_key_outlasts_that(connect, shop):
     agent, order = connect(), CAT | KEY | {"account": "alice"}
     shop.grant(100, account="alice")
-    assert "no model has one" in agent.refusal("generate_image", **order)
+    assert agent.refusal("generate_image", **order).endswith("the user to run `runwatch price`.")
     assert "No model has a price" in agent.call("list_prices")["hint"]
     shop.set_price("flux", points_per_image="2.5")
     assert agent.call("list_prices")["prices"] == [{"model": "flux", "points_per_image": 2.5}]
     tasks = [CAT, CAT | {"model": "sd"}]
     refusal = agent.refusal("batch_generate", tasks=tasks, **KEY, account="alice")
     assert "'sd' has no price" in refusal
-    assert "'flux' at 2.5" in refusal
+    assert refusal.endswith("Choose a model that has one: 'flux' (2.5 points an image).")
 
     task = agent.call("generate_image", **order)
     assert task["net_charged_points"] == 5
@@ -92,6 +92,69 @@ def test_a_model_needs_a_price_only_where_points_are_metered(connect, shop):
     assert [len(page["prices"]) for page in agent.pages("list_prices")] == [100, 1]
     assert "list_prices has more" in agent.refusal("generate_image", **CAT, idempotency_key="2")
     assert agent.call("generate_image", **CAT, **KEY) == task
+
+
+@pytest.mark.parametrize("tool", ["run_tool", "submit_job"])
+def test_no_run_or_job_starts_under_the_name_of_a_priced_model(connect, shop, tool):
+    agent, narrow = connect(), connect("--account", "alice", "--tools", "jobs,runs")
+    order = KEY | {"name": " flux "} | ({"wait_seconds": 0} if tool == "run_tool" else {})
+    first = agent.call(tool, **order)
+    shop.set_price("flux", points_per_image=9)
+    assert agent.call(tool, **order) == first
+    cause = "INVALID_FIELD: 'flux' is an image model that has a price, so nothing was started."
+    new = order | {"idempotency_key": "2"}
+    assert agent.refusal(tool, **new) == f"{cause} Order its images with generate_image."
+    advice = "This connection cannot order images, so tell the user."
+    assert narrow.refusal(tool, **order) == f"{cause} {advice}"
+    assert len(list(shop.list())) == 1
+    agent.call(tool, **new | {"name": "resize"})
+    assert len(list(shop.list())) == 2
+
+
+def test_a_lack_of_points_names_the_count(connect, shop):
+    alice = connect("--account", "alice")
+    shop.set_price("flux", points_per_image=2)
+    shop.grant(5, account="alice")
+    for tool, order, cause in [
+        ("generate_image", CAT | {"image_count": 3}, "image_count makes a quote of 6 "),
+        ("batch_generate", {"tasks": [CAT, CAT]}, "tasks[1].image_count makes a quote of 8 "),
+    ]:
+        assert alice.refusal(tool, **KEY, **order).startswith(f"INSUFFICIENT_CREDITS: {cause}")
+
+
+def test_a_key_says_that_its_work_was_deleted_whatever_the_prices_are_now(connect, shop):
+    alice = connect("--account", "alice")
+    shop.set_price("flux", points_per_image=2)
+    shop.grant(100, account="alice")
+    orders = {"generate_image": CAT, "batch_generate": {"tasks": [CAT, CAT]}}
+    orders["submit_job"] = {"name": "sd"}
+    for tool, order in orders.items():
+        alice.call(tool, idempotency_key=tool, **order)
+    shop.purge([shop.cancel(one.id).id for one in shop.list()])
+    shop.set_price("sd", points_per_image=1)
+    for change in ({"points_per_image": 3}, {"clear": "points_per_image"}):
+        shop.set_price("flux", **change)
+        for tool, order in orders.items():
+            refusal = alice.refusal(tool, idempotency_key=tool, **order)
+            assert refusal.startswith("NOT_FOUND: this idempotency_key has already started")
+            assert "has been deleted since" in refusal
+    assert (list(shop.list()), shop.balance(account="alice").remaining_points) == ([], 100)
+
+
+@pytest.mark.parametrize("confined", [False, True])
+def test_a_batch_and_its_group_say_that_the_account_holds_them_back(connect, shop, confined):
+    agent = connect("--account", "alice") if confined else connect()
+    order = KEY | {"tasks": [CAT, CAT]} | ({} if confined else {"account": "alice"})
+    shop.set_price("flux", points_per_image=0)
+    shop.set_account("alice", max_parallel=0)
+    group = agent.call("batch_generate", **order)["group"]
+    assert group["hint"].endswith("its account's limit is 0; ask the user to raise it.")
+    assert agent.call("get_job_group", group_id=group["group_id"]) == group
+    shop.set_account("alice", max_parallel=1)
+    assert agent.call("batch_generate", **order)["group"]["hint"].startswith("Call get_job_group")
+    shop.claim()
+    hint = agent.call("batch_generate", **order)["group"]["hint"]
+    assert hint.startswith("A member waits for its account's limit")
 
 
 def test_work_says_whose_limit_it_waits_for(connect, shop):

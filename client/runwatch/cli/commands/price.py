@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from runwatch import NotFound
 from runwatch._frontend import parsers
 from runwatch._frontend.connection import Server
 from runwatch._frontend.options import Commands, argument, switch, trimmed
@@ -42,10 +43,12 @@ def price(
         if name is None:
             (say_json_lines if as_json else ledger.show_prices)(rw.prices())
             return
-        if remove:
-            found = rw.set_price(name, clear="points_per_image").proto
-        elif points is not None:
+        if points is not None:
             found = rw.set_price(name, points_per_image=points).proto
         else:
             found = next((one.proto for one in rw.prices() if one.name == name), Price(name=name))
+        if remove:
+            if not found.points_per_image:
+                raise NotFound(f"{name!r} has no price to remove; `runwatch price` lists them")
+            found = rw.set_price(name, clear="points_per_image").proto
     details.show_price(found, as_json)

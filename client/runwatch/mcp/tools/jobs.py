@@ -119,7 +119,17 @@ class GetJobGroup(arguments.Arguments):
 )
 async def get_job_group(call: Call, asked: GetJobGroup) -> Answer:
     with call.progress.waiting(asked.wait_seconds):
-        return summaries.group(await call.group(asked.group_id, asked.wait_seconds))
+        return await group(call, asked.group_id, asked.wait_seconds)
+
+
+async def group(call: Call, name: str, wait_seconds: int = 0) -> Answer:
+    """Also reads a queued member, since a group does not say if an account holds that back."""
+    found = await call.group(name, wait_seconds)
+    if found.counts.get("queued"):
+        id, account = await call.group_to_read(name), call.offer.account
+        async for member in call.client.list(group=id, account=account, states="queued", limit=1):
+            return summaries.group(found, member.proto.blocker)
+    return summaries.group(found)
 
 
 def _started_at(operation: pb.Operation) -> str | None:

@@ -23,7 +23,10 @@ from runwatch import (
 from runwatch._transport import rpc
 from runwatch.mcp import arguments
 from runwatch.mcp.call import Call
+from runwatch.mcp.refusals import AdvisedRefusal
 from runwatch.v1.worker_service_pb2 import BatchCreateRequest
+
+_STARTED = "this idempotency_key has already started"
 
 
 class Start(arguments.Arguments):
@@ -43,26 +46,42 @@ class Order:
     payer: str
     # These are the keywords that all of its specs share.
     labels: dict[str, Any]
+    is_stored: bool
 
     async def create(self, call: Call, *specs: Spec) -> Operation:
         """Creates all the specs or none, and returns the first one's operation as it is now."""
         request = BatchCreateRequest(specs=[spec.proto for spec in specs], request_id=self.id)
-        started = f"this idempotency_key has already started {self.id}"
         try:
             await call.rpc(rpc.BATCH_CREATE, request)
-            return await call.get(self.id)
         except (IdTaken, RequestIdReused):
-            raise RequestIdReused(f"{started}, with other arguments") from None
+            await self._started(call)
+            raise RequestIdReused(f"{_STARTED} {self.id}, with other arguments") from None
         except InvalidField as refusal:
             if "price" not in refusal.metadata:
                 raise
-            raise InvalidField(
-                "a price has just changed, so nothing was started; see list_prices"
+            raise AdvisedRefusal(
+                "a price has just changed, so nothing was started",
+                "Check it with list_prices, and call again.",
             ) from None
+        return await self._started(call)
+
+    async def require_unused(self, call: Call) -> None:
+        """Refuses a key that has started work, even if that has been deleted.
+
+        Only a create can ask the server about a request_id. This one starts nothing, since its
+        parent does not exist.
+        """
+        try:
+            await self.create(call, Spec.run(id=self.id, parent=f"{self.id}-absent"))
         except NotFound as refusal:
-            if refusal.field.endswith("parent_id"):
+            if not refusal.field.endswith("parent_id"):
                 raise
-            raise NotFound(f"{started}, which has been deleted since") from None
+
+    async def _started(self, call: Call) -> Operation:
+        try:
+            return await call.get(self.id)
+        except NotFound:
+            raise NotFound(f"{_STARTED} {self.id}, which has been deleted since") from None
 
 
 async def prepare(call: Call, asked: Start) -> Order:
@@ -79,18 +98,18 @@ async def prepare(call: Call, asked: Start) -> Order:
     elif group:
         group = await call.group_to_join(group)
     labels = {"group": group, "parent": asked.parent_id, "tags": asked.tags, "account": account}
-    return Order(earlier.id if earlier else id, payer, labels)
+    return Order(earlier.id if earlier else id, payer, labels, is_stored=bool(earlier))
 
 
 async def _payer(call: Call, account: str | None, parent_id: str | None) -> str:
     """A child that names no account has its parent's."""
-    if not parent_id:
+    if account or not parent_id:
         return account or ""
     try:
         parent = await call.get(parent_id)
     except (NotFound, InvalidField, LimitExceeded) as refusal:
         raise type(refusal)(f"parent_id: {refusal.message}") from None
-    return account or parent.account
+    return parent.account
 
 
 def _hash(text: str) -> str:

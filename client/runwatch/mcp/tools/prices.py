@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from decimal import Decimal
+from itertools import islice
 
-from runwatch import InvalidField
+from runwatch._frontend import formatting
 from runwatch._transport import rpc
 from runwatch.mcp import arguments, pages, values
 from runwatch.mcp import schemas as s
 from runwatch.mcp.call import Call
+from runwatch.mcp.refusals import AdvisedRefusal
 from runwatch.mcp.tool import FREE, tool
 from runwatch.mcp.tools.orders import Order
 from runwatch.mcp.values import Answer
@@ -54,22 +56,38 @@ async def for_tasks(call: Call, order: Order, models: Mapping[str, str]) -> dict
         task.id: Decimal(task._message.generation.spec.points_per_image) async for task in stored
     }
     if new := {id: model for id, model in models.items() if id not in prices}:
-        listed = {
-            one.name: Decimal(one.proto.points_per_image) async for one in call.client.prices()
-        }
+        listed = await _listed(call)
         unpriced = [model for model in new.values() if model not in listed]
         if unpriced and (await call.client.balance(account=order.payer or None)).metered:
+            await order.require_unused(call)
             raise _unpriced(unpriced[0], listed)
         prices |= {id: listed.get(model, Decimal(0)) for id, model in new.items()}
     return prices
 
 
-def _unpriced(model: str, listed: Mapping[str, Decimal]) -> InvalidField:
-    offers = [f"{name!r:.100} at {values.number(points)}" for name, points in listed.items()]
-    known = f"the points for an image are {', '.join(offers[:_MOST_NAMED])}"
-    if len(offers) > _MOST_NAMED:
-        known += ", and list_prices has more"
-    return InvalidField(
-        f"the model {model!r:.100} has no price, so nothing was started or charged; "
-        + (known if offers else "no model has one, so ask the user to run `runwatch price`")
+async def require_none(call: Call, order: Order, name: str) -> None:
+    """Refuses a new run or job with a model's name, which its worker may serve free of charge."""
+    if order.is_stored or name not in await _listed(call):
+        return
+    await order.require_unused(call)
+    raise AdvisedRefusal(
+        f"{name!r:.100} is an image model that has a price, so nothing was started",
+        call.offer.advice("Order its images with generate_image.")
+        or "This connection cannot order images, so tell the user.",
     )
+
+
+async def _listed(call: Call) -> dict[str, Decimal]:
+    return {one.name: Decimal(one.proto.points_per_image) async for one in call.client.prices()}
+
+
+def _unpriced(model: str, listed: Mapping[str, Decimal]) -> AdvisedRefusal:
+    cause = f"the model {model!r:.100} has no price, so nothing was started or charged"
+    if not listed:
+        return AdvisedRefusal(cause, "No model has one, so ask the user to run `runwatch price`.")
+    offers = [
+        f"{name!r:.100} ({formatting.points(str(points))} an image)"
+        for name, points in islice(listed.items(), _MOST_NAMED)
+    ]
+    more = "; list_prices has more" if len(listed) > _MOST_NAMED else ""
+    return AdvisedRefusal(cause, f"Choose a model that has one: {', '.join(offers)}{more}.")

@@ -11,7 +11,7 @@ from runwatch.mcp import arguments, summaries
 from runwatch.mcp import schemas as s
 from runwatch.mcp.call import Call
 from runwatch.mcp.tool import tool
-from runwatch.mcp.tools import orders, prices, runs
+from runwatch.mcp.tools import jobs, orders, prices, runs
 from runwatch.mcp.values import Answer
 from runwatch.shared.limits import LONGEST_SECONDS
 
@@ -59,6 +59,7 @@ class RunTool(_Work):
 )
 async def run_tool(call: Call, asked: RunTool) -> Answer:
     order = await orders.prepare(call, asked)
+    await prices.require_none(call, order, asked.name)
     spec = Spec.run(
         asked.name, id=order.id, input=asked.input, policy=asked.policy(), **order.labels
     )
@@ -83,6 +84,7 @@ class SubmitJob(_Work):
 )
 async def submit_job(call: Call, asked: SubmitJob) -> Answer:
     order = await orders.prepare(call, asked)
+    await prices.require_none(call, order, asked.name)
     spec = Spec.job(
         asked.name,
         id=order.id,
@@ -166,4 +168,4 @@ async def batch_generate(call: Call, asked: BatchGenerate) -> Answer:
     first = await order.create(
         call, *(task.spec(id, price[id], labels) for id, task in tasks.items())
     )
-    return {"task_ids": ids, "group": summaries.group(await call.group(first.group_id))}
+    return {"task_ids": ids, "group": await jobs.group(call, first.group_id)}

@@ -94,6 +94,8 @@ class CreditService:
     @needs(Permission.BILLING)
     async def SetPrice(self, request: pb.SetPriceRequest, call: Call) -> pb.SetPriceResponse:
         scope, points = call.principal.scope(request.scope), request.points_per_image
+        if request.name == "*":
+            raise invalid("name", "is *, but there is no default price; set one for each model")
         price = pb.Price(
             name=fields.label(request.name, "name", required=True),
             points_per_image=points and fields.points(points, "points_per_image"),
