@@ -33,6 +33,7 @@ def states(boss, *ids):
     return [boss.get(id).state for id in ids]
 
 
+@pytest.mark.slow
 async def test_two_open_approvals_do_not_stall_a_worker_of_two_places(rw, boss):
     for id in "ab":
         boss.create_run("pay", id=id)
@@ -47,6 +48,7 @@ async def test_two_open_approvals_do_not_stall_a_worker_of_two_places(rw, boss):
     assert not list(boss.workers())
 
 
+@pytest.mark.slow
 async def test_approved_work_takes_a_place_before_it_goes_on_and_before_new_work(rw, boss):
     gate, order = threading.Event(), []
 
@@ -72,6 +74,7 @@ async def test_approved_work_takes_a_place_before_it_goes_on_and_before_new_work
     assert order == ["busy", "approved", "new"]
 
 
+@pytest.mark.slow
 async def test_work_that_arrives_for_a_place_that_was_taken_back_is_requeued(rw, boss):
     gate, running = threading.Event(), []
 
@@ -216,6 +219,7 @@ async def test_a_timeout_ends_a_wait_although_the_children_have_every_place(rw, 
     assert boss.result(parent.id) is True
 
 
+@pytest.mark.slow
 async def test_a_function_that_hangs_on_after_a_stall_still_fills_its_place(rw, boss):
     gate = threading.Event()
     boss.create_run(id="hangs", policy=runwatch.Policy(stall_timeout=0.3, cancel_grace=0))
