@@ -57,7 +57,9 @@ class _Order:
         """It may be given the slot that its parent gives up in the same commit."""
         if self.held:
             stamp = self._caller.unique()
-            spec = stamps.on_spec(self._new_spec() | {"parent_id": self.held[-1].id}, stamp)
+            # A child may not name a lock of the work above it.
+            below = {"parent_id": self.held[-1].id, "locks": []}
+            spec = stamps.on_spec(self._new_spec() | below, stamp)
             lease = stamps.lease(stamp, 2)
             self._hold(self._call("Create", spec=spec, lease=lease, request_id=stamp))
 
