@@ -103,7 +103,7 @@ async def look_for_work(
                 return result._replace(outcome=Outcome.NO_WORK)
 
 
-class _Head(NamedTuple):
+class _Questions(NamedTuple):
     """The questions about the head of the queue, which are sent together."""
 
     candidates: AskedCandidates
@@ -120,7 +120,7 @@ class ClaimNext(Write[ClaimResult]):
         self.scopes = self._scopes or ()
         self._terms, self._candidates = terms, candidates
         # What was asked along with the lock: when delayed work is next due, and the head.
-        self._ahead: tuple[Answer, _Head] | None = None
+        self._ahead: tuple[Answer, _Questions] | None = None
 
     @property
     def commands(self) -> int:
@@ -166,7 +166,7 @@ class ClaimNext(Write[ClaimResult]):
         return self._blocked(result, blocked_at)
 
     def _find_at_head(
-        self, tx: Transaction, head: _Head | None, *, released: bool
+        self, tx: Transaction, ahead: _Questions | None, *, released: bool
     ) -> tuple[Candidates, ClaimResult]:
         """`released` says that all the work that has fallen due is in the claim's way."""
         group_id = self._terms.selection.group_id
@@ -174,7 +174,7 @@ class ClaimNext(Write[ClaimResult]):
             gates = [Gate.of_owner(Owner(group_id, *scope)) for scope in self._scopes]
             if not any(tx.gatekeeper.is_open(gate, tx.now) for gate in gates):
                 return Candidates(Window([], None)), ClaimResult(Outcome.NO_WORK, [])
-        asked, waiting = head or self._ask_for_head(tx.session, tx.gatekeeper)
+        asked, waiting = ahead or self._ask_for_head(tx.session, tx.gatekeeper)
         changes = tx.queue.changes
         renew_within = tx.gatekeeper.attend_to(tx, waiting(tx), named=False)
         if tx.queue.changes != changes:
@@ -236,9 +236,9 @@ class ClaimNext(Write[ClaimResult]):
             return result._replace(outcome=Outcome.BLOCKED, blocked_at=at)
         return result
 
-    def _ask_for_head(self, session: Session, gatekeeper: Gatekeeper) -> _Head:
+    def _ask_for_head(self, session: Session, gatekeeper: Gatekeeper) -> _Questions:
         asked = self._ask_for_candidates(session, gatekeeper)
-        return _Head(asked, gatekeeper.ask_for_waiting(self._terms.selection))
+        return _Questions(asked, gatekeeper.ask_for_waiting(self._terms.selection))
 
     def _ask_for_candidates(self, session: Session, gatekeeper: Gatekeeper) -> AskedCandidates:
         selection, count = self._terms.selection, self._terms.count
