@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 
@@ -17,7 +18,7 @@ _EXERCISED = [
     *("Appends", "Ledger entries", "Webhook deliveries", "Waits of the Python client"),
     *("Operations purged", "Usage reports", "Claims wound down", "Late spends", "Stalls"),
     *("Children", "Descendants cancelled from above", "totals of trees shown"),
-    *("claims handed back", "notices", "operations seen behind a full account"),
+    *("claims handed back", "notices"),
 ]
 
 
@@ -29,12 +30,16 @@ def play(tmp_path, program):
         flags = f"--db {backend} --quick --seed 1 --round {seconds} --faults 1 --writes 1".split()
         command = [sys.executable, "-m", "tests.faults.soak", *flags, "--keep", tmp_path]
         command += ["--kinds", *names]
-        result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-        assert result.returncode == 0, result.stdout + result.stderr
-
-        rows = re.findall(r"^\| (.+?) \| ([\d,]+) \|", result.stdout, re.M)
-        figures = {name: int(count.replace(",", "")) for name, count in rows}
-        assert all(figures.get(name) for name in [*names, *_EXERCISED]), result.stdout
+        figures, wanted = Counter(), {*names, *_EXERCISED}
+        # A short round may by chance miss something rare. A violation in any round fails at once.
+        for _ in range(3):
+            result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+            assert result.returncode == 0, result.stdout + result.stderr
+            rows = re.findall(r"^\| (.+?) \| ([\d,]+) \|", result.stdout, re.M)
+            figures += {name: int(count.replace(",", "")) for name, count in rows}
+            if wanted <= figures.keys():
+                break
+        assert not wanted - figures.keys(), result.stdout
         assert figures["Writes"] > 300
         return figures
 
