@@ -1,12 +1,14 @@
 """The demo's callers, who keep a little of every kind of work on order."""
 
+import itertools
 import random
 import secrets
 
 from runwatch import Client, Policy, Spec
 
 _ACCOUNTS = ("acme", "globex", "initech")
-_RATES = (3e-5, 1e-4, 3e-4, 1e-3, 3e-2, 6e-4, 2e-4, 5e-5, 2e-3, 8e-4)
+_RATES = (1e-3, 3e-5, 3e-4, 1e-4, 3e-2, 6e-4, 2e-4, 5e-5, 2e-3, 8e-4)
+_BATCH_SIZES = (32, 128, 512)
 _QUESTIONS = (
     "Compare the pricing of three GPU clouds",
     "Summarise last week's support tickets",
@@ -21,7 +23,6 @@ def _id(prefix: str) -> str:
 def open_up(rw: Client) -> None:
     for account, points in zip(_ACCOUNTS, (5000, 1200, 800), strict=True):
         rw.grant(points, account=account)
-    _order_sweep(rw)
     _order_evaluation(rw)
     for hours in (5.2, 0):
         _order_finetune(rw, hours)
@@ -33,12 +34,13 @@ def top_up(rw: Client) -> None:
     """Orders more of whatever has run out."""
     names = [operation.name for operation in rw.list(done=False)]
     for name, wanted, order in (
-        ("train-ranker", 1, _order_sweep),
         ("finetune-llama", 2, _order_finetune),
         ("eval-suite", 1, _order_evaluation),
         ("pay-invoice", 2, _order_payment),
         ("research-agent", 2, _order_research),
         ("product-shots", 1, _order_images),
+        # A table shows the oldest queued work, so the many trials are ordered after the rest.
+        ("train-ranker", 1, _order_sweep),
     ):
         if names.count(name) < wanted:
             order(rw)
@@ -51,18 +53,18 @@ def cancel_all(rw: Client) -> None:
 
 
 def _order_sweep(rw: Client) -> None:
-    group = _id("lr-sweep")
-    rw.set_group(group, max_parallel=4, budget_usd="5", size=len(_RATES))
+    group, trials = _id("lr-sweep"), list(itertools.product(_RATES, _BATCH_SIZES))
+    rw.set_group(group, max_parallel=4, budget_usd="5", size=len(trials))
     rw.create_batch(
         Spec.job(
             "train-ranker",
             id=f"trial-{group[-6:]}-{number}",
             group=group,
-            input={"learning_rate": rate, "batch_size": 256, "steps": 40 if number < 2 else 150},
-            tags={"team": "search", "lr": f"{rate:g}"},
+            input={"model": "ranker-base", "learning_rate": rate, "batch_size": size, "steps": 60},
+            tags={"team": "search"},
             policy=Policy(max_attempts=3, retry_delay=4, budget_usd="0.60"),
         )
-        for number, rate in enumerate(_RATES)
+        for number, (rate, size) in enumerate(trials)
     )
 
 

@@ -19,6 +19,7 @@ from runwatch.testing import TemporaryServer
 
 _SETTINGS = Settings(image_site="https://example.com", speed=3)
 _TOO_LONG = 60
+_MOST_LINES = 30
 # Each is said the first time that work of this name enters this state. The demo ends after all.
 _CAPTIONS = {
     ("eval-suite", "queued"): "{id} found no machine. It waits in the queue, at no cost.",
@@ -54,6 +55,8 @@ def show() -> None:
 
 def _follow(rw: Client) -> None:
     console, table = terminal.console(), LiveTable()
+    # The queued trials would otherwise fill a tall terminal.
+    console.height = min(console.height, _MOST_LINES)
     with table.shown(console) if terminal.is_live(console) else nullcontext():
         # Raised within gRPC, a Ctrl-C could leave the channel that the workers share locked.
         narration = in_thread(_narrate(rw, console, table))

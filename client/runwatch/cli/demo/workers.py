@@ -13,6 +13,8 @@ from runwatch import Claim, Client
 _INFO, _WARNING = "\x1b[32mINFO\x1b[0m", "\x1b[33mWARN\x1b[0m"
 # A trial with a higher learning rate diverges.
 _STABLE_RATE = 0.01
+# One trial loses its machine at the second of these steps, and goes on from the first.
+_SAVED_STEP, _PREEMPTED_STEP = 20, 35
 _image_orders = itertools.count()
 _SOURCES = (
     "https://example.com/overview",
@@ -56,10 +58,13 @@ def _log(claim: Claim, text: str, level: str = _INFO) -> None:
 def _step(job: Claim, step: int) -> float:
     """Reports one step of training, and gives its loss."""
     rate, steps = job.input["learning_rate"], job.input["steps"]
-    misfit = abs(math.log10(rate / 4e-4))
-    loss = 0.3 + 0.22 * misfit + 2.2 * math.exp(-step / steps * (7 - 3.5 * misfit))
-    loss *= random.gauss(1, 0.018)
-    job.metrics(step=step, loss=loss, accuracy=1 / (1 + loss * loss * 0.6))
+    batch_size = job.input.get("batch_size", 128)
+    # A larger batch bears a higher rate and has less noise, but it generalises a little worse.
+    scale = math.sqrt(batch_size / 128)
+    misfit = abs(math.log10(rate / 4e-4 / scale))
+    loss = 0.3 + 0.22 * misfit + 2.2 * math.exp(-step / steps * (7 - 3 * misfit))
+    loss *= random.gauss(1, 0.018 / scale)
+    job.metrics(step=step, loss=loss, val_acc=(1 - 0.02 * scale) / (1 + loss * loss * 0.6))
     if step % 5 == 0:
         speed = random.randint(3900, 4200)
         _log(job, f"step {step}/{steps}  loss \x1b[1m{loss:.4f}\x1b[0m  {speed} samples/s")
@@ -82,12 +87,14 @@ def _train(job: Claim, settings: Settings, machine: str, rate: str, pace: float)
         loss = _step(job, step)
         job.progress(step, steps, f"loss {loss:.3f}")
         if step == 8 and job.input["learning_rate"] > _STABLE_RATE:
+            job.metrics(step=9, loss=math.nan)
             job.log("\x1b[31mFloatingPointError\x1b[0m: the loss is NaN at step 9", stream="stderr")
             job.fail("diverged", "The loss became NaN", next_action="Lower the learning rate.")
             return
-        if step == 30 and job.attempt == 1 and job.id.endswith(("-2", "-7")):
-            _log(job, "the provider is taking this machine back", _WARNING)
+        if step == _SAVED_STEP:
             job.save_checkpoint(step)
+        if step == _PREEMPTED_STEP and job.attempt == 1 and job.id.endswith("-1"):
+            _log(job, "the provider is taking this machine back", _WARNING)
             job.fail("preempted", "The spot machine was taken back", retryable=True)
             return
     job.artifact("weights", f"s3://models/{job.id}/weights.safetensors", size_bytes=1_420_000_000)
@@ -95,7 +102,8 @@ def _train(job: Claim, settings: Settings, machine: str, rate: str, pace: float)
 
 
 def _trial(job: Claim, settings: Settings) -> None:
-    _train(job, settings, "4xA100 spot", "16.40", random.uniform(0.25, 0.55))
+    pace = random.uniform(1.35, 1.6) / job.input["batch_size"] ** (1 / 3)
+    _train(job, settings, "4xA100 spot", "16.40", pace)
 
 
 def _finetune(job: Claim, settings: Settings) -> None:
