@@ -41,6 +41,7 @@ def requests(id, claim_token="", scope=None):
         "GetGroup": {"group_id": id, **scoped},
         "ReadOutput": {"id": id, **scoped},
         "GetMetrics": {"id": id, **scoped},
+        "Compare": {"filter": {"ids": [id]}, **scoped},
         "Append": {"id": id, "claim_token": claim_token, "chunks": [{"text": "a"}], **scoped},
         "GetBalance": scoped,
         "ListEntries": scoped,

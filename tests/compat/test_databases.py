@@ -12,6 +12,7 @@ import pytest
 from google.protobuf.json_format import MessageToDict
 
 from runwatch.v1 import operation_pb2 as pb
+from runwatch.v1.output_service_pb2 import MetricSummary
 from runwatch_server import admin
 from runwatch_server.drivers import connect
 from tests.compat.dumps import FOLDER, TAGGED, everything, read
@@ -83,6 +84,10 @@ def test_its_output_accounts_limits_and_webhooks_open_too(format, backend, db, s
             assert answer
             assert_holds(read(api, name, request), answer, name)
         assert not api.Claim().claim_token
+        (holder,) = api.Compare(filter={"ids": ["holder"]}).rows
+        assert holder.metrics == {
+            "loss": MetricSummary(last=1, min=1, max=1, last_step=5, points=5)
+        }
 
 
 def test_todays_format_has_its_dumps(tmp_path):

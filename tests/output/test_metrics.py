@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from runwatch.shared.errors import LimitExceeded
+from runwatch.shared.errors import InvalidField, LimitExceeded
 from tests.support.altered import tuned
 from tests.support.api import Api
 
@@ -61,8 +61,8 @@ def test_a_257th_series_is_refused_and_adds_nothing(api):
 
 
 @pytest.mark.slow
-def test_the_oldest_points_go_first_and_an_emptied_series_frees_its_place(start_server, db):
-    small = tuned(kept_points=1000, series=2)
+def test_the_oldest_points_go_first_and_their_summaries_stay(start_server, db):
+    small = tuned(kept_points=1000, series=3)
     with Api(start_server(db=db, command=small).address) as api:
         api.create("op")
         plot(api, "early", [1] * 10)
@@ -75,3 +75,30 @@ def test_the_oldest_points_go_first_and_an_emptied_series_frees_its_place(start_
         assert (steps[0], steps[-1]) == (2331, 3329)
         kept = [p.step for r in api.ReadOutput(id="op", with_points=True) for p in r.points]
         assert kept == [*range(2331, 3330), 0]
+        (row,) = api.Compare(filter={"ids": ["op"]}).rows
+        assert {name: (one.max, one.points) for name, one in row.metrics.items()} == {
+            "early": (1, 10),
+            "loss": (0, 3330),
+            "late": (1, 1),
+        }
+        plot(api, "early", [2, 5, 3, 4, 4, 4, 4, 4, 4])
+        assert [point.value for point in charts(api, max_points=4)["early"].points] == [2, 5, 4]
+
+
+def test_steps_count_on_from_the_previous_point_and_thinning_keeps_each_attempts_ends(api):
+    api.create("op", policy={"max_attempts": 3, "retry_delay": {}})
+    chance = random.Random(0)
+    for count in (701, 3, 500):
+        token = api.Claim(wait_seconds=10).claim_token
+        points = [{"name": "loss", "value": chance.random(), "advance": 1} for _ in range(count)]
+        points.append({"name": "acc", "advance": 0})
+        for _ in range(2):
+            api.Append(id="op", claim_token=token, points=points, request_id=str(count))
+        api.report("op", {"fail": {"code": "x", "retryable": True}}, claim_token=token)
+    found = charts(api, max_points=20)
+    assert [point.step for point in found["acc"].points] == [700, 703, 1203]
+    ends = {(1, 0), (1, 700), (2, 701), (2, 703), (3, 704), (3, 1203)}
+    assert ends <= {(point.attempt, point.step) for point in found["loss"].points}
+    assert len(found["loss"].points) <= 20
+    with pytest.raises(InvalidField, match=r"points\[0\].advance"):
+        api.Append(id="op", points=[{"name": "loss", "step": 1, "advance": 1}])

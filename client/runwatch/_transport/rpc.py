@@ -40,6 +40,7 @@ PURGE = Unary(worker.PurgeRequest, worker.PurgeResponse)
 APPEND = Unary(output.AppendRequest, output.AppendResponse)
 READ_OUTPUT = Streaming(output.ReadOutputRequest, output.ReadOutputResponse)
 GET_METRICS = Unary(output.GetMetricsRequest, output.GetMetricsResponse)
+COMPARE = Unary(output.CompareRequest, output.CompareResponse)
 
 GRANT = Unary(credit.GrantRequest, credit.GrantResponse)
 GET_BALANCE = Unary(credit.GetBalanceRequest, credit.GetBalanceResponse)

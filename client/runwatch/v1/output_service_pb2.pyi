@@ -71,12 +71,17 @@ class Point(google.protobuf.message.Message):
     VALUE_FIELD_NUMBER: builtins.int
     ATTEMPT_FIELD_NUMBER: builtins.int
     AT_FIELD_NUMBER: builtins.int
+    ADVANCE_FIELD_NUMBER: builtins.int
     name: builtins.str
     """Required. It is left empty inside a Series."""
     step: builtins.int
     value: builtins.float
     attempt: builtins.int
     """Output only."""
+    advance: builtins.int
+    """Input only, in place of `step`: this many steps after the operation's previous point, of any
+    series and attempt. If there is none, 1 gives step 0.
+    """
     @property
     def at(self) -> google.protobuf.timestamp_pb2.Timestamp:
         """Default: when it was appended."""
@@ -89,9 +94,11 @@ class Point(google.protobuf.message.Message):
         value: builtins.float = ...,
         attempt: builtins.int = ...,
         at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        advance: builtins.int | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["at", b"at"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["at", b"at", "attempt", b"attempt", "name", b"name", "step", b"step", "value", b"value"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_advance", b"_advance", "advance", b"advance", "at", b"at"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_advance", b"_advance", "advance", b"advance", "at", b"at", "attempt", b"attempt", "name", b"name", "step", b"step", "value", b"value"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_advance", b"_advance"]) -> typing.Literal["advance"] | None: ...
 
 global___Point = Point
 
@@ -263,6 +270,7 @@ class GetMetricsRequest(google.protobuf.message.Message):
     max_points: builtins.int
     """For each series: default 1,000, at most 10,000, and fewer if all would pass 50,000.
     A thinned series keeps its first and last points and its extremes, and shows where it was NaN.
+    If there is room, it also keeps the first and last points of each attempt.
     """
     @property
     def names(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
@@ -300,3 +308,142 @@ class GetMetricsResponse(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["series", b"series"]) -> None: ...
 
 global___GetMetricsResponse = GetMetricsResponse
+
+@typing.final
+class CompareRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    FILTER_FIELD_NUMBER: builtins.int
+    ORDER_BY_FIELD_NUMBER: builtins.int
+    DESCENDING_FIELD_NUMBER: builtins.int
+    LIMIT_FIELD_NUMBER: builtins.int
+    SCOPE_FIELD_NUMBER: builtins.int
+    order_by: builtins.str
+    """`last:NAME`, `min:NAME` or `max:NAME` of a metric; `result:KEY` or `input:KEY`, where dots
+    lead into objects; `cost`, `duration`, `state` or `id`. Default: the order of creation, which
+    also settles ties. Numbers come before texts, and no value or NaN comes last, either way.
+    """
+    descending: builtins.bool
+    limit: builtins.int
+    """Only the first so many. Default: all."""
+    @property
+    def filter(self) -> runwatch.v1.operation_pb2.Filter:
+        """It must name ids, a group, a parent or a root. More than 10,000 matches are LIMIT_EXCEEDED."""
+
+    @property
+    def scope(self) -> runwatch.v1.operation_pb2.Scope: ...
+    def __init__(
+        self,
+        *,
+        filter: runwatch.v1.operation_pb2.Filter | None = ...,
+        order_by: builtins.str = ...,
+        descending: builtins.bool = ...,
+        limit: builtins.int = ...,
+        scope: runwatch.v1.operation_pb2.Scope | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["filter", b"filter", "scope", b"scope"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["descending", b"descending", "filter", b"filter", "limit", b"limit", "order_by", b"order_by", "scope", b"scope"]) -> None: ...
+
+global___CompareRequest = CompareRequest
+
+@typing.final
+class CompareResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ROWS_FIELD_NUMBER: builtins.int
+    REMAINING_IDS_FIELD_NUMBER: builtins.int
+    TOTAL_FIELD_NUMBER: builtins.int
+    total: builtins.int
+    """How many match, whatever the limit."""
+    @property
+    def rows(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Comparison]:
+        """As many as fit into a message, and at most 1,000."""
+
+    @property
+    def remaining_ids(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The others within the limit, in order. Ask for these by id, so that none is missed or repeated
+        while values change.
+        """
+
+    def __init__(
+        self,
+        *,
+        rows: collections.abc.Iterable[global___Comparison] | None = ...,
+        remaining_ids: collections.abc.Iterable[builtins.str] | None = ...,
+        total: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["remaining_ids", b"remaining_ids", "rows", b"rows", "total", b"total"]) -> None: ...
+
+global___CompareResponse = CompareResponse
+
+@typing.final
+class Comparison(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class MetricsEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        @property
+        def value(self) -> global___MetricSummary: ...
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: global___MetricSummary | None = ...,
+        ) -> None: ...
+        def HasField(self, field_name: typing.Literal["value", b"value"]) -> builtins.bool: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+    OPERATION_FIELD_NUMBER: builtins.int
+    METRICS_FIELD_NUMBER: builtins.int
+    @property
+    def operation(self) -> runwatch.v1.operation_pb2.Operation:
+        """With its input."""
+
+    @property
+    def metrics(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, global___MetricSummary]: ...
+    def __init__(
+        self,
+        *,
+        operation: runwatch.v1.operation_pb2.Operation | None = ...,
+        metrics: collections.abc.Mapping[builtins.str, global___MetricSummary] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["operation", b"operation"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["metrics", b"metrics", "operation", b"operation"]) -> None: ...
+
+global___Comparison = Comparison
+
+@typing.final
+class MetricSummary(google.protobuf.message.Message):
+    """It covers every point that a series has had, and lasts as long as the operation."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    LAST_FIELD_NUMBER: builtins.int
+    MIN_FIELD_NUMBER: builtins.int
+    MAX_FIELD_NUMBER: builtins.int
+    LAST_STEP_FIELD_NUMBER: builtins.int
+    POINTS_FIELD_NUMBER: builtins.int
+    last: builtins.float
+    """The value that was written last, in whichever attempt."""
+    min: builtins.float
+    """These leave out NaN, and are NaN if there was nothing else."""
+    max: builtins.float
+    last_step: builtins.int
+    points: builtins.int
+    def __init__(
+        self,
+        *,
+        last: builtins.float = ...,
+        min: builtins.float = ...,
+        max: builtins.float = ...,
+        last_step: builtins.int = ...,
+        points: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["last", b"last", "last_step", b"last_step", "max", b"max", "min", b"min", "points", b"points"]) -> None: ...
+
+global___MetricSummary = MetricSummary

@@ -51,6 +51,11 @@ class OutputServiceStub(object):
                 request_serializer=runwatch_dot_v1_dot_output__service__pb2.GetMetricsRequest.SerializeToString,
                 response_deserializer=runwatch_dot_v1_dot_output__service__pb2.GetMetricsResponse.FromString,
                 _registered_method=True)
+        self.Compare = channel.unary_unary(
+                '/runwatch.v1.OutputService/Compare',
+                request_serializer=runwatch_dot_v1_dot_output__service__pb2.CompareRequest.SerializeToString,
+                response_deserializer=runwatch_dot_v1_dot_output__service__pb2.CompareResponse.FromString,
+                _registered_method=True)
 
 
 class OutputServiceServicer(object):
@@ -79,6 +84,13 @@ class OutputServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Compare(self, request, context):
+        """Ranks the members of a group or a tree, each with its input and a summary of each metric.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_OutputServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -96,6 +108,11 @@ def add_OutputServiceServicer_to_server(servicer, server):
                     servicer.GetMetrics,
                     request_deserializer=runwatch_dot_v1_dot_output__service__pb2.GetMetricsRequest.FromString,
                     response_serializer=runwatch_dot_v1_dot_output__service__pb2.GetMetricsResponse.SerializeToString,
+            ),
+            'Compare': grpc.unary_unary_rpc_method_handler(
+                    servicer.Compare,
+                    request_deserializer=runwatch_dot_v1_dot_output__service__pb2.CompareRequest.FromString,
+                    response_serializer=runwatch_dot_v1_dot_output__service__pb2.CompareResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -181,6 +198,33 @@ class OutputService(object):
             '/runwatch.v1.OutputService/GetMetrics',
             runwatch_dot_v1_dot_output__service__pb2.GetMetricsRequest.SerializeToString,
             runwatch_dot_v1_dot_output__service__pb2.GetMetricsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Compare(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/runwatch.v1.OutputService/Compare',
+            runwatch_dot_v1_dot_output__service__pb2.CompareRequest.SerializeToString,
+            runwatch_dot_v1_dot_output__service__pb2.CompareResponse.FromString,
             options,
             channel_credentials,
             insecure,

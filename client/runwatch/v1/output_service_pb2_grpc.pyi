@@ -41,6 +41,12 @@ class OutputServiceStub:
     ]
     """Returns series of metrics, thinned for a chart."""
 
+    Compare: grpc.UnaryUnaryMultiCallable[
+        runwatch.v1.output_service_pb2.CompareRequest,
+        runwatch.v1.output_service_pb2.CompareResponse,
+    ]
+    """Ranks the members of a group or a tree, each with its input and a summary of each metric."""
+
 class OutputServiceAsyncStub:
     """An operation's text and metrics. Output is not in the event log: each operation numbers its
     own chunks and points with a rising `position`.
@@ -63,6 +69,12 @@ class OutputServiceAsyncStub:
         runwatch.v1.output_service_pb2.GetMetricsResponse,
     ]
     """Returns series of metrics, thinned for a chart."""
+
+    Compare: grpc.aio.UnaryUnaryMultiCallable[
+        runwatch.v1.output_service_pb2.CompareRequest,
+        runwatch.v1.output_service_pb2.CompareResponse,
+    ]
+    """Ranks the members of a group or a tree, each with its input and a summary of each metric."""
 
 class OutputServiceServicer(metaclass=abc.ABCMeta):
     """An operation's text and metrics. Output is not in the event log: each operation numbers its
@@ -92,5 +104,13 @@ class OutputServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[runwatch.v1.output_service_pb2.GetMetricsResponse, collections.abc.Awaitable[runwatch.v1.output_service_pb2.GetMetricsResponse]]:
         """Returns series of metrics, thinned for a chart."""
+
+    @abc.abstractmethod
+    def Compare(
+        self,
+        request: runwatch.v1.output_service_pb2.CompareRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[runwatch.v1.output_service_pb2.CompareResponse, collections.abc.Awaitable[runwatch.v1.output_service_pb2.CompareResponse]]:
+        """Ranks the members of a group or a tree, each with its input and a summary of each metric."""
 
 def add_OutputServiceServicer_to_server(servicer: OutputServiceServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Set
 from functools import reduce
+from itertools import pairwise
 
 from sqlalchemy import select
 
@@ -17,8 +18,11 @@ from runwatch_server.sql.prepared import Given, Prepared, having
 # So many points, in all series together, fit into one message.
 _ANSWERED_POINTS = 50_000
 
-_NAMES = Prepared(select(series.c.name).where(*having(series, "seq")))
-_SERIES = Prepared(select(*series.c["id", "start", "stop"]).where(*having(series, "seq", "name")))
+_kept = select(series.c.name).where(*having(series, "seq"), series.c.start < series.c.stop)
+_NAMES = Prepared(_kept)
+_SERIES = Prepared(
+    _kept.with_only_columns(*series.c["id", "start", "stop"]).where(*having(series, "name"))
+)
 _places = Given("places")
 _level_asked, _number_asked = _places.number(0), _places.number(1)
 # Every place has a point. With a join or an equality, both planners may scan all the operation's
@@ -58,9 +62,24 @@ class Metrics(PausingRead):
             if stop - start > max_points:
                 places = list(summaries.cover(start, stop, _level(stop - start, max_points)))
                 parts = list(map(_summary, places, self._read(seq, id, places)))
-                numbers = _thin(parts, start, stop, max_points)
+                edges = self._edges_of_attempts(seq, id, start, stop - 1)
+                edges = edges if len(edges) <= max_points // 2 else set()
+                numbers = sorted(edges | _thin(parts, start, stop, max_points - len(edges)))
             chosen = map(Point.FromString, self._read(seq, id, [(0, n) for n in numbers]))
             self.response.series.add(name=name, points=chosen, total_points=stop - start)
+
+    def _edges_of_attempts(self, seq: int, id: int, first: int, last: int) -> set[int]:
+        """Finds, by bisection, the neighbouring points that are of different attempts."""
+        attempts: dict[int, int] = {}
+        unknown = {first, last}
+        while unknown:
+            stored = self._read(seq, id, [(0, number) for number in unknown])
+            attempts.update(
+                zip(unknown, (Point.FromString(d).attempt for d in stored), strict=True)
+            )
+            spans = [(a, b) for a, b in pairwise(sorted(attempts)) if attempts[a] != attempts[b]]
+            unknown = {(a + b) // 2 for a, b in spans if b - a > 1}
+        return {number for span in spans for number in span}
 
     def _read(self, seq: int, id: int, places: list[tuple[int, int]]) -> list[bytes]:
         rows = self._session.read(_AT_PLACES, seq=seq, series=id, places=places)
@@ -81,7 +100,7 @@ def _summary(place: tuple[int, int], data: bytes) -> Summary:
     return Summary.of_point(0, number, Point.FromString(data).value)
 
 
-def _thin(parts: list[Summary], start: int, stop: int, max_points: int) -> list[int]:
+def _thin(parts: list[Summary], start: int, stop: int, max_points: int) -> set[int]:
     """Chooses the ends, and of each stretch between them its lowest, highest and first NaN."""
     each = 3 if any(part.first_nan_at >= 0 for part in parts) else 2
     count = max(1, min(len(parts), (max_points - 2) // each))
@@ -91,4 +110,4 @@ def _thin(parts: list[Summary], start: int, stop: int, max_points: int) -> list[
             Summary.followed_by, parts[n * len(parts) // count : (n + 1) * len(parts) // count]
         )
         chosen += [whole.low_at, whole.high_at, whole.first_nan_at]
-    return sorted([number for number in dict.fromkeys(chosen) if number >= 0][:max_points])
+    return set([number for number in dict.fromkeys(chosen) if number >= 0][:max_points])

@@ -55,6 +55,7 @@ class OutputState:
     text_position: int = 0
     stored_end: int = 0
     gaps: str = "[]"
+    last_step: int = -1
 
     def skip_to(self, position: int) -> None:
         """Jumps as revisions have, so that a reader of positions that were lost can be told."""
@@ -99,6 +100,7 @@ _BLOCKS_DELETED_AT_ONCE = 256
 # Roughly what a block's row and its index entries take beside its data.
 _ROW_BYTES = 128
 _KEPT_GAPS = 1000
+_LAST_STEP = 2**63 - 1
 
 
 @dataclass(slots=True)
@@ -184,13 +186,13 @@ class Output(Part):
         if blocks and state.stored_end > capacity.text_bytes:
             changed.excess = state.stored_end - capacity.text_bytes
         if new_points:
-            stamped = [_stamped(point, attempt, wall) for point in new_points]
+            stamped = [_stamped(point, state, attempt, wall) for point in new_points]
             state.series += points.append(session, row.seq, series, state.position, stamped)
             state.position += len(stamped)
             state.points += len(stamped)
             marks.append(_mark(state, now))
         if (excess := state.points - capacity.points) > 0:
-            state.series -= points.drop_oldest(session, row.seq, excess)
+            points.drop_oldest(session, row.seq, excess)
             state.points -= excess
         if id:
             marks[-1] |= id._asdict()
@@ -232,8 +234,10 @@ def _mark(state: OutputState, now: int) -> dict[str, Any]:
     return place | {"key": None, "content": None}
 
 
-def _stamped(given: Point, attempt: int, wall: int) -> Point:
-    """Returns a copy, since the write may be run again."""
-    point = Point(name=given.name, step=given.step, value=given.value, attempt=attempt)
+def _stamped(given: Point, state: OutputState, attempt: int, wall: int) -> Point:
+    """Gives a point its step, attempt and time, in a copy, since the write may be run again."""
+    counted = given.HasField("advance")
+    state.last_step = min(state.last_step + given.advance, _LAST_STEP) if counted else given.step
+    point = Point(name=given.name, step=state.last_step, value=given.value, attempt=attempt)
     times.assign(point.at, times.micros(given.at) if given.HasField("at") else wall)
     return point

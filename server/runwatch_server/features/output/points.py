@@ -1,12 +1,13 @@
 """Appends points to series of metrics, and drops their oldest."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
 from sqlalchemy import bindparam, func, select
 
 from runwatch.shared.errors import too_much
-from runwatch.v1.output_service_pb2 import Point
+from runwatch.v1.output_service_pb2 import MetricSummary, Point
 from runwatch_server.features.output import summaries
 from runwatch_server.features.output.summaries import Summary
 from runwatch_server.features.output.tables import points, series
@@ -23,11 +24,12 @@ class Series:
     start: int = 0
     stop: int = 0
     partials: bytes = b""
+    overall: bytes = MetricSummary(min=math.nan, max=math.nan).SerializeToString()
 
 
 _NAMED = Prepared(select(series).where(*having(series, "seq"), among(series.c.name, "names")))
 _INSERT_SERIES = insert_into(series)
-_UPDATE_SERIES = update_by(series, ["stop", "partials"])
+_UPDATE_SERIES = update_by(series, ["stop", "partials", "overall"])
 _oldest = (
     select(*points.c["position", "series", "number"])
     .where(*having(points, "seq"), unindexed(points.c.level) == 0)
@@ -40,11 +42,8 @@ _OLDEST = Prepared(
         _oldest.c.series
     )
 )
-_ALL_SERIES = Prepared(select(*series.c["id", "name", "stop"]).where(*having(series, "seq")))
+_NAMES = Prepared(select(*series.c["id", "name"]).where(*having(series, "seq")))
 _SET_START = update_by(series, ["start"])
-_DELETE_SERIES = Prepared(
-    series.delete().where(*having(series, "seq"), among(series.c.name, "names"))
-)
 _DELETE_POINTS = Prepared(
     points.delete().where(*having(points, "seq"), points.c.position <= bindparam("through"))
 )
@@ -65,12 +64,16 @@ def append(
 ) -> int:
     """Stores points at the positions after `position`. Returns how many series they begin."""
     begun: dict[str, Series] = {}
-    partials = {name: summaries.unpack(one.partials) for name, one in known.items()}
+    for place, point in enumerate(new, position + 1):
+        if point.name not in known and point.name not in begun:
+            begun[point.name] = Series(seq, point.name, place)
+    every = known | begun
+    partials = {name: summaries.unpack(one.partials) for name, one in every.items()}
+    overall = {name: MetricSummary.FromString(one.overall) for name, one in every.items()}
     for place, point in enumerate(new, position + 1):
         name, point.name = point.name, ""
-        if (one := known.get(name) or begun.get(name)) is None:
-            one = begun[name] = Series(seq, name, place)
-            partials[name] = []
+        _include(overall[name], point)
+        one = every[name]
         row = {"seq": seq, "level": 0, "position": place, "series": one.id, "number": one.stop}
         session.insert(points, row | {"data": point.SerializeToString()})
         first = Summary.of_point(place, one.stop, point.value)
@@ -81,17 +84,23 @@ def append(
     for statement, changed in ((_UPDATE_SERIES, known), (_INSERT_SERIES, begun)):
         for name, one in changed.items():
             one.partials = summaries.pack(partials[name])
+            one.overall = overall[name].SerializeToString()
         session.write_many(statement, [asdict(one) for one in changed.values()])
     return len(begun)
 
 
-def drop_oldest(session: Session, seq: int, count: int) -> int:
-    """Deletes that many points. Returns how many series have none left, and are gone too."""
+def _include(overall: MetricSummary, point: Point) -> None:
+    overall.last, overall.last_step = point.value, point.step
+    overall.points += 1
+    if point.value < overall.min or math.isnan(overall.min):
+        overall.min = point.value
+    if point.value > overall.max or math.isnan(overall.max):
+        overall.max = point.value
+
+
+def drop_oldest(session: Session, seq: int, count: int) -> None:
     oldest = session.ask(_OLDEST, seq=seq, count=count)
-    stored = {id: (name, stop) for id, name, stop in session.read(_ALL_SERIES, seq=seq)}
-    starts = [{"seq": seq, "name": stored[id][0], "start": n + 1} for id, n, _ in oldest.rows]
-    emptied = [stored[id][0] for id, last, _ in oldest.rows if last + 1 == stored[id][1]]
+    names: dict[int, str] = dict(session.read(_NAMES, seq=seq))
+    starts = [{"seq": seq, "name": names[id], "start": n + 1} for id, n, _ in oldest.rows]
     session.write_many(_SET_START, starts)
-    session.write(_DELETE_SERIES, seq=seq, names=emptied)
     session.write(_DELETE_POINTS, seq=seq, through=max(row[2] for row in oldest.rows))
-    return len(emptied)

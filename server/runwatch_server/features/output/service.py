@@ -9,6 +9,7 @@ from runwatch.v1 import output_service_pb2 as pb
 from runwatch_server.common import bounds
 from runwatch_server.common.access import DEFAULT_STREAM, Permission
 from runwatch_server.common.selection import Selection
+from runwatch_server.features.output.compare import compare
 from runwatch_server.features.output.cursor import OutputCursor, Tail
 from runwatch_server.features.output.metrics import Metrics
 from runwatch_server.features.output.part import Capacity, output_channel
@@ -75,6 +76,10 @@ class OutputService:
         metrics = Metrics(key, _labels(request.names, "names"), max_points or _DEFAULT_POINTS)
         await call.backend.store.read_in_slices(metrics)
         return metrics.response
+
+    @needs(Permission.READ)
+    async def Compare(self, request: pb.CompareRequest, call: Call) -> pb.CompareResponse:
+        return await compare(request, call)
 
 
 def _labels(texts: Sequence[str], field: str) -> set[str]:

@@ -13,7 +13,7 @@ outputs = table(
     required("position", sa.BigInteger),
     # Text before `text_start` has been dropped, though its blocks may not be deleted yet.
     *schema.numbers("text_end", "text_start"),
-    # How many of each it keeps.
+    # How many points it keeps, and how many series it has had.
     *schema.numbers("points", "series"),
     # When the operation ended, or 0 if it has been deleted. Null once only this row is left.
     sa.Column("ended_at", sa.BigInteger),
@@ -22,6 +22,8 @@ outputs = table(
     required("stored_end", sa.BigInteger, "0"),
     # As JSON, the positions that it skipped after restores and failovers.
     required("gaps", sa.Text, "[]"),
+    # The step of its latest point.
+    required("last_step", sa.BigInteger, "-1"),
     index("outputs_by_ending", "ended_at", where="ended_at IS NOT NULL"),
 )
 
@@ -51,7 +53,8 @@ appends = table(
     sqlite_with_rowid=False,
 )
 
-# Each series numbers its points from 0, and keeps those from `start` up to `stop`.
+# Each series numbers its points from 0, and keeps those from `start` up to `stop`. Its row
+# outlasts them, until the operation is deleted.
 series = table(
     "series",
     sa.Column("seq", sa.BigInteger, primary_key=True),
@@ -59,6 +62,8 @@ series = table(
     *schema.numbers("id", "start", "stop"),
     # The summaries that are not yet complete, one for each level.
     required("partials", sa.LargeBinary),
+    # A MetricSummary of all the points that it has had. It is always set.
+    sa.Column("overall", sa.LargeBinary),
 )
 
 # At level 0 a runwatch.v1.Point, and above that a summary, as summaries.py describes.

@@ -30,6 +30,8 @@ def check_append(request: AppendRequest) -> list[Block]:
             names.add(fields.label(point.name, f"points[{place}].name", required=True))
         if point.HasField("at"):
             fields.moment(point.at, f"points[{place}].at")
+        if point.HasField("advance") and (point.step or point.advance < 0):
+            raise invalid(f"points[{place}].advance", "must be 0 or more, and come without a step")
     blocks = list(_pack(_pieces(chunks)))
     if not (blocks or points):
         raise invalid("chunks", "hold no text, and there are no points")

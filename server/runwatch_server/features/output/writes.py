@@ -77,7 +77,7 @@ def _deleting(table: Table) -> tuple[Prepared, Prepared]:
 
 
 _EXPIRED = Prepared(
-    select(*outputs.c["seq", "ended_at", "text_end", "points"])
+    select(*outputs.c["seq", "ended_at", "text_end", "points", "series"])
     .where(outputs.c.ended_at < bindparam("before"))
     .order_by(outputs.c.ended_at)
     .limit(64)
@@ -85,16 +85,14 @@ _EXPIRED = Prepared(
 _DROP_ALL = Prepared(
     outputs.update()
     .where(*having(outputs, "seq"))
-    .values(text_start=outputs.c.text_end, points=0, series=0, ended_at=bindparam("ended_at"))
+    .values(text_start=outputs.c.text_end, points=0, ended_at=bindparam("ended_at"))
 )
+_EMPTY_SERIES = Prepared(series.update().where(*having(series, "seq")).values(start=series.c.stop))
 _DELETE_STATE = Prepared(outputs.delete().where(*having(outputs, "seq")))
 # Each table's statements, with what one of its rows counts as, in bytes of a commit's room.
-_DELETIONS = [
-    (*_deleting(series), 4096),
-    (*_deleting(text_blocks), 1 << 17),
-    (*_deleting(points), 4096),
-]
-_DELETE_APPENDS = (*_deleting(appends), 4096)
+_DELETIONS = [(*_deleting(text_blocks), 1 << 17), (*_deleting(points), 4096)]
+# These rows last as long as the operation.
+_ORPHAN_DELETIONS = [(*_deleting(series), 4096), *_DELETIONS, (*_deleting(appends), 4096)]
 _OLD_APPENDS = BatchDeletion(appends, appends.c.at < bindparam("before"), appends.c.at)
 
 
@@ -107,8 +105,10 @@ def forget_output(tx: Transaction, age: int | None) -> bool:
     session = tx.session
     before = ORPHANED + 1 if age is None else max(ORPHANED + 1, tx.now - age)
     expired = session.read(_EXPIRED, before=before)
-    for seq, ended_at, text_size, point_count in expired:
-        deletions = [*_DELETIONS, _DELETE_APPENDS] if ended_at == ORPHANED else _DELETIONS
+    for seq, ended_at, text_size, point_count, series_count in expired:
+        deletions = _ORPHAN_DELETIONS if ended_at == ORPHANED else _DELETIONS
+        if point_count:
+            session.write(_EMPTY_SERIES, seq=seq)
         full = []
         for count, deletion, weight in deletions:
             size = max(1, tx.room // weight)
@@ -122,7 +122,7 @@ def forget_output(tx: Transaction, age: int | None) -> bool:
         else:
             # The row stays, so that a reader is told how much has been dropped.
             session.write(_DROP_ALL, seq=seq, ended_at=None)
-        tx.count(text_size, point_count // _POINTS_A_COMMAND)
+        tx.count(text_size, (point_count + series_count) // _POINTS_A_COMMAND)
         if tx.full:
             break
     return bool(expired)

@@ -5,6 +5,7 @@ from runwatch_server.migrations.format_0003 import (
     clock,
     fillfactor,
     locks,
+    metrics,
     output,
     prices,
     purges,
@@ -21,5 +22,5 @@ down_revision = "0002"
 
 def upgrade() -> None:
     steps = (clock, output, usage, purges, tickets, locks, trees, workers, accounts, stamp)
-    for step in (*steps, prices, fillfactor):
+    for step in (*steps, prices, metrics, fillfactor):
         step.upgrade()

@@ -1,0 +1,132 @@
+"""Compare: finds the members, reads one value of each, and then the rows of the first."""
+
+from collections.abc import Generator, Iterator
+
+from sqlalchemy import bindparam, select
+
+from runwatch.shared.errors import invalid, too_much
+from runwatch.v1.output_service_pb2 import (
+    CompareRequest,
+    CompareResponse,
+    Comparison,
+    MetricSummary,
+)
+from runwatch_server.common import bounds
+from runwatch_server.common.selection import Scope, Selection
+from runwatch_server.features.output.order import STATISTICS, Order, SortValue
+from runwatch_server.features.output.tables import series
+from runwatch_server.kernel.records.filters import matching
+from runwatch_server.kernel.records.loading import read_records
+from runwatch_server.kernel.records.search import Search
+from runwatch_server.kernel.store import PausingRead, Store
+from runwatch_server.kernel.tables import operations
+from runwatch_server.rpc import reads
+from runwatch_server.rpc.call import Call
+from runwatch_server.rpc.validation import fields, filters
+from runwatch_server.sql.prepared import Prepared, among
+from runwatch_server.sql.scans import LARGEST_WINDOW
+
+# A slice reads this many records, or the series of this many operations.
+_RECORDS_AT_ONCE, _ROWS_AT_ONCE = 256, 32
+
+_overall = (
+    select(series.c.overall)
+    .where(series.c.seq == operations.c.seq, series.c.name == bindparam("name"))
+    .scalar_subquery()
+)
+_MEMBERS = Prepared(
+    select(*operations.c["seq", "id"], _overall).where(among(operations.c.seq, "seqs"))
+)
+_SERIES = Prepared(select(*series.c["seq", "name", "overall"]).where(among(series.c.seq, "seqs")))
+
+
+async def compare(request: CompareRequest, call: Call) -> CompareResponse:
+    scope, store = call.principal.scope(request.scope), call.backend.store
+    order = Order.parse(request.order_by, request.descending)
+    limit = fields.number(request.limit, "limit") or bounds.COMPARED
+    selection = await filters.select(request.filter, request.scope, call)
+    if not (selection.ids or selection.group_id or selection.parent_id or selection.root_id):
+        raise invalid("filter", "must name ids, a group, a parent or a root")
+    await store.read_in_slices(ranking := Ranking(store, scope, selection, order, limit))
+    return ranking.response
+
+
+class Ranking(PausingRead):
+    """Work that is deleted between two slices is left out."""
+
+    def __init__(
+        self, store: Store, scope: Scope, selection: Selection, order: Order, limit: int
+    ) -> None:
+        self.response = CompareResponse()
+        self._store, self._scope, self._selection = store, scope, selection
+        self._order, self._limit = order, limit
+        self._seqs: dict[str, int] = {}
+
+    def _work(self) -> Iterator[None]:
+        order = self._order
+        values = yield from self._find_members()
+        if order.source not in ("", *STATISTICS):
+            yield from self._read_values(values)
+        ids = order.sorted(values.items())
+        if order.descending and not order.source:
+            ids.reverse()
+        self.response.total = len(ids)
+        rows = yield from self._read_rows(ids[: self._limit])
+        # Values may have changed since they were ranked.
+        wall = self._store.clock.read().wall
+        self.response.rows.extend(order.sorted((row, order.value_of(row, wall)) for row in rows))
+
+    def _find_members(self) -> Generator[None, None, dict[str, SortValue]]:
+        """Returns their ids in order of creation, with their values if those are a metric's."""
+        search, order = Search(self._selection, 0), self._order
+        name = order.name if order.source in STATISTICS else ""
+        values: dict[str, SortValue] = {}
+        while not search.finished:
+            seqs = search.advance(self._session, LARGEST_WINDOW)
+            for seq, id, overall in sorted(self._session.read(_MEMBERS, seqs=seqs, name=name)):
+                self._seqs[id] = seq
+                values[id] = overall and order.value_of_metric(MetricSummary.FromString(overall))
+            if len(values) > bounds.COMPARED:
+                raise too_much("filter", f"matches over {bounds.COMPARED:,} operations; narrow it")
+            yield
+        return values
+
+    def _read_values(self, values: dict[str, SortValue]) -> Iterator[None]:
+        ids, store = list(values), self._store
+        while ids:
+            now, some = store.clock.read(), ids[:_RECORDS_AT_ONCE]
+            if self._order.source == "input":
+                batch = reads.read_batch(self._session, store, self._scope, some, now)
+                found, unread = batch.operations[:], batch.unread_ids[:]
+            else:
+                seqs = matching(self._session, [self._seqs[id] for id in some], {})
+                records, _ = read_records(self._session, seqs, bounds.PAGE_BYTES, at_least_one=True)
+                found, left = store.view(self._session, records, now), set(seqs[len(records) :])
+                unread = [id for id in some if self._seqs[id] in left]
+            for operation in found:
+                values[operation.id] = self._order.value_of_operation(operation, now.wall)
+            ids[: len(some)] = unread
+            yield
+
+    def _read_rows(self, ids: list[str]) -> Generator[None, None, list[Comparison]]:
+        """Returns the rows that fit into the response, and lists the other ids there."""
+        rows: list[Comparison] = []
+        store, room = self._store, bounds.PAGE_BYTES
+        while ids and room > 0 and len(rows) < bounds.PAGE_SIZE:
+            some = ids[: min(_ROWS_AT_ONCE, bounds.PAGE_SIZE - len(rows))]
+            batch = reads.read_batch(self._session, store, self._scope, some, store.clock.read())
+            metrics: dict[int, dict[str, MetricSummary]] = {self._seqs[id]: {} for id in some}
+            for seq, name, overall in self._session.read(_SERIES, seqs=list(metrics)):
+                metrics[seq][name] = MetricSummary.FromString(overall)
+            too_large = []
+            for operation in batch.operations:
+                row = Comparison(operation=operation, metrics=metrics[self._seqs[operation.id]])
+                room -= row.ByteSize()
+                if room < 0 and rows:
+                    too_large.append(operation.id)
+                else:
+                    rows.append(row)
+            ids[: len(some)] = [*too_large, *batch.unread_ids]
+            yield
+        self.response.remaining_ids.extend(ids)
+        return rows

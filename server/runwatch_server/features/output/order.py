@@ -1,0 +1,94 @@
+"""What Compare can order by, and each row's value for that."""
+
+import math
+from collections.abc import Iterable
+from decimal import Decimal
+from typing import NamedTuple, Self, TypeVar
+
+from google.protobuf.struct_pb2 import Value
+
+from runwatch.shared.errors import invalid
+from runwatch.v1.operation_pb2 import Operation
+from runwatch.v1.output_service_pb2 import Comparison, MetricSummary
+from runwatch_server.common import bounds
+from runwatch_server.common.times import micros
+from runwatch_server.rpc.validation import fields
+
+T = TypeVar("T")
+SortValue = float | Decimal | str | None
+
+STATISTICS = ("last", "min", "max")
+_NAMED = (*STATISTICS, "result", "input")
+_PLAIN = ("", "cost", "duration", "state", "id")
+_CHOICES = "last:NAME, min:NAME, max:NAME, result:KEY, input:KEY, cost, duration, state or id"
+
+
+class Order(NamedTuple):
+    source: str
+    # The name of a metric, or a key.
+    name: str
+    descending: bool
+
+    @classmethod
+    def parse(cls, order_by: str, descending: bool) -> Self:
+        source, _, name = order_by.partition(":")
+        source, name = source.strip().lower(), fields.label(name.strip(), "order_by")
+        if source not in (_NAMED if name else (*_PLAIN, "result", "input")):
+            raise invalid("order_by", f"is {order_by[:100]!r}; it must be {_CHOICES}")
+        return cls(source, name, descending)
+
+    def value_of(self, row: Comparison, wall: int) -> SortValue:
+        if self.source in STATISTICS and self.name in row.metrics:
+            return self.value_of_metric(row.metrics[self.name])
+        return self.value_of_operation(row.operation, wall)
+
+    def value_of_metric(self, summary: MetricSummary) -> SortValue:
+        value: float = getattr(summary, self.source)
+        return None if math.isnan(value) else value
+
+    def value_of_operation(self, operation: Operation, wall: int) -> SortValue:
+        match self.source:
+            case "result" | "input":
+                return _scalar_at(getattr(operation, self.source), self.name)
+            case "cost":
+                return Decimal(operation.cost_usd) if operation.cost_usd else None
+            case "duration" if operation.attempts:
+                running = operation.HasField("started_at")
+                start = (operation if running else operation.attempts[0]).started_at
+                return (micros(operation.ended_at) if operation.done else wall) - micros(start)
+            case "state":
+                return operation.state
+            case "id":
+                return operation.id
+        return None
+
+    def sorted(self, valued: Iterable[tuple[T, SortValue]]) -> list[T]:
+        """Equal values keep their order."""
+        numbers, texts, others = [], [], []
+        for item, value in valued:
+            if value is None:
+                others.append(item)
+            elif isinstance(value, str):
+                texts.append((value, item))
+            else:
+                numbers.append((value, item))
+        for kind in (numbers, texts):
+            kind.sort(key=lambda pair: pair[0], reverse=self.descending)
+        return [item for _, item in numbers + texts] + others
+
+
+def _scalar_at(value: Value, key: str) -> SortValue:
+    if key:
+        # A name may itself hold dots, so the longest one that the object has is followed.
+        name, members = key, value.struct_value.fields
+        while name and name not in members:
+            name = name.rpartition(".")[0]
+        return _scalar_at(members[name], key[len(name) + 1 :]) if name else None
+    match value.WhichOneof("kind"):
+        case "number_value":
+            return value.number_value if not math.isnan(value.number_value) else None
+        case "bool_value":
+            return value.bool_value
+        case "string_value":
+            return value.string_value[: bounds.LABEL_LENGTH]
+    return None
