@@ -62,6 +62,23 @@ def test_work_that_no_rival_could_have_had_takes_no_turn(api, scarce):
     assert one_by_one(api, 1) == ["a0"]
 
 
+@pytest.mark.parametrize(("a_has_cpu_work", "gpu_order"), [(True, "bbbb"), (False, "baba")])
+def test_a_scarce_worker_goes_to_the_account_that_was_served_less(api, a_has_cpu_work, gpu_order):
+    gpu, cpu = {"tags": {"on": "gpu"}}, {"tags": {"on": "cpu"}}
+    order(api, "b", 9, **gpu)
+    order(api, "a", 9, **gpu)
+    if a_has_cpu_work:
+        order(api, "a", 9, **cpu)
+    order(api, "c", 9, **cpu)
+    served = ""
+    for _ in range(4):
+        served += one_by_one(api, 1, **gpu)[0][0]
+        take(api, 2, **cpu)
+    assert served == gpu_order
+    assert active(api)["a"] == active(api)["b"]
+    assert "a" in {id[0] for id in one_by_one(api, 2, **gpu)}
+
+
 def test_a_worker_of_several_names_serves_each_account(api):
     order(api, "a", 60, name="flux")
     order(api, "b", 1, name="sketch")

@@ -38,12 +38,16 @@ class Gate(NamedTuple):
 
     @classmethod
     def of_account(cls, scope: Scope | pb.Scope, account: str) -> "Gate":
-        """With an empty name, it stands for the default of all the scope's accounts."""
         return cls("account", scope.workspace, scope.environment, account)
 
     def __str__(self) -> str:
         """The name under which it is stored. No part but the last can hold a slash."""
         return "/".join(self)
+
+    @property
+    def default(self) -> "Gate":
+        """For an account's gate, the one that stands for the default of its scope's accounts."""
+        return self._replace(name="")
 
     @property
     def channel(self) -> str:
@@ -52,7 +56,7 @@ class Gate(NamedTuple):
     @property
     def channels(self) -> list[str]:
         """All on which its opening may be signalled."""
-        default = [self._replace(name="").channel] if self.is_account else []
+        default = [self.default.channel] if self.is_account else []
         return [self.channel, *default]
 
     @property

@@ -163,8 +163,8 @@ class WorkMethods(ClientBase):
     ) -> Claim | None:
         """Claims a queued operation that matches, or returns None if there is none.
 
-        The highest priority goes first. Within a priority accounts take turns, and each one's work
-        goes oldest first. It waits up to `wait` for one; None sets no limit.
+        The highest priority goes first. Within a priority and a name, accounts take turns and each
+        one's work goes oldest first. It waits up to `wait` for one; None sets no limit.
         """
         filter = filters.select(
             ids, kinds, names, group, tags, parent=parent, root=root, roots_only=roots_only

@@ -70,14 +70,14 @@ class Accounts:
         self._seen_full: set[Gate] = set()
 
     def expect(self, gates: Sequence[Gate]) -> None:
-        self._stored.expect([*gates, *(gate._replace(name="") for gate in gates)])
+        self._stored.expect([*gates, *(gate.default for gate in gates)])
 
     def active(self, gate: Gate) -> int:
         return self._slots(gate).active
 
     def max_parallel(self, gate: Gate) -> int | None:
         own = self._slots(gate).max_parallel
-        return self._slots(gate._replace(name="")).max_parallel if own is None else own
+        return self._slots(gate.default).max_parallel if own is None else own
 
     def is_full(self, gate: Gate) -> bool:
         self.expect([gate])

@@ -183,11 +183,12 @@ class Queue:
         if due:
             self._session.write(_RELEASE, seqs=[seq_of(rank) for rank, *_ in due])
             self._note_change()
-        for rank, status, gate, name, account, revision, *where in due:
-            self._signals |= {ANY_QUEUE, queue_channel(scope := Scope(*where))}
+        for rank, status, _, name, account, revision, *where in due:
             if account and status != RESERVED:
-                self._subqueues.join(Subqueue.of(scope, name, account, rank), revision)
-            self.touch([Gate.parse(gate)] if gate else [], freed=True)
+                self._subqueues.join(Subqueue.of(Scope(*where), name, account, rank), revision)
+        for scope in {Scope(*row[-2:]) for row in due}:
+            self._signals |= {ANY_QUEUE, queue_channel(scope)}
+        self.touch(map(Gate.parse, {gate for _, _, gate, *_ in due if gate}), freed=True)
         return len(due)
 
     def _replace(self, row: Row, place: Place | None, revision: int, *, stored: bool) -> int | None:
