@@ -25,6 +25,7 @@ def report(op):
 
 def square(op, number):
     op.log(number)
+    op.metrics(loss=0.5)
     return number * number
 
 def start_children(op):
@@ -72,7 +73,8 @@ def test_children_report_through_their_parent(
     assert run.cost_usd == Decimal("0.25")
     lines = "".join(chunk.text for chunk in boss.output(run.id)).splitlines()
     assert sorted(lines) == ["2", "3", "a line", *["a record"] * (method == "fork"), "bytes"]
-    assert [point.value for point in boss.metrics(run.id)["loss"].points] == [0.5]
+    points = boss.metrics(run.id)["loss"].points
+    assert [(point.step, point.value) for point in points] == [(0, 0.5), (1, 0.5), (2, 0.5)]
 
 
 ORPHAN = """

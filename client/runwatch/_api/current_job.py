@@ -129,11 +129,12 @@ class CurrentJob(ExplainsArguments):
         values: Mapping[str, SupportsFloat | None] | None = None,
         /,
         *,
-        step: int | None = None,
+        step: SupportsFloat | None = None,
         **more: SupportsFloat | None,
     ) -> None:
         """Adds a point to each named series, as a claim's `metrics` does."""
-        numbers = to_values(self.id, {**(values or {}), **more}, self._warned_of)
+        given = more if values is None else {**values, **more}
+        numbers = to_values(self.id, given, self._warned_of)
         try:
             self._call("metrics", numbers, to_step(self.id, step, self._warned_of))
         except ClaimLost as error:

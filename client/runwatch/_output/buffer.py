@@ -27,8 +27,11 @@ _JOINING_NANOSECONDS = 50_000_000
 
 
 class Point(NamedTuple):
+    """It has either a `step` or an `advance`, which is 0 for all but a call's first point."""
+
     name: str
-    step: int
+    step: int | None
+    advance: int | None
     value: float
     at: int
 
@@ -69,7 +72,7 @@ class OutputBuffer:
         self._points: deque[Point] = deque()
         self._bytes_added = self._bytes_removed = self._points_added = 0
         self._dropped_bytes: Counter[str] = Counter()
-        self._dropped_points = 0
+        self._dropped_points = self._dropped_steps = 0
         self.mask, self._text_has_ended = OutputMask(), False
 
     def __bool__(self) -> bool:
@@ -180,8 +183,9 @@ class OutputBuffer:
         texts = [Text(piece.stream, piece.text, piece.at) for piece in pieces]
         for stream, text, at in self.mask.apply(texts, is_last=is_last):
             request.chunks.add(stream=stream, text=text.decode()).at.FromNanoseconds(at)
-        for name, step, value, at in points:
-            request.points.add(name=name, step=step, value=value).at.FromNanoseconds(at)
+        for name, step, advance, value, at in points:
+            point = request.points.add(name=name, step=step, advance=advance, value=value)
+            point.at.FromNanoseconds(at)
         return request, reach
 
     def release_batch(self) -> None:
@@ -206,10 +210,18 @@ class OutputBuffer:
     def _take_points(self, room: int) -> list[Point]:
         points: list[Point] = []
         size = 0
-        while self._points and size < room and len(points) < _BATCH_POINTS:
+        # A call stays in one batch, or another process's point could come between its values.
+        while self._points and (
+            (size < room and len(points) < _BATCH_POINTS) or self._points[0].advance == 0
+        ):
             points.append(self._points.popleft())
             size += _size_of(points[-1:])
         self._quota.add_waiting(self._share, -size)
+        if points:
+            # Points that were dropped leave a gap, so that later ones keep their steps.
+            skipped, self._dropped_steps = self._dropped_steps, 0
+            if (advance := points[0].advance) is not None:
+                points[0] = points[0]._replace(advance=advance + skipped)
         return points
 
     def _pop_piece(self) -> _Piece:
@@ -237,6 +249,7 @@ class OutputBuffer:
     def _drop_points(self, count: int) -> None:
         dropped = [self._points.popleft() for _ in range(min(count, len(self._points)))]
         self._dropped_points += len(dropped)
+        self._dropped_steps += sum(point.advance or 0 for point in dropped)
         self._quota.add_waiting(self._share, -_size_of(dropped))
 
     def _take_marks(self) -> list[tuple[str, str]]:

@@ -6,7 +6,7 @@ import logging
 import math
 import threading
 import time
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Sequence
 
 from runwatch._output.buffer import Offset, OutputBuffer, Point
@@ -52,6 +52,7 @@ class OutputSender:
         # This is held from when a step is queued until none is needed.
         self._scheduled = threading.Lock()
         self._requests: deque[pb.AppendRequest] = deque()
+        self._refused_steps = 0
         self._reach = self._settled = self._awaited = Offset()
         self._send_at = self._wanted_at = 0.0
         self._backoff = retry.Backoff()
@@ -187,13 +188,33 @@ class OutputSender:
         request, self._reach = self._buffer.take()
         self._send_at = time.monotonic() + _GATHERING_SECONDS
         self._changes.notify()
-        if request.chunks or request.points:
-            self._requests.append(self._addressed(request))
+        self._requests.append(request)
+        self._prepare_next()
 
-    def _addressed(self, request: pb.AppendRequest) -> pb.AppendRequest:
-        request.MergeFrom(self._heading)
-        request.request_id = new_request_id()
-        return request
+    def _prepare_next(self) -> None:
+        """Addresses the first request that has anything to send. Its repeats do not change it."""
+        while self._requests:
+            request = self._requests[0]
+            if self.refused_series:
+                self._leave_out_refused(request)
+            if request.chunks or request.points:
+                request.MergeFrom(self._heading)
+                request.request_id = new_request_id()
+                return
+            self._requests.popleft()
+
+    def _leave_out_refused(self, request: pb.AppendRequest) -> None:
+        """Removes the points of refused series, and passes their `advance` to the next one."""
+        kept = []
+        for point in request.points:
+            if point.name in self.refused_series:
+                self._refused_steps += point.advance
+                continue
+            if point.HasField("advance"):
+                point.advance += self._refused_steps
+            self._refused_steps = 0
+            kept.append(point)
+        request.CopyFrom(pb.AppendRequest(chunks=request.chunks, points=kept))
 
     async def _try_next_request(self) -> None:
         request = self._requests[0]
@@ -211,15 +232,17 @@ class OutputSender:
             self._handle_refusal(request, error)
         else:
             self._requests.popleft()
+        self._prepare_next()
         self._outage, self._backoff = None, retry.Backoff()
 
     def _handle_refusal(self, request: pb.AppendRequest, refusal: CallError) -> None:
         if isinstance(refusal, LimitExceeded):
             # One series too many must not take the text and the other series with it.
             if len(parts := _split(request)) > 1:
-                self._requests.extendleft(map(self._addressed, reversed(parts)))
+                self._requests.extendleft(reversed(parts))
                 return
             self.refused_series.update(point.name for point in request.points)
+            self._refused_steps += sum(point.advance for point in request.points)
         self._refusal = refusal
         if self._heading.claim_token and isinstance(refusal, AlreadyDone | ClaimLost):
             self.close()
@@ -240,12 +263,11 @@ class OutputSender:
 
 
 def _split(request: pb.AppendRequest) -> list[pb.AppendRequest]:
-    """Returns a request for the text, and one for each series."""
-    series: dict[str, pb.AppendRequest] = defaultdict(pb.AppendRequest)
-    for point in request.points:
-        series[point.name].points.append(point)
+    """Parts the text from the points, and halves points of several series. It keeps their order."""
+    points = request.points
+    half = len(points) // 2 if len({point.name for point in points}) > 1 else 0
     text = [pb.AppendRequest(chunks=request.chunks)] if request.chunks else []
-    return [*text, *series.values()]
+    return text + [pb.AppendRequest(points=part) for part in (points[:half], points[half:]) if part]
 
 
 def is_on_event_loop() -> bool:

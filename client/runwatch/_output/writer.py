@@ -3,7 +3,6 @@
 import codecs
 import hashlib
 import logging
-import operator
 import re
 import sys
 import time
@@ -13,6 +12,7 @@ from typing import Any, Protocol, TypeGuard
 
 from runwatch._output.buffer import PIECE_BYTES, Point
 from runwatch._output.sender import OutputSender
+from runwatch._values.tensors import NotOneNumber, to_number
 
 logger = logging.getLogger("runwatch.output")
 
@@ -47,23 +47,24 @@ def to_values(id: str, values: Mapping[Any, Any], warned_of: set[str]) -> dict[s
     for name, value in values.items():
         if not is_name(name):
             _warn(id, f"the metric {name!r:.100} {_NAME_RULE}", warned_of)
-        elif value is not None:
-            try:
-                numbers[name] = float(value)
-            except Exception:
-                # The value's own `__float__` ran, and it may raise anything.
-                _warn(id, f"the metric {name!r} is left out where it is not a number", warned_of)
+            continue
+        try:
+            if (number := to_number(value)) is not None:
+                numbers[name] = float(number)
+        except NotOneNumber as problem:
+            _warn(id, f"the metric {name!r} is left out where it {problem}", warned_of)
+        except OverflowError:
+            _warn(id, f"the metric {name!r} is left out where it is too large", warned_of)
     return numbers
 
 
 def to_step(id: str, step: Any, warned_of: set[str]) -> int | None:
     """Returns a step as a whole number, or None if it is left out or is no such number."""
-    if step is None:
-        return None
-    with suppress(TypeError):
-        whole = int(step) if isinstance(step, float) and step.is_integer() else operator.index(step)
-        if abs(whole) <= LAST_STEP:
-            return whole
+    with suppress(NotOneNumber):
+        if (number := to_number(step)) is None:
+            return None
+        if abs(number) <= LAST_STEP and number == int(number):
+            return int(number)
     _warn(id, "a step is not a whole number of 64 bits, so the next one is used", warned_of)
     return None
 
@@ -88,7 +89,9 @@ class OutputWriter:
         # These hold the beginnings of characters whose other bytes have yet to be written.
         self._decoders: dict[str, codecs.IncrementalDecoder] = {}
         self._series: set[str] = set()
-        self._next_step = 0
+        # Until it is given a step, only the server knows where the operation's steps stand.
+        self._last_step: int | None = None
+        self._empty_calls = 0
         self._warned_of: set[str] = set()
 
     def __del__(self) -> None:
@@ -111,15 +114,24 @@ class OutputWriter:
 
     def metrics(self, values: Mapping[Any, Any], step: Any) -> None:
         step = to_step(self._id, step, self._warned_of)
-        step = self._next_step if step is None else step
-        self._next_step, now = min(step + 1, LAST_STEP), time.time_ns()
+        if step is None and self._last_step is not None:
+            step = min(self._last_step + 1, LAST_STEP)
+        if step is not None:
+            self._last_step = step
+        advance, now = 0 if step is None else None, time.time_ns()
         points = [
-            Point(name, step, value, now)
+            Point(name, step, advance, value, now)
             for name, value in to_values(self._id, values, self._warned_of).items()
             if self._admits(name)
         ]
-        if points:
-            self.sender.add_points(points, time.monotonic() + _LONGEST_HOLD_UP)
+        if not points:
+            # A call takes a step even if all its values are left out.
+            self._empty_calls += 1
+            return
+        if step is None:
+            skipped, self._empty_calls = self._empty_calls, 0
+            points[0] = points[0]._replace(advance=1 + skipped)
+        self.sender.add_points(points, time.monotonic() + _LONGEST_HOLD_UP)
 
     def end_text(self) -> None:
         """Writes out the beginnings of characters that will never be completed."""

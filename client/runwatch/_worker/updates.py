@@ -10,6 +10,7 @@ from runwatch._secrets.commands import without_arguments
 from runwatch._values.enums import QUEUE_REASONS
 from runwatch._values.json import optional_json, to_json
 from runwatch._values.scalars import Money, Seconds, to_duration, to_money, to_text, to_timestamp
+from runwatch._values.tensors import NotOneNumber, to_number
 from runwatch.shared.errors import invalid
 from runwatch.shared.states import FINAL
 from runwatch.v1 import update_pb2 as pb
@@ -59,9 +60,9 @@ def progress(current: SupportsFloat | None, total: SupportsFloat | None, message
 def _count(number: SupportsFloat | None) -> float:
     """Returns 0 for the ways in which programs say "unknown": None, -1, NaN and infinity."""
     try:
-        count = number if isinstance(number, int) else float(0 if number is None else number)
-    except (TypeError, ValueError, RuntimeError):
-        raise invalid("progress", f"has {number!r:.100} as a count; pass a number") from None
+        count = to_number(number) or 0
+    except NotOneNumber as problem:
+        raise invalid("progress", f"has {number!r:.100} as a count, which {problem}") from None
     return min(count, _LARGEST_COUNT) if 0 < count < math.inf else 0
 
 

@@ -38,14 +38,15 @@ class AsyncReportMethods(ExplainsArguments):
         values: Mapping[str, SupportsFloat | None] | None = None,
         /,
         *,
-        step: int | None = None,
+        step: SupportsFloat | None = None,
         **more: SupportsFloat | None,
     ) -> None:
         """Adds a point to each named series, as in `metrics(step=10, loss=0.31)`, like `write`.
 
-        A name such as "train/loss" goes in a dict. `step` defaults to one more than the last.
+        A name such as "train/loss" goes in a dict. A value may be a tensor or an array of one
+        element. `step` defaults to one more than the last, which may be an earlier attempt's.
         """
-        self._sender.output.metrics({**(values or {}), **more}, step)
+        self._sender.output.metrics(more if values is None else {**values, **more}, step)
 
     async def flush(self) -> None:
         """Waits until all that was written is stored. Raises if the server refused any of it."""
