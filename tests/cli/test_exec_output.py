@@ -36,8 +36,36 @@ def test_on_a_terminal_the_command_has_one_too(cli, rw):
     terminal.type("hello\n")
     assert terminal.finish() == 0
     assert "\x1b[31m1%\r2%\x1b[0m\ufffd\r\n" in terminal.raw
-    assert text(rw, "stdout") == "\x1b[31m1%\r2%\x1b[0m\\xff\n"
-    assert text(rw, "stderr") == "got hello\n"
+    assert text(rw, "stdout") == "\x1b[31m1%\r2%\x1b[0m\\xff\ngot hello\n"
+
+
+def test_two_streams_that_go_to_one_place_keep_their_order(cli, rw):
+    cli.setup = "os.dup2(1, 2)"
+    script = "for n in $(seq 500); do echo out $n; echo err $n > /dev/stderr; done"
+    ran = cli("exec", "--id", "j", "--capture", "--", "sh", "-c", script)
+    written = "".join(f"out {n}\nerr {n}\n" for n in range(1, 501))
+    assert (ran.stdout, text(rw, "stdout"), text(rw, "stderr")) == (written, written, "")
+
+
+def test_what_python_prints_arrives_at_once_and_outlasts_a_cancel(cli, rw):
+    cli.setup = "os.environ.pop('PYTHONUNBUFFERED', None)"
+    program = "print('epoch 1'); input()"
+    running = cli.start("exec", "--id", "j", "--capture", "--", sys.executable, "-c", program)
+    eventually(lambda: list(rw.list(ids="j")) and text(rw) == "epoch 1\n")
+    rw.cancel("j")
+    assert (running.wait(30), running.stdout.read(), text(rw)) == (143, "epoch 1\n", "epoch 1\n")
+
+
+@pytest.mark.parametrize(
+    ("flags", "own", "seen"),
+    [([], None, "unset"), (["--stall-timeout", "1h"], None, "1"), (["--capture"], "", "")],
+)
+def test_python_is_unbuffered_only_for_our_pipe_and_never_against_the_user(cli, flags, own, seen):
+    cli.setup = "os.environ.pop('PYTHONUNBUFFERED', None)"
+    if own is not None:
+        cli.setup = f"os.environ['PYTHONUNBUFFERED'] = {own!r}"
+    ran = cli("exec", *flags, "--", "sh", "-c", "echo ${PYTHONUNBUFFERED-unset}")
+    assert ran.stdout == f"{seen}\n"
 
 
 def test_a_command_that_prints_without_end_stops_when_its_reader_leaves(cli, rw):
@@ -103,14 +131,17 @@ def test_a_program_has_its_input_and_attempt_and_leaves_a_result_and_artifacts(c
         import pathlib, sys, runwatch
         job = runwatch.current()
         job.result = {"attempt": job.attempt, "lr": job.input["lr"]}
+        job.metrics(loss=1, accuracy=1)
         if job.attempt == 1:
             sys.exit(75)
         job.result["loss"] = float("nan")
         job.artifact("model", pathlib.Path("/models/1"), size_bytes=3)
     """
     flags = ["--id", "j", "--input", '{"lr": 0.5}', "--retry-on", "75", "--retry-delay", "0"]
-    cli("exec", *flags, "--", sys.executable, "-c", program)
-    job = rw.get("j")
+    script = '"$0" report metrics accuracy=1 loss=1; exec "$@"'
+    cli("exec", *flags, "--", "sh", "-c", script, RUNWATCH, sys.executable, "-c", program)
+    job, loss = rw.get("j"), rw.metrics("j")["loss"]
+    assert [(one.step, one.attempt) for one in loss.points] == [(0, 1), (1, 1), (2, 2), (3, 2)]
     assert job.result == {"attempt": 2, "lr": 0.5, "loss": "NaN"}
     assert [(one.url, one.size_bytes) for one in job.artifacts] == [("/models/1", 3)]
 

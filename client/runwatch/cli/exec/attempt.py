@@ -140,7 +140,7 @@ def _run_to_its_end(job: Claim, command: Command, backlog: Backlog) -> _Run:
         capture = _capture(job, command, stack)
         group = ProcessGroup(
             command.arguments,
-            environment,
+            capture.default_variables | environment if capture else environment,
             capture,
             deadlines,
             one_sigterm=bool(job.operation.parent_id),

@@ -34,14 +34,18 @@ class _Relay(NamedTuple):
 
 
 class Capture:
-    """Gives the command a pipe for each stream, or a terminal where ours is one."""
+    """Gives the command a pipe for each place that our streams go to, or a terminal for one."""
 
     def __init__(self, listeners: Sequence[Listener]) -> None:
         self._listeners = listeners
         # This says why some output could not be passed on, unless its reader has merely left.
         self.problem = ""
         self._relays: list[_Relay] = []
-        self.stdout, self.stderr = self._open("stdout", 1), self._open("stderr", 2)
+        self.stdout = self._open("stdout", 1)
+        # Nothing tells in which order two pipes were written to, so one place gets one pipe.
+        self.stderr = os.dup(self.stdout) if _is_one_place(1, 2) else self._open("stderr", 2)
+        # Python holds back what it prints into a pipe, and loses that when a signal ends it.
+        self.default_variables = {} if os.isatty(1) else {"PYTHONUNBUFFERED": "1"}
         self._selector = selectors.DefaultSelector()
         self._woken, self._waker = os.pipe()
         self._stop_at = math.inf
@@ -123,6 +127,12 @@ class Capture:
         self._relays = [other for other in self._relays if other is not relay]
         self._selector.unregister(relay.source)
         os.close(relay.source)
+
+
+def _is_one_place(first: int, second: int) -> bool:
+    with suppress(OSError):
+        return os.path.sameopenfile(first, second)
+    return False
 
 
 def _write_all(descriptor: int, data: bytes) -> None:
