@@ -7,6 +7,11 @@ import pytest
 from google.protobuf import json_format
 
 from runwatch import Spec
+from runwatch._worker import updates
+from runwatch.cli.views import terminal
+from runwatch.cli.views.live_table import LiveTable
+from runwatch.mcp import summaries
+from runwatch.v1.event_pb2 import Event
 from runwatch.v1.operation_pb2 import Operation
 
 HOSTILE = "[red]x[/nope] :smile: \x1b]0;title\x07\x1b[2J\x9b\u202e\nforged"
@@ -28,6 +33,37 @@ def test_get_leads_with_state_reason_cost_and_next_action(cli, rw):
         "Cost      $3.00",
         "Next      Use a larger machine.",
     ]
+
+
+@pytest.mark.slow
+def test_progress_is_shown_though_a_job_has_not_started_or_is_asked_to_stop(cli, rw):
+    rw.create_run(id="top")
+    for id in ("queued", "starting", "stopping"):
+        rw.create_job(id=id, parent="top")
+    rw.reporter("queued").requeue("no_capacity")
+    rw.reporter("starting").launch()
+    claim = rw.claim(ids="stopping")
+    for id in ("queued", "starting"):
+        rw.reporter(id).progress(3, 10, "epochs")
+    claim.report(updates.progress(3, 10, "epochs"))
+    rw.cancel("stopping")
+    assert "Progress  3/10 epochs" in cli("get", "starting").stdout
+    assert cli("get", "top").stdout.count("3/10 epochs") == 3
+    listed = cli("list", "--parent", "top").stdout
+    assert [line.split("  ")[-1] for line in listed.splitlines()[:0:-1]] == [
+        "no capacity, 3/10 epochs",
+        "3/10 epochs",
+        "cancel requested, 3/10 epochs",
+    ]
+    table, console = LiveTable(), terminal.console()
+    console.width = 160
+    for job in rw.list(parent="top"):
+        assert summaries.row(job.proto)["progress"]["current"] == 3
+        table.add(Event(operation=job.proto))
+    with console.capture() as frame:
+        console.print(table)
+    assert (frame.get().count("3/10 epochs"), frame.get().count("━─")) == (3, 3)
+    claim.cancelled()
 
 
 def test_get_prints_the_operation_as_proto3_json(cli, rw):

@@ -195,6 +195,11 @@ def steps(operation: pb.Operation) -> tuple[int, int]:
     return operation.progress.current, operation.progress.total
 
 
+def has_progress(operation: pb.Operation) -> bool:
+    """Whether unfinished work has reported progress, which it may do in any state."""
+    return operation.HasField("progress") and not operation.done
+
+
 def progress(operation: pb.Operation) -> str:
     told, images = operation.progress, operation.generation.image_progress
     count = f"{told.current:,}/{told.total:,}" if told.total else f"{told.current or ''}"
@@ -280,7 +285,9 @@ def _cancel(detail: pb.CancelDetail, what: str) -> str:
 
 def status(operation: pb.Operation) -> str:
     rerun = f"rerun as {operation.rerun_as}" if operation.rerun_as else ""
-    told = reason(operation) or progress(operation)
+    told = reason(operation)
+    if not told or has_progress(operation):
+        told = join(told, progress(operation))
     return join(winding_down(operation), told, corrections(operation), rerun)
 
 

@@ -222,7 +222,8 @@ def _status(row: _Row, options: ConsoleOptions) -> Text:
     if row.warning:
         return Text(", ").join(filter(None, (terminal.text(row.warning, "yellow"), told)))
     current, total = formatting.steps(row.operation)
-    if not total or row.operation.done or formatting.reason(row.operation):
+    is_held_up = formatting.reason(row.operation) and not formatting.has_progress(row.operation)
+    if not total or row.operation.done or is_held_up:
         return told
     width = options.max_width // 8
     filled = width * min(current, total) // total
