@@ -1,7 +1,8 @@
 """Draws a series as a curve of Braille dots, two across and four down in each character."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 
 from rich.text import Text
 
@@ -13,6 +14,8 @@ _LABEL_WIDTH = 11
 _BLANK = 0x2800
 # The bit of each dot in a Braille character, by its row and then its column.
 _DOTS = ((0x01, 0x08), (0x02, 0x10), (0x04, 0x20), (0x40, 0x80))
+# These are the colours of the latest attempts, from the last one back. Earlier ones are dim.
+_COLOURS = ("cyan", "magenta", "yellow", "green", "blue")
 
 
 def chart(series: Series, width: int) -> Iterator[Text]:
@@ -24,13 +27,15 @@ def chart(series: Series, width: int) -> Iterator[Text]:
     columns = max(10, min(width, _WIDEST) - _LABEL_WIDTH - 2)
     first, last = min(point.step for point in points), max(point.step for point in points)
     places = [_scaled(point.step, first, last, 2 * columns) for point in points]
+    attempts = [list(same) for _, same in groupby(points, lambda point: point.attempt)]
+    styles = {one[0].attempt: style for one, style in zip(attempts[::-1], _COLOURS, strict=False)}
     if values:
         low, high = min(values), max(values)
         labels = {0: high, _ROWS - 1: low} if low < high else {0: low}
-        for number, row in enumerate(_curve(points, places, low, high, columns)):
+        for number, row in enumerate(_curve(points, places, low, high, columns, styles)):
             label = f"{labels[number]:.4g}" if number in labels else ""
             axis = f"{label:>{_LABEL_WIDTH}} {'┤' if label else '│'}"
-            yield Text.assemble((axis, "dim"), (row, "cyan"))
+            yield Text.assemble((axis, "dim"), row)
     gaps = {x // 2 for x, one in zip(places, points, strict=True) if not math.isfinite(one.value)}
     if gaps:
         marks = "".join("x" if column in gaps else " " for column in range(columns))
@@ -39,6 +44,8 @@ def chart(series: Series, width: int) -> Iterator[Text]:
     yield Text(
         f"{'step':>{_LABEL_WIDTH}}  {start} {last:>{max(1, columns - len(start) - 1)},}", "dim"
     )
+    if len(attempts) > 1:
+        yield from (_legend(one, styles[one[0].attempt]) for one in attempts[-len(_COLOURS) :])
 
 
 def _heading(series: Series, latest: Point, values: Sequence[float]) -> Text:
@@ -48,26 +55,46 @@ def _heading(series: Series, latest: Point, values: Sequence[float]) -> Text:
     return Text.assemble(terminal.text(series.name, "bold"), facts)
 
 
+def _legend(attempt: Sequence[Point], style: str) -> Text:
+    first, last = attempt[0], attempt[-1]
+    name = f"attempt {last.attempt}"
+    facts = f"  {last.value:.6g} at step {last.step:,}; from step {first.step:,}"
+    return Text.assemble((f"{name:>{_LABEL_WIDTH}}", style), facts)
+
+
 def _curve(
-    points: Sequence[Point], places: Sequence[int], low: float, high: float, columns: int
-) -> list[str]:
+    points: Sequence[Point],
+    places: Sequence[int],
+    low: float,
+    high: float,
+    columns: int,
+    styles: Mapping[int, str],
+) -> list[Text]:
     rows = _ROWS if low < high else 1
     cells = [[0] * columns for _ in range(rows)]
-    before: tuple[int, int] | None = None
+    # A character has one colour, which is that of the last attempt that passes through it.
+    colours = [[""] * columns for _ in range(rows)]
+    before: tuple[Point, int, int] | None = None
     for x, point in zip(places, points, strict=True):
         if not math.isfinite(point.value):
             before = None
             continue
         y = 4 * rows - 1 - _scaled(point.value, low, high, 4 * rows)
-        # Steps that go back, as after a retry, begin another line.
-        from_x, from_y = before if before and before[0] <= x else (x, y)
+        _, from_x, from_y = before if before and _goes_on(before[0], point) else (point, x, y)
         length = max(x - from_x, abs(y - from_y), 1)
         for part in range(length + 1):
             dot_x = from_x + round((x - from_x) * part / length)
             dot_y = from_y + round((y - from_y) * part / length)
             cells[dot_y // 4][dot_x // 2] |= _DOTS[dot_y % 4][dot_x % 2]
-        before = x, y
-    return ["".join(chr(_BLANK + dots) if dots else " " for dots in row) for row in cells]
+            colours[dot_y // 4][dot_x // 2] = styles.get(point.attempt, "dim")
+        before = point, x, y
+    drawn = ([chr(_BLANK + dots) if dots else " " for dots in row] for row in cells)
+    return [Text.assemble(*zip(*row, strict=True)) for row in zip(drawn, colours, strict=True)]
+
+
+def _goes_on(before: Point, point: Point) -> bool:
+    """Another attempt begins another line, and so do steps that go back, as after a requeue."""
+    return before.attempt == point.attempt and before.step <= point.step
 
 
 def _scaled(value: float, low: float, high: float, size: int) -> int:
