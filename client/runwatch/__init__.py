@@ -12,6 +12,7 @@ from runwatch._api.current_job import CurrentJob, current
 from runwatch._api.specs import Spec
 from runwatch._api.workers import AsyncWorker, Worker
 from runwatch._models.accounting import Account, Entry, Price, PurgeResult, Usage, UsageRow
+from runwatch._models.comparison import Comparison, MetricSummary
 from runwatch._models.filter import Filter
 from runwatch._models.generation import (
     Balance,
@@ -103,6 +104,7 @@ __all__ = [
     "ClaimLost",
     "ClaimRequired",
     "Client",
+    "Comparison",
     "CurrentJob",
     "Delivery",
     "Entry",
@@ -131,6 +133,7 @@ __all__ = [
     "LogHandler",
     "LogReplaced",
     "Machine",
+    "MetricSummary",
     "NotAllowed",
     "NotDone",
     "NotFound",

@@ -32,7 +32,7 @@ OURS = [
         "demo",
     ],
     *(f"credits {name}" for name in COMMANDS["credits"].commands),
-    *("rerun", "purge", "cost", "cost adjust"),
+    *("compare", "rerun", "purge", "cost", "cost adjust"),
     *(f"webhook {action}" for action in ("add", "list", "deliveries", "redeliver", "remove")),
     "webhook rotate",
 ]

@@ -2,6 +2,7 @@
 
 from typing import Self
 
+from runwatch._api.asyncio.compare import AsyncCompareMethods
 from runwatch._api.asyncio.control import AsyncControlMethods
 from runwatch._api.asyncio.create import AsyncCreateMethods
 from runwatch._api.asyncio.credits import AsyncCreditMethods
@@ -11,6 +12,7 @@ from runwatch._api.asyncio.usage import AsyncUsageMethods
 from runwatch._api.asyncio.wait import AsyncWaitMethods
 from runwatch._api.asyncio.webhooks import AsyncWebhookMethods
 from runwatch._api.asyncio.work import AsyncWorkMethods
+from runwatch._api.blocking.compare import CompareMethods
 from runwatch._api.blocking.control import ControlMethods
 from runwatch._api.blocking.create import CreateMethods
 from runwatch._api.blocking.credits import CreditMethods
@@ -31,6 +33,7 @@ class Client(
     ReadMethods,
     WaitMethods,
     OutputMethods,
+    CompareMethods,
     ControlMethods,
     CreditMethods,
     UsageMethods,
@@ -62,6 +65,7 @@ class AsyncClient(
     AsyncReadMethods,
     AsyncWaitMethods,
     AsyncOutputMethods,
+    AsyncCompareMethods,
     AsyncControlMethods,
     AsyncCreditMethods,
     AsyncUsageMethods,

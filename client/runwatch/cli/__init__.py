@@ -14,6 +14,7 @@ from runwatch._frontend.installation import has_server
 from runwatch.cli import errors, exit_codes
 from runwatch.cli.commands import (
     account,
+    compare,
     control,
     cost,
     create,
@@ -44,6 +45,7 @@ for _module in (
     demo,
     read,
     output,
+    compare,
     group,
     workers,
     watch,

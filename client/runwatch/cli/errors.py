@@ -20,6 +20,7 @@ _FLAGS = {
     "max_parallel": "--max-parallel",
     "max_runtime": "--max-runtime",
     "names": "--name",
+    "order_by": "--by",
     "parent_id": "--parent",
     "points_per_image": "--points-per-image",
     "request_id": "--request-id",

@@ -5,7 +5,7 @@ from collections.abc import Set
 from dataclasses import dataclass
 
 _SHARED = {"list_jobs", "get_job_group", "get_usage", "cancel"}
-_DIAGNOSIS = {"get_job_logs", "get_job_events", "get_job_metrics"}
+_DIAGNOSIS = {"get_job_logs", "get_job_events", "get_job_metrics", "compare_jobs"}
 _IMAGE_READERS = {"get_generation_status", "generation_status", "wait_images"}
 _IMAGE_ORDERS = {"list_prices", "generate_image", "batch_generate"}
 _STARTERS = {"run_tool", "submit_job", "generate_image", "batch_generate"}

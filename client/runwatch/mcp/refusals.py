@@ -19,6 +19,7 @@ _ARGUMENTS = {
     "names": ("name",),
     "streams": ("stream",),
     "group_by": ("by",),
+    "order_by": ("by",),
     "max_runtime": ("max_runtime_minutes",),
     "stall_timeout": ("stall_timeout_minutes",),
     "capacity_wait": ("capacity_wait_minutes",),

@@ -19,6 +19,7 @@ REQUIRED = {
     "tasks": [{"model": "m", "prompt": "p"}],
     "key": "pay",
     "decision": "reject",
+    "by": "cost",
 }
 
 
@@ -54,7 +55,7 @@ def assert_unseen(agent, rw, prefix):
             for id in (group, *(one.id for one in work)):
                 assert outcome(agent, tool, argument, id) == unused, (tool, argument)
             tried += 1
-    assert tried == 18
+    assert tried == 19
     assert not any(rw.get(one.id).done for one in work)
 
 

@@ -31,13 +31,15 @@ READING = {
     "get_job_logs",
     "get_job_events",
     "get_job_metrics",
+    "compare_jobs",
     "get_job_group",
     "get_usage",
 }
 ALWAYS = {*PROMISED, *READING, "cancel"}
 STARTING = {"run_tool", "submit_job", "generate_image", "batch_generate"}
 ORDERING = {"list_prices", "generate_image", "batch_generate"}
-IMAGES = ALWAYS - {"get_run", "get_job", "get_job_logs", "get_job_events", "get_job_metrics"}
+DIAGNOSIS = {"get_job_logs", "get_job_events", "get_job_metrics", "compare_jobs"}
+IMAGES = ALWAYS - {"get_run", "get_job", *DIAGNOSIS}
 
 
 @pytest.mark.slow
@@ -87,11 +89,11 @@ def listing(offer):
 @pytest.mark.parametrize(
     ("offer", "names", "most_bytes"),
     [
-        (Offer(), ALWAYS, 24_000),
-        (Offer({"approve"}), ALWAYS | {"decide_approval"}, 26_000),
-        (Offer({"submit"}), ALWAYS | STARTING | {"list_prices"}, 34_000),
-        (Offer({"submit"}, {"jobs"}), READING | {"cancel", "get_job", "submit_job"}, 17_500),
-        (Offer({"submit"}, {"runs"}), READING | {"cancel", "get_run", "run_tool"}, 17_000),
+        (Offer(), ALWAYS, 25_000),
+        (Offer({"approve"}), ALWAYS | {"decide_approval"}, 26_500),
+        (Offer({"submit"}), ALWAYS | STARTING | {"list_prices"}, 35_000),
+        (Offer({"submit"}, {"jobs"}), READING | {"cancel", "get_job", "submit_job"}, 18_500),
+        (Offer({"submit"}, {"runs"}), READING | {"cancel", "get_run", "run_tool"}, 18_000),
         (Offer({"submit"}, {"images"}), IMAGES | ORDERING, 20_000),
         (Offer(sets={"images"}), IMAGES, 14_500),
     ],

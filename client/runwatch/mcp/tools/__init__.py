@@ -1,7 +1,18 @@
 """The tools, by subject. Each module has their arguments, schemas and answers."""
 
 from runwatch.mcp.tool import Tool
-from runwatch.mcp.tools import control, images, jobs, lists, output, prices, runs, start, usage
+from runwatch.mcp.tools import (
+    compare,
+    control,
+    images,
+    jobs,
+    lists,
+    output,
+    prices,
+    runs,
+    start,
+    usage,
+)
 
 TOOLS: dict[str, Tool] = {
     tool.listing.name: tool
@@ -16,6 +27,7 @@ TOOLS: dict[str, Tool] = {
         lists.get_job_events,
         output.get_job_metrics,
         jobs.get_job_group,
+        compare.compare_jobs,
         usage.get_usage,
         control.cancel,
         start.run_tool,

@@ -65,6 +65,7 @@ assert.deepEqual(
 );
 assert.equal((await call("cancel", { group_id: key })).group.done, true);
 assert.deepEqual((await call("get_job_group", { group_id: key })).counts, { cancelled: 4 });
+assert.equal((await call("compare_jobs", { group_id: key, by: "cost" })).total, 4);
 
 assert.equal((await call("get_job", { id: job })).exit_code, 137);
 assert.equal((await call("get_job_logs", { id: job })).text, "Killed\n");
