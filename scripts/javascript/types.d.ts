@@ -20,6 +20,7 @@ declare global {
   type Account = credit.AccountJson;
   type Approval = run.ApprovalJson;
   type Chunk = output.ChunkJson;
+  type Comparison = output.ComparisonJson;
   type Delivery = webhook.DeliveryJson;
   type Filter = operation.FilterJson;
   type GeneratedImage = generation.ImageJson;
@@ -28,6 +29,7 @@ declare global {
   type Kind = operation.KindJson;
   type ListedWorker = worker.WorkerJson;
   type Machine = job.MachineJson;
+  type MetricSummary = output.MetricSummaryJson;
   /** `readAt` is the page's own: the server's time at which a list gave it. */
   type Operation = operation.OperationJson & { readAt?: number };
   type OperationEvent = event.EventJson;
@@ -45,6 +47,7 @@ declare global {
     "Credit/ListEntries": [credit.ListEntriesRequestJson, credit.ListEntriesResponseJson];
     "Credit/ListPrices": [credit.ListPricesRequestJson, credit.ListPricesResponseJson];
     "Credit/Refund": [credit.RefundRequestJson, credit.RefundResponseJson];
+    "Output/Compare": [output.CompareRequestJson, output.CompareResponseJson];
     "Output/GetMetrics": [output.GetMetricsRequestJson, output.GetMetricsResponseJson];
     "Status/Cancel": [status.CancelRequestJson, status.CancelResponseJson];
     "Status/CancelGroup": [status.CancelGroupRequestJson, status.CancelGroupResponseJson];

@@ -55,6 +55,22 @@ def arrange(rw, receiver):
     task.image(4, "https://example.com/a.png", expires_at=datetime.now(UTC) - timedelta(days=1))
 
 
+def arrange_sweep(rw):
+    """Twenty inputs and fifty metrics, in members that do not all have the same."""
+    values = (0.25, float("nan"), float("inf"), float("-inf"), 1e300, 0.0, -1e-300)
+    for number, value in enumerate(values):
+        settings = {f"setting_{place}": number * place for place in range(1, 16)}
+        odd = {MARKUP: MARKUP * number, "__proto__": [number] * 99, "a": {"b.c": number > 3}}
+        input = settings | odd | {"lr": 10.0**-number * (number < 6), "W" * 300: number}
+        id = f"{number}:{'z' * 120}"
+        rw.create_job(NAME, id=id, group="odd", input=input if number != 3 else "only text")
+        job = rw.reporter(id)
+        for step in range(3):
+            others = {f"metric/{place}": step * place for place in range(47)}
+            job.metrics({"loss": value * step, NAME: value, "__proto__": 1} | others, step=step)
+        job.flush()
+
+
 def arrange_tree(rw):
     """A tree of 16 levels. Each has a budget, and the last has failed."""
     rw.create_batch(

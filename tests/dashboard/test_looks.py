@@ -47,6 +47,12 @@ def test_every_screen_with_awkward_data(rw, visitor, page, site, axe):
         assert foreign <= {"https://example.com/report"}
         assert page.locator("main script, main img").count() == 0
 
+    awkward.arrange_sweep(rw)
+    visitor.open("groups/odd", x=f"input:{awkward.MARKUP}")
+    expect(visitor.card("Plot").get_by_role("link")).to_have_count(4)
+    expect(page.get_by_role("link", name="61 more columns")).to_be_visible()
+    expect_accessible(page, "a sweep")
+
     awkward.arrange_tree(rw)
     visitor.open(f"operations/{awkward.LEVELS[-2]}")
     visitor.button(f"Work below {awkward.LEVELS[-2]}").click()

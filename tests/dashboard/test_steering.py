@@ -15,24 +15,16 @@ from tests.support.servers import run_command
 pytestmark = pytest.mark.slow
 
 
-def test_a_group_is_charted_limited_paused_rerun_and_cancelled(rw, visitor, page):
+def test_a_group_is_limited_paused_rerun_and_cancelled(rw, visitor, page):
     rw.set_group("sweep", max_parallel=3, budget_usd="10", size=4)
     for number in range(3):
         job = rw.reporter(rw.create_job("train", id=f"t{number}", group="sweep").id)
-        job.metrics(step=number, loss=number + 0.5, accuracy=number / 4)
         job.spend("1.5")
         job.exit(number)
     rw.create_job("train", id="waits", group="sweep")
     visitor.open("groups/sweep")
     expect(visitor.stat("Progress")).to_contain_text("3 of 4 ended")
     expect(visitor.stat("Budget used")).to_contain_text("$4.50 of $10.00")
-    legend = visitor.card("Curves").get_by_role("listitem")
-    expect(legend).to_have_text(["t00.5", "t11.5", "t22.5"])
-    page.get_by_label("Metric").select_option("accuracy")
-    expect(legend).to_have_text(["t00", "t10.25", "t20.5"])
-
-    visitor.card("Curves").locator(".u-over").hover()
-    expect(page.locator(".tip")).to_have_text("Step 1t10.25")
 
     visitor.button("Change limits").click()
     dialog = visitor.answer("Save limits", closes=False, slots="2.5")

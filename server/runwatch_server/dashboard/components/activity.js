@@ -7,16 +7,14 @@ import { Reason } from "./reason.js";
 
 /** What an operation is doing, or why it is not, in the height of a row. @param {{operation: Operation, now: number, supply?: import("../lib/shortage.js").Supply}} props */
 export function Activity({ operation, now, supply }) {
-  const moving = stateOf(operation) === "running" && !operation.cancelRequested;
-  const progress = moving ? progressOf(operation) : undefined;
-  const text = progress
-    ? [
-        progress.text + (progress.fraction === undefined ? " so far" : ""),
-        operation.progress?.message,
-      ]
-        .filter(Boolean)
-        .join(" · ")
-    : briefReason(operation, now, supply);
+  // A job need not call start(), so one that is starting may have progress too.
+  const moving = ["starting", "running"].includes(stateOf(operation)) && !operation.cancelRequested;
+  const progress = operation.done ? undefined : progressOf(operation);
+  const steps = progress && progress.text + (progress.fraction === undefined ? " so far" : "");
+  const text =
+    steps && moving
+      ? [steps, operation.progress?.message].filter(Boolean).join(" · ")
+      : briefReason(operation, now, supply);
   const silence = silenceWarning(operation);
   return html`<div class="activity">
     ${

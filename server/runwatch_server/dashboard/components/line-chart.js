@@ -1,4 +1,4 @@
-import { figure } from "../lib/format.js";
+import { figure, tickLabel } from "../lib/format.js";
 import { useStore } from "../lib/store.js";
 import { html, useLayoutEffect, useRef, useState } from "../lib/ui.js";
 import vendored from "../vendor/uplot.js";
@@ -6,22 +6,34 @@ import { theme } from "./theme-button.js";
 
 const UPlot = /** @type {typeof import("uplot")} */ (/** @type {unknown} */ (vendored));
 
-/** @typedef {{name: string, colour: number, steps: number[], values: (number | null)[]}} Curve */
+/** @typedef {{name: string, colour: number, dashed: boolean, steps: number[], values: (number | null)[]}} Curve */
 
 /** As many as there are classes `series-N`. */
 export const COLOURS = 10;
 
 /**
- * A step that was reported twice, as after a retry, has its later value. NaN and the infinities
- * leave a gap.
- * @param {string} name @param {Point[]} points @returns {Curve}
+ * A line for each attempt, dashed for all but the last. A step that an attempt reported twice has
+ * its later value. NaN and the infinities leave a gap.
+ * @param {string} name @param {Point[]} points @returns {Curve[]}
  */
-export function curveOf(name, points, colour = 0) {
-  const byStep = new Map(points.map(({ step = 0, value = 0 }) => [Number(step), Number(value)]));
-  const sorted = [...byStep].sort(([a], [b]) => a - b);
-  const values = sorted.map(([, value]) => (Number.isFinite(value) ? value : null));
-  return { name, colour, steps: sorted.map(([step]) => step), values };
+export function curvesOf(name, points, colour = 0) {
+  const attempts = [...Map.groupBy(points, ({ attempt }) => attempt)];
+  return attempts.map(([attempt, own], place) => {
+    const byStep = new Map(own.map(({ step = 0, value = 0 }) => [Number(step), Number(value)]));
+    const sorted = [...byStep].sort(([a], [b]) => a - b);
+    return {
+      name: attempts.length > 1 ? `Attempt ${attempt} · ${name}` : name,
+      colour,
+      dashed: place < attempts.length - 1,
+      steps: sorted.map(([step]) => step),
+      values: sorted.map(([, value]) => (Number.isFinite(value) ? value : null)),
+    };
+  });
 }
+
+/** A line needs two points in a row. @param {Curve} curve */
+const isDots = ({ values }) =>
+  !values.some((value, place) => place && value !== null && values[place - 1] !== null);
 
 /** A canvas cannot use the page's variables. @param {HTMLElement} element @param {string} name */
 function resolve(element, name) {
@@ -31,24 +43,13 @@ function resolve(element, name) {
   return color;
 }
 
-const COMPACT = new Intl.NumberFormat("en-US", {
-  notation: "compact",
-  maximumSignificantDigits: 4,
-});
-
-/** @param {unknown} _ @param {number[]} ticks */
-const tickLabels = (_, ticks) =>
-  ticks.map((tick) =>
-    Math.abs(tick) >= 1e4 && Math.abs(tick) < 1e15 ? COMPACT.format(tick) : figure(tick),
-  );
-
 /** @param {HTMLElement} element @param {Curve[]} curves @returns {Pick<import("uplot").Options, "axes" | "series">} */
 function looks(element, curves) {
   const axis = {
     stroke: resolve(element, "muted"),
     font: `11px ${getComputedStyle(element).fontFamily}`,
     ticks: { show: false },
-    values: tickLabels,
+    values: (/** @type {unknown} */ _, /** @type {number[]} */ ticks) => ticks.map(tickLabel),
   };
   const wholeSteps = Array.from({ length: 16 }, (_, power) =>
     [1, 2, 5].map((each) => each * 10 ** power),
@@ -63,7 +64,9 @@ function looks(element, curves) {
       ...curves.map((curve) => {
         const stroke = resolve(element, `series-${curve.colour}`);
         const fill = curves.length === 1 ? stroke.replace(")", ", 0.08)") : undefined;
-        return { stroke, fill, width: 1.75, points: { size: 4, space: 24, fill: stroke } };
+        const points = { size: 4, space: 24, fill: stroke, ...(isDots(curve) && { show: true }) };
+        const dash = [4 * devicePixelRatio, 4 * devicePixelRatio];
+        return { stroke, fill, points, width: 1.75, ...(curve.dashed && { dash, width: 1.25 }) };
       }),
     ],
   };
@@ -104,7 +107,7 @@ export function LineChart({ label, curves, height }) {
       chart.destroy();
       setPointed(undefined);
     };
-  }, [curves.map((curve) => curve.colour).join(), scheme]);
+  }, [curves.map((curve) => [curve.colour, curve.dashed, isDots(curve)]).join(), scheme]);
 
   useLayoutEffect(() => {
     plot.current?.setData(UPlot.join(curves.map(({ steps, values }) => [steps, values])));
@@ -112,18 +115,19 @@ export function LineChart({ label, curves, height }) {
 
   return html`<div class="chart">
     <div ref=${box} role="img" aria-label=${label} style=${{ height: `${height}px` }}></div>
+    ${curves.some(({ dashed }) => dashed) && html`<small class="chart-note">Dashed: earlier attempts</small>`}
     ${
       pointed &&
       html`<div class="tip ${pointed.left ? "left" : ""}" aria-hidden="true">
       <small>Step ${pointed.step.toLocaleString("en-US")}</small>
-      ${curves.map(({ name, colour, steps, values }) => {
+      ${curves.map(({ name, colour, dashed, steps, values }) => {
         const value =
           pointed.step > steps[steps.length - 1]
             ? null
             : values[steps.findLastIndex((step) => step <= pointed.step)];
         return (
           typeof value === "number" &&
-          html`<p><i class="swatch series-${colour}"></i><span class="clip">${name}</span><strong>${figure(value)}</strong></p>`
+          html`<p><i class="swatch series-${colour} ${dashed ? "dashed" : ""}"></i><span class="clip">${name}</span><strong>${figure(value)}</strong></p>`
         );
       })}
     </div>`

@@ -1,16 +1,15 @@
 import { duration } from "../lib/format.js";
-import { amount, dollars } from "../lib/money.js";
-import { costOf, runtimeOf, stateOf } from "../lib/operation.js";
+import { runtimeOf, stateOf } from "../lib/operation.js";
 import { groupHref } from "../lib/router.js";
 import { html } from "../lib/ui.js";
 import { Activity } from "./activity.js";
-import { Cost } from "./cost.js";
+import { CostCell } from "./cost-cell.js";
 import { OperationLink } from "./operation-link.js";
 import { StateBadge } from "./state-badge.js";
 import { Time } from "./time.js";
 
-/** @param {{operation: Operation, now: number, supply?: import("../lib/shortage.js").Supply, selected: boolean, onSelect?: () => void, grouped: boolean}} props */
-export function OperationRow({ operation, now, supply, selected, onSelect, grouped }) {
+/** @param {{operation: Operation, now: number, supply?: import("../lib/shortage.js").Supply, selected: boolean, onSelect?: () => void}} props */
+export function OperationRow({ operation, now, supply, selected, onSelect }) {
   const runtime = runtimeOf(operation, now);
   const { id, groupId } = operation;
   return html`<tr class=${selected ? "selected" : ""}>
@@ -18,12 +17,9 @@ export function OperationRow({ operation, now, supply, selected, onSelect, group
     <td class="col-name"><${OperationLink} operation=${operation} /></td>
     <td class="col-state"><${StateBadge} state=${stateOf(operation)} /></td>
     <td class="col-activity"><${Activity} operation=${operation} now=${now} supply=${supply} /></td>
-    ${!grouped && html`<td class="col-group">${groupId && html`<a class="clip quiet" href=${groupHref(groupId)}>${groupId}</a>`}</td>`}
+    <td class="col-group">${groupId && html`<a class="clip quiet" href=${groupHref(groupId)}>${groupId}</a>`}</td>
     <td class="col-created number"><${Time} at=${operation.createdAt} /></td>
     <td class="col-runtime number">${runtime === undefined ? "–" : duration(runtime)}</td>
-    <td class="col-cost number">
-      <${Cost} operation=${operation} now=${now} />
-      ${amount(operation.tree?.costUsd) > 0n && html`<small class="clip">own ${dollars(costOf(operation, now), 4)}</small>`}
-    </td>
+    <${CostCell} operation=${operation} now=${now} />
   </tr>`;
 }

@@ -19,9 +19,11 @@ export const refresh = () => changes.set(changes.value + 1);
  * @param {boolean} [options.settled] The value can no longer change, so one more load is enough.
  * @param {boolean} [options.held] Keep giving the value that is on the screen.
  * @param {unknown} [options.wake] When it changes, the value is loaded at once.
+ * @param {number} [options.restFactor] It rests at least so many times as long as a load took.
  * @returns {{value?: T, error?: Error}}
  */
-export function usePoll(load, subject, { settled = false, held = false, wake } = {}) {
+export function usePoll(load, subject, options = {}) {
+  const { settled = false, held = false, wake, restFactor = REST_FACTOR } = options;
   const key = JSON.stringify(subject);
   const [state, setState] = useState(/** @type {{key?: string, value?: T, error?: Error}} */ ({}));
   const latest = useRef(load);
@@ -37,7 +39,7 @@ export function usePoll(load, subject, { settled = false, held = false, wake } =
             connected();
             setState({ key, value });
             if (settled) return;
-            const rest = Math.min(60_000, (performance.now() - began) * REST_FACTOR);
+            const rest = Math.min(60_000, (performance.now() - began) * restFactor);
             await pause(Math.max(POLL_MILLIS, rest), signal);
           }
         },

@@ -1,6 +1,8 @@
 import { route } from "../lib/router.js";
 import { useEffect, useState } from "../lib/ui.js";
 
+/** @typedef {ReturnType<typeof useSelection>} Selection */
+
 /** The ids that are ticked. Any change of the view clears them. */
 export function useSelection() {
   const [ids, setIds] = useState(/** @type {Set<string>} */ (new Set()));

@@ -44,9 +44,9 @@ export function explain(operation, now, supply) {
   }
   if (stateOf(operation) === "queued") return waiting(operation, now, supply);
   const place = machineUp(operation)?.name || operation.holder?.worker;
-  const doing = stateOf(operation) === "starting" ? "Setting up" : "Working";
+  // A job need not call start(), so one that is starting may be well into its work.
   const message = operation.progress?.message;
-  const reason = doing + (place ? ` on ${place}` : "") + (message ? `: ${message}` : "");
+  const reason = "Working" + (place ? ` on ${place}` : "") + (message ? `: ${message}` : "");
   if (!silenceWarning(operation)) return { reason };
   return {
     reason,

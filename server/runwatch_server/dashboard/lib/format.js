@@ -62,6 +62,15 @@ export function figure(value) {
   return value.toLocaleString("en-US", { maximumSignificantDigits: size < 1e4 ? 4 : 9 });
 }
 
+const COMPACT = new Intl.NumberFormat("en-US", {
+  notation: "compact",
+  maximumSignificantDigits: 4,
+});
+
+/** @param {number} tick */
+export const tickLabel = (tick) =>
+  Math.abs(tick) >= 1e4 && Math.abs(tick) < 1e15 ? COMPACT.format(tick) : figure(tick);
+
 /** The URL if it is http or https, and otherwise nothing. @param {string} [text] */
 export function webUrl(text = "") {
   return /^https?:\/\//i.test(text) && URL.canParse(text) ? new URL(text).href : undefined;

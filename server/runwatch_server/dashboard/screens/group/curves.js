@@ -1,108 +1,113 @@
 import { call } from "../../api/client.js";
 import { Card } from "../../components/card.js";
-import { COLOURS, curveOf, LineChart } from "../../components/line-chart.js";
+import { curvesOf, LineChart } from "../../components/line-chart.js";
 import { Problem } from "../../components/problem.js";
 import { Select } from "../../components/select.js";
 import { usePoll } from "../../hooks/use-poll.js";
 import { figure } from "../../lib/format.js";
-import { go, hrefWith, operationHref, route } from "../../lib/router.js";
-import { html, useRef } from "../../lib/ui.js";
+import { labelOf, metricOf } from "../../lib/member.js";
+import { go, hrefWith, operationHref } from "../../lib/router.js";
+import { html, useMemo, useRef } from "../../lib/ui.js";
 
 const POINTS = 300;
-const FEWEST_POINTS = 2;
 // A browser has six connections, and the rest of the page needs some.
 const AT_ONCE = 3;
 
-/** @param {Operation[]} members */
-const batches = (members) =>
-  members.flatMap((_, place) => (place % AT_ONCE ? [] : [members.slice(place, place + AT_ONCE)]));
-
-/** @typedef {Map<string, Series[]>} Answers */
-/** @typedef {import("../../components/line-chart.js").Curve} Curve */
-
-/** A member keeps its colour while others come and go. @param {Operation[]} members @param {Curve[]} drawn */
-function coloursOf(members, drawn) {
-  const kept = drawn.filter(({ name }) => members.some(({ id }) => id === name));
-  const free = [...Array(COLOURS).keys()].filter(
-    (each) => !kept.some(({ colour }) => colour === each),
-  );
-  return new Map(
-    members.map(({ id }) => [id, kept.find(({ name }) => name === id)?.colour ?? free.shift()]),
-  );
-}
+/** @typedef {import("../../lib/member.js").Member} Member */
+/** @typedef {Map<string, {metric: string, written?: string, points: Point[]}>} Answers */
 
 /**
- * Reads one metric of each member. The answers about finished members are kept for the next round.
- * @param {Operation[]} members @param {string | null} chosen @param {{settled: Answers, curves: Curve[]} | undefined} before @param {AbortSignal} signal
+ * Reads one metric of each member, unless it has had no point since it was last read.
+ * @param {Member[]} members @param {string} metric @param {Answers} before @param {AbortSignal} signal
  */
-async function readCurves(members, chosen, before, signal) {
+async function readSeries(members, metric, before, signal) {
   /** @type {Answers} */
-  const settled = new Map();
-  /** @param {Operation} member @param {string[]} names @param {number} maxPoints */
-  async function read({ id, done }, names, maxPoints) {
-    const key = JSON.stringify([id, names]);
-    const series =
-      before?.settled.get(key) ??
-      (await call("Output/GetMetrics", { id, names, maxPoints }, signal)).series ??
-      [];
-    if (done) settled.set(key, series);
-    return series;
+  const answers = new Map();
+  /** @param {Member} member */
+  async function read({ id, metrics }) {
+    const [known, written] = [before.get(id), metrics.get(metric)?.points];
+    if (!written) return;
+    if (known?.metric === metric && known.written === written) return answers.set(id, known);
+    const request = { id, names: [metric], maxPoints: POINTS };
+    const { series } = await call("Output/GetMetrics", request, signal).catch((error) => {
+      // A member that has just been erased leaves the table with the next read.
+      if (error.reason !== "NOT_FOUND") throw error;
+      return { series: [] };
+    });
+    answers.set(id, { metric, written, points: series?.[0]?.points ?? [] });
   }
-
-  // The members of a group mostly report the same metrics, so a few are asked for their names.
-  const found = new Set(chosen ? [chosen] : []);
-  for (const batch of batches(members)) {
-    const answers = await Promise.all(batch.map((member) => read(member, [], FEWEST_POINTS)));
-    for (const { name = "" } of answers.flat()) found.add(name);
-    if (answers.flat().length) break;
-  }
-  const names = [...found].sort();
-  const metric = chosen ?? names.find((name) => /loss/i.test(name)) ?? names[0];
-  const colours = coloursOf(members, before?.curves ?? []);
-  /** @type {Curve[]} */
-  const curves = [];
-  for (const batch of metric ? batches(members) : []) {
-    const answers = await Promise.all(batch.map((member) => read(member, [metric], POINTS)));
-    for (const [place, [series]] of answers.entries()) {
-      const { id = "" } = batch[place];
-      if (series) curves.push(curveOf(id, series.points ?? [], colours.get(id)));
-    }
-  }
-  return { names, metric, curves, settled };
+  for (let place = 0; place < members.length; place += AT_ONCE)
+    await Promise.all(members.slice(place, place + AT_ONCE).map(read));
+  return answers;
 }
 
-/** One metric of the members, on one chart. @param {{members: Operation[], more: boolean}} props */
-export function Curves({ members, more }) {
-  const chosen = route.value.query.get("metric");
-  const last = useRef(
-    /** @type {Awaited<ReturnType<typeof readCurves>> | undefined} */ (undefined),
+/** @param {import("./use-comparison.js").GroupComparison} comparison */
+function noteOf({ choices: { ticks, best, statistic }, page, charted }) {
+  if (ticks) return html`<a href=${hrefWith({ chart: "" })}>Chart the best</a>`;
+  if (page.total === undefined) return "The newest on this page";
+  return (
+    charted.length > 1 &&
+    best &&
+    `The ${charted.length} with the ${best.descending ? "highest" : "lowest"} ${statistic} value`
   );
+}
+
+/** One metric of the ticked members, on one chart. @param {{comparison: import("./use-comparison.js").GroupComparison}} props */
+export function Curves({ comparison }) {
+  const { charted, colours, settings, metrics, choices } = comparison;
+  const { metric = "" } = choices;
+  // The old lines stay while others load.
+  const last = useRef(/** @type {Answers} */ (new Map()));
+  const ids = charted.map(({ id }) => id);
   const { value, error } = usePoll(
-    (signal) => readCurves(members.toReversed(), chosen, last.current, signal),
-    [chosen, members.length],
+    (signal) => readSeries(charted, metric, last.current, signal),
+    [metric, ids.toSorted()],
   );
-  // The old chart stays while another loads, so that the table below does not move.
   last.current = value ?? last.current;
-  if (error) return html`<${Card} title="Curves"><${Problem} error=${error} /><//>`;
-  if (!last.current?.metric) return null;
-  const { names, metric, curves } = last.current;
-  const tools = html`<${Select} label="Metric" value=${chosen ?? metric} options=${names.map((name) => [name])} onChange=${(/** @type {string} */ name) => go(hrefWith({ metric: name }))} />`;
-  return html`<${Card} title="Curves" note=${more && `The latest ${members.length} members that have begun`} tools=${tools}>
-    ${
-      curves.length
-        ? html`<div class="curves">
-          <${LineChart} label="${metric} by step, for each member" curves=${curves} height=${280} />
-          <ul class="legend">
-            ${curves.map(
-              ({ name, colour, values }) => html`<li key=${name}>
-              <i class="swatch series-${colour}"></i>
-              <a class="clip quiet" href=${operationHref(name)}>${name}</a>
-              <span class="number">${figure(values.at(-1) ?? NaN)}</span>
-            </li>`,
-            )}
-          </ul>
-        </div>`
-        : html`<p class="nothing">None of these members has reported ${metric}.</p>`
-    }
+  const curves = useMemo(
+    () =>
+      charted.flatMap((member) =>
+        curvesOf(
+          labelOf(member, settings) || member.id,
+          last.current.get(member.id)?.points ?? [],
+          colours.get(member.id),
+        ),
+      ),
+    [last.current, String(ids), settings],
+  );
+  const options = [...new Set([...metrics, metric])].map((name) => [name]);
+  const tools = html`<${Select} label="Metric" value=${metric} options=${options} onChange=${(/** @type {string} */ name) => go(hrefWith({ metric: name, page: "" }))} />`;
+  const reported = charted.some((member) => member.metrics.has(metric));
+  const missing = reported
+    ? value && "Their points are no longer kept."
+    : choices.ticks?.length === 0
+      ? "Tick members in the table's Chart column."
+      : `None of these members has reported ${metric}.`;
+  return html`<${Card} title="Curves" note=${noteOf(comparison)} tools=${tools}>
+    <div class="curves">
+      ${
+        error
+          ? html`<${Problem} error=${error} />`
+          : curves.length
+            ? html`<${LineChart} label="${metric} by step, for each member" curves=${curves} height=${280} />`
+            : html`<p class="nothing">${missing}</p>`
+      }
+      <ul class="legend">
+        ${charted.map((member) => {
+          const [{ id }, label, written] = [
+            member,
+            labelOf(member, settings),
+            metricOf(member, metric, "last"),
+          ];
+          return html`<li key=${id}>
+            <i class="swatch series-${colours.get(id)}"></i>
+            <a class="two-lines quiet" href=${operationHref(id)} title="${label} ${id}">
+              <span class="label">${label || id}</span>${label && html` <span class="clip id">${id}</span>`}
+            </a>
+            <span class="number">${written === undefined ? "–" : figure(written)}</span>
+          </li>`;
+        })}
+      </ul>
+    </div>
   <//>`;
 }

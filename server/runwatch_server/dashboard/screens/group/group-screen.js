@@ -1,27 +1,24 @@
-import { call } from "../../api/client.js";
+import { ApiError, call } from "../../api/client.js";
 import { reachOfGroup } from "../../api/reach.js";
 import { Empty } from "../../components/empty.js";
 import { Loading } from "../../components/loading.js";
-import { OperationTable } from "../../components/operation-table.js";
 import { Problem } from "../../components/problem.js";
 import { chosenStates, StateFilter } from "../../components/state-filter.js";
-import { COLOURS } from "../../components/line-chart.js";
 import { useHold } from "../../hooks/use-hold.js";
-import { useLiveLists } from "../../hooks/use-live-lists.js";
 import { usePoll } from "../../hooks/use-poll.js";
 import { useSelection } from "../../hooks/use-selection.js";
 import { useTitle } from "../../hooks/use-title.js";
 import { isPaused } from "../../lib/group.js";
-import { PAGE_ROWS } from "../../lib/live-list.js";
-import { stateEnums, STATES } from "../../lib/operation.js";
+import { stateEnums } from "../../lib/operation.js";
 import { href, route } from "../../lib/router.js";
 import { unfinishedIn } from "../../lib/tree.js";
 import { html } from "../../lib/ui.js";
 import { Curves } from "./curves.js";
 import { GroupActions } from "./group-actions.js";
 import { GroupFigures } from "./group-figures.js";
-
-const BEGUN = STATES.filter((state) => state !== "queued" && state !== "starting");
+import { MemberTable } from "./member-table.js";
+import { Plot } from "./plot.js";
+import { useComparison } from "./use-comparison.js";
 
 /** @param {Group} group */
 function condition(group) {
@@ -38,36 +35,36 @@ export function GroupScreen({ id }) {
   const selection = useSelection();
   const held = useHold() || selection.ids.size > 0;
   const states = chosenStates();
-  const charted = BEGUN.filter((state) => !states.length || states.includes(state));
-  const lists = [
-    { states: stateEnums(...states), limit: PAGE_ROWS },
-    { states: stateEnums(...(charted.length ? charted : BEGUN)), limit: COLOURS },
-  ];
-  const live = useLiveLists({ groupId: id }, lists, {
+  const { comparison, error: refusal } = useComparison(
+    { groupId: id, states: stateEnums(...states) },
     held,
-    pageToken: route.value.query.get("page") ?? undefined,
-  });
+  );
+  const { rows = [], page } = comparison ?? {};
   // A group that was not found exists once it has a member.
   const { value, error } = usePoll(
     (signal) => call("Status/GetGroup", { groupId: id }, signal),
     id,
-    { wake: live.lists[0].rows.length > 0 },
+    { wake: rows.length > 0 },
   );
   const group = value?.group;
   // A group's counts leave out the members' descendants, so members that are not shown are read once.
-  const [{ shown, more }] = live.lists;
-  const hidden = Boolean(group?.done && (states.length || live.pageToken || more));
+  const hidden = Boolean(
+    group?.done && (states.length || route.value.query.has("page") || page?.next),
+  );
   const reach = usePoll(
     async (signal) => (hidden ? reachOfGroup(id, signal) : undefined),
     [id, hidden],
     { settled: true },
   );
-  const idle = !reach.value?.all && !shown.some(unfinishedIn);
-  const empty = states.length
-    ? html`<${Empty} title="No member is in that state" />`
-    : group?.deleted
-      ? html`<${Empty} title="Its members have been deleted" />`
-      : html`<${Empty} title="No members yet" command="runwatch exec --group=${id} -- sleep 30">Work joins a group when it is created.<//>`;
+  const idle = !reach.value?.all && !rows.some(({ operation }) => unfinishedIn(operation));
+  const reset = html`Correct it, or <a href=${href(`groups/${id}`)}>go to the default view</a>.`;
+  const empty = page?.total
+    ? html`<${Empty} title="There are no more members" />`
+    : states.length
+      ? html`<${Empty} title="No member is in that state" />`
+      : group?.deleted
+        ? html`<${Empty} title="Its members have been deleted" />`
+        : html`<${Empty} title="No members yet" command="runwatch exec --group=${id} -- sleep 30">Work joins a group when it is created.<//>`;
 
   return html`<div class="heading titled">
       <nav class="crumbs" aria-label="Breadcrumb"><a href=${href("operations")}>Operations</a></nav>
@@ -81,8 +78,16 @@ export function GroupScreen({ id }) {
     ${
       group &&
       html`<${GroupFigures} group=${group} />
-      <${Curves} members=${live.lists[1].shown} more=${live.lists[1].more} />
+      ${comparison?.metrics.length ? html`<div class="comparison"><${Curves} comparison=${comparison} /><${Plot} comparison=${comparison} /></div>` : null}
       <${StateFilter} counts=${group.counts ?? {}} />
-      <div class="card"><${OperationTable} live=${live} selection=${selection} empty=${empty} grouped /></div>`
+      <div class="card">
+        ${
+          refusal
+            ? html`<${Problem} error=${refusal} advice=${refusal instanceof ApiError && refusal.reason === "INVALID_FIELD" ? reset : undefined} />`
+            : comparison
+              ? html`<${MemberTable} comparison=${comparison} selection=${selection} empty=${empty} />`
+              : html`<${Loading} />`
+        }
+      </div>`
     }`;
 }

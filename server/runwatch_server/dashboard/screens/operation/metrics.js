@@ -1,6 +1,6 @@
 import { call } from "../../api/client.js";
 import { Card } from "../../components/card.js";
-import { curveOf, LineChart } from "../../components/line-chart.js";
+import { curvesOf, LineChart } from "../../components/line-chart.js";
 import { Problem } from "../../components/problem.js";
 import { usePoll } from "../../hooks/use-poll.js";
 import { count, figure } from "../../lib/format.js";
@@ -22,7 +22,7 @@ export function Metrics({ id, done }) {
       (value?.series ?? []).map(({ name = "", points = [] }) => ({
         name,
         last: points.at(-1),
-        curves: [curveOf(name, points)],
+        curves: curvesOf(name, points),
       })),
     [value],
   );
