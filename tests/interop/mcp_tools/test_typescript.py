@@ -37,4 +37,4 @@ def test_every_tool_works(folder, program, guarded, open_gateway, acme, unique, 
         text=True,
         timeout=60,
     )
-    assert result.stdout == "18 tools work\n", result.stderr
+    assert result.stdout == "19 tools work\n", result.stderr
