@@ -1,7 +1,8 @@
 """Large databases, made by the server's own handlers and kept for later runs.
 
-A dataset is a module with a coroutine `fill(filler, count)`. It makes ordinary requests, so it
-knows nothing of the schema. PostgreSQL gets a copy of the SQLite file, table by table.
+A dataset is a module with a coroutine `fill(filler, count)`. It makes ordinary requests, and
+where those would take too long it copies their rows in `filler.database`. PostgreSQL gets a copy
+of the SQLite file, table by table.
 """
 
 import asyncio
@@ -44,8 +45,8 @@ _HASTE = ("synchronous=OFF", "cache_size=-1000000", "wal_autocheckpoint=250000")
 class Filler:
     """The server's handlers, without gRPC, timers or watchers, at a time that the dataset sets."""
 
-    def __init__(self, store):
-        self.time = START
+    def __init__(self, store, database):
+        self.time, self.database = START, database
         store.clock.tick = lambda counter, *_: counter._replace(
             alive_at=round(self.time.timestamp() * 1e6)
         )
@@ -161,7 +162,7 @@ async def _fill(path, dataset, count):
         with contextlib.closing(
             Store(database, registry.PARTS, Settings.max_queue, lambda _: None)
         ) as store:
-            await dataset.fill(Filler(store), count)
+            await dataset.fill(Filler(store, database), count)
             # The writer may still be closing when the file is renamed, so the log is emptied here.
             with database.for_operator() as connection:
                 busy = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()

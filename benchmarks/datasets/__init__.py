@@ -8,6 +8,7 @@ from benchmarks.datasets import (
     groups,
     history,
     overdue,
+    sweeps,
     trees,
 )
 
@@ -19,6 +20,7 @@ COUNTS = {
     blocked: (100_000,),
     customers: (100_000,),
     trees: (100_000,),
+    sweeps: (10_000,),
     groups: (10_000,),
     overdue: (50_000,),
 }

@@ -6,6 +6,7 @@ from benchmarks.results import POSTGRES, SQLITE
 from benchmarks.rows import (
     calls,
     claims,
+    compare,
     dashboard,
     disk,
     heartbeats,
@@ -74,6 +75,7 @@ TOPICS = {
         **_on_both("text", output.text),
         **_on_both("excerpts", output.excerpts),
         **_on_both("chatty", output.chatty),
+        **_on_both("compare", compare.best),
     },
     "limits": {
         **_on_both("blocked", limits.claims),
