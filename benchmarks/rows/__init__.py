@@ -74,6 +74,7 @@ TOPICS = {
         **_on_both("follow", output.follow),
         **_on_both("text", output.text),
         **_on_both("excerpts", output.excerpts),
+        **_on_both("redraws", output.redraws),
         **_on_both("chatty", output.chatty),
         **_on_both("compare", compare.best),
     },

@@ -16,6 +16,8 @@ from runwatch.v1 import output_service_pb2 as output
 
 _LINE_BYTES, _TAIL_LINES, _CHART_POINTS = 100, 100, 1000
 _KEPT_LINES, _KEPT_POINTS = 64 * 2**20 // _LINE_BYTES, 1_000_000
+# A log of this many is nearly as long as is kept, with the warning that came before them.
+_KEPT_REDRAWS = _KEPT_LINES * 99 // 100
 _MOST_ITEMS = 10_000
 _CHATTY = 100
 # A burst fills half the client's buffer, which it sends in pieces and calls of about these sizes.
@@ -105,6 +107,21 @@ async def excerpts(lab, kind):
             yield Result(f"{kind}: {work}, p50", " ms", samples, [Target("at most", 3, _HUNDREDTH)])
 
 
+async def redraws(lab, kind):
+    count = lab.effort.scaled(_KEPT_REDRAWS)
+    async with lab.serving("redraws", kind) as ours:
+        for what, drawing in (("one bar's redraws", "\r{}"), ("a nested bar's", "\n\r{}\x1b[A")):
+            samplers = {}
+            for name, share in ((RUNWATCH, 1), (_HUNDREDTH, 100)):
+                (item,) = await ours.start_work(1, lease=None)
+                samplers[name] = length_ms(await _bar_reader(ours, item, drawing, count // share))
+            await ours.settle(lambda: 0)
+            samples = await lab.effort.with_fewer_samples().interleave(samplers)
+            size = f"{count * _LINE_BYTES / 2**20:.2g} MiB"
+            work = f"{kind}: the last {_TAIL_LINES} lines of {size} of {what}, p50"
+            yield Result(work, " ms", samples, [Target("at most", 3, _HUNDREDTH)])
+
+
 async def chatty(lab, kind):
     lines = _lines(100)
     async with lab.serving("chatty", kind) as ours:
@@ -155,7 +172,32 @@ async def _tail_reader(ours, item, count):
         last = (last + written)[-_TAIL_LINES:]
 
     async def read():
-        assert await _tail(ours, item, _TAIL_LINES) == "".join(last)
+        assert await _last_lines(ours, item) == [line[:-1] for line in last]
+
+    return read
+
+
+async def _last_lines(ours, item):
+    request = output.ReadLinesRequest(id=item.id, before=_TAIL_LINES)
+    return [line.text async for page in ours.calls.ReadLines(request) for line in page.lines]
+
+
+async def _bar_reader(ours, item, drawing, count):
+    def bar(step):
+        return f"{step / count:4.0%}|{'█' * (10 * step // count):10}| {step}/{count} [01:23<04:56]"
+
+    def drawn(step):
+        text = drawing.format(bar(step) + "{}")
+        return text.format(" " * (_LINE_BYTES + 2 - len(text.encode())))
+
+    await _append(ours, item, ["warning\n"])
+    for start in range(0, count, _PIECE_LINES):
+        steps = range(start, min(start + _PIECE_LINES, count))
+        await _append(ours, item, ["".join(map(drawn, steps))])
+
+    async def read():
+        lines = await _last_lines(ours, item)
+        assert (lines[0], lines[-1]) == ("warning", bar(count - 1))
 
     return read
 

@@ -19,7 +19,6 @@ declare global {
 
   type Account = credit.AccountJson;
   type Approval = run.ApprovalJson;
-  type Chunk = output.ChunkJson;
   type Comparison = output.ComparisonJson;
   type Delivery = webhook.DeliveryJson;
   type Filter = operation.FilterJson;
@@ -31,6 +30,7 @@ declare global {
   type Machine = job.MachineJson;
   type MetricSummary = output.MetricSummaryJson;
   /** `readAt` is the page's own: the server's time at which a list gave it. */
+  type Line = output.LineJson;
   type Operation = operation.OperationJson & { readAt?: number };
   type OperationEvent = event.EventJson;
   type Overview = usage.GetOverviewResponseJson;
@@ -74,6 +74,7 @@ declare global {
   }
 
   interface Streams {
+    "Output/ReadLines": [output.ReadLinesRequestJson, output.ReadLinesResponseJson];
     "Output/ReadOutput": [output.ReadOutputRequestJson, output.ReadOutputResponseJson];
     "Status/Watch": [status.WatchRequestJson, status.WatchResponseJson];
   }

@@ -40,6 +40,7 @@ def requests(id, claim_token="", scope=None):
         "WaitImages": {"id": f"{id}-task", **scoped},
         "GetGroup": {"group_id": id, **scoped},
         "ReadOutput": {"id": id, **scoped},
+        "ReadLines": {"id": id, "before": 1, **scoped},
         "GetMetrics": {"id": id, **scoped},
         "Compare": {"filter": {"ids": [id]}, **scoped},
         "Append": {"id": id, "claim_token": claim_token, "chunks": [{"text": "a"}], **scoped},

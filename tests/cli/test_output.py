@@ -3,12 +3,15 @@
 import csv
 import json
 import math
+import re
 
 import pytest
 
 from runwatch import Policy, Series
 from runwatch.cli.views import charts, logs
 from runwatch.v1 import output_service_pb2 as pb
+from tests.support import bars
+from tests.support.servers import eventually
 
 
 @pytest.mark.slow
@@ -35,15 +38,43 @@ def test_logs_are_picked_by_stream_attempt_and_tail(cli, rw):
     assert (follower.communicate(), follower.returncode) == (("d\n", ""), 0)
 
 
-def test_a_terminal_obeys_colours_alone_wherever_the_chunks_are_cut(capsys):
-    text = "\x1b[1;31mred\x1b[2J\x1b]0;title\x07\x9b\0\t1%\r2%\x1b"
-    shown = "\x1b[1;31mred\\x1b[2J\\x1b]0;title\\x07\\x9b\\x00\t1%\r2%\\x1b\x1b[0m\n"
-    for cut in range(len(text)):
-        screen = logs._Screen()
-        screen.write("stdout", text[:cut])
-        screen.write("stdout", text[cut:])
-        screen.end_line()
-        assert capsys.readouterr().out == shown
+@pytest.mark.slow
+def test_a_bar_is_one_line_unless_a_pipe_reads_all(cli, rw):
+    drawn = bars.bar(3000)
+    with rw.track(id="op") as run:
+        run.write(text := f"\x1b[33mwarning\x1b[m\n{''.join(drawn)}error\n", stream="stderr")
+        run.fail("oom")
+    lines = ["warning", drawn[-2].strip(), "error"]
+    assert [line.strip() for line in cli("get", "op").stdout.splitlines()[-3:]] == lines
+    assert cli("logs", "op", "--tail", "3").stdout.splitlines() == lines
+    assert cli("logs", "op").stdout.splitlines() == text.splitlines()
+    assert "".join(chunk.text for chunk in rw.output("op", tail=2)) == text.partition("\n")[2]
+    terminal = cli.on_terminal("logs", "op")
+    assert (terminal.finish(), bars.shown(terminal.raw)) == (0, lines)
+
+
+@pytest.mark.slow
+def test_a_terminal_shows_bars_in_place_and_gets_no_harmful_code(cli, rw):
+    run, text = rw.reporter(rw.create_run(id="op").id), ""
+    harmful = "\x1b[99A\x1b[99B\x1b]0;title\x07\x1bc\x1b[6n\x1b[?1049h\x9b"
+    nested = bars.nested_bars(3, 20)
+    steps = ["".join(nested[start : start + 50]) for start in range(0, len(nested), 50)]
+    terminal = cli.on_terminal("logs", "op", "--follow")
+
+    def write(more, unseen=""):
+        nonlocal text
+        run.write(more + unseen)
+        text += more
+        expected = bars.shown(f"$\n{text}", columns=80, rows=24)
+        eventually(lambda: bars.shown(f"$\n{terminal.raw}", columns=80, rows=24) == expected)
+
+    for step in (*steps, "a long answer " * 10, "that goes on " * 10, "\n"):
+        write(step)
+    write(bars.GCC, harmful)
+    run.succeed()
+    assert terminal.finish() == 0
+    assert "\x1b[1;31merror: " in terminal.raw
+    assert not re.search(r"[\x1b\x07\x9b\\]", re.sub(r"\x1b\[[0-9;]*[mAJ]", "", terminal.raw))
 
 
 def test_failed_work_shows_its_last_lines_or_how_to_keep_some(rw, capsys):
@@ -53,7 +84,7 @@ def test_failed_work_shows_its_last_lines_or_how_to_keep_some(rw, capsys):
     logs.show_last_lines(rw, rw.get("op").proto, "")
     lines = capsys.readouterr().out.splitlines()
     assert lines[1:3] == ["Its last lines (runwatch logs op):", "  92"]
-    assert lines[-2:] == [f"  ...{'x' * 400}", "  2%\\x07"]
+    assert lines[-2:] == [f"  ...{'x' * 400}", "  2%"]
     rw.reporter(rw.create_job(id="j").id).exit(1)
     logs.show_last_lines(rw, rw.get("j").proto, "")
     assert "--capture" in capsys.readouterr().out

@@ -3,12 +3,8 @@
 import math
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import runwatch
-from runwatch._calls.output import cut_to_lines
-from runwatch.v1.output_service_pb2 import Chunk
 from tests.support.api import Api
 
 
@@ -46,17 +42,18 @@ def test_text_is_read_by_stream_and_resumed_from_any_chunk(rw, raw):
 
 
 def test_a_tail_counts_lines_however_long_they_are(rw, raw):
-    lines = ["first\n", "é" * 50_000 + "\n", "short\n", "unfinished"]
+    lines = ["first\n", "é" * 400_000 + "\n", "short\n", "unfinished"]
     say(raw, *lines)
     for count in range(6):
         assert text(rw.output("op", tail=count)) == "".join(lines[-count:] if count else [])
 
 
-@given(st.lists(st.text("a\n", min_size=1, max_size=4), max_size=6), st.integers(1, 5))
-def test_lines_are_found_across_chunks(texts, count):
-    lines = "".join(texts).splitlines(keepends=True)
-    cut = cut_to_lines([runwatch.Chunk(Chunk(text=one)) for one in texts], count)
-    assert (cut and text(cut)) == ("".join(lines[-count:]) if len(lines) > count else None)
+def test_a_tail_has_the_text_of_its_lines_in_each_stream(rw, raw):
+    say(raw, "old\n1%", stream="bar")
+    say(raw, "a\nb", "\nc\n")
+    say(raw, "\r2%", stream="bar")
+    tails = [text(rw.output("op", tail=count)) for count in (1, 2, 3, 9)]
+    assert tails == ["1%\r2%", "1%c\n\r2%", "1%b\nc\n\r2%", "old\n1%a\nb\nc\n\r2%"]
 
 
 def test_a_follower_goes_on_from_its_tail_until_the_ending(rw, raw, other):

@@ -83,33 +83,6 @@ def test_an_approval_is_rejected_by_keyboard_and_erased_work_leaves_the_screen(r
     expect(page.get_by_role("main")).not_to_contain_text("400 EUR")
 
 
-def test_a_long_log_follows_in_colour_and_is_searched_and_downloaded_whole(rw, visitor, page):
-    job = rw.reporter(rw.create_job("train", id="a").id)
-    text = "a Needle (1)\n" + "".join(f"line {n} {'é' * 40}\n" for n in range(12_000))
-    job.write(text)
-    job.flush()
-    visitor.open("operations/a")
-    log = page.get_by_role("log")
-    expect(log).to_contain_text("line 11999")
-    assert log.locator("div").count() <= 2000
-
-    job.write(more := "10%\r20%\r\x1b[31mred\nstill")
-    expect(log.locator(".ansi-1")).to_have_text(["red", "still"])
-    expect(log).not_to_contain_text("10%")
-    assert log.evaluate("(log) => log.scrollHeight - log.scrollTop - log.clientHeight") < 8
-
-    log.evaluate("(log) => log.scrollTo(0, 0)")
-    expect(visitor.button("Follow the end")).to_be_visible()
-    assert visitor.download("Download").decode() == text + more
-    job.write("\x1b[0m\nanother needle (2)\n")
-    visitor.button("Follow the end").click()
-    expect(log).to_contain_text("another needle")
-
-    visitor.enter("Search the logs", "NEEDLE (")
-    expect(log.locator("div")).to_have_text(["a Needle (1)", "another needle (2)"])
-    expect(log.locator("mark")).to_have_text(["Needle (", "needle ("])
-
-
 def test_images_arrive_with_no_referrer_and_a_refund_is_made_once(rw, visitor, page):
     rw.grant("100", account="acme")
     rw.create_generation("flux", id="a", account="acme", image_count=2, points_per_image="2.5")

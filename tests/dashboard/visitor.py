@@ -11,7 +11,7 @@ const witness = (window.witness = { open: 0, most: 0, violations: [] });
 addEventListener("securitypolicyviolation", (event) => witness.violations.push(event.blockedURI));
 const plainFetch = fetch;
 window.fetch = (url, options) => {
-  if (/(Watch|ReadOutput)$/.test(url) && !options.signal.aborted) {
+  if (/(Watch|ReadOutput|ReadLines)$/.test(url) && !options.signal.aborted) {
     witness.most = Math.max(witness.most, ++witness.open);
     options.signal.addEventListener("abort", () => witness.open--);
   }

@@ -22,7 +22,7 @@ from tests.support.api import Api, events_of
 from tests.support.servers import eventually
 from tests.support.web import Web
 
-OPEN = {"Get", "List", "Watch", "WaitImages", "ReadOutput"}
+OPEN = {"Get", "List", "Watch", "WaitImages", "ReadOutput", "ReadLines"}
 SUBJECTS = {"ids": ["mine", "mine-task"], "group_id": "mine", "account": "mine"}
 each_subject = pytest.mark.parametrize(
     "subject", [{k: v} for k, v in SUBJECTS.items()], ids=SUBJECTS
@@ -88,6 +88,7 @@ def test_isolated_on_every_rpc(site, api, web, holder, subject):
         assert 'id: "mine"' in mine["Get"] + mine["List"]
         assert "cdn.test" in mine["WaitImages"]
         assert "hello" in mine["ReadOutput"]
+        assert "hello" in mine["ReadLines"]
         theirs = answers("theirs")
         assert theirs == answers("absent")
         assert {theirs[name].split()[0] for name in OPEN - {"List"}} == {"NOT_FOUND"}

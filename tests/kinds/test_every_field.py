@@ -6,6 +6,7 @@ import pytest
 from google.protobuf.message import Message
 
 from runwatch_server import admin
+from runwatch_server.features.output.page import MARKS_A_CHUNK
 from tests.kinds.calls import claim, decide, ended, history, seconds
 from tests.lifecycle import work as w
 from tests.support.api import METHODS, Api, Stream
@@ -118,8 +119,17 @@ def output(api):
         id="chatty", chunks=[{"text": "a" * 2000}], points=[{"name": "n", "step": 1, "value": 1}]
     )
     api.report("chatty", w.SUCCEED)
+    api.ReadLines(id="chatty", before=1)
     api.ReadOutput(id="chatty", with_points=True)
     api.GetMetrics(id="chatty")
+
+
+def lines(api):
+    token = api.Create(spec={"id": "drawn"}, lease={}).claim_token
+    for text in ("a\nb\n\x1b[1mc", "\rd"):
+        api.Append(id="drawn", claim_token=token, chunks=[{"text": text}])
+    api.ReadLines(id="drawn", before=1)
+    api.ReadLines(id="drawn", cursor=f"{MARKS_A_CHUNK}.0")
 
 
 def limits(api):
@@ -263,7 +273,18 @@ def test_no_field_of_a_response_stays_unfilled(start_server, db):
     token = admin.create_token(db, "tester", [], [], ["*", "admin"], seconds=3600)
     server = start_server("--max-output", "1kB", *FLAGS, db=db)
     with Recording(server.address, token=token) as api:
-        for scene in (run, job, generation, output, limits, stopping, money, trees, webhooks):
+        for scene in (
+            run,
+            job,
+            generation,
+            output,
+            lines,
+            limits,
+            stopping,
+            money,
+            trees,
+            webhooks,
+        ):
             scene(api)
         customers(api)
         workers(api)
@@ -275,9 +296,10 @@ def test_no_field_of_a_response_stays_unfilled(start_server, db):
     expected = {name for method in METHODS.values() for name in promised(method.output_type)}
     assert "runwatch.v1.Lineage.source_refs" in expected
     # Only an upgrade makes an opening entry, a webhook's filter has no times, and
-    # tests/ops/test_clock.py steps the clock.
+    # tests/ops/test_clock.py steps the clock. This server keeps too little text to fold a line.
     unfilled = {
         "ENTRY_KIND_OPENING",
+        "runwatch.v1.Line.continued",
         *(f"runwatch.v1.{name}.clock_step" for name in ("Attempt", "Machine")),
         *(f"runwatch.v1.Filter.ended_{s}" for s in ("after", "before")),
     }

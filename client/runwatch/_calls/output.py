@@ -5,67 +5,55 @@ import math
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing
 
+from runwatch._calls import output_lines
 from runwatch._calls.output_stream import pages
 from runwatch._models.output import Chunk
 from runwatch._transport.caller import Caller
 from runwatch.v1 import output_service_pb2 as pb
 
-# The server counts a tail in bytes. This is the first guess at a line, and how fast it grows.
-_LINE_BYTES, _GROWTH = 160, 8
-_MOST_BYTES = 2**63 - 1
-# The server leaves out a character that a tail cuts, which is at most this many bytes.
-_CUT_CHARACTER = 3
 # A read always has text, so one for points alone asks for a stream that has none.
 _NO_STREAM = "(points only)"
 
 
 async def chunks(
-    caller: Caller, request: pb.ReadOutputRequest, tail: int | None, deadline: float = math.inf
+    caller: Caller,
+    request: pb.ReadOutputRequest,
+    tail: int | None,
+    deadline: float = math.inf,
+    attempt: int = 0,
 ) -> AsyncGenerator[Chunk, None]:
+    """Yields text as it was written. `attempt` only says whose lines `tail` counts."""
+    starts: dict[str, pb.Line] = {}
+    end = 0
     if tail is not None:
-        last, request.after_position = await last_lines(caller, request, tail)
-        for chunk in last:
-            yield chunk
-        if not request.follow:
-            return
+        asked = pb.ReadLinesRequest(
+            id=request.id, streams=request.streams, attempt=attempt, scope=request.scope
+        )
+        last = await output_lines.tail(caller, asked, tail)
+        for line in sorted(last.lines, key=lambda line: (line.position, -line.characters)):
+            starts.setdefault(line.stream, line)
+        end, request = last.position, copy.deepcopy(request)
+        first = min((line.position - 1 for line in starts.values()), default=end)
+        request.after_position = max(request.after_position, 0 if last.dropped_bytes else first)
     async with aclosing(pages(caller, request, deadline)) as responses:
         async for response in responses:
             for chunk in _chunks_of(response):
-                yield chunk
+                if chunk.position <= end and chunk.text:
+                    chunk = _from_line(chunk, starts.get(chunk.stream))
+                elif chunk.text and tail is not None and not request.follow:
+                    return
+                if chunk.text or chunk.dropped_bytes:
+                    yield chunk
 
 
-async def last_lines(
-    caller: Caller, template: pb.ReadOutputRequest, count: int, most_bytes: int = _MOST_BYTES
-) -> tuple[list[Chunk], int]:
-    """Returns the chunks of the last `count` lines, and the position to go on from."""
-    request = copy.deepcopy(template)
-    request.follow, request.tail_bytes = False, min(count * _LINE_BYTES + 1, most_bytes)
-    while True:
-        responses = [response async for response in pages(caller, request)]
-        found = [chunk for response in responses for chunk in _chunks_of(response)]
-        position = responses[-1].position if responses else request.after_position
-        if (lines := cut_to_lines(found, count)) is not None:
-            return lines, position
-        size = sum(len(chunk.text.encode()) for chunk in found)
-        if size + _CUT_CHARACTER < request.tail_bytes or request.tail_bytes == most_bytes:
-            return found, position
-        request.tail_bytes = min(request.tail_bytes * _GROWTH, most_bytes)
-
-
-def cut_to_lines(found: Sequence[Chunk], count: int) -> list[Chunk] | None:
-    """Returns the last `count` lines, or None if the chunks do not show where those begin."""
-    if not count:
-        return []
-    # A final line break ends the last line, and begins no other.
-    breaks = count + bool(found and found[-1].text.endswith("\n"))
-    for place in reversed(range(len(found))):
-        text = found[place].text
-        if (own := text.count("\n")) >= breaks:
-            first = found[place].proto
-            first.text = "\n".join(text.rsplit("\n", breaks)[1:])
-            return [*([Chunk(first)] if first.text else []), *found[place + 1 :]]
-        breaks -= own
-    return None
+def _from_line(chunk: Chunk, start: pb.Line | None) -> Chunk:
+    """Cuts off the text that comes before its stream's first line."""
+    message = chunk.proto
+    if not start or chunk.position < start.position:
+        message.text = ""
+    elif chunk.position == start.position:
+        message.text = chunk.text[-start.characters :]
+    return Chunk(message, chunk.dropped_bytes)
 
 
 def _chunks_of(response: pb.ReadOutputResponse) -> Iterator[Chunk]:

@@ -1,37 +1,51 @@
-"""One ReadOutput that carries on across broken connections and restarted servers."""
+"""Reads of text, as chunks or as lines, that carry on across broken connections and restarts."""
 
 import copy
 import math
 import time
+from abc import abstractmethod
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from typing import TypeVar
 
 from runwatch._models.work_errors import NotDone
 from runwatch._transport import forks, rpc
 from runwatch._transport.caller import Caller, deadline_after
 from runwatch._transport.streams import LAST_READ_SECONDS, ResumableStream
 from runwatch.shared.errors import CallError
-from runwatch.v1.output_service_pb2 import ReadOutputRequest, ReadOutputResponse
+from runwatch.v1 import output_service_pb2 as pb
+
+_Request = TypeVar("_Request", pb.ReadOutputRequest, pb.ReadLinesRequest)
+_Response = TypeVar("_Response", pb.ReadOutputResponse, pb.ReadLinesResponse)
 
 
 def pages(
-    caller: Caller, request: ReadOutputRequest, deadline: float = math.inf
-) -> AsyncGenerator[ReadOutputResponse, None]:
+    caller: Caller, request: pb.ReadOutputRequest, deadline: float = math.inf
+) -> AsyncGenerator[pb.ReadOutputResponse, None]:
     """Yields the responses to a read, each once.
 
     A read gives up on an outage like any call. One that follows, and has had an answer, outlasts
     any outage. Past `deadline`, a read that has had an answer raises NotDone.
     """
-    return _Reader(caller, rpc.READ_OUTPUT, copy.deepcopy(request), deadline).pages()
+    return _Chunks(caller, rpc.READ_OUTPUT, copy.deepcopy(request), deadline).pages()
 
 
-class _Reader(ResumableStream[ReadOutputRequest, ReadOutputResponse]):
-    async def pages(self) -> AsyncGenerator[ReadOutputResponse, None]:
+def pages_of_lines(
+    caller: Caller, request: pb.ReadLinesRequest, deadline: float = math.inf
+) -> AsyncGenerator[pb.ReadLinesResponse, None]:
+    """Like `pages`. A request that follows must set `after`, with which it is resumed."""
+    return _Lines(caller, rpc.READ_LINES, copy.deepcopy(request), deadline).pages()
+
+
+class _Reader(ResumableStream[_Request, _Response]):
+    async def pages(self) -> AsyncGenerator[_Response, None]:
         while True:
             try:
                 async with aclosing(self._call()) as responses:
                     async for response in responses:
+                        self._note_progress()
                         self._advance(response)
+                        self._answered = True
                         yield response
                         if response.done:
                             return
@@ -41,10 +55,9 @@ class _Reader(ResumableStream[ReadOutputRequest, ReadOutputResponse]):
                 self._recover(error)
             await self._pause()
 
-    def _advance(self, response: ReadOutputResponse) -> None:
-        self._note_progress()
-        self._request.after_position, self._request.tail_bytes = response.position, 0
-        self._answered = True
+    @abstractmethod
+    def _advance(self, response: _Response) -> None:
+        """Changes the request, so that another call would go on after a response."""
 
     def _allow_more_time(self) -> None:
         self._require_time_left(grace=LAST_READ_SECONDS)
@@ -60,3 +73,13 @@ class _Reader(ResumableStream[ReadOutputRequest, ReadOutputResponse]):
     def _require_time_left(self, grace: float = 0) -> None:
         if self._answered and time.monotonic() >= self._deadline + grace:
             raise NotDone(f"the output of {self._request.id} has not ended") from None
+
+
+class _Chunks(_Reader[pb.ReadOutputRequest, pb.ReadOutputResponse]):
+    def _advance(self, response: pb.ReadOutputResponse) -> None:
+        self._request.after_position, self._request.tail_bytes = response.position, 0
+
+
+class _Lines(_Reader[pb.ReadLinesRequest, pb.ReadLinesResponse]):
+    def _advance(self, response: pb.ReadLinesResponse) -> None:
+        self._request.cursor, self._request.before = response.next_cursor, 0

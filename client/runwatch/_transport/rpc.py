@@ -39,6 +39,7 @@ PURGE = Unary(worker.PurgeRequest, worker.PurgeResponse)
 
 APPEND = Unary(output.AppendRequest, output.AppendResponse)
 READ_OUTPUT = Streaming(output.ReadOutputRequest, output.ReadOutputResponse)
+READ_LINES = Streaming(output.ReadLinesRequest, output.ReadLinesResponse)
 GET_METRICS = Unary(output.GetMetricsRequest, output.GetMetricsResponse)
 COMPARE = Unary(output.CompareRequest, output.CompareResponse)
 

@@ -26,7 +26,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from runwatch.v1 import operation_pb2 as runwatch_dot_v1_dot_operation__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n runwatch/v1/output_service.proto\x12\x0brunwatch.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1brunwatch/v1/operation.proto\"\x90\x01\n\x05\x43hunk\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x03 \x01(\x05\x12&\n\x02\x61t\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08position\x18\x05 \x01(\x03\x12\r\n\x05\x63laim\x18\x06 \x01(\x05\x12\x0f\n\x07restart\x18\x07 \x01(\x08\"\x8d\x01\n\x05Point\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04step\x18\x02 \x01(\x03\x12\r\n\x05value\x18\x03 \x01(\x01\x12\x0f\n\x07\x61ttempt\x18\x04 \x01(\x05\x12&\n\x02\x61t\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x07\x61\x64vance\x18\x06 \x01(\x03H\x00\x88\x01\x01\x42\n\n\x08_advance\"P\n\x06Series\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\"\n\x06points\x18\x02 \x03(\x0b\x32\x12.runwatch.v1.Point\x12\x14\n\x0ctotal_points\x18\x03 \x01(\x03\"\xaf\x01\n\rAppendRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x13\n\x0b\x63laim_token\x18\x02 \x01(\t\x12\"\n\x06\x63hunks\x18\x03 \x03(\x0b\x32\x12.runwatch.v1.Chunk\x12\"\n\x06points\x18\x04 \x03(\x0b\x32\x12.runwatch.v1.Point\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"\"\n\x0e\x41ppendResponse\x12\x10\n\x08position\x18\x01 \x01(\x03\"\xa4\x01\n\x11ReadOutputRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x16\n\x0e\x61\x66ter_position\x18\x02 \x01(\x03\x12\x0f\n\x07streams\x18\x03 \x03(\t\x12\x12\n\ntail_bytes\x18\x04 \x01(\x03\x12\x0e\n\x06\x66ollow\x18\x05 \x01(\x08\x12\x13\n\x0bwith_points\x18\x06 \x01(\x08\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"\x93\x01\n\x12ReadOutputResponse\x12\"\n\x06\x63hunks\x18\x01 \x03(\x0b\x32\x12.runwatch.v1.Chunk\x12\"\n\x06points\x18\x02 \x03(\x0b\x32\x12.runwatch.v1.Point\x12\x10\n\x08position\x18\x03 \x01(\x03\x12\x15\n\rdropped_bytes\x18\x04 \x01(\x03\x12\x0c\n\x04\x64one\x18\x05 \x01(\x08\"e\n\x11GetMetricsRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05names\x18\x02 \x03(\t\x12\x12\n\nmax_points\x18\x03 \x01(\x05\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"9\n\x12GetMetricsResponse\x12#\n\x06series\x18\x01 \x03(\x0b\x32\x13.runwatch.v1.Series\"\x8d\x01\n\x0e\x43ompareRequest\x12#\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x13.runwatch.v1.Filter\x12\x10\n\x08order_by\x18\x02 \x01(\t\x12\x12\n\ndescending\x18\x03 \x01(\x08\x12\r\n\x05limit\x18\x04 \x01(\x05\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"^\n\x0f\x43ompareResponse\x12%\n\x04rows\x18\x01 \x03(\x0b\x32\x17.runwatch.v1.Comparison\x12\x15\n\rremaining_ids\x18\x02 \x03(\t\x12\r\n\x05total\x18\x03 \x01(\x05\"\xba\x01\n\nComparison\x12)\n\toperation\x18\x01 \x01(\x0b\x32\x16.runwatch.v1.Operation\x12\x35\n\x07metrics\x18\x02 \x03(\x0b\x32$.runwatch.v1.Comparison.MetricsEntry\x1aJ\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12)\n\x05value\x18\x02 \x01(\x0b\x32\x1a.runwatch.v1.MetricSummary:\x02\x38\x01\"Z\n\rMetricSummary\x12\x0c\n\x04last\x18\x01 \x01(\x01\x12\x0b\n\x03min\x18\x02 \x01(\x01\x12\x0b\n\x03max\x18\x03 \x01(\x01\x12\x11\n\tlast_step\x18\x04 \x01(\x03\x12\x0e\n\x06points\x18\x05 \x01(\x03\x32\xc7\x02\n\rOutputService\x12\x41\n\x06\x41ppend\x12\x1a.runwatch.v1.AppendRequest\x1a\x1b.runwatch.v1.AppendResponse\x12T\n\nReadOutput\x12\x1e.runwatch.v1.ReadOutputRequest\x1a\x1f.runwatch.v1.ReadOutputResponse\"\x03\x90\x02\x01\x30\x01\x12R\n\nGetMetrics\x12\x1e.runwatch.v1.GetMetricsRequest\x1a\x1f.runwatch.v1.GetMetricsResponse\"\x03\x90\x02\x01\x12I\n\x07\x43ompare\x12\x1b.runwatch.v1.CompareRequest\x1a\x1c.runwatch.v1.CompareResponse\"\x03\x90\x02\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n runwatch/v1/output_service.proto\x12\x0brunwatch.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1brunwatch/v1/operation.proto\"\x90\x01\n\x05\x43hunk\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x03 \x01(\x05\x12&\n\x02\x61t\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08position\x18\x05 \x01(\x03\x12\r\n\x05\x63laim\x18\x06 \x01(\x05\x12\x0f\n\x07restart\x18\x07 \x01(\x08\"\x8d\x01\n\x05Point\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04step\x18\x02 \x01(\x03\x12\r\n\x05value\x18\x03 \x01(\x01\x12\x0f\n\x07\x61ttempt\x18\x04 \x01(\x05\x12&\n\x02\x61t\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x07\x61\x64vance\x18\x06 \x01(\x03H\x00\x88\x01\x01\x42\n\n\x08_advance\"P\n\x06Series\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\"\n\x06points\x18\x02 \x03(\x0b\x32\x12.runwatch.v1.Point\x12\x14\n\x0ctotal_points\x18\x03 \x01(\x03\"\xaf\x01\n\rAppendRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x13\n\x0b\x63laim_token\x18\x02 \x01(\t\x12\"\n\x06\x63hunks\x18\x03 \x03(\x0b\x32\x12.runwatch.v1.Chunk\x12\"\n\x06points\x18\x04 \x03(\x0b\x32\x12.runwatch.v1.Point\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"\"\n\x0e\x41ppendResponse\x12\x10\n\x08position\x18\x01 \x01(\x03\"\xa4\x01\n\x11ReadOutputRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x16\n\x0e\x61\x66ter_position\x18\x02 \x01(\x03\x12\x0f\n\x07streams\x18\x03 \x03(\t\x12\x12\n\ntail_bytes\x18\x04 \x01(\x03\x12\x0e\n\x06\x66ollow\x18\x05 \x01(\x08\x12\x13\n\x0bwith_points\x18\x06 \x01(\x08\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"\x93\x01\n\x12ReadOutputResponse\x12\"\n\x06\x63hunks\x18\x01 \x03(\x0b\x32\x12.runwatch.v1.Chunk\x12\"\n\x06points\x18\x02 \x03(\x0b\x32\x12.runwatch.v1.Point\x12\x10\n\x08position\x18\x03 \x01(\x03\x12\x15\n\rdropped_bytes\x18\x04 \x01(\x03\x12\x0c\n\x04\x64one\x18\x05 \x01(\x08\"\xc3\x01\n\x04Line\x12\x0c\n\x04text\x18\x01 \x01(\t\x12 \n\x05spans\x18\x02 \x03(\x0b\x32\x11.runwatch.v1.Span\x12\x0e\n\x06stream\x18\x03 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x04 \x01(\x05\x12\r\n\x05\x63laim\x18\x05 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x06 \x01(\t\x12\x12\n\nunfinished\x18\x07 \x01(\x08\x12\x11\n\tcontinued\x18\x08 \x01(\x08\x12\x10\n\x08position\x18\t \x01(\x03\x12\x12\n\ncharacters\x18\n \x01(\x05\"#\n\x04Span\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\r\n\x05style\x18\x02 \x01(\t\"\xb4\x01\n\x10ReadLinesRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06\x63ursor\x18\x02 \x01(\t\x12\x0e\n\x06\x62\x65\x66ore\x18\x03 \x01(\x05\x12\r\n\x05\x61\x66ter\x18\x04 \x01(\x05\x12\x0f\n\x07streams\x18\x05 \x03(\t\x12\x0f\n\x07\x61ttempt\x18\x06 \x01(\x05\x12\x10\n\x08\x63ontains\x18\x07 \x01(\t\x12\x0e\n\x06\x66ollow\x18\x08 \x01(\x08\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"\xbe\x01\n\x11ReadLinesResponse\x12 \n\x05lines\x18\x01 \x03(\x0b\x32\x11.runwatch.v1.Line\x12\x10\n\x08replaced\x18\x02 \x03(\t\x12\x16\n\x0e\x65\x61rlier_cursor\x18\x03 \x01(\t\x12\x13\n\x0bnext_cursor\x18\x04 \x01(\t\x12\x11\n\thas_later\x18\x05 \x01(\x08\x12\x10\n\x08position\x18\x06 \x01(\x03\x12\x15\n\rdropped_bytes\x18\x07 \x01(\x03\x12\x0c\n\x04\x64one\x18\x08 \x01(\x08\"e\n\x11GetMetricsRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05names\x18\x02 \x03(\t\x12\x12\n\nmax_points\x18\x03 \x01(\x05\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"9\n\x12GetMetricsResponse\x12#\n\x06series\x18\x01 \x03(\x0b\x32\x13.runwatch.v1.Series\"\x8d\x01\n\x0e\x43ompareRequest\x12#\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x13.runwatch.v1.Filter\x12\x10\n\x08order_by\x18\x02 \x01(\t\x12\x12\n\ndescending\x18\x03 \x01(\x08\x12\r\n\x05limit\x18\x04 \x01(\x05\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"^\n\x0f\x43ompareResponse\x12%\n\x04rows\x18\x01 \x03(\x0b\x32\x17.runwatch.v1.Comparison\x12\x15\n\rremaining_ids\x18\x02 \x03(\t\x12\r\n\x05total\x18\x03 \x01(\x05\"\xba\x01\n\nComparison\x12)\n\toperation\x18\x01 \x01(\x0b\x32\x16.runwatch.v1.Operation\x12\x35\n\x07metrics\x18\x02 \x03(\x0b\x32$.runwatch.v1.Comparison.MetricsEntry\x1aJ\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12)\n\x05value\x18\x02 \x01(\x0b\x32\x1a.runwatch.v1.MetricSummary:\x02\x38\x01\"Z\n\rMetricSummary\x12\x0c\n\x04last\x18\x01 \x01(\x01\x12\x0b\n\x03min\x18\x02 \x01(\x01\x12\x0b\n\x03max\x18\x03 \x01(\x01\x12\x11\n\tlast_step\x18\x04 \x01(\x03\x12\x0e\n\x06points\x18\x05 \x01(\x03\x32\x9a\x03\n\rOutputService\x12\x41\n\x06\x41ppend\x12\x1a.runwatch.v1.AppendRequest\x1a\x1b.runwatch.v1.AppendResponse\x12T\n\nReadOutput\x12\x1e.runwatch.v1.ReadOutputRequest\x1a\x1f.runwatch.v1.ReadOutputResponse\"\x03\x90\x02\x01\x30\x01\x12Q\n\tReadLines\x12\x1d.runwatch.v1.ReadLinesRequest\x1a\x1e.runwatch.v1.ReadLinesResponse\"\x03\x90\x02\x01\x30\x01\x12R\n\nGetMetrics\x12\x1e.runwatch.v1.GetMetricsRequest\x1a\x1f.runwatch.v1.GetMetricsResponse\"\x03\x90\x02\x01\x12I\n\x07\x43ompare\x12\x1b.runwatch.v1.CompareRequest\x1a\x1c.runwatch.v1.CompareResponse\"\x03\x90\x02\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,6 +37,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_COMPARISON_METRICSENTRY']._serialized_options = b'8\001'
   _globals['_OUTPUTSERVICE'].methods_by_name['ReadOutput']._loaded_options = None
   _globals['_OUTPUTSERVICE'].methods_by_name['ReadOutput']._serialized_options = b'\220\002\001'
+  _globals['_OUTPUTSERVICE'].methods_by_name['ReadLines']._loaded_options = None
+  _globals['_OUTPUTSERVICE'].methods_by_name['ReadLines']._serialized_options = b'\220\002\001'
   _globals['_OUTPUTSERVICE'].methods_by_name['GetMetrics']._loaded_options = None
   _globals['_OUTPUTSERVICE'].methods_by_name['GetMetrics']._serialized_options = b'\220\002\001'
   _globals['_OUTPUTSERVICE'].methods_by_name['Compare']._loaded_options = None
@@ -55,20 +57,28 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_READOUTPUTREQUEST']._serialized_end=863
   _globals['_READOUTPUTRESPONSE']._serialized_start=866
   _globals['_READOUTPUTRESPONSE']._serialized_end=1013
-  _globals['_GETMETRICSREQUEST']._serialized_start=1015
-  _globals['_GETMETRICSREQUEST']._serialized_end=1116
-  _globals['_GETMETRICSRESPONSE']._serialized_start=1118
-  _globals['_GETMETRICSRESPONSE']._serialized_end=1175
-  _globals['_COMPAREREQUEST']._serialized_start=1178
-  _globals['_COMPAREREQUEST']._serialized_end=1319
-  _globals['_COMPARERESPONSE']._serialized_start=1321
-  _globals['_COMPARERESPONSE']._serialized_end=1415
-  _globals['_COMPARISON']._serialized_start=1418
-  _globals['_COMPARISON']._serialized_end=1604
-  _globals['_COMPARISON_METRICSENTRY']._serialized_start=1530
-  _globals['_COMPARISON_METRICSENTRY']._serialized_end=1604
-  _globals['_METRICSUMMARY']._serialized_start=1606
-  _globals['_METRICSUMMARY']._serialized_end=1696
-  _globals['_OUTPUTSERVICE']._serialized_start=1699
-  _globals['_OUTPUTSERVICE']._serialized_end=2026
+  _globals['_LINE']._serialized_start=1016
+  _globals['_LINE']._serialized_end=1211
+  _globals['_SPAN']._serialized_start=1213
+  _globals['_SPAN']._serialized_end=1248
+  _globals['_READLINESREQUEST']._serialized_start=1251
+  _globals['_READLINESREQUEST']._serialized_end=1431
+  _globals['_READLINESRESPONSE']._serialized_start=1434
+  _globals['_READLINESRESPONSE']._serialized_end=1624
+  _globals['_GETMETRICSREQUEST']._serialized_start=1626
+  _globals['_GETMETRICSREQUEST']._serialized_end=1727
+  _globals['_GETMETRICSRESPONSE']._serialized_start=1729
+  _globals['_GETMETRICSRESPONSE']._serialized_end=1786
+  _globals['_COMPAREREQUEST']._serialized_start=1789
+  _globals['_COMPAREREQUEST']._serialized_end=1930
+  _globals['_COMPARERESPONSE']._serialized_start=1932
+  _globals['_COMPARERESPONSE']._serialized_end=2026
+  _globals['_COMPARISON']._serialized_start=2029
+  _globals['_COMPARISON']._serialized_end=2215
+  _globals['_COMPARISON_METRICSENTRY']._serialized_start=2141
+  _globals['_COMPARISON_METRICSENTRY']._serialized_end=2215
+  _globals['_METRICSUMMARY']._serialized_start=2217
+  _globals['_METRICSUMMARY']._serialized_end=2307
+  _globals['_OUTPUTSERVICE']._serialized_start=2310
+  _globals['_OUTPUTSERVICE']._serialized_end=2720
 # @@protoc_insertion_point(module_scope)

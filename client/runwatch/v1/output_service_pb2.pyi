@@ -259,6 +259,182 @@ class ReadOutputResponse(google.protobuf.message.Message):
 global___ReadOutputResponse = ReadOutputResponse
 
 @typing.final
+class Line(google.protobuf.message.Message):
+    """Each stream of each claim and attempt has a screen of its own. Lines are in the order in which
+    they were last written to, and those of one stream in their order on its screen.
+    """
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TEXT_FIELD_NUMBER: builtins.int
+    SPANS_FIELD_NUMBER: builtins.int
+    STREAM_FIELD_NUMBER: builtins.int
+    ATTEMPT_FIELD_NUMBER: builtins.int
+    CLAIM_FIELD_NUMBER: builtins.int
+    CURSOR_FIELD_NUMBER: builtins.int
+    UNFINISHED_FIELD_NUMBER: builtins.int
+    CONTINUED_FIELD_NUMBER: builtins.int
+    POSITION_FIELD_NUMBER: builtins.int
+    CHARACTERS_FIELD_NUMBER: builtins.int
+    text: builtins.str
+    """It has no control character but the tab."""
+    stream: builtins.str
+    attempt: builtins.int
+    claim: builtins.int
+    cursor: builtins.str
+    """The place just after it. A line that changes gets a later one."""
+    unfinished: builtins.bool
+    """No line break has ended it."""
+    continued: builtins.bool
+    """It is the rest of its stream's previous line, which had over 16,384 columns."""
+    position: builtins.int
+    """As it was written, it begins with the last `characters` code points of the chunk at `position`."""
+    characters: builtins.int
+    @property
+    def spans(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Span]:
+        """The same text in pieces, if any of it has a style."""
+
+    def __init__(
+        self,
+        *,
+        text: builtins.str = ...,
+        spans: collections.abc.Iterable[global___Span] | None = ...,
+        stream: builtins.str = ...,
+        attempt: builtins.int = ...,
+        claim: builtins.int = ...,
+        cursor: builtins.str = ...,
+        unfinished: builtins.bool = ...,
+        continued: builtins.bool = ...,
+        position: builtins.int = ...,
+        characters: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["attempt", b"attempt", "characters", b"characters", "claim", b"claim", "continued", b"continued", "cursor", b"cursor", "position", b"position", "spans", b"spans", "stream", b"stream", "text", b"text", "unfinished", b"unfinished"]) -> None: ...
+
+global___Line = Line
+
+@typing.final
+class Span(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TEXT_FIELD_NUMBER: builtins.int
+    STYLE_FIELD_NUMBER: builtins.int
+    text: builtins.str
+    style: builtins.str
+    """The parameters of the one SGR code that gives its colours and emphasis, such as "1;31"."""
+    def __init__(
+        self,
+        *,
+        text: builtins.str = ...,
+        style: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["style", b"style", "text", b"text"]) -> None: ...
+
+global___Span = Span
+
+@typing.final
+class ReadLinesRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ID_FIELD_NUMBER: builtins.int
+    CURSOR_FIELD_NUMBER: builtins.int
+    BEFORE_FIELD_NUMBER: builtins.int
+    AFTER_FIELD_NUMBER: builtins.int
+    STREAMS_FIELD_NUMBER: builtins.int
+    ATTEMPT_FIELD_NUMBER: builtins.int
+    CONTAINS_FIELD_NUMBER: builtins.int
+    FOLLOW_FIELD_NUMBER: builtins.int
+    SCOPE_FIELD_NUMBER: builtins.int
+    id: builtins.str
+    cursor: builtins.str
+    """Default: the end, or the beginning if `after` is set and `before` is not. One that a restore
+    or a failover has lost is LOG_REPLACED.
+    """
+    before: builtins.int
+    """How many lines up to the cursor, and how many after it: at most 10,000 each, and fewer if they
+    pass half a MiB.
+    """
+    after: builtins.int
+    attempt: builtins.int
+    """Default: all."""
+    contains: builtins.str
+    """Only lines that hold this text, in any case."""
+    follow: builtins.bool
+    """Go on with new and changed lines until `done`."""
+    @property
+    def streams(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Default: all."""
+
+    @property
+    def scope(self) -> runwatch.v1.operation_pb2.Scope: ...
+    def __init__(
+        self,
+        *,
+        id: builtins.str = ...,
+        cursor: builtins.str = ...,
+        before: builtins.int = ...,
+        after: builtins.int = ...,
+        streams: collections.abc.Iterable[builtins.str] | None = ...,
+        attempt: builtins.int = ...,
+        contains: builtins.str = ...,
+        follow: builtins.bool = ...,
+        scope: runwatch.v1.operation_pb2.Scope | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["scope", b"scope"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["after", b"after", "attempt", b"attempt", "before", b"before", "contains", b"contains", "cursor", b"cursor", "follow", b"follow", "id", b"id", "scope", b"scope", "streams", b"streams"]) -> None: ...
+
+global___ReadLinesRequest = ReadLinesRequest
+
+@typing.final
+class ReadLinesResponse(google.protobuf.message.Message):
+    """A follower that is idle gets one without lines at least every 15 seconds."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    LINES_FIELD_NUMBER: builtins.int
+    REPLACED_FIELD_NUMBER: builtins.int
+    EARLIER_CURSOR_FIELD_NUMBER: builtins.int
+    NEXT_CURSOR_FIELD_NUMBER: builtins.int
+    HAS_LATER_FIELD_NUMBER: builtins.int
+    POSITION_FIELD_NUMBER: builtins.int
+    DROPPED_BYTES_FIELD_NUMBER: builtins.int
+    DONE_FIELD_NUMBER: builtins.int
+    earlier_cursor: builtins.str
+    """If `before` left lines out, the cursor of the last of those."""
+    next_cursor: builtins.str
+    """Go on from here, with `after`."""
+    has_later: builtins.bool
+    """There is text after `next_cursor` already."""
+    position: builtins.int
+    """The output's last position. Unless `has_later` is set, ReadOutput goes on from here."""
+    dropped_bytes: builtins.int
+    """This much text, of all streams, came before these lines and is no longer kept."""
+    done: builtins.bool
+    """No line will follow: the operation has ended and wound down, or a later attempt has written."""
+    @property
+    def lines(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Line]: ...
+    @property
+    def replaced(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The cursors of lines up to the request's cursor, or of earlier responses, that have changed
+        since. Remove those lines: what is left of them comes again.
+        """
+
+    def __init__(
+        self,
+        *,
+        lines: collections.abc.Iterable[global___Line] | None = ...,
+        replaced: collections.abc.Iterable[builtins.str] | None = ...,
+        earlier_cursor: builtins.str = ...,
+        next_cursor: builtins.str = ...,
+        has_later: builtins.bool = ...,
+        position: builtins.int = ...,
+        dropped_bytes: builtins.int = ...,
+        done: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["done", b"done", "dropped_bytes", b"dropped_bytes", "earlier_cursor", b"earlier_cursor", "has_later", b"has_later", "lines", b"lines", "next_cursor", b"next_cursor", "position", b"position", "replaced", b"replaced"]) -> None: ...
+
+global___ReadLinesResponse = ReadLinesResponse
+
+@typing.final
 class GetMetricsRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 

@@ -46,6 +46,11 @@ class OutputServiceStub(object):
                 request_serializer=runwatch_dot_v1_dot_output__service__pb2.ReadOutputRequest.SerializeToString,
                 response_deserializer=runwatch_dot_v1_dot_output__service__pb2.ReadOutputResponse.FromString,
                 _registered_method=True)
+        self.ReadLines = channel.unary_stream(
+                '/runwatch.v1.OutputService/ReadLines',
+                request_serializer=runwatch_dot_v1_dot_output__service__pb2.ReadLinesRequest.SerializeToString,
+                response_deserializer=runwatch_dot_v1_dot_output__service__pb2.ReadLinesResponse.FromString,
+                _registered_method=True)
         self.GetMetrics = channel.unary_unary(
                 '/runwatch.v1.OutputService/GetMetrics',
                 request_serializer=runwatch_dot_v1_dot_output__service__pb2.GetMetricsRequest.SerializeToString,
@@ -77,6 +82,14 @@ class OutputServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ReadLines(self, request, context):
+        """Gives text as a terminal would show it: in lines, with redraws, movements and erasures
+        applied. Without `follow` there is one response.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetMetrics(self, request, context):
         """Returns series of metrics, thinned for a chart.
         """
@@ -103,6 +116,11 @@ def add_OutputServiceServicer_to_server(servicer, server):
                     servicer.ReadOutput,
                     request_deserializer=runwatch_dot_v1_dot_output__service__pb2.ReadOutputRequest.FromString,
                     response_serializer=runwatch_dot_v1_dot_output__service__pb2.ReadOutputResponse.SerializeToString,
+            ),
+            'ReadLines': grpc.unary_stream_rpc_method_handler(
+                    servicer.ReadLines,
+                    request_deserializer=runwatch_dot_v1_dot_output__service__pb2.ReadLinesRequest.FromString,
+                    response_serializer=runwatch_dot_v1_dot_output__service__pb2.ReadLinesResponse.SerializeToString,
             ),
             'GetMetrics': grpc.unary_unary_rpc_method_handler(
                     servicer.GetMetrics,
@@ -171,6 +189,33 @@ class OutputService(object):
             '/runwatch.v1.OutputService/ReadOutput',
             runwatch_dot_v1_dot_output__service__pb2.ReadOutputRequest.SerializeToString,
             runwatch_dot_v1_dot_output__service__pb2.ReadOutputResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadLines(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/runwatch.v1.OutputService/ReadLines',
+            runwatch_dot_v1_dot_output__service__pb2.ReadLinesRequest.SerializeToString,
+            runwatch_dot_v1_dot_output__service__pb2.ReadLinesResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -35,6 +35,14 @@ class OutputServiceStub:
     ]
     """Streams output in order, each item once."""
 
+    ReadLines: grpc.UnaryStreamMultiCallable[
+        runwatch.v1.output_service_pb2.ReadLinesRequest,
+        runwatch.v1.output_service_pb2.ReadLinesResponse,
+    ]
+    """Gives text as a terminal would show it: in lines, with redraws, movements and erasures
+    applied. Without `follow` there is one response.
+    """
+
     GetMetrics: grpc.UnaryUnaryMultiCallable[
         runwatch.v1.output_service_pb2.GetMetricsRequest,
         runwatch.v1.output_service_pb2.GetMetricsResponse,
@@ -63,6 +71,14 @@ class OutputServiceAsyncStub:
         runwatch.v1.output_service_pb2.ReadOutputResponse,
     ]
     """Streams output in order, each item once."""
+
+    ReadLines: grpc.aio.UnaryStreamMultiCallable[
+        runwatch.v1.output_service_pb2.ReadLinesRequest,
+        runwatch.v1.output_service_pb2.ReadLinesResponse,
+    ]
+    """Gives text as a terminal would show it: in lines, with redraws, movements and erasures
+    applied. Without `follow` there is one response.
+    """
 
     GetMetrics: grpc.aio.UnaryUnaryMultiCallable[
         runwatch.v1.output_service_pb2.GetMetricsRequest,
@@ -96,6 +112,16 @@ class OutputServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[collections.abc.Iterator[runwatch.v1.output_service_pb2.ReadOutputResponse], collections.abc.AsyncIterator[runwatch.v1.output_service_pb2.ReadOutputResponse]]:
         """Streams output in order, each item once."""
+
+    @abc.abstractmethod
+    def ReadLines(
+        self,
+        request: runwatch.v1.output_service_pb2.ReadLinesRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[runwatch.v1.output_service_pb2.ReadLinesResponse], collections.abc.AsyncIterator[runwatch.v1.output_service_pb2.ReadLinesResponse]]:
+        """Gives text as a terminal would show it: in lines, with redraws, movements and erasures
+        applied. Without `follow` there is one response.
+        """
 
     @abc.abstractmethod
     def GetMetrics(

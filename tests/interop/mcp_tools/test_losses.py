@@ -44,7 +44,7 @@ def test_a_cursor_into_lost_text_is_refused_and_one_into_new_text_goes_on(agent,
         run.flush()
         run_command("db", "backup", tmp_path / "backup.db", "--db", server.db)
         # An answer ends within each of these texts.
-        run.write("\0" * 5000)
+        run.write("é" * 15_000)
         run.flush()
         cursors = [
             agent.call("get_job_logs", id="r", from_start=from_start)["next_cursor"]
@@ -53,7 +53,7 @@ def test_a_cursor_into_lost_text_is_refused_and_one_into_new_text_goes_on(agent,
         server.kill()
         run_command("db", "restore", tmp_path / "backup.db", "--db", server.db)
         server.start()
-        for text in ("", "\1" * 5000):
+        for text in ("", "ü" * 15_000):
             run.write(text)
             run.flush()
             for cursor in cursors:
@@ -62,4 +62,4 @@ def test_a_cursor_into_lost_text_is_refused_and_one_into_new_text_goes_on(agent,
                 assert refusal.endswith("Call again without the cursor.")
         run.succeed()
         pages = agent.pages("get_job_logs", id="r", from_start=True)
-    assert "".join(page["text"] for page in pages) == "kept\n" + "\1" * 5000
+    assert "".join(page["text"] for page in pages) == "kept\n" + "ü" * 15_000

@@ -9,11 +9,14 @@ import pytest
 from tests.interop.mcp_tools.agents import over_stdio
 from tests.interop.mcp_tools.test_answers import image
 from tests.interop.work import Work
+from tests.support import bars
 
 pytestmark = pytest.mark.slow
 
 # In JSON, these take from one to six bytes each.
 AWKWARD = 'a"é\x1b\0😀'
+# A log's lines have no control character but the tab.
+PRINTED = 'a"é\t😀'
 
 
 def joined(pages, field):
@@ -74,8 +77,8 @@ def test_events_come_in_either_order(onlooker, acme):
 
 def test_the_tail_of_a_huge_log_is_short_and_its_cursor_gives_what_follows(onlooker, acme):
     id = acme.add(job={})
-    write(acme, id, AWKWARD * 300_000)
-    assert (AWKWARD * 2000).endswith(onlooker.short("get_job_logs", id=id)["text"] or "nothing")
+    write(acme, id, PRINTED * 300_000)
+    assert (PRINTED * 2000).endswith(onlooker.short("get_job_logs", id=id)["text"] or "nothing")
     write(acme, id, "\none\ntw", "o\n")
     write(acme, id, "Killed\n", stream="stderr")
     tail = onlooker.call("get_job_logs", id=id, tail=2)
@@ -85,18 +88,28 @@ def test_the_tail_of_a_huge_log_is_short_and_its_cursor_gives_what_follows(onloo
 
     idle = onlooker.call("get_job_logs", id=id, cursor=tail["next_cursor"])
     assert (idle["text"], idle["next_cursor"]) == ("", tail["next_cursor"])
-    write(acme, id, "bye")
+    write(acme, id, "b")
+    tail = onlooker.call("get_job_logs", id=id, cursor=tail["next_cursor"])
+    write(acme, id, "ye")
     acme.report(id, {"exit": {"exit_code": 137}})
     last = onlooker.call("get_job_logs", id=id, cursor=tail["next_cursor"])
-    assert (last["text"], last["next_cursor"]) == ("bye", None)
+    assert (tail["text"], last["text"], last["next_cursor"]) == ("b", "ye", None)
     assert onlooker.call("get_job_logs", id=id, tail=2)["text"] == "Killed\nbye"
     for cursor in ("2", errors["next_cursor"], f"{2**63}{tail['next_cursor']}"):
         assert ": cursor is damaged" in onlooker.refusal("get_job_logs", id=id, cursor=cursor)
 
 
+def test_a_bar_is_one_line(onlooker, acme):
+    id, drawn = acme.add(job={}), bars.bar(3000)
+    write(acme, id, "warning\n", *drawn, bars.GCC)
+    for from_start in (False, True):
+        text = onlooker.call("get_job_logs", id=id, from_start=from_start)["text"]
+        assert text.splitlines() == ["warning", drawn[-2].strip(), bars.GCC_SHOWN]
+
+
 def test_a_log_is_read_whole_in_pages_that_end_within_a_line(onlooker, acme):
     id = acme.add()
-    texts = ["".join(f"{n}{AWKWARD}" for n in range(7000)), *(f"{n}\n" for n in range(5000))]
+    texts = ["".join(f"{n}{PRINTED}" for n in range(7000)), *(f"{n}\n" for n in range(5000))]
     write(acme, id, *texts)
     acme.report(id, {"succeed": {}})
     pages = onlooker.pages("get_job_logs", id=id, from_start=True)

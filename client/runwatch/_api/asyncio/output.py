@@ -29,10 +29,10 @@ class AsyncOutputMethods(ClientBase):
     ) -> AsyncGenerator[Chunk, None]:
         """Yields an operation's text in chunks, once each and in order.
 
-        It starts at the beginning, `after` a chunk's position, or with the last `tail` lines.
-        With `follow` it goes on, through any outage, until the operation has ended and wound down,
-        and raises NotDone at `timeout`. It raises LogReplaced if a restore or a failover has lost
-        the text that it was to go on after.
+        It starts at the beginning, `after` a chunk's position, or where the last `tail` lines
+        that a terminal would show begin. With `follow` it goes on, through any outage, until the
+        operation has ended and wound down, and raises NotDone at `timeout`. It raises LogReplaced
+        if a restore or a failover has lost the text that it was to go on after.
         """
         for field, count in (("after", after), ("tail", tail)):
             if operator.index(count or 0) < 0:

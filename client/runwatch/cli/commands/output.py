@@ -1,26 +1,26 @@
 """`runwatch logs` and `metrics`."""
 
-import time
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Iterator
 from decimal import Decimal
-from functools import partial
-from itertools import takewhile
 from typing import Annotated
 
 import typer
 
 from runwatch import Chunk, Client, LogReplaced, NotDone, Point
-from runwatch._calls import output
+from runwatch._calls import output, output_lines
 from runwatch._frontend import parsers
 from runwatch._frontend.connection import Server
 from runwatch._frontend.options import Commands, argument, option, switch, trimmed
-from runwatch._transport.caller import deadline_after
-from runwatch._transport.threads import iterate
+from runwatch._transport.caller import Caller, deadline_after
+from runwatch._transport.threads import drive, iterate
+from runwatch._values.empty import optional_texts
 from runwatch.cli import exit_codes
 from runwatch.cli.options import common
 from runwatch.cli.views import charts, outages, spreadsheet, terminal
-from runwatch.cli.views.logs import CAPTURE_HINT, show_text
+from runwatch.cli.views.logs import CAPTURE_HINT, Log
 from runwatch.cli.views.output import remark, say_json_line
+from runwatch.v1.output_service_pb2 import ReadLinesRequest, ReadOutputRequest
 
 commands = Commands("Looking")
 
@@ -32,7 +32,9 @@ def logs(
     follow: Annotated[
         bool, typer.Option("--follow", "-f", help="Go on until it has ended and wound down.")
     ] = False,
-    tail: Annotated[int | None, option("N", "Begin with the last N lines.", min=0)] = None,
+    tail: Annotated[
+        int | None, option("N", "Begin with the last N lines that a terminal would show.", min=0)
+    ] = None,
     stream: Annotated[
         list[str] | None, option("STREAM", "Such as stderr. Repeat it for more.")
     ] = None,
@@ -46,21 +48,22 @@ def logs(
       runwatch logs train-42 --follow --tail 20
       runwatch logs train-42 --stream stderr --attempt 1
     """
-    streams, deadline = _names(stream) if stream else None, deadline_after(timeout)
+    request = ReadLinesRequest(id=id, streams=_names(stream or []), attempt=attempt or 0)
+    deadline = deadline_after(timeout if follow else None)
     with server.connect() as rw:
-        rw = outages.reported(rw)
+        request.scope.CopyFrom(rw._caller.scope())
         while True:
-            read = partial(rw.output, id, streams=streams, timeout=deadline - time.monotonic())
+            # An attempt that is over writes no more, also if the next has not written yet.
+            request.follow = follow and not (attempt and rw.get(id).attempt > attempt)
+            log = Log()
+            caller = outages.reported(rw, log.interrupt)._caller
             try:
-                if attempt is None:
-                    chunks: Iterator[Chunk] = read(tail=tail, follow=follow)
-                else:
-                    goes_on = follow and rw.get(id).attempt <= attempt
-                    chunks = _of_attempt(read, attempt, tail, goes_on)
                 if as_json:
-                    _print_json(chunks)
-                elif not show_text(chunks) and tail != 0:
-                    _explain_silence(rw, id, filtered=bool(streams or attempt))
+                    _print_json(_chunks(caller, request, deadline, tail=tail))
+                    return
+                _print_text(log, caller, request, deadline, tail)
+                if log.is_empty and tail != 0:
+                    _explain_silence(rw, id, filtered=bool(stream or attempt))
                 return
             except LogReplaced:
                 if not follow:
@@ -74,29 +77,45 @@ def logs(
 def _names(typed: list[str]) -> list[str]:
     """Reads each value both as one name, which may hold commas, and as a list of names."""
     parts = (part.strip() for part in parsers.split(typed))
-    return [*map(trimmed, typed), *filter(None, parts)]
+    return optional_texts([*map(trimmed, typed), *filter(None, parts)], "streams") or []
 
 
-def _of_attempt(
-    read: Callable[..., Iterator[Chunk]], attempt: int, tail: int | None, follow: bool
-) -> Iterator[Chunk]:
-    """Picks out one attempt's text, which the server does not do. Attempts come in order."""
-    position = 0
-
-    def read_on(follow: bool) -> Iterator[Chunk]:
-        nonlocal position
-        chunks = read(after=position, follow=follow)
-        for chunk in takewhile(lambda chunk: chunk.attempt <= attempt, chunks):
-            position = chunk.position
-            if chunk.attempt == attempt or (chunk.dropped_bytes and not chunk.text):
-                yield chunk
-
+def _print_text(
+    log: Log, caller: Caller, request: ReadLinesRequest, deadline: float, tail: int | None
+) -> None:
+    if sys.stdout.isatty():
+        for page in iterate(output_lines.pages(caller, request, tail, deadline)):
+            log.show_lines(page)
+        return
+    after = 0
     if tail is not None:
-        found = list(read_on(follow=False))
-        last = output.cut_to_lines(found, tail)
-        yield from found if last is None else last
-    if tail is None or follow:
-        yield from read_on(follow)
+        log.show_lines(last := drive(output_lines.tail(caller, request, tail)))
+        after = last.position
+    if tail is None or request.follow:
+        log.show_chunks(_chunks(caller, request, deadline, after=after))
+
+
+def _chunks(
+    caller: Caller,
+    lines: ReadLinesRequest,
+    deadline: float,
+    *,
+    tail: int | None = None,
+    after: int = 0,
+) -> Iterator[Chunk]:
+    """Yields the text as it was written. ReadOutput cannot pick an attempt, so this does."""
+    request = ReadOutputRequest(
+        id=lines.id,
+        streams=lines.streams,
+        after_position=after,
+        follow=lines.follow,
+        scope=lines.scope,
+    )
+    for chunk in iterate(output.chunks(caller, request, tail, deadline, lines.attempt)):
+        if 0 < lines.attempt < chunk.attempt:
+            return
+        if lines.attempt in (0, chunk.attempt) or not chunk.text:
+            yield chunk
 
 
 def _print_json(chunks: Iterator[Chunk]) -> None:

@@ -3,13 +3,12 @@
 import json
 import math
 import re
-from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
 
 from pydantic import Field
 
-from runwatch import LogReplaced, Point, Series
-from runwatch._calls.output_stream import pages as responses
+from runwatch import Point, Series
+from runwatch._calls import output_lines
 from runwatch.mcp import arguments, pages
 from runwatch.mcp import schemas as s
 from runwatch.mcp.call import Call
@@ -19,8 +18,8 @@ from runwatch.v1 import output_service_pb2 as pb
 
 # A series that is thinned to fewer points than this may lose its extremes.
 _FEWEST_POINTS = 5
-_NUMBER = r"([1-9]\d{0,17}|0)"
-_LOST = "the text at the cursor is no longer in the database"
+_CURSOR = r"[0-9.]{0,32}"
+_LINES_AT_ONCE = 1000
 
 _LOGS = s.record(
     {
@@ -45,17 +44,20 @@ class GetJobLogs(arguments.Arguments):
     environment: arguments.ScopeName = None
 
 
-@dataclass
-class _LogPage:
-    # The next page begins after `position`. If `left` is set, it begins with that many of the last
-    # characters of the chunk at `cut_at`. Positions are not consecutive, so both are needed.
-    position: int = 0
-    cut_at: int = 0
-    left: int = 0
-    text: str = ""
-    dropped_bytes: int = 0
-    has_earlier: bool = False
-    done: bool = False
+@dataclass(frozen=True)
+class _Place:
+    """Where a page ended: after the server's `cursor`, and perhaps within the next line."""
+
+    cursor: str = ""
+    # The server's cursor at the end of all that the page drew on, which a restore may have lost.
+    seen: str = ""
+    # How many characters of the next line it gave, and their digest, since the line may change.
+    given: int = 0
+    digest: str = ""
+
+    @classmethod
+    def within(cls, cursor: str, seen: str, text: str) -> "_Place":
+        return cls(cursor, seen, len(text), pages.digest(text))
 
 
 @tool(
@@ -66,83 +68,78 @@ class _LogPage:
 )
 async def get_job_logs(call: Call, asked: GetJobLogs) -> Answer:
     await call.require(asked.id)
-    request = pb.ReadOutputRequest(
-        id=asked.id,
-        streams=[asked.stream] if asked.stream else [],
-        scope=call.client._caller.scope(),
+    caller, seal = call.client._caller, pages.digest([asked.id, asked.stream])
+    request = pb.ReadLinesRequest(
+        id=asked.id, streams=[asked.stream] if asked.stream else [], scope=caller.scope()
     )
-    seal = pages.digest([asked.id, asked.stream])
-    if asked.cursor:
-        if not (place := re.fullmatch(rf"{_NUMBER}\.{_NUMBER}\.{_NUMBER}\.{seal}", asked.cursor)):
-            raise pages.bad_cursor()
-        page = await _read_on(call, request, *map(int, place.groups()))
-    elif asked.from_start:
-        page = await _read_on(call, request, 0, 0, 0)
+    start, has_earlier = _parse_place(asked.cursor, seal), False
+    if start.seen != start.cursor:
+        await output_lines.page(caller, request, start.seen)
+    if asked.cursor or asked.from_start:
+        page = await output_lines.page(caller, request, start.cursor, after=_LINES_AT_ONCE)
+        text, end = _read_on(page, start)
     else:
-        page = await _read_tail(call, request, asked.tail)
-    return {
+        page = await output_lines.page(caller, request, before=asked.tail)
+        whole, end = "".join(_texts(page)), _end_of(page)
+        text = pages.head(whole[::-1])[::-1]
+        has_earlier = bool(page.earlier_cursor) or text != whole
+    has_more = page.has_later or end.cursor != page.next_cursor
+    cursor = "_".join(map(str, [*astuple(end), seal]))
+    answer = {
         "id": asked.id,
-        "text": page.text,
-        "has_earlier": page.has_earlier,
-        "has_more": bool(page.left),
+        "text": text,
+        "has_earlier": has_earlier,
+        "has_more": has_more,
         "dropped_bytes": page.dropped_bytes,
-        "next_cursor": None if page.done else f"{page.position}.{page.cut_at}.{page.left}.{seal}",
-    } | present(hint=_hint(page, asked))
+        "next_cursor": None if page.done and not has_more else cursor,
+    }
+    return answer | present(hint=_hint(answer, asked))
 
 
-async def _read_tail(call: Call, request: pb.ReadOutputRequest, lines: int) -> _LogPage:
-    # This is more than fits, so text that the server left out always shows as text that we cut.
-    request.tail_bytes = pages.PAGE_BYTES + 8
-    page, text = _LogPage(), ""
-    async for response in responses(call.client._caller, request):
-        text += "".join(chunk.text for chunk in response.chunks)
-        page.position, page.done = response.position, response.done
-        page.dropped_bytes += response.dropped_bytes
-    # A final line break ends the last line, and begins no other.
-    wanted = "\n".join(text.split("\n")[-lines - text.endswith("\n") :])
-    page.text = pages.head(wanted[::-1])[::-1]
-    page.has_earlier = len(page.text) < len(text)
-    return page
+def _parse_place(cursor: str, seal: str) -> _Place:
+    if not cursor:
+        return _Place()
+    if not (found := re.fullmatch(rf"({_CURSOR})_({_CURSOR})_([0-9]{{1,6}})_(\w*)_{seal}", cursor)):
+        raise pages.bad_cursor()
+    return _Place(found[1], found[2], int(found[3]), found[4])
 
 
-async def _read_on(
-    call: Call, request: pb.ReadOutputRequest, position: int, cut_at: int, left: int
-) -> _LogPage:
-    request.after_position = position
-    page, room = _LogPage(position), pages.PAGE_BYTES
-    async with aclosing(responses(call.client._caller, request)) as stream:
-        async for response in stream:
-            page.dropped_bytes += response.dropped_bytes
-            for chunk in response.chunks:
-                text = chunk.text
-                if left and chunk.position == cut_at:
-                    # Whatever has been dropped lies before the cursor, and was shown already.
-                    text, page.dropped_bytes = text[-left:], 0
-                elif left and not page.dropped_bytes:
-                    raise LogReplaced(_LOST)
-                left = 0
-                shown = text if pages.size(text) <= room else pages.head(text, room)
-                page.text += shown
-                room -= pages.size(shown) - pages.size("")
-                if len(shown) < len(text):
-                    page.cut_at, page.left = chunk.position, len(text) - len(shown)
-                    return page
-                page.position = chunk.position
-            page.position, page.done = response.position, response.done
-    if left and not page.dropped_bytes:
-        raise LogReplaced(_LOST)
-    return page
+def _texts(page: pb.ReadLinesResponse) -> list[str]:
+    ends = output_lines.ends_of(page.lines)
+    return [line.text + end for line, end in zip(page.lines, ends, strict=True)]
 
 
-def _hint(page: _LogPage, asked: GetJobLogs) -> str | None:
-    if page.left:
+def _end_of(page: pb.ReadLinesResponse) -> _Place:
+    """An unfinished line comes again when it grows, and then only its new text is wanted."""
+    unfinished = "".join(line.text for line in page.lines[-1:] if line.unfinished)
+    return _Place.within(page.next_cursor, page.next_cursor, unfinished)
+
+
+def _read_on(page: pb.ReadLinesResponse, start: _Place) -> tuple[str, _Place]:
+    if not page.lines:
+        return "", replace(start, cursor=page.next_cursor, seen=page.next_cursor)
+    texts, cursor = _texts(page), start.cursor
+    comes_again = start.seen != start.cursor or bool(page.replaced)
+    given = start.given * (comes_again and pages.digest(texts[0][: start.given]) == start.digest)
+    shown, room = "", pages.PAGE_BYTES
+    for line, text in zip(page.lines, texts, strict=True):
+        if (size := pages.size(text[given:])) > room:
+            part = pages.head(text[given:], room)
+            return shown + part, _Place.within(cursor, line.cursor, text[:given] + part)
+        shown, room = shown + text[given:], room - size + pages.size("")
+        cursor, given = line.cursor, 0
+    return shown, _end_of(page)
+
+
+def _hint(answer: Answer, asked: GetJobLogs) -> str | None:
+    if answer["has_more"]:
         return pages.MORE
     advice = []
-    if page.has_earlier:
+    if answer["has_earlier"]:
         advice.append("For earlier text, call again with from_start true.")
-    if not page.done:
+    if answer["next_cursor"]:
         advice.append("It may write more: for new text, call later with next_cursor as cursor.")
-    elif not (page.text or page.dropped_bytes or asked.cursor):
+    elif not (answer["text"] or answer["dropped_bytes"] or asked.cursor):
         advice.append(
             "That stream has no text: call again without stream."
             if asked.stream

@@ -4,8 +4,8 @@ import { clockSteps, noteFailure, visible } from "./connection.js";
 
 export const POLL_MILLIS = 2000;
 const RETRY_MILLIS = 1000;
-// The URL's parameters that hold page tokens.
-const FIRST_PAGES = { page: "", history: "", accounts: "", limits: "" };
+// The URL's parameters that hold page tokens and cursors.
+const FIRST_PAGES = { page: "", history: "", accounts: "", limits: "", line: "" };
 
 /** Waits, for less long if the signal comes. @param {number} millis @param {AbortSignal} signal */
 export function pause(millis, signal) {

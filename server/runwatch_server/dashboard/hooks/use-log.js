@@ -1,59 +1,70 @@
 import { persist } from "../api/persist.js";
 import { stream } from "../api/stream.js";
 import { download } from "../lib/download.js";
-import { bytes } from "../lib/format.js";
-import { LogBuffer } from "../lib/log-buffer.js";
 import { useLayoutEffect, useMemo, useState } from "../lib/ui.js";
 import { useRedraw } from "./use-redraw.js";
 
-const TAIL_BYTES = 256 * 1024;
+const LINES = 500;
+// A page that follows a log keeps no more than this.
+const MOST_LINES = 2 * LINES;
+const MOST_CHARACTERS = 2 ** 20;
 
 /**
- * Follows the end of an operation's text, or searches all of it. A download takes the place of
- * that stream while it lasts, so that a tab never has more than two.
- * @param {string} id @param {{wanted: string, streams: string[]}} options
+ * @typedef {"end" | "held" | {cursor: string}} Place A log is followed at its end, held as it is,
+ *   or read once around a cursor.
+ * @typedef {ReturnType<typeof useLog>} Log
  */
-export function useLog(id, { wanted, streams }) {
+
+/**
+ * Some lines of an operation's text, or of those that hold some text. A download takes the place
+ * of their stream while it lasts, so that a tab never has more than two.
+ * @param {string} id @param {{wanted: string, streams: string[], cursor: string}} options
+ */
+export function useLog(id, { wanted, streams, cursor }) {
   const redraw = useRedraw();
   const [saving, setSaving] = useState(false);
+  const [, setMoves] = useState(0);
   const log = useMemo(
     () => ({
-      buffer: new LogBuffer(wanted),
-      /** Whether what was there at the start has been read. */
-      caughtUp: false,
+      place: /** @type {Place} */ (cursor ? { cursor } : "end"),
+      /** The place that the lines are from, once they have come. */
+      loaded: /** @type {Place | undefined} */ (undefined),
+      lines: /** @type {Line[]} */ ([]),
+      hasEarlier: false,
+      hasLater: false,
+      droppedBytes: 0,
       error: /** @type {Error | undefined} */ (undefined),
     }),
-    [id, wanted, streams.join("\n")],
+    [id, wanted, streams.join("\n"), cursor],
   );
   const seenStreams = useMemo(() => new Set(streams), [id]);
 
   /** @param {AbortSignal} signal @param {() => void} connected */
-  async function follow(signal, connected) {
-    const { buffer } = log;
-    const read = (/** @type {boolean} */ follow) => {
-      const start = buffer.position ? { afterPosition: buffer.position } : {};
-      const tail = buffer.position || wanted ? {} : { tailBytes: String(TAIL_BYTES) };
-      return stream(
-        "Output/ReadOutput",
-        { id, streams, follow, ...start, ...tail },
-        signal,
-        (page) => {
-          connected();
-          if (page.droppedBytes)
-            buffer.note(`${bytes(page.droppedBytes)} of earlier text is no longer kept`);
-          for (const chunk of page.chunks ?? []) {
-            seenStreams.add(chunk.stream ?? "");
-            buffer.add(chunk);
-          }
-          buffer.position = page.position ?? "0";
-          redraw();
-        },
-      );
-    };
-    if (!log.caughtUp) await read(false);
-    log.caughtUp = true;
-    redraw();
-    await read(true);
+  async function read(signal, connected) {
+    const { place } = log;
+    if (place === "held") return;
+    const range = place === "end" ? { follow: true } : { cursor: place.cursor, after: LINES };
+    const request = { id, streams, contains: wanted, before: LINES, ...range };
+    let first = true;
+    await stream("Output/ReadLines", request, signal, ({ lines = [], replaced = [], ...page }) => {
+      connected();
+      if (log.place !== place) return;
+      for (const line of lines) seenStreams.add(line.stream ?? "");
+      if (first) {
+        const [hasEarlier, hasLater] = [Boolean(page.earlierCursor), Boolean(page.hasLater)];
+        Object.assign(log, { lines, hasEarlier, hasLater, loaded: place, error: undefined });
+        log.droppedBytes = Number(page.droppedBytes ?? 0);
+      } else {
+        const all = [
+          ...log.lines.filter((line) => !replaced.includes(line.cursor ?? "")),
+          ...lines,
+        ];
+        log.lines = latest(all);
+        log.hasEarlier ||= log.lines.length < all.length;
+      }
+      first = false;
+      redraw();
+    });
   }
 
   function saver() {
@@ -73,13 +84,25 @@ export function useLog(id, { wanted, streams }) {
 
   useLayoutEffect(
     () =>
-      persist(saving ? saver() : follow, (error) => {
+      persist(saving ? saver() : read, (error) => {
         log.error = error;
         redraw();
       }),
-    [log, saving],
+    [log, saving || log.place],
   );
 
-  const partial = !wanted && log.buffer.read >= TAIL_BYTES / 4;
-  return { ...log, partial, streams: [...seenStreams], saving, save: () => setSaving(true) };
+  /** @param {Place} place */
+  function move(place) {
+    log.place = place;
+    setMoves((moves) => moves + 1);
+  }
+
+  return { ...log, move, streams: [...seenStreams], saving, save: () => setSaving(true) };
+}
+
+/** @param {Line[]} lines */
+function latest(lines) {
+  let size = 0;
+  const tooEarly = lines.findLastIndex(({ text = "" }) => (size += text.length) > MOST_CHARACTERS);
+  return lines.slice(tooEarly + 1).slice(-MOST_LINES);
 }

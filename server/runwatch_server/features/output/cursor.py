@@ -53,6 +53,12 @@ _BETWEEN = Prepared(
     .where(*_of_operation, _end >= bindparam("first"), _end <= bindparam("last"))
     .order_by(_end)
 )
+END_OF_BLOCK_WITH = Prepared(
+    select(text_blocks.c.text_end)
+    .where(*having(text_blocks, "seq"), text_blocks.c.position >= bindparam("position"))
+    .order_by(text_blocks.c.position)
+    .limit(1)
+)
 _POINTS_AFTER = Prepared(
     select(*points.c["position", "series", "data"])
     .where(*having(points, "seq"), points.c.position > bindparam("position"))

@@ -10,7 +10,7 @@ from sqlalchemy import bindparam, func, select
 from runwatch.v1.output_service_pb2 import Point
 from runwatch_server.common import times
 from runwatch_server.common.selection import Key
-from runwatch_server.features.output import points
+from runwatch_server.features.output import points, redraws
 from runwatch_server.features.output.tables import appends, outputs, text_blocks
 from runwatch_server.kernel import idempotency
 from runwatch_server.kernel.idempotency import Repeats, RequestId
@@ -31,6 +31,8 @@ class Block(NamedTuple):
     data: bytes
     chunks: int
     size: int
+    # What it draws, if it only redraws.
+    extent: redraws.Extent
 
 
 class Capacity(NamedTuple):
@@ -56,6 +58,7 @@ class OutputState:
     stored_end: int = 0
     gaps: str = "[]"
     last_step: int = -1
+    redraws: str = ""
 
     def skip_to(self, position: int) -> None:
         """Jumps as revisions have, so that a reader of positions that were lost can be told."""
@@ -176,11 +179,16 @@ class Output(Part):
             state.position += block.chunks
             state.text_end += block.size
             state.text_position = state.position
-            state.stored_end += len(block.data) + _ROW_BYTES
+            state.redraws, visible = redraws.extend(
+                state.redraws, (attempt, row.record.claims), state.text_end, block.extent
+            )
+            state.stored_end += len(block.data) + len(visible) + _ROW_BYTES
             marks.append(_mark(state, now))
             stamps = {"attempt": attempt, "at": wall, "stored_end": state.stored_end}
             stamps["claim"] = row.record.claims
-            session.insert(text_blocks, marks[-1] | stamps | {"data": block.data})
+            session.insert(
+                text_blocks, marks[-1] | stamps | {"data": block.data, "visible": visible}
+            )
         changed.deletable += len(blocks)
         state.text_start = max(state.text_start, state.text_end - capacity.text_bytes)
         if blocks and state.stored_end > capacity.text_bytes:

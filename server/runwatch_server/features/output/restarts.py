@@ -2,20 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 
-from sqlalchemy import bindparam, select
-
 from runwatch.v1.output_service_pb2 import Chunk
-from runwatch_server.features.output.cursor import BackwardScan, OutputCursor, parse_block
-from runwatch_server.features.output.tables import text_blocks
-from runwatch_server.kernel.store import PausingRead
-from runwatch_server.sql.prepared import Prepared, having
-
-_END_OF_BLOCK_WITH = Prepared(
-    select(text_blocks.c.text_end)
-    .where(*having(text_blocks, "seq"), text_blocks.c.position >= bindparam("position"))
-    .order_by(text_blocks.c.position)
-    .limit(1)
+from runwatch_server.features.output.cursor import (
+    END_OF_BLOCK_WITH,
+    BackwardScan,
+    OutputCursor,
+    parse_block,
 )
+from runwatch_server.kernel.store import PausingRead
 
 
 class Restarts(PausingRead):
@@ -34,7 +28,7 @@ class Restarts(PausingRead):
 
     def _work(self) -> Iterator[None]:
         cursor = self._cursor
-        end = self._session.ask(_END_OF_BLOCK_WITH, seq=cursor.seq, position=self._after).scalar
+        end = self._session.ask(END_OF_BLOCK_WITH, seq=cursor.seq, position=self._after).scalar
         scan = BackwardScan(cursor.seq, end or 0)
         while rows := scan.read(self._session):
             for row in rows:

@@ -5,13 +5,16 @@ from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import aclosing
 from dataclasses import replace
 
+from runwatch.shared.limits import LINES
 from runwatch.v1 import output_service_pb2 as pb
 from runwatch_server.common import bounds
 from runwatch_server.common.access import DEFAULT_STREAM, Permission
-from runwatch_server.common.selection import Selection
+from runwatch_server.common.selection import Key, Selection
 from runwatch_server.features.output.compare import compare
 from runwatch_server.features.output.cursor import OutputCursor, Tail
+from runwatch_server.features.output.lines import BEGINNING, END, Lines, parse_cursor
 from runwatch_server.features.output.metrics import Metrics
+from runwatch_server.features.output.page import Wanted
 from runwatch_server.features.output.part import Capacity, output_channel
 from runwatch_server.features.output.restarts import Restarts
 from runwatch_server.features.output.validation import check_append
@@ -20,10 +23,15 @@ from runwatch_server.feed.subscription import Subscription
 from runwatch_server.kernel.records import queries
 from runwatch_server.rpc.call import Call
 from runwatch_server.rpc.dispatch import needs
+from runwatch_server.rpc.threads import LARGE_REQUEST, VALIDATOR
 from runwatch_server.rpc.validation import fields
 from runwatch_server.settings import Settings
 
 _DEFAULT_POINTS = 1000
+# To measure this much text with redraws in it could hold up the event loop.
+_MANY_REDRAWS_BYTES = 8 * 1024
+# A follower of lines rests this many times as long as its read took, and at least so many seconds.
+_REST_FACTOR, _SHORTEST_REST = 3, 0.05
 
 
 class OutputService:
@@ -45,7 +53,10 @@ class OutputService:
             token, points = request.claim_token, request.points[:]
             return AppendOutput(key, token, blocks, points, request_id, self._capacity)
 
-        write = await call.compute(validate)
+        slow = _MANY_REDRAWS_BYTES < call.size < LARGE_REQUEST and any(
+            "\r" in chunk.text or "\x1b" in chunk.text for chunk in request.chunks
+        )
+        write = await (VALIDATOR.run(validate) if slow else call.compute(validate))
         return pb.AppendResponse(position=await call.backend.store.write(write, call.size))
 
     @needs(Permission.READ)
@@ -70,6 +81,20 @@ class OutputService:
                 yield page
 
     @needs(Permission.READ)
+    async def ReadLines(
+        self, request: pb.ReadLinesRequest, call: Call
+    ) -> AsyncIterator[pb.ReadLinesResponse]:
+        key, wanted = call.principal.key(request.scope, request.id), _wanted(request)
+        seq = await call.backend.store.look_up(queries.read_seq, key)
+        if not request.follow:
+            await call.backend.store.read_in_slices(lines := Lines(key, seq, wanted))
+            yield lines.response
+            return
+        async with aclosing(_follow_lines(key, seq, wanted, call, self._idle_seconds)) as pages:
+            async for page in pages:
+                yield page
+
+    @needs(Permission.READ)
     async def GetMetrics(self, request: pb.GetMetricsRequest, call: Call) -> pb.GetMetricsResponse:
         key = call.principal.key(request.scope, request.id)
         max_points = fields.number(request.max_points, "max_points", bounds.CHART_POINTS)
@@ -85,6 +110,20 @@ class OutputService:
 def _labels(texts: Sequence[str], field: str) -> set[str]:
     fields.count(texts, bounds.BATCH_ITEMS, field)
     return {fields.label(text, f"{field}[{place}]") for place, text in enumerate(texts)}
+
+
+def _wanted(request: pb.ReadLinesRequest) -> Wanted:
+    before = fields.number(request.before, "before", LINES)
+    after = fields.number(request.after, "after", LINES)
+    default = BEGINNING if after and not before else END
+    return Wanted(
+        parse_cursor(request.cursor) if request.cursor else default,
+        before,
+        after,
+        frozenset(stream or DEFAULT_STREAM for stream in _labels(request.streams, "streams")),
+        fields.number(request.attempt, "attempt"),
+        fields.label(request.contains, "contains").lower(),
+    )
 
 
 async def _pages(
@@ -113,4 +152,36 @@ async def _pages(
                     yield pb.ReadOutputResponse(position=cursor.position)
                     send_by = now() + idle_seconds
                 else:
+                    await subscription.sleep(send_by)
+
+
+async def _follow_lines(
+    key: Key, seq: int, wanted: Wanted, call: Call, idle_seconds: float
+) -> AsyncGenerator[pb.ReadLinesResponse, None]:
+    """Each page is a read of its own, so a follower that waits holds no screen."""
+    store, now = call.backend.store, asyncio.get_running_loop().time
+    with Subscription(call.backend.feed, call.guard) as subscription:
+        appends = subscription.listen(output_channel(seq))
+        ending = subscription.join(replace(Selection.of_operation(key), endings_only=True))
+        send_by = 0.0
+        while True:
+            subscription.check()
+            latest, began = (appends.latest, ending.latest), now()
+            await store.read_in_slices(lines := Lines(key, seq, wanted))
+            page, rest = lines.response, max(_SHORTEST_REST, (now() - began) * _REST_FACTOR)
+            if page.lines or page.replaced or page.dropped_bytes or page.done or began >= send_by:
+                yield page
+                send_by = now() + idle_seconds
+            if page.done:
+                return
+            cursor, after = parse_cursor(page.next_cursor), wanted.after or LINES
+            wanted = replace(wanted, cursor=cursor, before=0, after=after)
+            idle = pb.ReadLinesResponse(next_cursor=page.next_cursor, position=page.position)
+            if not page.has_later:
+                del page, lines
+                await asyncio.sleep(min(rest, 1))
+                while latest == (appends.latest, ending.latest):
+                    if now() >= send_by:
+                        yield idle
+                        send_by = now() + idle_seconds
                     await subscription.sleep(send_by)

@@ -24,6 +24,8 @@ outputs = table(
     required("gaps", sa.Text, "[]"),
     # The step of its latest point.
     required("last_step", sa.BigInteger, "-1"),
+    # As JSON, its latest blocks if they only redraw. See redraws.py.
+    required("redraws", sa.Text, ""),
     index("outputs_by_ending", "ended_at", where="ended_at IS NOT NULL"),
 )
 
@@ -37,6 +39,8 @@ text_blocks = table(
     # A TextBlock.
     required("data", sa.LargeBinary),
     required("claim", sa.Integer, "0"),
+    # If it follows other redraws, the distances back to those of them that can still be seen.
+    required("visible", sa.Text, ""),
     sa.PrimaryKeyConstraint("seq", "text_end"),
     index("text_blocks_by_position", "seq", "position"),
 )

@@ -8,6 +8,7 @@ from runwatch_server.common import bounds
 from runwatch_server.common.access import DEFAULT_STREAM
 from runwatch_server.common.record_pb2 import TextBlock
 from runwatch_server.features.output.part import Block
+from runwatch_server.features.output.redraws import extent_of
 from runwatch_server.rpc.validation import fields
 
 # A reader loads whole blocks, so they are kept well below a page.
@@ -67,9 +68,13 @@ def _pack(pieces: Iterable[tuple[Chunk, int]]) -> Iterator[Block]:
     block, size, names = TextBlock(), 0, 0
     for chunk, length in pieces:
         if size + length > _BLOCK_BYTES or len(block.chunks) == _BLOCK_CHUNKS or names > _NAMES:
-            yield Block(block.SerializeToString(), len(block.chunks), size)
+            yield _sealed(block, size)
             block, size, names = TextBlock(), 0, 0
         block.chunks.append(chunk)
         size, names = size + length, names + len(chunk.stream)
     if size:
-        yield Block(block.SerializeToString(), len(block.chunks), size)
+        yield _sealed(block, size)
+
+
+def _sealed(block: TextBlock, size: int) -> Block:
+    return Block(block.SerializeToString(), len(block.chunks), size, extent_of(block.chunks))

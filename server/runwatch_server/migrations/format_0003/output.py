@@ -1,4 +1,4 @@
-"""Output counts its bytes in storage, keeps wall time, and knows its gaps and claims."""
+"""Output counts its bytes in storage, keeps wall time, and knows its gaps, claims and redraws."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -11,6 +11,8 @@ def upgrade() -> None:
     add_column("outputs", "stored_end", sa.BigInteger, "0")
     add_column("outputs", "gaps", sa.Text, "[]")
     add_column("text_blocks", "claim", sa.Integer, "0")
+    add_column("outputs", "redraws", sa.Text, "")
+    add_column("text_blocks", "visible", sa.Text, "")
     op.execute("UPDATE outputs SET text_position = position")
     # Existing blocks count as taking no space, which spares rewriting them all.
     op.execute("UPDATE text_blocks SET clock_offset = 0 WHERE clock_offset != 0")

@@ -77,8 +77,12 @@ async def _watch(handler: Handler, request: Any, call: Call) -> AsyncIterator[Ra
 async def _read_output(handler: Handler, request: Any, call: Call) -> AsyncIterator[Any]:
     ticket = _ticket(call)
     call.principal.key(request.scope, request.id)
-    if request.with_points:
+    if getattr(request, "with_points", False):
         raise NotAllowed("a ticket may not read metrics", field="with_points")
+    if getattr(request, "attempt", 0):
+        raise NotAllowed(
+            "a ticket may not pick an attempt, which is hidden from it", field="attempt"
+        )
     asked = {stream or DEFAULT_STREAM for stream in request.streams or ticket.streams}
     if not (asked and asked.issubset(ticket.streams)):
         raise NotAllowed("a ticket may read only the streams that it lists", field="streams")
@@ -100,6 +104,7 @@ _WRAPPERS: dict[str, Callable[[Handler, Any, Call], Any]] = {
     "runwatch.v1.StatusService.List": _list,
     "runwatch.v1.StatusService.Watch": _watch,
     "runwatch.v1.OutputService.ReadOutput": _read_output,
+    "runwatch.v1.OutputService.ReadLines": _read_output,
 }
 
 

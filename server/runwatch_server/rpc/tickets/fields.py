@@ -7,6 +7,8 @@ _LISTS = {
     "ListResponse": "operations next_page_token revision log_id",
     "WaitImagesResponse": "images failed_images next_page_token state image_progress",
     "ReadOutputResponse": "chunks position dropped_bytes done",
+    "ReadLinesResponse": "lines replaced earlier_cursor next_cursor has_later position "
+    "dropped_bytes done",
     "Event": "revision cause operation previous_state purged",
     "Operation": "id kind state done revision ended_revision progress failure generation "
     "created_at started_at ended_at updated_at state_changed_at",
@@ -19,6 +21,8 @@ _LISTS = {
     "ImageProgress": "total ready failed pending",
     "Artifact": "name url mime_type size_bytes sha256",
     "Chunk": "stream text at position claim restart",
+    "Line": "text spans stream claim cursor unfinished continued position characters",
+    "Span": "text style",
 }
 _SHOWN = {f"runwatch.v1.{type}.{name}" for type, names in _LISTS.items() for name in names.split()}
 _WITH_RESULTS = _SHOWN | {"runwatch.v1.Operation.result", "runwatch.v1.Operation.artifacts"}

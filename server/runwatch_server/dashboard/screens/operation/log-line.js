@@ -1,7 +1,8 @@
-import { paint } from "../../lib/ansi.js";
+import { classesOf } from "../../lib/ansi.js";
+import { hrefWith } from "../../lib/router.js";
 import { Component, html } from "../../lib/ui.js";
 
-/** @typedef {{line: import("../../lib/log-buffer.js").Line, wanted: string}} Props */
+/** @typedef {{line: Line, wanted: string, chosen: boolean}} Props */
 
 /** @param {string} text @param {string} wanted */
 function marked(text, wanted) {
@@ -18,11 +19,15 @@ export class LogLine extends Component {
   }
 
   render() {
-    const { line, wanted } = this.props;
-    const pieces = paint(line.text, line.style).pieces.map(({ text, classes }) =>
-      classes ? html`<span class=${classes}>${marked(text, wanted)}</span>` : marked(text, wanted),
+    const { line, wanted, chosen } = this.props;
+    const pieces = (line.spans ?? [{ text: line.text }]).map(({ text = "", style }) =>
+      style
+        ? html`<span class=${classesOf(style)}>${marked(text, wanted)}</span>`
+        : marked(text, wanted),
     );
-    const kind = line.note ? "log-note" : line.stream === "stderr" ? "stderr" : undefined;
-    return html`<div class=${kind}>${pieces}</div>`;
+    const link = wanted && hrefWith({ find: "", line: line.cursor });
+    return html`<div class=${line.stream === "stderr" ? "stderr" : undefined} data-cursor=${line.cursor} aria-current=${chosen || undefined}>
+      ${link ? html`<a href=${link} title="Show it in its place">${pieces}</a>` : pieces}
+    </div>`;
   }
 }
