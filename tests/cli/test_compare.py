@@ -64,15 +64,17 @@ def test_a_parent_stands_for_its_children_and_a_mistake_names_what_exists(cli, r
     rw.create_run(id="top")
     add(rw, "a", [1, 2], {"loss": 1}, parent="top")
     add(rw, "b", "text", {"bleu": 2}, parent="top")
+    add(rw, "part", None, group=None, parent="b").spend("2")
     assert words(cli("compare", "top", "--by", "max:bleu").stdout) == words(
         "ID input max:bleu loss STATE TIME COST\n"
-        "b text 2 - queued - $0.00\n"
+        "b text 2 - queued - $2.00\n"
         "a [1, 2] - 1 queued - $0.00"
     )
     for typed, code, cause in [
         ("g --by loss", 2, "--by is 'loss'; it must be last:NAME, min:NAME"),
         ("g --by min:los", 2, "'min:los', which no member has; they have min:bleu, min:loss"),
         ("g --by result:x", 2, "none has any result"),
+        ("g --by tag:lr", 2, "none has any tag"),
         ("G", 3, "no group or operation G; the latest groups are g"),
         ("--parent nope", 3, "no operation nope"),
         ("a nope", 3, "no operation nope"),

@@ -127,6 +127,10 @@ def test_rows_hold_under_the_pointer_and_every_metric_is_offered(rw, visitor, pa
     visitor.expect_rows("b", "c", "a")
     expect(legend(visitor)).to_have_text(["lr=1e-3 b1", "lr=1e-5 c2"])
     expect(visitor.card("Plot")).to_contain_text("tag lr (log scale)")
+    visitor.button("tag lr").click()
+    visitor.expect_rows("c", "b", "a")
+    page.go_back()
+    visitor.expect_rows("b", "c", "a")
     metric = page.get_by_label("Metric", exact=True)
     expect(metric.get_by_role("option")).to_have_text(["loss", "bleu"])
 

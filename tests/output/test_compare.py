@@ -31,13 +31,15 @@ def test_members_are_ranked_with_missing_values_last_either_way(api):
         "e": ([0.4], {"opt": {"lr": [1]}}, "0"),
     }
     for id, (losses, input, cost) in members.items():
-        api.create(id, input=value(input), **SWEEP)
+        api.create(id, input=value(input), tags={"rate": cost} if losses else {}, **SWEEP)
         points = [{"name": "val:loss", "step": 9 - n, "value": v} for n, v in enumerate(losses)]
         api.Append(id=id, points=[{"name": "other"}, *points])
         if cost != "0":
             ending = {"succeed": {"result": value({"score": len(losses)})}}
             api.report(id, {"start": {}}, {"spend": {"cost_usd": cost}}, ending)
-    api.create("outsider")
+    api.create("child", parent_id="e")
+    api.report("child", {"spend": {"cost_usd": "0.7"}})
+    api.report("c", {"spend": {"add_usd": "2"}})
     orders = {
         "": ("dcbae", "eabcd"),
         " MIN: val:loss ": ("dbeca", "bedca"),
@@ -48,7 +50,8 @@ def test_members_are_ranked_with_missing_values_last_either_way(api):
         "input:opt.lr": ("bdcae", "dbcae"),
         "input:a.b": ("bdcae", "dbcae"),
         "input": ("adcbe", "adcbe"),
-        "cost": ("aebcd", "dcbae"),
+        "cost": ("abedc", "cdeba"),
+        "tag:rate": ("ebcda", "dcbea"),
         "state": ("aedcb", "dcbae"),
         "id": ("abcde", "edcba"),
     }

@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Any, NamedTuple, Self
 
 from runwatch._calls import compare
@@ -15,7 +16,7 @@ from runwatch.v1.operation_pb2 import Operation
 from runwatch.v1.output_service_pb2 import CompareRequest, Comparison
 
 STATISTICS = ("last", "min", "max")
-_JSON_FIELDS = ("input", "result")
+_LABELS = ("input", "name", "tag")
 _MOST_NAMED = 20
 
 
@@ -51,7 +52,7 @@ class Table:
     @property
     def labels(self) -> list[Column]:
         """The inputs that differ between members, then the name and the tags if those do."""
-        return sorted(self._differing | ({self.order} if self.order.source == "input" else set()))
+        return sorted(self._differing | ({self.order} if self.order.source in _LABELS else set()))
 
     @property
     def measures(self) -> list[Column]:
@@ -70,7 +71,7 @@ class Table:
             self._differing.update(
                 column
                 for column in (first.keys() | labels.keys()) - self._differing
-                if column.source in ("input", "name", "tag")
+                if column.source in _LABELS
                 and json.dumps(first.get(column)) != json.dumps(labels.get(column))
             )
         self._columns.update(values)
@@ -81,7 +82,8 @@ class Table:
     def _require_order(self) -> None:
         """Refuses an order for which no member has a value, since the first would seem the best."""
         source = self.order.source
-        if source in (*STATISTICS, *_JSON_FIELDS) and self.rows and self.order not in self._columns:
+        may_lack = source in (*STATISTICS, *_LABELS, "result")
+        if may_lack and self.rows and self.order not in self._columns:
             what = "metric" if source in STATISTICS else source
             others = sorted(str(column) for column in self._columns if column.source == source)
             known = f"they have {some(others)}" if others else f"none has any {what} so far"
@@ -111,6 +113,12 @@ def duration(operation: Operation) -> float | None:
     begun = operation if operation.HasField("started_at") else operation.attempts[0]
     end = formatting.epoch(operation.ended_at) if operation.done else time.time()
     return max(0.0, round(end - formatting.epoch(begun.started_at), 6))
+
+
+def dollars(operation: Operation) -> Decimal:
+    """Returns the dollars by which the server orders: those of the operation and all below it."""
+    has_children = operation.HasField("tree")
+    return Decimal(operation.tree.cost_usd) if has_children else formatting.whole_cost(operation)
 
 
 def _labels(operation: Operation) -> dict[Column, Any]:

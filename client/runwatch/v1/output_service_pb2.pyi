@@ -496,8 +496,9 @@ class CompareRequest(google.protobuf.message.Message):
     SCOPE_FIELD_NUMBER: builtins.int
     order_by: builtins.str
     """`last:NAME`, `min:NAME` or `max:NAME` of a metric; `result:KEY` or `input:KEY`, where dots
-    lead into objects; `cost`, `duration`, `state` or `id`. Default: the order of creation, which
-    also settles ties. Numbers come before texts, and no value or NaN comes last, either way.
+    lead into objects; `tag:KEY`; `cost`, with late spend and all below it; `duration`, `state` or
+    `id`. Default: the order of creation, which also settles ties. Numbers come before texts, and
+    no value or NaN comes last, either way.
     """
     descending: builtins.bool
     limit: builtins.int

@@ -21,7 +21,7 @@ from runwatch.v1.output_service_pb2 import CompareRequest
 
 commands = Commands("Looking")
 
-_ORDERS = "last:NAME, min:NAME or max:NAME of a metric; result:KEY, input:KEY, cost or duration."
+_ORDERS = "A metric's last:NAME, min:NAME or max:NAME; result:, input: or tag:KEY; cost; duration."
 # Groups cannot be listed, so a refusal names those of this many of the latest operations.
 _LATEST = 500
 

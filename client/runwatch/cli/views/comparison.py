@@ -88,7 +88,7 @@ def _cell(row: Row, column: Column, width: int) -> Text:
     if column == _STATE:
         return terminal.state(formatting.state(operation), short=width < terminal.WIDE)
     if column == _COST:
-        return Text(formatting.short_cost(operation))
+        return Text(formatting.short_cost(operation, comparison.dollars(operation)))
     if column == _DURATION and (seconds := comparison.duration(operation)) is not None:
         return Text(formatting.length(seconds))
     if value is None:
@@ -124,7 +124,7 @@ def export_comparison(table: Table) -> None:
             *(_exact(values.get(column)) for column in columns),
             formatting.state(message.operation),
             _exact(comparison.duration(message.operation)),
-            formatting.whole_cost(message.operation),
+            comparison.dollars(message.operation),
         ]
         for message, values in table.rows
     )

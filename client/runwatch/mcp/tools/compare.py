@@ -64,7 +64,7 @@ async def compare_jobs(call: Call, asked: CompareJobs) -> Answer:
             | present(
                 status=formatting.state(operation),
                 duration_seconds=None if seconds is None else round(seconds, 1),
-                cost_usd=values.cost(operation),
+                cost_usd=values.dollars(comparison.dollars(operation)),
             )
         )
     return present(total=table.total, rows=rows, hint=hint)

@@ -24,10 +24,9 @@ from runwatch_server.rpc import reads
 from runwatch_server.rpc.call import Call
 from runwatch_server.rpc.validation import fields, filters
 from runwatch_server.sql.prepared import Prepared, among
-from runwatch_server.sql.scans import LARGEST_WINDOW
 
-# A slice reads this many records, or the series of this many operations.
-_RECORDS_AT_ONCE, _ROWS_AT_ONCE = 256, 32
+# A slice reads one value of this many members, or the whole rows of this many.
+_VALUES_AT_ONCE, _ROWS_AT_ONCE = 256, 32
 
 _overall = (
     select(series.c.overall)
@@ -82,10 +81,13 @@ class Ranking(PausingRead):
         name = order.name if order.source in STATISTICS else ""
         values: dict[str, SortValue] = {}
         while not search.finished:
-            seqs = search.advance(self._session, LARGEST_WINDOW)
-            for seq, id, overall in sorted(self._session.read(_MEMBERS, seqs=seqs, name=name)):
-                self._seqs[id] = seq
-                values[id] = overall and order.value_of_metric(MetricSummary.FromString(overall))
+            seqs = search.advance(self._session, _VALUES_AT_ONCE)
+            for start in range(0, len(seqs), _VALUES_AT_ONCE):
+                some = seqs[start : start + _VALUES_AT_ONCE]
+                for seq, id, data in sorted(self._session.read(_MEMBERS, seqs=some, name=name)):
+                    self._seqs[id] = seq
+                    values[id] = data and order.value_of_metric(MetricSummary.FromString(data))
+                yield
             if len(values) > bounds.COMPARED:
                 raise too_much("filter", f"matches over {bounds.COMPARED:,} operations; narrow it")
             yield
@@ -94,7 +96,7 @@ class Ranking(PausingRead):
     def _read_values(self, values: dict[str, SortValue]) -> Iterator[None]:
         ids, store = list(values), self._store
         while ids:
-            now, some = store.clock.read(), ids[:_RECORDS_AT_ONCE]
+            now, some = store.clock.read(), ids[:_VALUES_AT_ONCE]
             if self._order.source == "input":
                 batch = reads.read_batch(self._session, store, self._scope, some, now)
                 found, unread = batch.operations[:], batch.unread_ids[:]

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterable
-from decimal import Decimal
+from contextlib import suppress
 from typing import NamedTuple, Self, TypeVar
 
 from google.protobuf.struct_pb2 import Value
 
 from runwatch.shared.errors import invalid
+from runwatch.shared.money import read_dollars, read_points
 from runwatch.v1.operation_pb2 import Operation
 from runwatch.v1.output_service_pb2 import Comparison, MetricSummary
 from runwatch_server.common import bounds
@@ -15,12 +16,14 @@ from runwatch_server.common.times import micros
 from runwatch_server.rpc.validation import fields
 
 T = TypeVar("T")
-SortValue = float | Decimal | str | None
+SortValue = float | tuple[int, int] | str | None
 
 STATISTICS = ("last", "min", "max")
-_NAMED = (*STATISTICS, "result", "input")
-_PLAIN = ("", "cost", "duration", "state", "id")
-_CHOICES = "last:NAME, min:NAME, max:NAME, result:KEY, input:KEY, cost, duration, state or id"
+_NAMED = (*STATISTICS, "result", "input", "tag")
+_PLAIN = ("", "result", "input", "cost", "duration", "state", "id")
+_CHOICES = (
+    "last:NAME, min:NAME, max:NAME, result:KEY, input:KEY, tag:KEY, cost, duration, state or id"
+)
 
 
 class Order(NamedTuple):
@@ -33,7 +36,7 @@ class Order(NamedTuple):
     def parse(cls, order_by: str, descending: bool) -> Self:
         source, _, name = order_by.partition(":")
         source, name = source.strip().lower(), fields.label(name.strip(), "order_by")
-        if source not in (_NAMED if name else (*_PLAIN, "result", "input")):
+        if source not in (_NAMED if name else _PLAIN):
             raise invalid("order_by", f"is {order_by[:100]!r}; it must be {_CHOICES}")
         return cls(source, name, descending)
 
@@ -51,7 +54,9 @@ class Order(NamedTuple):
             case "result" | "input":
                 return _scalar_at(getattr(operation, self.source), self.name)
             case "cost":
-                return Decimal(operation.cost_usd) if operation.cost_usd else None
+                return _cost(operation)
+            case "tag" if self.name in operation.tags:
+                return _number_or_text(operation.tags[self.name])
             case "duration" if operation.attempts:
                 running = operation.HasField("started_at")
                 start = (operation if running else operation.attempts[0]).started_at
@@ -75,6 +80,21 @@ class Order(NamedTuple):
         for kind in (numbers, texts):
             kind.sort(key=lambda pair: pair[0], reverse=self.descending)
         return [item for _, item in numbers + texts] + others
+
+
+def _cost(operation: Operation) -> tuple[int, int]:
+    """The dollars and the points of an operation and all below it."""
+    if operation.HasField("tree"):
+        return read_dollars(operation.tree.cost_usd), read_points(operation.tree.net_charged_points)
+    dollars = read_dollars(operation.cost_usd) + read_dollars(operation.late_spend_usd)
+    return dollars, read_points(operation.generation.settlement.net_charged_points)
+
+
+def _number_or_text(text: str) -> SortValue:
+    with suppress(ValueError):
+        if math.isfinite(number := float(text)):
+            return number
+    return text
 
 
 def _scalar_at(value: Value, key: str) -> SortValue:

@@ -40,8 +40,7 @@ export function MemberTable({ comparison, selection, empty }) {
   const [selectable, chartable] = [canSelect(), metrics.length > 0];
   /** @param {string} key @param {string} title @param {string} kind */
   function heading(key, title, kind) {
-    // The server does not order by tags.
-    if (page.total === undefined || key.startsWith("tag:"))
+    if (page.total === undefined)
       return html`<th key=${key} class=${kind} title=${title}>${title}</th>`;
     const { orderBy, descending } = choices.order;
     const sort = key === orderBy ? (descending ? "descending" : "ascending") : undefined;
