@@ -57,14 +57,18 @@ def test_what_python_prints_arrives_at_once_and_outlasts_a_cancel(cli, rw):
 
 
 @pytest.mark.parametrize(
-    ("flags", "own", "seen"),
-    [([], None, "unset"), (["--stall-timeout", "1h"], None, "1"), (["--capture"], "", "")],
+    ("flag", "setup", "seen"),
+    [
+        ("--stall-timeout=1h", "", "unset"),
+        ("--stall-timeout=1h", "os.dup2(1, 2)", "1"),
+        ("--capture", "os.environ['PYTHONUNBUFFERED'] = ''", ""),
+    ],
 )
-def test_python_is_unbuffered_only_for_our_pipe_and_never_against_the_user(cli, flags, own, seen):
-    cli.setup = "os.environ.pop('PYTHONUNBUFFERED', None)"
-    if own is not None:
-        cli.setup = f"os.environ['PYTHONUNBUFFERED'] = {own!r}"
-    ran = cli("exec", *flags, "--", "sh", "-c", "echo ${PYTHONUNBUFFERED-unset}")
+def test_python_is_unbuffered_only_for_a_log_and_never_against_the_user(cli, flag, setup, seen):
+    cli.setup = f"os.environ.pop('PYTHONUNBUFFERED', None); {setup}"
+    ran = cli(
+        "exec", flag, "--", "sh", "-c", "[ -p /dev/stdout ] && echo ${PYTHONUNBUFFERED-unset}"
+    )
     assert ran.stdout == f"{seen}\n"
 
 

@@ -138,9 +138,13 @@ def _run_to_its_end(job: Claim, command: Command, backlog: Backlog) -> _Run:
         except OSError as error:
             remark(f"the command runs without a socket to report through ({error}); check TMPDIR")
         capture = _capture(job, command, stack)
+        # Python holds back what it prints into a pipe, and loses that when a signal ends it. This
+        # is set only for output that is a log, since it lets a signal cut a large write short.
+        if capture and (command.capture or capture.is_merged) and not os.isatty(1):
+            environment.setdefault("PYTHONUNBUFFERED", "1")
         group = ProcessGroup(
             command.arguments,
-            capture.default_variables | environment if capture else environment,
+            environment,
             capture,
             deadlines,
             one_sigterm=bool(job.operation.parent_id),

@@ -43,9 +43,8 @@ class Capture:
         self._relays: list[_Relay] = []
         self.stdout = self._open("stdout", 1)
         # Nothing tells in which order two pipes were written to, so one place gets one pipe.
-        self.stderr = os.dup(self.stdout) if _is_one_place(1, 2) else self._open("stderr", 2)
-        # Python holds back what it prints into a pipe, and loses that when a signal ends it.
-        self.default_variables = {} if os.isatty(1) else {"PYTHONUNBUFFERED": "1"}
+        self.is_merged = _is_one_place(1, 2)
+        self.stderr = os.dup(self.stdout) if self.is_merged else self._open("stderr", 2)
         self._selector = selectors.DefaultSelector()
         self._woken, self._waker = os.pipe()
         self._stop_at = math.inf
