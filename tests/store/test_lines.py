@@ -17,6 +17,7 @@ from tests.store.transactions import create_many, run, steps
 from tests.support import bars
 
 HOME = Scope("w", "e")
+_UNTIMED = {"bar_format": "{l_bar}{bar}| {n_fmt}/{total_fmt}"}
 _numbers = itertools.count()
 
 
@@ -30,7 +31,7 @@ class Log:
         """Stores a block for each stream and text. Older formats have no notes."""
         requests = (AppendRequest(chunks=[Chunk(stream=s, text=text)]) for s, text in writes)
         blocks = [block for request in requests for block in check_append(request)]
-        blocks = blocks if noted else [block._replace(extent={}) for block in blocks]
+        blocks = blocks if noted else [block._replace(extent=None) for block in blocks]
         run(self.session, AppendOutput(self.key, "", blocks, [], None, Capacity(10**8, 1, 1)))
 
     def read(self, cursor=END, before=0, after=0):
@@ -50,7 +51,9 @@ def cut(text, draw, longest):
 
 def training(draw):
     """Bars on one stream, cut anywhere, while another prints now and then."""
-    drawn = bars.nested_bars(3, 60, colour=draw.choice([None, "green"])) + bars.bar(100)
+    drawn = bars.nested_bars(3, 60, colour=draw.choice([None, "green"]), **_UNTIMED)
+    drawn += bars.bar(100, **_UNTIMED)
+    drawn += [f"\r{'x' * draw.randrange(40):{draw.randrange(60)}}" for _ in range(300)] + ["\n"]
     drawn += [f"copying {'x' * draw.randrange(40)}\r" for _ in range(100)]
     text = "".join(drawn[: draw.randrange(len(drawn) // 2, len(drawn))])
     for number, piece in enumerate(cut(text, draw, 600)):
@@ -85,6 +88,13 @@ def test_skipping_paging_and_following_change_no_line(lasting_session):
         around = log.read(whole[middle].cursor, before=5, after=1000)
         assert seen(around.lines) == seen(whole[middle - 4 :])
         assert around.earlier_cursor == whole[middle - 5].cursor
+
+
+def test_a_long_coloured_bar_only_redraws_wherever_it_is_cut():
+    text = "".join(bars.bar(200, colour="green")[:-1])
+    for end in range(-100, 0):
+        (block,) = check_append(AppendRequest(chunks=[Chunk(text=text[:end])]))
+        assert block.extent
 
 
 @pytest.mark.slow

@@ -24,6 +24,8 @@ from runwatch.v1.output_service_pb2 import ReadLinesRequest, ReadOutputRequest
 
 commands = Commands("Looking")
 
+_LARGEST_INT32 = 2**31 - 1
+
 
 @commands.command()
 def logs(
@@ -48,7 +50,8 @@ def logs(
       runwatch logs train-42 --follow --tail 20
       runwatch logs train-42 --stream stderr --attempt 1
     """
-    request = ReadLinesRequest(id=id, streams=_names(stream or []), attempt=attempt or 0)
+    request = ReadLinesRequest(id=id, streams=_names(stream or []))
+    request.attempt = min(attempt or 0, _LARGEST_INT32)
     deadline = deadline_after(timeout if follow else None)
     with server.connect() as rw:
         request.scope.CopyFrom(rw._caller.scope())

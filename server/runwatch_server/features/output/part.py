@@ -32,7 +32,7 @@ class Block(NamedTuple):
     chunks: int
     size: int
     # What it draws, if it only redraws.
-    extent: redraws.Extent
+    extent: redraws.Extent | None
 
 
 class Capacity(NamedTuple):

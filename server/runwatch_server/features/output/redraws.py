@@ -8,31 +8,42 @@ import re
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import msgspec
 
 from runwatch.v1.output_service_pb2 import Chunk
 from runwatch_server.features.output.screen import HEIGHT, widen
 
-# How many columns a block draws on each row. A key names the stream, and the row from the cursor.
-Extent = dict[str, int]
+# A number of columns for some rows. A key names the stream, and the row from the cursor.
+_Columns = dict[str, int]
 
 # These bound the work of an Append, and the state that the writer keeps.
 _MOST_MOVES, _MOST_BLOCKS, _MOST_ROWS = 8192, 32, 256
 # An erasure reaches this far. A line that is so wide may be folded, and is no redraw.
 _WHOLE_ROW = 4096
+_LONGEST_COLOUR = len("[38;2;255;255;255m")
 
 _UP = re.compile(r"\x1b\[\d*[AF]")
 _MOVE = re.compile(r"(\n|\x1b\[\d{0,2}[ABEF])")
 _INVISIBLE = re.compile(r"\x1b\[(?:[0-9;:]{0,64}m|\?\d{1,4}[hl])")
+_CUT_CODE = re.compile(r"\x1b(?:\[[0-9;:]{0,64})?\Z")
 _TO_FIRST_COLUMN = re.compile(r"\x1b\[[01]?G")
 _ERASURE = re.compile(r"\x1b\[[02]?K")
 _OTHER_CONTROL = re.compile(r"[\x1b\x08]")
 
 
+class Extent(NamedTuple):
+    """How far a block draws on each row, and how much lies outside its first and last returns."""
+
+    widths: _Columns
+    heads: _Columns
+    tails: _Columns
+
+
 class _Visible(msgspec.Struct, array_like=True):
     text_end: int
-    extent: Extent
+    widths: _Columns
     # The first block to draw on a row is never skipped, since the row's text begins there.
     first: bool
 
@@ -40,26 +51,40 @@ class _Visible(msgspec.Struct, array_like=True):
 class _Run(msgspec.Struct, array_like=True):
     author: tuple[int, int]
     blocks: list[_Visible]
+    tails: _Columns
 
 
-def extent_of(chunks: Iterable[Chunk]) -> Extent:
+def extent_of(chunks: Iterable[Chunk]) -> Extent | None:
     """Returns what a block draws, if it only redraws. It is far quicker than a Screen."""
-    texts = defaultdict(list)
-    extent: Extent = {}
+    texts, extent = defaultdict(list), Extent({}, {}, {})
     for chunk in chunks:
         texts[chunk.stream].append(chunk.text)
     for stream, parts in texts.items():
-        if not (widths := _widths("".join(parts))):
-            return {}
-        extent |= {f"{zlib.crc32(stream.encode()):x} {y}": width for y, width in widths.items()}
-    return extent if len(extent) <= _MOST_ROWS else {}
+        text, name = "".join(parts), f"{zlib.crc32(stream.encode()):x}"
+        if "\n" in text and not _UP.search(text):
+            return None
+        text, slack = _without_colours(text)
+        if not (widths := _widths(text)):
+            return None
+        extent.widths.update({f"{name} {y}": width for y, width in widths.items()})
+        head, tail = text.partition("\r")[0], text.rpartition("\r")[2]
+        extent.heads[f"{name} 0"] = len(widen(_MOVE.split(head, 1)[0].rstrip("\b")))
+        extent.tails[f"{name} 0"] = len(widen(tail.rpartition("\n")[2])) - slack
+    return extent if len(extent.widths) <= _MOST_ROWS else None
+
+
+def _without_colours(text: str) -> tuple[str, int]:
+    """Also returns how much of the next block may be the rest of a colour."""
+    if "\x1b" not in text:
+        return text, 0
+    cuts = 0
+    # In so much text on one row, a code that is cut off at the end is a colour and no move.
+    if len(text) > _WHOLE_ROW and not _UP.search(text):
+        text, cuts = _CUT_CODE.subn("", text)
+    return _TO_FIRST_COLUMN.sub("\r", _INVISIBLE.sub("", text)), cuts * _LONGEST_COLOUR
 
 
 def _widths(text: str) -> dict[int, int]:
-    if "\n" in text and not _UP.search(text):
-        return {}
-    if "\x1b" in text:
-        text = _TO_FIRST_COLUMN.sub("\r", _INVISIBLE.sub("", text))
     if "\r" not in text:
         return {}
     parts = _MOVE.split(text, _MOST_MOVES)
@@ -80,24 +105,30 @@ def _widths(text: str) -> dict[int, int]:
     return widths
 
 
-def extend(run: str, author: tuple[int, int], text_end: int, extent: Extent) -> tuple[str, str]:
+def extend(
+    stored: str, author: tuple[int, int], text_end: int, extent: Extent | None
+) -> tuple[str, str]:
     """Adds a block to an operation's latest run. Returns the run, and the block's list."""
     if not extent:
         return "", ""
-    stored = msgspec.json.decode(run, type=_Run) if run else None
-    earlier = stored.blocks if stored and stored.author == author else []
-    first = not extent.keys() <= {row for block in earlier for row in block.extent}
+    run, widths = msgspec.json.decode(stored, type=_Run) if stored else None, extent.widths
+    if not run or run.author != author:
+        run = _Run(author, [], {})
+    # A drawing that is split between two blocks needs both, unless the second draws over it.
+    if any(n and run.tails.get(row, 0) + n > widths[row] for row, n in extent.heads.items()):
+        return "", ""
+    first = not widths.keys() <= {row for block in run.blocks for row in block.widths}
     blocks = [
         block
-        for block in earlier
-        if block.first or any(extent.get(row, -1) < width for row, width in block.extent.items())
+        for block in run.blocks
+        if block.first or any(widths.get(row, -1) < width for row, width in block.widths.items())
     ]
-    if len(blocks) >= _MOST_BLOCKS or sum(len(block.extent) for block in blocks) > _MOST_ROWS:
+    if len(blocks) >= _MOST_BLOCKS or sum(len(block.widths) for block in blocks) > _MOST_ROWS:
         return "", ""
     # Distances are shorter to store than the ends themselves.
     listed = " ".join(str(text_end - block.text_end) for block in blocks)
-    blocks.append(_Visible(text_end, extent, first))
-    return msgspec.json.encode(_Run(author, blocks)).decode(), listed
+    run = _Run(author, [*blocks, _Visible(text_end, widths, first)], run.tails | extent.tails)
+    return msgspec.json.encode(run).decode(), listed
 
 
 def listed_ends(text_end: int, listed: str) -> list[int]:

@@ -25,7 +25,7 @@ export function Logs({ id, done }) {
     if (!log.loaded) return wanted ? "Searching…" : "Loading…";
     const shown = wanted ? plural(length, "line matches", "lines match") : plural(length, "line");
     if (log.hasEarlier || log.hasLater) return `${shown}; scroll for more`;
-    return wanted && length ? `${shown}; choose one to see it in its place` : shown;
+    return wanted && length ? `${shown}; each opens in its place` : shown;
   }
 
   const options = [["", "All streams"], ...log.streams.map((name) => [name])];
