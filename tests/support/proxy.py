@@ -41,6 +41,7 @@ class Proxy:
         self._target = ("127.0.0.1", port)
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._links = []
+        self._is_cut_off = False
         self.port = self._listener.getsockname()[1]
         self.address = f"127.0.0.1:{self.port}"
         threading.Thread(target=self._accept, daemon=True).start()
@@ -60,6 +61,15 @@ class Proxy:
         """Nothing passes either way, and nothing says so."""
         for link in self._links:
             link.passes_requests = link.passes_answers = False
+
+    @contextlib.contextmanager
+    def cut_off(self):
+        """Resets the open connections, and stalls those that are made meanwhile."""
+        self._is_cut_off = True
+        self.reset()
+        yield
+        self._is_cut_off = False
+        self.reset()
 
     def lose_answers(self):
         for link in self._links:
@@ -87,4 +97,5 @@ class Proxy:
                 else:
                     # A link is listed before it carries anything, so that no fault can miss it.
                     self._links.append(link := _Link(client, server))
+                    link.passes_requests = link.passes_answers = not self._is_cut_off
                     link.start()

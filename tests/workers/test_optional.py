@@ -194,8 +194,8 @@ async def test_a_refusal_is_raised_and_a_late_one_is_logged(connect, away, caplo
 async def test_a_lease_that_is_lost_behind_a_proxy_stops_no_work(connect, server, boss, caplog):
     with Proxy(server.port) as proxy:
         async with within(connect(proxy.address).track(lease=1)) as op:
-            await soon(lambda: proxy.stall() or boss.get(op.id).done)
-            proxy.reset()
+            with proxy.cut_off():
+                await soon(lambda: boss.get(op.id).done)
             await soon(lambda: not op._state.held)
             await done(op.save_checkpoint(1))
             await done(op.add_spend("0.50"))
