@@ -6,7 +6,7 @@ import pytest
 from google.protobuf.message import Message
 
 from runwatch_server import admin
-from runwatch_server.features.output.page import MARKS_A_CHUNK
+from runwatch_server.features.output.lines.page import MARKS_A_CHUNK
 from tests.kinds.calls import claim, decide, ended, history, seconds
 from tests.lifecycle import work as w
 from tests.support.api import METHODS, Api, Stream
@@ -122,6 +122,9 @@ def output(api):
     api.ReadLines(id="chatty", before=1)
     api.ReadOutput(id="chatty", with_points=True)
     api.GetMetrics(id="chatty")
+    for id in ("bulky-1", "bulky-2"):
+        api.create(id, input={"string_value": "x" * 300_000})
+    api.Compare(filter={"ids": ["chatty", "bulky-1", "bulky-2"]})
 
 
 def lines(api):
@@ -297,9 +300,11 @@ def test_no_field_of_a_response_stays_unfilled(start_server, db):
     assert "runwatch.v1.Lineage.source_refs" in expected
     # Only an upgrade makes an opening entry, a webhook's filter has no times, and
     # tests/ops/test_clock.py steps the clock. This server keeps too little text to fold a line.
+    # A point's `advance` is input only.
     unfilled = {
         "ENTRY_KIND_OPENING",
         "runwatch.v1.Line.continued",
+        "runwatch.v1.Point.advance",
         *(f"runwatch.v1.{name}.clock_step" for name in ("Attempt", "Machine")),
         *(f"runwatch.v1.Filter.ended_{s}" for s in ("after", "before")),
     }

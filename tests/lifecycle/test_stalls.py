@@ -61,6 +61,8 @@ def test_a_job_whose_machine_never_comes_up_stalls_and_is_told_so():
         "The attempt had no report and no output for 90.5 s, while it was still starting."
     )
     assert op.cost_usd == "90.500000"
+    at_work = Work("job", stall_timeout=90).claim().report(w.PROGRESS).wait(600).op
+    assert at_work.failure.message == "The attempt had no report and no output for 90 s."
 
 
 def test_the_queue_an_approval_and_a_cancels_grace_are_no_stall():

@@ -100,5 +100,9 @@ def test_steps_count_on_from_the_previous_point_and_thinning_keeps_each_attempts
     ends = {(1, 0), (1, 700), (2, 701), (2, 703), (3, 704), (3, 1203)}
     assert ends <= {(point.attempt, point.step) for point in found["loss"].points}
     assert len(found["loss"].points) <= 20
+    values = [point.value for point in charts(api)["loss"].points]
+    for max_points in (5, 8, 9):
+        few = {point.value for point in charts(api, max_points=max_points)["loss"].points}
+        assert {min(values), max(values)} <= few
     with pytest.raises(InvalidField, match=r"points\[0\].advance"):
         api.Append(id="op", points=[{"name": "loss", "step": 1, "advance": 1}])

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from runwatch_server.features.output.colours import restyle
-from runwatch_server.features.output.screen import HEIGHT, Author, Screen
+from runwatch_server.features.output.lines.colours import restyle
+from runwatch_server.features.output.lines.screen import HEIGHT, Author, Screen
 from tests.support import bars
 
 _CODES = ("A", "2A", "F", "C", "3C", "D", "G", "4G", "K", "1K", "2K", "J", "31m", "m", "?25l")

@@ -7,8 +7,8 @@ import pytest
 
 from runwatch.v1.output_service_pb2 import AppendRequest, Chunk
 from runwatch_server.common.selection import Key, Scope
-from runwatch_server.features.output.lines import BEGINNING, END, Lines, parse_cursor
-from runwatch_server.features.output.page import Wanted
+from runwatch_server.features.output.lines.page import Wanted
+from runwatch_server.features.output.lines.read import BEGINNING, END, Lines, parse_cursor
 from runwatch_server.features.output.part import Capacity
 from runwatch_server.features.output.validation import check_append
 from runwatch_server.features.output.writes import AppendOutput

@@ -11,7 +11,7 @@ from runwatch.shared.limits import PAYLOAD_BYTES
 # Every value takes at least four bytes, so more than this many can be refused unconverted.
 MOST_VALUES = PAYLOAD_BYTES // 4
 # The methods by which pandas, numpy, PyTorch and others turn their objects into plain ones.
-_EXPORTS = ("model_dump", "to_dict", "isoformat", "tolist")
+_EXPORTS = ("model_dump", "to_dict", "isoformat", "tolist", "numpy")
 
 
 def to_plain(value: Any) -> Any:

@@ -53,12 +53,12 @@ class CurrentTask:
         values: Mapping[str, SupportsFloat | None] | None = None,
         /,
         *,
-        step: int | None = None,
+        step: SupportsFloat | None = None,
         **more: SupportsFloat | None,
     ) -> None:
         """Adds a point to each named series, as in `metrics(step=10, loss=0.31)`."""
         if self._holder:
-            self._holder.output.metrics({**(values or {}), **more}, step)
+            self._holder.output.metrics(more if values is None else {**values, **more}, step)
 
     def raise_if_stopped(self) -> None:
         """Raises Stopped after a cancel, for the pools in which Celery cannot terminate a task."""

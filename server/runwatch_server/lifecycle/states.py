@@ -137,7 +137,8 @@ def take_away(record: Record, state: pb.State.ValueType, at: int, failure: Failu
 def stall(record: Record, at: int) -> None:
     """Fails a silent attempt. Its holder is alive, so a retry must wait until that has stopped."""
     operation = record.operation
-    starting = operation.state == pb.STATE_STARTING
+    # A job that reports progress is at work, whether or not it has reported its start.
+    starting = operation.state == pb.STATE_STARTING and not operation.progress.current
     winding_down.begin(record, at)
     fail(record, failures.stalled(micros(operation.policy.stall_timeout), starting=starting), at)
 

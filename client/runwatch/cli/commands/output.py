@@ -131,7 +131,8 @@ def _print_json(chunks: Iterator[Chunk]) -> None:
 
 def _explain_silence(rw: Client, id: str, *, filtered: bool) -> None:
     if filtered:
-        remark(f"{id} has no such output")
+        merged = "; `exec` keeps stderr in stdout where both go to one place"
+        remark(f"{id} has no such output{merged * (rw.get(id).kind == 'job')}")
     else:
         remark(f"{id} has no output{f'; {CAPTURE_HINT}' * (rw.get(id).kind == 'job')}")
 

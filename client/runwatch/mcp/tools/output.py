@@ -186,17 +186,18 @@ async def get_job_metrics(call: Call, asked: GetJobMetrics) -> Answer:
 def _series(series: Series, max_points: int) -> Answer:
     points = series.points
     ordered = sorted((p for p in points if not math.isnan(p.value)), key=lambda p: p.value)
+    is_retried = points[0].attempt != points[-1].attempt
+
+    def told(point: Point) -> Answer:
+        # JSON has no NaN and no infinities, so they go by name.
+        value = point.value if math.isfinite(point.value) else json.dumps(point.value)
+        return present(step=point.step, value=value, attempt=point.attempt if is_retried else None)
+
     return present(
         name=series.name,
         total_points=series.total_points,
-        last=_point(points[-1]),
-        min=_point(ordered[0]) if ordered else None,
-        max=_point(ordered[-1]) if ordered else None,
-        points=[_point(point) for point in points[max(0, len(points) - max_points) :]],
+        last=told(points[-1]),
+        min=told(ordered[0]) if ordered else None,
+        max=told(ordered[-1]) if ordered else None,
+        points=[told(point) for point in points[max(0, len(points) - max_points) :]],
     )
-
-
-def _point(point: Point) -> Answer:
-    # JSON has no NaN and no infinities, so they go by name.
-    value = point.value if math.isfinite(point.value) else json.dumps(point.value)
-    return {"step": point.step, "value": value}

@@ -63,7 +63,8 @@ class Metrics(PausingRead):
                 places = list(summaries.cover(start, stop, _level(stop - start, max_points)))
                 parts = list(map(_summary, places, self._read(seq, id, places)))
                 edges = self._edges_of_attempts(seq, id, start, stop - 1)
-                edges = edges if len(edges) <= max_points // 2 else set()
+                # The ends, the extremes and a NaN need five points, which come first.
+                edges = edges if len(edges) <= min(max_points // 2, max_points - 5) else set()
                 numbers = sorted(edges | _thin(parts, start, stop, max_points - len(edges)))
             chosen = map(Point.FromString, self._read(seq, id, [(0, n) for n in numbers]))
             self.response.series.add(name=name, points=chosen, total_points=stop - start)

@@ -10,7 +10,8 @@ from sqlalchemy import bindparam, func, select
 from runwatch.v1.output_service_pb2 import Point
 from runwatch_server.common import times
 from runwatch_server.common.selection import Key
-from runwatch_server.features.output import points, redraws
+from runwatch_server.features.output import points
+from runwatch_server.features.output.lines import redraws
 from runwatch_server.features.output.tables import appends, outputs, text_blocks
 from runwatch_server.kernel import idempotency
 from runwatch_server.kernel.idempotency import Repeats, RequestId

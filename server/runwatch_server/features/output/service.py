@@ -9,12 +9,13 @@ from runwatch.shared.limits import LINES
 from runwatch.v1 import output_service_pb2 as pb
 from runwatch_server.common import bounds
 from runwatch_server.common.access import DEFAULT_STREAM, Permission
-from runwatch_server.common.selection import Key, Selection
+from runwatch_server.common.selection import Selection
 from runwatch_server.features.output.compare import compare
 from runwatch_server.features.output.cursor import OutputCursor, Tail
-from runwatch_server.features.output.lines import BEGINNING, END, Lines, parse_cursor
+from runwatch_server.features.output.lines.follow import follow_lines
+from runwatch_server.features.output.lines.page import Wanted
+from runwatch_server.features.output.lines.read import BEGINNING, END, Lines, parse_cursor
 from runwatch_server.features.output.metrics import Metrics
-from runwatch_server.features.output.page import Wanted
 from runwatch_server.features.output.part import Capacity, output_channel
 from runwatch_server.features.output.restarts import Restarts
 from runwatch_server.features.output.validation import check_append
@@ -30,8 +31,6 @@ from runwatch_server.settings import Settings
 _DEFAULT_POINTS = 1000
 # To measure this much text with redraws in it could hold up the event loop.
 _MANY_REDRAWS_BYTES = 8 * 1024
-# A follower of lines rests this many times as long as its read took, and at least so many seconds.
-_REST_FACTOR, _SHORTEST_REST = 3, 0.05
 
 
 class OutputService:
@@ -90,7 +89,7 @@ class OutputService:
             await call.backend.store.read_in_slices(lines := Lines(key, seq, wanted))
             yield lines.response
             return
-        async with aclosing(_follow_lines(key, seq, wanted, call, self._idle_seconds)) as pages:
+        async with aclosing(follow_lines(key, seq, wanted, call, self._idle_seconds)) as pages:
             async for page in pages:
                 yield page
 
@@ -152,36 +151,4 @@ async def _pages(
                     yield pb.ReadOutputResponse(position=cursor.position)
                     send_by = now() + idle_seconds
                 else:
-                    await subscription.sleep(send_by)
-
-
-async def _follow_lines(
-    key: Key, seq: int, wanted: Wanted, call: Call, idle_seconds: float
-) -> AsyncGenerator[pb.ReadLinesResponse, None]:
-    """Each page is a read of its own, so a follower that waits holds no screen."""
-    store, now = call.backend.store, asyncio.get_running_loop().time
-    with Subscription(call.backend.feed, call.guard) as subscription:
-        appends = subscription.listen(output_channel(seq))
-        ending = subscription.join(replace(Selection.of_operation(key), endings_only=True))
-        send_by = 0.0
-        while True:
-            subscription.check()
-            latest, began = (appends.latest, ending.latest), now()
-            await store.read_in_slices(lines := Lines(key, seq, wanted))
-            page, rest = lines.response, max(_SHORTEST_REST, (now() - began) * _REST_FACTOR)
-            if page.lines or page.replaced or page.dropped_bytes or page.done or began >= send_by:
-                yield page
-                send_by = now() + idle_seconds
-            if page.done:
-                return
-            cursor, after = parse_cursor(page.next_cursor), wanted.after or LINES
-            wanted = replace(wanted, cursor=cursor, before=0, after=after)
-            idle = pb.ReadLinesResponse(next_cursor=page.next_cursor, position=page.position)
-            if not page.has_later:
-                del page, lines
-                await asyncio.sleep(min(rest, 1))
-                while latest == (appends.latest, ending.latest):
-                    if now() >= send_by:
-                        yield idle
-                        send_by = now() + idle_seconds
                     await subscription.sleep(send_by)

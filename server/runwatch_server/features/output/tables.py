@@ -24,7 +24,7 @@ outputs = table(
     required("gaps", sa.Text, "[]"),
     # The step of its latest point.
     required("last_step", sa.BigInteger, "-1"),
-    # As JSON, its latest blocks if they only redraw. See redraws.py.
+    # As JSON, its latest blocks if they only redraw. See lines/redraws.py.
     required("redraws", sa.Text, ""),
     index("outputs_by_ending", "ended_at", where="ended_at IS NOT NULL"),
 )

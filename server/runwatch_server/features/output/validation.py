@@ -7,8 +7,8 @@ from runwatch.v1.output_service_pb2 import AppendRequest, Chunk
 from runwatch_server.common import bounds
 from runwatch_server.common.access import DEFAULT_STREAM
 from runwatch_server.common.record_pb2 import TextBlock
+from runwatch_server.features.output.lines.redraws import extent_of
 from runwatch_server.features.output.part import Block
-from runwatch_server.features.output.redraws import extent_of
 from runwatch_server.rpc.validation import fields
 
 # A reader loads whole blocks, so they are kept well below a page.

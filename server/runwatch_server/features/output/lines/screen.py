@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import NamedTuple
 from unicodedata import east_asian_width
 
-from runwatch_server.features.output.colours import restyle
+from runwatch_server.features.output.lines.colours import restyle
 
 # The cursor reaches this many of the last rows, so those above them are final.
 HEIGHT = 64

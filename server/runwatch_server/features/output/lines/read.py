@@ -12,17 +12,17 @@ from runwatch.shared.errors import LogReplaced, RevisionAhead, invalid
 from runwatch.v1.output_service_pb2 import ReadLinesResponse
 from runwatch_server.common import bounds
 from runwatch_server.common.selection import Key
-from runwatch_server.features.output import redraws
 from runwatch_server.features.output.cursor import END_OF_BLOCK_WITH, OutputCursor, parse_block
-from runwatch_server.features.output.page import (
+from runwatch_server.features.output.lines import redraws
+from runwatch_server.features.output.lines.page import (
     MARKS_A_CHUNK,
     Page,
     Wanted,
     position_of,
     write_place,
 )
+from runwatch_server.features.output.lines.screen import Place
 from runwatch_server.features.output.part import OutputState
-from runwatch_server.features.output.screen import Place
 from runwatch_server.features.output.tables import text_blocks
 from runwatch_server.kernel.store import PausingRead
 from runwatch_server.sql.prepared import Prepared, having

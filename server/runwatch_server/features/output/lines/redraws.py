@@ -13,7 +13,7 @@ from typing import NamedTuple
 import msgspec
 
 from runwatch.v1.output_service_pb2 import Chunk
-from runwatch_server.features.output.screen import HEIGHT, widen
+from runwatch_server.features.output.lines.screen import HEIGHT, widen
 
 # A number of columns for some rows. A key names the stream, and the row from the cursor.
 _Columns = dict[str, int]

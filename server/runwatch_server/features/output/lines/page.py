@@ -7,7 +7,15 @@ from operator import attrgetter
 
 from runwatch.v1 import output_service_pb2 as pb
 from runwatch_server.common import bounds
-from runwatch_server.features.output.screen import HEIGHT, Author, Line, Place, Row, Screen, narrow
+from runwatch_server.features.output.lines.screen import (
+    HEIGHT,
+    Author,
+    Line,
+    Place,
+    Row,
+    Screen,
+    narrow,
+)
 
 # A character's mark is its chunk's position times this, less the characters that follow it there.
 MARKS_A_CHUNK = 1 << 18

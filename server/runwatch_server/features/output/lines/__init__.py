@@ -1,0 +1,1 @@
+"""Text as a terminal would show it, for ReadLines."""
