@@ -2,9 +2,11 @@
 
 import pytest
 
+import runwatch
 from runwatch.shared.errors import InvalidField, LimitExceeded, RevisionAhead
 from tests.lifecycle import work as w
 from tests.output.test_text import say
+from tests.support.api import Api
 
 
 def read(api, **fields):
@@ -53,3 +55,15 @@ def test_a_follower_is_told_which_lines_have_changed(api):
         assert [*second.replaced, *erased.replaced] == [x.lines[-1].cursor for x in (first, second)]
         api.report("op", w.SUCCEED)
         assert [(texts(last), last.done) for last in follower] == [([], True)]
+
+
+@pytest.mark.slow
+def test_a_long_read_sends_heartbeats_which_the_client_skips(start_server):
+    server = start_server("--idle-period", "0.01s")
+    with Api(server.address, "default") as api, runwatch.Client(server.address) as rw:
+        api.create("op")
+        say(api, "needle\n", stream="stderr")
+        say(api, "hay\n" * 50_000)
+        *heartbeats, found = api.ReadLines(id="op", before=1, contains="needle")
+        assert ({one.ByteSize() for one in heartbeats}, texts(found)) == ({0}, ["needle"])
+        assert [chunk.text for chunk in rw.output("op", tail=10_000)][-1].endswith("hay\n")

@@ -7,7 +7,7 @@ import pytest
 
 from runwatch.v1.output_service_pb2 import AppendRequest, Chunk
 from runwatch_server.common.selection import Key, Scope
-from runwatch_server.features.output.lines.page import Wanted
+from runwatch_server.features.output.lines.page import Page, Wanted
 from runwatch_server.features.output.lines.read import BEGINNING, END, Lines, parse_cursor
 from runwatch_server.features.output.part import Capacity
 from runwatch_server.features.output.validation import check_append
@@ -52,7 +52,7 @@ def cut(text, draw, longest):
 def training(draw):
     """Bars on one stream, cut anywhere, while another prints now and then."""
     drawn = bars.nested_bars(3, 60, colour=draw.choice([None, "green"]), **_UNTIMED)
-    drawn += bars.bar(100, **_UNTIMED)
+    drawn += bars.rich_bars(30) + bars.bar(100, **_UNTIMED)
     drawn += [f"\r{'x' * draw.randrange(40):{draw.randrange(60)}}" for _ in range(300)] + ["\n"]
     drawn += [f"copying {'x' * draw.randrange(40)}\r" for _ in range(100)]
     text = "".join(drawn[: draw.randrange(len(drawn) // 2, len(drawn))])
@@ -79,7 +79,7 @@ def test_skipping_paging_and_following_change_no_line(lasting_session):
         assert [line.text for line in whole if line.stream == "stderr"] == bars.shown(drawn)
 
         def seen(lines):
-            return [(line.text, line.cursor) for line in lines]
+            return [(line.text, line.spans, line.cursor) for line in lines]
 
         assert seen(followed) == seen(whole)
         for count in (1, 10, 1000):
@@ -90,11 +90,18 @@ def test_skipping_paging_and_following_change_no_line(lasting_session):
         assert around.earlier_cursor == whole[middle - 5].cursor
 
 
-def test_a_long_coloured_bar_only_redraws_wherever_it_is_cut():
-    text = "".join(bars.bar(200, colour="green")[:-1])
-    for end in range(-100, 0):
-        (block,) = check_append(AppendRequest(chunks=[Chunk(text=text[:end])]))
-        assert block.extent
+@pytest.mark.slow
+@pytest.mark.parametrize("lasting_session", ["sqlite"], indirect=True)
+def test_real_bars_are_skipped_wherever_they_are_cut(lasting_session, monkeypatch):
+    played, play = [], Page.play
+    monkeypatch.setattr(Page, "play", lambda *block: played.append(block) or play(*block))
+    green = {"colour": "green", **_UNTIMED}
+    for drawn in (bars.bar(1000, **green), bars.nested_bars(1, 1000, **green), bars.rich_bars(200)):
+        text, log = "".join(drawn), Log(lasting_session)
+        log.append(("", text[start : start + 601]) for start in range(0, len(text), 601))
+        played.clear()
+        assert [line.text for line in log.read(before=10).lines] == bars.shown("".join(drawn))
+        assert len(played) < 10
 
 
 @pytest.mark.slow

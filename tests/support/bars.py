@@ -3,6 +3,8 @@
 import io
 
 import pyte
+from rich.console import Console
+from rich.progress import Progress
 from tqdm import tqdm
 
 tqdm.monitor_interval = 0
@@ -43,6 +45,18 @@ def nested_bars(epochs, batches, **options):
     for _ in _drawn(epochs, "epochs", writes, **options):
         for _ in _drawn(batches, "batches", writes, leave=False, **options):
             pass
+    return writes.texts
+
+
+def rich_bars(count):
+    """Returns each write of rich's three bars, which are in colour and are erased to be redrawn."""
+    writes = _Writes()
+    console = Console(file=writes, force_terminal=True, color_system="truecolor", width=60)
+    with Progress(console=console, auto_refresh=False, get_time=lambda: 0) as progress:
+        tasks = [progress.add_task(name, total=count) for name in "abc"]
+        for step in range(count):
+            progress.advance(tasks[step % 3], 3)
+            progress.refresh()
     return writes.texts
 
 

@@ -44,9 +44,9 @@ class _Reader(ResumableStream[_Request, _Response]):
                 async with aclosing(self._call()) as responses:
                     async for response in responses:
                         self._note_progress()
-                        self._advance(response)
-                        self._answered = True
-                        yield response
+                        if self._advance(response):
+                            self._answered = True
+                            yield response
                         if response.done:
                             return
                         self._allow_more_time()
@@ -56,8 +56,8 @@ class _Reader(ResumableStream[_Request, _Response]):
             await self._pause()
 
     @abstractmethod
-    def _advance(self, response: _Response) -> None:
-        """Changes the request, so that another call would go on after a response."""
+    def _advance(self, response: _Response) -> bool:
+        """Changes the request to go on after a response. Returns false for a mere heartbeat."""
 
     def _allow_more_time(self) -> None:
         self._require_time_left(grace=LAST_READ_SECONDS)
@@ -76,10 +76,13 @@ class _Reader(ResumableStream[_Request, _Response]):
 
 
 class _Chunks(_Reader[pb.ReadOutputRequest, pb.ReadOutputResponse]):
-    def _advance(self, response: pb.ReadOutputResponse) -> None:
+    def _advance(self, response: pb.ReadOutputResponse) -> bool:
         self._request.after_position, self._request.tail_bytes = response.position, 0
+        return True
 
 
 class _Lines(_Reader[pb.ReadLinesRequest, pb.ReadLinesResponse]):
-    def _advance(self, response: pb.ReadLinesResponse) -> None:
-        self._request.cursor, self._request.before = response.next_cursor, 0
+    def _advance(self, response: pb.ReadLinesResponse) -> bool:
+        if response.next_cursor:
+            self._request.cursor, self._request.before = response.next_cursor, 0
+        return bool(response.next_cursor)

@@ -386,7 +386,9 @@ global___ReadLinesRequest = ReadLinesRequest
 
 @typing.final
 class ReadLinesResponse(google.protobuf.message.Message):
-    """A follower that is idle gets one without lines at least every 15 seconds."""
+    """A follower that is idle gets one without lines at least every 15 seconds. While a long read
+    lasts, an empty one comes every second: skip those without a `next_cursor`.
+    """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 

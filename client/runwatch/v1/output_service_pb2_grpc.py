@@ -84,7 +84,7 @@ class OutputServiceServicer(object):
 
     def ReadLines(self, request, context):
         """Gives text as a terminal would show it: in lines, with redraws, movements and erasures
-        applied. Without `follow` there is one response.
+        applied. Without `follow` there is one response with lines.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

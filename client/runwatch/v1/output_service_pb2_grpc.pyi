@@ -40,7 +40,7 @@ class OutputServiceStub:
         runwatch.v1.output_service_pb2.ReadLinesResponse,
     ]
     """Gives text as a terminal would show it: in lines, with redraws, movements and erasures
-    applied. Without `follow` there is one response.
+    applied. Without `follow` there is one response with lines.
     """
 
     GetMetrics: grpc.UnaryUnaryMultiCallable[
@@ -77,7 +77,7 @@ class OutputServiceAsyncStub:
         runwatch.v1.output_service_pb2.ReadLinesResponse,
     ]
     """Gives text as a terminal would show it: in lines, with redraws, movements and erasures
-    applied. Without `follow` there is one response.
+    applied. Without `follow` there is one response with lines.
     """
 
     GetMetrics: grpc.aio.UnaryUnaryMultiCallable[
@@ -120,7 +120,7 @@ class OutputServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[collections.abc.Iterator[runwatch.v1.output_service_pb2.ReadLinesResponse], collections.abc.AsyncIterator[runwatch.v1.output_service_pb2.ReadLinesResponse]]:
         """Gives text as a terminal would show it: in lines, with redraws, movements and erasures
-        applied. Without `follow` there is one response.
+        applied. Without `follow` there is one response with lines.
         """
 
     @abc.abstractmethod

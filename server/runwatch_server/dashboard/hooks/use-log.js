@@ -48,7 +48,8 @@ export function useLog(id, { wanted, streams, cursor }) {
     let first = true;
     await stream("Output/ReadLines", request, signal, ({ lines = [], replaced = [], ...page }) => {
       connected();
-      if (log.place !== place) return;
+      // A response without a cursor only says that the server is still reading.
+      if (log.place !== place || !page.nextCursor) return;
       for (const line of lines) seenStreams.add(line.stream ?? "");
       if (first) {
         const [hasEarlier, hasLater] = [Boolean(page.earlierCursor), Boolean(page.hasLater)];

@@ -32,7 +32,7 @@ class Block(NamedTuple):
     data: bytes
     chunks: int
     size: int
-    # What it draws, if it only redraws.
+    # What it draws, if it redraws.
     extent: redraws.Extent | None
 
 

@@ -12,9 +12,9 @@ from runwatch_server.common.access import DEFAULT_STREAM, Permission
 from runwatch_server.common.selection import Selection
 from runwatch_server.features.output.compare import compare
 from runwatch_server.features.output.cursor import OutputCursor, Tail
-from runwatch_server.features.output.lines.follow import follow_lines
+from runwatch_server.features.output.lines.follow import pages_of_lines
 from runwatch_server.features.output.lines.page import Wanted
-from runwatch_server.features.output.lines.read import BEGINNING, END, Lines, parse_cursor
+from runwatch_server.features.output.lines.read import BEGINNING, END, parse_cursor
 from runwatch_server.features.output.metrics import Metrics
 from runwatch_server.features.output.part import Capacity, output_channel
 from runwatch_server.features.output.restarts import Restarts
@@ -85,11 +85,8 @@ class OutputService:
     ) -> AsyncIterator[pb.ReadLinesResponse]:
         key, wanted = call.principal.key(request.scope, request.id), _wanted(request)
         seq = await call.backend.store.look_up(queries.read_seq, key)
-        if not request.follow:
-            await call.backend.store.read_in_slices(lines := Lines(key, seq, wanted))
-            yield lines.response
-            return
-        async with aclosing(follow_lines(key, seq, wanted, call, self._idle_seconds)) as pages:
+        pages = pages_of_lines(key, seq, wanted, call, self._idle_seconds, follow=request.follow)
+        async with aclosing(pages):
             async for page in pages:
                 yield page
 

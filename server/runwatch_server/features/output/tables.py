@@ -24,7 +24,7 @@ outputs = table(
     required("gaps", sa.Text, "[]"),
     # The step of its latest point.
     required("last_step", sa.BigInteger, "-1"),
-    # As JSON, its latest blocks if they only redraw. See lines/redraws.py.
+    # As JSON, its latest blocks if they redraw. See lines/redraws.py.
     required("redraws", sa.Text, ""),
     index("outputs_by_ending", "ended_at", where="ended_at IS NOT NULL"),
 )
@@ -39,7 +39,7 @@ text_blocks = table(
     # A TextBlock.
     required("data", sa.LargeBinary),
     required("claim", sa.Integer, "0"),
-    # If it follows other redraws, the distances back to those of them that can still be seen.
+    # As JSON, its Note if it redraws. See lines/redraws.py.
     required("visible", sa.Text, ""),
     sa.PrimaryKeyConstraint("seq", "text_end"),
     index("text_blocks_by_position", "seq", "position"),

@@ -1,7 +1,8 @@
-"""Sends a follower the lines that are new or have changed."""
+"""Sends a reader its lines, and a follower those that are new or have changed."""
 
 import asyncio
 from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from dataclasses import replace
 
 from runwatch.shared.limits import LINES
@@ -17,11 +18,11 @@ from runwatch_server.rpc.call import Call
 _REST_FACTOR, _SHORTEST_REST = 3, 0.05
 
 
-async def follow_lines(
-    key: Key, seq: int, wanted: Wanted, call: Call, idle_seconds: float
+async def pages_of_lines(
+    key: Key, seq: int, wanted: Wanted, call: Call, idle_seconds: float, *, follow: bool
 ) -> AsyncGenerator[pb.ReadLinesResponse, None]:
     """Each page is a read of its own, so a follower that waits holds no screen."""
-    store, now = call.backend.store, asyncio.get_running_loop().time
+    now = asyncio.get_running_loop().time
     with Subscription(call.backend.feed, call.guard) as subscription:
         appends = subscription.listen(output_channel(seq))
         ending = subscription.join(replace(Selection.of_operation(key), endings_only=True))
@@ -29,12 +30,15 @@ async def follow_lines(
         while True:
             subscription.check()
             latest, began = (appends.latest, ending.latest), now()
-            await store.read_in_slices(lines := Lines(key, seq, wanted))
+            lines = Lines(key, seq, wanted)
+            async with aclosing(_heartbeats(lines, call, min(idle_seconds, 1))) as beats:
+                async for beat in beats:
+                    yield beat
             page, rest = lines.response, max(_SHORTEST_REST, (now() - began) * _REST_FACTOR)
             if page.lines or page.replaced or page.dropped_bytes or page.done or began >= send_by:
                 yield page
                 send_by = now() + idle_seconds
-            if page.done:
+            if page.done or not follow:
                 return
             cursor, after = parse_cursor(page.next_cursor), wanted.after or LINES
             wanted = replace(wanted, cursor=cursor, before=0, after=after)
@@ -47,3 +51,16 @@ async def follow_lines(
                         yield idle
                         send_by = now() + idle_seconds
                     await subscription.sleep(send_by)
+
+
+async def _heartbeats(
+    lines: Lines, call: Call, period: float
+) -> AsyncGenerator[pb.ReadLinesResponse, None]:
+    """Runs a read. While a long one lasts, empty responses show that the server is at work."""
+    reading = asyncio.create_task(call.backend.store.read_in_slices(lines))
+    try:
+        while not (await asyncio.wait([reading], timeout=period))[0]:
+            yield pb.ReadLinesResponse()
+        reading.result()
+    finally:
+        reading.cancel()

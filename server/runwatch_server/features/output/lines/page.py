@@ -7,6 +7,7 @@ from operator import attrgetter
 
 from runwatch.v1 import output_service_pb2 as pb
 from runwatch_server.common import bounds
+from runwatch_server.features.output.lines.redraws import Note
 from runwatch_server.features.output.lines.screen import (
     HEIGHT,
     Author,
@@ -69,7 +70,7 @@ class Page:
         return full or self.has_later_attempt
 
     def play(
-        self, chunks: Sequence[pb.Chunk], text_end: int, text_start: int, *, redraws: bool
+        self, chunks: Sequence[pb.Chunk], text_end: int, text_start: int, note: Note | None
     ) -> Iterator[None]:
         """Takes a block, but nothing before `text_start`. It yields between bounded pieces."""
         texts = [chunk.text.encode() for chunk in chunks]
@@ -82,10 +83,12 @@ class Page:
             if offset <= text_start:
                 continue
             screen = self._screen_for(chunk)
-            if screen and chunk.stream in self._interrupted:
-                self._interrupted.remove(chunk.stream)
-                if redraws:
-                    screen.resume()
+            if screen and note:
+                first_row, last_row, cut_code = note.passage(chunk.stream)
+                if chunk.stream in self._interrupted and first_row is not None:
+                    screen.resume(first_row, cut_code)
+                screen.row_in_run = last_row
+            self._interrupted.discard(chunk.stream)
             # A character that is cut counts towards the text before the cut.
             first = max(start, text_start)
             cuts = [first, *range(_next_fold(first), offset + 1, _FOLD_BYTES)]

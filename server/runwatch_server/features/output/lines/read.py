@@ -162,7 +162,8 @@ class Lines(PausingRead):
                     return
                 yield _Block(end, size, False)
                 through = end - 1
-                if ends := redraws.listed_ends(end, visible):
+                if (note := redraws.parse_note(visible)) and note.distances:
+                    ends = [end - distance for distance in note.distances]
                     count, through = _FIRST_BLOCKS, ends[0] - 1
                     asked = [self._ask_sizes(one, 1) for one in reversed(ends) if one > after]
                     yield from [_Block(row[0], row[1], True) for one in asked for row in one.rows]
@@ -178,7 +179,8 @@ class Lines(PausingRead):
         for ranges in _batches(reversed(blocks)):
             asked = [self._session.ask(_BETWEEN, seq=self._seq, first=a, last=b) for a, b in ranges]
             for *row, visible in [row for answer in asked for row in answer.rows]:
-                yield from page.play(parse_block(*row), row[1], self._start, redraws=bool(visible))
+                note = redraws.parse_note(visible)
+                yield from page.play(parse_block(*row), row[1], self._start, note)
                 if until_full and page.is_full:
                     return
 

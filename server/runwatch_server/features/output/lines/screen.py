@@ -77,6 +77,8 @@ class Screen:
         self._place: Place = 0, 0
         # This row may have begun in the text that was left out.
         self.doubtful = None if whole else self._rows[0]
+        # Where the latest block of redraws leaves the cursor, as redraws.py counts rows.
+        self.row_in_run: int | None = None
 
     def feed(self, text: str, end: int) -> None:
         """Takes the text that comes before the mark `end`."""
@@ -101,9 +103,13 @@ class Screen:
             elif token[0] in _ALIASES:
                 self._obey(_ALIASES[token[0]], "")
 
-    def resume(self) -> None:
+    def resume(self, row_in_run: int, cut_code: str) -> None:
         """Prepares for text that follows skipped redraws, and may begin in the middle of one."""
-        self._x, self._style, self._held = 0, "", ""
+        rows_down = 0 if self.row_in_run is None else row_in_run - self.row_in_run
+        for _ in range(rows_down):
+            self._next_row()
+        self._move_to(self._y + min(rows_down, 0))
+        self._x, self._style, self._held = 0, "", cut_code
 
     def fold(self, width: int) -> None:
         """Goes on in a new line, if this one is so wide already."""
