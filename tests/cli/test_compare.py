@@ -27,7 +27,7 @@ def words(text):
     return [re.sub(r" \d+s ", " Ns ", line).split() for line in text.splitlines()]
 
 
-def test_the_table_and_the_csv_have_what_differs_among_all_members(cli, rw):
+def test_the_table_and_the_csv_have_what_differs_also_beyond_the_limit(cli, rw):
     same = {"epochs": 3}
     first = {"opt": {"lr": 0.1}, "loss": "=1+1", "on": True, **same}
     second = {"opt": {"lr": 1e-5}, "loss": "a\x1b[2J", "on": 1, **same}
@@ -54,6 +54,7 @@ def test_the_table_and_the_csv_have_what_differs_among_all_members(cli, rw):
         "last:loss": "2.0",
         "state": "succeeded",
         "cost_usd": "1.234567",
+        "net_charged_points": "0",
     }
     assert (a["input:loss"], a["last:loss"], a["last:acc"]) == ("'=1+1", "NaN", "")
     (line,) = cli("compare", "g", "--state", "Succeeded", "--json").stdout.splitlines()
@@ -65,10 +66,12 @@ def test_a_parent_stands_for_its_children_and_a_mistake_names_what_exists(cli, r
     add(rw, "a", [1, 2], {"loss": 1}, parent="top")
     add(rw, "b", "text", {"bleu": 2}, parent="top")
     add(rw, "part", None, group=None, parent="b").spend("2")
+    rw.grant("3")
+    rw.create_generation("flux", parent="a", points_per_image="2.5")
     assert words(cli("compare", "top", "--by", "max:bleu").stdout) == words(
         "ID input max:bleu loss STATE TIME COST\n"
         "b text 2 - queued - $2.00\n"
-        "a [1, 2] - 1 queued - $0.00"
+        "a [1, 2] - 1 queued - 2.5 pt"
     )
     for typed, code, cause in [
         ("g --by loss", 2, "--by is 'loss'; it must be last:NAME, min:NAME"),
@@ -97,6 +100,14 @@ def test_a_terminal_gets_the_columns_that_fit_and_is_told_of_the_rest(cli, rw):
     assert (len(table), max(map(len, table)) <= 80) == (52, True)
     assert "no room for validationperplexity;" in columns
     assert "the first 50 of 51" in rows
+
+
+def test_a_limit_spares_the_members_beyond_the_first_answer(cli, rw):
+    for n in range(5):
+        add(rw, f"t{n}", {"text": "x" * 200_000, "last": n == 4}, {" loss": n})
+    for limit, labels in ((3, []), (5, ["last"])):
+        table = words(cli("compare", "g", "--by", "min: loss", "--limit", str(limit)).stdout)
+        assert (table[0][1:-5], len(table)) == (labels, limit + 1)
 
 
 def test_the_manuals_examples_run(cli, tmp_path):

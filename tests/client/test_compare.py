@@ -11,7 +11,7 @@ def ids(rows):
     return [row.operation.id for row in rows]
 
 
-def test_members_are_ranked_with_their_inputs_and_summaries(rw, other):
+def test_members_are_ranked_with_their_inputs_and_summaries(rw, other, caplog):
     top = other.create_run(id="top")
     for id, losses in {"a": (3, 2), "b": (1, 4), "c": ()}.items():
         other.create_job(id=id, group="g", parent=top, input={"lr": id}, tags={"of": id})
@@ -28,6 +28,9 @@ def test_members_are_ranked_with_their_inputs_and_summaries(rw, other):
     assert ids(rw.compare(parent=top, by="last:loss", descending=True, limit=2)) == ["b", "a"]
     assert ids(rw.compare(root="top", states="queued", kinds="job")) == ["a", "c"]
     assert ids(rw.compare(ids=["c", "a", "gone"], tags={"of": "c"})) == ["c"]
+    for by in ("input: lr", "tag:of", "cost", "min:los", "result:x"):
+        assert len(rw.compare(group="g", by=by)) == 3
+    assert [record.args for record in caplog.records] == [("min:los",), ("result:x",)]
     for nothing in ({"ids": []}, {"group": "g", "limit": 0}, {"group": "g", "states": "failed"}):
         assert rw.compare(**nothing) == []
     for unknown in ("group", "parent", "root"):

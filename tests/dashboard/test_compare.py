@@ -49,7 +49,7 @@ def test_the_best_of_thirty_is_found_charted_and_plotted(rw, visitor, page):
     for n in range(30):
         job = report(rw, f"t{n}", loss=0.2 if n == 3 else 0.4 + n / 100, val_acc=n / 100)
         job.spend(str(n + 1))
-        job.exit(int(n == 7))
+        job.exit(int(n == 7), {"test": {"f1": n % 13 / 16}})
 
     visitor.open("groups/g")
     expect_first(page, "t3", "t0", "t1")
@@ -110,6 +110,9 @@ def test_the_best_of_thirty_is_found_charted_and_plotted(rw, visitor, page):
 
     visitor.open("groups/g", state="failed")
     visitor.expect_rows("t7")
+    visitor.open("groups/g", by="result:test.f1", desc=1)
+    expect_first(page, "t12", "t25")
+    expect(visitor.row("t12").locator(".metric").first).to_have_text("0.75")
     visitor.open("groups/g", by="best")
     expect(page.get_by_role("alert")).to_contain_text("it must be last:NAME")
     page.get_by_role("link", name="go to the default view").click()

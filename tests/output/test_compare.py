@@ -67,6 +67,18 @@ def test_members_are_ranked_with_missing_values_last_either_way(api):
     assert (summary.last_step, summary.points) == (6, 4)
 
 
+def test_numbers_in_text_are_ranked_as_numbers_and_names_may_end_in_spaces(api):
+    # The Python client stores a Decimal, NaN and the infinities of a result like this.
+    scores = {"a": "10.5", "b": "NaN", "c": "9.25", "d": "Infinity", "e": 3, "f": "none"}
+    for place, (id, score) in enumerate(scores.items()):
+        api.create(id, input=value({"score": score}), **SWEEP)
+        api.Append(id=id, points=[{"name": " loss", "value": -place}, {"name": "loss"}])
+        api.report(id, {"succeed": {"result": value(score)}})
+    assert ranked(api, "input: score") == "ecadfb"
+    assert ranked(api, "result", descending=True) == "dacefb"
+    assert ranked(api, "min: loss") == "fedcba"
+
+
 def test_what_does_not_fit_is_listed_in_order_and_trees_are_compared_too(api):
     api.create("top")
     for n in range(5):
@@ -94,17 +106,27 @@ def test_a_bad_request_is_refused_with_its_cause(api, request_, message):
 
 
 @pytest.mark.slow
-def test_summaries_outlast_the_points_and_over_10000_members_are_refused(start_server):
+def test_summaries_outlast_the_points_and_10000_members_fit_but_no_more(start_server):
     with Api(start_server("--keep-output", "1s").address) as api:
         api.create("a", **SWEEP)
         api.Append(id="a", points=[{"name": "loss", "value": 0.2}])
         api.report("a", {"succeed": {}})
-        for count in (999, *[1000] * 9):
-            api.BatchCreate(specs=[SWEEP] * count)
+        large = value("x" * 1_040_000)
+        api.create("large", input=large, **SWEEP)
+        api.Append(id="large", points=[{"name": f"{n:😀<256}"} for n in range(256)])
+        url = "s3://" + "x" * 2000
+        artifacts = [{"artifact": {"name": f"{n:0256}", "url": url}} for n in range(256)]
+        api.report("large", *artifacts, {"succeed": {"result": large}})
+        for first in range(2, 10_000, 1000):
+            numbers = range(first, min(first + 1000, 10_000))
+            api.BatchCreate(specs=[{"id": f"{n:0128}", **SWEEP} for n in numbers])
         eventually(lambda: not api.GetMetrics(id="a").series)
         answer = api.Compare(filter=SWEEP, order_by="min:loss")
         assert answer.rows[0].metrics["loss"].min == 0.2
         assert len(answer.rows) + len(answer.remaining_ids) == answer.total == 10_000
+        # The largest row and all those ids would not fit into one message.
+        answer = api.Compare(filter=SWEEP, order_by="result")
+        assert (answer.rows, answer.remaining_ids[0]) == ([], "large")
         api.create(**SWEEP)
         with pytest.raises(LimitExceeded, match="over 10,000"):
             api.Compare(filter=SWEEP)

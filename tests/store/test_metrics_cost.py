@@ -43,14 +43,27 @@ def test_a_chart_passes_over_no_point_that_it_does_not_need(session):
     assert steps(session, chart) <= 2 * few
 
 
-def test_a_comparison_reads_no_point_and_no_other_operations_series(session):
+def rank(order_by):
     clock = SimpleNamespace(read=lambda: Now(0))
     store = SimpleNamespace(clock=clock, parts=PARTS, view=PARTS.gatekeeper.view_all)
     group = Selection(frozenset({HOME.workspace}), frozenset({HOME.environment}), group_id="sweep")
+    return Ranking(store, HOME, group, Order.parse(order_by, False), 10)
 
+
+def test_a_comparison_leaves_out_other_work_that_took_a_members_id_meanwhile(session):
+    create_many(session, HOME, [{"id": id, "group_id": "sweep"} for id in "ab"])
+    ranking = rank("input:lr")
+    ranking.step(session)
+    session.send("UPDATE operations SET seq = 99, group_id = 'another' WHERE id = 'a'")
+    while not ranking.step(session):
+        pass
+    assert [row.operation.id for row in ranking.response.rows] == ["b"]
+
+
+def test_a_comparison_reads_no_point_and_no_other_operations_series(session):
     def compare(_):
         for order_by in ("min:loss", "cost", "input:lr"):
-            ranking = Ranking(store, HOME, group, Order.parse(order_by, False), 10)
+            ranking = rank(order_by)
             while not ranking.step(session):
                 pass
             assert ranking.response.rows[0].metrics["loss"].points

@@ -1,19 +1,25 @@
 """Reads a whole ranking, of which Compare gives the first rows and the ids of the others."""
 
-from collections.abc import AsyncGenerator, Sequence
+import logging
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from typing import Any
 
 from runwatch._transport import rpc
 from runwatch._transport.caller import Caller
+from runwatch.shared.proto_json import from_json
 from runwatch.v1.operation_pb2 import Filter
-from runwatch.v1.output_service_pb2 import CompareRequest, Comparison
+from runwatch.v1.output_service_pb2 import CompareRequest, CompareResponse, Comparison
 from runwatch.v1.status_service_pb2 import GetGroupRequest, GetRequest
+
+logger = logging.getLogger("runwatch")
 
 _IDS_AT_ONCE = 250
 
 
-async def rows(caller: Caller, request: CompareRequest) -> AsyncGenerator[Comparison, None]:
+async def rows(
+    caller: Caller, request: CompareRequest, first: CompareResponse
+) -> AsyncGenerator[Comparison, None]:
     """Yields the rows in the order of the first answer, without work that is deleted meanwhile."""
-    first = await caller.call(rpc.COMPARE, request)
     for row in first.rows:
         yield row
     for start in range(0, len(first.remaining_ids), _IDS_AT_ONCE):
@@ -25,9 +31,38 @@ async def rows(caller: Caller, request: CompareRequest) -> AsyncGenerator[Compar
 
 
 async def collect(caller: Caller, request: CompareRequest) -> list[Comparison]:
-    if not (found := [row async for row in rows(caller, request)]):
+    first = await caller.call(rpc.COMPARE, request)
+    if not (found := [row async for row in rows(caller, request, first)]):
         await require_selected(caller, request)
+    elif _lacks(found[0], request.order_by):
+        # This is no error, since a program may ask before its sweep has reported anything.
+        logger.warning(
+            "no member has a value for %r, so the first is not the best", request.order_by
+        )
     return found
+
+
+def _lacks(row: Comparison, order_by: str) -> bool:
+    source, _, name = order_by.partition(":")
+    match source := source.strip().lower():
+        case "last" | "min" | "max":
+            names = set(row.metrics)
+        case "tag":
+            names = set(row.operation.tags)
+        case "input" | "result":
+            names = {key for key, _ in leaves(from_json(getattr(row.operation, source)))}
+        case _:
+            return False
+    return names.isdisjoint({name, name.strip()})
+
+
+def leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:
+    """Yields a JSON value's parts by dotted key. A list is one part, and null is none."""
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from leaves(inner, (*path, key))
+    elif value is not None:
+        yield ".".join(path), value
 
 
 async def _by_id(

@@ -2,13 +2,13 @@
 
 import json
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, field
-from decimal import Decimal
 from typing import Any, NamedTuple, Self
 
 from runwatch._calls import compare
 from runwatch._frontend import formatting
+from runwatch._transport import rpc
 from runwatch._transport.caller import Caller
 from runwatch.shared.errors import invalid
 from runwatch.shared.proto_json import from_json
@@ -29,7 +29,7 @@ class Column(NamedTuple):
     @classmethod
     def parse(cls, text: str) -> Self:
         source, _, name = text.partition(":")
-        return cls(source.strip().lower(), name.strip())
+        return cls(source.strip().lower(), name)
 
     def __str__(self) -> str:
         return f"{self.source}:{self.name}" if self.name else self.source
@@ -43,7 +43,7 @@ class Row(NamedTuple):
 @dataclass
 class Table:
     order: Column
-    # These are the first rows, while the other fields cover every member.
+    # These are the rows to show, while the columns cover all that were read.
     rows: list[Row] = field(default_factory=list)
     total: int = 0
     _columns: set[Column] = field(default_factory=set)
@@ -75,25 +75,32 @@ class Table:
                 and json.dumps(first.get(column)) != json.dumps(labels.get(column))
             )
         self._columns.update(values)
-        self.total += 1
         if most is None or len(self.rows) < most:
             self.rows.append(Row(message, values))
 
     def _require_order(self) -> None:
         """Refuses an order for which no member has a value, since the first would seem the best."""
-        source = self.order.source
-        may_lack = source in (*STATISTICS, *_LABELS, "result")
-        if may_lack and self.rows and self.order not in self._columns:
-            what = "metric" if source in STATISTICS else source
-            others = sorted(str(column) for column in self._columns if column.source == source)
-            known = f"they have {some(others)}" if others else f"none has any {what} so far"
-            raise invalid("order_by", f"is {str(self.order)!r}, which no member has; {known}")
+        source, name = self.order
+        if source in (*STATISTICS, *_LABELS, "result") and self.order not in self._columns:
+            # Like the server, it takes spaces around a name for a slip unless a member has them.
+            self.order = Column(source, name.strip())
+            if self.rows and self.order not in self._columns:
+                what = "metric" if source in STATISTICS else source
+                others = sorted(str(one) for one in self._columns if one.source == source)
+                known = f"they have {some(others)}" if others else f"none has any {what} so far"
+                raise invalid("order_by", f"is {str(self.order)!r}, which no member has; {known}")
 
 
 async def read(caller: Caller, request: CompareRequest, most: int | None) -> Table:
-    """Reads every member, since an input may differ only in rows beyond the first `most`."""
-    table = Table(Column.parse(request.order_by))
-    async for message in compare.rows(caller, request):
+    """Takes the columns from the first `most` rows, or from the whole first answer if it has more.
+
+    The best few often share an input, which is worth showing where those behind them differ.
+    """
+    first = await caller.call(rpc.COMPARE, request)
+    if most is not None:
+        del first.remaining_ids[max(0, most - len(first.rows)) :]
+    table = Table(Column.parse(request.order_by), total=first.total)
+    async for message in compare.rows(caller, request, first):
         table._add(message, most)
     table._require_order()
     return table
@@ -115,16 +122,12 @@ def duration(operation: Operation) -> float | None:
     return max(0.0, round(end - formatting.epoch(begun.started_at), 6))
 
 
-def dollars(operation: Operation) -> Decimal:
-    """Returns the dollars by which the server orders: those of the operation and all below it."""
-    has_children = operation.HasField("tree")
-    return Decimal(operation.tree.cost_usd) if has_children else formatting.whole_cost(operation)
-
-
 def _labels(operation: Operation) -> dict[Column, Any]:
     """`exec` stores no arguments, so its jobs may differ only in their names or tags."""
     return {
-        **{Column("input", key): value for key, value in _leaves(from_json(operation.input))},
+        **{
+            Column("input", key): value for key, value in compare.leaves(from_json(operation.input))
+        },
         Column("name"): operation.name,
         **{Column("tag", key): value for key, value in operation.tags.items()},
     }
@@ -132,17 +135,8 @@ def _labels(operation: Operation) -> dict[Column, Any]:
 
 def _measures(message: Comparison, order: Column) -> dict[Column, Any]:
     result = from_json(message.operation.result) if order.source == "result" else None
-    return {Column("result", key): value for key, value in _leaves(result)} | {
+    return {Column("result", key): value for key, value in compare.leaves(result)} | {
         Column(statistic, name): getattr(summary, statistic)
         for name, summary in message.metrics.items()
         for statistic in {"last", order.source}.intersection(STATISTICS)
     }
-
-
-def _leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:
-    """Yields a JSON value's parts by dotted key. A list is one part, and null is none."""
-    if isinstance(value, dict):
-        for key, inner in value.items():
-            yield from _leaves(inner, (*path, key))
-    elif value is not None:
-        yield ".".join(path), value

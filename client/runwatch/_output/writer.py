@@ -60,6 +60,8 @@ def to_values(id: str, values: Mapping[Any, Any], warned_of: set[str]) -> dict[s
 
 def to_step(id: str, step: Any, warned_of: set[str]) -> int | None:
     """Returns a step as a whole number, or None if it is left out or is no such number."""
+    if step is None:
+        return None
     with suppress(NotOneNumber):
         if (number := to_number(step)) is None:
             return None
@@ -118,20 +120,18 @@ class OutputWriter:
             step = min(self._last_step + 1, LAST_STEP)
         if step is not None:
             self._last_step = step
-        advance, now = 0 if step is None else None, time.time_ns()
-        points = [
-            Point(name, step, advance, value, now)
-            for name, value in to_values(self._id, values, self._warned_of).items()
-            if self._admits(name)
-        ]
-        if not points:
+        points, now = [], time.time_ns()
+        advance = 1 + self._empty_calls if step is None else None
+        for name, value in to_values(self._id, values, self._warned_of).items():
+            if self._admits(name):
+                points.append(Point(name, step, advance, value, now))
+                advance = 0 if step is None else None
+        if points:
+            self._empty_calls = 0
+            self.sender.add_points(points, time.monotonic() + _LONGEST_HOLD_UP)
+        else:
             # A call takes a step even if all its values are left out.
             self._empty_calls += 1
-            return
-        if step is None:
-            skipped, self._empty_calls = self._empty_calls, 0
-            points[0] = points[0]._replace(advance=1 + skipped)
-        self.sender.add_points(points, time.monotonic() + _LONGEST_HOLD_UP)
 
     def end_text(self) -> None:
         """Writes out the beginnings of characters that will never be completed."""

@@ -34,8 +34,9 @@ class CompareMethods(ClientBase):
         """Ranks up to 10,000 operations of a `group`, a `parent` or a `root`, or those of `ids`.
 
         `by` is "last:NAME", "min:NAME" or "max:NAME" of a metric, "result:KEY", "input:KEY",
-        "cost", "duration", "state" or "id", and by default the order of creation. Rows that have
-        no such value come last. An unknown group, parent or root raises NotFound.
+        "tag:KEY", "cost", "duration", "state" or "id", and by default the order of creation. Rows
+        that have no such value come last, and if none has one, a warning is logged. An unknown
+        group, parent or root raises NotFound.
         """
         pages.check_limit(limit)
         filter = filters.select(

@@ -10,8 +10,9 @@ from runwatch._calls import filters
 from runwatch._calls.compare import require_selected
 from runwatch._frontend import comparison
 from runwatch._frontend.connection import Server
-from runwatch._frontend.options import Commands, argument, identifier, switch
+from runwatch._frontend.options import Commands, argument, option, switch
 from runwatch._transport.threads import drive
+from runwatch._values.empty import optional_text
 from runwatch.cli.options import common
 from runwatch.cli.options.filters import Filters
 from runwatch.cli.views.comparison import export_comparison, show_comparison
@@ -33,7 +34,7 @@ def compare(
     ids: Annotated[
         list[str] | None, argument("GROUP", "Or a parent's id, or several operations' ids.")
     ] = None,
-    by: Annotated[str | None, identifier("ORDER", f"{_ORDERS} Default: oldest first.")] = None,
+    by: Annotated[str | None, option("ORDER", f"{_ORDERS} Default: oldest first.")] = None,
     descending: Annotated[bool, switch("--desc", "Put the highest first.")] = False,
     limit: common.Limit = None,
     as_json: common.JsonLines = False,
@@ -53,7 +54,7 @@ def compare(
         selected = _selected(rw, common.split_ids(ids) or [], selection)
         request = CompareRequest(
             filter=filters.select(**selected, read_only=True),
-            order_by=by or "",
+            order_by=optional_text(by, "order_by"),
             descending=descending,
             scope=rw._caller.scope(),
         )

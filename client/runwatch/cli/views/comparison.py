@@ -88,7 +88,7 @@ def _cell(row: Row, column: Column, width: int) -> Text:
     if column == _STATE:
         return terminal.state(formatting.state(operation), short=width < terminal.WIDE)
     if column == _COST:
-        return Text(formatting.short_cost(operation, comparison.dollars(operation)))
+        return Text(formatting.short_amounts(*formatting.tree_amounts(operation)))
     if column == _DURATION and (seconds := comparison.duration(operation)) is not None:
         return Text(formatting.length(seconds))
     if value is None:
@@ -124,11 +124,12 @@ def export_comparison(table: Table) -> None:
             *(_exact(values.get(column)) for column in columns),
             formatting.state(message.operation),
             _exact(comparison.duration(message.operation)),
-            comparison.dollars(message.operation),
+            *formatting.tree_amounts(message.operation),
         ]
         for message, values in table.rows
     )
-    spreadsheet.show(["id", *map(str, columns), "state", "duration_seconds", "cost_usd"], rows)
+    last = ("state", "duration_seconds", "cost_usd", "net_charged_points")
+    spreadsheet.show(["id", *map(str, columns), *last], rows)
 
 
 def _exact(value: Any) -> spreadsheet.Cell:

@@ -59,12 +59,14 @@ async def compare_jobs(call: Call, asked: CompareJobs) -> Answer:
         # A row names no other work, so under --account it has nothing to hide.
         operation = row.message.operation
         seconds = comparison.duration(operation)
+        usd, points = formatting.tree_amounts(operation)
         rows.append(
             {"id": operation.id, **dict(cells[:fitting])}
             | present(
                 status=formatting.state(operation),
                 duration_seconds=None if seconds is None else round(seconds, 1),
-                cost_usd=values.dollars(comparison.dollars(operation)),
+                cost_usd=values.dollars(usd),
+                net_charged_points=values.number(points) if points else None,
             )
         )
     return present(total=table.total, rows=rows, hint=hint)

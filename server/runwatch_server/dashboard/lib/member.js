@@ -13,20 +13,20 @@ import { figure, millis } from "./format.js";
 const LONGEST_TEXT = 200;
 const LABEL_SETTINGS = 4;
 
-/** @param {unknown} value @param {string} [path] @returns {[string, unknown][]} */
-function flatten(value, path) {
+/** A JSON value's parts, by keys such as `input:optimizer.lr`. @param {string} source @param {unknown} value @param {string} [path] @returns {[string, unknown][]} */
+export function flatten(source, value, path) {
   if (value === undefined || value === null) return [];
-  if (typeof value !== "object" || Array.isArray(value)) return [[`input:${path ?? ""}`, value]];
+  if (typeof value !== "object" || Array.isArray(value))
+    return [[`${source}:${path ?? ""}`, value]];
   return Object.entries(value).flatMap(([key, inner]) =>
-    flatten(inner, path === undefined ? key : `${path}.${key}`),
+    flatten(source, inner, path === undefined ? key : `${path}.${key}`),
   );
 }
 
 /** @param {Comparison} row @param {number} [readAt] @returns {Member} */
 export function memberOf({ operation: { input, ...operation } = {}, metrics = {} }, readAt) {
-  const settings = new Map(flatten(input)).set("name", operation.name ?? "");
-  for (const [key, text] of Object.entries(operation.tags ?? {}))
-    if (!key.startsWith("runwatch.")) settings.set(`tag:${key}`, text);
+  const settings = new Map(flatten("input", input)).set("name", operation.name ?? "");
+  for (const [key, text] of Object.entries(operation.tags ?? {})) settings.set(`tag:${key}`, text);
   return {
     id: operation.id ?? "",
     operation: { ...operation, readAt },

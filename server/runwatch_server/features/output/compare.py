@@ -2,9 +2,11 @@
 
 from collections.abc import Generator, Iterator
 
+from google.protobuf.struct_pb2 import Value
 from sqlalchemy import bindparam, select
 
 from runwatch.shared.errors import invalid, too_much
+from runwatch.v1.operation_pb2 import Operation
 from runwatch.v1.output_service_pb2 import (
     CompareRequest,
     CompareResponse,
@@ -15,6 +17,7 @@ from runwatch_server.common import bounds
 from runwatch_server.common.selection import Scope, Selection
 from runwatch_server.features.output.order import STATISTICS, Order, SortValue
 from runwatch_server.features.output.tables import series
+from runwatch_server.kernel.records import queries
 from runwatch_server.kernel.records.filters import matching
 from runwatch_server.kernel.records.loading import read_records
 from runwatch_server.kernel.records.search import Search
@@ -27,6 +30,8 @@ from runwatch_server.sql.prepared import Prepared, among
 
 # A slice reads one value of this many members, or the whole rows of this many.
 _VALUES_AT_ONCE, _ROWS_AT_ONCE = 256, 32
+# This covers what a response takes beside its rows and ids.
+_SLACK = 64
 
 _overall = (
     select(series.c.overall)
@@ -46,7 +51,12 @@ async def compare(request: CompareRequest, call: Call) -> CompareResponse:
     selection = await filters.select(request.filter, request.scope, call)
     if not (selection.ids or selection.group_id or selection.parent_id or selection.root_id):
         raise invalid("filter", "must name ids, a group, a parent or a root")
-    await store.read_in_slices(ranking := Ranking(store, scope, selection, order, limit))
+    # Spaces around a name are part of it only if some member has such a name.
+    for name in dict.fromkeys([order.name, order.name.strip()]):
+        ranking = Ranking(store, scope, selection, order._replace(name=name), limit)
+        await store.read_in_slices(ranking)
+        if ranking.has_values:
+            break
     return ranking.response
 
 
@@ -56,7 +66,7 @@ class Ranking(PausingRead):
     def __init__(
         self, store: Store, scope: Scope, selection: Selection, order: Order, limit: int
     ) -> None:
-        self.response = CompareResponse()
+        self.response, self.has_values = CompareResponse(), False
         self._store, self._scope, self._selection = store, scope, selection
         self._order, self._limit = order, limit
         self._seqs: dict[str, int] = {}
@@ -70,6 +80,7 @@ class Ranking(PausingRead):
         if order.descending and not order.source:
             ids.reverse()
         self.response.total = len(ids)
+        self.has_values = any(value is not None for value in values.values())
         rows = yield from self._read_rows(ids[: self._limit])
         # Values may have changed since they were ranked.
         wall = self._store.clock.read().wall
@@ -96,27 +107,29 @@ class Ranking(PausingRead):
     def _read_values(self, values: dict[str, SortValue]) -> Iterator[None]:
         ids, store = list(values), self._store
         while ids:
-            now, some = store.clock.read(), ids[:_VALUES_AT_ONCE]
+            now, some = store.clock.read(), self._existing(ids[:_VALUES_AT_ONCE])
             if self._order.source == "input":
-                batch = reads.read_batch(self._session, store, self._scope, some, now)
-                found, unread = batch.operations[:], batch.unread_ids[:]
+                inputs, _ = queries.read_operations(self._session, self._scope, some)
+                found = [Operation(input=Value.FromString(data or b"")) for _, data in inputs]
             else:
-                seqs = matching(self._session, [self._seqs[id] for id in some], {})
+                seqs = [self._seqs[id] for id in some]
                 records, _ = read_records(self._session, seqs, bounds.PAGE_BYTES, at_least_one=True)
-                found, left = store.view(self._session, records, now), set(seqs[len(records) :])
-                unread = [id for id in some if self._seqs[id] in left]
-            for operation in found:
-                values[operation.id] = self._order.value_of_operation(operation, now.wall)
-            ids[: len(some)] = unread
+                found = store.view(self._session, records, now)
+            for id, operation in zip(some, found, strict=False):
+                values[id] = self._order.value_of_operation(operation, now.wall)
+            ids[:_VALUES_AT_ONCE] = some[len(found) :]
             yield
 
     def _read_rows(self, ids: list[str]) -> Generator[None, None, list[Comparison]]:
         """Returns the rows that fit into the response, and lists the other ids there."""
         rows: list[Comparison] = []
         store, room = self._store, bounds.PAGE_BYTES
+        # One row may pass a page, but beside thousands of ids it could pass a whole message.
+        largest = bounds.REQUEST_BYTES - CompareResponse(remaining_ids=ids).ByteSize() - _SLACK
         while ids and room > 0 and len(rows) < bounds.PAGE_SIZE:
             some = ids[: min(_ROWS_AT_ONCE, bounds.PAGE_SIZE - len(rows))]
-            batch = reads.read_batch(self._session, store, self._scope, some, store.clock.read())
+            left, now = self._existing(some), store.clock.read()
+            batch = reads.read_batch(self._session, store, self._scope, left, now)
             metrics: dict[int, dict[str, MetricSummary]] = {self._seqs[id]: {} for id in some}
             for seq, name, overall in self._session.read(_SERIES, seqs=list(metrics)):
                 metrics[seq][name] = MetricSummary.FromString(overall)
@@ -124,7 +137,7 @@ class Ranking(PausingRead):
             for operation in batch.operations:
                 row = Comparison(operation=operation, metrics=metrics[self._seqs[operation.id]])
                 room -= row.ByteSize()
-                if room < 0 and rows:
+                if room < 0 and (rows or row.ByteSize() > largest):
                     too_large.append(operation.id)
                 else:
                     rows.append(row)
@@ -132,3 +145,8 @@ class Ranking(PausingRead):
             yield
         self.response.remaining_ids.extend(ids)
         return rows
+
+    def _existing(self, ids: list[str]) -> list[str]:
+        """Leaves out deleted work, whose id may since have gone to work that does not match."""
+        seqs = set(matching(self._session, [self._seqs[id] for id in ids], {}))
+        return [id for id in ids if self._seqs[id] in seqs]

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import NamedTuple, Self, TypeVar
 
 from google.protobuf.struct_pb2 import Value
@@ -35,8 +34,8 @@ class Order(NamedTuple):
     @classmethod
     def parse(cls, order_by: str, descending: bool) -> Self:
         source, _, name = order_by.partition(":")
-        source, name = source.strip().lower(), fields.label(name.strip(), "order_by")
-        if source not in (_NAMED if name else _PLAIN):
+        source, name = source.strip().lower(), fields.label(name, "order_by")
+        if source not in (_NAMED if name.strip() else _PLAIN):
             raise invalid("order_by", f"is {order_by[:100]!r}; it must be {_CHOICES}")
         return cls(source, name, descending)
 
@@ -46,8 +45,7 @@ class Order(NamedTuple):
         return self.value_of_operation(row.operation, wall)
 
     def value_of_metric(self, summary: MetricSummary) -> SortValue:
-        value: float = getattr(summary, self.source)
-        return None if math.isnan(value) else value
+        return _sortable(getattr(summary, self.source))
 
     def value_of_operation(self, operation: Operation, wall: int) -> SortValue:
         match self.source:
@@ -56,7 +54,7 @@ class Order(NamedTuple):
             case "cost":
                 return _cost(operation)
             case "tag" if self.name in operation.tags:
-                return _number_or_text(operation.tags[self.name])
+                return _sortable(operation.tags[self.name])
             case "duration" if operation.attempts:
                 running = operation.HasField("started_at")
                 start = (operation if running else operation.attempts[0]).started_at
@@ -90,11 +88,13 @@ def _cost(operation: Operation) -> tuple[int, int]:
     return dollars, read_points(operation.generation.settlement.net_charged_points)
 
 
-def _number_or_text(text: str) -> SortValue:
-    with suppress(ValueError):
-        if math.isfinite(number := float(text)):
-            return number
-    return text
+def _sortable(value: float | str) -> SortValue:
+    """Tags, and in JSON a Decimal, NaN or an infinity, are numbers that are stored as text."""
+    try:
+        number = float(value)
+    except ValueError:
+        return value
+    return None if math.isnan(number) else number
 
 
 def _scalar_at(value: Value, key: str) -> SortValue:
@@ -106,9 +106,9 @@ def _scalar_at(value: Value, key: str) -> SortValue:
         return _scalar_at(members[name], key[len(name) + 1 :]) if name else None
     match value.WhichOneof("kind"):
         case "number_value":
-            return value.number_value if not math.isnan(value.number_value) else None
+            return _sortable(value.number_value)
         case "bool_value":
             return value.bool_value
         case "string_value":
-            return value.string_value[: bounds.LABEL_LENGTH]
+            return _sortable(value.string_value[: bounds.LABEL_LENGTH])
     return None

@@ -1,6 +1,6 @@
 // The table's columns of inputs and metrics.
 import { figure } from "../../lib/format.js";
-import { metricOf, settingText, settingTitle } from "../../lib/member.js";
+import { flatten, metricOf, settingText, settingTitle } from "../../lib/member.js";
 import { route } from "../../lib/router.js";
 
 /**
@@ -13,6 +13,19 @@ import { route } from "../../lib/router.js";
 
 // So many of each kind are shown at first, and so many at most.
 const [FEW, MOST] = [5, 100];
+
+/** A result has a column only while the rows are ordered by it. @param {string} key @returns {Column} */
+function resultColumn(key) {
+  const name = key.slice("result:".length);
+  const text = (/** @type {unknown} */ result) =>
+    settingText(new Map(flatten("result", result)).get(`result:${name}`));
+  return {
+    key,
+    title: `result ${name}`,
+    kind: "metric",
+    text: ({ operation }) => text(operation.result),
+  };
+}
 
 /** @param {import("./use-comparison.js").GroupComparison} comparison */
 export function columnsOf({ settings, metrics, choices: { statistic, order, metric } }) {
@@ -27,6 +40,7 @@ export function columnsOf({ settings, metrics, choices: { statistic, order, metr
         kind: "setting",
         text: (member) => settingText(member.settings.get(key)),
       })),
+    /^result(:|$)/.test(order.orderBy) ? [resultColumn(order.orderBy)] : [],
     metrics.map((name) => ({
       key: `${statistic}:${name}`,
       title: name,
