@@ -98,7 +98,8 @@ async def read(caller: Caller, request: CompareRequest, most: int | None) -> Tab
     """
     first = await caller.call(rpc.COMPARE, request)
     if most is not None:
-        del first.remaining_ids[max(0, most - len(first.rows)) :]
+        # It takes two rows to see a difference.
+        del first.remaining_ids[max(0, max(most, 2) - len(first.rows)) :]
     table = Table(Column.parse(request.order_by), total=first.total)
     async for message in compare.rows(caller, request, first):
         table._add(message, most)
