@@ -74,7 +74,8 @@ def test_a_terminal_shows_bars_in_place_and_gets_no_harmful_code(cli, rw):
     run.succeed()
     assert terminal.finish() == 0
     assert "\x1b[1;31merror: " in terminal.raw
-    assert not re.search(r"[\x1b\x07\x9b\\]", re.sub(r"\x1b\[[0-9;]*[mAJ]", "", terminal.raw))
+    assert not re.search(r"[\x1b\x07\x9b\\]", re.sub(r"\x1b\[[0-9;]*[mACJK]", "", terminal.raw))
+    assert "A\x1b[J" not in terminal.raw, "tmux would copy each redraw to its history"
 
 
 def test_failed_work_shows_its_last_lines_or_how_to_keep_some(rw, capsys):

@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import tracemalloc
 
 import pytest
 
@@ -102,6 +103,28 @@ def test_real_bars_are_skipped_wherever_they_are_cut(lasting_session, monkeypatc
         played.clear()
         assert [line.text for line in log.read(before=10).lines] == bars.shown("".join(drawn))
         assert len(played) < 10
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("lasting_session", ["sqlite"], indirect=True)
+def test_a_small_block_that_draws_much_takes_little_memory(lasting_session):
+    log = Log(lasting_session)
+    log.append([("", "\x1b[31m" + "\x1b[999Ca\n" * 5000)])
+    tracemalloc.start()
+    try:
+        assert log.read(BEGINNING, after=10).has_later
+        assert tracemalloc.get_traced_memory()[1] < 10 * 2**20
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("lasting_session", ["sqlite"], indirect=True)
+def test_a_bar_that_is_erased_after_much_other_text_is_replaced(lasting_session):
+    log = Log(lasting_session)
+    log.append([("stderr", "\r50%"), *[("stdout", f"{'.' * 99}\n" * 100)] * 4])
+    first = log.read(before=1000)
+    log.append([("stderr", "\r   \r")])
+    assert log.read(first.next_cursor, after=10).replaced == [first.lines[0].cursor]
 
 
 @pytest.mark.slow

@@ -13,6 +13,8 @@ from runwatch.cli.views.output import inert
 from runwatch.v1.output_service_pb2 import Line, Span
 
 _STYLE = re.compile("[0-9;]+")
+# It starts in the second column, since tmux copies a screen that is erased whole to its history.
+_ERASE_FROM_HERE = "\x1b[C\x1b[J\r\x1b[K"
 
 
 def painted(spans: Sequence[Span]) -> str:
@@ -52,7 +54,7 @@ class Rows:
         new = [row for _, rows in kept for row in rows]
         same = sum(takewhile(bool, map(str.__eq__, old, new)))
         up = min(len(old) - same, reach)
-        print(f"\x1b[{up}A\x1b[J" * bool(up), *new[same:], sep="", end="", flush=True)
+        print(f"\x1b[{up}A{_ERASE_FROM_HERE}" * bool(up), *new[same:], sep="", end="", flush=True)
         # If a change lay out of reach, the rows above the new ones are not those of their lines.
         stale, self._lines, height = up < len(old) - same, [], 0
         for one in reversed(kept):

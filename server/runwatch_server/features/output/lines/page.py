@@ -25,6 +25,8 @@ MARKS_A_CHUNK = 1 << 18
 _FOLD_COLUMNS, _FOLD_BYTES = 16 * 1024, 64 * 1024
 _CHARACTERS_AT_ONCE = 4096
 _MOST_SCREENS, _MOST_SPANS = 64, 1000
+# Lines of this size in all are certainly more than a response takes.
+_SURPLUS_BYTES = 2 * bounds.PAGE_BYTES
 
 _place = attrgetter("place")
 
@@ -49,11 +51,13 @@ class Page:
         self._author: tuple[int, int] | None = None
         # The streams whose redraws may have been skipped since their last text.
         self._interrupted: set[str] = set()
-        self._doubtful: set[Row | None] = set()
+        # Each screen's list of doubtful rows, which grows as its cursor moves up.
+        self._doubtful: list[list[Row]] = []
         # The final lines up to the cursor and after it, and how many characters each list has.
         self._earlier: list[Line] = []
         self._later: list[Line] = []
         self._earlier_size = self._later_size = 0
+        self._latest = wanted.cursor
         # The lines that could still change when the text had reached the cursor.
         self._at_cursor: set[Place] | None = None
         # Where the text that it was given begins, and where it ends in bytes.
@@ -130,7 +134,7 @@ class Page:
                 self._screens.pop(next(iter(self._screens))).close()
             screen = Screen(Author(chunk.stream, *author), self._keep, whole=self._whole)
             if len(self._doubtful) < _MOST_SCREENS:
-                self._doubtful.add(screen.doubtful)
+                self._doubtful.append(screen.doubtful)
         self._screens[chunk.stream] = screen
         return screen
 
@@ -150,20 +154,24 @@ class Page:
         if not self._matches(line):
             return
         if line.place > self._wanted.cursor:
-            self._later.append(line)
-            self._later_size += len(line.text)
+            # The rest of a block can be far more than a page, since one code moves many columns.
+            overfull = len(self._later) > self._wanted.after or self._later_size > _SURPLUS_BYTES
+            if not overfull or line.place < self._latest:
+                self._later.append(line)
+                self._later_size += len(line.text)
+                self._latest = max(self._latest, line.place)
             return
         if self._at_cursor:
             self._at_cursor.discard(line.place)
         self._earlier.append(line)
         self._earlier_size += len(line.text)
         most = self._wanted.before + HEIGHT + 1
-        if len(self._earlier) > 4 * most or self._earlier_size > 4 * bounds.PAGE_BYTES:
+        if len(self._earlier) > 4 * most or self._earlier_size > 2 * _SURPLUS_BYTES:
             self._earlier.sort(key=_place)
             self._earlier, self._earlier_size = self._earlier[-most:], 0
             for number, one in enumerate(reversed(self._earlier), 1):
                 self._earlier_size += len(one.text)
-                if self._earlier_size > 2 * bounds.PAGE_BYTES:
+                if self._earlier_size > _SURPLUS_BYTES:
                     del self._earlier[:-number]
                     break
 
@@ -182,7 +190,10 @@ class Page:
         response.has_later = len(after) < len(later) or has_more_text
         response.next_cursor = after[-1].cursor if after else write_place(wanted.cursor)
         shown = [*earlier[: len(before)], *later[: len(after)]]
-        doubted = any(line.row in self._doubtful for line in shown)
+        doubtful = {row for rows in self._doubtful for row in rows}
+        doubted = any(line.row in doubtful for line in shown)
+        # A row that is erased after the cursor is not shown, but its line has to be replaced.
+        doubted |= any(row.touched > wanted.cursor[0] for row in doubtful)
         self.has_enough = bool(spare) or not wanted.before
         self.is_certain = len(earlier) - len(before) >= HEIGHT and not doubted
 

@@ -140,7 +140,8 @@ def extend(
     run = msgspec.json.decode(stored, type=_Run) if stored else None
     if not run or run.author != author:
         run = _Run(author, [], {})
-    widths, passages = {}, {}
+    widths: dict[str, int] = {}
+    passages = {}
     for key, drawing in extent.items():
         cursor = run.cursors.get(key, _Cursor())
         if not (placed := _place(drawing, cursor)):

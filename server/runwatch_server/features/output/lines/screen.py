@@ -70,13 +70,13 @@ class Line(NamedTuple):
 class Screen:
     def __init__(self, author: Author, settle: Callable[[Line], None], *, whole: bool) -> None:
         """`settle` gets each line that is final. `whole` says that no earlier text was left out."""
-        self._author, self._settle, self._whole = author, settle, whole
+        self._author, self._settle = author, settle
         self._rows, self._y, self._x = [Row()], 0, 0
         self._saved = self._rows[0], 0
         self._style = self._held = ""
         self._place: Place = 0, 0
-        # This row may have begun in the text that was left out.
-        self.doubtful = None if whole else self._rows[0]
+        # These rows may have begun in the text that was left out.
+        self.doubtful = [] if whole else self._rows[:]
         # Where the latest block of redraws leaves the cursor, as redraws.py counts rows.
         self.row_in_run: int | None = None
 
@@ -201,9 +201,10 @@ class Screen:
             self._y, self._x = self._rows.index(self._saved[0]), self._saved[1]
 
     def _move_to(self, y: int) -> None:
-        if y < 0 and not self._whole:
-            above = min(-y, HEIGHT - len(self._rows))
-            self._rows[:0] = [Row() for _ in range(above)]
+        if y < 0 and self.doubtful:
+            above = [Row() for _ in range(min(-y, HEIGHT - len(self._rows)))]
+            self._rows[:0] = above
+            self.doubtful += above
         self._y = max(0, min(y, len(self._rows) - 1))
 
     def _erase(self, row: Row, part: int) -> None:
