@@ -499,8 +499,8 @@ class CompareRequest(google.protobuf.message.Message):
     order_by: builtins.str
     """`last:NAME`, `min:NAME` or `max:NAME` of a metric; `result:KEY` or `input:KEY`, where dots
     lead into objects; `tag:KEY`; `cost`, with late spend and all below it; `duration`, `state` or
-    `id`. Default: the order of creation, which also settles ties. Numbers come before texts, and
-    no value or NaN comes last, either way.
+    `id`. Default: the order of creation, which also settles ties. Numbers, also those spelt as
+    text, come before other texts, and no value or NaN comes last, either way.
     """
     descending: builtins.bool
     limit: builtins.int
@@ -536,7 +536,7 @@ class CompareResponse(google.protobuf.message.Message):
     """How many match, whatever the limit."""
     @property
     def rows(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Comparison]:
-        """As many as fit into a message, and at most 1,000."""
+        """As many as fit into a message, which may be none, and at most 1,000."""
 
     @property
     def remaining_ids(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
