@@ -201,6 +201,19 @@ class TestWaitingForATurn:
         api.report("first", {"spend": {"cost_usd": "2"}}, claim_token=self.first)
         assert waiting.result(20).operation.queue_reason == pb.QUEUE_REASON_BUDGET
 
+    def test_a_limit_that_follows_a_delay_ends_it(self, api):
+        spec = {
+            "id": "a",
+            "group_id": "g",
+            "policy": {"max_attempts": 2, "retry_delay": {"nanos": 300_000_000}},
+        }
+        token = api.Create(spec=spec, lease={}).claim_token
+        api.SetGroup(group_id="g", limits={"paused": True})
+        api.report("a", {"fail": {"code": "x", "retryable": True}}, claim_token=token)
+        asking = {"filter": {"ids": ["a"]}, "while_reason": "QUEUE_REASON_RETRY"}
+        answer = api.Claim(**asking, wait_seconds=120, timeout=20)
+        assert answer.operation.queue_reason == pb.QUEUE_REASON_MAX_PARALLEL
+
     def test_it_needs_one_operation(self, api):
         with pytest.raises(InvalidField, match="exactly one id"):
             api.Claim(while_reason=0)

@@ -66,6 +66,7 @@ class Trial:
         self.api.SetGroup(
             group_id="a", clear=["max_parallel", "budget_usd", "size", "paused", "closed"]
         )
+        self.api.SetPrice(name="a")
         self.api.Grant(points="6", request_id=id)
         token = situation.stage(self.api, id)
         self._generator.target = Target(self.api.workspace, id, situation.kind, token)

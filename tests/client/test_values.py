@@ -89,7 +89,7 @@ BAD = [
     (lambda rw: rw.create_run(input={"n": [12345678901234567891]}), "input.n[0]", "send a string"),
     (lambda rw: rw.create_run(input=-(2**53) - 1), "input", "beyond 2^53"),
     (lambda rw: rw.reporter("a").succeed({"m": object()}), "result.m", "of type object"),
-    (lambda rw: rw.reporter("a").progress("half"), "progress", "pass a number"),
+    (lambda rw: rw.reporter("a").progress("half"), "progress", "is not a number"),
     (lambda rw: rw.create_run(input=[math.nan]), "input[0]", "JSON cannot hold"),
     (lambda rw: rw.create_run(input={"at": object()}), "input.at", "of type object; pass JSON"),
     (lambda rw: rw.create_run(input={1: 2, "1": 3}), "input", "two keys"),

@@ -1,6 +1,7 @@
 """Ends the wait of a claim for one operation as soon as that stops waiting for its reason."""
 
 import asyncio
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,6 +10,7 @@ from runwatch.v1.operation_pb2 import STATE_QUEUED, Operation, QueueReason
 from runwatch.v1.worker_service_pb2 import BatchClaimRequest, ClaimRequest, ClaimResponse
 from runwatch_server.common.record_pb2 import Record
 from runwatch_server.common.selection import Key, Selection, groups_of
+from runwatch_server.common.times import SECOND, micros
 from runwatch_server.feed.long_poll import Seen, wait_for
 from runwatch_server.kernel.records import queries
 from runwatch_server.kernel.signals import owner_channel
@@ -71,8 +73,12 @@ async def _follow(call: Call, key: Key, reason: int, until: float) -> Operation:
         return record, store.view(session, [record], store.clock.read())[0]
 
     async def look() -> Seen[Operation]:
-        _, shown = await store.look_up(read)
-        return Seen(shown, (shown.state, shown.queue_reason) != (STATE_QUEUED, reason))
+        began = store.now()
+        record, shown = await store.look_up(read)
+        # The end of a delay makes no event, and a limit may then become the reason.
+        delay = (micros(record.operation.next_attempt_at) - began) / SECOND
+        again_at = asyncio.get_running_loop().time() + delay if delay > 0 else math.inf
+        return Seen(shown, (shown.state, shown.queue_reason) != (STATE_QUEUED, reason), again_at)
 
     # A group that reaches its budget makes no event for its queued members.
     groups = map(owner_channel, groups_of((await store.look_up(read))[0]))

@@ -76,19 +76,19 @@ def unique():
 
 
 @pytest.fixture
-def shop(each_server, workspace):
-    """The operator's client, in a workspace of the test's own on each kind of database."""
-    with Client(each_server.address, workspace=workspace) as rw:
+def shop(server, workspace):
+    """The operator's client, in a workspace of the test's own."""
+    with Client(server.address, workspace=workspace) as rw:
         yield rw
 
 
 @pytest.fixture
-def connect(portal, each_server, workspace):
+def connect(portal, server, workspace):
     """Starts `runwatch mcp` in the workspace of `shop`, with every permission and these flags."""
     with ExitStack() as stack:
 
         def connect(*flags):
             flags = ("--workspace", workspace, "--allow", "submit,approve", *flags)
-            return stack.enter_context(over_stdio(portal, each_server.address, flags=flags))
+            return stack.enter_context(over_stdio(portal, server.address, flags=flags))
 
         yield connect

@@ -6,7 +6,7 @@ import pytest
 
 from runwatch import Spec
 
-pytestmark = [pytest.mark.slow, pytest.mark.parametrize("backend", ["sqlite"])]
+pytestmark = pytest.mark.slow
 
 
 def report(rw, id, **metrics):

@@ -5,7 +5,6 @@ from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import aclosing
 from dataclasses import replace
 
-from runwatch.shared.limits import LINES
 from runwatch.v1 import output_service_pb2 as pb
 from runwatch_server.common import bounds
 from runwatch_server.common.access import DEFAULT_STREAM, Permission
@@ -109,8 +108,8 @@ def _labels(texts: Sequence[str], field: str) -> set[str]:
 
 
 def _wanted(request: pb.ReadLinesRequest) -> Wanted:
-    before = fields.number(request.before, "before", LINES)
-    after = fields.number(request.after, "after", LINES)
+    before = fields.number(request.before, "before", bounds.LINES)
+    after = fields.number(request.after, "after", bounds.LINES)
     default = BEGINNING if after and not before else END
     return Wanted(
         parse_cursor(request.cursor) if request.cursor else default,

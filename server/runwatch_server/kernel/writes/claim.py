@@ -276,9 +276,9 @@ class AttachClaim(Write[ClaimResponse]):
                 "not the whole token",
                 field="claim_token",
             )
-        tx.apply(row, lifecycle.Heartbeat(self._token))
         if self._session:
             hand_on(tx, row, self._session)
+        tx.apply(row, lifecycle.Heartbeat(self._token))
         return _claimed(tx, row, self._token)
 
 

@@ -5,8 +5,8 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import replace
 
-from runwatch.shared.limits import LINES
 from runwatch.v1 import output_service_pb2 as pb
+from runwatch_server.common import bounds
 from runwatch_server.common.selection import Key, Selection
 from runwatch_server.features.output.lines.page import Wanted
 from runwatch_server.features.output.lines.read import Lines, parse_cursor
@@ -40,7 +40,7 @@ async def pages_of_lines(
                 send_by = now() + idle_seconds
             if page.done or not follow:
                 return
-            cursor, after = parse_cursor(page.next_cursor), wanted.after or LINES
+            cursor, after = parse_cursor(page.next_cursor), wanted.after or bounds.LINES
             wanted = replace(wanted, cursor=cursor, before=0, after=after)
             idle = pb.ReadLinesResponse(next_cursor=page.next_cursor, position=page.position)
             if not page.has_later:
