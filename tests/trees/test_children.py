@@ -1,5 +1,7 @@
 """What a child takes from its parent, when it is refused, and what a tree adds up to."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from runwatch.shared.errors import InvalidField, LimitExceeded, NotFound, WrongState
@@ -108,3 +110,20 @@ def test_a_rerun_keeps_its_parent_while_that_takes_children(api):
         api.Rerun(id=alone.id, parent_id="a")
     assert refused.value.field == "parent_id"
     assert api.Rerun(id=alone.id, parent_id="r").operation.root_id == "r"
+
+
+@pytest.mark.slow
+def test_a_parent_and_its_totals_are_read_as_of_one_moment(api):
+    parents = [f"p{number}" for number in range(100)]
+    grow(api, *parents, *(f"{id}/{id}-child" for id in parents))
+
+    def poll(id):
+        reads = (api.get(id) for _ in range(1000))
+        return next((found.done for found in reads if found.tree.done), True)
+
+    with ThreadPoolExecutor() as pool:
+        for id in parents:
+            api.report(f"{id}-child", SUCCEED)
+            readers = [pool.submit(poll, id) for _ in range(3)]
+            assert api.report(id, SUCCEED).tree.done
+            assert all(reader.result(20) for reader in readers)

@@ -206,4 +206,7 @@ async def _read_snapshot(
 
 def _read_one(session: Session, key: Key, now: Now, view: View) -> list[Operation]:
     record = queries.find_record(session, key)
+    if record and queries.needs_snapshot(record):
+        session.begin_snapshot()
+        record = queries.find_record(session, key)
     return [] if record is None else view(session, [record], now)

@@ -69,7 +69,11 @@ def read_batch(
 
 
 def _read_whole(session: Session, store: Store, key: Key, now: Now) -> pb.Operation:
-    return _with_details(session, store, [queries.read_operation(session, key)], now)[0]
+    found = queries.read_operation(session, key)
+    if queries.needs_snapshot(found[0]):
+        session.begin_snapshot()
+        found = queries.read_operation(session, key)
+    return _with_details(session, store, [found], now)[0]
 
 
 def _with_details(

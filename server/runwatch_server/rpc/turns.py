@@ -74,7 +74,7 @@ async def _follow(call: Call, key: Key, reason: int, until: float) -> Operation:
 
     async def look() -> Seen[Operation]:
         began = store.now()
-        record, shown = await store.look_up(read)
+        record, shown = await store.read(read)
         # The end of a delay makes no event, and a limit may then become the reason.
         delay = (micros(record.operation.next_attempt_at) - began) / SECOND
         again_at = asyncio.get_running_loop().time() + delay if delay > 0 else math.inf

@@ -3,6 +3,7 @@
 from sqlalchemy import Text, bindparam, func, select
 
 from runwatch.shared.errors import NotFound, invalid
+from runwatch.v1.operation_pb2 import STATE_QUEUED
 from runwatch.v1.status_service_pb2 import Group
 from runwatch_server.common import bounds
 from runwatch_server.common.record_pb2 import Record
@@ -71,6 +72,15 @@ def read_operations(
 def find_record(session: Session, key: Key) -> Record | None:
     rows = session.read(_RECORD_BY_KEY, **key._asdict())
     return parse_record(*rows[0]) if rows else None
+
+
+def needs_snapshot(record: Record) -> bool:
+    """Whether rows that are read after the record could contradict it.
+
+    A tree's totals count the operation itself, and a lock may have been taken by it.
+    """
+    operation = record.operation
+    return record.has_children or (operation.state == STATE_QUEUED and bool(operation.locks))
 
 
 def find_revisions(session: Session, key: Key) -> tuple[int, int | None] | None:
