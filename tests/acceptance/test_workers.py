@@ -110,6 +110,7 @@ def test_a_worker_is_seen_only_where_it_claims(api):
         ({"account": "someone"}, False),
     ],
 )
+@pytest.mark.slow
 def test_work_says_when_no_worker_would_take_it(api, filter, takes):
     ask(api, filter=filter)
     api.create("a", name="trian", job={}, group_id="sweep", tags={"gpu": "a100"})

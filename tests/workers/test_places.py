@@ -138,6 +138,7 @@ WAITS = {
 
 
 @pytest.mark.parametrize("wait", WAITS)
+@pytest.mark.slow
 async def test_a_worker_of_one_place_runs_a_whole_tree(rw, boss, wait):
     def child_of(run):
         return {"input": run.input - 1, "parent": run, "group": f"below-{run.id}"}
