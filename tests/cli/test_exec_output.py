@@ -57,19 +57,35 @@ def test_what_python_prints_arrives_at_once_and_outlasts_a_cancel(cli, rw):
 
 
 @pytest.mark.parametrize(
-    ("flag", "setup", "seen"),
+    ("flag", "setup", "by_line"),
     [
-        ("--stall-timeout=1h", "", "unset"),
-        ("--stall-timeout=1h", "os.dup2(1, 2)", "1"),
-        ("--capture", "os.environ['PYTHONUNBUFFERED'] = ''", ""),
+        ("--stall-timeout=1h", "", False),
+        ("--stall-timeout=1h", "os.dup2(1, 2)", True),
+        ("--capture", "", True),
     ],
 )
-def test_python_is_unbuffered_only_for_a_log_and_never_against_the_user(cli, flag, setup, seen):
-    cli.setup = f"os.environ.pop('PYTHONUNBUFFERED', None); {setup}"
-    ran = cli(
-        "exec", flag, "--", "sh", "-c", "[ -p /dev/stdout ] && echo ${PYTHONUNBUFFERED-unset}"
-    )
-    assert ran.stdout == f"{seen}\n"
+def test_python_sends_lines_only_to_a_log_and_keeps_the_users_setup(
+    cli, tmp_path, flag, setup, by_line
+):
+    (tmp_path / "sitecustomize.py").write_text("whose = 'mine'")
+    cli.setup = f"os.environ['PYTHONPATH'] = {str(tmp_path)!r}; {setup}"
+    program = "import sitecustomize as s, sys; print(s.whose, sys.stdout.line_buffering)"
+    script = '[ -p /dev/stdout ] && PYTHONUNBUFFERED= "$0" -c "$1"'
+    ran = cli("exec", flag, "--", "sh", "-c", script, sys.executable, program)
+    assert ran.stdout == f"mine {by_line}\n"
+
+
+def test_signals_cut_no_large_write_of_python_short(cli):
+    cli.setup = "os.environ.pop('PYTHONUNBUFFERED', None)"
+    program = """if True:
+        import signal
+        signal.signal(signal.SIGALRM, lambda *_: None)
+        signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
+        print("line\\n" * 1_000_000, end="")
+        signal.setitimer(signal.ITIMER_REAL, 0)
+    """
+    ran = cli("exec", "--capture", "--", sys.executable, "-c", program)
+    assert (len(ran.stdout), ran.stderr) == (5_000_000, "")
 
 
 def test_a_command_that_prints_without_end_stops_when_its_reader_leaves(cli, rw):

@@ -28,6 +28,7 @@ from runwatch.cli.exec.stop_signals import StopSignals
 from runwatch.cli.views.output import remark
 
 _NOTICE_AFTER = 2
+_STARTUP_FOLDER = os.path.join(os.path.dirname(__file__), "startup")
 _AFTER_LOST_OUTPUT = "Make room for its output and run it again, or read that with `runwatch logs`."
 _STOPPING = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}
 _SIGNAL_OF_CODE = {128 + known: known for known in signal.Signals}
@@ -138,10 +139,11 @@ def _run_to_its_end(job: Claim, command: Command, backlog: Backlog) -> _Run:
         except OSError as error:
             remark(f"the command runs without a socket to report through ({error}); check TMPDIR")
         capture = _capture(job, command, stack)
-        # Python holds back what it prints into a pipe, and loses that when a signal ends it. This
-        # is set only for output that is a log, since it lets a signal cut a large write short.
+        # Python holds back what it prints into a pipe, and loses that when a signal ends it.
+        # PYTHONUNBUFFERED is no cure, since it lets a signal cut a large write short.
         if capture and (command.capture or capture.is_merged) and not os.isatty(1):
-            environment.setdefault("PYTHONUNBUFFERED", "1")
+            folders = filter(None, [_STARTUP_FOLDER, environment.get("PYTHONPATH")])
+            environment["PYTHONPATH"] = os.pathsep.join(folders)
         group = ProcessGroup(
             command.arguments,
             environment,
