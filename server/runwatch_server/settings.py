@@ -48,6 +48,7 @@ class Settings:
     listen: str = "127.0.0.1:50051"
     http_listen: str | None = None
     http_origin: Sequence[str] = ()
+    http_user_header: str | None = None
     # It may hold a password.
     db: str = field(default=DEFAULT_DB, repr=False)
     tls_cert: Path | None = None

@@ -6,15 +6,14 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import httpx
 import pytest
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 from google.rpc import error_details_pb2
 
+from tests.support import nginx
 from tests.support.api import METHODS, Api
 from tests.support.docs import blocks
 from tests.support.proxy import Proxy
-from tests.support.servers import eventually, free_port
 from tests.support.shell import run_script
 from tests.support.web import Web, blocks_of
 
@@ -40,37 +39,17 @@ def test_the_manuals_curl_commands(start_site, program, tmp_path):
     assert (chunk.data["text"], done.event) == ("epoch 1\n", "done")
 
 
-def test_behind_nginx_under_a_prefix_events_are_not_held_back(site, api, program, tmp_path):
+def test_behind_nginx_under_a_prefix_events_are_not_held_back(site, api, tmp_path):
     (location,) = blocks("docs/http.md", "nginx")
-    address = f"127.0.0.1:{free_port()}"
-    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-    temporary = "".join(f"{kind}_temp_path {tmp_path};" for kind in kinds)
-    (tmp_path / "nginx.conf").write_text(
-        "daemon off; master_process off; pid nginx.pid; events {}"
-        f"http {{ access_log off; {temporary} server {{ listen {address};\n"
-        f"{location.replace('http://127.0.0.1:8080', site.url)} }} }}"
-    )
-    command = [program("nginx"), "-p", tmp_path, "-c", "nginx.conf", "-e", "nginx.log"]
     with (
-        subprocess.Popen(command) as nginx,
-        Web(f"http://{address}/runwatch/", api.workspace, site.token) as web,
+        nginx.proxying(site, location, tmp_path) as url,
+        Web(f"{url}/runwatch/", api.workspace, site.token) as web,
     ):
-
-        def healthy():
-            try:
-                return web.get("/healthz").is_success
-            except httpx.ConnectError:
-                return False
-
-        try:
-            eventually(healthy)
-            web.headers["origin"] = f"http://{address}"
-            with web.listen("/events") as heard:
-                assert next(heard).event == "cursor"
-                web.call("Create", spec={"id": "a"})
-                assert next(heard).data["operation"]["id"] == "a"
-        finally:
-            nginx.kill()
+        web.headers["origin"] = url
+        with web.listen("/events") as heard:
+            assert next(heard).event == "cursor"
+            web.call("Create", spec={"id": "a"})
+            assert next(heard).data["operation"]["id"] == "a"
 
 
 @pytest.fixture(scope="module")

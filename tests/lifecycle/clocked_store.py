@@ -3,6 +3,7 @@
 from runwatch.shared.errors import CallError
 from runwatch.v1.worker_service_pb2 import OperationSpec, ReportRequest
 from runwatch_server import lifecycle
+from runwatch_server.common.access import SERVER
 from runwatch_server.common.digests import digest
 from runwatch_server.common.selection import Key, Scope
 from runwatch_server.common.times import Now
@@ -34,13 +35,13 @@ def creating_write(fields, lease=None):
     spec = OperationSpec(**fields)
     check_spec(spec, "spec")
     order = ValidatedSpec(spec, digest(spec), "spec")
-    return CreateOne(SCOPE, order, lease and LeaseTerms("worker", lease), "", None)
+    return CreateOne(SCOPE, order, lease and LeaseTerms("worker", lease), SERVER, None)
 
 
 def reporting_write(id, **fields):
     request = ReportRequest(**fields)
     check_report(request)
-    return ApplyReport(ValidatedReport(key(id), request, None), "")
+    return ApplyReport(ValidatedReport(key(id), request, None), SERVER)
 
 
 def claim_next(store, terms, run):

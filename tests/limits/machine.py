@@ -8,7 +8,7 @@ from runwatch.shared.errors import CallError
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.event_pb2 import CAUSE_CLAIM, Event
 from runwatch_server import lifecycle
-from runwatch_server.common.access import Principal
+from runwatch_server.common.access import SERVER, Principal
 from runwatch_server.common.selection import Owner, Selection
 from runwatch_server.common.times import SECOND, Now, micros
 from runwatch_server.features.limits.accounts import gate_named, read_accounts
@@ -132,7 +132,7 @@ class Machine:
     def create_many(self, specs):
         ids = [f"op{next(self.numbers)}" for _ in specs]
         writes = (creating_write(spec | {"id": id}) for spec, id in zip(specs, ids, strict=True))
-        self.run(CreateMany(SCOPE, [write.validated for write in writes], "", None))
+        self.run(CreateMany(SCOPE, [write.validated for write in writes], SERVER, None))
         self.tokens |= dict.fromkeys(ids, "")
 
     def claim(self, filter, most=1, rate="0", *, raced=False):

@@ -14,6 +14,7 @@ from runwatch.shared.errors import (
 from runwatch.shared.money import CEILING
 from runwatch.v1.credit_service_pb2 import Price
 from runwatch.v1.worker_service_pb2 import OperationSpec
+from runwatch_server.common.access import SERVER
 from runwatch_server.common.selection import Scope
 from runwatch_server.drivers import connect
 from runwatch_server.features.credits.prices import PriceKey, read_page
@@ -157,7 +158,7 @@ def test_a_create_sees_the_price_that_was_set_before_it_in_the_same_commit(db):
         spec = OperationSpec(**order(f"task-{number}", account=""))
         validated = ValidatedSpec(spec, b"digest", "spec", None, check_spec(spec, "spec"))
         writes += [SetPrice(PriceKey(*scope, "flux"), points)]
-        writes += [CreateOne(scope, validated, None, "", None)]
+        writes += [CreateOne(scope, validated, None, SERVER, None)]
     with connect.connect(db, create=True) as database:
         connect.migrate(database)
         with database.engine.connect() as connection:

@@ -10,6 +10,7 @@ from hypothesis.stateful import invariant, rule
 from runwatch.shared.errors import InsufficientCredits, InvalidField, WrongState
 from runwatch.v1 import credit_service_pb2 as pb
 from runwatch_server import lifecycle
+from runwatch_server.common.access import SERVER
 from runwatch_server.common.selection import Selection
 from runwatch_server.features.credits.balances import AccountKey
 from runwatch_server.features.credits.ledger import read_entries
@@ -86,7 +87,7 @@ class Books(Lives):
             model.refunded_later += Fraction(points, POINT)
 
         command = lifecycle.Refund(None if share == "all" else points)
-        write = Correct(key(model.id), command, "", self.request_id())
+        write = Correct(key(model.id), command, SERVER, self.request_id())
         self.pay("refund", write, refusal, accepted)
 
     @rule(account=accounts, share=shares)
@@ -107,7 +108,7 @@ class Books(Lives):
         def accepted(_):
             model.adjustment += Fraction(dollars, DOLLAR)
 
-        write = Correct(key(model.id), lifecycle.Adjust(dollars), "", self.request_id())
+        write = Correct(key(model.id), lifecycle.Adjust(dollars), SERVER, self.request_id())
         self.pay("adjust", write, None, accepted)
 
     @rule(which=st.integers(0, 9))

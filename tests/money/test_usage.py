@@ -11,6 +11,7 @@ import pytest
 
 from runwatch.shared.errors import InvalidField, LimitExceeded
 from runwatch_server import lifecycle
+from runwatch_server.common.access import SERVER
 from runwatch_server.common.selection import Selection
 from runwatch_server.common.times import DAY, HOUR, LATEST, SECOND
 from runwatch_server.drivers import connect
@@ -125,7 +126,7 @@ def test_random_work_agrees_with_a_model_in_exact_fractions(db, zone, stepped, m
         )
         if update is None:
             adjust = lifecycle.Adjust(-int(Decimal(amount) * 10**18))
-            store.run(Correct(key(id), adjust, "", RequestId(b"%d" % step, b"")))
+            store.run(Correct(key(id), adjust, SERVER, RequestId(b"%d" % step, b"")))
         else:
             store.run(reporting_write(id, updates=[update]))
         if update is None or "spend" in update:

@@ -4,6 +4,7 @@ import pytest
 
 from runwatch.v1.operation_pb2 import STATE_QUEUED, STATE_RUNNING
 from runwatch_server import lifecycle
+from runwatch_server.common.access import SERVER
 from runwatch_server.common.selection import Owner, Selection
 from runwatch_server.common.times import HOUR
 from runwatch_server.kernel.records import cache as cache_module
@@ -99,7 +100,7 @@ def test_rows_are_still_read_together_after_another_writer(session, cache, reads
     _create(session, None, "other")
     reads.clear()
     reports = [report(SCOPE, id, {"start": {}}) for id in ids]
-    outcomes = run(session, ApplyReports(reports, "", begun=False), cache).outcomes
+    outcomes = run(session, ApplyReports(reports, SERVER, begun=False), cache).outcomes
     assert [outcome.state for outcome in outcomes] == [STATE_RUNNING] * 20
     assert len(reads) == 2
 

@@ -15,6 +15,7 @@ from runwatch.v1.event_pb2 import CAUSE_CANCEL, CAUSE_TIMER
 from runwatch.v1.operation_pb2 import STATE_QUEUED
 from runwatch.v1.worker_service_pb2 import OperationSpec, ReportRequest
 from runwatch_server import lifecycle
+from runwatch_server.common.access import SERVER
 from runwatch_server.common.bounds import MIB
 from runwatch_server.common.selection import Key, Owner, Scope, Selection
 from runwatch_server.features.registry import PARTS
@@ -60,7 +61,7 @@ class Bench:
     async def create(self, count, **spec):
         specs = [OperationSpec(id=f"op{n}", group_id="g", **spec) for n in range(count)]
         orders = [ValidatedSpec(spec, b"", "") for spec in specs]
-        await self.submit(CreateMany(HOME, orders, "", None))
+        await self.submit(CreateMany(HOME, orders, SERVER, None))
         self.commits.clear()
 
     async def together(self, writes, later=()):
@@ -100,7 +101,7 @@ def progress(id, current, request_id=None):
 async def test_reports_on_large_operations_keep_their_order_over_several_commits(bench, operations):
     await bench.create(operations, **LARGE)
     answers = await bench.together(
-        ApplyReport(progress(f"op{n % operations}", n + 1), "") for n in range(COUNT)
+        ApplyReport(progress(f"op{n % operations}", n + 1), SERVER) for n in range(COUNT)
     )
     assert [(one.operation.progress.current, one.operation.revision) for one in answers] == [
         (n + 1, operations + n + 1) for n in range(COUNT)
@@ -138,7 +139,7 @@ async def test_a_call_that_has_changed_something_is_not_shed(bench):
     await bench.create(2)
     later = [
         cancel_slice(GROUP, 1, 2, lifecycle.Cancel()),
-        ApplyReports([progress("op0", 1)], "", begun=True),
+        ApplyReports([progress("op0", 1)], SERVER, begun=True),
     ]
     first = [Step(lambda tx: None), cancel_slice(GROUP, 0, 2, lifecycle.Cancel())]
     _, new, group, reports = await bench.together([*first, *later], later)
@@ -151,9 +152,9 @@ async def test_the_rests_of_many_batches_do_not_outgrow_a_statements_parameters(
     """PostgreSQL takes 65,535, and a commit looks all its request ids up at once."""
     await bench.create(1)
     reports = [progress("op0", 1, RequestId(b"%d" % n, b"")) for n in range(999)]
-    await bench.submit(ApplyReports(reports, "", begun=False))
+    await bench.submit(ApplyReports(reports, SERVER, begun=False))
     rest = [report._replace(request_id=reports[0].request_id) for report in reports]
-    answers = await bench.together([ApplyReports(rest, "", begun=True)] * 66)
+    answers = await bench.together([ApplyReports(rest, SERVER, begun=True)] * 66)
     assert [len(answer.outcomes) for answer in answers] == [999] * 66
 
 
@@ -166,7 +167,7 @@ async def test_a_heartbeat_neither_reads_nor_rewrites_the_records(bench, monkeyp
         )
         lease = LeaseTerms("", 3600 * 10**6)
         created = await bench.submit(
-            CreateOne(HOME, ValidatedSpec(spec, b"d", ""), lease, "", None)
+            CreateOne(HOME, ValidatedSpec(spec, b"d", ""), lease, SERVER, None)
         )
         assert created.claim_token
         tokens.append((created.claim_token, Key(*HOME, spec.id)))
@@ -182,7 +183,7 @@ async def test_a_heartbeat_calls_no_claim_lost_whose_loss_is_not_committed(bench
     for number in range(COUNT):
         spec = OperationSpec(id=f"op{number}", generation={"points_per_image": "0"})
         spec.generation.lineage.parent_id = "x" * 900_000
-        write = CreateOne(HOME, ValidatedSpec(spec, b"d", ""), LeaseTerms("", 1), "", None)
+        write = CreateOne(HOME, ValidatedSpec(spec, b"d", ""), LeaseTerms("", 1), SERVER, None)
         tokens.append(((await bench.submit(write)).claim_token, Key(*HOME, spec.id)))
     bench.commits.clear()
     lost = (await bench.submit(first := RenewLeases(tokens))).lost_tokens

@@ -7,6 +7,7 @@ from sqlalchemy import select
 
 from runwatch.v1.worker_service_pb2 import OperationSpec
 from runwatch_server import lifecycle
+from runwatch_server.common.access import SERVER
 from runwatch_server.common.selection import Key, Scope
 from runwatch_server.features.registry import METADATA
 from runwatch_server.kernel.interface import Part
@@ -24,7 +25,7 @@ ENDINGS = Prepared(select(operations.c.ended_revision))
 
 def test_a_query_sees_what_its_transaction_has_changed(session):
     spec = OperationSpec(id="a", tags={"team": "red"})
-    write = CreateMany(HOME, [ValidatedSpec(spec, b"digest", "")], "", None)
+    write = CreateMany(HOME, [ValidatedSpec(spec, b"digest", "")], SERVER, None)
     write.run(begin(session, write))
     assert session.read(TAGS) == [("red",)]
     assert session.read(QUEUED) == [(queries.read_seq(session, Key(*HOME, "a")),)]
@@ -35,7 +36,7 @@ def test_a_part_that_queries_operations_in_mid_change_loses_none_of_the_change(s
         def after_change(self, tx, change):
             session.read(ENDINGS)
 
-    write = CreateMany(HOME, [ValidatedSpec(OperationSpec(id="a"), b"digest", "")], "", None)
+    write = CreateMany(HOME, [ValidatedSpec(OperationSpec(id="a"), b"digest", "")], SERVER, None)
     write.run(tx := begin(session, write))
     tx.parts.append(Reader(session))
     tx.apply(tx.get(Key(*HOME, "a")), lifecycle.Cancel())

@@ -3,6 +3,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import inspect
 
+from runwatch_server.common.access import SERVER
 from runwatch_server.drivers import connect
 from runwatch_server.features.registry import METADATA
 from runwatch_server.kernel.writes.report import ApplyReports
@@ -47,7 +48,7 @@ def test_a_report_on_postgres_finds_room_beside_its_row(postgres):
             session = database.session(connection)
             create_many(session, SCOPE, [{"id": f"op{n}"} for n in range(200)])
             reports = [report(SCOPE, "op0", {"requeue": {"reason": "QUEUE_REASON_BUDGET"}})]
-            tx = begin(session, write := ApplyReports(reports, "", begun=False))
+            tx = begin(session, write := ApplyReports(reports, SERVER, begun=False))
             write.run(tx)
             tx.flush()
             in_place = "SELECT pg_stat_get_xact_tuples_hot_updated('operations'::regclass)"

@@ -6,6 +6,7 @@ import pytest
 
 from runwatch.shared.states import UNFINISHED
 from runwatch_server import lifecycle
+from runwatch_server.common.access import SERVER
 from runwatch_server.common.selection import Key, Owner, Scope, Selection
 from runwatch_server.features.limits.part import Limits
 from runwatch_server.kernel.queue.candidates import QueueSearch
@@ -62,7 +63,7 @@ def test_a_small_tree_is_read_and_stopped_without_passing_over_a_wide_one(sessio
         "totals": lambda tx: tx.view(tx.get(Key(*HOME, "wide"))),
         "cancel": flushed(cancelling("small")),
         "group": flushed(cancel_slice(Owner("small", *HOME), 0, 2, lifecycle.Cancel())),
-        "budget": flushed(ApplyReport(report(HOME, "a", add_spend("1")), "")),
+        "budget": flushed(ApplyReport(report(HOME, "a", add_spend("1")), SERVER)),
         "among": lambda tx: members.among(tx.session, Owner.of_tree(2, HOME), seqs),
         "alive": lambda tx: filters.matching(tx.session, seqs, {"alive_at": 1, "roots_only": True}),
         "deletable": lambda tx: filters.matching(tx.session, seqs, {"deletable": True}),

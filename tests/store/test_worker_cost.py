@@ -6,6 +6,7 @@ from sqlalchemy import text
 from runwatch.v1.operation_pb2 import Operation
 from runwatch.v1.worker_service_pb2 import RenewSessionRequest
 from runwatch_server.background import sessions as keeping
+from runwatch_server.common.access import SERVER
 from runwatch_server.common.record_pb2 import Demand
 from runwatch_server.common.selection import Key, Scope, Selection
 from runwatch_server.common.times import SECOND
@@ -55,7 +56,7 @@ def claiming(call):
     demand = Demand(filter={"names": ["taken"]}).SerializeToString()
     listing = Listing(SESSION, "ours", *HOME, 4, demand)
     lease = LeaseTerms("ours", 3600 * SECOND, False, listing, SESSION, call)
-    return ClaimNext(ClaimTerms(selecting("taken"), lease, "", None, 1))
+    return ClaimNext(ClaimTerms(selecting("taken"), lease, SERVER, None, 1))
 
 
 def execute(session, *statements):

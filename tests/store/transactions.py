@@ -3,6 +3,7 @@
 import time
 
 from runwatch.v1.worker_service_pb2 import OperationSpec, ReportRequest
+from runwatch_server.common.access import SERVER
 from runwatch_server.common.selection import Key
 from runwatch_server.features.registry import PARTS
 from runwatch_server.kernel.transaction import Transaction
@@ -72,7 +73,7 @@ def create_many(session, scope, specs):
             ValidatedSpec(OperationSpec(**spec), b"digest", "")
             for spec in specs[start : start + 1000]
         ]
-        run(session, CreateMany(scope, validated, "", None))
+        run(session, CreateMany(scope, validated, SERVER, None))
 
 
 def report(scope, id, *updates):
@@ -83,6 +84,6 @@ def report(scope, id, *updates):
 
 def report_many(session, reports):
     while reports:
-        outcomes = run(session, ApplyReports(reports[:1000], "", begun=False)).outcomes
+        outcomes = run(session, ApplyReports(reports[:1000], SERVER, begun=False)).outcomes
         assert not any(outcome.code for outcome in outcomes), outcomes
         reports = reports[len(outcomes) :]

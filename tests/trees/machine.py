@@ -8,7 +8,7 @@ from runwatch.shared.errors import CallError, WrongState
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.event_pb2 import CAUSE_CANCEL, CAUSE_TIMER
 from runwatch_server import lifecycle
-from runwatch_server.common.access import Principal
+from runwatch_server.common.access import SERVER, Principal
 from runwatch_server.common.digests import digest
 from runwatch_server.common.formatting import state_name
 from runwatch_server.common.selection import Owner, Selection
@@ -91,7 +91,7 @@ class Machine:
         if len(specs) > 1:
             validated = (creating_write(spec).validated for spec in specs)
             placed = [one._replace(field=f"specs[{n}]") for n, one in enumerate(validated)]
-            write = CreateMany(SCOPE, placed, "", None)
+            write = CreateMany(SCOPE, placed, SERVER, None)
 
         def expect(answer):
             if refusal := self.model.refusal(specs):
@@ -137,7 +137,7 @@ class Machine:
                 self.check(again)
 
         validated = ValidatedSpec(spec, digest(spec), "id")
-        self.run(CreateRerun(key(work.id), validated, False, "", None), expect)
+        self.run(CreateRerun(key(work.id), validated, False, SERVER, None), expect)
 
     def claim(self, fields, matches):
         selection = Selection(*map(frozenset, SCOPE), states=frozenset({pb.STATE_QUEUED}), **fields)

@@ -40,6 +40,7 @@ class Entry(Model[credit_service_pb2.Entry]):
     operation_id = fields.text()
     reason = fields.text()
     actor = fields.text()
+    on_behalf_of = fields.text()
     at = fields.time()
 
 

@@ -92,6 +92,7 @@ class Event(Model[event_pb2.Event]):
     operation = Field(Operation)
     previous_state: Field[State | None] = Field(STATES.word)
     actor = fields.text()
+    on_behalf_of = fields.text()
     reason = fields.text()
     purged = fields.flag()
 
@@ -126,6 +127,7 @@ class Group(Model[status_service_pb2.Group]):
     budget_reached_at = fields.optional_time()
     deleted: Field[Mapping[str, int]] = fields.mapping()
     changed_by = fields.text()
+    changed_on_behalf_of = fields.text()
     changed_at = fields.optional_time()
 
 

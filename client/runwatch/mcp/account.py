@@ -119,7 +119,7 @@ class AccountCall(Call):
             ):
                 pass
             return await self.group(name)
-        group.group_id, group.changed_by = name, ""
+        group.group_id, group.changed_by, group.changed_on_behalf_of = name, "", ""
         return group
 
     async def cancel_group(self, name: str, reason: str) -> Group:

@@ -116,7 +116,7 @@ def group(group: Group, blocker: pb.Blocker | None = None) -> Answer:
         budget_used_usd=values.dollars(group.budget_used_usd) if limits.budget_usd else None,
         budget_reached_at=values.time(group, "budget_reached_at"),
         deleted=dict(sorted(group.deleted.items())) or None,
-        changed_by=group.changed_by or None,
+        changed_by=formatting.person(group.changed_by, group.changed_on_behalf_of) or None,
         changed_at=values.time(group, "changed_at"),
         hint=hints.for_group(group, blocker),
     )

@@ -27,7 +27,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from runwatch.v1 import operation_pb2 as runwatch_dot_v1_dot_operation__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n runwatch/v1/access_service.proto\x12\x0brunwatch.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1brunwatch/v1/operation.proto\"\x0f\n\rWhoAmIRequest\"\x8d\x01\n\x0eWhoAmIResponse\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0bpermissions\x18\x02 \x03(\t\x12\x12\n\nworkspaces\x18\x03 \x03(\t\x12\x14\n\x0c\x65nvironments\x18\x04 \x03(\t\x12.\n\nexpires_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xb7\x01\n\x13\x43reateTicketRequest\x12\x0b\n\x03ids\x18\x01 \x03(\t\x12\x10\n\x08group_id\x18\x02 \x01(\t\x12\x0f\n\x07\x61\x63\x63ount\x18\x03 \x01(\t\x12\x0f\n\x07streams\x18\x04 \x03(\t\x12\x14\n\x0cwith_results\x18\x05 \x01(\x08\x12&\n\x03ttl\x18\x06 \x01(\x0b\x32\x19.google.protobuf.Duration\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"V\n\x14\x43reateTicketResponse\x12\x0e\n\x06ticket\x18\x01 \x01(\t\x12.\n\nexpires_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp2\xb1\x01\n\rAccessService\x12\x46\n\x06WhoAmI\x12\x1a.runwatch.v1.WhoAmIRequest\x1a\x1b.runwatch.v1.WhoAmIResponse\"\x03\x90\x02\x01\x12X\n\x0c\x43reateTicket\x12 .runwatch.v1.CreateTicketRequest\x1a!.runwatch.v1.CreateTicketResponse\"\x03\x90\x02\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n runwatch/v1/access_service.proto\x12\x0brunwatch.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1brunwatch/v1/operation.proto\"\x0f\n\rWhoAmIRequest\"\xa3\x01\n\x0eWhoAmIResponse\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0bpermissions\x18\x02 \x03(\t\x12\x12\n\nworkspaces\x18\x03 \x03(\t\x12\x14\n\x0c\x65nvironments\x18\x04 \x03(\t\x12.\n\nexpires_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x0con_behalf_of\x18\x06 \x01(\t\"\xb7\x01\n\x13\x43reateTicketRequest\x12\x0b\n\x03ids\x18\x01 \x03(\t\x12\x10\n\x08group_id\x18\x02 \x01(\t\x12\x0f\n\x07\x61\x63\x63ount\x18\x03 \x01(\t\x12\x0f\n\x07streams\x18\x04 \x03(\t\x12\x14\n\x0cwith_results\x18\x05 \x01(\x08\x12&\n\x03ttl\x18\x06 \x01(\x0b\x32\x19.google.protobuf.Duration\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"V\n\x14\x43reateTicketResponse\x12\x0e\n\x06ticket\x18\x01 \x01(\t\x12.\n\nexpires_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp2\xb1\x01\n\rAccessService\x12\x46\n\x06WhoAmI\x12\x1a.runwatch.v1.WhoAmIRequest\x1a\x1b.runwatch.v1.WhoAmIResponse\"\x03\x90\x02\x01\x12X\n\x0c\x43reateTicket\x12 .runwatch.v1.CreateTicketRequest\x1a!.runwatch.v1.CreateTicketResponse\"\x03\x90\x02\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -41,11 +41,11 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_WHOAMIREQUEST']._serialized_start=143
   _globals['_WHOAMIREQUEST']._serialized_end=158
   _globals['_WHOAMIRESPONSE']._serialized_start=161
-  _globals['_WHOAMIRESPONSE']._serialized_end=302
-  _globals['_CREATETICKETREQUEST']._serialized_start=305
-  _globals['_CREATETICKETREQUEST']._serialized_end=488
-  _globals['_CREATETICKETRESPONSE']._serialized_start=490
-  _globals['_CREATETICKETRESPONSE']._serialized_end=576
-  _globals['_ACCESSSERVICE']._serialized_start=579
-  _globals['_ACCESSSERVICE']._serialized_end=756
+  _globals['_WHOAMIRESPONSE']._serialized_end=324
+  _globals['_CREATETICKETREQUEST']._serialized_start=327
+  _globals['_CREATETICKETREQUEST']._serialized_end=510
+  _globals['_CREATETICKETRESPONSE']._serialized_start=512
+  _globals['_CREATETICKETRESPONSE']._serialized_end=598
+  _globals['_ACCESSSERVICE']._serialized_start=601
+  _globals['_ACCESSSERVICE']._serialized_end=778
 # @@protoc_insertion_point(module_scope)

@@ -34,8 +34,11 @@ class WhoAmIResponse(google.protobuf.message.Message):
     WORKSPACES_FIELD_NUMBER: builtins.int
     ENVIRONMENTS_FIELD_NUMBER: builtins.int
     EXPIRES_AT_FIELD_NUMBER: builtins.int
+    ON_BEHALF_OF_FIELD_NUMBER: builtins.int
     name: builtins.str
     """The token's name. It is empty on a server that needs no token."""
+    on_behalf_of: builtins.str
+    """The person whom a proxy has signed in, on a server with --http-user-header."""
     @property
     def permissions(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """In lower case, such as "read" and "cancel"."""
@@ -58,9 +61,10 @@ class WhoAmIResponse(google.protobuf.message.Message):
         workspaces: collections.abc.Iterable[builtins.str] | None = ...,
         environments: collections.abc.Iterable[builtins.str] | None = ...,
         expires_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        on_behalf_of: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["expires_at", b"expires_at"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["environments", b"environments", "expires_at", b"expires_at", "name", b"name", "permissions", b"permissions", "workspaces", b"workspaces"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["environments", b"environments", "expires_at", b"expires_at", "name", b"name", "on_behalf_of", b"on_behalf_of", "permissions", b"permissions", "workspaces", b"workspaces"]) -> None: ...
 
 global___WhoAmIResponse = WhoAmIResponse
 

@@ -26,7 +26,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from runwatch.v1 import operation_pb2 as runwatch_dot_v1_dot_operation__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n runwatch/v1/credit_service.proto\x12\x0brunwatch.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1brunwatch/v1/operation.proto\"y\n\x07\x42\x61lance\x12\x0f\n\x07metered\x18\x01 \x01(\x08\x12\x16\n\x0egranted_points\x18\x02 \x01(\t\x12\x1a\n\x12net_charged_points\x18\x03 \x01(\t\x12\x18\n\x10remaining_points\x18\x04 \x01(\t\x12\x0f\n\x07\x61\x63\x63ount\x18\x05 \x01(\t\"f\n\x0cGrantRequest\x12\x0e\n\x06points\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x63\x63ount\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"6\n\rGrantResponse\x12%\n\x07\x62\x61lance\x18\x01 \x01(\x0b\x32\x14.runwatch.v1.Balance\"G\n\x11GetBalanceRequest\x12\x0f\n\x07\x61\x63\x63ount\x18\x01 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\";\n\x12GetBalanceResponse\x12%\n\x07\x62\x61lance\x18\x01 \x01(\x0b\x32\x14.runwatch.v1.Balance\"r\n\rRefundRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06points\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"b\n\x0eRefundResponse\x12)\n\toperation\x18\x01 \x01(\x0b\x32\x16.runwatch.v1.Operation\x12%\n\x07\x62\x61lance\x18\x02 \x01(\x0b\x32\x14.runwatch.v1.Balance\"v\n\x0c\x44\x65\x62itRequest\x12\x0f\n\x07\x61\x63\x63ount\x18\x01 \x01(\t\x12\x0e\n\x06points\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"6\n\rDebitResponse\x12%\n\x07\x62\x61lance\x18\x01 \x01(\x0b\x32\x14.runwatch.v1.Balance\"o\n\x12ListEntriesRequest\x12\x0f\n\x07\x61\x63\x63ount\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"S\n\x13ListEntriesResponse\x12#\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x12.runwatch.v1.Entry\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\xb4\x01\n\x05\x45ntry\x12$\n\x04kind\x18\x01 \x01(\x0e\x32\x16.runwatch.v1.EntryKind\x12\x0e\n\x06points\x18\x02 \x01(\t\x12\x18\n\x10remaining_points\x18\x03 \x01(\t\x12\x14\n\x0coperation_id\x18\x04 \x01(\t\x12\x0e\n\x06reason\x18\x05 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x06 \x01(\t\x12&\n\x02\x61t\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"_\n\x13ListBalancesRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"W\n\x14ListBalancesResponse\x12&\n\x08\x62\x61lances\x18\x01 \x03(\x0b\x32\x14.runwatch.v1.Balance\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"j\n\x07\x41\x63\x63ount\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x19\n\x0cmax_parallel\x18\x02 \x01(\x05H\x00\x88\x01\x01\x12\x15\n\rhas_own_limit\x18\x03 \x01(\x08\x12\x0e\n\x06\x61\x63tive\x18\x04 \x01(\x05\x42\x0f\n\r_max_parallel\"\x82\x01\n\x11SetAccountRequest\x12\x0f\n\x07\x61\x63\x63ount\x18\x01 \x01(\t\x12\x19\n\x0cmax_parallel\x18\x02 \x01(\x05H\x00\x88\x01\x01\x12\r\n\x05\x63lear\x18\x03 \x03(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.ScopeB\x0f\n\r_max_parallel\";\n\x12SetAccountResponse\x12%\n\x07\x61\x63\x63ount\x18\x01 \x01(\x0b\x32\x14.runwatch.v1.Account\"q\n\x13ListAccountsRequest\x12\x10\n\x08\x61\x63\x63ounts\x18\x01 \x03(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"\x93\x01\n\x14ListAccountsResponse\x12&\n\x08\x61\x63\x63ounts\x18\x01 \x03(\x0b\x32\x14.runwatch.v1.Account\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12!\n\x14\x64\x65\x66\x61ult_max_parallel\x18\x03 \x01(\x05H\x00\x88\x01\x01\x42\x17\n\x15_default_max_parallel\"/\n\x05Price\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x18\n\x10points_per_image\x18\x02 \x01(\t\"\\\n\x0fSetPriceRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x18\n\x10points_per_image\x18\x02 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"5\n\x10SetPriceResponse\x12!\n\x05price\x18\x01 \x01(\x0b\x32\x12.runwatch.v1.Price\"]\n\x11ListPricesRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"Q\n\x12ListPricesResponse\x12\"\n\x06prices\x18\x01 \x03(\x0b\x32\x12.runwatch.v1.Price\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x17\n\x15GetReceiptKeysRequest\"&\n\x16GetReceiptKeysResponse\x12\x0c\n\x04jwks\x18\x01 \x01(\t*\x99\x01\n\tEntryKind\x12\x1a\n\x16\x45NTRY_KIND_UNSPECIFIED\x10\x00\x12\x16\n\x12\x45NTRY_KIND_OPENING\x10\x01\x12\x14\n\x10\x45NTRY_KIND_GRANT\x10\x02\x12\x15\n\x11\x45NTRY_KIND_CHARGE\x10\x03\x12\x15\n\x11\x45NTRY_KIND_REFUND\x10\x04\x12\x14\n\x10\x45NTRY_KIND_DEBIT\x10\x05\x32\x87\x07\n\rCreditService\x12>\n\x05Grant\x12\x19.runwatch.v1.GrantRequest\x1a\x1a.runwatch.v1.GrantResponse\x12R\n\nGetBalance\x12\x1e.runwatch.v1.GetBalanceRequest\x1a\x1f.runwatch.v1.GetBalanceResponse\"\x03\x90\x02\x01\x12\x41\n\x06Refund\x12\x1a.runwatch.v1.RefundRequest\x1a\x1b.runwatch.v1.RefundResponse\x12>\n\x05\x44\x65\x62it\x12\x19.runwatch.v1.DebitRequest\x1a\x1a.runwatch.v1.DebitResponse\x12U\n\x0bListEntries\x12\x1f.runwatch.v1.ListEntriesRequest\x1a .runwatch.v1.ListEntriesResponse\"\x03\x90\x02\x01\x12X\n\x0cListBalances\x12 .runwatch.v1.ListBalancesRequest\x1a!.runwatch.v1.ListBalancesResponse\"\x03\x90\x02\x01\x12R\n\nSetAccount\x12\x1e.runwatch.v1.SetAccountRequest\x1a\x1f.runwatch.v1.SetAccountResponse\"\x03\x90\x02\x02\x12X\n\x0cListAccounts\x12 .runwatch.v1.ListAccountsRequest\x1a!.runwatch.v1.ListAccountsResponse\"\x03\x90\x02\x01\x12L\n\x08SetPrice\x12\x1c.runwatch.v1.SetPriceRequest\x1a\x1d.runwatch.v1.SetPriceResponse\"\x03\x90\x02\x02\x12R\n\nListPrices\x12\x1e.runwatch.v1.ListPricesRequest\x1a\x1f.runwatch.v1.ListPricesResponse\"\x03\x90\x02\x01\x12^\n\x0eGetReceiptKeys\x12\".runwatch.v1.GetReceiptKeysRequest\x1a#.runwatch.v1.GetReceiptKeysResponse\"\x03\x90\x02\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n runwatch/v1/credit_service.proto\x12\x0brunwatch.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1brunwatch/v1/operation.proto\"y\n\x07\x42\x61lance\x12\x0f\n\x07metered\x18\x01 \x01(\x08\x12\x16\n\x0egranted_points\x18\x02 \x01(\t\x12\x1a\n\x12net_charged_points\x18\x03 \x01(\t\x12\x18\n\x10remaining_points\x18\x04 \x01(\t\x12\x0f\n\x07\x61\x63\x63ount\x18\x05 \x01(\t\"f\n\x0cGrantRequest\x12\x0e\n\x06points\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x63\x63ount\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"6\n\rGrantResponse\x12%\n\x07\x62\x61lance\x18\x01 \x01(\x0b\x32\x14.runwatch.v1.Balance\"G\n\x11GetBalanceRequest\x12\x0f\n\x07\x61\x63\x63ount\x18\x01 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\";\n\x12GetBalanceResponse\x12%\n\x07\x62\x61lance\x18\x01 \x01(\x0b\x32\x14.runwatch.v1.Balance\"r\n\rRefundRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06points\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"b\n\x0eRefundResponse\x12)\n\toperation\x18\x01 \x01(\x0b\x32\x16.runwatch.v1.Operation\x12%\n\x07\x62\x61lance\x18\x02 \x01(\x0b\x32\x14.runwatch.v1.Balance\"v\n\x0c\x44\x65\x62itRequest\x12\x0f\n\x07\x61\x63\x63ount\x18\x01 \x01(\t\x12\x0e\n\x06points\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"6\n\rDebitResponse\x12%\n\x07\x62\x61lance\x18\x01 \x01(\x0b\x32\x14.runwatch.v1.Balance\"o\n\x12ListEntriesRequest\x12\x0f\n\x07\x61\x63\x63ount\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"S\n\x13ListEntriesResponse\x12#\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x12.runwatch.v1.Entry\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\xca\x01\n\x05\x45ntry\x12$\n\x04kind\x18\x01 \x01(\x0e\x32\x16.runwatch.v1.EntryKind\x12\x0e\n\x06points\x18\x02 \x01(\t\x12\x18\n\x10remaining_points\x18\x03 \x01(\t\x12\x14\n\x0coperation_id\x18\x04 \x01(\t\x12\x0e\n\x06reason\x18\x05 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x06 \x01(\t\x12&\n\x02\x61t\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x0con_behalf_of\x18\x08 \x01(\t\"_\n\x13ListBalancesRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"W\n\x14ListBalancesResponse\x12&\n\x08\x62\x61lances\x18\x01 \x03(\x0b\x32\x14.runwatch.v1.Balance\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"j\n\x07\x41\x63\x63ount\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x19\n\x0cmax_parallel\x18\x02 \x01(\x05H\x00\x88\x01\x01\x12\x15\n\rhas_own_limit\x18\x03 \x01(\x08\x12\x0e\n\x06\x61\x63tive\x18\x04 \x01(\x05\x42\x0f\n\r_max_parallel\"\x82\x01\n\x11SetAccountRequest\x12\x0f\n\x07\x61\x63\x63ount\x18\x01 \x01(\t\x12\x19\n\x0cmax_parallel\x18\x02 \x01(\x05H\x00\x88\x01\x01\x12\r\n\x05\x63lear\x18\x03 \x03(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.ScopeB\x0f\n\r_max_parallel\";\n\x12SetAccountResponse\x12%\n\x07\x61\x63\x63ount\x18\x01 \x01(\x0b\x32\x14.runwatch.v1.Account\"q\n\x13ListAccountsRequest\x12\x10\n\x08\x61\x63\x63ounts\x18\x01 \x03(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"\x93\x01\n\x14ListAccountsResponse\x12&\n\x08\x61\x63\x63ounts\x18\x01 \x03(\x0b\x32\x14.runwatch.v1.Account\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12!\n\x14\x64\x65\x66\x61ult_max_parallel\x18\x03 \x01(\x05H\x00\x88\x01\x01\x42\x17\n\x15_default_max_parallel\"/\n\x05Price\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x18\n\x10points_per_image\x18\x02 \x01(\t\"\\\n\x0fSetPriceRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x18\n\x10points_per_image\x18\x02 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"5\n\x10SetPriceResponse\x12!\n\x05price\x18\x01 \x01(\x0b\x32\x12.runwatch.v1.Price\"]\n\x11ListPricesRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"Q\n\x12ListPricesResponse\x12\"\n\x06prices\x18\x01 \x03(\x0b\x32\x12.runwatch.v1.Price\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x17\n\x15GetReceiptKeysRequest\"&\n\x16GetReceiptKeysResponse\x12\x0c\n\x04jwks\x18\x01 \x01(\t*\x99\x01\n\tEntryKind\x12\x1a\n\x16\x45NTRY_KIND_UNSPECIFIED\x10\x00\x12\x16\n\x12\x45NTRY_KIND_OPENING\x10\x01\x12\x14\n\x10\x45NTRY_KIND_GRANT\x10\x02\x12\x15\n\x11\x45NTRY_KIND_CHARGE\x10\x03\x12\x15\n\x11\x45NTRY_KIND_REFUND\x10\x04\x12\x14\n\x10\x45NTRY_KIND_DEBIT\x10\x05\x32\x87\x07\n\rCreditService\x12>\n\x05Grant\x12\x19.runwatch.v1.GrantRequest\x1a\x1a.runwatch.v1.GrantResponse\x12R\n\nGetBalance\x12\x1e.runwatch.v1.GetBalanceRequest\x1a\x1f.runwatch.v1.GetBalanceResponse\"\x03\x90\x02\x01\x12\x41\n\x06Refund\x12\x1a.runwatch.v1.RefundRequest\x1a\x1b.runwatch.v1.RefundResponse\x12>\n\x05\x44\x65\x62it\x12\x19.runwatch.v1.DebitRequest\x1a\x1a.runwatch.v1.DebitResponse\x12U\n\x0bListEntries\x12\x1f.runwatch.v1.ListEntriesRequest\x1a .runwatch.v1.ListEntriesResponse\"\x03\x90\x02\x01\x12X\n\x0cListBalances\x12 .runwatch.v1.ListBalancesRequest\x1a!.runwatch.v1.ListBalancesResponse\"\x03\x90\x02\x01\x12R\n\nSetAccount\x12\x1e.runwatch.v1.SetAccountRequest\x1a\x1f.runwatch.v1.SetAccountResponse\"\x03\x90\x02\x02\x12X\n\x0cListAccounts\x12 .runwatch.v1.ListAccountsRequest\x1a!.runwatch.v1.ListAccountsResponse\"\x03\x90\x02\x01\x12L\n\x08SetPrice\x12\x1c.runwatch.v1.SetPriceRequest\x1a\x1d.runwatch.v1.SetPriceResponse\"\x03\x90\x02\x02\x12R\n\nListPrices\x12\x1e.runwatch.v1.ListPricesRequest\x1a\x1f.runwatch.v1.ListPricesResponse\"\x03\x90\x02\x01\x12^\n\x0eGetReceiptKeys\x12\".runwatch.v1.GetReceiptKeysRequest\x1a#.runwatch.v1.GetReceiptKeysResponse\"\x03\x90\x02\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -49,8 +49,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CREDITSERVICE'].methods_by_name['ListPrices']._serialized_options = b'\220\002\001'
   _globals['_CREDITSERVICE'].methods_by_name['GetReceiptKeys']._loaded_options = None
   _globals['_CREDITSERVICE'].methods_by_name['GetReceiptKeys']._serialized_options = b'\220\002\001'
-  _globals['_ENTRYKIND']._serialized_start=2496
-  _globals['_ENTRYKIND']._serialized_end=2649
+  _globals['_ENTRYKIND']._serialized_start=2518
+  _globals['_ENTRYKIND']._serialized_end=2671
   _globals['_BALANCE']._serialized_start=111
   _globals['_BALANCE']._serialized_end=232
   _globals['_GRANTREQUEST']._serialized_start=234
@@ -74,35 +74,35 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LISTENTRIESRESPONSE']._serialized_start=1033
   _globals['_LISTENTRIESRESPONSE']._serialized_end=1116
   _globals['_ENTRY']._serialized_start=1119
-  _globals['_ENTRY']._serialized_end=1299
-  _globals['_LISTBALANCESREQUEST']._serialized_start=1301
-  _globals['_LISTBALANCESREQUEST']._serialized_end=1396
-  _globals['_LISTBALANCESRESPONSE']._serialized_start=1398
-  _globals['_LISTBALANCESRESPONSE']._serialized_end=1485
-  _globals['_ACCOUNT']._serialized_start=1487
-  _globals['_ACCOUNT']._serialized_end=1593
-  _globals['_SETACCOUNTREQUEST']._serialized_start=1596
-  _globals['_SETACCOUNTREQUEST']._serialized_end=1726
-  _globals['_SETACCOUNTRESPONSE']._serialized_start=1728
-  _globals['_SETACCOUNTRESPONSE']._serialized_end=1787
-  _globals['_LISTACCOUNTSREQUEST']._serialized_start=1789
-  _globals['_LISTACCOUNTSREQUEST']._serialized_end=1902
-  _globals['_LISTACCOUNTSRESPONSE']._serialized_start=1905
-  _globals['_LISTACCOUNTSRESPONSE']._serialized_end=2052
-  _globals['_PRICE']._serialized_start=2054
-  _globals['_PRICE']._serialized_end=2101
-  _globals['_SETPRICEREQUEST']._serialized_start=2103
-  _globals['_SETPRICEREQUEST']._serialized_end=2195
-  _globals['_SETPRICERESPONSE']._serialized_start=2197
-  _globals['_SETPRICERESPONSE']._serialized_end=2250
-  _globals['_LISTPRICESREQUEST']._serialized_start=2252
-  _globals['_LISTPRICESREQUEST']._serialized_end=2345
-  _globals['_LISTPRICESRESPONSE']._serialized_start=2347
-  _globals['_LISTPRICESRESPONSE']._serialized_end=2428
-  _globals['_GETRECEIPTKEYSREQUEST']._serialized_start=2430
-  _globals['_GETRECEIPTKEYSREQUEST']._serialized_end=2453
-  _globals['_GETRECEIPTKEYSRESPONSE']._serialized_start=2455
-  _globals['_GETRECEIPTKEYSRESPONSE']._serialized_end=2493
-  _globals['_CREDITSERVICE']._serialized_start=2652
-  _globals['_CREDITSERVICE']._serialized_end=3555
+  _globals['_ENTRY']._serialized_end=1321
+  _globals['_LISTBALANCESREQUEST']._serialized_start=1323
+  _globals['_LISTBALANCESREQUEST']._serialized_end=1418
+  _globals['_LISTBALANCESRESPONSE']._serialized_start=1420
+  _globals['_LISTBALANCESRESPONSE']._serialized_end=1507
+  _globals['_ACCOUNT']._serialized_start=1509
+  _globals['_ACCOUNT']._serialized_end=1615
+  _globals['_SETACCOUNTREQUEST']._serialized_start=1618
+  _globals['_SETACCOUNTREQUEST']._serialized_end=1748
+  _globals['_SETACCOUNTRESPONSE']._serialized_start=1750
+  _globals['_SETACCOUNTRESPONSE']._serialized_end=1809
+  _globals['_LISTACCOUNTSREQUEST']._serialized_start=1811
+  _globals['_LISTACCOUNTSREQUEST']._serialized_end=1924
+  _globals['_LISTACCOUNTSRESPONSE']._serialized_start=1927
+  _globals['_LISTACCOUNTSRESPONSE']._serialized_end=2074
+  _globals['_PRICE']._serialized_start=2076
+  _globals['_PRICE']._serialized_end=2123
+  _globals['_SETPRICEREQUEST']._serialized_start=2125
+  _globals['_SETPRICEREQUEST']._serialized_end=2217
+  _globals['_SETPRICERESPONSE']._serialized_start=2219
+  _globals['_SETPRICERESPONSE']._serialized_end=2272
+  _globals['_LISTPRICESREQUEST']._serialized_start=2274
+  _globals['_LISTPRICESREQUEST']._serialized_end=2367
+  _globals['_LISTPRICESRESPONSE']._serialized_start=2369
+  _globals['_LISTPRICESRESPONSE']._serialized_end=2450
+  _globals['_GETRECEIPTKEYSREQUEST']._serialized_start=2452
+  _globals['_GETRECEIPTKEYSREQUEST']._serialized_end=2475
+  _globals['_GETRECEIPTKEYSRESPONSE']._serialized_start=2477
+  _globals['_GETRECEIPTKEYSRESPONSE']._serialized_end=2515
+  _globals['_CREDITSERVICE']._serialized_start=2674
+  _globals['_CREDITSERVICE']._serialized_end=3577
 # @@protoc_insertion_point(module_scope)

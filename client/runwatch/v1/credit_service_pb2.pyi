@@ -320,6 +320,7 @@ class Entry(google.protobuf.message.Message):
     REASON_FIELD_NUMBER: builtins.int
     ACTOR_FIELD_NUMBER: builtins.int
     AT_FIELD_NUMBER: builtins.int
+    ON_BEHALF_OF_FIELD_NUMBER: builtins.int
     kind: global___EntryKind.ValueType
     points: builtins.str
     """Signed: what it did to the balance."""
@@ -328,6 +329,8 @@ class Entry(google.protobuf.message.Message):
     reason: builtins.str
     actor: builtins.str
     """The token's name; empty for the server's own."""
+    on_behalf_of: builtins.str
+    """As in Event."""
     @property
     def at(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
     def __init__(
@@ -340,9 +343,10 @@ class Entry(google.protobuf.message.Message):
         reason: builtins.str = ...,
         actor: builtins.str = ...,
         at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        on_behalf_of: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["at", b"at"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["actor", b"actor", "at", b"at", "kind", b"kind", "operation_id", b"operation_id", "points", b"points", "reason", b"reason", "remaining_points", b"remaining_points"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["actor", b"actor", "at", b"at", "kind", b"kind", "on_behalf_of", b"on_behalf_of", "operation_id", b"operation_id", "points", b"points", "reason", b"reason", "remaining_points", b"remaining_points"]) -> None: ...
 
 global___Entry = Entry
 

@@ -70,6 +70,7 @@ class Event(google.protobuf.message.Message):
     ACTOR_FIELD_NUMBER: builtins.int
     REASON_FIELD_NUMBER: builtins.int
     PURGED_FIELD_NUMBER: builtins.int
+    ON_BEHALF_OF_FIELD_NUMBER: builtins.int
     revision: builtins.int
     """Revisions rise in commit order, across all operations and all replicas."""
     cause: global___Cause.ValueType
@@ -83,6 +84,10 @@ class Event(google.protobuf.message.Message):
     are left here. Every watch that might have matched it gets this event, but one that
     filters by name, group, tag, account or tree gets no amounts, which may be of other work.
     """
+    on_behalf_of: builtins.str
+    """The person for whom the token acted: the one whom a proxy had signed in, or else the one
+    that the request named.
+    """
     @property
     def operation(self) -> runwatch.v1.operation_pb2.Operation: ...
     def __init__(
@@ -95,8 +100,9 @@ class Event(google.protobuf.message.Message):
         actor: builtins.str = ...,
         reason: builtins.str = ...,
         purged: builtins.bool = ...,
+        on_behalf_of: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["operation", b"operation"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["actor", b"actor", "cause", b"cause", "operation", b"operation", "previous_state", b"previous_state", "purged", b"purged", "reason", b"reason", "revision", b"revision"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["actor", b"actor", "cause", b"cause", "on_behalf_of", b"on_behalf_of", "operation", b"operation", "previous_state", b"previous_state", "purged", b"purged", "reason", b"reason", "revision", b"revision"]) -> None: ...
 
 global___Event = Event

@@ -128,7 +128,9 @@ class CancelRequest(google.protobuf.message.Message):
     id: builtins.str
     reason: builtins.str
     on_behalf_of: builtins.str
-    """The person for whom the caller acts; recorded, not checked."""
+    """The person for whom the caller acts; recorded, not checked. One whom a proxy has signed in
+    takes their place.
+    """
     @property
     def scope(self) -> runwatch.v1.operation_pb2.Scope: ...
     def __init__(
@@ -561,6 +563,7 @@ class Group(google.protobuf.message.Message):
     DELETED_FIELD_NUMBER: builtins.int
     CHANGED_BY_FIELD_NUMBER: builtins.int
     CHANGED_AT_FIELD_NUMBER: builtins.int
+    CHANGED_ON_BEHALF_OF_FIELD_NUMBER: builtins.int
     group_id: builtins.str
     done: builtins.bool
     total: builtins.int
@@ -576,6 +579,8 @@ class Group(google.protobuf.message.Message):
     """With a budget: how much of it is used."""
     changed_by: builtins.str
     """The name of the token that last changed its limits, closed it or reopened it, and when."""
+    changed_on_behalf_of: builtins.str
+    """The person for whom that token acted, as in Event."""
     @property
     def counts(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.int]:
         """By state, in lower case: "queued", "timed_out"."""
@@ -610,9 +615,10 @@ class Group(google.protobuf.message.Message):
         deleted: collections.abc.Mapping[builtins.str, builtins.int] | None = ...,
         changed_by: builtins.str = ...,
         changed_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        changed_on_behalf_of: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["budget_reached_at", b"budget_reached_at", "changed_at", b"changed_at", "limits", b"limits"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["active", b"active", "budget_reached_at", b"budget_reached_at", "budget_used_usd", b"budget_used_usd", "changed_at", b"changed_at", "changed_by", b"changed_by", "closed", b"closed", "cost_usd", b"cost_usd", "counts", b"counts", "deleted", b"deleted", "done", b"done", "group_id", b"group_id", "limits", b"limits", "net_charged_points", b"net_charged_points", "superseded", b"superseded", "total", b"total"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["active", b"active", "budget_reached_at", b"budget_reached_at", "budget_used_usd", b"budget_used_usd", "changed_at", b"changed_at", "changed_by", b"changed_by", "changed_on_behalf_of", b"changed_on_behalf_of", "closed", b"closed", "cost_usd", b"cost_usd", "counts", b"counts", "deleted", b"deleted", "done", b"done", "group_id", b"group_id", "limits", b"limits", "net_charged_points", b"net_charged_points", "superseded", b"superseded", "total", b"total"]) -> None: ...
 
 global___Group = Group
 

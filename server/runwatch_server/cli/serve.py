@@ -39,6 +39,14 @@ def _period(variable: str, help: str, **options: Any) -> Any:
     return duration(help, envvar=f"RUNWATCH_{variable}", **options)
 
 
+def _header(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_-]*", name := text.strip()):
+        raise typer.BadParameter(f"{text!r} is not a header's name, such as X-User")
+    if name.lower() in ("authorization", "proxy-authorization", "cookie"):
+        raise typer.BadParameter(f"{name} holds secrets, which every reader would then see")
+    return name
+
+
 def _networks(values: list[str] | None) -> list[str]:
     try:
         return [str(ip_network(text, strict=False)) for text in split(values) if text]
@@ -57,6 +65,10 @@ def serve(
     ] = None,
     http_origin: Annotated[
         list[str] | None, setting("HTTP_ORIGIN", "Sites whose pages may call over HTTP.", "ORIGIN")
+    ] = None,
+    http_user_header: Annotated[
+        str | None,
+        setting("HTTP_USER_HEADER", "A proxy's header for who signed in.", "NAME", parser=_header),
     ] = None,
     db: Db = DEFAULT_DB,
     tls_cert: Annotated[

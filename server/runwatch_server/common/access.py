@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Sequence
 from enum import StrEnum
+from typing import NamedTuple
 
 from runwatch.shared.errors import BadToken, NotAllowed, invalid, too_much
 from runwatch.v1 import operation_pb2
@@ -29,6 +30,17 @@ class Permission(StrEnum):
     BILLING = "billing"
     # A token has this permission only if it was asked for by name.
     ADMIN = "admin"
+
+
+class Actor(NamedTuple):
+    """Who makes a change: a token, and the person for whom it acts, if it is known."""
+
+    name: str = ""
+    on_behalf_of: str = ""
+
+
+# Timers and other changes of the server's own have no name.
+SERVER = Actor()
 
 
 def require_id(text: str, field: str) -> str:

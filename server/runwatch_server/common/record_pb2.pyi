@@ -819,6 +819,7 @@ class GroupControl(google.protobuf.message.Message):
     BUDGET_CLOCK_OFFSET_FIELD_NUMBER: builtins.int
     CHANGED_BY_FIELD_NUMBER: builtins.int
     CHANGED_AT_FIELD_NUMBER: builtins.int
+    CHANGED_ON_BEHALF_OF_FIELD_NUMBER: builtins.int
     HAS_KEPT_LOCKS_FIELD_NUMBER: builtins.int
     PAST_ACTIVE_FIELD_NUMBER: builtins.int
     closed: builtins.bool
@@ -836,6 +837,7 @@ class GroupControl(google.protobuf.message.Message):
     changed_by: builtins.str
     """The name of the token that last changed its limits or its closing, and the wall time of that."""
     changed_at: builtins.int
+    changed_on_behalf_of: builtins.str
     has_kept_locks: builtins.bool
     """Locks have been kept for a member, so they must be given up whenever the group's gate closes."""
     past_active: builtins.bool
@@ -855,11 +857,12 @@ class GroupControl(google.protobuf.message.Message):
         budget_clock_offset: builtins.int = ...,
         changed_by: builtins.str = ...,
         changed_at: builtins.int | None = ...,
+        changed_on_behalf_of: builtins.str = ...,
         has_kept_locks: builtins.bool = ...,
         past_active: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_budget_reached_at", b"_budget_reached_at", "_changed_at", b"_changed_at", "_swept_through", b"_swept_through", "budget_reached_at", b"budget_reached_at", "changed_at", b"changed_at", "limits", b"limits", "swept_through", b"swept_through"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_budget_reached_at", b"_budget_reached_at", "_changed_at", b"_changed_at", "_swept_through", b"_swept_through", "budget_clock_offset", b"budget_clock_offset", "budget_reached_at", b"budget_reached_at", "changed_at", b"changed_at", "changed_by", b"changed_by", "closed", b"closed", "gated", b"gated", "has_kept_locks", b"has_kept_locks", "known_since", b"known_since", "limits", b"limits", "past_active", b"past_active", "swept_through", b"swept_through", "warned", b"warned"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_budget_reached_at", b"_budget_reached_at", "_changed_at", b"_changed_at", "_swept_through", b"_swept_through", "budget_clock_offset", b"budget_clock_offset", "budget_reached_at", b"budget_reached_at", "changed_at", b"changed_at", "changed_by", b"changed_by", "changed_on_behalf_of", b"changed_on_behalf_of", "closed", b"closed", "gated", b"gated", "has_kept_locks", b"has_kept_locks", "known_since", b"known_since", "limits", b"limits", "past_active", b"past_active", "swept_through", b"swept_through", "warned", b"warned"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_budget_reached_at", b"_budget_reached_at"]) -> typing.Literal["budget_reached_at"] | None: ...
     @typing.overload

@@ -10,6 +10,7 @@ from sqlalchemy import ColumnElement
 from runwatch.v1.operation_pb2 import Operation
 from runwatch.v1.worker_service_pb2 import OperationSpec
 from runwatch_server import lifecycle
+from runwatch_server.common.access import Actor
 from runwatch_server.common.record_pb2 import Record
 from runwatch_server.common.selection import Owner, Scope, Selection
 from runwatch_server.common.times import Now
@@ -30,7 +31,7 @@ class Change(NamedTuple):
     # It is None if the operation is new.
     before: Record | None
     transition: lifecycle.Transition
-    actor: str
+    actor: Actor
     # The stored time at which it took effect, which for a late timer is in the past.
     at: int
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from runwatch.v1.operation_pb2 import STATE_QUEUED, Operation
 from runwatch_server import lifecycle
 from runwatch_server.common import bounds, telemetry
+from runwatch_server.common.access import SERVER, Actor
 from runwatch_server.common.lag import note_lag
 from runwatch_server.common.record_pb2 import Record
 from runwatch_server.common.selection import Key, Owner, is_in_tree
@@ -154,7 +155,7 @@ class Transaction:
     def view(self, row: Row) -> Operation:
         return self.gatekeeper.view(row.record, self.clock)
 
-    def insert(self, key: Key, created: lifecycle.Transition, input: bytes, actor: str) -> Row:
+    def insert(self, key: Key, created: lifecycle.Transition, input: bytes, actor: Actor) -> Row:
         wall_time.begin(created.record, self.clock.step)
         seq = self.events.revision + 1
         if created.record.operation.locks:
@@ -164,14 +165,14 @@ class Transaction:
         self.count(row.size + len(input), 1)
         return row
 
-    def apply(self, row: Row, command: lifecycle.Command, actor: str = "") -> bool:
+    def apply(self, row: Row, command: lifecycle.Command, actor: Actor = SERVER) -> bool:
         """Applies a command to a row, and returns whether that made an event."""
         if changed := self.change(row, command, actor):
             # It may have spent the rest of an owner's budget, or begun work after that.
             self.gatekeeper.enforce(self, row)
         return changed
 
-    def change(self, row: Row, command: lifecycle.Command, actor: str = "") -> bool:
+    def change(self, row: Row, command: lifecycle.Command, actor: Actor = SERVER) -> bool:
         """Like `apply`, for the gatekeeper and for timers, after which nothing is enforced."""
         self._commands += 1
         for part in self._amending:
@@ -270,7 +271,7 @@ class Transaction:
             self.change(rerun, lifecycle.OriginalStopped(checkpoint, row.record.checkpoint_digest))
 
     def _record_change(
-        self, row: Row, before: Record | None, transition: lifecycle.Transition, actor: str
+        self, row: Row, before: Record | None, transition: lifecycle.Transition, actor: Actor
     ) -> None:
         """The one place that sees each operation before and after a change, and tells the parts."""
         after = transition.record

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from runwatch_server import lifecycle
+from runwatch_server.common.access import Actor
 from runwatch_server.common.record_pb2 import TreeCancel
 from runwatch_server.common.selection import Owner, ancestors_of
 from runwatch_server.kernel import sweeps
@@ -33,8 +34,8 @@ def after_command(tx: "Transaction", row: Row, command: lifecycle.Command) -> Ow
 def enforce(tx: "Transaction", row: Row) -> None:
     """Gives a descendant the cancel of an ancestor, if it has not had that."""
     if trees.takes_children(row.record) and (cancel := _cancel_above(tx, row)):
-        command = lifecycle.Cancel(cancel.reason, cancel.actor, cancel.on_behalf_of)
-        tx.change(row, command, cancel.actor)
+        actor = Actor(cancel.actor, cancel.on_behalf_of)
+        tx.change(row, lifecycle.Cancel(cancel.reason, actor), actor)
 
 
 def sweep(tx: "Transaction", tree: Owner) -> None:

@@ -64,8 +64,7 @@ def decide(record: Record, command: Decide, now: int) -> None:
         )
 
     approval.decision = command.decision
-    approval.decided_by = command.actor
-    approval.on_behalf_of = command.on_behalf_of
+    approval.decided_by, approval.on_behalf_of = command.actor
     approval.comment = command.comment
     assign(approval.decided_at, now)
     if command.decision != DECISION_APPROVED and not approval.optional:

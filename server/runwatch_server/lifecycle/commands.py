@@ -9,6 +9,7 @@ from runwatch.v1.event_pb2 import Cause
 from runwatch.v1.failure_pb2 import Failure
 from runwatch.v1.run_pb2 import Decision
 from runwatch.v1.update_pb2 import Update
+from runwatch_server.common.access import SERVER, Actor
 from runwatch_server.common.record_pb2 import Record
 
 # Turns the claims of an image's receipt into a signed token.
@@ -74,8 +75,7 @@ class NoteOutput:
 @dataclass(slots=True)
 class Cancel:
     reason: str = ""
-    actor: str = ""
-    on_behalf_of: str = ""
+    actor: Actor = SERVER
 
 
 @dataclass(slots=True)
@@ -83,8 +83,7 @@ class Decide:
     key: str
     decision: Decision.ValueType
     comment: str = ""
-    actor: str = ""
-    on_behalf_of: str = ""
+    actor: Actor = SERVER
 
 
 @dataclass(slots=True)

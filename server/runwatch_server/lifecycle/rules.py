@@ -251,8 +251,7 @@ def _cancel(record: Record, command: commands.Cancel, now: int) -> None:
     operation.cancel_requested = True
     detail = operation.cancel_detail
     detail.reason = command.reason
-    detail.actor = command.actor
-    detail.on_behalf_of = command.on_behalf_of
+    detail.actor, detail.on_behalf_of = command.actor
     assign(detail.requested_at, now)
     if states.is_in_hand(record):
         record.cancel_deadline = now + micros(operation.policy.cancel_grace)

@@ -263,6 +263,7 @@ class Tally:
         )
         if control := self.control:
             group.closed, group.changed_by = control.closed, control.changed_by
+            group.changed_on_behalf_of = control.changed_on_behalf_of
             if control.HasField("changed_at"):
                 assign(group.changed_at, control.changed_at)
             if control.limits.ListFields():

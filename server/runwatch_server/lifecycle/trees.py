@@ -54,7 +54,8 @@ def cancel_below(record: Record, command: Command) -> TreeCancel | None:
     operation = record.operation
     if isinstance(command, Cancel):
         reason = f"{operation.id} was cancelled" + (f": {command.reason}" if command.reason else "")
-        return TreeCancel(reason=reason, actor=command.actor, on_behalf_of=command.on_behalf_of)
+        actor = command.actor
+        return TreeCancel(reason=reason, actor=actor.name, on_behalf_of=actor.on_behalf_of)
     if not operation.done or operation.state == STATE_SUCCEEDED:
         return None
     ending = state_name(operation.state).replace("_", " ")

@@ -10,7 +10,7 @@ from google.protobuf.message import Message
 
 from runwatch.shared.errors import ShuttingDown
 from runwatch_server.common import bounds
-from runwatch_server.common.access import Principal
+from runwatch_server.common.access import Actor, Principal
 from runwatch_server.common.digests import digest
 from runwatch_server.feed.feed import Feed
 from runwatch_server.kernel.idempotency import RequestId
@@ -38,6 +38,7 @@ class Backend:
 class Call:
     backend: Backend
     principal: Principal
+    actor: Actor
     # When the caller gives up, by time.monotonic().
     deadline: float | None
     # The size of the request, in bytes.

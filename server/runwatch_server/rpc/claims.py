@@ -102,4 +102,4 @@ async def _terms(call: Call, request: ClaimRequest | BatchClaimRequest, count: i
         *lease.content,
     )
     selection = replace(selection, states=_QUEUED, arrivals_only=True)
-    return ClaimTerms(selection, lease, principal.name, request_id, count)
+    return ClaimTerms(selection, lease, call.actor, request_id, count)

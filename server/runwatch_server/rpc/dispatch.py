@@ -12,7 +12,7 @@ from google.protobuf.message_factory import GetMessageClass
 
 from runwatch.shared.errors import CallError, InvalidField, NotAllowed
 from runwatch_server.common import bounds, telemetry, times
-from runwatch_server.common.access import Permission
+from runwatch_server.common.access import Actor, Permission
 from runwatch_server.kernel.fair_queue import current_workspace, sheddable
 from runwatch_server.rpc.auth import Authenticator
 from runwatch_server.rpc.call import Backend, Call
@@ -20,6 +20,7 @@ from runwatch_server.rpc.memory import Reservation
 from runwatch_server.rpc.threads import LARGE_REQUEST, VALIDATOR
 from runwatch_server.rpc.tickets.calls import for_tickets
 from runwatch_server.rpc.tickets.ticket import TicketHolder
+from runwatch_server.rpc.validation import fields
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 # Returns a request's body. It is called only once the caller has been admitted.
@@ -65,6 +66,8 @@ class Envelope(NamedTuple):
     # Without these two, the request and the response are in protobuf's binary encoding.
     parse: Callable[[type[Message], bytes], Awaitable[Message]] | None = None
     render: Render | None = None
+    # The person whom a proxy says that it has signed in.
+    person: str = ""
 
 
 class Method:
@@ -83,8 +86,8 @@ class Method:
         self._permission: Permission = handler.permission
         self._writes = self._permission != Permission.READ
         self._request_type = GetMessageClass(descriptor.input_type)
-        fields = descriptor.input_type.fields_by_name
-        self._scoped, self._batched = "scope" in fields, "reports" in fields
+        names = descriptor.input_type.fields_by_name
+        self._scoped, self._batched = "scope" in names, "reports" in names
         self._backend = backend
         self._authenticator = authenticator
         self._succeeded = telemetry.CALLS.labels(descriptor.name, "OK")
@@ -134,6 +137,11 @@ class Method:
         if handler is None:
             raise NotAllowed(f"a ticket may not call {self.descriptor.name}")
         principal.require(self._permission)
+        # Only a token vouches for a person. Anyone may call without one, or hold a ticket.
+        vouched = envelope.person and handler is self._handler and principal.name
+        actor = Actor(
+            principal.name, fields.label(envelope.person, "user header") if vouched else ""
+        )
         # Until the request has named its workspace, it counts for the token's default one.
         current_workspace.set(principal.workspaces.or_default(""))
         reservation.assign(caller := f"{principal.name}/{current_workspace.get()}")
@@ -147,10 +155,24 @@ class Method:
         reservation.assign(f"{caller}/{current_workspace.get()}")
         if self._writes:
             reservation.require_room_to_write()
-        call = Call(self._backend, principal, deadline, size, reservation)
+        call = Call(self._backend, principal, actor, deadline, size, reservation)
         if advance := self._backend.store.clock.advance:
             await call.compute(lambda: times.shift_all(request, advance))
+        if self._writes and actor.on_behalf_of and not self.descriptor.server_streaming:
+            return self._logged(handler(request, call), actor)
         return handler(request, call)
+
+    async def _logged(self, handling: Awaitable[Message], actor: Actor) -> Message:
+        """Some changes, such as a purge or a new price, leave no record to name a person in."""
+        response = await handling
+        _log.info(
+            "done for a person",
+            method=self.descriptor.name,
+            workspace=current_workspace.get(),
+            actor=actor.name,
+            on_behalf_of=actor.on_behalf_of,
+        )
+        return response
 
     async def _read(self, envelope: Envelope) -> tuple[Message, int]:
         """Returns the request, and its size in the binary encoding."""

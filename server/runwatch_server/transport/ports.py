@@ -54,7 +54,7 @@ class Ports:
             from runwatch_server.transport.http.server import HttpServer
 
             router = Router(
-                services, feed, authenticator, self.health, self._origins, tuning.dashboard
+                services, feed, authenticator, self.health, self._origins, self._settings
             )
             socket = listen_on(self._http_address)
             bound = self._http_address._replace(port=socket.getsockname()[1])

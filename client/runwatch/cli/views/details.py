@@ -70,7 +70,8 @@ def _group(group: Group) -> _Facts:
     yield "Members", members + (f"; {group.superseded:,} rerun" if group.superseded else "")
     yield "Deleted", terminal.counts(group.deleted)
     yield from formatting.group_limits(group).items()
-    yield "Changed", _when(group.changed_at) + (group.changed_by and f" by {group.changed_by}")
+    who = formatting.person(group.changed_by, group.changed_on_behalf_of)
+    yield "Changed", _when(group.changed_at) + (who and f" by {who}")
     so_far = " so far" if stopping or not group.done else ""
     yield "Cost", formatting.dollars(group.cost_usd) + so_far
     if Decimal(group.net_charged_points or 0):

@@ -18,7 +18,7 @@ def show_statement(entries: Iterable[Entry]) -> None:
             Text(entry.kind),
             Text(f"{entry.points:+,f}", "green" if entry.points > 0 else ""),
             Text(f"{entry.remaining_points:,f}"),
-            terminal.text(formatting.join(entry.operation_id, entry.reason, _by(entry.actor))),
+            terminal.text(formatting.join(entry.operation_id, entry.reason, _by(entry))),
         ]
         for entry in entries
     )
@@ -27,12 +27,22 @@ def show_statement(entries: Iterable[Entry]) -> None:
     )
 
 
-def _by(actor: str) -> str:
-    return f"by {actor}" if actor else ""
+def _by(entry: Entry) -> str:
+    who = formatting.person(entry.actor, entry.on_behalf_of)
+    return who and f"by {who}"
 
 
 def export_statement(entries: Iterable[Entry]) -> None:
-    names = ("at", "kind", "points", "remaining_points", "operation_id", "reason", "actor")
+    names = (
+        "at",
+        "kind",
+        "points",
+        "remaining_points",
+        "operation_id",
+        "reason",
+        "actor",
+        "on_behalf_of",
+    )
     spreadsheet.show(names, ([getattr(entry, name) for name in names] for entry in entries))
 
 

@@ -86,7 +86,7 @@ def _event_row(event: Event, changes: ChangeDescriber, narrow: bool) -> list[Tex
     return [
         Text(when[5:19].replace("T", " ") if narrow else when, "dim"),
         Text(formatting.cause(event)),
-        terminal.text(event.actor),
+        terminal.text(formatting.person(event.actor, event.on_behalf_of)),
         terminal.state(formatting.state(operation), short=narrow),
         Text(formatting.short_cost(operation)),
         terminal.text(changes.describe(event)),

@@ -114,7 +114,7 @@ async def get_job_events(call: Call, asked: GetJobEvents) -> Answer:
             shown = await call.all_shown([event.operation for event in page.events])
             for event, operation in zip(page.events, shown, strict=True):
                 event.operation.CopyFrom(operation)
-                event.actor = ""
+                event.actor = event.on_behalf_of = ""
         events: list[event_pb2.Event | None] = [None, *page.events, None]
         earlier = events[2:] if asked.newest_first else events
         return list(map(_event, page.events, earlier)), page.next_page_token
@@ -148,6 +148,7 @@ def _event(event: event_pb2.Event, earlier: event_pb2.Event | None) -> Answer:
         cost_usd=values.cost(operation),
         previous_status=STATES.word(event.previous_state) if moved else None,
         actor=event.actor or None,
+        on_behalf_of=event.on_behalf_of or None,
         worker=operation.holder.worker or None,
         progress=values.progress(operation),
         error=clip(values.error(failure)),

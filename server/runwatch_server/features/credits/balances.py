@@ -13,6 +13,7 @@ from runwatch.shared.money import read_points, write_points
 from runwatch.v1 import credit_service_pb2 as pb
 from runwatch.v1.operation_pb2 import KIND_GENERATION, Operation
 from runwatch_server import lifecycle
+from runwatch_server.common.access import SERVER, Actor
 from runwatch_server.common.times import SECOND, assign
 from runwatch_server.features.credits import receipts
 from runwatch_server.features.credits.prices import PriceKey, PriceList
@@ -84,7 +85,7 @@ class Move(NamedTuple):
     kind: pb.EntryKind.ValueType
     points: int
     at: int
-    actor: str = ""
+    actor: Actor = SERVER
     reason: str = ""
     operation_id: str = ""
     seq: int | None = None
@@ -201,7 +202,7 @@ class Credits(Part):
             points=write_points(move.points),
             remaining_points=write_points(new.remaining),
             operation_id=move.operation_id,
-            actor=move.actor,
+            actor=move.actor.name,
         )
         assign(entry.at, move.at)
         self._session.insert(
@@ -212,6 +213,7 @@ class Credits(Part):
                 "seq": move.seq,
                 # PostgreSQL's text cannot hold a NUL.
                 "reason": move.reason.replace("\0", "\ufffd"),
+                "on_behalf_of": move.actor.on_behalf_of,
                 "data": entry.SerializeToString(),
             },
         )

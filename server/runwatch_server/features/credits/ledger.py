@@ -11,7 +11,7 @@ from runwatch_server.sql.prepared import Prepared, having
 from runwatch_server.sql.session import Session
 
 _ENTRIES = Prepared(
-    select(*entries.c["number", "reason", "data"])
+    select(*entries.c["number", "reason", "on_behalf_of", "data"])
     .where(*having(entries, "balance_id"), entries.c.number < bindparam("before"))
     .order_by(entries.c.number.desc())
     .limit(bindparam("size"))
@@ -31,10 +31,10 @@ def read_entries(
     balance = read_balance(session, key)
     rows = session.read(_ENTRIES, balance_id=balance.id, before=before or 2**62, size=size)
     page, room, last = [], bounds.PAGE_BYTES, 1
-    for number, reason, data in rows:
+    for number, reason, on_behalf_of, data in rows:
         if room > 0:
             page.append(entry := Entry.FromString(data))
-            entry.reason, last = reason, number
+            entry.reason, entry.on_behalf_of, last = reason, on_behalf_of, number
             room -= entry.ByteSize()
     return page, last if last > 1 else 0
 

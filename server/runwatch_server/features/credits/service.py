@@ -29,7 +29,7 @@ class CreditService:
         # Stored digests have an account only if one was named.
         content = ("Grant", str(points), *filter(None, [key.account]))
         request_id = _payment_id(request.request_id, Scope(*key[:2]), *content)
-        write = Transfer(key, points, request_id, call.principal.name)
+        write = Transfer(key, points, request_id, call.actor)
         return pb.GrantResponse(balance=(await call.backend.store.write(write)).to_message())
 
     @needs(Permission.BILLING)
@@ -37,7 +37,7 @@ class CreditService:
         key, points = _account(call, request.scope, request.account), _some(request.points)
         content = ("Debit", str(points), key.account)
         request_id = _payment_id(request.request_id, Scope(*key[:2]), *content)
-        write = Transfer(key, -points, request_id, call.principal.name, fields.cut(request.reason))
+        write = Transfer(key, -points, request_id, call.actor, fields.cut(request.reason))
         return pb.DebitResponse(balance=(await call.backend.store.write(write)).to_message())
 
     @needs(Permission.BILLING)
@@ -46,7 +46,7 @@ class CreditService:
         points = _some(request.points) if request.points else None
         request_id = _payment_id(request.request_id, key.scope, "Refund", key.id, str(points))
         command = lifecycle.Refund(points, fields.cut(request.reason))
-        write = Correct(key, command, call.principal.name, request_id)
+        write = Correct(key, command, call.actor, request_id)
         operation, balance = await call.backend.store.write(write)
         return pb.RefundResponse(operation=operation, balance=balance.to_message())
 
@@ -57,7 +57,7 @@ class CreditService:
             raise invalid("usd", "is 0, which adjusts nothing")
         request_id = _payment_id(request.request_id, key.scope, "Adjust", key.id, str(dollars))
         command = lifecycle.Adjust(dollars, fields.cut(request.reason))
-        write = Correct(key, command, call.principal.name, request_id)
+        write = Correct(key, command, call.actor, request_id)
         operation, _ = await call.backend.store.write(write)
         return AdjustResponse(operation=operation)
 

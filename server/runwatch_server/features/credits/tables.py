@@ -24,8 +24,9 @@ entries = table(
     # That of its operation, by which a purge finds it.
     sa.Column("seq", sa.BigInteger),
     required("reason", sa.Text),
-    # The rest of the runwatch.v1.Entry.
+    # The runwatch.v1.Entry, without the two texts that a purge erases.
     required("data", sa.LargeBinary),
+    required("on_behalf_of", sa.Text, ""),
     sa.PrimaryKeyConstraint("balance_id", "number"),
     index("entries_by_operation", "seq", where="seq IS NOT NULL"),
     sqlite_with_rowid=False,

@@ -7,6 +7,7 @@ from sqlalchemy import select
 from runwatch.v1.credit_service_pb2 import ENTRY_KIND_DEBIT, ENTRY_KIND_GRANT
 from runwatch.v1.operation_pb2 import Operation
 from runwatch_server import lifecycle
+from runwatch_server.common.access import SERVER, Actor
 from runwatch_server.common.record_pb2 import Effect
 from runwatch_server.common.selection import Key
 from runwatch_server.features.credits.balances import AccountKey, Balance, Credits, Move, account_of
@@ -40,7 +41,7 @@ class Transfer(Write[Balance]):
     key: AccountKey
     points: int
     request_id: RequestId
-    actor: str = ""
+    actor: Actor = SERVER
     reason: str = ""
 
     def __post_init__(self) -> None:
@@ -63,7 +64,7 @@ class Correct(Write[tuple[Operation, Balance]]):
 
     key: Key
     command: lifecycle.Refund | lifecycle.Adjust
-    actor: str
+    actor: Actor
     request_id: RequestId
 
     def __post_init__(self) -> None:

@@ -46,7 +46,8 @@ class LimitsService:
     async def SetGroup(self, request: SetGroupRequest, call: Call) -> SetGroupResponse:
         owner, store = _group(call, request.scope, request.group_id), call.backend.store
         clear = _check_limits(request.limits, request.clear)
-        while not await store.write(set_limits(owner, request.limits, clear, call.principal)):
+        change = owner, request.limits, clear, call.principal, call.actor
+        while not await store.write(set_limits(*change)):
             pass
         while await store.write(park_members(owner)):
             pass
@@ -61,9 +62,9 @@ class LimitsService:
         self, request: pb.CancelGroupRequest, call: Call
     ) -> pb.CancelGroupResponse:
         owner, store = _group(call, request.scope, request.group_id), call.backend.store
-        command = specs.check_cancel(request, call.principal.name)
+        command = specs.check_cancel(request, call.actor)
         if request.close:
-            await store.write(close_group(owner, call.principal.name))
+            await store.write(close_group(owner, command.actor))
         await cancel_members(store, owner, command)
         return pb.CancelGroupResponse(group=await _read(call, owner))
 

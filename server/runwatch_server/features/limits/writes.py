@@ -6,7 +6,7 @@ from runwatch.shared.errors import NotAllowed
 from runwatch.shared.money import read_dollars
 from runwatch.v1.credit_service_pb2 import Account
 from runwatch.v1.operation_pb2 import GroupLimits
-from runwatch_server.common.access import Permission, Principal
+from runwatch_server.common.access import SERVER, Actor, Permission, Principal
 from runwatch_server.common.record_pb2 import GroupControl
 from runwatch_server.common.selection import Owner, Scope
 from runwatch_server.common.times import HOUR
@@ -22,7 +22,12 @@ from runwatch_server.lifecycle.tally import Tally
 
 @as_write()
 def set_limits(
-    tx: Transaction, group: Owner, limits: GroupLimits, clear: Collection[str], caller: Principal
+    tx: Transaction,
+    group: Owner,
+    limits: GroupLimits,
+    clear: Collection[str],
+    caller: Principal,
+    actor: Actor = SERVER,
 ) -> bool:
     """Returns False, and has changed no limit, if it must be run again."""
     # Those that the old budget has stopped must not be revived by a new one.
@@ -44,7 +49,7 @@ def set_limits(
         except NotAllowed as refusal:
             raise NotAllowed(f"{change}; {refusal.message}", metadata=refusal.metadata) from None
     if (control.limits, control.closed) != (old.limits, old.closed):
-        control.changed_by, control.changed_at = caller.name, tx.clock.wall
+        _note_change(tx, control, actor)
     tally.control = control
     if control.limits.budget_usd != old.limits.budget_usd:
         control.known_since = tx.now
@@ -73,13 +78,14 @@ def park_descendants(tx: Transaction, group: Owner, after: int) -> int | None:
 
 
 @as_write()
-def close_group(tx: Transaction, group: Owner, actor: str) -> None:
+def close_group(tx: Transaction, group: Owner, actor: Actor) -> None:
     tally = tx.tallies.get(group)
     if not tally.exists:
         raise queries.unknown_group(group)
     control = tally.control = tally.control or GroupControl()
     if not control.closed:
-        control.closed, control.changed_by, control.changed_at = True, actor, tx.clock.wall
+        control.closed = True
+        _note_change(tx, control, actor)
     _announce(tx, group)
 
 
@@ -91,6 +97,11 @@ def set_account(tx: Transaction, gate: Gate, max_parallel: int | None) -> Accoun
         # Any account may have a free slot now, and so claims must look again.
         tx.signals |= {ANY_QUEUE, queue_channel(Scope(*gate[1:3])), gate.channel}
     return accounts.describe(gate)
+
+
+def _note_change(tx: Transaction, control: GroupControl, actor: Actor) -> None:
+    control.changed_by, control.changed_on_behalf_of = actor
+    control.changed_at = tx.clock.wall
 
 
 def _resume(limits: GroupLimits, given: GroupLimits) -> None:

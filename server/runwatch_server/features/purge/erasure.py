@@ -30,10 +30,10 @@ _GROUPS_IN_USAGE = Prepared(
 _PENDING = Prepared(
     select(erasures.c.seq).where(*having(erasures, *Scope._fields), among(erasures.c.seq, "seqs"))
 )
-_blank = entries.update().values(reason=literal_column("''"))
-_with_reasons = select(*entries.primary_key).where(
-    among(entries.c.seq, "seqs"), entries.c.reason != ""
-)
+# The person for whom a token acted may be the customer, and so goes with the reason.
+_blank = entries.update().values(reason=literal_column("''"), on_behalf_of=literal_column("''"))
+_has_text = (entries.c.reason != "") | (entries.c.on_behalf_of != "")
+_with_reasons = select(*entries.primary_key).where(among(entries.c.seq, "seqs"), _has_text)
 _REASONS_LEFT = Prepared(_with_reasons.limit(1))
 _ERASE_REASONS = Prepared(
     _blank.where(tuple_(*entries.primary_key).in_(_with_reasons.limit(_ENTRIES_AT_ONCE)))
@@ -43,7 +43,7 @@ _ERASE_RANGE = Prepared(
         *having(entries, "balance_id"),
         entries.c.number > bindparam("after"),
         entries.c.number <= bindparam("through"),
-        entries.c.reason != "",
+        _has_text,
     )
 )
 _IN_OUTBOX = Prepared(select(outbox.c.number).where(among(outbox.c.seq, "seqs")).limit(OUTBOX_STEP))

@@ -9,6 +9,7 @@ from runwatch.v1.event_pb2 import Event
 from runwatch.v1.operation_pb2 import STATE_UNSPECIFIED, Operation
 from runwatch_server import lifecycle
 from runwatch_server.common import bounds
+from runwatch_server.common.access import Actor
 from runwatch_server.common.record_pb2 import EventDelta, Record
 from runwatch_server.common.times import Now
 from runwatch_server.kernel.log import deltas, tombstones
@@ -71,7 +72,7 @@ class Events:
         row: Row,
         before: Record | None,
         transition: lifecycle.Transition,
-        actor: str,
+        actor: Actor,
         view: Callable[[Record, Now], Operation],
     ) -> LoggedEvent:
         """Logs the row as it now stands, and writes the event's revision into its record."""
@@ -83,8 +84,13 @@ class Events:
             operation.ended_revision = revision
         previous_state = STATE_UNSPECIFIED if before is None else before.operation.state
         event = Event(
-            revision=revision, cause=transition.cause, previous_state=previous_state, actor=actor
+            revision=revision,
+            cause=transition.cause,
+            previous_state=previous_state,
+            actor=actor.name,
         )
+        if actor.on_behalf_of:
+            event.on_behalf_of = actor.on_behalf_of
         if transition.reason:
             event.reason = transition.reason
         # Passed to the constructor, the operation would be serialised and parsed again.
@@ -92,11 +98,12 @@ class Events:
         body = event.SerializeToString()
         row.size = len(body)
         self.logged.append(LoggedEvent(revision, event, body))
-        # A blocker, a reservation and a tree's totals change between events, and no delta says so.
+        # No delta tells of a change of the blocker, the reservation, a tree's totals or the person.
         volatile = (
             event.operation.HasField("blocker")
             or record.HasField("reservation")
             or record.has_children
+            or actor.on_behalf_of
         )
         if before and not volatile and self._fits_a_delta(before, transition, len(body)):
             record.deltas += 1

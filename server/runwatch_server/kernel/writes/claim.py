@@ -12,6 +12,7 @@ from runwatch.shared.errors import ClaimLost, WrongState
 from runwatch.v1.worker_service_pb2 import ClaimResponse
 from runwatch_server import lifecycle
 from runwatch_server.common import bounds
+from runwatch_server.common.access import SERVER, Actor
 from runwatch_server.common.record_pb2 import Effect
 from runwatch_server.common.selection import Key, Owner, Selection
 from runwatch_server.kernel.gates import Gate, rank_of, seq_of
@@ -59,7 +60,7 @@ class ClaimTerms:
 
     selection: Selection
     lease: LeaseTerms
-    actor: str = ""
+    actor: Actor = SERVER
     request_id: RequestId | None = None
     count: int = 1
 
@@ -290,7 +291,7 @@ def require_unsettled(tx: Transaction, lease: LeaseTerms) -> None:
         )
 
 
-def take(tx: Transaction, row: Row, lease: LeaseTerms, actor: str) -> str:
+def take(tx: Transaction, row: Row, lease: LeaseTerms, actor: Actor) -> str:
     # A heartbeat carries tokens alone, so each names its operation. No id holds a slash.
     nonce = "/".join((*row.key, secrets.token_urlsafe(16)))
     listed_as = lease.listing.number if lease.listing else 0

@@ -15,6 +15,7 @@ from runwatch.v1.worker_service_pb2 import (
     TraceContext,
 )
 from runwatch_server import lifecycle
+from runwatch_server.common.access import Actor
 from runwatch_server.common.digests import digest
 from runwatch_server.common.formatting import state_name
 from runwatch_server.common.record_pb2 import Effect, Record
@@ -44,7 +45,7 @@ class ValidatedSpec(NamedTuple):
 class CreateMany(Write[BatchCreateResponse]):
     scope: Scope
     specs: Sequence[ValidatedSpec]
-    actor: str
+    actor: Actor
     request_id: RequestId | None
 
     def __post_init__(self) -> None:
@@ -66,7 +67,7 @@ class CreateOne(Write[CreateResponse]):
     scope: Scope
     validated: ValidatedSpec
     lease: LeaseTerms | None
-    actor: str
+    actor: Actor
     request_id: RequestId | None
 
     def __post_init__(self) -> None:
@@ -105,7 +106,7 @@ class CreateRerun(Write[Operation]):
     original: Key
     validated: ValidatedSpec
     from_checkpoint: bool
-    actor: str
+    actor: Actor
     request_id: RequestId | None
     # The spec's parent is the caller's choice, and not the original's.
     new_parent: bool = False
@@ -188,7 +189,7 @@ def _parent_keys(scope: Scope, validated_specs: Sequence[ValidatedSpec]) -> list
 
 
 def _insert(
-    tx: Transaction, key: Key, validated: ValidatedSpec, created: lifecycle.Transition, actor: str
+    tx: Transaction, key: Key, validated: ValidatedSpec, created: lifecycle.Transition, actor: Actor
 ) -> Row:
     if parent_id := created.record.operation.parent_id:
         parents.link(tx, key._replace(id=parent_id), created.record)
@@ -219,7 +220,7 @@ def _prepare(
 
 
 def _create(
-    tx: Transaction, scope: Scope, validated_specs: Sequence[ValidatedSpec], actor: str
+    tx: Transaction, scope: Scope, validated_specs: Sequence[ValidatedSpec], actor: Actor
 ) -> bool:
     """Creates all of them or none. Returns False if all existed already."""
     new: dict[Key, tuple[ValidatedSpec, lifecycle.Transition]] = {}

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from runwatch.shared.errors import CallError
 from runwatch.v1.worker_service_pb2 import BatchReportResponse, ReportRequest, ReportResponse
 from runwatch_server import lifecycle
+from runwatch_server.common.access import Actor
 from runwatch_server.common.selection import Key
 from runwatch_server.kernel.idempotency import RequestId
 from runwatch_server.kernel.records.rows import Row
@@ -26,7 +27,7 @@ class ValidatedReport(NamedTuple):
 
 
 class ApplyReport(Write[ReportResponse]):
-    def __init__(self, report: ValidatedReport, actor: str) -> None:
+    def __init__(self, report: ValidatedReport, actor: Actor) -> None:
         self.keys, self.request_id = (report.key,), report.request_id
         self._report, self._actor = report, actor
 
@@ -45,7 +46,7 @@ class ApplyReports(Write[BatchReportResponse]):
     """Returns the outcomes of as many reports as fit into one commit."""
 
     def __init__(
-        self, reports: Sequence[ValidatedReport | CallError], actor: str, *, begun: bool
+        self, reports: Sequence[ValidatedReport | CallError], actor: Actor, *, begun: bool
     ) -> None:
         checked = [report for report in reports if isinstance(report, ValidatedReport)]
         # The rest of a batch loads its rows singly, or all would be loaded again for each commit.
@@ -96,7 +97,7 @@ def _refused(error: CallError) -> dict[str, Any]:
     return {"code": code, "reason": error.reason, "message": error.message, "field": error.field}
 
 
-def _apply(tx: Transaction, report: ValidatedReport, actor: str) -> tuple[Row, str]:
+def _apply(tx: Transaction, report: ValidatedReport, actor: Actor) -> tuple[Row, str]:
     key, request, request_id = report
     repeated = tx.idempotency.recall(request_id) is not None
     row = tx.get(key, can_wait=True)

@@ -2,6 +2,7 @@
 
 from runwatch_server.migrations.format_0003 import (
     accounts,
+    actors,
     clock,
     fillfactor,
     locks,
@@ -22,5 +23,5 @@ down_revision = "0002"
 
 def upgrade() -> None:
     steps = (clock, output, usage, purges, tickets, locks, trees, workers, accounts, stamp)
-    for step in (*steps, prices, metrics, fillfactor):
+    for step in (*steps, prices, metrics, actors, fillfactor):
         step.upgrade()

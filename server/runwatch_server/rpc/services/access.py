@@ -24,6 +24,7 @@ class AccessService:
         principal = call.principal
         response = pb.WhoAmIResponse(
             name=principal.name,
+            on_behalf_of=call.actor.on_behalf_of,
             permissions=[one for one in Permission if one in principal.permissions],
             workspaces=principal.workspaces.listed,
             environments=principal.environments.listed,

@@ -73,7 +73,7 @@ class Operations:
 
     @needs(Permission.CANCEL)
     async def CancelOperation(self, request: pb.CancelOperationRequest, call: Call) -> Empty:
-        cancel = lifecycle.Cancel("", call.principal.name, "")
+        cancel = lifecycle.Cancel("", call.actor)
         await call.backend.store.write(ApplyCommand(_key(request.name, call), cancel))
         return Empty()
 

@@ -52,7 +52,7 @@ class StatusService:
     @needs(Permission.CANCEL)
     async def Cancel(self, request: pb.CancelRequest, call: Call) -> pb.CancelResponse:
         key = call.principal.key(request.scope, request.id)
-        write = ApplyCommand(key, specs.check_cancel(request, call.principal.name))
+        write = ApplyCommand(key, specs.check_cancel(request, call.actor))
         return pb.CancelResponse(operation=await call.backend.store.write(write))
 
     @needs(Permission.READ)
@@ -123,8 +123,7 @@ class StatusService:
             key=fields.label(request.key, "key", required=True),
             decision=request.decision,
             comment=fields.cut(request.comment),
-            actor=call.principal.name,
-            on_behalf_of=fields.label(request.on_behalf_of, "on_behalf_of"),
+            actor=specs.with_person(call.actor, request.on_behalf_of),
         )
         write = ApplyCommand(key, command)
         return pb.DecideResponse(operation=await call.backend.store.write(write))

@@ -47,7 +47,7 @@ class WorkerService:
             )
 
         request_id, validated = await call.compute(validate)
-        write = CreateOne(scope, validated, lease, call.principal.name, request_id)
+        write = CreateOne(scope, validated, lease, call.actor, request_id)
         created = call.backend.store.write(write, call.size)
         if not lease:
             self._claims.handover.offer(scope, request.spec)
@@ -70,7 +70,7 @@ class WorkerService:
             ]
 
         request_id, validated_specs = await call.compute(validate)
-        write = CreateMany(scope, validated_specs, call.principal.name, request_id)
+        write = CreateMany(scope, validated_specs, call.actor, request_id)
         created = call.backend.store.write(write, call.size)
         for spec in request.specs[:1]:
             self._claims.handover.offer(scope, spec)
@@ -106,7 +106,7 @@ class WorkerService:
     @needs(Permission.WORK)
     async def Report(self, request: pb.ReportRequest, call: Call) -> pb.ReportResponse:
         write = ApplyReport(
-            await call.compute(lambda: _validated_report(request, call)), call.principal.name
+            await call.compute(lambda: _validated_report(request, call)), call.actor
         )
         return await call.backend.store.write(write, call.size)
 
@@ -120,14 +120,14 @@ class WorkerService:
         )
         response = pb.BatchReportResponse()
         while (done := len(response.outcomes)) < len(checked):
-            write = ApplyReports(checked[done:], call.principal.name, begun=bool(done))
+            write = ApplyReports(checked[done:], call.actor, begun=bool(done))
             response.MergeFrom(await call.backend.store.write(write, 0 if done else call.size))
         return response
 
     @needs(Permission.SUBMIT)
     async def Rerun(self, request: pb.RerunRequest, call: Call) -> pb.RerunResponse:
         key, store = call.principal.key(request.scope, request.id), call.backend.store
-        from_checkpoint, actor = request.from_checkpoint, call.principal.name
+        from_checkpoint, actor = request.from_checkpoint, call.actor
         parent_id = request.parent_id and require_id(request.parent_id, "parent_id")
         content = ("Rerun", key.id, str(from_checkpoint), *filter(None, [parent_id]))
         request_id = call.request_id(request.request_id, *key.scope, *content)

@@ -10,7 +10,7 @@ from runwatch.v1.status_service_pb2 import CancelGroupRequest, CancelRequest
 from runwatch.v1.worker_service_pb2 import Lease, OperationSpec, TraceContext
 from runwatch_server import lifecycle
 from runwatch_server.common import bounds
-from runwatch_server.common.access import require_id
+from runwatch_server.common.access import Actor, require_id
 from runwatch_server.common.formatting import quoted
 from runwatch_server.common.times import SECOND
 from runwatch_server.kernel.writes.claim import LeaseTerms
@@ -116,6 +116,11 @@ def _check_generation(spec: GenerationSpec, field: str) -> lifecycle.PriceTerms:
     return terms
 
 
-def check_cancel(request: CancelRequest | CancelGroupRequest, actor: str) -> lifecycle.Cancel:
-    on_behalf_of = fields.label(request.on_behalf_of, "on_behalf_of")
-    return lifecycle.Cancel(fields.cut(request.reason), actor, on_behalf_of)
+def check_cancel(request: CancelRequest | CancelGroupRequest, actor: Actor) -> lifecycle.Cancel:
+    return lifecycle.Cancel(fields.cut(request.reason), with_person(actor, request.on_behalf_of))
+
+
+def with_person(actor: Actor, named: str) -> Actor:
+    """A person whom a proxy has signed in cannot put another's name to a change."""
+    fields.label(named, "on_behalf_of")
+    return actor._replace(on_behalf_of=actor.on_behalf_of or named)

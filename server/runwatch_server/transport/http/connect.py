@@ -106,7 +106,8 @@ def _envelope(
             raise InvalidField("Connect-Timeout-Ms must be a whole number of up to 10 digits")
         timeout = int(millis) / 1000
     parse = json_codec.parse if kind.endswith(b"json") else None
-    return Envelope(read, reservation, exchange.header(b"authorization"), timeout, parse, render)
+    authorization = exchange.header(b"authorization")
+    return Envelope(read, reservation, authorization, timeout, parse, render, exchange.person)
 
 
 def _inflate(body: bytes, encoding: str) -> bytes:

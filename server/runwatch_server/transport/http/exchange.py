@@ -42,11 +42,12 @@ _STREAMING = ((b"cache-control", b"no-store, no-transform"), (b"x-accel-bufferin
 
 
 class Exchange:
-    def __init__(self, scope: Message, receive: Receive, send: Send) -> None:
+    def __init__(self, scope: Message, receive: Receive, send: Send, user_header: bytes) -> None:
         self.method: str = scope["method"]
         self.path: str = scope["path"]
         self.query: bytes = scope["query_string"]
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
+        self.person = self.headers.get(user_header, b"").decode(errors="replace").strip()
         # These go out with the response, whatever it turns out to be.
         self.cors: Iterable[Header] = ()
         self.started = False

@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 import structlog
@@ -12,6 +11,7 @@ from runwatch_server.common.formatting import quoted
 from runwatch_server.feed.feed import Feed
 from runwatch_server.rpc.auth import Authenticator
 from runwatch_server.rpc.services import Services
+from runwatch_server.settings import Settings
 from runwatch_server.transport.health import Health
 from runwatch_server.transport.http import connect, query, sse
 from runwatch_server.transport.http.event_json import EventJson
@@ -37,9 +37,10 @@ class Router:
         authenticator: Authenticator,
         health: Health,
         origins: Origins,
-        dashboard: Path,
+        settings: Settings,
     ) -> None:
         self._authenticator, self._health, self._origins = authenticator, health, origins
+        self._user_header = (settings.http_user_header or "").lower().encode()
         events = EventJson(feed)
         rpcs = {
             f"/{service}/{method.descriptor.name}": method
@@ -54,7 +55,7 @@ class Router:
             "/output": partial(sse.serve_stream, output, query.output_request, sse.OutputEncoder),
         }
         self._routes = {"/healthz": _Route(("GET", "HEAD"), self._report_health, public=True)}
-        for path, file in read_files(dashboard).items():
+        for path, file in read_files(settings.tuning.dashboard).items():
             self._routes[path] = _Route(("GET", "HEAD"), file.serve, public=True)
         for path, stream in streams.items():
             self._routes[path] = _Route(("GET",), stream)
@@ -62,7 +63,7 @@ class Router:
             self._routes[path] = _Route(("POST",), partial(connect.serve_call, method, events))
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
-        exchange = Exchange(scope, receive, send)
+        exchange = Exchange(scope, receive, send, self._user_header)
         try:
             await self._route(exchange)
         except Exception:
