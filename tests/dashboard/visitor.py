@@ -3,6 +3,7 @@
 import json
 from urllib.parse import urlencode
 
+import pytest
 from playwright.sync_api import expect
 
 # A stream is open from its request until its signal is aborted, which the page does at any ending.
@@ -23,11 +24,53 @@ _SET_HIDDEN = """(hidden) => {
   Object.defineProperty(document, "hidden", { value: hidden, configurable: true });
   document.dispatchEvent(new Event("visibilitychange"));
 }"""
+_PRESS_MILLIS = 100
+_DOUBLE_CLICK_GAP_MILLIS = 80
+
+
+class Mouse:
+    """A person's mouse. Playwright's own click is instant, so nothing can move during it."""
+
+    def __init__(self, page):
+        self.page = page
+
+    def rest(self, control):
+        """Moves onto a control, where the pointer stays until it is moved again."""
+        expect(control).to_be_visible()
+        control.scroll_into_view_if_needed()
+        box = control.bounding_box()
+        self.page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, steps=3)
+        # This waits until nothing covers the control, and follows it if it has moved meanwhile.
+        control.hover()
+
+    def leave(self):
+        self.page.mouse.move(0, 0, steps=3)
+
+    def click(self, control):
+        """Fails if the control moves or is replaced between the press and the release."""
+        expect(control).to_be_enabled()
+        self.rest(control)
+        element = control.element_handle()
+        before = element.bounding_box()
+        self.page.mouse.down()
+        self.page.wait_for_timeout(_PRESS_MILLIS)
+        after = element.bounding_box()
+        self.page.mouse.up()
+        assert after == pytest.approx(before, abs=1), f"{control} moved while it was pressed"
+
+    def double_click(self, control):
+        """The second click lands on whatever is under the pointer by then."""
+        self.click(control)
+        self.page.wait_for_timeout(_DOUBLE_CLICK_GAP_MILLIS)
+        self.page.mouse.down(click_count=2)
+        self.page.wait_for_timeout(_PRESS_MILLIS)
+        self.page.mouse.up(click_count=2)
 
 
 class Visitor:
     def __init__(self, profile, url, token="", workspace=""):
         self.page, self.url, self.workspace = profile.new_page(), url, workspace
+        self.mouse = Mouse(self.page)
         self.requests, self._errors = [], []
         self.page.on("pageerror", lambda error: self._errors.append(error))
         self.page.on("request", lambda request: self.requests.append(request))
@@ -81,12 +124,12 @@ class Visitor:
         for name, value in fields.items():
             field = dialog.locator(f"[name={name}]")
             field.check() if value is True else field.fill(value)
-        self.button(confirm, dialog).click()
+        self.mouse.click(self.button(confirm, dialog))
         if closes:
             expect(dialog).to_be_hidden()
         return dialog
 
     def download(self, button):
         with self.page.expect_download() as started:
-            self.button(button).click()
+            self.mouse.click(self.button(button))
         return started.value.path().read_bytes()
