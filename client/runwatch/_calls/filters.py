@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from datetime import datetime
 
 from runwatch._values.empty import optional_text, optional_texts, refuse_empty
-from runwatch._values.enums import KINDS, STATES
 from runwatch._values.relatives import Work, id_of
 from runwatch._values.scalars import Several, several, to_tags, to_timestamp
+from runwatch.shared.enums import KINDS, STATES
 from runwatch.v1.operation_pb2 import Filter
 
 

@@ -8,8 +8,8 @@ from decimal import Decimal
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from runwatch._models.operation import Operation
-from runwatch._values.enums import CAUSES, KINDS, STATES
 from runwatch._worker.admission import obstacle
+from runwatch.shared.enums import CAUSES, KINDS, STATES
 from runwatch.shared.money import read_dollars, write_dollars
 from runwatch.v1 import event_pb2, run_pb2
 from runwatch.v1 import operation_pb2 as pb

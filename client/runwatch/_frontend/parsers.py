@@ -9,10 +9,10 @@ from typing import Any
 
 import typer
 
-from runwatch._values.enums import KINDS, STATES, EnumWords
 from runwatch._values.json import RepeatedKey, parse_json
 from runwatch.shared import durations
 from runwatch.shared import money as _money
+from runwatch.shared.enums import KINDS, STATES, EnumWords
 from runwatch.shared.errors import CallError, InvalidField
 from runwatch.shared.limits import JSON_DEPTH, PAYLOAD_BYTES
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from runwatch._values.enums import KINDS
+from runwatch.shared.enums import KINDS
 from runwatch.v1.operation_pb2 import STATE_QUEUED, Filter, Operation
 from runwatch.v1.worker_service_pb2 import Worker
 

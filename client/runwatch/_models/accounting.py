@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from runwatch._models import fields
 from runwatch._models.fields import Field, Model
-from runwatch._values.enums import ENTRY_KINDS
+from runwatch.shared.enums import ENTRY_KINDS
 from runwatch.v1 import credit_service_pb2, usage_service_pb2, worker_service_pb2
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from runwatch._models import fields
 from runwatch._models.fields import Field, Model
-from runwatch._values.enums import KINDS, STATES
+from runwatch.shared.enums import KINDS, STATES
 from runwatch.v1 import operation_pb2
 
 

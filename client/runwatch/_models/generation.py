@@ -3,7 +3,7 @@
 from runwatch._models import fields
 from runwatch._models.fields import Field, Model
 from runwatch._models.parts import Failure
-from runwatch._values.enums import DELIVERY_STATUSES, SETTLEMENT_STATUSES
+from runwatch.shared.enums import DELIVERY_STATUSES, SETTLEMENT_STATUSES
 from runwatch.shared.proto_json import from_struct
 from runwatch.v1 import credit_service_pb2
 from runwatch.v1 import generation_pb2 as pb

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from runwatch._models import fields, parts
 from runwatch._models.fields import Field, Model
 from runwatch._models.generation import Generation
-from runwatch._values.enums import CAUSES, KINDS, QUEUE_REASONS, STATES
+from runwatch.shared.enums import CAUSES, KINDS, QUEUE_REASONS, STATES
 from runwatch.shared.proto_json import from_json
 from runwatch.v1 import event_pb2, operation_pb2, status_service_pb2, worker_service_pb2
 
@@ -46,6 +46,8 @@ class Operation(Model[operation_pb2.Operation]):
     updated_at = fields.time()
     state_changed_at = fields.time()
     last_active_at = fields.optional_time()
+    time_queued = fields.duration()
+    time_running = fields.duration()
     ended_revision = fields.integer()
     attempt = fields.integer()
     attempts = fields.many(parts.Attempt)
@@ -53,6 +55,7 @@ class Operation(Model[operation_pb2.Operation]):
     next_attempt_at = fields.optional_time()
     progress = fields.optional(parts.Progress)
     result: Field[Any] = Field(from_json)
+    has_checkpoint = fields.flag()
     artifacts = fields.many(parts.Artifact)
     cost_usd = fields.money()
     failure = fields.optional(parts.Failure)

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from runwatch._models import fields
 from runwatch._models.fields import Field, Model
 from runwatch._values.arguments import explained
-from runwatch._values.enums import DECISIONS
 from runwatch._values.scalars import Money, Seconds, to_duration, to_money
+from runwatch.shared.enums import DECISIONS
 from runwatch.v1 import failure_pb2, job_pb2, operation_pb2, run_pb2
 
 

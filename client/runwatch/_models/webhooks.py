@@ -3,7 +3,7 @@
 from runwatch._models import fields
 from runwatch._models.fields import Field, Model
 from runwatch._models.filter import Filter
-from runwatch._values.enums import DELIVERY_STATES
+from runwatch.shared.enums import DELIVERY_STATES
 from runwatch.v1 import webhook_service_pb2 as pb
 
 
@@ -28,6 +28,8 @@ class Webhook(Model[pb.Webhook]):
     types = fields.many(str)
     disabled = fields.flag()
     disabled_reason = fields.text()
+    failing_since = fields.optional_time()
+    last_error = fields.text()
     gaps = fields.many(WebhookGap)
     created_at = fields.time()
     previous_secret_expires_at = fields.optional_time()

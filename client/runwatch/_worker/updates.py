@@ -7,10 +7,10 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, SupportsFloat
 
 from runwatch._secrets.commands import without_arguments
-from runwatch._values.enums import QUEUE_REASONS
 from runwatch._values.json import optional_json, to_json
 from runwatch._values.scalars import Money, Seconds, to_duration, to_money, to_text, to_timestamp
 from runwatch._values.tensors import NotOneNumber, to_number
+from runwatch.shared.enums import QUEUE_REASONS
 from runwatch.shared.errors import invalid
 from runwatch.shared.states import FINAL
 from runwatch.v1 import update_pb2 as pb

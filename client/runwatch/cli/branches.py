@@ -9,7 +9,7 @@ from runwatch import Client
 from runwatch._frontend import formatting, trees
 from runwatch._transport import rpc
 from runwatch._transport.threads import drive
-from runwatch._values.enums import STATES
+from runwatch.shared.enums import STATES
 from runwatch.v1.operation_pb2 import Filter, Operation
 from runwatch.v1.status_service_pb2 import ListRequest
 

@@ -6,8 +6,8 @@ sentence that names a tool may be left out, so the others must make sense withou
 
 from runwatch._frontend import formatting, silence
 from runwatch._frontend.shortages import Shortage
-from runwatch._values.enums import KINDS
 from runwatch.mcp.offer import Offer
+from runwatch.shared.enums import KINDS
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.status_service_pb2 import Group
 

@@ -6,7 +6,7 @@ description, and a small object is not spelt out. The manual has both.
 
 from typing import Any
 
-from runwatch._values.enums import STATES
+from runwatch.shared.enums import STATES
 from runwatch.shared.states import FINAL
 
 Schema = dict[str, Any]

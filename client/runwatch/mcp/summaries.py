@@ -2,12 +2,12 @@
 
 from runwatch._frontend import formatting, silence
 from runwatch._frontend.shortages import Shortage
-from runwatch._values.enums import KINDS, STATES
 from runwatch.mcp import hints, values
 from runwatch.mcp import schemas as s
 from runwatch.mcp.offer import Offer
 from runwatch.mcp.pages import clip
 from runwatch.mcp.values import Answer, present
+from runwatch.shared.enums import KINDS, STATES
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.status_service_pb2 import Group
 

@@ -8,8 +8,8 @@ from google.protobuf.message import Message
 
 from runwatch._frontend import formatting, silence
 from runwatch._frontend.shortages import Shortage
-from runwatch._values.enums import QUEUE_REASONS
 from runwatch.mcp.pages import clip
+from runwatch.shared.enums import QUEUE_REASONS
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.failure_pb2 import Failure
 

@@ -193,6 +193,9 @@ class Operation(google.protobuf.message.Message):
     ROOT_ID_FIELD_NUMBER: builtins.int
     TREE_FIELD_NUMBER: builtins.int
     LAST_ACTIVE_AT_FIELD_NUMBER: builtins.int
+    HAS_CHECKPOINT_FIELD_NUMBER: builtins.int
+    TIME_QUEUED_FIELD_NUMBER: builtins.int
+    TIME_RUNNING_FIELD_NUMBER: builtins.int
     RUN_FIELD_NUMBER: builtins.int
     JOB_FIELD_NUMBER: builtins.int
     GENERATION_FIELD_NUMBER: builtins.int
@@ -238,6 +241,8 @@ class Operation(google.protobuf.message.Message):
     with no parent.
     """
     root_id: builtins.str
+    has_checkpoint: builtins.bool
+    """A checkpoint is stored for it, which a retry or a rerun can start from."""
     @property
     def scope(self) -> global___Scope: ...
     @property
@@ -320,6 +325,15 @@ class Operation(google.protobuf.message.Message):
         """
 
     @property
+    def time_queued(self) -> google.protobuf.duration_pb2.Duration:
+        """How long it has been QUEUED, and how long STARTING or RUNNING, over all attempts. Both count
+        up to `state_changed_at`, so add the time since then to the one for its present state. Time
+        spent awaiting approval is in neither. Work created by a release without them has neither.
+        """
+
+    @property
+    def time_running(self) -> google.protobuf.duration_pb2.Duration: ...
+    @property
     def run(self) -> runwatch.v1.run_pb2.Run: ...
     @property
     def job(self) -> runwatch.v1.job_pb2.Job: ...
@@ -372,12 +386,15 @@ class Operation(google.protobuf.message.Message):
         root_id: builtins.str = ...,
         tree: global___Tree | None = ...,
         last_active_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        has_checkpoint: builtins.bool = ...,
+        time_queued: google.protobuf.duration_pb2.Duration | None = ...,
+        time_running: google.protobuf.duration_pb2.Duration | None = ...,
         run: runwatch.v1.run_pb2.Run | None = ...,
         job: runwatch.v1.job_pb2.Job | None = ...,
         generation: runwatch.v1.generation_pb2.Generation | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["blocker", b"blocker", "cancel_detail", b"cancel_detail", "created_at", b"created_at", "detail", b"detail", "ended_at", b"ended_at", "failure", b"failure", "generation", b"generation", "holder", b"holder", "input", b"input", "job", b"job", "last_active_at", b"last_active_at", "next_attempt_at", b"next_attempt_at", "policy", b"policy", "progress", b"progress", "result", b"result", "run", b"run", "scope", b"scope", "started_at", b"started_at", "state_changed_at", b"state_changed_at", "tree", b"tree", "updated_at", b"updated_at", "winding_down_until", b"winding_down_until"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["account", b"account", "adjustment_usd", b"adjustment_usd", "artifacts", b"artifacts", "attempt", b"attempt", "attempts", b"attempts", "blocker", b"blocker", "cancel_detail", b"cancel_detail", "cancel_requested", b"cancel_requested", "cost_usd", b"cost_usd", "created_at", b"created_at", "detail", b"detail", "done", b"done", "ended_at", b"ended_at", "ended_revision", b"ended_revision", "failure", b"failure", "generation", b"generation", "group_id", b"group_id", "holder", b"holder", "id", b"id", "input", b"input", "job", b"job", "kind", b"kind", "last_active_at", b"last_active_at", "late_spend_usd", b"late_spend_usd", "locks", b"locks", "name", b"name", "next_attempt_at", b"next_attempt_at", "parent_id", b"parent_id", "policy", b"policy", "priority", b"priority", "progress", b"progress", "queue_reason", b"queue_reason", "rerun_as", b"rerun_as", "rerun_of", b"rerun_of", "reserved_by", b"reserved_by", "result", b"result", "revision", b"revision", "root_id", b"root_id", "run", b"run", "scope", b"scope", "spend_usd", b"spend_usd", "started_at", b"started_at", "state", b"state", "state_changed_at", b"state_changed_at", "tags", b"tags", "tree", b"tree", "updated_at", b"updated_at", "winding_down_until", b"winding_down_until"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["blocker", b"blocker", "cancel_detail", b"cancel_detail", "created_at", b"created_at", "detail", b"detail", "ended_at", b"ended_at", "failure", b"failure", "generation", b"generation", "holder", b"holder", "input", b"input", "job", b"job", "last_active_at", b"last_active_at", "next_attempt_at", b"next_attempt_at", "policy", b"policy", "progress", b"progress", "result", b"result", "run", b"run", "scope", b"scope", "started_at", b"started_at", "state_changed_at", b"state_changed_at", "time_queued", b"time_queued", "time_running", b"time_running", "tree", b"tree", "updated_at", b"updated_at", "winding_down_until", b"winding_down_until"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["account", b"account", "adjustment_usd", b"adjustment_usd", "artifacts", b"artifacts", "attempt", b"attempt", "attempts", b"attempts", "blocker", b"blocker", "cancel_detail", b"cancel_detail", "cancel_requested", b"cancel_requested", "cost_usd", b"cost_usd", "created_at", b"created_at", "detail", b"detail", "done", b"done", "ended_at", b"ended_at", "ended_revision", b"ended_revision", "failure", b"failure", "generation", b"generation", "group_id", b"group_id", "has_checkpoint", b"has_checkpoint", "holder", b"holder", "id", b"id", "input", b"input", "job", b"job", "kind", b"kind", "last_active_at", b"last_active_at", "late_spend_usd", b"late_spend_usd", "locks", b"locks", "name", b"name", "next_attempt_at", b"next_attempt_at", "parent_id", b"parent_id", "policy", b"policy", "priority", b"priority", "progress", b"progress", "queue_reason", b"queue_reason", "rerun_as", b"rerun_as", "rerun_of", b"rerun_of", "reserved_by", b"reserved_by", "result", b"result", "revision", b"revision", "root_id", b"root_id", "run", b"run", "scope", b"scope", "spend_usd", b"spend_usd", "started_at", b"started_at", "state", b"state", "state_changed_at", b"state_changed_at", "tags", b"tags", "time_queued", b"time_queued", "time_running", b"time_running", "tree", b"tree", "updated_at", b"updated_at", "winding_down_until", b"winding_down_until"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["detail", b"detail"]) -> typing.Literal["run", "job", "generation"] | None: ...
 
 global___Operation = Operation

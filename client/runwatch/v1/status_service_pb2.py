@@ -29,7 +29,7 @@ from runwatch.v1 import operation_pb2 as runwatch_dot_v1_dot_operation__pb2
 from runwatch.v1 import run_pb2 as runwatch_dot_v1_dot_run__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n runwatch/v1/status_service.proto\x12\x0brunwatch.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17runwatch/v1/event.proto\x1a\x1crunwatch/v1/generation.proto\x1a\x1brunwatch/v1/operation.proto\x1a\x15runwatch/v1/run.proto\"\x82\x01\n\nGetRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x14\n\x0cwait_seconds\x18\x02 \x01(\x05\x12\x18\n\x10stop_at_approval\x18\x03 \x01(\x08\x12\x15\n\rwait_for_tree\x18\x04 \x01(\x08\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"8\n\x0bGetResponse\x12)\n\toperation\x18\x01 \x01(\x0b\x32\x16.runwatch.v1.Operation\"A\n\x0f\x42\x61tchGetRequest\x12\x0b\n\x03ids\x18\x01 \x03(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"g\n\x10\x42\x61tchGetResponse\x12*\n\noperations\x18\x01 \x03(\x0b\x32\x16.runwatch.v1.Operation\x12\x13\n\x0bmissing_ids\x18\x02 \x03(\t\x12\x12\n\nunread_ids\x18\x03 \x03(\t\"d\n\rCancelRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x14\n\x0con_behalf_of\x18\x03 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\";\n\x0e\x43\x61ncelResponse\x12)\n\toperation\x18\x01 \x01(\x0b\x32\x16.runwatch.v1.Operation\"\xc0\x01\n\x0cWatchRequest\x12#\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x13.runwatch.v1.Filter\x12\x1b\n\x0e\x61\x66ter_revision\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x12\n\nuntil_done\x18\x03 \x01(\x08\x12\x14\n\x0c\x65ndings_only\x18\x04 \x01(\x08\x12\x0e\n\x06log_id\x18\x05 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.ScopeB\x11\n\x0f_after_revision\"w\n\rWatchResponse\x12\"\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x12.runwatch.v1.Event\x12\x15\n\x08revision\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x0e\n\x06synced\x18\x03 \x01(\x08\x12\x0e\n\x06log_id\x18\x04 \x01(\tB\x0b\n\t_revision\"|\n\x0bListRequest\x12#\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x13.runwatch.v1.Filter\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"u\n\x0cListResponse\x12*\n\noperations\x18\x01 \x03(\x0b\x32\x16.runwatch.v1.Operation\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x10\n\x08revision\x18\x03 \x01(\x03\x12\x0e\n\x06log_id\x18\x04 \x01(\t\"\x7f\n\x11ListEventsRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\x12\x14\n\x0cnewest_first\x18\x04 \x01(\x08\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"d\n\x12ListEventsResponse\x12\"\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x12.runwatch.v1.Event\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x11\n\ttruncated\x18\x03 \x01(\x08\"\x7f\n\x11WaitImagesRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x14\n\x0cwait_seconds\x18\x02 \x01(\x05\x12\x11\n\tpage_size\x18\x03 \x01(\x05\x12\x12\n\npage_token\x18\x04 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"\x86\x02\n\x12WaitImagesResponse\x12\"\n\x06images\x18\x01 \x03(\x0b\x32\x12.runwatch.v1.Image\x12/\n\rfailed_images\x18\x02 \x03(\x0b\x32\x18.runwatch.v1.FailedImage\x12\x17\n\x0fnext_page_token\x18\x03 \x01(\t\x12!\n\x05state\x18\x04 \x01(\x0e\x32\x12.runwatch.v1.State\x12\x32\n\x0eimage_progress\x18\x05 \x01(\x0b\x32\x1a.runwatch.v1.ImageProgress\x12+\n\nsettlement\x18\x06 \x01(\x0b\x32\x17.runwatch.v1.Settlement\"\\\n\x0fGetGroupRequest\x12\x10\n\x08group_id\x18\x01 \x01(\t\x12\x14\n\x0cwait_seconds\x18\x02 \x01(\x05\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"5\n\x10GetGroupResponse\x12!\n\x05group\x18\x01 \x01(\x0b\x32\x12.runwatch.v1.Group\"~\n\x12\x43\x61ncelGroupRequest\x12\x10\n\x08group_id\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x14\n\x0con_behalf_of\x18\x03 \x01(\t\x12\r\n\x05\x63lose\x18\x04 \x01(\x08\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"8\n\x13\x43\x61ncelGroupResponse\x12!\n\x05group\x18\x01 \x01(\x0b\x32\x12.runwatch.v1.Group\"\xb5\x04\n\x05Group\x12\x10\n\x08group_id\x18\x01 \x01(\t\x12\x0c\n\x04\x64one\x18\x02 \x01(\x08\x12\r\n\x05total\x18\x03 \x01(\x05\x12.\n\x06\x63ounts\x18\x04 \x03(\x0b\x32\x1e.runwatch.v1.Group.CountsEntry\x12\x10\n\x08\x63ost_usd\x18\x05 \x01(\t\x12\x1a\n\x12net_charged_points\x18\x06 \x01(\t\x12(\n\x06limits\x18\x07 \x01(\x0b\x32\x18.runwatch.v1.GroupLimits\x12\x0e\n\x06\x63losed\x18\x08 \x01(\x08\x12\x12\n\nsuperseded\x18\t \x01(\x05\x12\x0e\n\x06\x61\x63tive\x18\n \x01(\x05\x12\x17\n\x0f\x62udget_used_usd\x18\x0b \x01(\t\x12\x35\n\x11\x62udget_reached_at\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x30\n\x07\x64\x65leted\x18\r \x03(\x0b\x32\x1f.runwatch.v1.Group.DeletedEntry\x12\x12\n\nchanged_by\x18\x0e \x01(\t\x12.\n\nchanged_at\x18\x0f \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x1c\n\x14\x63hanged_on_behalf_of\x18\x10 \x01(\t\x1a-\n\x0b\x43ountsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\x1a.\n\x0c\x44\x65letedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\"\x9b\x01\n\rDecideRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\'\n\x08\x64\x65\x63ision\x18\x03 \x01(\x0e\x32\x15.runwatch.v1.Decision\x12\x0f\n\x07\x63omment\x18\x04 \x01(\t\x12\x14\n\x0con_behalf_of\x18\x05 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\";\n\x0e\x44\x65\x63ideResponse\x12)\n\toperation\x18\x01 \x01(\x0b\x32\x16.runwatch.v1.Operation2\x82\x06\n\rStatusService\x12=\n\x03Get\x12\x17.runwatch.v1.GetRequest\x1a\x18.runwatch.v1.GetResponse\"\x03\x90\x02\x01\x12L\n\x08\x42\x61tchGet\x12\x1c.runwatch.v1.BatchGetRequest\x1a\x1d.runwatch.v1.BatchGetResponse\"\x03\x90\x02\x01\x12\x46\n\x06\x43\x61ncel\x12\x1a.runwatch.v1.CancelRequest\x1a\x1b.runwatch.v1.CancelResponse\"\x03\x90\x02\x02\x12\x45\n\x05Watch\x12\x19.runwatch.v1.WatchRequest\x1a\x1a.runwatch.v1.WatchResponse\"\x03\x90\x02\x01\x30\x01\x12@\n\x04List\x12\x18.runwatch.v1.ListRequest\x1a\x19.runwatch.v1.ListResponse\"\x03\x90\x02\x01\x12R\n\nListEvents\x12\x1e.runwatch.v1.ListEventsRequest\x1a\x1f.runwatch.v1.ListEventsResponse\"\x03\x90\x02\x01\x12R\n\nWaitImages\x12\x1e.runwatch.v1.WaitImagesRequest\x1a\x1f.runwatch.v1.WaitImagesResponse\"\x03\x90\x02\x01\x12L\n\x08GetGroup\x12\x1c.runwatch.v1.GetGroupRequest\x1a\x1d.runwatch.v1.GetGroupResponse\"\x03\x90\x02\x01\x12U\n\x0b\x43\x61ncelGroup\x12\x1f.runwatch.v1.CancelGroupRequest\x1a .runwatch.v1.CancelGroupResponse\"\x03\x90\x02\x02\x12\x46\n\x06\x44\x65\x63ide\x12\x1a.runwatch.v1.DecideRequest\x1a\x1b.runwatch.v1.DecideResponse\"\x03\x90\x02\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n runwatch/v1/status_service.proto\x12\x0brunwatch.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17runwatch/v1/event.proto\x1a\x1crunwatch/v1/generation.proto\x1a\x1brunwatch/v1/operation.proto\x1a\x15runwatch/v1/run.proto\"\x82\x01\n\nGetRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x14\n\x0cwait_seconds\x18\x02 \x01(\x05\x12\x18\n\x10stop_at_approval\x18\x03 \x01(\x08\x12\x15\n\rwait_for_tree\x18\x04 \x01(\x08\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"8\n\x0bGetResponse\x12)\n\toperation\x18\x01 \x01(\x0b\x32\x16.runwatch.v1.Operation\"A\n\x0f\x42\x61tchGetRequest\x12\x0b\n\x03ids\x18\x01 \x03(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"g\n\x10\x42\x61tchGetResponse\x12*\n\noperations\x18\x01 \x03(\x0b\x32\x16.runwatch.v1.Operation\x12\x13\n\x0bmissing_ids\x18\x02 \x03(\t\x12\x12\n\nunread_ids\x18\x03 \x03(\t\"x\n\rCancelRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x14\n\x0con_behalf_of\x18\x03 \x01(\t\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"L\n\x0e\x43\x61ncelResponse\x12)\n\toperation\x18\x01 \x01(\x0b\x32\x16.runwatch.v1.Operation\x12\x0f\n\x07\x63hanged\x18\x02 \x01(\x08\"\xc0\x01\n\x0cWatchRequest\x12#\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x13.runwatch.v1.Filter\x12\x1b\n\x0e\x61\x66ter_revision\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x12\n\nuntil_done\x18\x03 \x01(\x08\x12\x14\n\x0c\x65ndings_only\x18\x04 \x01(\x08\x12\x0e\n\x06log_id\x18\x05 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.ScopeB\x11\n\x0f_after_revision\"w\n\rWatchResponse\x12\"\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x12.runwatch.v1.Event\x12\x15\n\x08revision\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x0e\n\x06synced\x18\x03 \x01(\x08\x12\x0e\n\x06log_id\x18\x04 \x01(\tB\x0b\n\t_revision\"\xa3\x01\n\x0bListRequest\x12#\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x13.runwatch.v1.Filter\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\x12%\n\x05order\x18\x04 \x01(\x0e\x32\x16.runwatch.v1.ListOrder\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"u\n\x0cListResponse\x12*\n\noperations\x18\x01 \x03(\x0b\x32\x16.runwatch.v1.Operation\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x10\n\x08revision\x18\x03 \x01(\x03\x12\x0e\n\x06log_id\x18\x04 \x01(\t\"\x7f\n\x11ListEventsRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\x12\x14\n\x0cnewest_first\x18\x04 \x01(\x08\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"d\n\x12ListEventsResponse\x12\"\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x12.runwatch.v1.Event\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x11\n\ttruncated\x18\x03 \x01(\x08\"\x7f\n\x11WaitImagesRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x14\n\x0cwait_seconds\x18\x02 \x01(\x05\x12\x11\n\tpage_size\x18\x03 \x01(\x05\x12\x12\n\npage_token\x18\x04 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"\x86\x02\n\x12WaitImagesResponse\x12\"\n\x06images\x18\x01 \x03(\x0b\x32\x12.runwatch.v1.Image\x12/\n\rfailed_images\x18\x02 \x03(\x0b\x32\x18.runwatch.v1.FailedImage\x12\x17\n\x0fnext_page_token\x18\x03 \x01(\t\x12!\n\x05state\x18\x04 \x01(\x0e\x32\x12.runwatch.v1.State\x12\x32\n\x0eimage_progress\x18\x05 \x01(\x0b\x32\x1a.runwatch.v1.ImageProgress\x12+\n\nsettlement\x18\x06 \x01(\x0b\x32\x17.runwatch.v1.Settlement\"\\\n\x0fGetGroupRequest\x12\x10\n\x08group_id\x18\x01 \x01(\t\x12\x14\n\x0cwait_seconds\x18\x02 \x01(\x05\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"5\n\x10GetGroupResponse\x12!\n\x05group\x18\x01 \x01(\x0b\x32\x12.runwatch.v1.Group\"~\n\x12\x43\x61ncelGroupRequest\x12\x10\n\x08group_id\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x14\n\x0con_behalf_of\x18\x03 \x01(\t\x12\r\n\x05\x63lose\x18\x04 \x01(\x08\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"8\n\x13\x43\x61ncelGroupResponse\x12!\n\x05group\x18\x01 \x01(\x0b\x32\x12.runwatch.v1.Group\"\xb5\x04\n\x05Group\x12\x10\n\x08group_id\x18\x01 \x01(\t\x12\x0c\n\x04\x64one\x18\x02 \x01(\x08\x12\r\n\x05total\x18\x03 \x01(\x05\x12.\n\x06\x63ounts\x18\x04 \x03(\x0b\x32\x1e.runwatch.v1.Group.CountsEntry\x12\x10\n\x08\x63ost_usd\x18\x05 \x01(\t\x12\x1a\n\x12net_charged_points\x18\x06 \x01(\t\x12(\n\x06limits\x18\x07 \x01(\x0b\x32\x18.runwatch.v1.GroupLimits\x12\x0e\n\x06\x63losed\x18\x08 \x01(\x08\x12\x12\n\nsuperseded\x18\t \x01(\x05\x12\x0e\n\x06\x61\x63tive\x18\n \x01(\x05\x12\x17\n\x0f\x62udget_used_usd\x18\x0b \x01(\t\x12\x35\n\x11\x62udget_reached_at\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x30\n\x07\x64\x65leted\x18\r \x03(\x0b\x32\x1f.runwatch.v1.Group.DeletedEntry\x12\x12\n\nchanged_by\x18\x0e \x01(\t\x12.\n\nchanged_at\x18\x0f \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x1c\n\x14\x63hanged_on_behalf_of\x18\x10 \x01(\t\x1a-\n\x0b\x43ountsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\x1a.\n\x0c\x44\x65letedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\"\xaf\x01\n\rDecideRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\'\n\x08\x64\x65\x63ision\x18\x03 \x01(\x0e\x32\x15.runwatch.v1.Decision\x12\x0f\n\x07\x63omment\x18\x04 \x01(\t\x12\x14\n\x0con_behalf_of\x18\x05 \x01(\t\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"L\n\x0e\x44\x65\x63ideResponse\x12)\n\toperation\x18\x01 \x01(\x0b\x32\x16.runwatch.v1.Operation\x12\x0f\n\x07\x63hanged\x18\x02 \x01(\x08*U\n\tListOrder\x12\x1a\n\x16LIST_ORDER_UNSPECIFIED\x10\x00\x12\x16\n\x12LIST_ORDER_CREATED\x10\x01\x12\x14\n\x10LIST_ORDER_ENDED\x10\x02\x32\x82\x06\n\rStatusService\x12=\n\x03Get\x12\x17.runwatch.v1.GetRequest\x1a\x18.runwatch.v1.GetResponse\"\x03\x90\x02\x01\x12L\n\x08\x42\x61tchGet\x12\x1c.runwatch.v1.BatchGetRequest\x1a\x1d.runwatch.v1.BatchGetResponse\"\x03\x90\x02\x01\x12\x46\n\x06\x43\x61ncel\x12\x1a.runwatch.v1.CancelRequest\x1a\x1b.runwatch.v1.CancelResponse\"\x03\x90\x02\x02\x12\x45\n\x05Watch\x12\x19.runwatch.v1.WatchRequest\x1a\x1a.runwatch.v1.WatchResponse\"\x03\x90\x02\x01\x30\x01\x12@\n\x04List\x12\x18.runwatch.v1.ListRequest\x1a\x19.runwatch.v1.ListResponse\"\x03\x90\x02\x01\x12R\n\nListEvents\x12\x1e.runwatch.v1.ListEventsRequest\x1a\x1f.runwatch.v1.ListEventsResponse\"\x03\x90\x02\x01\x12R\n\nWaitImages\x12\x1e.runwatch.v1.WaitImagesRequest\x1a\x1f.runwatch.v1.WaitImagesResponse\"\x03\x90\x02\x01\x12L\n\x08GetGroup\x12\x1c.runwatch.v1.GetGroupRequest\x1a\x1d.runwatch.v1.GetGroupResponse\"\x03\x90\x02\x01\x12U\n\x0b\x43\x61ncelGroup\x12\x1f.runwatch.v1.CancelGroupRequest\x1a .runwatch.v1.CancelGroupResponse\"\x03\x90\x02\x02\x12\x46\n\x06\x44\x65\x63ide\x12\x1a.runwatch.v1.DecideRequest\x1a\x1b.runwatch.v1.DecideResponse\"\x03\x90\x02\x02\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -60,6 +60,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_STATUSSERVICE'].methods_by_name['CancelGroup']._serialized_options = b'\220\002\002'
   _globals['_STATUSSERVICE'].methods_by_name['Decide']._loaded_options = None
   _globals['_STATUSSERVICE'].methods_by_name['Decide']._serialized_options = b'\220\002\002'
+  _globals['_LISTORDER']._serialized_start=3137
+  _globals['_LISTORDER']._serialized_end=3222
   _globals['_GETREQUEST']._serialized_start=190
   _globals['_GETREQUEST']._serialized_end=320
   _globals['_GETRESPONSE']._serialized_start=322
@@ -69,43 +71,43 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_BATCHGETRESPONSE']._serialized_start=447
   _globals['_BATCHGETRESPONSE']._serialized_end=550
   _globals['_CANCELREQUEST']._serialized_start=552
-  _globals['_CANCELREQUEST']._serialized_end=652
-  _globals['_CANCELRESPONSE']._serialized_start=654
-  _globals['_CANCELRESPONSE']._serialized_end=713
-  _globals['_WATCHREQUEST']._serialized_start=716
-  _globals['_WATCHREQUEST']._serialized_end=908
-  _globals['_WATCHRESPONSE']._serialized_start=910
-  _globals['_WATCHRESPONSE']._serialized_end=1029
-  _globals['_LISTREQUEST']._serialized_start=1031
-  _globals['_LISTREQUEST']._serialized_end=1155
-  _globals['_LISTRESPONSE']._serialized_start=1157
-  _globals['_LISTRESPONSE']._serialized_end=1274
-  _globals['_LISTEVENTSREQUEST']._serialized_start=1276
-  _globals['_LISTEVENTSREQUEST']._serialized_end=1403
-  _globals['_LISTEVENTSRESPONSE']._serialized_start=1405
-  _globals['_LISTEVENTSRESPONSE']._serialized_end=1505
-  _globals['_WAITIMAGESREQUEST']._serialized_start=1507
-  _globals['_WAITIMAGESREQUEST']._serialized_end=1634
-  _globals['_WAITIMAGESRESPONSE']._serialized_start=1637
-  _globals['_WAITIMAGESRESPONSE']._serialized_end=1899
-  _globals['_GETGROUPREQUEST']._serialized_start=1901
-  _globals['_GETGROUPREQUEST']._serialized_end=1993
-  _globals['_GETGROUPRESPONSE']._serialized_start=1995
-  _globals['_GETGROUPRESPONSE']._serialized_end=2048
-  _globals['_CANCELGROUPREQUEST']._serialized_start=2050
-  _globals['_CANCELGROUPREQUEST']._serialized_end=2176
-  _globals['_CANCELGROUPRESPONSE']._serialized_start=2178
-  _globals['_CANCELGROUPRESPONSE']._serialized_end=2234
-  _globals['_GROUP']._serialized_start=2237
-  _globals['_GROUP']._serialized_end=2802
-  _globals['_GROUP_COUNTSENTRY']._serialized_start=2709
-  _globals['_GROUP_COUNTSENTRY']._serialized_end=2754
-  _globals['_GROUP_DELETEDENTRY']._serialized_start=2756
-  _globals['_GROUP_DELETEDENTRY']._serialized_end=2802
-  _globals['_DECIDEREQUEST']._serialized_start=2805
-  _globals['_DECIDEREQUEST']._serialized_end=2960
-  _globals['_DECIDERESPONSE']._serialized_start=2962
-  _globals['_DECIDERESPONSE']._serialized_end=3021
-  _globals['_STATUSSERVICE']._serialized_start=3024
-  _globals['_STATUSSERVICE']._serialized_end=3794
+  _globals['_CANCELREQUEST']._serialized_end=672
+  _globals['_CANCELRESPONSE']._serialized_start=674
+  _globals['_CANCELRESPONSE']._serialized_end=750
+  _globals['_WATCHREQUEST']._serialized_start=753
+  _globals['_WATCHREQUEST']._serialized_end=945
+  _globals['_WATCHRESPONSE']._serialized_start=947
+  _globals['_WATCHRESPONSE']._serialized_end=1066
+  _globals['_LISTREQUEST']._serialized_start=1069
+  _globals['_LISTREQUEST']._serialized_end=1232
+  _globals['_LISTRESPONSE']._serialized_start=1234
+  _globals['_LISTRESPONSE']._serialized_end=1351
+  _globals['_LISTEVENTSREQUEST']._serialized_start=1353
+  _globals['_LISTEVENTSREQUEST']._serialized_end=1480
+  _globals['_LISTEVENTSRESPONSE']._serialized_start=1482
+  _globals['_LISTEVENTSRESPONSE']._serialized_end=1582
+  _globals['_WAITIMAGESREQUEST']._serialized_start=1584
+  _globals['_WAITIMAGESREQUEST']._serialized_end=1711
+  _globals['_WAITIMAGESRESPONSE']._serialized_start=1714
+  _globals['_WAITIMAGESRESPONSE']._serialized_end=1976
+  _globals['_GETGROUPREQUEST']._serialized_start=1978
+  _globals['_GETGROUPREQUEST']._serialized_end=2070
+  _globals['_GETGROUPRESPONSE']._serialized_start=2072
+  _globals['_GETGROUPRESPONSE']._serialized_end=2125
+  _globals['_CANCELGROUPREQUEST']._serialized_start=2127
+  _globals['_CANCELGROUPREQUEST']._serialized_end=2253
+  _globals['_CANCELGROUPRESPONSE']._serialized_start=2255
+  _globals['_CANCELGROUPRESPONSE']._serialized_end=2311
+  _globals['_GROUP']._serialized_start=2314
+  _globals['_GROUP']._serialized_end=2879
+  _globals['_GROUP_COUNTSENTRY']._serialized_start=2786
+  _globals['_GROUP_COUNTSENTRY']._serialized_end=2831
+  _globals['_GROUP_DELETEDENTRY']._serialized_start=2833
+  _globals['_GROUP_DELETEDENTRY']._serialized_end=2879
+  _globals['_DECIDEREQUEST']._serialized_start=2882
+  _globals['_DECIDEREQUEST']._serialized_end=3057
+  _globals['_DECIDERESPONSE']._serialized_start=3059
+  _globals['_DECIDERESPONSE']._serialized_end=3135
+  _globals['_STATUSSERVICE']._serialized_start=3225
+  _globals['_STATUSSERVICE']._serialized_end=3995
 # @@protoc_insertion_point(module_scope)

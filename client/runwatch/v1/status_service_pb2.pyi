@@ -7,15 +7,45 @@ import builtins
 import collections.abc
 import google.protobuf.descriptor
 import google.protobuf.internal.containers
+import google.protobuf.internal.enum_type_wrapper
 import google.protobuf.message
 import google.protobuf.timestamp_pb2
 import runwatch.v1.event_pb2
 import runwatch.v1.generation_pb2
 import runwatch.v1.operation_pb2
 import runwatch.v1.run_pb2
+import sys
 import typing
 
+if sys.version_info >= (3, 10):
+    import typing as typing_extensions
+else:
+    import typing_extensions
+
 DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
+
+class _ListOrder:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _ListOrderEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_ListOrder.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    LIST_ORDER_UNSPECIFIED: _ListOrder.ValueType  # 0
+    """The same as LIST_ORDER_CREATED."""
+    LIST_ORDER_CREATED: _ListOrder.ValueType  # 1
+    """The latest created first."""
+    LIST_ORDER_ENDED: _ListOrder.ValueType  # 2
+    """Only finished work, with the latest `ended_at` first."""
+
+class ListOrder(_ListOrder, metaclass=_ListOrderEnumTypeWrapper): ...
+
+LIST_ORDER_UNSPECIFIED: ListOrder.ValueType  # 0
+"""The same as LIST_ORDER_CREATED."""
+LIST_ORDER_CREATED: ListOrder.ValueType  # 1
+"""The latest created first."""
+LIST_ORDER_ENDED: ListOrder.ValueType  # 2
+"""Only finished work, with the latest `ended_at` first."""
+global___ListOrder = ListOrder
 
 @typing.final
 class GetRequest(google.protobuf.message.Message):
@@ -124,6 +154,7 @@ class CancelRequest(google.protobuf.message.Message):
     ID_FIELD_NUMBER: builtins.int
     REASON_FIELD_NUMBER: builtins.int
     ON_BEHALF_OF_FIELD_NUMBER: builtins.int
+    REQUEST_ID_FIELD_NUMBER: builtins.int
     SCOPE_FIELD_NUMBER: builtins.int
     id: builtins.str
     reason: builtins.str
@@ -131,6 +162,8 @@ class CancelRequest(google.protobuf.message.Message):
     """The person for whom the caller acts; recorded, not checked. One whom a proxy has signed in
     takes their place.
     """
+    request_id: builtins.str
+    """With this, a retry of a call that took effect is also answered with `changed`."""
     @property
     def scope(self) -> runwatch.v1.operation_pb2.Scope: ...
     def __init__(
@@ -139,10 +172,11 @@ class CancelRequest(google.protobuf.message.Message):
         id: builtins.str = ...,
         reason: builtins.str = ...,
         on_behalf_of: builtins.str = ...,
+        request_id: builtins.str = ...,
         scope: runwatch.v1.operation_pb2.Scope | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["scope", b"scope"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["id", b"id", "on_behalf_of", b"on_behalf_of", "reason", b"reason", "scope", b"scope"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["id", b"id", "on_behalf_of", b"on_behalf_of", "reason", b"reason", "request_id", b"request_id", "scope", b"scope"]) -> None: ...
 
 global___CancelRequest = CancelRequest
 
@@ -151,15 +185,21 @@ class CancelResponse(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     OPERATION_FIELD_NUMBER: builtins.int
+    CHANGED_FIELD_NUMBER: builtins.int
+    changed: builtins.bool
+    """False if the call did nothing, because the work and all below it had already ended or been
+    asked to stop. The operation's `state` and `cancel_detail` tell which.
+    """
     @property
     def operation(self) -> runwatch.v1.operation_pb2.Operation: ...
     def __init__(
         self,
         *,
         operation: runwatch.v1.operation_pb2.Operation | None = ...,
+        changed: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["operation", b"operation"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["operation", b"operation"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["changed", b"changed", "operation", b"operation"]) -> None: ...
 
 global___CancelResponse = CancelResponse
 
@@ -253,10 +293,12 @@ class ListRequest(google.protobuf.message.Message):
     FILTER_FIELD_NUMBER: builtins.int
     PAGE_SIZE_FIELD_NUMBER: builtins.int
     PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    ORDER_FIELD_NUMBER: builtins.int
     SCOPE_FIELD_NUMBER: builtins.int
     page_size: builtins.int
     """Default 100, at most 1,000. A page may be shorter; only an empty token ends the list."""
     page_token: builtins.str
+    order: global___ListOrder.ValueType
     @property
     def filter(self) -> runwatch.v1.operation_pb2.Filter: ...
     @property
@@ -267,10 +309,11 @@ class ListRequest(google.protobuf.message.Message):
         filter: runwatch.v1.operation_pb2.Filter | None = ...,
         page_size: builtins.int = ...,
         page_token: builtins.str = ...,
+        order: global___ListOrder.ValueType = ...,
         scope: runwatch.v1.operation_pb2.Scope | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["filter", b"filter", "scope", b"scope"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["filter", b"filter", "page_size", b"page_size", "page_token", b"page_token", "scope", b"scope"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["filter", b"filter", "order", b"order", "page_size", b"page_size", "page_token", b"page_token", "scope", b"scope"]) -> None: ...
 
 global___ListRequest = ListRequest
 
@@ -631,6 +674,7 @@ class DecideRequest(google.protobuf.message.Message):
     DECISION_FIELD_NUMBER: builtins.int
     COMMENT_FIELD_NUMBER: builtins.int
     ON_BEHALF_OF_FIELD_NUMBER: builtins.int
+    REQUEST_ID_FIELD_NUMBER: builtins.int
     SCOPE_FIELD_NUMBER: builtins.int
     id: builtins.str
     key: builtins.str
@@ -638,6 +682,8 @@ class DecideRequest(google.protobuf.message.Message):
     decision: runwatch.v1.run_pb2.Decision.ValueType
     comment: builtins.str
     on_behalf_of: builtins.str
+    request_id: builtins.str
+    """With this, a retry of a call that took effect is also answered with `changed`."""
     @property
     def scope(self) -> runwatch.v1.operation_pb2.Scope: ...
     def __init__(
@@ -648,10 +694,11 @@ class DecideRequest(google.protobuf.message.Message):
         decision: runwatch.v1.run_pb2.Decision.ValueType = ...,
         comment: builtins.str = ...,
         on_behalf_of: builtins.str = ...,
+        request_id: builtins.str = ...,
         scope: runwatch.v1.operation_pb2.Scope | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["scope", b"scope"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["comment", b"comment", "decision", b"decision", "id", b"id", "key", b"key", "on_behalf_of", b"on_behalf_of", "scope", b"scope"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["comment", b"comment", "decision", b"decision", "id", b"id", "key", b"key", "on_behalf_of", b"on_behalf_of", "request_id", b"request_id", "scope", b"scope"]) -> None: ...
 
 global___DecideRequest = DecideRequest
 
@@ -660,14 +707,20 @@ class DecideResponse(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     OPERATION_FIELD_NUMBER: builtins.int
+    CHANGED_FIELD_NUMBER: builtins.int
+    changed: builtins.bool
+    """False if an earlier call had made the same decision, so this one's comment was not kept. The
+    opposite decision is refused as WRONG_STATE.
+    """
     @property
     def operation(self) -> runwatch.v1.operation_pb2.Operation: ...
     def __init__(
         self,
         *,
         operation: runwatch.v1.operation_pb2.Operation | None = ...,
+        changed: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["operation", b"operation"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["operation", b"operation"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["changed", b"changed", "operation", b"operation"]) -> None: ...
 
 global___DecideResponse = DecideResponse

@@ -52,7 +52,7 @@ class StatusServiceStub:
         runwatch.v1.status_service_pb2.ListRequest,
         runwatch.v1.status_service_pb2.ListResponse,
     ]
-    """Lists operations, the latest created first."""
+    """Lists operations, by default the latest created first."""
 
     ListEvents: grpc.UnaryUnaryMultiCallable[
         runwatch.v1.status_service_pb2.ListEventsRequest,
@@ -118,7 +118,7 @@ class StatusServiceAsyncStub:
         runwatch.v1.status_service_pb2.ListRequest,
         runwatch.v1.status_service_pb2.ListResponse,
     ]
-    """Lists operations, the latest created first."""
+    """Lists operations, by default the latest created first."""
 
     ListEvents: grpc.aio.UnaryUnaryMultiCallable[
         runwatch.v1.status_service_pb2.ListEventsRequest,
@@ -194,7 +194,7 @@ class StatusServiceServicer(metaclass=abc.ABCMeta):
         request: runwatch.v1.status_service_pb2.ListRequest,
         context: _ServicerContext,
     ) -> typing.Union[runwatch.v1.status_service_pb2.ListResponse, collections.abc.Awaitable[runwatch.v1.status_service_pb2.ListResponse]]:
-        """Lists operations, the latest created first."""
+        """Lists operations, by default the latest created first."""
 
     @abc.abstractmethod
     def ListEvents(

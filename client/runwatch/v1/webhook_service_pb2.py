@@ -27,7 +27,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from runwatch.v1 import operation_pb2 as runwatch_dot_v1_dot_operation__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!runwatch/v1/webhook_service.proto\x12\x0brunwatch.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1brunwatch/v1/operation.proto\"\x98\x02\n\x07Webhook\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0b\n\x03url\x18\x02 \x01(\t\x12#\n\x06\x66ilter\x18\x03 \x01(\x0b\x32\x13.runwatch.v1.Filter\x12\r\n\x05types\x18\x04 \x03(\t\x12\x10\n\x08\x64isabled\x18\x05 \x01(\x08\x12\x17\n\x0f\x64isabled_reason\x18\x06 \x01(\t\x12%\n\x04gaps\x18\x07 \x03(\x0b\x32\x17.runwatch.v1.WebhookGap\x12.\n\ncreated_at\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12>\n\x1aprevious_secret_expires_at\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x92\x01\n\nWebhookGap\x12)\n\x05start\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x16\n\x0e\x61\x66ter_revision\x18\x02 \x01(\x03\x12\'\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x18\n\x10through_revision\x18\x04 \x01(\x03\"\x85\x02\n\x08\x44\x65livery\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04type\x18\x02 \x01(\t\x12\x14\n\x0coperation_id\x18\x03 \x01(\t\x12)\n\x05state\x18\x04 \x01(\x0e\x32\x1a.runwatch.v1.DeliveryState\x12\x10\n\x08\x61ttempts\x18\x05 \x01(\x05\x12\x13\n\x0blast_status\x18\x06 \x01(\x05\x12\x12\n\nlast_error\x18\x07 \x01(\t\x12\x33\n\x0fnext_attempt_at\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\ncreated_at\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x8e\x01\n\x14\x43reateWebhookRequest\x12\x0b\n\x03url\x18\x01 \x01(\t\x12#\n\x06\x66ilter\x18\x02 \x01(\x0b\x32\x13.runwatch.v1.Filter\x12\r\n\x05types\x18\x03 \x03(\t\x12\x12\n\nrequest_id\x18\x04 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"N\n\x15\x43reateWebhookResponse\x12%\n\x07webhook\x18\x01 \x01(\x0b\x32\x14.runwatch.v1.Webhook\x12\x0e\n\x06secret\x18\x02 \x01(\t\"_\n\x13ListWebhooksRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"W\n\x14ListWebhooksResponse\x12&\n\x08webhooks\x18\x01 \x03(\x0b\x32\x14.runwatch.v1.Webhook\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"E\n\x14\x44\x65leteWebhookRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"\x17\n\x15\x44\x65leteWebhookResponse\"\xa0\x01\n\x15ListDeliveriesRequest\x12\x12\n\nwebhook_id\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\x12)\n\x05state\x18\x04 \x01(\x0e\x32\x1a.runwatch.v1.DeliveryState\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"\\\n\x16ListDeliveriesResponse\x12)\n\ndeliveries\x18\x01 \x03(\x0b\x32\x15.runwatch.v1.Delivery\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"^\n\x10RedeliverRequest\x12\x12\n\nwebhook_id\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65livery_id\x18\x02 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"#\n\x11RedeliverResponse\x12\x0e\n\x06queued\x18\x01 \x01(\x03\"\x8b\x01\n\x1aRotateWebhookSecretRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12*\n\x07overlap\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"T\n\x1bRotateWebhookSecretResponse\x12%\n\x07webhook\x18\x01 \x01(\x0b\x32\x14.runwatch.v1.Webhook\x12\x0e\n\x06secret\x18\x02 \x01(\t*\x84\x01\n\rDeliveryState\x12\x1e\n\x1a\x44\x45LIVERY_STATE_UNSPECIFIED\x10\x00\x12\x1a\n\x16\x44\x45LIVERY_STATE_PENDING\x10\x01\x12\x1c\n\x18\x44\x45LIVERY_STATE_DELIVERED\x10\x02\x12\x19\n\x15\x44\x45LIVERY_STATE_FAILED\x10\x03\x32\xb0\x04\n\x0eWebhookService\x12V\n\rCreateWebhook\x12!.runwatch.v1.CreateWebhookRequest\x1a\".runwatch.v1.CreateWebhookResponse\x12X\n\x0cListWebhooks\x12 .runwatch.v1.ListWebhooksRequest\x1a!.runwatch.v1.ListWebhooksResponse\"\x03\x90\x02\x01\x12V\n\rDeleteWebhook\x12!.runwatch.v1.DeleteWebhookRequest\x1a\".runwatch.v1.DeleteWebhookResponse\x12^\n\x0eListDeliveries\x12\".runwatch.v1.ListDeliveriesRequest\x1a#.runwatch.v1.ListDeliveriesResponse\"\x03\x90\x02\x01\x12J\n\tRedeliver\x12\x1d.runwatch.v1.RedeliverRequest\x1a\x1e.runwatch.v1.RedeliverResponse\x12h\n\x13RotateWebhookSecret\x12\'.runwatch.v1.RotateWebhookSecretRequest\x1a(.runwatch.v1.RotateWebhookSecretResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!runwatch/v1/webhook_service.proto\x12\x0brunwatch.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1brunwatch/v1/operation.proto\"\xdf\x02\n\x07Webhook\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0b\n\x03url\x18\x02 \x01(\t\x12#\n\x06\x66ilter\x18\x03 \x01(\x0b\x32\x13.runwatch.v1.Filter\x12\r\n\x05types\x18\x04 \x03(\t\x12\x10\n\x08\x64isabled\x18\x05 \x01(\x08\x12\x17\n\x0f\x64isabled_reason\x18\x06 \x01(\t\x12%\n\x04gaps\x18\x07 \x03(\x0b\x32\x17.runwatch.v1.WebhookGap\x12.\n\ncreated_at\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12>\n\x1aprevious_secret_expires_at\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x31\n\rfailing_since\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\nlast_error\x18\x0b \x01(\t\"\x92\x01\n\nWebhookGap\x12)\n\x05start\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x16\n\x0e\x61\x66ter_revision\x18\x02 \x01(\x03\x12\'\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x18\n\x10through_revision\x18\x04 \x01(\x03\"\x85\x02\n\x08\x44\x65livery\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04type\x18\x02 \x01(\t\x12\x14\n\x0coperation_id\x18\x03 \x01(\t\x12)\n\x05state\x18\x04 \x01(\x0e\x32\x1a.runwatch.v1.DeliveryState\x12\x10\n\x08\x61ttempts\x18\x05 \x01(\x05\x12\x13\n\x0blast_status\x18\x06 \x01(\x05\x12\x12\n\nlast_error\x18\x07 \x01(\t\x12\x33\n\x0fnext_attempt_at\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\ncreated_at\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x8e\x01\n\x14\x43reateWebhookRequest\x12\x0b\n\x03url\x18\x01 \x01(\t\x12#\n\x06\x66ilter\x18\x02 \x01(\x0b\x32\x13.runwatch.v1.Filter\x12\r\n\x05types\x18\x03 \x03(\t\x12\x12\n\nrequest_id\x18\x04 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"N\n\x15\x43reateWebhookResponse\x12%\n\x07webhook\x18\x01 \x01(\x0b\x32\x14.runwatch.v1.Webhook\x12\x0e\n\x06secret\x18\x02 \x01(\t\"_\n\x13ListWebhooksRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"W\n\x14ListWebhooksResponse\x12&\n\x08webhooks\x18\x01 \x03(\x0b\x32\x14.runwatch.v1.Webhook\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"E\n\x14\x44\x65leteWebhookRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"\x17\n\x15\x44\x65leteWebhookResponse\"\xa0\x01\n\x15ListDeliveriesRequest\x12\x12\n\nwebhook_id\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\x12)\n\x05state\x18\x04 \x01(\x0e\x32\x1a.runwatch.v1.DeliveryState\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"\\\n\x16ListDeliveriesResponse\x12)\n\ndeliveries\x18\x01 \x03(\x0b\x32\x15.runwatch.v1.Delivery\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"^\n\x10RedeliverRequest\x12\x12\n\nwebhook_id\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65livery_id\x18\x02 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"#\n\x11RedeliverResponse\x12\x0e\n\x06queued\x18\x01 \x01(\x03\"\x8b\x01\n\x1aRotateWebhookSecretRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12*\n\x07overlap\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12!\n\x05scope\x18\x0f \x01(\x0b\x32\x12.runwatch.v1.Scope\"T\n\x1bRotateWebhookSecretResponse\x12%\n\x07webhook\x18\x01 \x01(\x0b\x32\x14.runwatch.v1.Webhook\x12\x0e\n\x06secret\x18\x02 \x01(\t*\x84\x01\n\rDeliveryState\x12\x1e\n\x1a\x44\x45LIVERY_STATE_UNSPECIFIED\x10\x00\x12\x1a\n\x16\x44\x45LIVERY_STATE_PENDING\x10\x01\x12\x1c\n\x18\x44\x45LIVERY_STATE_DELIVERED\x10\x02\x12\x19\n\x15\x44\x45LIVERY_STATE_FAILED\x10\x03\x32\xb0\x04\n\x0eWebhookService\x12V\n\rCreateWebhook\x12!.runwatch.v1.CreateWebhookRequest\x1a\".runwatch.v1.CreateWebhookResponse\x12X\n\x0cListWebhooks\x12 .runwatch.v1.ListWebhooksRequest\x1a!.runwatch.v1.ListWebhooksResponse\"\x03\x90\x02\x01\x12V\n\rDeleteWebhook\x12!.runwatch.v1.DeleteWebhookRequest\x1a\".runwatch.v1.DeleteWebhookResponse\x12^\n\x0eListDeliveries\x12\".runwatch.v1.ListDeliveriesRequest\x1a#.runwatch.v1.ListDeliveriesResponse\"\x03\x90\x02\x01\x12J\n\tRedeliver\x12\x1d.runwatch.v1.RedeliverRequest\x1a\x1e.runwatch.v1.RedeliverResponse\x12h\n\x13RotateWebhookSecret\x12\'.runwatch.v1.RotateWebhookSecretRequest\x1a(.runwatch.v1.RotateWebhookSecretResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,38 +38,38 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_WEBHOOKSERVICE'].methods_by_name['ListWebhooks']._serialized_options = b'\220\002\001'
   _globals['_WEBHOOKSERVICE'].methods_by_name['ListDeliveries']._loaded_options = None
   _globals['_WEBHOOKSERVICE'].methods_by_name['ListDeliveries']._serialized_options = b'\220\002\001'
-  _globals['_DELIVERYSTATE']._serialized_start=1966
-  _globals['_DELIVERYSTATE']._serialized_end=2098
+  _globals['_DELIVERYSTATE']._serialized_start=2037
+  _globals['_DELIVERYSTATE']._serialized_end=2169
   _globals['_WEBHOOK']._serialized_start=145
-  _globals['_WEBHOOK']._serialized_end=425
-  _globals['_WEBHOOKGAP']._serialized_start=428
-  _globals['_WEBHOOKGAP']._serialized_end=574
-  _globals['_DELIVERY']._serialized_start=577
-  _globals['_DELIVERY']._serialized_end=838
-  _globals['_CREATEWEBHOOKREQUEST']._serialized_start=841
-  _globals['_CREATEWEBHOOKREQUEST']._serialized_end=983
-  _globals['_CREATEWEBHOOKRESPONSE']._serialized_start=985
-  _globals['_CREATEWEBHOOKRESPONSE']._serialized_end=1063
-  _globals['_LISTWEBHOOKSREQUEST']._serialized_start=1065
-  _globals['_LISTWEBHOOKSREQUEST']._serialized_end=1160
-  _globals['_LISTWEBHOOKSRESPONSE']._serialized_start=1162
-  _globals['_LISTWEBHOOKSRESPONSE']._serialized_end=1249
-  _globals['_DELETEWEBHOOKREQUEST']._serialized_start=1251
-  _globals['_DELETEWEBHOOKREQUEST']._serialized_end=1320
-  _globals['_DELETEWEBHOOKRESPONSE']._serialized_start=1322
-  _globals['_DELETEWEBHOOKRESPONSE']._serialized_end=1345
-  _globals['_LISTDELIVERIESREQUEST']._serialized_start=1348
-  _globals['_LISTDELIVERIESREQUEST']._serialized_end=1508
-  _globals['_LISTDELIVERIESRESPONSE']._serialized_start=1510
-  _globals['_LISTDELIVERIESRESPONSE']._serialized_end=1602
-  _globals['_REDELIVERREQUEST']._serialized_start=1604
-  _globals['_REDELIVERREQUEST']._serialized_end=1698
-  _globals['_REDELIVERRESPONSE']._serialized_start=1700
-  _globals['_REDELIVERRESPONSE']._serialized_end=1735
-  _globals['_ROTATEWEBHOOKSECRETREQUEST']._serialized_start=1738
-  _globals['_ROTATEWEBHOOKSECRETREQUEST']._serialized_end=1877
-  _globals['_ROTATEWEBHOOKSECRETRESPONSE']._serialized_start=1879
-  _globals['_ROTATEWEBHOOKSECRETRESPONSE']._serialized_end=1963
-  _globals['_WEBHOOKSERVICE']._serialized_start=2101
-  _globals['_WEBHOOKSERVICE']._serialized_end=2661
+  _globals['_WEBHOOK']._serialized_end=496
+  _globals['_WEBHOOKGAP']._serialized_start=499
+  _globals['_WEBHOOKGAP']._serialized_end=645
+  _globals['_DELIVERY']._serialized_start=648
+  _globals['_DELIVERY']._serialized_end=909
+  _globals['_CREATEWEBHOOKREQUEST']._serialized_start=912
+  _globals['_CREATEWEBHOOKREQUEST']._serialized_end=1054
+  _globals['_CREATEWEBHOOKRESPONSE']._serialized_start=1056
+  _globals['_CREATEWEBHOOKRESPONSE']._serialized_end=1134
+  _globals['_LISTWEBHOOKSREQUEST']._serialized_start=1136
+  _globals['_LISTWEBHOOKSREQUEST']._serialized_end=1231
+  _globals['_LISTWEBHOOKSRESPONSE']._serialized_start=1233
+  _globals['_LISTWEBHOOKSRESPONSE']._serialized_end=1320
+  _globals['_DELETEWEBHOOKREQUEST']._serialized_start=1322
+  _globals['_DELETEWEBHOOKREQUEST']._serialized_end=1391
+  _globals['_DELETEWEBHOOKRESPONSE']._serialized_start=1393
+  _globals['_DELETEWEBHOOKRESPONSE']._serialized_end=1416
+  _globals['_LISTDELIVERIESREQUEST']._serialized_start=1419
+  _globals['_LISTDELIVERIESREQUEST']._serialized_end=1579
+  _globals['_LISTDELIVERIESRESPONSE']._serialized_start=1581
+  _globals['_LISTDELIVERIESRESPONSE']._serialized_end=1673
+  _globals['_REDELIVERREQUEST']._serialized_start=1675
+  _globals['_REDELIVERREQUEST']._serialized_end=1769
+  _globals['_REDELIVERRESPONSE']._serialized_start=1771
+  _globals['_REDELIVERRESPONSE']._serialized_end=1806
+  _globals['_ROTATEWEBHOOKSECRETREQUEST']._serialized_start=1809
+  _globals['_ROTATEWEBHOOKSECRETREQUEST']._serialized_end=1948
+  _globals['_ROTATEWEBHOOKSECRETRESPONSE']._serialized_start=1950
+  _globals['_ROTATEWEBHOOKSECRETRESPONSE']._serialized_end=2034
+  _globals['_WEBHOOKSERVICE']._serialized_start=2172
+  _globals['_WEBHOOKSERVICE']._serialized_end=2732
 # @@protoc_insertion_point(module_scope)

@@ -56,11 +56,14 @@ class Webhook(google.protobuf.message.Message):
     GAPS_FIELD_NUMBER: builtins.int
     CREATED_AT_FIELD_NUMBER: builtins.int
     PREVIOUS_SECRET_EXPIRES_AT_FIELD_NUMBER: builtins.int
+    FAILING_SINCE_FIELD_NUMBER: builtins.int
+    LAST_ERROR_FIELD_NUMBER: builtins.int
     id: builtins.str
     url: builtins.str
     disabled: builtins.bool
     """It answered 410, or has failed for five days. It queues nothing until Redeliver."""
     disabled_reason: builtins.str
+    last_error: builtins.str
     @property
     def filter(self) -> runwatch.v1.operation_pb2.Filter: ...
     @property
@@ -77,6 +80,12 @@ class Webhook(google.protobuf.message.Message):
         has never been rotated.
         """
 
+    @property
+    def failing_since(self) -> google.protobuf.timestamp_pb2.Timestamp:
+        """Set from a failed attempt until the next success: when the failures began, and what went
+        wrong in the latest.
+        """
+
     def __init__(
         self,
         *,
@@ -89,9 +98,11 @@ class Webhook(google.protobuf.message.Message):
         gaps: collections.abc.Iterable[global___WebhookGap] | None = ...,
         created_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
         previous_secret_expires_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        failing_since: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        last_error: builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["created_at", b"created_at", "filter", b"filter", "previous_secret_expires_at", b"previous_secret_expires_at"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["created_at", b"created_at", "disabled", b"disabled", "disabled_reason", b"disabled_reason", "filter", b"filter", "gaps", b"gaps", "id", b"id", "previous_secret_expires_at", b"previous_secret_expires_at", "types", b"types", "url", b"url"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["created_at", b"created_at", "failing_since", b"failing_since", "filter", b"filter", "previous_secret_expires_at", b"previous_secret_expires_at"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["created_at", b"created_at", "disabled", b"disabled", "disabled_reason", b"disabled_reason", "failing_since", b"failing_since", "filter", b"filter", "gaps", b"gaps", "id", b"id", "last_error", b"last_error", "previous_secret_expires_at", b"previous_secret_expires_at", "types", b"types", "url", b"url"]) -> None: ...
 
 global___Webhook = Webhook
 

@@ -943,16 +943,20 @@ class RerunRequest(google.protobuf.message.Message):
     ID_FIELD_NUMBER: builtins.int
     FROM_CHECKPOINT_FIELD_NUMBER: builtins.int
     PARENT_ID_FIELD_NUMBER: builtins.int
+    BUDGET_USD_FIELD_NUMBER: builtins.int
     TRACE_CONTEXT_FIELD_NUMBER: builtins.int
     REQUEST_ID_FIELD_NUMBER: builtins.int
     SCOPE_FIELD_NUMBER: builtins.int
     id: builtins.str
     from_checkpoint: builtins.bool
     """Hand the last checkpoint on to the new operation. If the original is winding down, the
-    new one waits for that, and takes the checkpoint then.
+    new one waits for that, and takes the checkpoint then. If there is none, it starts from the
+    beginning, and its `has_checkpoint` is false.
     """
     parent_id: builtins.str
     """Another parent for the new operation. It is refused as it would be in a spec."""
+    budget_usd: builtins.str
+    """The new operation's `policy.budget_usd`. Default: the original's."""
     request_id: builtins.str
     @property
     def trace_context(self) -> global___TraceContext:
@@ -966,12 +970,13 @@ class RerunRequest(google.protobuf.message.Message):
         id: builtins.str = ...,
         from_checkpoint: builtins.bool = ...,
         parent_id: builtins.str = ...,
+        budget_usd: builtins.str = ...,
         trace_context: global___TraceContext | None = ...,
         request_id: builtins.str = ...,
         scope: runwatch.v1.operation_pb2.Scope | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["scope", b"scope", "trace_context", b"trace_context"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["from_checkpoint", b"from_checkpoint", "id", b"id", "parent_id", b"parent_id", "request_id", b"request_id", "scope", b"scope", "trace_context", b"trace_context"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["budget_usd", b"budget_usd", "from_checkpoint", b"from_checkpoint", "id", b"id", "parent_id", b"parent_id", "request_id", b"request_id", "scope", b"scope", "trace_context", b"trace_context"]) -> None: ...
 
 global___RerunRequest = RerunRequest
 
@@ -980,6 +985,11 @@ class RerunResponse(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     OPERATION_FIELD_NUMBER: builtins.int
+    CHANGED_FIELD_NUMBER: builtins.int
+    changed: builtins.bool
+    """False if another call had already made this rerun, so nothing in this request was applied.
+    A retry with the same `request_id` as that call gets true.
+    """
     @property
     def operation(self) -> runwatch.v1.operation_pb2.Operation:
         """The new one."""
@@ -988,9 +998,10 @@ class RerunResponse(google.protobuf.message.Message):
         self,
         *,
         operation: runwatch.v1.operation_pb2.Operation | None = ...,
+        changed: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["operation", b"operation"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["operation", b"operation"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["changed", b"changed", "operation", b"operation"]) -> None: ...
 
 global___RerunResponse = RerunResponse
 

@@ -958,10 +958,13 @@ class PageToken(google.protobuf.message.Message):
     REVISION_FIELD_NUMBER: builtins.int
     LOG_ID_FIELD_NUMBER: builtins.int
     TEXT_FIELD_NUMBER: builtins.int
+    ENDED_AT_FIELD_NUMBER: builtins.int
     position: builtins.int
     revision: builtins.int
     log_id: builtins.str
     text: builtins.str
+    ended_at: builtins.int
+    """In a list by ending, that of the operation whose seq is `position`."""
     def __init__(
         self,
         *,
@@ -969,8 +972,9 @@ class PageToken(google.protobuf.message.Message):
         revision: builtins.int = ...,
         log_id: builtins.str = ...,
         text: builtins.str = ...,
+        ended_at: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["log_id", b"log_id", "position", b"position", "revision", b"revision", "text", b"text"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["ended_at", b"ended_at", "log_id", b"log_id", "position", b"position", "revision", b"revision", "text", b"text"]) -> None: ...
 
 global___PageToken = PageToken
 

@@ -36,6 +36,7 @@ operations = table(
     index("operations_by_group", "group_id", *SCOPE, "seq", where="group_id IS NOT NULL"),
     index("operations_by_deadline", "deadline", where="deadline IS NOT NULL"),
     index("operations_by_ending", "ended_at", "seq", where="ended_at IS NOT NULL"),
+    index("endings_by_state", *SCOPE, "state", "ended_at", "seq", where="ended_at IS NOT NULL"),
     index("unfinished", "seq", where=_UNFINISHED),
     index(
         "unfinished_by_group",

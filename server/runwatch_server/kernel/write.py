@@ -3,8 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Concatenate, Generic, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Concatenate, Generic, NamedTuple, ParamSpec, TypeVar
 
+from runwatch.v1.operation_pb2 import Operation
 from runwatch_server.common.selection import Key, Scope
 from runwatch_server.kernel.idempotency import RequestId
 from runwatch_server.kernel.interface import Gatekeeper
@@ -19,6 +20,14 @@ T = TypeVar("T")
 
 class Postponed(Exception):
     """The write has changed nothing yet, and is to be run again in the next commit."""
+
+
+class ActionResult(NamedTuple):
+    """What a cancel, a decision or a rerun led to."""
+
+    operation: Operation
+    # This request took effect, now or when it was first sent.
+    changed: bool
 
 
 class Write(ABC, Generic[T]):

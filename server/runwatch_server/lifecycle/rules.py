@@ -13,6 +13,7 @@ from runwatch_server.common.times import Step, assign, micros
 from runwatch_server.lifecycle import (
     activity,
     approvals,
+    checkpoints,
     claims,
     commands,
     cost,
@@ -45,6 +46,8 @@ def create(spec: OperationSpec, scope: pb.Scope, now: int, field: str = "spec") 
     operation.priority = spec.priority
     operation.locks.extend(spec.locks)
     operation.attempt = 1
+    operation.time_queued.SetInParent()
+    operation.time_running.SetInParent()
     assign(operation.created_at, now)
     assign(operation.updated_at, now)
     cost.refresh(record, now)
@@ -210,10 +213,12 @@ def view(record: Record, now: int, step: Step = _NO_STEP) -> pb.Operation:
     accruing = has_images = False
     if operation.kind != pb.KIND_RUN:
         accruing, has_images = cost.accruing(record), bool(operation.generation.images)
-    if not (accruing or has_images or behind or record.clock_steps):
+    unmarked = checkpoints.is_unmarked(record)
+    if not (accruing or has_images or behind or unmarked or record.clock_steps):
         return operation
     shown = Record()
     shown.CopyFrom(record)
+    shown.operation.has_checkpoint |= unmarked
     now = max(now, micros(operation.updated_at))
     if accruing:
         # A timer that is about to fire will stop the clock at its deadline.

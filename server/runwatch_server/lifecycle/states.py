@@ -40,6 +40,7 @@ def move(record: Record, state: pb.State.ValueType, at: int) -> None:
     operation.ClearField("queue_reason")
     operation.ClearField("next_attempt_at")
     if operation.state != state:
+        _add_time_in_state(operation, at)
         operation.state = state
         record.ClearField("reservation")
         assign(operation.state_changed_at, at)
@@ -157,6 +158,13 @@ def open_attempt(record: Record, at: int) -> None:
 def drop_claim(record: Record) -> None:
     record.ClearField("claim")
     record.operation.ClearField("holder")
+
+
+def _add_time_in_state(operation: pb.Operation, until: int) -> None:
+    # Work from before format 0003 has no totals, and ones that began midway would mislead.
+    if operation.HasField("time_queued") and operation.state in (pb.STATE_QUEUED, *AT_WORK):
+        total = operation.time_running if operation.state in AT_WORK else operation.time_queued
+        assign(total, micros(total) + max(0, until - micros(operation.state_changed_at)))
 
 
 def _close_attempt(record: Record, at: int, failure: Failure | None) -> None:

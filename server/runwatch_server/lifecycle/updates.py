@@ -12,6 +12,7 @@ from runwatch_server.common.record_pb2 import Record
 from runwatch_server.common.times import micros, shifted
 from runwatch_server.lifecycle import (
     approvals,
+    checkpoints,
     claims,
     failures,
     images,
@@ -46,7 +47,7 @@ def apply(record: Record, update: Update, name: str, now: int, field: str, repor
         case "spend":
             payments.spend(record, update.spend, operation.attempt, now, field)
         case "checkpoint":
-            record.checkpoint_digest = digest(update.checkpoint)
+            checkpoints.note(record, digest(update.checkpoint))
         case "requeue":
             _requeue(record, update.requeue, now, report.clock_offset)
         case "succeed":

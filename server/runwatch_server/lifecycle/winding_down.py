@@ -3,6 +3,7 @@
 from runwatch.v1 import operation_pb2 as pb
 from runwatch_server.common.record_pb2 import Record
 from runwatch_server.common.times import assign, micros
+from runwatch_server.lifecycle import checkpoints
 from runwatch_server.lifecycle.commands import OriginalStopped
 
 
@@ -45,7 +46,7 @@ def free_rerun(record: Record, command: OriginalStopped, now: int) -> bool:
     """Lets a rerun be claimed. Returns whether it takes its original's last checkpoint."""
     takes = record.awaited_original.takes_checkpoint and bool(command.checkpoint_digest)
     if takes:
-        record.checkpoint_digest = command.checkpoint_digest
+        checkpoints.note(record, command.checkpoint_digest)
     record.ClearField("awaited_original")
     _begin_capacity_wait(record, now)
     return takes

@@ -4,17 +4,24 @@ from dataclasses import replace
 
 from runwatch.shared.states import FINAL
 from runwatch.v1 import operation_pb2 as pb
-from runwatch.v1.status_service_pb2 import BatchGetResponse, ListRequest, ListResponse
+from runwatch.v1.status_service_pb2 import (
+    LIST_ORDER_ENDED,
+    BatchGetResponse,
+    ListOrder,
+    ListRequest,
+    ListResponse,
+)
 from runwatch_server.common.record_pb2 import PageToken, Record
 from runwatch_server.common.selection import Key, Owner, Scope, Selection
 from runwatch_server.common.times import Now
 from runwatch_server.feed.long_poll import Seen, wait_for
 from runwatch_server.kernel.records import queries, supply
+from runwatch_server.kernel.records.endings import EndingSearch
 from runwatch_server.kernel.records.search import PageOfOperations, Search
 from runwatch_server.kernel.signals import owner_channel
 from runwatch_server.kernel.store import Store
 from runwatch_server.rpc.call import Call
-from runwatch_server.rpc.validation import filters, paging
+from runwatch_server.rpc.validation import fields, filters, paging
 from runwatch_server.sql.session import Session
 
 
@@ -42,18 +49,29 @@ async def get(
 async def list_operations(call: Call, request: ListRequest) -> ListResponse:
     selection = await filters.select(request.filter, request.scope, call, listing=True)
     size = paging.page_size(request.page_size)
-    query = ("List", request.filter, request.scope.workspace, request.scope.environment)
+    if request.order:
+        fields.choice(request.order, ListOrder, "order")
+    by_ending = request.order == LIST_ORDER_ENDED
+    method = "List by ending" if by_ending else "List"
+    query = (method, request.filter, request.scope.workspace, request.scope.environment)
     token = paging.read_token(request.page_token, *query)
     store = call.backend.store
     head = await store.look_up(Session.read_head)
     head.require_log(token.log_id, token.revision)
     revision = token.revision or head.revision
-    search = Search(selection, token.position or revision + 1, descending=True)
+    search: Search | EndingSearch
+    if by_ending:
+        after = (token.ended_at, token.position) if token.position else None
+        search = EndingSearch(selection, revision, after)
+    else:
+        search = Search(selection, token.position or revision + 1, descending=True)
     page = PageOfOperations(search, size, store.clock.read, store.view)
     await store.read_in_slices(page)
     response = ListResponse(operations=page.operations, revision=revision, log_id=head.log_id)
     if page.position:
         following = PageToken(position=page.position, revision=revision, log_id=head.log_id)
+        if isinstance(search, EndingSearch):
+            following.ended_at = search.ended_at(page.position)
         response.next_page_token = paging.write_token(following, *query)
     return response
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import msgspec
 from sqlalchemy import BigInteger, ColumnElement, Table, bindparam, func, select, tuple_
 
 from runwatch_server.sql.prepared import Prepared, collect
@@ -18,10 +19,13 @@ LARGEST_WINDOW = 2048
 class Index:
     """An index whose leading columns are fixed, and whose last column is a position to go by."""
 
+    _POSITION_COLUMNS = 1
+
     def __init__(
         self, table: Table, *columns: str, where: Sequence[ColumnElement[bool]] = ()
     ) -> None:
-        *prefix, position = table.c[columns]
+        listed, split = list(table.c[columns]), -self._POSITION_COLUMNS
+        prefix, position = listed[:split], listed[split:]
         self._statements = {
             descending: Prepared(
                 _window(prefix, position, where, descending, ranged=False),
@@ -34,7 +38,34 @@ class Index:
         self, session: Session, values: Sequence[Any], after: int, size: int, descending: bool
     ) -> Answer:
         fixed = {f"v{place}": value for place, value in enumerate(values)}
-        return session.ask(self._statements[descending], after=after, size=size, **fixed)
+        return session.ask(self._statements[descending], size=size, **self._start(after), **fixed)
+
+    def positions(self, answer: Answer) -> list[int]:
+        return answer.collected
+
+    def _start(self, after: int) -> dict[str, int]:
+        return {"after0": after}
+
+
+class PairIndex(Index):
+    """An index whose position is in its last two columns, which `pack` joins into one number."""
+
+    _POSITION_COLUMNS = 2
+
+    def positions(self, answer: Answer) -> list[int]:
+        return list(map(pack, *map(msgspec.json.decode, answer.rows[0])))
+
+    def _start(self, after: int) -> dict[str, int]:
+        return dict(zip(("after0", "after1"), unpack(after), strict=True))
+
+
+def pack(first: int, second: int) -> int:
+    """Returns a number that sorts as the pair does. `second` must not be negative."""
+    return (first << 63) + second
+
+
+def unpack(position: int) -> tuple[int, int]:
+    return divmod(position, 1 << 63)
 
 
 @dataclass(slots=True)
@@ -73,12 +104,12 @@ class AskedWindow:
             answers = [
                 scan.index.ask(session, one, after, share, descending) for one in scan.prefixes
             ]
-            self._asked.append((share, answers))
+            self._asked.append((scan.index, share, answers))
 
     def read(self) -> Window:
         sign, windows = self._sign, []
-        for share, answers in self._asked:
-            found = [[sign * position for position in answer.collected] for answer in answers]
+        for index, share, answers in self._asked:
+            found = [[sign * at for at in index.positions(answer)] for answer in answers]
             reach = min((max(prefix) for prefix in found if len(prefix) == share), default=None)
             within = [at for prefix in found for at in prefix if reach is None or at <= reach]
             windows.append((reach is None, reach or -len(within), within))
@@ -122,7 +153,7 @@ class BatchDeletion:
 
 def _window(
     prefix: Sequence[ColumnElement[Any]],
-    position: ColumnElement[int],
+    position: Sequence[ColumnElement[int]],
     where: Sequence[ColumnElement[bool]],
     descending: bool,
     *,
@@ -134,15 +165,15 @@ def _window(
     one, on the strength of old statistics, and pass over all that does not match.
     """
     fixed = [(column, bindparam(f"v{n}", type_=column.type)) for n, column in enumerate(prefix)]
-    order: list[ColumnElement[Any]] = [position]
-    here: ColumnElement[Any] = position
-    start: ColumnElement[Any] = bindparam("after", type_=position.type)
+    order: list[ColumnElement[Any]] = [*position]
+    after = [bindparam(f"after{n}", type_=column.type) for n, column in enumerate(position)]
     conditions = [*where]
     if ranged:
         column, value = fixed.pop()
-        order, here, start = [column, position], tuple_(column, position), tuple_(value, start)
+        order, after = [column, *order], [value, *after]
         conditions.append(column >= value if descending else column <= value)
     conditions += [column == value for column, value in fixed]
-    query = select(position).where(*conditions, here < start if descending else here > start)
+    here, start = (tuple_(*row) if len(row) > 1 else row[0] for row in (order, after))
+    query = select(*position).where(*conditions, here < start if descending else here > start)
     query = query.order_by(*(column.desc() if descending else column for column in order))
-    return select(collect(query.limit(bindparam("size")).subquery().c[0]))
+    return select(*map(collect, query.limit(bindparam("size")).subquery().c))

@@ -7,9 +7,9 @@ from runwatch._calls import filters, pages
 from runwatch._models.webhooks import Delivery, Webhook
 from runwatch._transport import rpc
 from runwatch._transport.caller import new_request_id
-from runwatch._values.enums import DELIVERY_STATES
 from runwatch._values.relatives import Work, scope_for
 from runwatch._values.scalars import Seconds, Several, several, to_duration
+from runwatch.shared.enums import DELIVERY_STATES
 from runwatch.shared.errors import invalid
 from runwatch.shared.states import UNFINISHED
 from runwatch.v1 import webhook_service_pb2 as pb

@@ -14,7 +14,6 @@ from runwatch._calls import filters
 from runwatch._models.parts import Policy
 from runwatch._transport.caller import deadline_after
 from runwatch._values.arguments import DecoratorError
-from runwatch._values.enums import KINDS
 from runwatch._values.json import to_json
 from runwatch._values.relatives import Work, scope_for, scope_of
 from runwatch._values.scalars import Seconds, Several, to_timeout
@@ -24,6 +23,7 @@ from runwatch._worker.completion import ExitPolicy
 from runwatch._worker.exceptions import RetryOn
 from runwatch._worker.loop import WorkerConfig
 from runwatch._worker.report_sender import ReportSender
+from runwatch.shared.enums import KINDS
 from runwatch.shared.errors import invalid
 from runwatch.v1.operation_pb2 import Scope
 from runwatch.v1.worker_service_pb2 import BatchClaimRequest, ClaimRequest, CreateRequest

@@ -8,9 +8,9 @@ from runwatch import Policy
 from runwatch._frontend import formatting, parsers
 from runwatch._frontend.connection import Server
 from runwatch._frontend.options import Commands, argument, option
-from runwatch._values.enums import KINDS
 from runwatch.cli.options import common, specs
 from runwatch.cli.views.output import remark, say, say_json
+from runwatch.shared.enums import KINDS
 
 commands = Commands("Acting")
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from runwatch._frontend import parsers
 from runwatch._frontend.options import OptionGroup, identifier, option, switch
-from runwatch._values.enums import STATES
+from runwatch.shared.enums import STATES
 
 PANEL = "Filters (repeat one for several values)"
 

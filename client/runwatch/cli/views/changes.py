@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 
 from runwatch._frontend import formatting
-from runwatch._values.enums import DECISIONS, STATES
+from runwatch.shared.enums import DECISIONS, STATES
 from runwatch.v1 import event_pb2
 from runwatch.v1.event_pb2 import Event
 from runwatch.v1.operation_pb2 import Operation

@@ -11,9 +11,9 @@ from rich.text import Text
 
 from runwatch._frontend import formatting, silence
 from runwatch._frontend.shortages import Shortage
-from runwatch._values.enums import DECISIONS
 from runwatch.cli.views import advice, terminal
 from runwatch.cli.views.output import inert, say_json
+from runwatch.shared.enums import DECISIONS
 from runwatch.shared.proto_json import from_json
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1 import run_pb2

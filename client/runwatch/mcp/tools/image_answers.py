@@ -3,12 +3,12 @@
 from datetime import UTC, datetime, timedelta
 
 from runwatch._frontend.shortages import Shortage
-from runwatch._values.enums import DELIVERY_STATUSES, SETTLEMENT_STATUSES, STATES
 from runwatch.mcp import hints, values
 from runwatch.mcp import schemas as s
 from runwatch.mcp.offer import Offer
 from runwatch.mcp.pages import clip
 from runwatch.mcp.values import Answer, present
+from runwatch.shared.enums import DELIVERY_STATUSES, SETTLEMENT_STATUSES, STATES
 from runwatch.shared.proto_json import from_struct
 from runwatch.v1 import generation_pb2
 from runwatch.v1 import operation_pb2 as pb

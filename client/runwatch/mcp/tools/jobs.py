@@ -3,7 +3,6 @@
 from pydantic import Field
 
 from runwatch._frontend import formatting
-from runwatch._values.enums import STATES
 from runwatch.mcp import arguments, hints, summaries, values
 from runwatch.mcp import schemas as s
 from runwatch.mcp.call import Call
@@ -11,6 +10,7 @@ from runwatch.mcp.pages import clip
 from runwatch.mcp.tool import FREE, NO_RETRY, tool
 from runwatch.mcp.tools.runs import wait
 from runwatch.mcp.values import Answer, present
+from runwatch.shared.enums import STATES
 from runwatch.shared.errors import invalid
 from runwatch.v1 import operation_pb2 as pb
 

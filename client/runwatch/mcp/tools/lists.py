@@ -7,7 +7,6 @@ from pydantic import Field
 from runwatch._calls import filters
 from runwatch._frontend import formatting
 from runwatch._transport import rpc
-from runwatch._values.enums import CAUSES, DECISIONS, STATES
 from runwatch.mcp import arguments, pages, summaries, values
 from runwatch.mcp import schemas as s
 from runwatch.mcp.call import Call
@@ -15,6 +14,7 @@ from runwatch.mcp.pages import clip
 from runwatch.mcp.tool import FREE, tool
 from runwatch.mcp.tools.selection import Selection
 from runwatch.mcp.values import Answer, present
+from runwatch.shared.enums import CAUSES, DECISIONS, STATES
 from runwatch.v1 import event_pb2
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.status_service_pb2 import ListEventsRequest, ListRequest

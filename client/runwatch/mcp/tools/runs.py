@@ -6,13 +6,13 @@ from runwatch import CallError, Operation
 from runwatch._calls import waits
 from runwatch._frontend import formatting
 from runwatch._transport.caller import deadline_after
-from runwatch._values.enums import DECISIONS, STATES
 from runwatch.mcp import arguments, hints, pages, values
 from runwatch.mcp import schemas as s
 from runwatch.mcp.call import Call
 from runwatch.mcp.pages import clip
 from runwatch.mcp.tool import FREE, NO_RETRY, tool
 from runwatch.mcp.values import Answer, present
+from runwatch.shared.enums import DECISIONS, STATES
 from runwatch.shared.errors import invalid
 from runwatch.shared.proto_json import from_json
 from runwatch.v1 import operation_pb2 as pb

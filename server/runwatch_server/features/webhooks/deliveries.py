@@ -166,14 +166,20 @@ class LeaseDeliveries(Write[Batch | None]):
             delivery.due_at = now + max(asked, delay + random.randint(0, delay // 10))
 
     def _judge_endpoint(self, tx: Transaction, stored: StoredWebhook, attempt: Attempt) -> None:
+        webhook = stored.webhook
+        webhook.last_error = attempt.error
         if not attempt.error:
             stored.failing_since = 0
+            webhook.ClearField("failing_since")
             return
         # While nothing was tried, nothing is known of the endpoint.
         if not stored.failing_since or tx.now - stored.failed_at > 2 * self.schedule.longest_delay:
             stored.failing_since = tx.now
         stored.failed_at = tx.now
-        gone, webhook = attempt.status == HTTPStatus.GONE, stored.webhook
+        # The time that is shown outlasts a pause or a Redeliver, which restart the stored one.
+        if not webhook.HasField("failing_since"):
+            assign(webhook.failing_since, stored.failing_since - tx.clock.step.offset)
+        gone = attempt.status == HTTPStatus.GONE
         failing_for = tx.now - stored.failing_since
         if not webhook.disabled and (gone or failing_for >= self.schedule.longest_failure):
             webhook.disabled = True

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Protocol
 
 from sqlalchemy import bindparam, func, select, tuple_
 
@@ -144,10 +145,18 @@ class _Endings:
         return self._position is None
 
 
+class OrderedSearch(Protocol):
+    finished: bool
+
+    def advance(self, session: Session, wanted: int) -> list[int]: ...
+
+
 class PageOfOperations:
     """A sliced read of one page, which is cut by count and by bytes."""
 
-    def __init__(self, search: Search, size: int, now: Callable[[], times.Now], view: View) -> None:
+    def __init__(
+        self, search: OrderedSearch, size: int, now: Callable[[], times.Now], view: View
+    ) -> None:
         self.operations: list[Operation] = []
         # The seq to go on after, or None if nothing is left.
         self.position: int | None = None

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from runwatch.shared.errors import IdTaken, RequestIdReused, WrongState
 from runwatch.v1 import operation_pb2
-from runwatch.v1.operation_pb2 import Operation
 from runwatch.v1.worker_service_pb2 import (
     BatchCreateResponse,
     CreateResponse,
@@ -24,10 +23,10 @@ from runwatch_server.kernel.idempotency import RequestId
 from runwatch_server.kernel.interface import Creation
 from runwatch_server.kernel.records.rows import Row
 from runwatch_server.kernel.transaction import Transaction
-from runwatch_server.kernel.write import Write
+from runwatch_server.kernel.write import ActionResult, Write
 from runwatch_server.kernel.writes import parents
 from runwatch_server.kernel.writes.claim import LeaseTerms, require_unsettled, take
-from runwatch_server.lifecycle import claims
+from runwatch_server.lifecycle import checkpoints, claims
 from runwatch_server.lifecycle.trees import adopt
 
 
@@ -100,7 +99,7 @@ class CreateOne(Write[CreateResponse]):
 
 
 @dataclass
-class CreateRerun(Write[Operation]):
+class CreateRerun(Write[ActionResult]):
     """Creates an operation from the spec of a finished one, which a reader has rebuilt."""
 
     original: Key
@@ -115,13 +114,13 @@ class CreateRerun(Write[Operation]):
         self.keys = [self.original, *_keys(self.original.scope, [self.validated])]
         self.wanted = [Creation(self.original.scope, self.validated.spec)]
 
-    def run(self, tx: Transaction) -> Operation:
+    def run(self, tx: Transaction) -> ActionResult:
         repeated = tx.idempotency.recall(self.request_id) is not None
         original, key = tx.get(self.keys[0]), self.keys[1]
         operation = original.record.operation
         earlier = key._replace(id=operation.rerun_as)
         if repeated or (operation.rerun_as and tx.find(earlier)):
-            return tx.view(tx.get(earlier))
+            return ActionResult(tx.view(tx.get(earlier)), changed=repeated)
         if not operation.done:
             raise WrongState(
                 f"{operation.id} is {state_name(operation.state)}; only finished work can be rerun"
@@ -140,7 +139,7 @@ class CreateRerun(Write[Operation]):
             created.record.awaited_original.takes_checkpoint = self.from_checkpoint
         if self.from_checkpoint:
             created.checkpoint = tx.operations.checkpoint(original)
-            created.record.checkpoint_digest = original.record.checkpoint_digest
+            checkpoints.note(created.record, original.record.checkpoint_digest)
         row = _insert(tx, key, self.validated, created, self.actor)
         if (state := original.record.purged_rerun) and (group := original.group):
             tx.tallies.get(group).supersede_absent(state)
@@ -150,7 +149,7 @@ class CreateRerun(Write[Operation]):
             tx.tallies.stand_in_for(original.record)
         tx.apply(original, lifecycle.Supersede(key.id), self.actor)
         tx.idempotency.remember(self.request_id)
-        return tx.view(row)
+        return ActionResult(tx.view(row), changed=True)
 
 
 def _as_sent(content: bytes, validated_specs: Sequence[ValidatedSpec]) -> bytes:

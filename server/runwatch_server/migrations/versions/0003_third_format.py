@@ -4,6 +4,7 @@ from runwatch_server.migrations.format_0003 import (
     accounts,
     actors,
     clock,
+    endings,
     fillfactor,
     locks,
     metrics,
@@ -23,5 +24,5 @@ down_revision = "0002"
 
 def upgrade() -> None:
     steps = (clock, output, usage, purges, tickets, locks, trees, workers, accounts, stamp)
-    for step in (*steps, prices, metrics, actors, fillfactor):
+    for step in (*steps, prices, metrics, actors, endings, fillfactor):
         step.upgrade()

@@ -52,8 +52,13 @@ class StatusService:
     @needs(Permission.CANCEL)
     async def Cancel(self, request: pb.CancelRequest, call: Call) -> pb.CancelResponse:
         key = call.principal.key(request.scope, request.id)
-        write = ApplyCommand(key, specs.check_cancel(request, call.actor))
-        return pb.CancelResponse(operation=await call.backend.store.write(write))
+        command = specs.check_cancel(request, call.actor)
+        content = "Cancel", key.id, command.reason, command.actor.on_behalf_of
+        write = ApplyCommand(
+            key, command, call.request_id(request.request_id, *key.scope, *content)
+        )
+        operation, changed = await call.backend.store.write(write)
+        return pb.CancelResponse(operation=operation, changed=changed)
 
     @needs(Permission.READ)
     def Watch(self, request: pb.WatchRequest, call: Call) -> AsyncIterator[RawWatchResponse]:
@@ -125,8 +130,10 @@ class StatusService:
             comment=fields.cut(request.comment),
             actor=specs.with_person(call.actor, request.on_behalf_of),
         )
-        write = ApplyCommand(key, command)
-        return pb.DecideResponse(operation=await call.backend.store.write(write))
+        answer = command.key, str(command.decision), command.comment, command.actor.on_behalf_of
+        request_id = call.request_id(request.request_id, *key.scope, "Decide", key.id, *answer)
+        operation, changed = await call.backend.store.write(ApplyCommand(key, command, request_id))
+        return pb.DecideResponse(operation=operation, changed=changed)
 
 
 def _snapshot_of(selection: Selection) -> Selection:

@@ -129,7 +129,9 @@ class WorkerService:
         key, store = call.principal.key(request.scope, request.id), call.backend.store
         from_checkpoint, actor = request.from_checkpoint, call.actor
         parent_id = request.parent_id and require_id(request.parent_id, "parent_id")
-        content = ("Rerun", key.id, str(from_checkpoint), *filter(None, [parent_id]))
+        budget = request.budget_usd and fields.dollars(request.budget_usd, "budget_usd")
+        options = filter(None, [parent_id, budget and f"${budget}"])
+        content = ("Rerun", key.id, str(from_checkpoint), *options)
         request_id = call.request_id(request.request_id, *key.scope, *content)
         record, input = await store.look_up(queries.read_operation, key)
         call.size += len(input or b"")
@@ -137,12 +139,13 @@ class WorkerService:
         def rebuild() -> ValidatedSpec:
             spec = lifecycle.spec_of(record, Value.FromString(input) if input else None)
             spec.id, spec.parent_id = "", parent_id or spec.parent_id
+            spec.policy.budget_usd = budget or spec.policy.budget_usd
             return _validated_spec(spec, "id", request.trace_context, pricing.terms_of_rerun(spec))
 
         validated = await call.compute(rebuild)
         write = CreateRerun(key, validated, from_checkpoint, actor, request_id, bool(parent_id))
         try:
-            return pb.RerunResponse(operation=await store.write(write, call.size))
+            operation, changed = await store.write(write, call.size)
         except CallError as refusal:
             # The request has no spec that a refusal could point into.
             message = refusal.message.replace(refusal.field, f"rerunning {key.id}", 1)
@@ -150,6 +153,7 @@ class WorkerService:
                 field = "parent_id" if refusal.field == "id.parent_id" else "id"
                 raise type(refusal)(message, field=field, metadata=refusal.metadata) from None
             raise
+        return pb.RerunResponse(operation=operation, changed=changed)
 
 
 def _report_or_refusal(request: pb.ReportRequest, call: Call) -> ValidatedReport | CallError:

@@ -1,10 +1,11 @@
 """The query strings of the two event streams, as requests."""
 
-from collections.abc import Mapping
+from typing import Any
 from urllib.parse import parse_qs
 
+from runwatch.shared.enums import KINDS, STATES, EnumWords
 from runwatch.shared.errors import InvalidField, invalid
-from runwatch.v1.operation_pb2 import Filter, Kind, Scope, State
+from runwatch.v1.operation_pb2 import Filter, Scope
 from runwatch.v1.output_service_pb2 import ReadOutputRequest
 from runwatch.v1.status_service_pb2 import WatchRequest
 from runwatch_server.common.formatting import quoted
@@ -56,15 +57,12 @@ class Query:
     def number(self, name: str) -> int | None:
         return whole_number(text, name) if (text := self.one(name)) else None
 
-    def choices(self, name: str, numbers: Mapping[str, int]) -> list[int]:
-        prefix = f"{name.upper()}_"
-        known = {key.removeprefix(prefix): number for key, number in numbers.items() if number}
-        chosen = []
-        for word in self.words(name):
-            if not (number := known.get(word.upper().replace("-", "_").removeprefix(prefix))):
-                raise invalid(name, f"is {quoted(word)}; use one of {', '.join(known).lower()}")
-            chosen.append(number)
-        return chosen
+    def choices(self, name: str, enum: EnumWords) -> list[Any]:
+        words = self.words(name)
+        for word in words:
+            if not enum.find(word):
+                raise invalid(name, f"is {quoted(word)}; use one of {', '.join(enum)}")
+        return list(map(enum.find, words))
 
     def scope(self) -> Scope:
         return Scope(workspace=self.one("workspace"), environment=self.one("environment"))
@@ -91,9 +89,9 @@ def watch_request(query: Query, last_id: str) -> WatchRequest:
         root_id=query.one("root"),
         roots_only=query.flag("roots_only"),
         names=query.each("name"),
+        states=query.choices("state", STATES),
+        kinds=query.choices("kind", KINDS),
     )
-    filter.states.extend(query.choices("state", dict(State.items())))  # type: ignore[arg-type]
-    filter.kinds.extend(query.choices("kind", dict(Kind.items())))  # type: ignore[arg-type]
     for tag in query.each("tag"):
         key, colon, value = tag.partition(":")
         if not colon or filter.tags.setdefault(key, value) != value:

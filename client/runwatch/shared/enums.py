@@ -11,6 +11,7 @@ from runwatch.v1 import (
     generation_pb2,
     operation_pb2,
     run_pb2,
+    status_service_pb2,
     webhook_service_pb2,
 )
 
@@ -37,9 +38,13 @@ class EnumWords:
         """Returns None for an unset value, and "unknown" for one that only a newer server has."""
         return self._words.get(number, "unknown") if number else None
 
-    def number(self, word: str, field: str) -> Any:
+    def find(self, word: str) -> int | None:
         """Reads a word as people type it: in any case, with or without separators or prefix."""
-        if number := self._numbers.get(_letters(str(word)).removeprefix(_letters(self._prefix))):
+        return self._numbers.get(_letters(word).removeprefix(_letters(self._prefix)))
+
+    def number(self, word: str, field: str) -> Any:
+        """Like `find`, but refuses an unknown word."""
+        if number := self.find(str(word)):
             return number
         raise invalid(field, f"is {word!r}; use one of {', '.join(self)}")
 
@@ -53,6 +58,7 @@ STATES = EnumWords(
     {"canceled": "cancelled", "timeout": "timed_out", "awaiting": "awaiting_approval"},
 )
 KINDS = EnumWords(operation_pb2.Kind)
+LIST_ORDERS = EnumWords(status_service_pb2.ListOrder)
 QUEUE_REASONS = EnumWords(operation_pb2.QueueReason)
 CAUSES = EnumWords(event_pb2.Cause)
 DECISIONS = EnumWords(run_pb2.Decision)
