@@ -212,7 +212,7 @@ def _in_sessions(evidence):
 
 
 def table(verdicts):
-    """In Markdown, as docs/guarantees.md has it."""
+    """In Markdown, as docs/soak.md has it."""
     return _markdown(verdicts, _headlines)
 
 

@@ -42,7 +42,7 @@ def parse(arguments):
             parser.error(f"{backend} has none of those faults; add --db postgres")
     for program in ["prlimit", "faketime", *{"postgres"}.intersection(options.backends)]:
         if not programs.find(program):
-            parser.error(f"{program} is not installed; see docs/guarantees.md")
+            parser.error(f"{program} is not installed; see docs/soak.md")
     return options
 
 

@@ -93,7 +93,7 @@ def test_every_guarantee_has_a_history_that_breaks_it():
 
 
 def test_the_manual_names_every_guarantee():
-    manual = (ROOT / "docs/guarantees.md").read_text()
+    manual = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("guarantees", "soak"))
     assert [name for name in [*GUARANTEES, "Bounded"] if manual.count(f"\n| {name} |") != 2] == []
 
 
