@@ -23,6 +23,7 @@ SAMPLES = {
     "ORIGIN": ("https://a.example,http://b:1", ["https://a.example", "http://b:1"]),
     "DB": ("other.db", "other.db"),
     "FILE": ("a.pem", Path("a.pem")),
+    "NAME": (" X-User ", "X-User"),
     "LEVEL": ("WARNING", "warning"),
     "SIZE": (" 1.5 kib ", 1536),
     "CIDR": (" 10.1.2.3/8,FD00::1 ", ["10.0.0.0/8", "fd00::1/128"]),
@@ -88,6 +89,8 @@ def test_variables_from_a_file_with_windows_line_endings_mean_the_same(serve):
         ("--max-queue", "0", "1"),
         ("--max-output", "0", "not a size"),
         ("--webhook-allow", "intranet", "network"),
+        ("--http-user-header", "X-User: ada", "not a header's name"),
+        ("--http-user-header", "Authorization", "holds secrets"),
         ("--log-level", "loud", "not one of"),
     ],
 )
