@@ -2,18 +2,6 @@ import { session } from "../api/session.js";
 import { ask } from "../components/dialog.js";
 import { currentScope, go, href, route } from "../lib/router.js";
 
-/** The chosen scope, with the token's defaults filled in. */
-export function namedScope() {
-  const { workspaces, environments } = session.value.me ?? {};
-  const first = (/** @type {string[] | undefined} */ names) =>
-    names?.[0] === "*" ? "" : names?.[0];
-  const { workspace, environment } = currentScope();
-  return {
-    workspace: workspace || first(workspaces) || "default",
-    environment: environment || first(environments) || "main",
-  };
-}
-
 export function askForScope() {
   const { workspaces = [], environments = [] } = session.value.me ?? {};
   const allowed = { workspace: workspaces, environment: environments };
@@ -23,7 +11,7 @@ export function askForScope() {
     fields: names.map((name) => ({
       name,
       label: name === "workspace" ? "Workspace" : "Environment",
-      value: namedScope()[name],
+      value: currentScope()[name],
       suggestions: allowed[name].filter((each) => each !== "*"),
       hint: allowed[name].includes("*")
         ? "Any name."

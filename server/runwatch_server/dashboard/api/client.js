@@ -1,10 +1,12 @@
 // Calls by the Connect protocol, in JSON.
 import { currentScope } from "../lib/router.js";
 import { serverNow } from "./connection.js";
-import { session, signOut, token } from "./session.js";
+import { session, sessionSignal, signIn, signOut, token } from "./session.js";
 
 const CALL_MILLIS = 60_000;
 const PASSING = ["UNREACHABLE", "SHUTTING_DOWN", "STORE_UNAVAILABLE", "OVERLOADED"];
+const PROXY_SESSION_ENDED = "Your session at the proxy has expired.";
+const PROXY_TOKEN_REFUSED = "The server no longer takes the proxy's token. Tell its operator.";
 
 export class ApiError extends Error {
   /** @param {string} reason @param {string} message */
@@ -24,9 +26,19 @@ export function refusal({ message = "", details }) {
   const reason = details?.[0]?.debug?.reason;
   // An error without a reason is a proxy's.
   if (!reason) return unreachable();
-  if (reason === "BAD_TOKEN" && session.value.me) signOut(message);
+  const { me, refusal: signedOut } = session.value;
+  if (reason === "BAD_TOKEN" && signedOut === undefined) {
+    if (me?.onBehalfOf && !token()) signOut(PROXY_TOKEN_REFUSED, true);
+    else signOut(me || token() ? message : "");
+  }
   return new ApiError(reason, message);
 }
+
+/** Whether a proxy answered in the server's place, to have the person sign in. @param {Response} response */
+const asksToSignIn = ({ type, status }) =>
+  type === "opaqueredirect" ||
+  status === 401 ||
+  (status === 403 && Boolean(session.value.me?.onBehalfOf));
 
 /**
  * @param {string} method Such as "Status/Get".
@@ -36,9 +48,16 @@ export function refusal({ message = "", details }) {
 export async function post(method, body, { type, signal, bearer = token() }) {
   const headers = { "content-type": type, ...(bearer && { authorization: `Bearer ${bearer}` }) };
   const url = `runwatch.v1.${method.replace("/", "Service/")}`;
-  const response = await orUnreachable(fetch(url, { method: "POST", headers, body, signal }));
-  if (!response.ok) throw refusal(await orUnreachable(response.json()));
-  return response;
+  const either = AbortSignal.any([signal, sessionSignal()]);
+  const response = await orUnreachable(
+    fetch(url, { method: "POST", headers, body, signal: either, redirect: "manual" }),
+  );
+  if (response.ok) return response;
+  const answer = await response.json().catch(() => ({}));
+  if (either.aborted) throw unreachable();
+  if (answer?.details || !asksToSignIn(response)) throw refusal(answer ?? {});
+  signOut(PROXY_SESSION_ENDED, true);
+  throw new ApiError("BAD_TOKEN", PROXY_SESSION_ENDED);
 }
 
 /** @template T @param {Promise<T>} transfer */
@@ -64,6 +83,9 @@ export async function whoAmI(bearer) {
   const options = { type: "application/json", signal: AbortSignal.timeout(CALL_MILLIS), bearer };
   return orUnreachable((await post("Access/WhoAmI", "{}", options)).json());
 }
+
+/** Asks who is calling. Behind a proxy that can change at any time, which begins a new sign-in. */
+export const identify = async () => signIn(await whoAmI(token()));
 
 /**
  * Lists up to `limit` operations, over as many short pages as that takes.

@@ -1,13 +1,12 @@
 import { absent, LiveList } from "../lib/live-list.js";
 import { changesQuietly } from "../lib/tree.js";
 import { ApiError, list, listIds } from "./client.js";
-import { pause, POLL_MILLIS } from "./persist.js";
+import { pause, POLL_MILLIS, rest } from "./persist.js";
+import { mayStream } from "./stream-slot.js";
 import { stream } from "./stream.js";
 
 // After these refusals of a watch, listing again gives a true picture.
 const STALE = ["REVISION_COMPACTED", "REVISION_AHEAD", "LOG_REPLACED", "NOT_FOUND"];
-// List goes by creation, so the latest endings are picked from this many.
-const ENDINGS_READ = 50;
 
 /** @typedef {import("../lib/live-list.js").Selection} Selection */
 
@@ -27,14 +26,14 @@ export class LiveLists {
    */
   constructor(filter, selections, pageToken, changed) {
     this.filter = filter;
-    this.lists = selections.map((selection) => new LiveList(selection));
+    this.lists = selections.map((selection) => new LiveList(selection, filter));
     this.pageToken = pageToken;
     this.changed = changed;
   }
 
-  /** Shows the rows that belong in the lists now. */
-  release() {
-    for (const each of this.lists) each.shown = each.top;
+  /** Shows the rows that belong in the lists now. @param {LiveList[]} [lists] */
+  release(lists = this.lists) {
+    for (const each of lists) each.shown = each.top;
     this.drawn = this.loaded;
   }
 
@@ -47,13 +46,21 @@ export class LiveLists {
   /** @param {AbortSignal} signal @param {() => void} connected */
   async follow(signal, connected) {
     while (!signal.aborted) {
+      const began = performance.now();
       const cursor = await this.#list(signal);
+      if (!mayStream.value) {
+        connected();
+        await rest(began, signal);
+        continue;
+      }
       const round = new AbortController();
       const either = AbortSignal.any([signal, round.signal]);
       this.#untilShort(either).then(() => round.abort());
       try {
         // Held rows are followed beyond their lists' states, so the watch names none.
-        await stream("Status/Watch", { filter: this.filter, ...cursor }, either, (response) => {
+        // A watch takes no times of ending, so the lists apply those themselves.
+        const filter = { ...this.filter, endedAfter: undefined, endedBefore: undefined };
+        await stream("Status/Watch", { filter, ...cursor }, either, (response) => {
           connected();
           for (const event of response.events ?? []) this.#apply(event);
           if (response.events) this.changed();
@@ -87,7 +94,9 @@ export class LiveLists {
 
   /** Lists everything, and gives the cursor from which to watch. @param {AbortSignal} signal */
   async #list(signal) {
-    const pages = await Promise.all(this.lists.map((each) => this.#page(each, signal)));
+    const pages = await Promise.all(
+      this.lists.map((each) => list(this.#request(each), each.capacity, signal)),
+    );
     // An older page has the revision of its first, which may be days old.
     const first = this.pageToken ? await list({}, 1, signal) : undefined;
     this.lists.forEach((each, place) => {
@@ -107,20 +116,11 @@ export class LiveLists {
     return { afterRevision: String(earliest), logId: cursors[0].logId };
   }
 
-  /** @param {LiveList} each */
+  /** @param {LiveList} each @returns {Calls["Status/List"][0]} */
   #request(each) {
     const pageToken = each === this.lists[0] ? this.pageToken : undefined;
-    return { filter: { ...this.filter, states: each.states }, pageToken };
-  }
-
-  /** @param {LiveList} each @param {AbortSignal} signal */
-  async #page(each, signal) {
-    const request = this.#request(each);
-    if (each.by === "createdAt") return list(request, each.capacity, signal);
-    const page = await list(request, ENDINGS_READ, signal);
-    // Old work whose ending came by the stream may lie beyond that page.
-    const ids = idsOf(absent(each.rows, page.operations));
-    return { ...page, operations: [...page.operations, ...(await listIds(ids, signal))] };
+    const order = each.by === "endedAt" ? "LIST_ORDER_ENDED" : undefined;
+    return { filter: { ...this.filter, states: each.states }, order, pageToken };
   }
 
   /** @param {OperationEvent} event */

@@ -1,8 +1,11 @@
 import { hrefWith } from "../lib/router.js";
 import { ApiError } from "./client.js";
-import { clockSteps, noteFailure, visible } from "./connection.js";
+import { clockSteps, noteCondition, visible } from "./connection.js";
+import { mayStream } from "./stream-slot.js";
 
 export const POLL_MILLIS = 2000;
+// A slow answer is asked for less often, so that an open tab takes little of a server's time.
+const REST_FACTOR = 4;
 const RETRY_MILLIS = 1000;
 // The URL's parameters that hold page tokens and cursors.
 const FIRST_PAGES = { page: "", history: "", accounts: "", limits: "", line: "" };
@@ -20,9 +23,19 @@ export function pause(millis, signal) {
   });
 }
 
+/**
+ * Waits until the next poll is due.
+ * @param {number} began The `performance.now()` at which the last one began.
+ * @param {AbortSignal} signal
+ */
+export function rest(began, signal, factor = REST_FACTOR) {
+  const millis = Math.min(60_000, (performance.now() - began) * factor);
+  return pause(Math.max(POLL_MILLIS, millis), signal);
+}
+
 /** After a restore or a failover, nothing that the page has read may still be true. */
 function startOver() {
-  history.replaceState(null, "", hrefWith(FIRST_PAGES));
+  history.replaceState(history.state, "", hrefWith(FIRST_PAGES));
   location.reload();
 }
 
@@ -35,8 +48,17 @@ function startOver() {
  */
 export function persist(task, refused) {
   let current = new AbortController();
-  const subscriptions = [visible.subscribe(restart), clockSteps.subscribe(restart)];
-  const connected = () => noteFailure(task, false);
+  const subscriptions = [
+    visible.subscribe(catchUp),
+    clockSteps.subscribe(catchUp),
+    mayStream.subscribe(restart),
+  ];
+  const connected = () => noteCondition(task, "current");
+
+  function catchUp() {
+    noteCondition(task, "behind");
+    restart();
+  }
 
   function stop() {
     for (const unsubscribe of subscriptions) unsubscribe();
@@ -55,7 +77,7 @@ export function persist(task, refused) {
       } catch (error) {
         if (signal.aborted) return;
         if (error instanceof ApiError && error.passing) {
-          noteFailure(task, true);
+          noteCondition(task, "failing");
           await pause(RETRY_MILLIS, signal);
         } else if (error instanceof ApiError && error.reason === "LOG_REPLACED") {
           await pause(RETRY_MILLIS, signal);

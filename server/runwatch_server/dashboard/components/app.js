@@ -1,7 +1,7 @@
-import { ApiError, whoAmI } from "../api/client.js";
+import { identify } from "../api/client.js";
 import { cutOff } from "../api/connection.js";
-import { persist } from "../api/persist.js";
-import { session, signOut, token } from "../api/session.js";
+import { pause, persist, POLL_MILLIS } from "../api/persist.js";
+import { personOf, session } from "../api/session.js";
 import { currentScope, route } from "../lib/router.js";
 import { useStore } from "../lib/store.js";
 import { html, useLayoutEffect, useState } from "../lib/ui.js";
@@ -9,28 +9,30 @@ import { Dialog } from "./dialog.js";
 import { Header } from "./header.js";
 import { Problem } from "./problem.js";
 import { Screen } from "./screen.js";
-import { SignIn } from "./sign-in.js";
+import { ProxySignIn, SignIn } from "./sign-in.js";
 import { Toast } from "./toast.js";
 
+/** @param {AbortSignal} signal @param {() => void} connected */
+async function followIdentity(signal, connected) {
+  while (!signal.aborted) {
+    await identify();
+    connected();
+    // A token always names the same person, but a proxy may sign another in.
+    if (!session.value.me?.onBehalfOf) return;
+    await pause(POLL_MILLIS, signal);
+  }
+}
+
 export function App() {
-  const { me, refusal } = useStore(session);
+  const { me, refusal, atProxy } = useStore(session);
   const [error, setError] = useState(/** @type {Error | undefined} */ (undefined));
   const away = useStore(cutOff);
   useStore(route);
-  useLayoutEffect(
-    () =>
-      persist(
-        async () => session.set({ me: await whoAmI(token()) }),
-        (refused) => {
-          const badToken = refused instanceof ApiError && refused.reason === "BAD_TOKEN";
-          if (badToken) signOut(token() && refused.message);
-          else setError(refused);
-        },
-      ),
-    [],
-  );
+  const signedOut = refusal !== undefined;
+  useLayoutEffect(() => (signedOut ? undefined : persist(followIdentity, setError)), [signedOut]);
 
-  if (refusal !== undefined) return html`<${SignIn} refusal=${refusal} />`;
+  if (atProxy) return html`<${ProxySignIn} refusal=${refusal} />`;
+  if (signedOut) return html`<${SignIn} refusal=${refusal} />`;
   if (!me) {
     const problem = error ?? (away && new Error("The server cannot be reached."));
     return html`<main class="gate">
@@ -38,9 +40,13 @@ export function App() {
     </main>`;
   }
   const skip = () => document.querySelector("main")?.focus();
-  return html`<button class="skip" onClick=${skip}>Skip to the content</button>
+  // The keys discard all that the components hold when the person or the scope changes.
+  const scope = JSON.stringify(currentScope());
+  return html`<div key=${personOf(me)}>
+    <button class="skip" onClick=${skip}>Skip to the content</button>
     <${Header} />
-    <${Screen} key=${JSON.stringify(currentScope())} />
+    <${Screen} key=${scope} />
     <${Dialog} />
-    <${Toast} />`;
+    <${Toast} key="toast ${scope}" />
+  </div>`;
 }

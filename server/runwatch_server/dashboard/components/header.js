@@ -1,7 +1,7 @@
-import { askForScope, namedScope } from "../actions/scope.js";
-import { cutOff } from "../api/connection.js";
-import { can, session, signOut } from "../api/session.js";
-import { href, route } from "../lib/router.js";
+import { askForScope } from "../actions/scope.js";
+import { behind, cutOff } from "../api/connection.js";
+import { can, session, signOut, token } from "../api/session.js";
+import { currentScope, href, route } from "../lib/router.js";
 import { useStore } from "../lib/store.js";
 import { html } from "../lib/ui.js";
 import { Icon } from "./icon.js";
@@ -10,9 +10,10 @@ import { ThemeButton } from "./theme-button.js";
 
 export function Header() {
   const screen = route.value.screen === "groups" ? "operations" : route.value.screen;
-  const { workspace, environment } = namedScope();
-  const { name } = session.value.me ?? {};
-  const away = useStore(cutOff);
+  const { workspace, environment } = currentScope();
+  const { name, onBehalfOf } = session.value.me ?? {};
+  const person = onBehalfOf || name;
+  const [away, updating] = [useStore(cutOff), useStore(behind)];
   const tabs = [
     ["", "Overview"],
     ["operations", "Operations"],
@@ -29,10 +30,11 @@ export function Header() {
       <nav aria-label="Screens">
         ${tabs.map(([path, text]) => html`<a href=${href(path)} aria-current=${path === screen ? "page" : undefined}>${text}</a>`)}
       </nav>
-      <${JumpBox} />
-      <span class="pulse ${away ? "away" : ""}">${away ? "Cut off" : "Live"}</span>
+      <${JumpBox} key="${workspace} ${environment}" />
+      <span class="pulse ${away || updating ? "away" : ""}">${away ? "Cut off" : updating ? "Updating" : "Live"}</span>
       <${ThemeButton} />
-      ${name && html`<button class="ghost square" aria-label="Sign out ${name}" title="Sign out ${name}" onClick=${() => signOut()}><${Icon} name="exit" /></button>`}
+      ${person && html`<span class="person clip" title="Signed in as ${person}"><span class="hidden">Signed in as </span>${person}</span>`}
+      ${token() && html`<button class="ghost square" aria-label="Sign out ${name}" title="Sign out ${name}" onClick=${() => signOut()}><${Icon} name="exit" /></button>`}
     </div>
     ${
       away &&

@@ -1,5 +1,5 @@
 import { ApiError, call, list } from "../api/client.js";
-import { go, groupHref, href, operationHref } from "../lib/router.js";
+import { go, groupHref, href, operationHref, route } from "../lib/router.js";
 import { html, useEffect, useRef } from "../lib/ui.js";
 import { submitted } from "./field.js";
 import { Icon } from "./icon.js";
@@ -42,11 +42,14 @@ export function JumpBox() {
   /** @param {SubmitEvent} event */
   async function jump(event) {
     const { text } = submitted(event);
+    const view = route.value;
     try {
-      if (text) go(await destination(text));
+      const link = text && (await destination(text));
+      if (route.value !== view) return;
+      if (link) go(link);
       input.current?.form?.reset();
     } catch (error) {
-      notify(/** @type {Error} */ (error).message);
+      if (route.value === view) notify(/** @type {Error} */ (error).message);
     }
   }
 

@@ -23,7 +23,7 @@ export function OperationTable({ live, selection, empty }) {
   const supply = useSupply(live.lists[0].shown, now);
   if (live.error) return html`<${Problem} error=${live.error} />`;
   if (!live.loaded) return html`<${Loading} />`;
-  const [{ shown, unseen, more }] = live.lists;
+  const [{ shown, unseen, more, by }] = live.lists;
   const next = more ? () => live.nextPageToken().catch(stay) : undefined;
   if (!shown.length) return html`${empty}<${Pager} />`;
 
@@ -35,7 +35,7 @@ export function OperationTable({ live, selection, empty }) {
     );
     live.changed();
   };
-  const summary = `${plural(shown.length, "operation")}${more ? " on this page" : ""}, newest first`;
+  const summary = `${plural(shown.length, "operation")}${more ? " on this page" : ""}, ${by === "endedAt" ? "latest ending" : "newest"} first`;
   return html`<${SelectionBar} operations=${shown} selection=${selection} summary=${summary}>
       ${unseen > 0 && html`<button class="news" onClick=${reveal}>Show ${unseen} new</button>`}
     <//>
@@ -47,7 +47,7 @@ export function OperationTable({ live, selection, empty }) {
           <th class="col-state">State</th>
           <th class="col-activity">Progress or reason</th>
           <th class="col-group">Group</th>
-          <th class="col-created number">Created</th>
+          <th class="col-created number">${by === "endedAt" ? "Ended" : "Created"}</th>
           <th class="col-runtime number">Duration</th>
           <th class="col-cost number">Cost</th>
         </tr>
@@ -55,7 +55,7 @@ export function OperationTable({ live, selection, empty }) {
       <tbody>
         ${shown.map((operation) => {
           const { id = "" } = operation;
-          return html`<${OperationRow} key=${id} operation=${operation} now=${now} supply=${supply}
+          return html`<${OperationRow} key=${id} operation=${operation} now=${now} supply=${supply} by=${by}
             selected=${selection.ids.has(id)} onSelect=${selectable && (() => selection.toggle(id))} />`;
         })}
       </tbody>

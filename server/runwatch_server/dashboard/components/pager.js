@@ -8,7 +8,11 @@ import { html } from "../lib/ui.js";
 export function Pager({ next, parameter = "page", children }) {
   const later = route.value.query.has(parameter);
   if (!next && !later) return null;
-  const turn = async () => go(hrefWith({ [parameter]: await next?.() }));
+  async function turn() {
+    const view = route.value;
+    const token = await next?.();
+    if (route.value === view) go(hrefWith({ [parameter]: token }));
+  }
   return html`<footer class="pager">
     <span>${children}</span>
     ${later && html`<a class="button" href=${hrefWith({ [parameter]: "" })}>First page</a>`}

@@ -1,6 +1,7 @@
 import { call } from "../api/client.js";
 import { clock, setClock } from "../api/connection.js";
 import { usePoll } from "../hooks/use-poll.js";
+import { useScrollPlace } from "../hooks/use-scroll-place.js";
 import { millis } from "../lib/format.js";
 import { href, route } from "../lib/router.js";
 import { html, useErrorBoundary, useLayoutEffect, useRef } from "../lib/ui.js";
@@ -47,12 +48,12 @@ export function Screen() {
   const { value: overview, error } = usePoll(readOverview, "", { wake: path });
   const [fault, clearFault] = useErrorBoundary((caught) => reportError(caught));
   const main = useRef(/** @type {HTMLElement | null} */ (null));
+  useScrollPlace();
   const shownPath = useRef(path);
   useLayoutEffect(() => {
     if (shownPath.current === path) return;
     shownPath.current = path;
     clearFault();
-    scrollTo(0, 0);
     main.current?.focus({ preventScroll: true });
   }, [path]);
 

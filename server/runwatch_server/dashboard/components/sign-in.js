@@ -1,16 +1,34 @@
 import { whoAmI } from "../api/client.js";
-import { keepToken, session } from "../api/session.js";
+import { keepToken, signIn } from "../api/session.js";
 import { useTitle } from "../hooks/use-title.js";
-import { html, useState } from "../lib/ui.js";
+import { html, useEffect, useState } from "../lib/ui.js";
 import { Field, submitted } from "./field.js";
 import { Problem } from "./problem.js";
+
+/** Loading the page again takes a person through the proxy's own sign-in. @param {{refusal: string}} props */
+export function ProxySignIn({ refusal }) {
+  useTitle("Sign in");
+  /** @param {SubmitEvent} event */
+  function reload(event) {
+    event.preventDefault();
+    location.reload();
+  }
+  return html`<main class="gate">
+    <form class="card" onSubmit=${reload}>
+      <img src="icon.svg" alt="" width="40" height="40" />
+      <h1>You are signed out</h1>
+      <${Problem} error=${new Error(refusal)} advice="" />
+      <button class="primary">Sign in again</button>
+    </form>
+  </main>`;
+}
 
 /** @param {{refusal: string}} props Why the last token was refused, if there was one. */
 export function SignIn({ refusal }) {
   const [error, setError] = useState(refusal ? new Error(refusal) : undefined);
   // A server without tokens refuses one that the browser has kept from another database.
   const [anonymous, setAnonymous] = useState(/** @type {Identity | undefined} */ (undefined));
-  const [probe] = useState(() => whoAmI("").then(setAnonymous, () => undefined));
+  useEffect(() => void whoAmI("").then(setAnonymous, () => undefined), []);
   useTitle("Sign in");
 
   /** @param {SubmitEvent} event */
@@ -20,11 +38,9 @@ export function SignIn({ refusal }) {
     try {
       if (!/^[!-~]+$/.test(token))
         throw new Error("That is not a token. Paste it as it was printed.");
-      // If the probe were refused after the sign-in, that would sign the person out.
-      await probe;
       const me = await whoAmI(token);
       keepToken(token, Boolean(values.remember));
-      session.set({ me });
+      signIn(me);
     } catch (caught) {
       setError(/** @type {Error} */ (caught));
     }
@@ -34,7 +50,7 @@ export function SignIn({ refusal }) {
     /** @param {SubmitEvent} event */
     const enter = (event) => {
       event.preventDefault();
-      session.set({ me: anonymous });
+      signIn(anonymous);
     };
     return html`<main class="gate">
       <form class="card" onSubmit=${enter}>

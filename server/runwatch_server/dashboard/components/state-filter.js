@@ -4,11 +4,24 @@ import { go, hrefWith, route } from "../lib/router.js";
 import { html } from "../lib/ui.js";
 import { Icon } from "./icon.js";
 
-/** The states that the URL names. */
+/** @param {string} text */
+const letters = (text) => text.toLowerCase().replace(/[\s_-]/g, "");
+
+// These are the spellings that the command line takes, and the page's own labels.
+const SPELLINGS = new Map([
+  ["canceled", "cancelled"],
+  ["timeout", "timed_out"],
+  ["awaiting", "awaiting_approval"],
+  ["needsapproval", "awaiting_approval"],
+]);
+for (const state of STATES) SPELLINGS.set(letters(state), state);
+
+/** The states that the URL names. A word that names none is kept as it was typed. */
 export const chosenStates = () =>
   route.value.query
     .getAll("state")
-    .flatMap((text) => text.toLowerCase().split(","))
+    .flatMap((text) => text.split(","))
+    .map((text) => SPELLINGS.get(letters(text).replace(/^state/, "")) ?? text.trim())
     .filter(Boolean);
 
 /** @param {{counts?: Record<string, string | number>}} props */

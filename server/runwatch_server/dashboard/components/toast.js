@@ -1,5 +1,5 @@
 import { Store, useStore } from "../lib/store.js";
-import { html } from "../lib/ui.js";
+import { html, useLayoutEffect } from "../lib/ui.js";
 
 const SHOWN_MILLIS = 5000;
 const message = new Store("");
@@ -14,5 +14,7 @@ export function notify(text) {
 
 export function Toast() {
   const text = useStore(message);
+  // A message must not be shown to another person, or in another scope.
+  useLayoutEffect(() => () => notify(""), []);
   return html`<div class="toast" role="status">${text && html`<p>${text}</p>`}</div>`;
 }

@@ -1,24 +1,31 @@
-import { useEffect, useState } from "../lib/ui.js";
+import { Store, useStore } from "../lib/store.js";
 
-/**
- * Whether the pointer or the keyboard's focus is in an element marked `data-holds`, whose rows
- * should then stay where they are.
- */
-export function useHold() {
-  const [pointing, setPointing] = useState(false);
-  useEffect(() => {
-    const controller = new AbortController();
-    const options = { signal: controller.signal };
-    const point = (/** @type {PointerEvent} */ { pointerType, target }) =>
-      setPointing(
-        pointerType !== "touch" &&
-          target instanceof Element &&
-          Boolean(target.closest("[data-holds]")),
-      );
-    addEventListener("pointerover", point, options);
-    addEventListener("pointerout", (event) => event.relatedTarget || setPointing(false), options);
-    return () => controller.abort();
-  }, []);
-  // The focus is looked up each time, since no event tells when its element is removed.
-  return pointing || Boolean(document.querySelector("[data-holds] :focus-visible"));
+const pointed = new Store(/** @type {Element | null} */ (null));
+const tabbed = new Store(/** @type {Element | null} */ (null));
+let tabbing = false;
+
+/** @param {Event} event */
+const listOf = ({ target }) => (target instanceof Element ? target.closest("[data-holds]") : null);
+
+addEventListener("pointerover", (event) =>
+  pointed.set(event.pointerType === "touch" ? null : listOf(event)),
+);
+addEventListener("pointerout", (event) => event.relatedTarget || pointed.set(null));
+// Only the Tab key starts a hold. Focus that a closing dialog gives back would hold for ever.
+addEventListener("keydown", (event) => (tabbing = event.key === "Tab"));
+addEventListener("pointerdown", () => (tabbing = false));
+addEventListener("focusin", (event) => tabbed.set(tabbing ? listOf(event) : null));
+addEventListener("focusout", (event) => event.relatedTarget || tabbed.set(null));
+
+/** The elements marked `data-holds` that the pointer is on, or that a person has tabbed into. */
+export function useHeldElements() {
+  const [underPointer, withFocus] = [useStore(pointed), useStore(tabbed)];
+  // No event tells when an element is removed.
+  return [
+    ...(underPointer?.isConnected ? [underPointer] : []),
+    ...(withFocus?.contains(document.activeElement) ? [withFocus] : []),
+  ];
 }
+
+/** Whether rows should stay where they are. Their content must still be kept up to date. */
+export const useHold = () => useHeldElements().length > 0;

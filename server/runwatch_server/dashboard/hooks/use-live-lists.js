@@ -22,7 +22,8 @@ export function useLiveLists(filter, selections, { held, pageToken }) {
       }),
     [live],
   );
-  usePoll((signal) => live.readQuietChanges(signal), key);
+  const { error } = usePoll((signal) => live.readQuietChanges(signal), key);
+  live.error ??= error;
   if (!held || !live.drawn) live.release();
   return live;
 }

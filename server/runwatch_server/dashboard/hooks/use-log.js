@@ -1,4 +1,5 @@
-import { persist } from "../api/persist.js";
+import { persist, rest } from "../api/persist.js";
+import { mayStream } from "../api/stream-slot.js";
 import { stream } from "../api/stream.js";
 import { download } from "../lib/download.js";
 import { useLayoutEffect, useMemo, useState } from "../lib/ui.js";
@@ -43,13 +44,28 @@ export function useLog(id, { wanted, streams, cursor }) {
   async function read(signal, connected) {
     const { place } = log;
     if (place === "held") return;
-    const range = place === "end" ? { follow: true } : { cursor: place.cursor, after: LINES };
-    const request = { id, streams, contains: wanted, before: LINES, ...range };
+    const follow = mayStream.value;
+    const range = place === "end" ? { follow } : { cursor: place.cursor, after: LINES };
+    const selection = { id, streams, contains: wanted };
     let first = true;
-    await stream("Output/ReadLines", request, signal, ({ lines = [], replaced = [], ...page }) => {
+    /** @type {Streams["Output/ReadLines"][1]} */
+    let last = {};
+    do {
+      const began = performance.now();
+      // A poll goes on from the last one, or skips to the end if that one fell short of it.
+      first ||= Boolean(last.hasLater);
+      const part = first ? { before: LINES, ...range } : { cursor: last.nextCursor, after: LINES };
+      await stream("Output/ReadLines", { ...selection, ...part }, signal, receive);
+      if (place !== "end" || follow || (last.done && !last.hasLater)) return;
+      await rest(began, signal);
+    } while (!signal.aborted);
+
+    /** @param {Streams["Output/ReadLines"][1]} response */
+    function receive({ lines = [], replaced = [], ...page }) {
       connected();
       // A response without a cursor only says that the server is still reading.
       if (log.place !== place || !page.nextCursor) return;
+      last = page;
       for (const line of lines) seenStreams.add(line.stream ?? "");
       if (first) {
         const [hasEarlier, hasLater] = [Boolean(page.earlierCursor), Boolean(page.hasLater)];
@@ -65,7 +81,7 @@ export function useLog(id, { wanted, streams, cursor }) {
       }
       first = false;
       redraw();
-    });
+    }
   }
 
   function saver() {

@@ -1,6 +1,7 @@
-import { call } from "../api/client.js";
+import { call, listIds } from "../api/client.js";
 import { LiveTree } from "../api/live-tree.js";
-import { persist } from "../api/persist.js";
+import { persist, rest } from "../api/persist.js";
+import { mayStream } from "../api/stream-slot.js";
 import { stream } from "../api/stream.js";
 import { isOlder } from "../lib/operation.js";
 import { changesQuietly } from "../lib/tree.js";
@@ -27,6 +28,13 @@ export function useOperation(id) {
           if (!state.operation) {
             const { operation } = await call("Status/Get", { id }, signal);
             change({ operation, input: operation?.input });
+          }
+          while (!mayStream.value && !signal.aborted) {
+            const began = performance.now();
+            const [operation] = await listIds([id], signal);
+            connected();
+            change(operation ? { operation } : { purged: true });
+            await rest(began, signal);
           }
           await stream("Status/Watch", { filter: { ids: [id] } }, signal, ({ events }) => {
             connected();

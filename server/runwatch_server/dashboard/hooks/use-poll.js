@@ -1,9 +1,6 @@
-import { pause, persist, POLL_MILLIS } from "../api/persist.js";
+import { persist, rest } from "../api/persist.js";
 import { Store, useStore } from "../lib/store.js";
 import { useLayoutEffect, useRef, useState } from "../lib/ui.js";
-
-// A slow answer is asked for less often, so that an open tab takes little of a server's time.
-const REST_FACTOR = 4;
 
 const changes = new Store(0);
 
@@ -17,13 +14,12 @@ export const refresh = () => changes.set(changes.value + 1);
  * @param {unknown} subject What is loaded. When it changes, the old value is dropped.
  * @param {object} [options]
  * @param {boolean} [options.settled] The value can no longer change, so one more load is enough.
- * @param {boolean} [options.held] Keep giving the value that is on the screen.
  * @param {unknown} [options.wake] When it changes, the value is loaded at once.
  * @param {number} [options.restFactor] It rests at least so many times as long as a load took.
  * @returns {{value?: T, error?: Error}}
  */
 export function usePoll(load, subject, options = {}) {
-  const { settled = false, held = false, wake, restFactor = REST_FACTOR } = options;
+  const { settled = false, wake, restFactor } = options;
   const key = JSON.stringify(subject);
   const [state, setState] = useState(/** @type {{key?: string, value?: T, error?: Error}} */ ({}));
   const latest = useRef(load);
@@ -39,15 +35,12 @@ export function usePoll(load, subject, options = {}) {
             connected();
             setState({ key, value });
             if (settled) return;
-            const rest = Math.min(60_000, (performance.now() - began) * restFactor);
-            await pause(Math.max(POLL_MILLIS, rest), signal);
+            await rest(began, signal, restFactor);
           }
         },
         (error) => setState({ key, error }),
       ),
     [key, settled, wake, useStore(changes)],
   );
-  const shown = useRef(state);
-  if (!held || shown.current.key !== key) shown.current = state;
-  return shown.current.key === key ? shown.current : {};
+  return state.key === key ? state : {};
 }

@@ -1,8 +1,10 @@
-import { isOlder } from "./operation.js";
+import { micros } from "./format.js";
+import { isOlder, stateEnums } from "./operation.js";
 
 export const PAGE_ROWS = 50;
 // So many more are kept than are shown, to take the places of rows that leave.
 const SPARE_ROWS = 20;
+const FINAL = stateEnums("succeeded", "failed", "timed_out", "cancelled");
 
 /**
  * @typedef {object} Selection
@@ -20,8 +22,11 @@ export class LiveList {
   /** Whether more operations match than are in `rows`. */
   truncated = false;
 
-  /** @param {Selection} selection */
-  constructor({ states = [], limit, by = "createdAt" }) {
+  /** @param {Selection} selection @param {Filter} filter Its times are in UTC. */
+  constructor({ states = [], limit, by = "createdAt" }, { endedAfter, endedBefore }) {
+    this.endedAfter = endedAfter;
+    this.endedBefore = endedBefore;
+    this.finishedOnly = by === "endedAt" || Boolean(endedAfter || endedBefore);
     this.states = states;
     this.limit = limit;
     this.capacity = limit + SPARE_ROWS;
@@ -46,6 +51,11 @@ export class LiveList {
   /** How many rows wait for the hold to end. */
   get unseen() {
     return absent(this.top, this.shown).length;
+  }
+
+  /** Shows the rows that wait for the hold to end below the others, which stay where they are. */
+  append() {
+    this.shown = [...this.shown, ...absent(this.top, this.shown)].slice(0, this.capacity);
   }
 
   /** @param {Operation[]} operations @param {boolean} more */
@@ -73,12 +83,21 @@ export class LiveList {
     this.update(operation);
     if (purged || !this.matches(operation)) this.rows = this.rows.filter(others);
     // One that matched before and is not known lies beyond the last row.
-    else if (!known && !(previousState && this.matches({ state: previousState })))
-      this.#insert(operation);
+    else if (!known && !(previousState && this.#takes(previousState))) this.#insert(operation);
   }
 
   /** @param {Operation} operation */
-  matches({ state = "STATE_UNSPECIFIED" }) {
+  matches({ state = "STATE_UNSPECIFIED", endedAt }) {
+    return (
+      this.#takes(state) &&
+      (!this.endedAfter || micros(endedAt) > micros(this.endedAfter)) &&
+      (!this.endedBefore || micros(endedAt) < micros(this.endedBefore))
+    );
+  }
+
+  /** @param {State} state */
+  #takes(state) {
+    if (this.finishedOnly && !FINAL.includes(state)) return false;
     return !this.states.length || this.states.includes(state);
   }
 

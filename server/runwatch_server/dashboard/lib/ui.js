@@ -3,7 +3,7 @@ import htm from "../vendor/htm.js";
 import * as hooks from "../vendor/preact-hooks.js";
 import * as preact from "../vendor/preact.js";
 
-export const { Component, h, render } = /** @type {typeof import("preact")} */ (
+export const { Component, h, options, render } = /** @type {typeof import("preact")} */ (
   /** @type {unknown} */ (preact)
 );
 

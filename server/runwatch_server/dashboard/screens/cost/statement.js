@@ -5,13 +5,17 @@ import { Loading } from "../../components/loading.js";
 import { Pager } from "../../components/pager.js";
 import { Problem } from "../../components/problem.js";
 import { Stat } from "../../components/stat.js";
-import { useHold } from "../../hooks/use-hold.js";
+import { useHeldRows } from "../../hooks/use-held-rows.js";
 import { usePoll } from "../../hooks/use-poll.js";
 import { label, moment, word } from "../../lib/format.js";
 import { PAGE_ROWS } from "../../lib/live-list.js";
-import { alignedPoints, amount, points } from "../../lib/money.js";
+import { alignedPoints, amount, points, pointsUnit } from "../../lib/money.js";
 import { operationHref, route } from "../../lib/router.js";
 import { html } from "../../lib/ui.js";
+import { byWhom } from "../../lib/wording.js";
+
+/** @param {string} [text] */
+const figure = (text) => ({ value: points(amount(text)), unit: pointsUnit(amount(text)) });
 
 /** @param {{account: string}} props It is empty for the scope's own balance. */
 export function Statement({ account }) {
@@ -20,16 +24,18 @@ export function Statement({ account }) {
     pageSize: PAGE_ROWS,
     pageToken: route.value.query.get("page") ?? undefined,
   };
-  const { value, error } = usePoll(
-    async (signal) => {
-      const [{ balance = {} }, page] = await Promise.all([
-        call("Credit/GetBalance", { account }, signal),
-        call("Credit/ListEntries", request, signal),
-      ]);
-      return { balance, ...page };
-    },
+  const { value, error } = usePoll(async (signal) => {
+    const [{ balance = {} }, page] = await Promise.all([
+      call("Credit/GetBalance", { account }, signal),
+      call("Credit/ListEntries", request, signal),
+    ]);
+    return { balance, ...page };
+  }, request);
+  // An entry has no id, and never changes.
+  const held = useHeldRows(
+    value?.entries,
+    (entry) => `${entry.at} ${entry.remainingPoints}`,
     request,
-    { held: useHold() },
   );
   if (error) return html`<${Problem} error=${error} />`;
   if (!value) return html`<${Loading} />`;
@@ -41,28 +47,28 @@ export function Statement({ account }) {
     </div>`;
   }
   const aligned = alignedPoints(
-    entries.flatMap((entry) => [entry.points, entry.remainingPoints].map(amount)),
+    held.rows.flatMap((entry) => [entry.points, entry.remainingPoints].map(amount)),
   );
   return html`<div class="stack">
     <div class="stats three">
-      <${Stat} label="Remaining" value=${points(amount(balance.remainingPoints))} unit="points" />
-      <${Stat} label="Granted" value=${points(amount(balance.grantedPoints))} unit="points" />
-      <${Stat} label="Charged, less refunds" value=${points(amount(balance.netChargedPoints))} unit="points" />
+      <${Stat} label="Remaining" ...${figure(balance.remainingPoints)} />
+      <${Stat} label="Granted" ...${figure(balance.grantedPoints)} />
+      <${Stat} label="Charged, less refunds" ...${figure(balance.netChargedPoints)} />
     </div>
-    <${Card} title="Statement" note=${!account && "Work without an account"}>
+    <${Card} title="Statement" note=${held.note || (!account && "Work without an account")}>
       <table class="statement" aria-label="Entries" data-holds>
-        <thead><tr><th>Entry</th><th class="wide-only">For</th><th class="number">Points</th><th class="number">Balance</th></tr></thead>
+        <thead><tr><th>Entry</th><th class="purpose">For</th><th class="number">Points</th><th class="number">Balance</th></tr></thead>
         <tbody>
-          ${entries.map((entry) => {
+          ${held.rows.map((entry) => {
             const moved = amount(entry.points);
-            const note = [entry.reason, entry.actor && `by ${entry.actor}`]
+            const note = [entry.reason, byWhom(entry.actor, entry.onBehalfOf).trim()]
               .filter(Boolean)
               .join(" · ");
             return html`<tr>
               <td>${label(word(entry.kind, "ENTRY_KIND"))}<small class="clip">${moment(entry.at ?? 0)}</small></td>
-              <td class="wide-only">
-                ${entry.operationId && html`<a class="clip" href=${operationHref(entry.operationId)}>${entry.operationId}</a>`}
-                <small class="clip" title=${note}>${note}</small>
+              <td class="purpose">
+                ${entry.operationId && html`<a href=${operationHref(entry.operationId)}>${entry.operationId}</a>`}
+                <small>${note}</small>
               </td>
               <td class="number ${moved > 0n ? "gain" : ""}">${moved > 0n ? "+" : ""}${aligned(moved)}</td>
               <td class="number">${aligned(amount(entry.remainingPoints))}</td>

@@ -3,7 +3,8 @@ import { Card } from "../../components/card.js";
 import { Empty } from "../../components/empty.js";
 import { Loading } from "../../components/loading.js";
 import { Problem } from "../../components/problem.js";
-import { useHold } from "../../hooks/use-hold.js";
+import { heldNote } from "../../hooks/use-held-rows.js";
+import { useHeldElements } from "../../hooks/use-hold.js";
 import { useLiveLists } from "../../hooks/use-live-lists.js";
 import { useTitle } from "../../hooks/use-title.js";
 import { word } from "../../lib/format.js";
@@ -44,10 +45,15 @@ const wholeCounts = (lists) =>
 /** @param {{overview?: Overview}} props */
 export function OverviewScreen({ overview }) {
   useTitle("Overview");
-  const held = useHold();
-  const live = useLiveLists({}, LISTS, { held });
+  const held = useHeldElements();
+  const live = useLiveLists({}, LISTS, { held: held.length > 0 });
   const now = useStore(clock);
   const [approvals, running, waiting, failed] = live.lists;
+  // The approvals are above the other lists, so nothing that changes below them moves their rows.
+  if (held.length && held.every((element) => element.matches(".attention"))) {
+    approvals.append();
+    live.release([running, waiting, failed]);
+  }
   const counts = { ...overview?.counts, ...(live.loaded && wholeCounts(live.lists)) };
   const shared = { counts, now };
   const unseen = live.lists.reduce((all, each) => all + each.unseen, 0);
@@ -79,7 +85,7 @@ export function OverviewScreen({ overview }) {
 
   return html`<div class="heading">
       <h1>Overview</h1>
-      ${unseen > 0 && html`<span class="note held">${unseen} new, held back while you point at a list</span>`}
+      ${unseen > 0 && html`<span class="note held clip">${heldNote(unseen)}</span>`}
     </div>
     <${Totals} overview=${overview && { ...overview, counts }} />
     ${lists()}`;

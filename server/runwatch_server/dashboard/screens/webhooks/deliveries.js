@@ -6,6 +6,7 @@ import { Pager } from "../../components/pager.js";
 import { Problem } from "../../components/problem.js";
 import { StateBadge } from "../../components/state-badge.js";
 import { Time } from "../../components/time.js";
+import { useHeldRows } from "../../hooks/use-held-rows.js";
 import { useHold } from "../../hooks/use-hold.js";
 import { usePoll } from "../../hooks/use-poll.js";
 import { label, plural, word } from "../../lib/format.js";
@@ -30,27 +31,32 @@ export function Deliveries({ webhook, failing }) {
     pageSize: PAGE_ROWS,
     pageToken: query.get("page") ?? undefined,
   };
-  const { value, error } = usePoll(
-    (signal) => call("Webhook/ListDeliveries", request, signal),
-    request,
-    { held: useHold() },
-  );
+  const holding = useHold();
+  const { value, error } = usePoll(async (signal) => {
+    const page = await call("Webhook/ListDeliveries", request, signal);
+    // A row that is held may have changed its state, and a delivery cannot be read by its id.
+    const latest = { webhookId: webhook.id, pageSize: 4 * PAGE_ROWS };
+    const others = holding ? await call("Webhook/ListDeliveries", latest, signal) : {};
+    return { ...page, others: others.deliveries };
+  }, request);
+  const held = useHeldRows(value?.deliveries, ({ id }) => id, request, value?.others);
   const tools = html`<nav class="segments" aria-label="Deliveries by state">
     ${["all", ...Object.keys(SIGNS)].map((name) => html`<a href=${hrefWith({ state: name, page: "" })} aria-current=${name === shown ? "true" : undefined}>${label(name)}</a>`)}
   </nav>`;
 
-  return html`<${Card} title="Deliveries" tools=${tools}>
+  return html`<${Card} title="Deliveries" note=${held.note} tools=${tools}>
     ${error ? html`<${Problem} error=${error} />` : !value && html`<${Loading} />`}
-    ${value && !value.deliveries && html`<p class="nothing">No ${state ? shown : ""} deliveries in the last 30 days.</p>`}
+    ${value && !held.rows.length && html`<p class="nothing">No ${state ? shown : ""} deliveries in the last 30 days.</p>`}
     ${
-      value?.deliveries &&
+      held.rows.length > 0 &&
       html`<ul class="rows" data-holds>
-      ${value.deliveries.map((delivery) => {
+      ${held.rows.map((delivery) => {
         const { id, operationId, lastStatus, lastError, attempts, nextAttemptAt } = delivery;
         const name = word(delivery.state, "DELIVERY_STATE");
+        const retrying = name === "pending" && attempts && (lastError || lastStatus);
         const answer = lastError || (lastStatus ? `HTTP ${lastStatus}` : "Not sent yet");
         return html`<li key=${id} class="delivery-row">
-          <${StateBadge} state=${SIGNS[name]} text=${label(name)} />
+          ${delivery.gone ? html`<small>Left this list</small>` : html`<${StateBadge} state=${retrying ? "timed_out" : SIGNS[name]} text=${retrying ? "Retrying" : label(name)} />`}
           <span class="two-lines">
             <span class="clip">${delivery.type}</span>
             ${operationId && html`<a class="clip id" href=${operationHref(operationId)}>${operationId}</a>`}
