@@ -22,7 +22,8 @@ def test_every_link_leads_somewhere(page):
         assert not anchor or anchor in anchors(target), link
 
 
-def test_the_readme_lists_every_page():
-    assert [
-        page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()
-    ] == []
+def test_the_index_lists_every_page():
+    index = ROOT / "docs/README.md"
+    listed = set(re.findall(r"\]\(([\w-]+\.md)\)", index.read_text()))
+    assert listed == {page.name for page in PAGES[1:] if page != index}
+    assert "(docs/README.md)" in PAGES[0].read_text()
