@@ -75,6 +75,17 @@ def test_limits_balances_and_prices_are_each_paged(rw, visitor, page):
     visitor.button("Next page", balances).click()
     expect(balances.get_by_role("listitem")).to_have_text(["n501 active · Limit 4 (own)1"])
 
+    reason = "a chargeback that the bank reported after the customer had closed the account"
+    rw.debit("0.5", account="n49", reason=reason)
+    for width in (1280, 390):
+        page.set_viewport_size({"width": width, "height": 800})
+        visitor.open("cost", view="credits")
+        visitor.mouse.click(balances.get_by_role("link", name="n49"))
+        expect(page.get_by_role("heading", name="n49")).to_be_in_viewport()
+        note = visitor.card("Statement").get_by_text(reason)
+        expect(note).to_be_visible()
+        assert note.evaluate("(note) => note.scrollWidth <= note.clientWidth")
+
     page.get_by_role("link", name="Prices").click()
     visitor.button("Next page", visitor.card("Prices")).click()
     expect(visitor.card("Prices").get_by_role("cell")).to_have_text(["n50", "2.5"])

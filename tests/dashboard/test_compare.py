@@ -62,7 +62,7 @@ def test_the_best_of_thirty_is_found_charted_and_plotted(rw, visitor, page):
             "opt.name",
             "loss",
             "val_acc",
-            "Duration",
+            "Ran for",
             "Cost",
             "Created",
         ]

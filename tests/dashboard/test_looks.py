@@ -86,9 +86,15 @@ def test_empty_screens_say_how_to_begin_and_errors_what_to_do(visitor, page, wor
         ("operations/none", {}, "Check the id, and the workspace"),
         ("groups/none", {}, "Check the id, and the workspace"),
         ("operations", {"tag": "team"}, "A tag needs a key and a value"),
-        ("operations", {"state": "sleeping"}, "Correct it"),
+        ("operations", {"state": "sleeping"}, "“sleeping” is not a state"),
         ("operations", {"page": "torn"}, "Go to the first page"),
-        ("cost", {"period": "soon"}, "That is no period"),
+        ("cost", {"period": "soon"}, "“soon” is not a period"),
+        ("operations", {"kind": "jobs"}, "“jobs” is not a kind"),
+        ("operations", {"tag": "a:1, a:2"}, "has two values"),
+        ("operations", {"ended_after": "2026-02-30"}, "is not a time"),
+        ("operations", {"ended_after": "1h", "ended_before": "2h"}, "must be later"),
+        ("cost", {"zone": "Mars"}, "is not a time zone"),
+        ("cost", {"by": "colour"}, "cannot be split by “colour”"),
         ("constructor", {}, "There is no such page"),
     ):
         visitor.open(path, **query)

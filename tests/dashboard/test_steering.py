@@ -41,14 +41,18 @@ def test_a_group_is_limited_paused_rerun_and_cancelled(rw, visitor, page):
     visitor.answer("Pause group")
     expect(visitor.row("waits")).to_contain_text("Paused with its group")
     expect(visitor.stat("Slots in use")).to_contain_text("0 of 2Paused")
+    # The slots are the server's to remember, since anyone may resume the group.
+    page.reload()
     visitor.button("Resume").click()
     visitor.answer("Resume group")
+    expect(page.locator(".toast")).to_have_text("Resumed sweep, with 2 slots.")
     limits = rw.group("sweep").limits
     assert (limits.paused, limits.max_parallel) == (False, 2)
 
     for _ in range(2):
         visitor.button("Rerun failures").click()
         visitor.answer("Rerun failures")
+    expect(page.locator(".toast")).to_contain_text("Nothing was queued")
     assert sorted(op.rerun_of for op in rw.list() if op.rerun_of) == ["t1", "t2"]
     visitor.button("Cancel group").click()
     visitor.answer("Cancel group", close=True)
@@ -64,7 +68,7 @@ def test_spend_is_stacked_by_local_days_and_its_csv_is_the_command_lines(rw, vis
         job = rw.reporter(rw.create_job("train", tags={"team": team}).id)
         job.machine_up(cost_per_hour=rate, at=evening)
         job.machine_down(at=evening + timedelta(hours=3))
-    visitor.open("cost")
+    visitor.open("cost", zone="asia/tokyo")
     expect(visitor.stat("Total")).to_contain_text("$300.90")
     expect(visitor.stat("Highest day")).to_contain_text("$200.60")
     page.get_by_label("Stack by").select_option("A tag")

@@ -1,65 +1,58 @@
-// What a person can do to operations. Each asks first.
+// Cancelling, deciding and refunding. Each asks first, and then says what really happened.
 import { ApiError, call, requestId } from "../api/client.js";
 import { reachOfIds } from "../api/reach.js";
 import { can } from "../api/session.js";
 import { ask } from "../components/dialog.js";
 import { Reach } from "../components/reach.js";
-import { count, plural } from "../lib/format.js";
-import { amount, dollars, placesFor, points, sum, typedAmount } from "../lib/money.js";
-import { costOf, pendingApproval, pointsOf } from "../lib/operation.js";
-import { go, operationHref, route } from "../lib/router.js";
+import { count, word } from "../lib/format.js";
+import { amount, points, pointsText } from "../lib/money.js";
+import { pendingApproval, pointsOf, stateOf } from "../lib/operation.js";
 import { unfinishedIn } from "../lib/tree.js";
+import { typedPoints } from "../lib/typed-amount.js";
 import { html } from "../lib/ui.js";
+import { byWhom } from "../lib/wording.js";
+import { Batch, named } from "./batch.js";
 
 export const REASON = { name: "reason", label: "Reason", placeholder: "Optional" };
-export const FROM_CHECKPOINT = /** @type {const} */ ({
-  name: "checkpoint",
-  label: "Go on from the last checkpoint",
-  type: "checkbox",
-});
 
 /** @param {Operation} operation */
 export const canCancel = (operation) =>
   can("cancel") && unfinishedIn(operation) > 0 && !operation.cancelRequested;
 
 /** @param {Operation} operation */
-export const canRerun = ({ done, rerunAs }) => can("submit") && Boolean(done) && !rerunAs;
-
-/** @param {Operation} operation */
 export const canRefund = (operation) =>
-  can("billing") && operation.done && pointsOf(operation) > 0n;
+  can("billing") && operation.done && operation.generation?.metered && pointsOf(operation) > 0n;
 
-/** @param {Operation[]} operations */
-const named = (operations) =>
-  operations.length === 1 ? `${operations[0].id}` : plural(operations.length, "operation");
+/** What put an operation beyond a person's reach, such as "a had already failed". @param {Operation} operation */
+function fateOf(operation) {
+  const { id, done, cancelDetail } = operation;
+  const [state, by] = [stateOf(operation), byWhom(cancelDetail?.actor, cancelDetail?.onBehalfOf)];
+  if (done && state !== "cancelled") return `${id} had already ${state.replace("_", " ")}`;
+  return `${id} had already been ${done ? "cancelled" : "told to stop"}${by}`;
+}
 
-/**
- * Does something to each in turn. A refusal of one does not keep the others from their turn.
- * @param {Operation[]} operations
- * @param {(progress: string) => void} report
- * @param {(operation: Operation) => Promise<unknown>} act It must be safe to repeat.
- */
-export async function forEach(operations, report, act) {
-  const refusals = [];
-  for (const [place, operation] of operations.entries()) {
-    if (operations.length > 1) report(`${count(place + 1)} of ${count(operations.length)}`);
-    try {
-      await act(operation);
-    } catch (error) {
-      if (!(error instanceof ApiError) || operations.length === 1) throw error;
-      if (error.passing || error.reason === "BAD_TOKEN") throw error;
-      refusals.push(`${operation.id}: ${error.message}`);
-    }
-  }
-  if (!refusals.length) return;
-  const done = `${count(operations.length - refusals.length)} of ${count(operations.length)}`;
-  throw new Error(`Done for ${done}. The first refusal was for ${refusals[0]}`);
+/** @param {{changed: Operation[], unchanged: Operation[]}} outcome */
+function cancelMessage({ changed, unchanged }) {
+  const ended = changed.filter((each) => stateOf(each) === "cancelled");
+  const stopping = changed.filter(({ done }) => !done);
+  const above = changed.filter((each) => each.done && !ended.includes(each));
+  return [
+    !changed.length && "Nothing was cancelled.",
+    ended.length && `Cancelled ${named(ended)}.`,
+    stopping.length && `Told ${named(stopping)} to stop.`,
+    above.length && `Cancelled the work below ${named(above)}.`,
+    unchanged.length === 1 && `${fateOf(unchanged[0])}.`,
+    unchanged.length > 1 && `${count(unchanged.length)} had already ended or been told to stop.`,
+  ]
+    .filter(Boolean)
+    .join(" ");
 }
 
 /** @param {Operation[]} operations @param {() => void} [done] */
 export function askToCancel(operations, done) {
   const ids = operations.map(({ id = "" }) => id);
   const read = (/** @type {AbortSignal} */ signal) => reachOfIds(ids, signal);
+  const batch = new Batch(operations);
   ask({
     title: `Cancel ${named(operations)}?`,
     body: html`<${Reach} read=${read} noun=${ids.length > 1 ? "selection" : undefined} />
@@ -68,46 +61,22 @@ export function askToCancel(operations, done) {
     confirm: operations.length === 1 ? "Cancel operation" : `Cancel ${named(operations)}`,
     danger: true,
     async run({ reason }, report) {
-      await forEach(operations, report, ({ id, scope }) =>
-        call("Status/Cancel", { id, scope, reason }),
+      const outcome = await batch.run(report, ({ id, scope }, requestId) =>
+        call("Status/Cancel", { id, scope, reason, requestId }),
       );
       done?.();
-      return `Asked to cancel ${named(operations)}.`;
+      return cancelMessage(outcome);
     },
   });
 }
 
-/** A second rerun of an operation returns the first. @param {Operation} operation @param {boolean} fromCheckpoint */
-export const rerun = ({ id, scope }, fromCheckpoint) =>
-  call("Worker/Rerun", { id, scope, fromCheckpoint });
-
-/** @param {Operation[]} operations @param {() => void} [done] By default, the rerun is opened. */
-export function askToRerun(operations, done) {
-  const cost = sum(operations.map((operation) => costOf(operation, Date.now())));
-  const quote = sum(
-    operations.map(({ generation }) => amount(generation?.settlement?.quotedMaxPoints)),
-  );
-  const apart = operations.some(({ tree }) => tree) ? ", apart from the work below it" : "";
-  const before = cost ? ` Last time it cost ${dollars(cost, placesFor(cost))}${apart}.` : "";
-  const charge = quote ? ` It is charged ${points(quote)} points now.` : "";
-  const outside = operations.some(({ parentId }) => parentId)
-    ? " If its parent has ended or is being stopped, the rerun is outside that tree and its budget."
-    : "";
-  const asked = route.value;
-  ask({
-    title: `Rerun ${named(operations)}?`,
-    body: `The same work is created again under a new id, and paid for again.${before}${charge}${outside}`,
-    fields: [FROM_CHECKPOINT],
-    confirm: operations.length === 1 ? "Rerun" : `Rerun ${named(operations)}`,
-    async run({ checkpoint }, report) {
-      await forEach(operations, report, async (operation) => {
-        const again = (await rerun(operation, Boolean(checkpoint))).operation;
-        if (!done && route.value === asked) go(operationHref(again?.id));
-      });
-      done?.();
-      return `Queued ${named(operations)} again.`;
-    },
-  });
+/** Why an answer came too late, if it did. @param {Operation} operation @param {string} [key] */
+function lateness(operation, key) {
+  const { decision, decidedBy, onBehalfOf } =
+    operation.run?.approvals?.findLast((each) => each.key === key) ?? {};
+  if (decision)
+    return `${operation.id} had already been ${word(decision, "DECISION")}${byWhom(decidedBy, onBehalfOf)}`;
+  return operation.done || operation.cancelRequested ? fateOf(operation) : undefined;
 }
 
 /** @param {Operation} operation @param {boolean} approve */
@@ -116,6 +85,7 @@ export function askToDecide(operation, approve) {
   const { key, prompt, optional } = pendingApproval(operation) ?? {};
   const verb = approve ? "Approve" : "Reject";
   const outcome = approve ? "goes on" : optional ? "goes on without it" : "fails";
+  const request = { id, scope, key, requestId: requestId() };
   ask({
     title: `${verb} this?`,
     body: html`<blockquote>${prompt || key}</blockquote>Then ${id} ${outcome}. The answer is final.`,
@@ -124,8 +94,19 @@ export function askToDecide(operation, approve) {
     danger: !approve,
     async run({ comment }) {
       const decision = approve ? "DECISION_APPROVED" : "DECISION_REJECTED";
-      await call("Status/Decide", { id, scope, key, decision, comment });
-      return `${approve ? "Approved" : "Rejected"} ${id}.`;
+      let late;
+      try {
+        const answer = await call("Status/Decide", { ...request, decision, comment });
+        if (answer.changed) return `${approve ? "Approved" : "Rejected"} ${id}.`;
+        late = lateness(answer.operation ?? {}, key);
+      } catch (error) {
+        if (error instanceof ApiError && ["WRONG_STATE", "ALREADY_DONE"].includes(error.reason))
+          late = lateness((await call("Status/Get", { id, scope })).operation ?? {}, key);
+        if (!late) throw error;
+      }
+      // An error keeps the dialog open, so the comment can still be copied.
+      const lost = comment ? "Your answer and comment were" : "Your answer was";
+      throw new Error(`${lost} not recorded, because ${late}.`);
     },
   });
 }
@@ -145,15 +126,12 @@ export function askToRefund(operation) {
     ],
     confirm: "Refund",
     async run(values) {
-      const typed = typedAmount(values.points);
-      // To the server, no amount means all of it.
-      if (!typed) throw new Error("Enter how many points to refund.");
       const { balance } = await call("Credit/Refund", {
         ...request,
-        points: typed,
+        points: typedPoints(values.points, "The refund"),
         reason: values.reason,
       });
-      return `Refunded. The balance is now ${points(amount(balance?.remainingPoints))} points.`;
+      return `Refunded. The balance is now ${pointsText(amount(balance?.remainingPoints))}.`;
     },
   });
 }

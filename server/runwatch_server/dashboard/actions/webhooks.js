@@ -10,7 +10,10 @@ export function askToRedeliver({ id, url, disabled }, deliveryId) {
     confirm: "Send again",
     async run() {
       const { queued } = await call("Webhook/Redeliver", { webhookId: id, deliveryId });
-      return `Queued ${plural(queued, "delivery", "deliveries")}.`;
+      const sent = Number(queued ?? 0)
+        ? `Queued ${plural(queued, "delivery", "deliveries")}.`
+        : "Nothing was queued, because no delivery was left to send again.";
+      return disabled ? `The webhook is enabled. ${sent}` : sent;
     },
   });
 }

@@ -1,5 +1,5 @@
 import { Money } from "./money.js";
-import { points } from "../lib/money.js";
+import { points, pointsUnit } from "../lib/money.js";
 import { pointsOf } from "../lib/operation.js";
 import { treeCostOf, treePointsOf } from "../lib/tree.js";
 import { html } from "../lib/ui.js";
@@ -14,7 +14,7 @@ export function Cost({ operation, now, bare }) {
   if (!cost && !charged && !operation.generation) return html`<span class="faint">–</span>`;
   const figure = cost
     ? html`<${Money} value=${cost} />`
-    : html`<span class="money">${points(charged)} <span class="fine">pts</span></span>`;
+    : html`<span class="money">${points(charged)} <span class="fine">${pointsUnit(charged)}</span></span>`;
   if (bare || !operation.tree) return figure;
   return html`<span><span class="fine" title="With all that is below it">tree</span> ${figure}</span>`;
 }

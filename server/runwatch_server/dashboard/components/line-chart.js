@@ -1,4 +1,4 @@
-import { figure, tickLabel } from "../lib/format.js";
+import { figure, tickLabels } from "../lib/format.js";
 import { useStore } from "../lib/store.js";
 import { html, useLayoutEffect, useRef, useState } from "../lib/ui.js";
 import vendored from "../vendor/uplot.js";
@@ -35,6 +35,10 @@ export function curvesOf(name, points, colour = 0) {
 const isDots = ({ values }) =>
   !values.some((value, place) => place && value !== null && values[place - 1] !== null);
 
+/** The room that an axis needs for its labels. @param {unknown} _ @param {string[] | null} labels */
+const widthFor = (_, labels) =>
+  Math.max(52, ...(labels ?? []).map(({ length }) => length * 6.5 + 16));
+
 /** A canvas cannot use the page's variables. @param {HTMLElement} element @param {string} name */
 function resolve(element, name) {
   element.style.color = `var(--${name})`;
@@ -49,15 +53,15 @@ function looks(element, curves) {
     stroke: resolve(element, "muted"),
     font: `11px ${getComputedStyle(element).fontFamily}`,
     ticks: { show: false },
-    values: (/** @type {unknown} */ _, /** @type {number[]} */ ticks) => ticks.map(tickLabel),
+    values: (/** @type {unknown} */ _, /** @type {number[]} */ ticks) => tickLabels(ticks),
   };
   const wholeSteps = Array.from({ length: 16 }, (_, power) =>
     [1, 2, 5].map((each) => each * 10 ** power),
   );
   return {
     axes: [
-      { ...axis, size: 26, space: 70, grid: { show: false }, incrs: wholeSteps.flat() },
-      { ...axis, size: 52, space: 28, grid: { stroke: resolve(element, "line"), width: 1 } },
+      { ...axis, size: 26, space: 80, grid: { show: false }, incrs: wholeSteps.flat() },
+      { ...axis, size: widthFor, space: 28, grid: { stroke: resolve(element, "line"), width: 1 } },
     ],
     series: [
       {},

@@ -1,6 +1,7 @@
 import { capital } from "../lib/format.js";
 import { hrefWith, route } from "../lib/router.js";
 import { html } from "../lib/ui.js";
+import { plainError } from "../lib/wording.js";
 import { Icon } from "./icon.js";
 
 /** @type {Record<string, string>} */
@@ -36,6 +37,6 @@ function adviceFor(reason) {
 export function Problem({ error, advice = adviceFor(error.reason) }) {
   return html`<div class="problem" role="alert">
     <${Icon} name="warning" />
-    <p><strong>${withCode(sentence(error.message))}</strong> ${advice}</p>
+    <p><strong>${withCode(sentence(plainError(error)))}</strong> ${advice}</p>
   </div>`;
 }

@@ -1,6 +1,8 @@
 // Selecting the rows of a table, and what can be done to them.
-import { askToCancel, askToRerun, canCancel, canRerun } from "../actions/operations.js";
+import { askToCancel, canCancel } from "../actions/operations.js";
+import { askToRerun, canRerun } from "../actions/rerun.js";
 import { can } from "../api/session.js";
+import { useClosedGroups } from "../hooks/use-closed-groups.js";
 import { count } from "../lib/format.js";
 import { html } from "../lib/ui.js";
 
@@ -23,7 +25,9 @@ export function SelectAll({ operations, selection }) {
 /** @param {Rows & {summary: string, children?: Children}} props The summary is shown while nothing is selected. */
 export function SelectionBar({ operations, selection, summary, children }) {
   const picked = selected({ operations, selection });
-  const [stoppable, repeatable] = [picked.filter(canCancel), picked.filter(canRerun)];
+  const [stoppable, finished] = [picked.filter(canCancel), picked.filter(canRerun)];
+  const inClosedGroup = useClosedGroups(finished);
+  const repeatable = finished.filter((operation) => !inClosedGroup(operation));
   const clear = () => selection.set([]);
   return html`<div class="table-bar">
     ${

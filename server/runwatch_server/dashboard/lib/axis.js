@@ -1,5 +1,5 @@
 // Where values lie along an axis of a plot, from 0 to 1.
-import { tickLabel } from "./format.js";
+import { tickLabel, tickLabels } from "./format.js";
 import { settingText } from "./member.js";
 
 /** @typedef {{kind: string, place: (value: any) => number, ticks: {at: number, text: string}[]}} Axis */
@@ -53,7 +53,7 @@ function logarithmic(sorted) {
 /** @param {number[]} sorted @returns {Axis} */
 function linear(sorted) {
   const [least, most] = [sorted[0], sorted[sorted.length - 1]];
-  // Labels have four digits, so a finer step would repeat them.
+  // A finer step would need labels that are too long.
   const rough = Math.max(most / TICKS - least / TICKS, Math.abs(most) / 1000);
   if (least === most || !rough)
     return { kind: "linear", place: () => 0.5, ticks: [{ at: 0.5, text: tickLabel(least) }] };
@@ -61,10 +61,11 @@ function linear(sorted) {
   const step = unit * ([1, 2, 5].find((each) => each * unit >= rough) ?? 10);
   const [from, to] = [Math.floor(least / step), Math.ceil(most / step)];
   const at = (/** @type {number} */ steps) => (steps - from) / (to - from);
+  const labels = tickLabels(range(from, to, 1).map((steps) => steps * step));
   return {
     kind: "linear",
     place: (value) => at(value / step),
-    ticks: range(from, to, 1).map((steps) => ({ at: at(steps), text: tickLabel(steps * step) })),
+    ticks: labels.map((text, place) => ({ at: at(from + place), text })),
   };
 }
 

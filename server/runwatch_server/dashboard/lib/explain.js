@@ -6,6 +6,7 @@ import { accountHref, groupHref, href, operationHref } from "./router.js";
 import { shortageOf } from "./shortage.js";
 import { silenceWarning } from "./silence.js";
 import { unfinishedBelow } from "./tree.js";
+import { byWhom, plainFailure } from "./wording.js";
 
 /** @typedef {{reason: string, next?: string, link?: {text: string, href: string}}} Explanation */
 /** @typedef {import("./shortage.js").Supply} Supply */
@@ -61,6 +62,7 @@ export function explain(operation, now, supply) {
 export function briefReason(operation, now, supply) {
   const below = operation.done && unfinishedBelow(operation);
   return [
+    operation.rerunAs && "Has been rerun",
     operation.windingDownUntil && "Winding down",
     below && `${count(below)} unfinished below`,
     explain(operation, now, supply).reason,
@@ -71,16 +73,17 @@ export function briefReason(operation, now, supply) {
 
 /** @param {Operation} operation */
 function cancelCause({ cancelDetail }) {
-  const who = cancelDetail?.onBehalfOf || cancelDetail?.actor;
-  return (who ? ` for ${who}` : "") + (cancelDetail?.reason ? `: ${cancelDetail.reason}` : "");
+  const { actor, onBehalfOf, reason } = cancelDetail ?? {};
+  return byWhom(actor, onBehalfOf) + (reason ? `: ${reason}` : "");
 }
 
 /** @param {Operation} operation @returns {Explanation} */
 function ending(operation) {
   const { failure, generation, attempt = 1 } = operation;
   if (failure) {
-    const next = failure.nextAction || "Look for the cause in its logs, then rerun it.";
-    return { reason: failure.message || label(failure.code ?? ""), next };
+    const { message, nextAction } = plainFailure(failure);
+    const next = nextAction || "Look for the cause in its logs, then rerun it.";
+    return { reason: message || label(failure.code ?? ""), next };
   }
   if (stateOf(operation) === "cancelled") return { reason: `Cancelled${cancelCause(operation)}` };
   const finished = attempt > 1 ? `Finished in attempt ${attempt}` : "Finished";
@@ -114,7 +117,7 @@ function waiting(operation, now, supply) {
   if (reason === "retry") {
     const failure = operation.attempts?.at(-1)?.failure;
     return {
-      reason: `Retries${when}${failure ? ` after: ${failure.message || failure.code}` : ""}${also}`,
+      reason: `Retries${when}${failure ? ` after: ${plainFailure(failure).message || failure.code}` : ""}${also}`,
       next: remedy ?? `Attempt ${operation.attempt} is due${when || " now"}.`,
       link,
     };

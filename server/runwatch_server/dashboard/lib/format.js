@@ -44,8 +44,30 @@ export function relative(timestamp, now) {
 
 const MOMENT = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
 
+const SHORT_MOMENTS = [{ year: "numeric" }, { second: "2-digit" }].map(
+  (extra) =>
+    new Intl.DateTimeFormat(
+      undefined,
+      /** @type {Intl.DateTimeFormatOptions} */ ({
+        month: "short",
+        day: "numeric",
+        hour: "2-digit",
+        minute: "2-digit",
+        hourCycle: "h23",
+        ...extra,
+      }),
+    ),
+);
+
 /** @param {string | number} time */
 export const moment = (time) => MOMENT.format(new Date(time));
+
+/** Such as "Mar 1, 14:30:05", with the year in place of the seconds if it is not this one. @param {string} time */
+export function shortMoment(time) {
+  const date = new Date(time);
+  const thisYear = date.getFullYear() === new Date().getFullYear();
+  return SHORT_MOMENTS[Number(thisYear)].format(date);
+}
 
 /** @param {number | string} size */
 export function bytes(size) {
@@ -70,6 +92,20 @@ const COMPACT = new Intl.NumberFormat("en-US", {
 /** @param {number} tick */
 export const tickLabel = (tick) =>
   Math.abs(tick) >= 1e4 && Math.abs(tick) < 1e15 ? COMPACT.format(tick) : figure(tick);
+
+/** Labels for an axis, with as many digits as it takes to tell them apart. @param {number[]} ticks */
+export function tickLabels(ticks) {
+  const rounded = ticks.map(tickLabel);
+  const gap = Math.min(...ticks.slice(1).map((tick, place) => Math.abs(tick - ticks[place])));
+  const largest = Math.max(...ticks.map(Math.abs));
+  // Two digits of the gap are kept, since it may be like 0.25.
+  const digits = Math.floor(Math.log10(largest)) - Math.floor(Math.log10(gap)) + 2;
+  if (!(digits > 4) || !gap) return rounded;
+  const maximumSignificantDigits = Math.min(17, digits);
+  const notation = largest < 1e-3 || largest >= 1e15 ? "scientific" : "standard";
+  const format = new Intl.NumberFormat("en-US", { maximumSignificantDigits, notation });
+  return ticks.map((tick) => format.format(tick).toLowerCase());
+}
 
 /** The URL if it is http or https, and otherwise nothing. @param {string} [text] */
 export function webUrl(text = "") {

@@ -1,5 +1,6 @@
 // A row of Output/Compare, and what tells the rows of a group apart.
 import { figure, millis } from "./format.js";
+import { runningTimeOf } from "./operation.js";
 
 /**
  * @typedef {object} Member
@@ -88,7 +89,9 @@ export function metricNames(members) {
 }
 
 /** The milliseconds that Compare orders by as `duration`. @param {Operation} operation @param {number} now */
-export function timeTaken({ startedAt, endedAt, attempts }, now) {
+export function timeTaken(operation, now) {
+  const { startedAt, endedAt, attempts } = operation;
   const start = startedAt ?? attempts?.[0]?.startedAt;
-  return start === undefined ? undefined : (millis(endedAt) || now) - millis(start);
+  if (start === undefined) return undefined;
+  return runningTimeOf(operation, now) ?? (millis(endedAt) || now) - millis(start);
 }

@@ -32,6 +32,12 @@ export const exactDollars = (text) => dollars(amount(text), DECIMALS).replace(/0
 /** @param {bigint} value */
 export const points = (value) => sign(value) + digits(value, 6).replace(/\.?0{1,6}$/, "");
 
+/** @param {bigint} value */
+export const pointsUnit = (value) => (/^−?1$/.test(points(value)) ? "point" : "points");
+
+/** Such as "1 point" or "2.5 points". @param {bigint} value */
+export const pointsText = (value) => `${points(value)} ${pointsUnit(value)}`;
+
 /** Writes points with as many decimals as any of a column needs, so that they line up. @param {bigint[]} column */
 export function alignedPoints(column) {
   const places = column.reduce(
@@ -47,14 +53,8 @@ export function placesFor(value) {
   return size === 0n || size >= ONE ? 2 : size >= ONE / 100n ? 4 : 6;
 }
 
+/** Dollars, with as many decimals as their size needs. @param {bigint} value */
+export const roundedDollars = (value) => dollars(value, placesFor(value));
+
 /** A float, for the length of a bar and nothing else. @param {bigint} part @param {bigint} whole */
 export const share = (part, whole) => (whole > 0n ? Number((part * 10_000n) / whole) / 10_000 : 0);
-
-/**
- * Drops a dollar sign and commas between thousands. The server judges what is left.
- * @param {string} text
- */
-export function typedAmount(text) {
-  const bare = text.trim().replace(/^\$\s*/, "");
-  return /^[1-9]\d{0,2}(,\d{3})+(\.\d*)?$/.test(bare) ? bare.replaceAll(",", "") : bare;
-}

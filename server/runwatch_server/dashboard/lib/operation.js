@@ -1,6 +1,6 @@
 // What can be read off an operation.
 import { count, label, micros, millis, word } from "./format.js";
-import { amount, sum } from "./money.js";
+import { amount, exactDollars, sum } from "./money.js";
 
 export const STATES = [
   "running",
@@ -48,13 +48,19 @@ export function machineUp(operation) {
   return operation.done || machine?.downAt ? undefined : machine;
 }
 
-/** The milliseconds of a `clockStep`, which are no part of a length. @param {string} [step] */
-const stepped = (step) => parseFloat(step ?? "0") * 1000;
+/** Such as "$2.40/h", while a paid machine is up. @param {Operation} operation */
+export function rateText(operation) {
+  const rate = machineUp(operation)?.costPerHour;
+  return amount(rate) ? `${exactDollars(rate)}/h` : undefined;
+}
+
+/** The milliseconds of a duration from the API. @param {string} [text] */
+const lengthOf = (text) => parseFloat(text ?? "0") * 1000;
 
 /** @param {Machine} machine @param {number} now */
 export function machineCost({ costPerHour, upAt, downAt, clockStep }, now) {
   const until = downAt ? micros(downAt) : BigInt(Math.floor(now)) * 1000n;
-  const length = until - micros(upAt) - BigInt(Math.round(stepped(clockStep) * 1000));
+  const length = until - micros(upAt) - BigInt(Math.round(lengthOf(clockStep) * 1000));
   return length > 0n ? (amount(costPerHour) * length) / 3_600_000_000n : 0n;
 }
 
@@ -96,22 +102,42 @@ export function progressOf({ progress, generation }) {
 }
 
 /**
- * The milliseconds since it left the queue, or those of its machines if they were reported after
- * the fact. Nothing if it has not begun.
+ * A total from the server, which counts up to the last change of state, brought up to now.
+ * @param {Operation} operation @param {string | undefined} total @param {string[]} states @param {number} now
+ */
+function timeIn(operation, total, states, now) {
+  if (total === undefined) return undefined;
+  const since = millis(operation.stateChangedAt ?? operation.createdAt);
+  return lengthOf(total) + (states.includes(stateOf(operation)) ? Math.max(0, now - since) : 0);
+}
+
+/** The milliseconds that it has been queued, if those were recorded. @param {Operation} operation @param {number} now */
+export const queuedTimeOf = (operation, now) =>
+  timeIn(operation, operation.timeQueued, ["queued"], now);
+
+/** The milliseconds that it has been starting or running, if those were recorded. @param {Operation} operation @param {number} now */
+export const runningTimeOf = (operation, now) =>
+  timeIn(operation, operation.timeRunning, ["starting", "running"], now);
+
+/**
+ * The milliseconds that it has run, or those of its machines if they were reported after the
+ * fact. Nothing if it has not begun.
  * @param {Operation} operation @param {number} now
  */
-export function runtimeOf({ attempts, job, state, stateChangedAt, done }, now) {
+export function runtimeOf(operation, now) {
+  const { attempts, job, state, stateChangedAt, done } = operation;
   if (!attempts?.length) return undefined;
   // A requeue pauses an attempt without ending it.
   const stoppedAt = done || state === "STATE_QUEUED" ? stateChangedAt : undefined;
   const total = (/** @type {(string | undefined)[][]} */ spans) =>
     spans.reduce(
       (all, [from, to, step]) =>
-        all + (millis(to ?? stoppedAt) || now) - millis(from) - stepped(step),
+        all + (millis(to ?? stoppedAt) || now) - millis(from) - lengthOf(step),
       0,
     );
   return Math.max(
-    total(attempts.map((attempt) => [attempt.startedAt, attempt.endedAt, attempt.clockStep])),
+    runningTimeOf(operation, now) ??
+      total(attempts.map((attempt) => [attempt.startedAt, attempt.endedAt, attempt.clockStep])),
     total(
       (job?.machines ?? []).map((machine) => [machine.upAt, machine.downAt, machine.clockStep]),
     ),

@@ -2,6 +2,7 @@
 import { label, millis, word } from "./format.js";
 import { amount, exactDollars } from "./money.js";
 import { machineCost, stateOf } from "./operation.js";
+import { byWhom, plainFailure } from "./wording.js";
 
 /** @typedef {{label: string, note?: string, tone: string, from: number, to: number, open: boolean, cost?: bigint, nested?: boolean}} Span */
 
@@ -27,8 +28,8 @@ export function spansOf(operation, now) {
     let last;
     while (approvals.length && !(millis(approvals[0].requestedAt) >= millis(time))) {
       last = /** @type {Approval} */ (approvals.shift());
-      const who = last.onBehalfOf || last.decidedBy;
-      const verdict = label(word(last.decision, "DECISION")) + (who ? ` by ${who}` : "");
+      const verdict =
+        label(word(last.decision, "DECISION")) + byWhom(last.decidedBy, last.onBehalfOf);
       const note = [last.prompt, verdict, last.comment].filter(Boolean).join(" · ");
       spans.push({
         label: "Approval",
@@ -62,7 +63,9 @@ export function spansOf(operation, now) {
     queuedAt = attempt.endedAt ?? (state === "queued" ? operation.stateChangedAt : undefined);
     spans.push({
       label: `Attempt ${number}`,
-      note: [failure && (failure.message || failure.code), worker].filter(Boolean).join(" · "),
+      note: [failure && (plainFailure(failure).message || failure.code), worker]
+        .filter(Boolean)
+        .join(" · "),
       tone: failure ? "failed" : last && done ? state : "running",
       cost: attempt.endedAt ? amount(attempt.costUsd) : undefined,
       ...between(attempt.startedAt, queuedAt),

@@ -1,82 +1,95 @@
-// Periods of whole days, and a usage report arranged for a chart.
+// The keys of a usage report, and its rows arranged for a chart.
+import { listed } from "./filter.js";
 import { amount, sum } from "./money.js";
+import { nextMonth } from "./period.js";
 
-const MOST_DAYS = 366;
+/** What a report can be split by, apart from time and tags. */
+export const KEY_LABELS = new Map([
+  ["name", "Name"],
+  ["root_name", "Root name"],
+  ["kind", "Kind"],
+  ["group", "Group"],
+  ["account", "Account"],
+  ["workspace", "Workspace"],
+  ["spend_key", "Spend key"],
+]);
+const TIME_WORDS = ["day", "month"];
 
-/** Days in UTC or in the browser's zone. Days are like "2026-03-01". */
-class Calendar {
-  /** @param {boolean} utc */
-  constructor(utc) {
-    this.utc = utc;
-  }
+/** @param {string} word */
+export const keyLabel = (word) => KEY_LABELS.get(word) ?? word.slice("tag:".length);
 
-  /** The moment at which a day begins. @param {string} day */
-  start(day) {
-    return new Date(`${day}T00:00:00${this.utc ? "Z" : ""}`).toISOString();
-  }
-
-  /** @param {number} time */
-  dayOf(time) {
-    const offset = this.utc ? 0 : new Date(time).getTimezoneOffset() * 60_000;
-    return new Date(time - offset).toISOString().slice(0, 10);
-  }
+/**
+ * Reads `by` as `runwatch cost` does. A tag whose key is still to be typed is "tag:".
+ * @param {URLSearchParams} query
+ */
+export function readKeys(query) {
+  const words = listed(query, "by").map((text) => {
+    const [head, ...key] = text.split(":");
+    const word = head.trim().toLowerCase().replace(/[ -]/g, "_");
+    if (word === "tag") return `tag:${key.join(":").trim()}`;
+    if (!key.length && (KEY_LABELS.has(word) || [...TIME_WORDS, "none"].includes(word)))
+      return word;
+    const known = [...TIME_WORDS, ...KEY_LABELS.keys()].join(", ");
+    throw new RangeError(`Cost cannot be split by “${text}”. Use ${known}, tag:KEY or none.`);
+  });
+  const keys = words.filter((word) => word !== "none" && !TIME_WORDS.includes(word));
+  return {
+    keys: words.length ? [...new Set(keys)] : ["name"],
+    step: TIME_WORDS.find((word) => words.includes(word)),
+  };
 }
 
-/** @param {string} day @param {number} days */
-const shift = (day, days) =>
-  new Date(Date.parse(day) + days * 86_400_000).toISOString().slice(0, 10);
+/** The day or month of a row. @param {UsageRow} row */
+const dateOf = ({ keys = {} }) => keys.day ?? keys.month ?? "";
 
-/** This month and those before it, like "2026-03". @param {number} now @param {boolean} utc @param {number} length */
-export function recentMonths(now, utc, length) {
-  const months = [new Calendar(utc).dayOf(now).slice(0, 7)];
-  while (months.length < length) months.push(shift(`${months.at(-1)}-01`, -1).slice(0, 7));
+/** The months from the first row's to the last's. @param {UsageRow[]} rows */
+export function monthsOf(rows) {
+  const dates = rows.map((row) => dateOf(row).slice(0, 7)).sort();
+  const months = dates.slice(0, 1);
+  while (months[months.length - 1] < dates[dates.length - 1])
+    months.push(nextMonth(months[months.length - 1]));
   return months;
 }
 
 /**
- * Reads "30d", the last so many days, or a month such as "2026-03". Nothing, for other text.
- * @param {string} text @param {number} now @param {boolean} utc
+ * Adds up rows by their values of some keys, the largest first, and by day or month. All but the
+ * first `most` are stacked as one.
+ * @param {UsageRow[]} rows @param {string[]} by @param {"costUsd" | "netChargedPoints"} field
+ * @param {string[]} dates Days, or months. @param {number} most
  */
-export function readPeriod(text, now, utc) {
-  const calendar = new Calendar(utc);
-  const today = calendar.dayOf(now);
-  const from = (/** @type {string} */ first, /** @type {number} */ length) =>
-    Array.from({ length }, (_, place) => shift(first, place));
-  const length = Number(/^(\d+)d$/.exec(text)?.[1]);
-  let days;
-  if (length > 0 && length <= MOST_DAYS) days = from(shift(today, 1 - length), length);
-  else if (/^2\d{3}-(0[1-9]|1[0-2])$/.test(text))
-    days = from(`${text}-01`, 31).filter((day) => day.startsWith(text));
-  else return undefined;
-  const [start, end] = [days[0], shift(days[days.length - 1], 1)].map((day) => calendar.start(day));
-  return { days, start, end, elapsed: days.filter((day) => day <= today).length };
-}
-
-/**
- * Adds up rows by one key, the largest first, and by day. All but the first `most` keys are
- * stacked as one.
- * @param {UsageRow[]} rows @param {string} by @param {"costUsd" | "netChargedPoints"} field
- * @param {string[]} days @param {number} most
- */
-export function arrange(rows, by, field, days, most) {
+export function arrange(rows, by, field, dates, most) {
   /** @type {Map<string, bigint>} */
-  const totals = new Map();
-  const keyOf = (/** @type {UsageRow} */ { keys = {} }) =>
-    Object.entries(keys).find(([word]) => word === by)?.[1] ?? "";
+  const sums = new Map();
+  const idOf = (/** @type {UsageRow} */ { keys = {} }) =>
+    JSON.stringify(by.map((word) => keys[word] ?? ""));
   for (const row of rows) {
-    if (amount(row[field]))
-      totals.set(keyOf(row), (totals.get(keyOf(row)) ?? 0n) + amount(row[field]));
+    if (amount(row[field])) sums.set(idOf(row), (sums.get(idOf(row)) ?? 0n) + amount(row[field]));
   }
-  const keys = [...totals].sort(([, a], [, b]) => Number(a < b) - Number(a > b));
-  const places = new Map(keys.slice(0, most).map(([key], place) => [key, place]));
-  const stacks = new Map(days.map((day) => [day, Array.from({ length: most + 1 }, () => 0n)]));
+  const sorted = [...sums].sort(([, a], [, b]) => Number(a < b) - Number(a > b));
+  const places = new Map(sorted.slice(0, most).map(([id], place) => [id, place]));
+  const stacks = new Map(dates.map((date) => [date, Array.from({ length: most + 1 }, () => 0n)]));
   for (const row of rows) {
-    const stack = stacks.get(row.keys?.day ?? "");
-    if (stack) stack[places.get(keyOf(row)) ?? most] += amount(row[field]);
+    const stack = stacks.get(dateOf(row)) ?? stacks.get(dateOf(row).slice(0, 7));
+    if (stack) stack[places.get(idOf(row)) ?? most] += amount(row[field]);
   }
-  return { keys, days: [...stacks].map(([day, parts]) => ({ day, parts, total: sum(parts) })) };
+  return {
+    totals: sorted.map(([id, total]) => ({
+      id,
+      values: /** @type {string[]} */ (JSON.parse(id)),
+      total,
+    })),
+    bars: [...stacks].map(([date, parts]) => ({ date, parts, total: sum(parts) })),
+  };
 }
 
-/** @param {string} day @param {Intl.DateTimeFormatOptions} [parts] */
-export const dayLabel = (day, parts = { month: "short", day: "numeric" }) =>
-  new Date(day).toLocaleDateString(undefined, { ...parts, timeZone: "UTC" });
+/** @param {string} date A day or a month. @param {"short" | "full"} [style] */
+export function dateLabel(date, style = "short") {
+  /** @type {Intl.DateTimeFormatOptions} */
+  const parts =
+    date.length === 7
+      ? { month: style === "full" ? "long" : "short", year: "numeric" }
+      : style === "full"
+        ? { weekday: "short", month: "short", day: "numeric", year: "numeric" }
+        : { month: "short", day: "numeric" };
+  return new Date(date).toLocaleDateString(undefined, { ...parts, timeZone: "UTC" });
+}

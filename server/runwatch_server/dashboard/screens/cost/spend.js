@@ -1,32 +1,18 @@
 import { call } from "../../api/client.js";
 import { clock } from "../../api/connection.js";
-import { Empty } from "../../components/empty.js";
 import { Icon } from "../../components/icon.js";
 import { Loading } from "../../components/loading.js";
 import { Problem } from "../../components/problem.js";
-import { Select } from "../../components/select.js";
-import { UrlField } from "../../components/url-field.js";
+import { chosenStates } from "../../components/state-filter.js";
 import { usePoll } from "../../hooks/use-poll.js";
 import { downloadCsv, textCell } from "../../lib/download.js";
-import { go, href, hrefWith, route } from "../../lib/router.js";
-import { html } from "../../lib/ui.js";
-import { dayLabel, readPeriod, recentMonths } from "../../lib/usage.js";
+import { attempt, listed, readFilter, readStates } from "../../lib/filter.js";
+import { periodText, readPeriod } from "../../lib/period.js";
+import { currentScope, href, route } from "../../lib/router.js";
+import { html, useMemo } from "../../lib/ui.js";
+import { readKeys } from "../../lib/usage.js";
+import { SpendChoices, SpendFilters } from "./spend-choices.js";
 import { SpendReport } from "./spend-report.js";
-
-const KEYS = [
-  ["name", "Name"],
-  ["root_name", "Root name"],
-  ["kind", "Kind"],
-  ["group", "Group"],
-  ["account", "Account"],
-  ["spend_key", "Spend key"],
-  ["tag", "A tag"],
-];
-const UNITS = [
-  ["", "Dollars"],
-  ["points", "Points"],
-];
-const LOCAL_ZONE = new Intl.DateTimeFormat().resolvedOptions().timeZone;
 
 /** @param {Calls["Usage/GetUsage"][0]} request @param {AbortSignal} signal */
 async function readUsage(request, signal) {
@@ -39,72 +25,71 @@ async function readUsage(request, signal) {
   return { rows, total: page.total ?? {} };
 }
 
-/** The columns are those of `runwatch cost --csv`. @param {UsageRow[]} rows @param {string[]} words @param {string} name */
-function save(rows, words, name) {
+/**
+ * The columns are those of `runwatch cost --csv`.
+ * @param {UsageRow[]} rows @param {string[]} words @param {import("../../lib/period.js").Period} period
+ */
+function save(rows, words, period) {
+  const name = `runwatch cost ${periodText(period)} ${period.zone}`.replace(/[ /:]/g, "-");
   const lines = rows.map(
     ({ keys = {}, costUsd = "0", netChargedPoints = "0", operations = "0" }) => [
       ...words.map((word) => textCell(keys[word])),
       ...[costUsd, netChargedPoints, operations],
     ],
   );
-  downloadCsv(name, [
+  downloadCsv(`${name}.csv`, [
     [...words.map((word) => textCell(word)), "cost_usd", "net_charged_points", "operations"],
     ...lines,
   ]);
 }
 
-export function Spend() {
-  const chosen = (/** @type {string} */ name) => route.value.query.get(name)?.trim() ?? "";
-  const select = (
-    /** @type {string} */ name,
-    /** @type {string} */ label,
-    /** @type {string[][]} */ options,
-  ) =>
-    html`<${Select} label=${label} options=${options} value=${chosen(name) || options[0][0]} onChange=${(/** @type {string} */ value) => go(hrefWith({ [name]: value }))} />`;
-  const [key, tag, span] = [chosen("by") || "name", chosen("tag"), chosen("period") || "30d"];
-  const utc = chosen("zone") === "utc";
-  const period = readPeriod(span, clock.value, utc);
-  const by = key === "tag" ? tag && `tag:${tag}` : key;
-  const groupBy = by ? ["day", by] : ["day"];
+/** The report that the URL names. @param {URLSearchParams} query @param {number} typedAt */
+function readReport(query, typedAt) {
+  const [period, { keys, step }] = [readPeriod(query, clock.value, typedAt), readKeys(query)];
+  const by = keys.filter((word) => word !== "tag:");
+  const timestamp = (/** @type {number | undefined} */ time) =>
+    time === undefined ? undefined : new Date(time).toISOString();
+  const across = listed(query, "across").filter((part) => Object.hasOwn(currentScope(), part));
   const request = {
-    start: period?.start,
-    end: period?.end,
-    groupBy,
-    timeZone: utc ? "UTC" : LOCAL_ZONE,
+    start: timestamp(period.start),
+    end: timestamp(period.end),
+    groupBy: [step ?? (period.days ? "day" : "month"), ...by],
+    timeZone: period.zone,
+    filter: { ...readFilter(query), states: readStates(chosenStates()) },
+    scope: { ...currentScope(), ...Object.fromEntries(across.map((part) => [part, "*"])) },
   };
-  const { value, error } = usePoll(async (signal) => period && readUsage(request, signal), request);
+  return {
+    period,
+    by,
+    request,
+    monthly: step === "month" || !period.days,
+    wide: across.length > 0,
+  };
+}
 
-  const periods = [
-    ...[30, 7, 14, 90].map((days) => [`${days}d`, `Last ${days} days`]),
-    ...recentMonths(clock.value, utc, 12).map((month) => [
-      month,
-      dayLabel(month, { month: "long", year: "numeric" }),
-    ]),
-  ];
-  if (period && !periods.some(([name]) => name === span)) periods.push([span]);
+export function Spend() {
+  const { query } = route.value;
+  // An age such as 2h is counted from when it was given, so that the report holds still.
+  const typedAt = useMemo(() => clock.value, [query.get("start"), query.get("end")]);
+  const { value: report, mistake } = attempt(() => readReport(query, typedAt));
+  const { value: usage, error } = usePoll(
+    async (signal) => report && readUsage(report.request, signal),
+    report?.request ?? "",
+  );
+  const download = () => usage && report && save(usage.rows, report.request.groupBy, report.period);
 
-  function report() {
-    if (!period)
-      return html`<${Empty} title="That is no period">Choose one above, or <a href=${href("cost")}>see the last 30 days</a>.<//>`;
+  function content() {
+    const reset = html`Correct it, or <a href=${href("cost")}>see the last 30 days</a>.`;
+    if (mistake) return html`<${Problem} error=${mistake} advice=${reset} />`;
     if (error) return html`<${Problem} error=${error} />`;
-    if (!value) return html`<${Loading} />`;
-    return html`<${SpendReport} usage=${value} by=${by} period=${period} inPoints=${chosen("unit") === "points"} />`;
+    if (!usage) return html`<${Loading} />`;
+    return html`<${SpendReport} ...${report} usage=${usage} inPoints=${query.get("unit") === "points"} />`;
   }
 
-  const name = `runwatch-cost-${period?.days[0]}-to-${period?.days.at(-1)}.csv`;
-  return html`<div class="filters">
-      ${select("period", "Period", periods)}
-      ${select("by", "Stack by", KEYS)}
-      ${key === "tag" && html`<${UrlField} name="tag" label="The tag's key" placeholder="Such as team" />`}
-      ${select("unit", "Unit", UNITS)}
-      ${
-        LOCAL_ZONE !== "UTC" &&
-        select("zone", "Time zone", [
-          ["", LOCAL_ZONE],
-          ["utc", "UTC"],
-        ])
-      }
-      <button class="push" disabled=${!value?.rows.length} onClick=${() => save(value?.rows ?? [], groupBy, name)}><${Icon} name="download" />Download CSV</button>
+  return html`<div class="filters report-choices">
+      <${SpendChoices} />
+      <button class="push" disabled=${!usage?.rows.length} onClick=${download}><${Icon} name="download" />Download CSV</button>
     </div>
-    ${report()}`;
+    <${SpendFilters} />
+    ${content()}`;
 }

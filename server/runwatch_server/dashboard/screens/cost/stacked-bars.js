@@ -1,8 +1,10 @@
-import { share, sum } from "../../lib/money.js";
+import { amount, dollars, points, share, sum } from "../../lib/money.js";
 import { html, useState } from "../../lib/ui.js";
-import { dayLabel } from "../../lib/usage.js";
+import { dateLabel } from "../../lib/usage.js";
 
 const LABELS = 6;
+/** Amounts have six decimals, so a finer step would repeat its labels. */
+const FINEST = amount("0.000001");
 
 /** A round step of which about four cover the amount. @param {bigint} range */
 function stepFor(range) {
@@ -12,38 +14,41 @@ function stepFor(range) {
   );
 }
 
-/** Puts a tip on the side of a bar that has more room. @param {number} place @param {number} days */
-function besideDay(place, days) {
-  const beyond = (/** @type {number} */ bars) => `min(${(bars / days) * 100}% + 4px, 100% - 190px)`;
-  return place < days / 2
+/** Puts a tip on the side of a bar that has more room. @param {number} place @param {number} all */
+function besideBar(place, all) {
+  const beyond = (/** @type {number} */ bars) => `min(${(bars / all) * 100}% + 4px, 100% - 190px)`;
+  return place < all / 2
     ? { left: beyond(place + 1), right: "auto" }
-    : { right: beyond(days - place) };
+    : { right: beyond(all - place) };
 }
 
 /**
- * A bar for each day. What is negative, such as a refund, hangs below the line.
- * @param {{days: {day: string, parts: bigint[], total: bigint}[], names: string[], format: (value: bigint) => string}} props
+ * A bar for each day or month. What is negative, such as a refund, hangs below the line.
+ * @param {{bars: {date: string, parts: bigint[], total: bigint}[], step: string, names: string[], format: (value: bigint) => string, inPoints: boolean}} props
  */
-export function StackedBars({ days, names, format }) {
+export function StackedBars({ bars, step, names, format, inPoints }) {
   const [pointed, setPointed] = useState(-1);
   const side = (/** @type {bigint[]} */ parts, /** @type {bigint} */ sign) =>
     sum(parts.filter((part) => part * sign > 0n)) * sign;
   const [high, low] = [1n, -1n].map((sign) =>
-    days.map(({ parts }) => side(parts, sign)).reduce((a, b) => (a > b ? a : b)),
+    bars.map(({ parts }) => side(parts, sign)).reduce((a, b) => (a > b ? a : b)),
   );
-  const step = stepFor(high + low);
-  const [above, below] = [high, low].map((extent) => (extent + step - 1n) / step);
-  const percent = (/** @type {bigint} */ value) => `${share(value, (above + below) * step) * 100}%`;
+  const gap = stepFor(high + low > FINEST * 4n ? high + low : FINEST * 4n);
+  const [above, below] = [high, low].map((extent) => (extent + gap - 1n) / gap);
+  const percent = (/** @type {bigint} */ value) => `${share(value, (above + below) * gap) * 100}%`;
   const ticks = Array.from(
     { length: Number(above + below) + 1 },
-    (_, place) => (above - BigInt(place)) * step,
+    (_, place) => (above - BigInt(place)) * gap,
   );
+  const decimals = points(gap).split(".")[1]?.length ?? 0;
+  const tickText = (/** @type {bigint} */ tick) =>
+    inPoints ? points(tick) : dollars(tick, tick && decimals ? Math.max(2, decimals) : 0);
   const colour = (/** @type {number} */ place) => `series-${place < names.length ? place : "rest"}`;
-  const every = Math.ceil(days.length / LABELS);
+  const every = Math.ceil(bars.length / LABELS);
 
   /** @param {bigint[]} parts */
   function blocks(parts) {
-    let [top, bottom] = [below * step, below * step];
+    let [top, bottom] = [below * gap, below * gap];
     return parts.map((part, place) => {
       if (!part) return null;
       const from = part > 0n ? (top += part) - part : (bottom += part);
@@ -54,29 +59,29 @@ export function StackedBars({ days, names, format }) {
   /** @param {KeyboardEvent} event */
   function move(event) {
     const by = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-    if (by) setPointed(Math.max(0, Math.min(days.length - 1, pointed + by)));
+    if (by) setPointed(Math.max(0, Math.min(bars.length - 1, pointed + by)));
   }
 
-  const shown = days[pointed];
-  const others = days.some(({ parts }) => parts[parts.length - 1]);
+  const shown = bars[pointed];
+  const others = bars.some(({ parts }) => parts[parts.length - 1]);
   return html`<div class="stacked">
-      <div class="ticks" aria-hidden="true">${ticks.map((tick) => html`<span>${format(tick).replace(/\.0+$/, "")}</span>`)}</div>
-      <div class="days" role="group" tabindex="0" aria-label="A bar for each day. The arrow keys move between them."
-        onKeyDown=${move} onFocus=${() => pointed < 0 && setPointed(days.length - 1)} onBlur=${() => setPointed(-1)} onMouseLeave=${() => setPointed(-1)}>
+      <div class="ticks" aria-hidden="true">${ticks.map((tick) => html`<span>${tickText(tick)}</span>`)}</div>
+      <div class="days" role="group" tabindex="0" aria-label="A bar for each ${step}. The arrow keys move between them."
+        onKeyDown=${move} onFocus=${() => pointed < 0 && setPointed(bars.length - 1)} onBlur=${() => setPointed(-1)} onMouseLeave=${() => setPointed(-1)}>
         <div class="grid-lines">${ticks.map(() => html`<i></i>`)}</div>
-        ${days.map(
+        ${bars.map(
           (
-            { day, parts },
+            { date, parts },
             place,
-          ) => html`<div key=${day} class="day ${place === pointed ? "pointed" : ""}" onPointerEnter=${() => setPointed(place)}>
-          ${blocks(parts)}${place % every === Math.floor(every / 2) && html`<small aria-hidden="true">${dayLabel(day)}</small>`}
+          ) => html`<div key=${date} class="day ${place === pointed ? "pointed" : ""}" onPointerEnter=${() => setPointed(place)}>
+          ${blocks(parts)}${place % every === Math.floor(every / 2) && html`<small aria-hidden="true">${dateLabel(date)}</small>`}
         </div>`,
         )}
         <div role="status">
           ${
             shown &&
-            html`<div class="tip" style=${besideDay(pointed, days.length)}>
-            <p><span>${dayLabel(shown.day, { dateStyle: "medium" })}</span><strong>${format(shown.total)}</strong></p>
+            html`<div class="tip" style=${besideBar(pointed, bars.length)}>
+            <p><span>${dateLabel(shown.date, "full")}</span><strong>${format(shown.total)}</strong></p>
             ${shown.parts.map((part, place) => part !== 0n && html`<p><i class="swatch ${colour(place)}"></i><span class="clip">${names[place] ?? "All others"}</span>${format(part)}</p>`)}
           </div>`
           }

@@ -1,10 +1,6 @@
-import {
-  askForLimits,
-  askToCancelGroup,
-  askToPause,
-  askToRerunFailures,
-  askToResume,
-} from "../../actions/groups.js";
+import { askForLimits } from "../../actions/group-limits.js";
+import { askToCancelGroup, askToPause, askToResume } from "../../actions/groups.js";
+import { askToRerunFailures } from "../../actions/rerun.js";
 import { can } from "../../api/session.js";
 import { Icon } from "../../components/icon.js";
 import { isPaused } from "../../lib/group.js";

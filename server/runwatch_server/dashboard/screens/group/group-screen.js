@@ -8,8 +8,8 @@ import { useHold } from "../../hooks/use-hold.js";
 import { usePoll } from "../../hooks/use-poll.js";
 import { useSelection } from "../../hooks/use-selection.js";
 import { useTitle } from "../../hooks/use-title.js";
+import { attempt, readStates } from "../../lib/filter.js";
 import { isPaused } from "../../lib/group.js";
-import { stateEnums } from "../../lib/operation.js";
 import { href, route } from "../../lib/router.js";
 import { unfinishedIn } from "../../lib/tree.js";
 import { html } from "../../lib/ui.js";
@@ -35,10 +35,8 @@ export function GroupScreen({ id }) {
   const selection = useSelection();
   const held = useHold() || selection.ids.size > 0;
   const states = chosenStates();
-  const { comparison, error: refusal } = useComparison(
-    { groupId: id, states: stateEnums(...states) },
-    held,
-  );
+  const { value: wanted = [], mistake } = attempt(() => readStates(states));
+  const { comparison, error: refusal } = useComparison({ groupId: id, states: wanted }, held);
   const { rows = [], page } = comparison ?? {};
   // A group that was not found exists once it has a member.
   const { value, error } = usePoll(
@@ -82,8 +80,8 @@ export function GroupScreen({ id }) {
       <${StateFilter} counts=${group.counts ?? {}} />
       <div class="card">
         ${
-          refusal
-            ? html`<${Problem} error=${refusal} advice=${refusal instanceof ApiError && refusal.reason === "INVALID_FIELD" ? reset : undefined} />`
+          mistake || refusal
+            ? html`<${Problem} error=${mistake ?? refusal} advice=${mistake || (refusal instanceof ApiError && refusal.reason === "INVALID_FIELD") ? reset : undefined} />`
             : comparison
               ? html`<${MemberTable} comparison=${comparison} selection=${selection} empty=${empty} />`
               : html`<${Loading} />`

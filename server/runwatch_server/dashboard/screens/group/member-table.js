@@ -68,7 +68,7 @@ export function MemberTable({ comparison, selection, empty }) {
             ${heading("state", "State", "condition-heading")}
             ${chartable && html`<th class="charted">Chart</th>`}
             ${columns.map(({ key, title, kind }) => heading(key, title, `number ${kind}`))}
-            ${heading("duration", "Duration", "number")}
+            ${heading("duration", "Ran for", "number")}
             ${heading("cost", "Cost", "number col-cost")}
             ${heading(CREATED, "Created", "number created")}
           </tr>

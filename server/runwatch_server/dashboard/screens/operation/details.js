@@ -39,6 +39,7 @@ export function Details({ operation }) {
     ["Created", when(operation.createdAt)],
     ["Started", when(operation.startedAt)],
     ["Ended", when(operation.endedAt)],
+    ["Checkpoint", !operation.generation && (operation.hasCheckpoint ? "Saved" : "None")],
     ["Timeout", policy?.timeout && duration(parseFloat(policy.timeout) * 1000)],
     ["Priority", operation.priority],
     ["Locks", operation.locks?.join(", ")],

@@ -3,13 +3,21 @@ import { BudgetBar } from "../../components/budget-bar.js";
 import { Money } from "../../components/money.js";
 import { Stat } from "../../components/stat.js";
 import { duration, label, word } from "../../lib/format.js";
-import { amount, dollars, exactDollars, points } from "../../lib/money.js";
+import {
+  amount,
+  exactDollars,
+  points,
+  pointsText,
+  pointsUnit,
+  roundedDollars,
+} from "../../lib/money.js";
 import {
   costOf,
   isOver,
   machineUp,
   pointsOf,
   progressOf,
+  queuedTimeOf,
   runtimeOf,
   stateOf,
 } from "../../lib/operation.js";
@@ -24,8 +32,8 @@ export function Figures({ operation, now }) {
   const rate = machineUp(operation)?.costPerHour;
   const costLabel = tree ? "Cost with all below" : isOver(operation) ? "Cost" : "Cost so far";
   const costNotes = [
-    tree && `Its own: ${dollars(costOf(operation, now), 4)}`,
-    tree && treePointsOf(operation) && `${points(treePointsOf(operation))} points in all`,
+    tree && `Its own: ${roundedDollars(costOf(operation, now))}`,
+    tree && treePointsOf(operation) && `${pointsText(treePointsOf(operation))} in all`,
     policy.budgetUsd && `Budget ${exactDollars(policy.budgetUsd)}`,
     rate && `${exactDollars(rate)} an hour`,
     operation.lateSpendUsd && `${exactDollars(operation.lateSpendUsd)} reported late`,
@@ -33,6 +41,11 @@ export function Figures({ operation, now }) {
   const settlement = generation?.settlement;
   const limit =
     policy.maxRuntime && `At most ${duration(parseFloat(policy.maxRuntime) * 1000)} an attempt`;
+  const queued = queuedTimeOf(operation, now);
+  const timeNotes = [
+    queued && `${duration(queued)} queued`,
+    limit || (runtime === undefined ? "Not begun" : "No time limit"),
+  ];
   const retries = (policy.maxAttempts ?? 1) - attempt;
 
   return html`<div class="stats">
@@ -47,7 +60,7 @@ export function Figures({ operation, now }) {
     <//>
     ${
       settlement && !costOf(operation, now) && !policy.budgetUsd
-        ? html`<${Stat} label="Charged" value=${points(pointsOf(operation))} unit="points">
+        ? html`<${Stat} label="Charged" value=${points(pointsOf(operation))} unit=${pointsUnit(pointsOf(operation))}>
           ${amount(settlement.refundedLaterPoints) ? `After a refund of ${points(amount(settlement.refundedLaterPoints))}` : label(word(settlement.status, "SETTLEMENT_STATUS"))}
         <//>`
         : html`<${Stat} label=${costLabel} value=${html`<${Money} value=${cost} />`}>
@@ -55,8 +68,8 @@ export function Figures({ operation, now }) {
           ${costNotes.filter(Boolean).join(" · ") || (operation.parentId ? "No budget of its own" : "No budget")}
         <//>`
     }
-    <${Stat} label="Duration" value=${runtime === undefined ? undefined : duration(runtime)}>
-      ${limit || (runtime === undefined ? "Not begun" : "No time limit")}
+    <${Stat} label="Time running" value=${runtime === undefined ? undefined : duration(runtime)}>
+      ${timeNotes.filter(Boolean).join(" · ")}
     <//>
     <${Stat} label="Attempt" value=${attempt} unit="of ${policy.maxAttempts ?? 1}">
       ${done ? "" : retries ? `${retries} more if this one fails` : "No retry if it fails"}

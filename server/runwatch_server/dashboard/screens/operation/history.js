@@ -6,10 +6,11 @@ import { StateBadge } from "../../components/state-badge.js";
 import { Time } from "../../components/time.js";
 import { usePoll } from "../../hooks/use-poll.js";
 import { label, plural, word } from "../../lib/format.js";
-import { amount, dollars, placesFor } from "../../lib/money.js";
+import { amount, roundedDollars } from "../../lib/money.js";
 import { stateLabel, stateOf } from "../../lib/operation.js";
 import { route } from "../../lib/router.js";
 import { html, useRef } from "../../lib/ui.js";
+import { byWhom } from "../../lib/wording.js";
 
 const PAGE_EVENTS = 200;
 
@@ -31,7 +32,7 @@ function afterEnding(cause, { lateSpendUsd, windingDownUntil }, before) {
   if (cause === "timer")
     return { title: windingDownUntil ? "Given longer to wind down" : "Time to wind down ran out" };
   const spent = amount(lateSpendUsd) - amount(before.lateSpendUsd);
-  const late = spent ? dollars(spent, placesFor(spent)) : "";
+  const late = spent ? roundedDollars(spent) : "";
   if (before.windingDownUntil && !windingDownUntil)
     return { title: "Released", note: `Its worker has stopped${late && ` · ${late} late spend`}` };
   return late ? { title: "Late spend", note: late } : undefined;
@@ -41,7 +42,10 @@ function afterEnding(cause, { lateSpendUsd, windingDownUntil }, before) {
  * What an event did, in words. Most reports that left the state alone have none.
  * @param {OperationEvent} event @param {Operation} [before] As of the event before, if that is known.
  */
-function describe({ cause, operation = {}, previousState, reason, actor }, before = operation) {
+function describe(
+  { cause, operation = {}, previousState, reason, actor, onBehalfOf },
+  before = operation,
+) {
   const name = word(cause, "CAUSE");
   const moved = previousState !== operation.state;
   const wasStopping = operation.done || before.windingDownUntil;
@@ -61,11 +65,11 @@ function describe({ cause, operation = {}, previousState, reason, actor }, befor
     name === "claim" && operation.holder?.worker,
     name === "cancel" && operation.cancelDetail?.reason,
     moved && state === "queued" && !retried && label(word(operation.queueReason, "QUEUE_REASON")),
-    failure?.code,
+    failure?.code && label(failure.code),
     moved && previousState !== "STATE_QUEUED" && operation.windingDownUntil && "began to wind down",
     approval?.comment,
     reason,
-    actor && `by ${actor}`,
+    byWhom(actor, onBehalfOf).trim(),
   ];
   const title = approval
     ? label(word(approval.decision, "DECISION"))

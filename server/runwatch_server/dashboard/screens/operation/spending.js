@@ -1,6 +1,6 @@
 import { Card } from "../../components/card.js";
 import { Facts } from "../../components/facts.js";
-import { amount, dollars, points, sum } from "../../lib/money.js";
+import { amount, dollars, pointsText, sum } from "../../lib/money.js";
 import { costOf } from "../../lib/operation.js";
 import { html } from "../../lib/ui.js";
 
@@ -8,7 +8,7 @@ import { html } from "../../lib/ui.js";
 export function Spending({ operation, now }) {
   const exact = (/** @type {bigint} */ value) => value !== 0n && dollars(value, 6);
   const inPoints = (/** @type {string | undefined} */ text) =>
-    amount(text) !== 0n && `${points(amount(text))} points`;
+    amount(text) !== 0n && pointsText(amount(text));
   const settlement = operation.generation?.settlement;
   const total = costOf(operation, now);
   const spend = Object.entries(operation.spendUsd ?? {}).sort();

@@ -1,16 +1,11 @@
-import {
-  askToCancel,
-  askToRefund,
-  askToRerun,
-  canCancel,
-  canRefund,
-  canRerun,
-} from "../../actions/operations.js";
+import { askToCancel, askToRefund, canCancel, canRefund } from "../../actions/operations.js";
+import { askToRerun, canRerun } from "../../actions/rerun.js";
 import { can } from "../../api/session.js";
 import { DecisionButtons } from "../../components/decision-buttons.js";
 import { Icon } from "../../components/icon.js";
 import { StateBadge } from "../../components/state-badge.js";
 import { Time } from "../../components/time.js";
+import { useClosedGroups } from "../../hooks/use-closed-groups.js";
 import { useSupply } from "../../hooks/use-supply.js";
 import { explain } from "../../lib/explain.js";
 import { moment, plural } from "../../lib/format.js";
@@ -24,6 +19,7 @@ export function Status({ operation, now }) {
   const state = stateOf(operation);
   const { reason, next, link } = explain(operation, now, useSupply([operation], now));
   const silence = silenceWarning(operation);
+  const closed = useClosedGroups(canRerun(operation) ? [operation] : [])(operation);
   const long = reason.length > 200;
   const { failure, job, done, windingDownUntil } = operation;
   const below = done ? unfinishedBelow(operation) : 0;
@@ -38,13 +34,14 @@ export function Status({ operation, now }) {
       ${silence && html`<p class="status-next"><strong class="silent">${silence}:</strong> It has made no report and no output.</p>`}
       ${windingDownUntil && html`<p class="status-next"><strong>Winding down:</strong> Its worker may take until ${moment(windingDownUntil)} to stop. Meanwhile it keeps any slot and locks.</p>`}
       ${below > 0 && html`<p class="status-next"><strong>Below it:</strong> ${plural(below, "operation has", "operations have")} not ended.</p>`}
-      ${next && html`<p class="status-next"><strong>Next:</strong> ${next} ${link && html`<a href=${link.href}>${link.text}</a>`}</p>`}
+      ${closed && html`<p class="status-next"><strong>No rerun:</strong> Its group is closed, and takes no new members.</p>`}
+      ${next && !closed && html`<p class="status-next"><strong>Next:</strong> ${next} ${link && html`<a href=${link.href}>${link.text}</a>`}</p>`}
     </div>
     <div class="tools">
       ${canCancel(operation) && html`<button class="danger" onClick=${() => askToCancel([operation])}>${done ? "Cancel work below" : "Cancel"}</button>`}
       ${pendingApproval(operation) && can("approve") && html`<${DecisionButtons} operation=${operation} />`}
       ${canRefund(operation) && html`<button onClick=${() => askToRefund(operation)}>Refund</button>`}
-      ${canRerun(operation) && html`<button class=${failure ? "primary" : ""} onClick=${() => askToRerun([operation])}><${Icon} name="rerun" />Rerun</button>`}
+      ${canRerun(operation) && html`<button class=${failure ? "primary" : ""} disabled=${closed} onClick=${() => askToRerun([operation])}><${Icon} name="rerun" />Rerun</button>`}
     </div>
   </section>`;
 }

@@ -1,6 +1,7 @@
 import { Card } from "../../components/card.js";
 import { Money } from "../../components/money.js";
 import { count, duration, moment } from "../../lib/format.js";
+import { queuedTimeOf } from "../../lib/operation.js";
 import { spansOf } from "../../lib/timeline.js";
 import { html, useState } from "../../lib/ui.js";
 
@@ -14,6 +15,10 @@ export function Timeline({ operation, now }) {
   const start = Math.min(...spans.map(({ from }) => from));
   const length = Math.max(...spans.map(({ to }) => to)) - start || 1;
   const percent = (/** @type {number} */ part) => `${(part / length) * 100}%`;
+  // A requeue does not end an attempt, so that wait has no span of its own.
+  const requeued = spans
+    .filter(({ tone }) => tone === "queued")
+    .reduce((left, { from, to }) => left - (to - from), queuedTimeOf(operation, now) ?? 0);
   const more =
     !all &&
     spans.length > SHOWN &&
@@ -34,5 +39,6 @@ export function Timeline({ operation, now }) {
         </li>`,
       )}
     </ol>
+    ${requeued >= 1000 && html`<p class="nothing">The attempts include ${duration(requeued)} back in the queue.</p>`}
   <//>`;
 }

@@ -4,7 +4,7 @@ import { Money } from "../../components/money.js";
 import { Stat } from "../../components/stat.js";
 import { StateBar } from "../../components/state-bar.js";
 import { count } from "../../lib/format.js";
-import { amount, exactDollars, points } from "../../lib/money.js";
+import { amount, exactDollars, pointsText } from "../../lib/money.js";
 import { stateLabel, STATES } from "../../lib/operation.js";
 import { href } from "../../lib/router.js";
 import {
@@ -49,7 +49,7 @@ function Totals({ top }) {
   );
   const money = [
     budget ? `Budget ${exactDollars(budget)}` : "No budget for the whole",
-    charged && `${points(charged)} points, before any later refunds`,
+    charged && `${pointsText(charged)}, before any later refunds`,
   ];
   return html`<div class="stats">
     <${Stat} label="Tree's progress" value=${count(sizeOf(top) - unfinishedIn(top))} unit="of ${count(sizeOf(top))} ended">

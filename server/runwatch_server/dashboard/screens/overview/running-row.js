@@ -3,7 +3,7 @@ import { Cost } from "../../components/cost.js";
 import { OperationLink } from "../../components/operation-link.js";
 import { StateBadge } from "../../components/state-badge.js";
 import { duration } from "../../lib/format.js";
-import { runtimeOf, stateOf } from "../../lib/operation.js";
+import { rateText, runtimeOf, stateOf } from "../../lib/operation.js";
 import { html } from "../../lib/ui.js";
 
 /** @param {{operation: Operation, now: number}} props */
@@ -14,7 +14,7 @@ export function RunningRow({ operation, now }) {
     <${Activity} operation=${operation} now=${now} />
     <span class="figures">
       <${Cost} operation=${operation} now=${now} />
-      <small>${duration(runtimeOf(operation, now) ?? 0)}</small>
+      <small>${[rateText(operation), duration(runtimeOf(operation, now) ?? 0)].filter(Boolean).join(" · ")}</small>
     </span>
   </li>`;
 }

@@ -3,6 +3,7 @@ import { count, plural } from "../../lib/format.js";
 import { amount, dollars, placesFor } from "../../lib/money.js";
 import { href } from "../../lib/router.js";
 import { html } from "../../lib/ui.js";
+import { LOCAL_ZONE } from "../../lib/zone.js";
 
 const CENT = amount("0.01");
 
@@ -19,7 +20,7 @@ export function Totals({ overview }) {
     <${Stat} label="Waiting" value=${known(count(of("queued")))} href=${href("operations", { state: "queued" })}>
       ${known(approvals ? `and ${plural(approvals, "approval")} to answer` : "No approvals to answer")}
     <//>
-    <${Stat} label="Spent today" value=${known(dollars(spent, placesFor(spent)))} href=${href("cost")}>
+    <${Stat} label="Spent today" value=${known(dollars(spent, placesFor(spent)))} href=${href("cost", { zone: LOCAL_ZONE })}>
       ${known("Since your midnight")}
     <//>
     <${Stat} label="Burn rate" value=${known(dollars(rate, rate < CENT ? placesFor(rate) : 2))} unit="/ hour">

@@ -35,7 +35,7 @@ const tags = (texts) =>
 
 /** @param {{webhook: Webhook, failing: boolean}} props */
 export function Endpoint({ webhook, failing }) {
-  const { disabled, gaps = [], previousSecretExpiresAt: expiry } = webhook;
+  const { disabled, failingSince, lastError, gaps = [], previousSecretExpiresAt: expiry } = webhook;
   const [secret, setSecret] = useState("");
   const rotate = html`<button onClick=${() => askToRotate(webhook, setSecret)}>Rotate secret</button>`;
   const resend =
@@ -68,6 +68,7 @@ export function Endpoint({ webhook, failing }) {
   ];
   return html`<${Card} title="Endpoint" tools=${[rotate, resend]}>
     ${disabled && html`<${Problem} error=${new Error(`Disabled, because ${webhook.disabledReason}`)} advice="Mend the receiver, then enable it. Until then, nothing is queued for it." />`}
+    ${!disabled && failingSince && html`<${Problem} error=${new Error(`Failing since ${moment(failingSince)}: ${lastError}`)} advice="Its deliveries are being tried again." />`}
     <${Facts} facts=${facts} />
   <//>`;
 }

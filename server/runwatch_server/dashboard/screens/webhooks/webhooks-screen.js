@@ -32,6 +32,13 @@ async function readWebhooks(signal) {
   return found;
 }
 
+/** The state whose sign it borrows, and its words. @param {Webhook} webhook @param {boolean} hasFailed */
+function healthOf({ disabled, failingSince }, hasFailed) {
+  if (disabled) return ["cancelled", "Disabled"];
+  if (failingSince) return ["failed", "Failing"];
+  return hasFailed ? ["failed", "Has failed deliveries"] : ["succeeded", "No failed deliveries"];
+}
+
 export function WebhooksScreen() {
   useTitle("Webhooks");
   const { value, error } = usePoll(
@@ -56,11 +63,7 @@ export function WebhooksScreen() {
       <${Card} title="Endpoints">
         <ul class="choices">
           ${value.map(({ webhook, failing }) => {
-            const [state, text] = webhook.disabled
-              ? ["cancelled", "Disabled"]
-              : failing
-                ? ["failed", "Has failed deliveries"]
-                : ["succeeded", "No failed deliveries"];
+            const [state, text] = healthOf(webhook, failing);
             return html`<li key=${webhook.id}>
               <a class="tall" href=${href("webhooks", { webhook: webhook.id })} aria-current=${webhook.id === id ? "true" : undefined}>
                 <span class="clip" title=${webhook.url}>${webhook.url?.replace(/^https?:\/\//, "")}</span>
