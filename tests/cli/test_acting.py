@@ -1,6 +1,7 @@
 """create, cancel, approve, reject and credits."""
 
 import json
+import re
 from datetime import timedelta
 
 import pytest
@@ -53,6 +54,7 @@ def test_cancel_records_why_and_leaves_finished_work_alone(cli, rw):
     rw.reporter("done").succeed()
     told = cli("cancel", "r", "--reason", "wrong data", "--on-behalf-of", "finance").stdout
     assert "cancelled by finance: wrong data" in told
+    assert "r had already been cancelled by finance: wrong data" in cli("cancel", "r").stderr
     assert "already ended, as succeeded" in cli("cancel", "done").stderr
     assert json.loads(cli("cancel", "--group", "g", "--json").stdout)["counts"] == {"cancelled": 2}
 
@@ -60,12 +62,36 @@ def test_cancel_records_why_and_leaves_finished_work_alone(cli, rw):
 @pytest.mark.slow
 def test_a_second_question_is_answered_only_by_its_key(cli, rw):
     cli("create", "run", "--id", "r", "--approval", "Begin?")
-    cli("approve", "r", "--comment", "fine")
+    assert not cli("approve", "r", "--comment", "fine", "--on-behalf-of", "ada").stderr
+    late = cli("approve", "r", "--comment", "agreed").stderr
+    assert "already been approved by ada, so this answer was not recorded" in late
     rw.reporter("r").request_approval("wire", "Pay 400?")
     assert "'Pay 400?', add --key wire" in cli.refused("approve", "r", code=2)
     assert "approval_rejected" in cli("reject", "r", "--key", "wire").stdout
     decisions = [(asked.decision, asked.comment) for asked in rw.get("r").run.approvals]
     assert decisions == [("approved", "fine"), ("rejected", "")]
+
+
+@pytest.mark.slow
+def test_a_rerun_takes_a_budget_and_says_if_there_is_no_checkpoint(cli, rw):
+    rw.create_batch([Spec.run(id=id) for id in ("unsaved", "saved")])
+    rw.reporter("saved").save_checkpoint(1)
+    for id in ("saved", "unsaved"):
+        rw.reporter(id).fail("broken")
+    heading, *rows = cli("list", "--order", "Ended").stdout.splitlines()
+    assert ("ENDED" in heading, [row.split()[0] for row in rows]) == (True, ["unsaved", "saved"])
+    assert "use one of created, ended" in cli.refused("list", "--order", "cost", code=2)
+    shown = cli("get", "saved").stdout
+    assert re.search(r"Time +\d+s queued, \d+s running\n.*Saved +a checkpoint", shown, re.S)
+
+    told = cli("rerun", "saved", "unsaved", "--from-checkpoint", "--budget", "$5")
+    reruns = list(map(rw.get, told.stdout.split()))
+    assert [(one.has_checkpoint, one.policy.budget_usd) for one in reruns] == [
+        (True, 5),
+        (False, 5),
+    ]
+    (remark,) = told.stderr.splitlines()
+    assert f"unsaved has no checkpoint, so {reruns[1].id} starts from the beginning" in remark
 
 
 def test_create_sets_priority_locks_and_account(cli, rw):

@@ -41,7 +41,7 @@ def test_the_table_and_the_csv_have_what_differs_also_beyond_the_limit(cli, rw):
     printed = cli("compare", "--group", "g", "--by", "result:score", "--csv").stdout
     b, a = csv.DictReader(printed.removeprefix("\ufeff").splitlines())
     operation = rw.get("b")
-    seconds = (operation.ended_at - operation.started_at).total_seconds()
+    seconds = operation.time_running.total_seconds()
     assert float(b.pop("duration_seconds")) == pytest.approx(seconds, abs=1e-6)
     assert b == {
         "id": "b",

@@ -117,6 +117,28 @@ def test_a_write_whose_answer_is_lost_happens_once(connect, other, proxy, meanwh
     assert granting.result(30).granted_points == 5
 
 
+def test_an_action_whose_answer_is_lost_is_still_the_callers_own(connect, other, proxy, meanwhile):
+    rw = connect(proxy.address)
+    rw.create_batch([Spec.run(id=id) for id in ("asks", "stopped", "failed")])
+    rw.reporter("asks").request_approval("pay", "Pay?")
+    rw.reporter("failed").fail("broken")
+    actions = (
+        lambda client: client.approve("asks", key="pay"),
+        lambda client: client.cancel("stopped"),
+        lambda client: client.rerun("failed", budget_usd=5),
+    )
+    proxy.lose_answers()
+    mine = [meanwhile(action, rw) for action in actions]
+    causes = {"asks": "decide", "stopped": "cancel", "failed": "rerun"}
+    eventually(lambda: all(list(other.events(id))[-1].cause == causes[id] for id in causes))
+    proxy.reset()
+    assert [action.result(30).changed for action in mine] == [True] * 3
+    assert [action(other).changed for action in actions] == [False] * 3
+    stopped = other.get("stopped")
+    assert (stopped.changed, stopped) == (None, mine[1].result())
+    assert [one.id for one in rw.list(order=" Ended")] == ["stopped", "failed"]
+
+
 def test_a_call_on_a_stalled_connection_is_made_again(connect, proxy, monkeypatch):
     monkeypatch.setattr(caller, "ANSWER_SECONDS", 0.5)
     rw = connect(proxy.address)

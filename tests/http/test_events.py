@@ -31,6 +31,14 @@ def test_a_snapshot_has_no_id_until_it_is_whole(api, web):
     assert done.event == "done"
 
 
+def test_a_state_is_read_as_the_command_line_reads_it(api, web):
+    api.BatchCreate(specs=[{"id": id, "group_id": "g"} for id in "ab"])
+    api.report("a", w.SUCCEED)
+    api.Cancel(id="b")
+    for state in ("canceled", "STATE_CANCELLED", " Canceled,timeout,Timed out,awaiting"):
+        assert ids_of(web.hear("/events", group="g", state=state, until_done="true")) == ["b"]
+
+
 def response(*revisions, **fields):
     events = [Event(revision=revision).SerializeToString() for revision in revisions]
     return RawWatchResponse(events=events, log_id="log", **fields)

@@ -3,15 +3,18 @@
 from datetime import UTC, datetime
 
 import pytest
+from google.protobuf.json_format import ParseDict
 from google.protobuf.message import Message
 
+from runwatch.v1.access_service_pb2 import WhoAmIResponse
 from runwatch_server import admin
 from runwatch_server.features.output.lines.page import MARKS_A_CHUNK
 from tests.kinds.calls import claim, decide, ended, history, seconds
 from tests.lifecycle import work as w
 from tests.support.api import METHODS, Api, Stream
 from tests.support.receivers import FLAGS, Receiver
-from tests.support.servers import eventually
+from tests.support.servers import eventually, free_port
+from tests.support.web import Web
 
 PAST = datetime(2020, 1, 1, tzinfo=UTC)
 FAILURE = {"code": "flaky", "message": "It broke.", "retryable": True, "next_action": "Retry."}
@@ -258,6 +261,15 @@ def workers(api):
     api.report("asked", w.CANCELLED, claim_token=asked)
 
 
+def signed_in(api, web):
+    """Only a call over HTTP can name the person whom a proxy has signed in."""
+    web.headers["x-user"] = "ada"
+    api.filled.update(filled(ParseDict(web.call("WhoAmI"), WhoAmIResponse())))
+    web.call("Grant", account="e", points="1", requestId="signed-in")
+    api.ListEntries(account="e")
+    web.call("SetGroup", groupId="g", limits={"maxParallel": 9})
+
+
 def reads(api):
     api.WhoAmI()
     api.CreateTicket(group_id="g")
@@ -274,7 +286,9 @@ def reads(api):
 @pytest.mark.slow
 def test_no_field_of_a_response_stays_unfilled(start_server, db):
     token = admin.create_token(db, "tester", [], [], ["*", "admin"], seconds=3600)
-    server = start_server("--max-output", "1kB", *FLAGS, db=db)
+    address = f"127.0.0.1:{free_port()}"
+    http = "--http-listen", address, "--http-user-header", "x-user"
+    server = start_server("--max-output", "1kB", *FLAGS, *http, db=db)
     with Recording(server.address, token=token) as api:
         for scene in (
             run,
@@ -291,6 +305,8 @@ def test_no_field_of_a_response_stays_unfilled(start_server, db):
             scene(api)
         customers(api)
         workers(api)
+        with Web(f"http://{address}", token=token) as web:
+            signed_in(api, web)
         reads(api)
         server.kill()
         start_server("--keep-events", "0.01s", "--listen", server.address, db=db)

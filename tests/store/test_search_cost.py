@@ -12,7 +12,8 @@ from runwatch_server.common.times import Now, micros
 from runwatch_server.features.limits.part import Limits
 from runwatch_server.kernel.log import event_log
 from runwatch_server.kernel.queue.candidates import QueueSearch
-from runwatch_server.kernel.records import queries
+from runwatch_server.kernel.records import endings, queries
+from runwatch_server.kernel.records.endings import EndingSearch
 from runwatch_server.kernel.records.search import AnyUnfinished, PageOfOperations, Search
 from runwatch_server.kernel.writes.claim import ClaimNext, ClaimTerms, LeaseTerms
 from runwatch_server.kernel.writes.heartbeat import RenewLeases
@@ -112,6 +113,14 @@ def listing(selection):
     )
 
 
+def listing_endings(selection, size=10):
+    return finish(
+        lambda: PageOfOperations(
+            EndingSearch(selection, 2**60, None), size, lambda: Now(0), Limits.view_all
+        )
+    )
+
+
 def claiming(selection):
     return ClaimNext(ClaimTerms(replace(selection, states=QUEUED), LeaseTerms("", 1))).run
 
@@ -145,6 +154,23 @@ def test_a_list_finds_rare_work_by_an_index(session, scopes, filter):
 @pytest.mark.parametrize("filter", cases(**ANY_STATE))
 def test_a_list_of_common_work_stops_when_its_page_is_full(session, filter):
     assert steps(session, listing(replace(SCOPES["one scope"], **filter))) < HISTORY
+
+
+@pytest.mark.parametrize("scopes", cases(**SCOPES))
+def test_a_list_of_endings_passes_over_neither_other_endings_nor_unfinished_work(session, scopes):
+    """Two searches run side by side for a few windows, and SQLite takes 40 steps to test a row."""
+    for name, filter in (RARE | ANY_STATE).items():
+        most = 4 * HISTORY if session.dialect.name == "sqlite" else HISTORY
+        assert steps(session, listing_endings(replace(scopes, **filter))) < most, name
+
+
+def test_a_list_of_endings_is_whole_when_it_sorts_more_than_a_window(session, monkeypatch):
+    """Later endings hide the work, so the search in order of creation finishes first."""
+    monkeypatch.setattr(endings, "LARGEST_WINDOW", 4)
+    ids = [f"op{n}" for n in range(9, -1, -1)]
+    selection = replace(SCOPES["one scope"], ids=frozenset(ids))
+    page = listing_endings(selection, 20)(SimpleNamespace(session=session))
+    assert [operation.id for operation in page.operations] == ids
 
 
 def test_a_small_workspace_does_not_pass_over_a_large_ones_tags(session):

@@ -37,6 +37,7 @@ def test_a_failure_or_a_redirect_is_tried_again_under_the_same_id(api, receiver)
         ("/", done.id, receiver.requests[0].body)
     }
     assert all(request.verify(made.secret) for request in receiver.requests)
+    assert list(api.ListWebhooks().webhooks) == [made.webhook]
 
 
 @pytest.mark.parametrize("as_date", [False, True])
@@ -56,6 +57,11 @@ def test_a_refused_connection_is_a_failure_with_its_cause(api, closed_port):
     failing = latest(api, id, lambda one: one.attempts >= 2)
     assert (failing.last_status, failing.state) == (0, pb.DELIVERY_STATE_PENDING)
     assert "ConnectError" in failing.last_error
+    (webhook,) = api.ListWebhooks().webhooks
+    assert (webhook.disabled, webhook.last_error) == (False, failing.last_error)
+    assert webhook.failing_since.ToDatetime() >= failing.created_at.ToDatetime()
+    latest(api, id, lambda one: one.attempts > failing.attempts)
+    assert api.ListWebhooks().webhooks[0].failing_since == webhook.failing_since
 
 
 def test_410_disables_and_records_the_gap_and_redeliver_enables(api, receiver):

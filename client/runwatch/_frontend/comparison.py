@@ -115,9 +115,12 @@ def some(names: Collection[str]) -> str:
 
 
 def duration(operation: Operation) -> float | None:
-    """Returns the seconds by which the server orders: since its start, or its first attempt's."""
+    """Returns the seconds by which the server orders, which are those that the work has run."""
     if not operation.attempts:
         return None
+    if seconds := formatting.seconds_queued_and_running(operation):
+        return round(seconds[1], 6)
+    # Work from an earlier release has only the time since its start.
     begun = operation if operation.HasField("started_at") else operation.attempts[0]
     end = formatting.epoch(operation.ended_at) if operation.done else time.time()
     return max(0.0, round(end - formatting.epoch(begun.started_at), 6))

@@ -9,7 +9,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 
 from runwatch._models.operation import Operation
 from runwatch._worker.admission import obstacle
-from runwatch.shared.enums import CAUSES, KINDS, STATES
+from runwatch.shared.enums import CAUSES, DECISIONS, KINDS, STATES
 from runwatch.shared.money import read_dollars, write_dollars
 from runwatch.v1 import event_pb2, run_pb2
 from runwatch.v1 import operation_pb2 as pb
@@ -172,6 +172,20 @@ def age(at: Timestamp) -> str:
     return f"{length(seconds)} ago" if seconds > -0.5 else f"in {length(-seconds)}"
 
 
+def seconds_queued_and_running(operation: pb.Operation) -> tuple[float, float] | None:
+    """Returns both up to now, or None for work from before the server kept them."""
+    if not operation.HasField("time_queued"):
+        return None
+    queued = operation.time_queued.ToTimedelta().total_seconds()
+    running = operation.time_running.ToTimedelta().total_seconds()
+    present = max(0.0, time.time() - epoch(operation.state_changed_at))
+    if operation.state == pb.STATE_QUEUED:
+        queued += present
+    elif operation.state in (pb.STATE_STARTING, pb.STATE_RUNNING):
+        running += present
+    return queued, running
+
+
 def local_time(at: Timestamp) -> str:
     return at.ToDatetime(UTC).astimezone().isoformat(timespec="seconds")
 
@@ -221,6 +235,22 @@ def person(actor: str, on_behalf_of: str) -> str:
 def pending_approval(operation: pb.Operation) -> run_pb2.Approval | None:
     waiting = operation.state == pb.STATE_AWAITING_APPROVAL
     return operation.run.approvals[-1] if waiting else None
+
+
+def nothing_to_cancel(operation: pb.Operation) -> str:
+    """Says why a cancel has changed nothing."""
+    if operation.cancel_requested and operation.state != pb.STATE_SUCCEEDED:
+        what = "been cancelled" if operation.done else "been asked to stop"
+        return f"{operation.id} had already {_cancel(operation.cancel_detail, what)}"
+    return f"{operation.id} had already ended, as {state(operation)}"
+
+
+def earlier_decision(operation: pb.Operation, key: str) -> str:
+    """Says why a decision has changed nothing."""
+    approval = next(one for one in operation.run.approvals if one.key == key)
+    who = person(approval.decided_by, approval.on_behalf_of)
+    told = f"{operation.id} had already been {DECISIONS.word(approval.decision)}"
+    return f"{told}{who and f' by {who}'}, so this answer was not recorded"
 
 
 def is_blocked(operation: pb.Operation) -> bool:

@@ -12,7 +12,7 @@ import typer
 from runwatch._values.json import RepeatedKey, parse_json
 from runwatch.shared import durations
 from runwatch.shared import money as _money
-from runwatch.shared.enums import KINDS, STATES, EnumWords
+from runwatch.shared.enums import KINDS, LIST_ORDERS, STATES, EnumWords
 from runwatch.shared.errors import CallError, InvalidField
 from runwatch.shared.limits import JSON_DEPTH, PAYLOAD_BYTES
 
@@ -31,6 +31,10 @@ def kinds(values: Iterable[str]) -> list[str]:
 
 def kind(text: str, hint: str = "--kind") -> str:
     return _word(text, KINDS, hint)
+
+
+def order(text: str) -> str:
+    return _word(text, LIST_ORDERS, "--order")
 
 
 def split(values: Iterable[str]) -> list[str]:

@@ -115,6 +115,7 @@ class Generation(Model[pb.Generation]):
     credits_remaining = fields.optional_money()
     isolated_reference = fields.optional(IsolatedReference)
     notice = fields.text()
+    metered = fields.flag()
 
 
 class Balance(Model[credit_service_pb2.Balance]):

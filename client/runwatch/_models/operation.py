@@ -28,6 +28,7 @@ class Operation(Model[operation_pb2.Operation]):
     """A run, a job or a generation task, as it stood at one moment."""
 
     _summary = ("id", "kind", "name", "state", "cost_usd")
+    _changed: bool | None = None
 
     id = fields.text()
     kind: Field[Kind] = Field(KINDS.word)
@@ -79,6 +80,17 @@ class Operation(Model[operation_pb2.Operation]):
     run = fields.optional(parts.Run)
     job = fields.optional(parts.Job)
     generation = fields.optional(Generation)
+
+    def __init__(self, proto: operation_pb2.Operation, changed: bool | None = None) -> None:
+        self._message, self._changed = proto, changed
+
+    @property
+    def changed(self) -> bool | None:
+        """Whether the `cancel`, `approve`, `reject` or `rerun` that returned it did anything.
+
+        It is False if that had been done before, and None for the result of any other call.
+        """
+        return self._changed
 
 
 class Event(Model[event_pb2.Event]):

@@ -27,33 +27,33 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from runwatch.v1 import failure_pb2 as runwatch_dot_v1_dot_failure__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1crunwatch/v1/generation.proto\x12\x0brunwatch.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19runwatch/v1/failure.proto\"\xa1\x03\n\nGeneration\x12)\n\x04spec\x18\x01 \x01(\x0b\x32\x1b.runwatch.v1.GenerationSpec\x12\x15\n\rgeneration_id\x18\x02 \x01(\t\x12\"\n\x06images\x18\x03 \x03(\x0b\x32\x12.runwatch.v1.Image\x12/\n\rfailed_images\x18\x04 \x03(\x0b\x32\x18.runwatch.v1.FailedImage\x12\x32\n\x0eimage_progress\x18\x05 \x01(\x0b\x32\x1a.runwatch.v1.ImageProgress\x12\x34\n\x0f\x64\x65livery_status\x18\x06 \x01(\x0e\x32\x1b.runwatch.v1.DeliveryStatus\x12+\n\nsettlement\x18\x07 \x01(\x0b\x32\x17.runwatch.v1.Settlement\x12\x19\n\x11\x63redits_remaining\x18\x08 \x01(\t\x12:\n\x12isolated_reference\x18\t \x01(\x0b\x32\x1e.runwatch.v1.IsolatedReference\x12\x0e\n\x06notice\x18\n \x01(\t\"\xf8\x01\n\x0eGenerationSpec\x12\x13\n\x0bimage_count\x18\x01 \x01(\x05\x12\x18\n\x10points_per_image\x18\x02 \x01(\t\x12\x1c\n\x14\x65stimated_max_points\x18\x03 \x01(\t\x12\x0f\n\x07isolate\x18\x04 \x01(\x08\x12+\n\nparameters\x18\x05 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\x34\n\x0foutput_contract\x18\x06 \x01(\x0b\x32\x1b.runwatch.v1.OutputContract\x12%\n\x07lineage\x18\x07 \x01(\x0b\x32\x14.runwatch.v1.Lineage\"B\n\x0eOutputContract\x12\x11\n\tmime_type\x18\x01 \x01(\t\x12\r\n\x05width\x18\x02 \x01(\x05\x12\x0e\n\x06height\x18\x03 \x01(\x05\"1\n\x07Lineage\x12\x11\n\tparent_id\x18\x01 \x01(\t\x12\x13\n\x0bsource_refs\x18\x02 \x03(\t\"\xb1\x03\n\x05Image\x12\x12\n\x05index\x18\x01 \x01(\x05H\x00\x88\x01\x01\x12\x0b\n\x03url\x18\x02 \x01(\t\x12\x11\n\tmime_type\x18\x03 \x01(\t\x12\r\n\x05width\x18\x04 \x01(\x05\x12\x0e\n\x06height\x18\x05 \x01(\x05\x12\x0e\n\x06sha256\x18\x06 \x01(\t\x12\x16\n\x0erevised_prompt\x18\x07 \x01(\t\x12\x0e\n\x06points\x18\x08 \x01(\t\x12.\n\nexpires_at\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x33\n\x0flink_expires_at\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x32\n\x0eretained_until\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07\x65xpired\x18\x0c \x01(\x08\x12\x34\n\x0f\x64\x65livery_status\x18\r \x01(\x0e\x32\x1b.runwatch.v1.DeliveryStatus\x12\x0f\n\x07receipt\x18\x0e \x01(\t\x12\x15\n\rgeneration_id\x18\x0f \x01(\t\x12\x0b\n\x03ref\x18\x10 \x01(\tB\x08\n\x06_index\"\x7f\n\x0b\x46\x61iledImage\x12\x12\n\x05index\x18\x01 \x01(\x05H\x00\x88\x01\x01\x12%\n\x07\x66\x61ilure\x18\x02 \x01(\x0b\x32\x14.runwatch.v1.Failure\x12+\n\nsettlement\x18\x03 \x01(\x0b\x32\x17.runwatch.v1.SettlementB\x08\n\x06_index\"N\n\rImageProgress\x12\r\n\x05total\x18\x01 \x01(\x05\x12\r\n\x05ready\x18\x02 \x01(\x05\x12\x0e\n\x06\x66\x61iled\x18\x03 \x01(\x05\x12\x0f\n\x07pending\x18\x04 \x01(\x05\"\xe0\x01\n\nSettlement\x12-\n\x06status\x18\x01 \x01(\x0e\x32\x1d.runwatch.v1.SettlementStatus\x12\x19\n\x11quoted_max_points\x18\x02 \x01(\t\x12\x1c\n\x14\x65stimated_max_points\x18\x03 \x01(\t\x12\x16\n\x0e\x63harged_points\x18\x04 \x01(\t\x12\x17\n\x0frefunded_points\x18\x05 \x01(\t\x12\x1a\n\x12net_charged_points\x18\x06 \x01(\t\x12\x1d\n\x15refunded_later_points\x18\x07 \x01(\t\"D\n\x11IsolatedReference\x12\x0b\n\x03ref\x18\x01 \x01(\t\x12\x0b\n\x03url\x18\x02 \x01(\t\x12\x15\n\rgeneration_id\x18\x03 \x01(\t*\xc8\x01\n\x0e\x44\x65liveryStatus\x12\x1f\n\x1b\x44\x45LIVERY_STATUS_UNSPECIFIED\x10\x00\x12\x1b\n\x17\x44\x45LIVERY_STATUS_PENDING\x10\x01\x12\x1b\n\x17\x44\x45LIVERY_STATUS_PARTIAL\x10\x02\x12\x1d\n\x19\x44\x45LIVERY_STATUS_DELIVERED\x10\x03\x12\x1f\n\x1b\x44\x45LIVERY_STATUS_UNDELIVERED\x10\x04\x12\x1b\n\x17\x44\x45LIVERY_STATUS_EXPIRED\x10\x05*\xbd\x01\n\x10SettlementStatus\x12!\n\x1dSETTLEMENT_STATUS_UNSPECIFIED\x10\x00\x12\x1d\n\x19SETTLEMENT_STATUS_PENDING\x10\x01\x12\x1d\n\x19SETTLEMENT_STATUS_CHARGED\x10\x02\x12(\n$SETTLEMENT_STATUS_PARTIALLY_REFUNDED\x10\x03\x12\x1e\n\x1aSETTLEMENT_STATUS_REFUNDED\x10\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1crunwatch/v1/generation.proto\x12\x0brunwatch.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19runwatch/v1/failure.proto\"\xb2\x03\n\nGeneration\x12)\n\x04spec\x18\x01 \x01(\x0b\x32\x1b.runwatch.v1.GenerationSpec\x12\x15\n\rgeneration_id\x18\x02 \x01(\t\x12\"\n\x06images\x18\x03 \x03(\x0b\x32\x12.runwatch.v1.Image\x12/\n\rfailed_images\x18\x04 \x03(\x0b\x32\x18.runwatch.v1.FailedImage\x12\x32\n\x0eimage_progress\x18\x05 \x01(\x0b\x32\x1a.runwatch.v1.ImageProgress\x12\x34\n\x0f\x64\x65livery_status\x18\x06 \x01(\x0e\x32\x1b.runwatch.v1.DeliveryStatus\x12+\n\nsettlement\x18\x07 \x01(\x0b\x32\x17.runwatch.v1.Settlement\x12\x19\n\x11\x63redits_remaining\x18\x08 \x01(\t\x12:\n\x12isolated_reference\x18\t \x01(\x0b\x32\x1e.runwatch.v1.IsolatedReference\x12\x0e\n\x06notice\x18\n \x01(\t\x12\x0f\n\x07metered\x18\x0b \x01(\x08\"\xf8\x01\n\x0eGenerationSpec\x12\x13\n\x0bimage_count\x18\x01 \x01(\x05\x12\x18\n\x10points_per_image\x18\x02 \x01(\t\x12\x1c\n\x14\x65stimated_max_points\x18\x03 \x01(\t\x12\x0f\n\x07isolate\x18\x04 \x01(\x08\x12+\n\nparameters\x18\x05 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\x34\n\x0foutput_contract\x18\x06 \x01(\x0b\x32\x1b.runwatch.v1.OutputContract\x12%\n\x07lineage\x18\x07 \x01(\x0b\x32\x14.runwatch.v1.Lineage\"B\n\x0eOutputContract\x12\x11\n\tmime_type\x18\x01 \x01(\t\x12\r\n\x05width\x18\x02 \x01(\x05\x12\x0e\n\x06height\x18\x03 \x01(\x05\"1\n\x07Lineage\x12\x11\n\tparent_id\x18\x01 \x01(\t\x12\x13\n\x0bsource_refs\x18\x02 \x03(\t\"\xb1\x03\n\x05Image\x12\x12\n\x05index\x18\x01 \x01(\x05H\x00\x88\x01\x01\x12\x0b\n\x03url\x18\x02 \x01(\t\x12\x11\n\tmime_type\x18\x03 \x01(\t\x12\r\n\x05width\x18\x04 \x01(\x05\x12\x0e\n\x06height\x18\x05 \x01(\x05\x12\x0e\n\x06sha256\x18\x06 \x01(\t\x12\x16\n\x0erevised_prompt\x18\x07 \x01(\t\x12\x0e\n\x06points\x18\x08 \x01(\t\x12.\n\nexpires_at\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x33\n\x0flink_expires_at\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x32\n\x0eretained_until\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07\x65xpired\x18\x0c \x01(\x08\x12\x34\n\x0f\x64\x65livery_status\x18\r \x01(\x0e\x32\x1b.runwatch.v1.DeliveryStatus\x12\x0f\n\x07receipt\x18\x0e \x01(\t\x12\x15\n\rgeneration_id\x18\x0f \x01(\t\x12\x0b\n\x03ref\x18\x10 \x01(\tB\x08\n\x06_index\"\x7f\n\x0b\x46\x61iledImage\x12\x12\n\x05index\x18\x01 \x01(\x05H\x00\x88\x01\x01\x12%\n\x07\x66\x61ilure\x18\x02 \x01(\x0b\x32\x14.runwatch.v1.Failure\x12+\n\nsettlement\x18\x03 \x01(\x0b\x32\x17.runwatch.v1.SettlementB\x08\n\x06_index\"N\n\rImageProgress\x12\r\n\x05total\x18\x01 \x01(\x05\x12\r\n\x05ready\x18\x02 \x01(\x05\x12\x0e\n\x06\x66\x61iled\x18\x03 \x01(\x05\x12\x0f\n\x07pending\x18\x04 \x01(\x05\"\xe0\x01\n\nSettlement\x12-\n\x06status\x18\x01 \x01(\x0e\x32\x1d.runwatch.v1.SettlementStatus\x12\x19\n\x11quoted_max_points\x18\x02 \x01(\t\x12\x1c\n\x14\x65stimated_max_points\x18\x03 \x01(\t\x12\x16\n\x0e\x63harged_points\x18\x04 \x01(\t\x12\x17\n\x0frefunded_points\x18\x05 \x01(\t\x12\x1a\n\x12net_charged_points\x18\x06 \x01(\t\x12\x1d\n\x15refunded_later_points\x18\x07 \x01(\t\"D\n\x11IsolatedReference\x12\x0b\n\x03ref\x18\x01 \x01(\t\x12\x0b\n\x03url\x18\x02 \x01(\t\x12\x15\n\rgeneration_id\x18\x03 \x01(\t*\xc8\x01\n\x0e\x44\x65liveryStatus\x12\x1f\n\x1b\x44\x45LIVERY_STATUS_UNSPECIFIED\x10\x00\x12\x1b\n\x17\x44\x45LIVERY_STATUS_PENDING\x10\x01\x12\x1b\n\x17\x44\x45LIVERY_STATUS_PARTIAL\x10\x02\x12\x1d\n\x19\x44\x45LIVERY_STATUS_DELIVERED\x10\x03\x12\x1f\n\x1b\x44\x45LIVERY_STATUS_UNDELIVERED\x10\x04\x12\x1b\n\x17\x44\x45LIVERY_STATUS_EXPIRED\x10\x05*\xbd\x01\n\x10SettlementStatus\x12!\n\x1dSETTLEMENT_STATUS_UNSPECIFIED\x10\x00\x12\x1d\n\x19SETTLEMENT_STATUS_PENDING\x10\x01\x12\x1d\n\x19SETTLEMENT_STATUS_CHARGED\x10\x02\x12(\n$SETTLEMENT_STATUS_PARTIALLY_REFUNDED\x10\x03\x12\x1e\n\x1aSETTLEMENT_STATUS_REFUNDED\x10\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'runwatch.v1.generation_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_DELIVERYSTATUS']._serialized_start=1868
-  _globals['_DELIVERYSTATUS']._serialized_end=2068
-  _globals['_SETTLEMENTSTATUS']._serialized_start=2071
-  _globals['_SETTLEMENTSTATUS']._serialized_end=2260
+  _globals['_DELIVERYSTATUS']._serialized_start=1885
+  _globals['_DELIVERYSTATUS']._serialized_end=2085
+  _globals['_SETTLEMENTSTATUS']._serialized_start=2088
+  _globals['_SETTLEMENTSTATUS']._serialized_end=2277
   _globals['_GENERATION']._serialized_start=136
-  _globals['_GENERATION']._serialized_end=553
-  _globals['_GENERATIONSPEC']._serialized_start=556
-  _globals['_GENERATIONSPEC']._serialized_end=804
-  _globals['_OUTPUTCONTRACT']._serialized_start=806
-  _globals['_OUTPUTCONTRACT']._serialized_end=872
-  _globals['_LINEAGE']._serialized_start=874
-  _globals['_LINEAGE']._serialized_end=923
-  _globals['_IMAGE']._serialized_start=926
-  _globals['_IMAGE']._serialized_end=1359
-  _globals['_FAILEDIMAGE']._serialized_start=1361
-  _globals['_FAILEDIMAGE']._serialized_end=1488
-  _globals['_IMAGEPROGRESS']._serialized_start=1490
-  _globals['_IMAGEPROGRESS']._serialized_end=1568
-  _globals['_SETTLEMENT']._serialized_start=1571
-  _globals['_SETTLEMENT']._serialized_end=1795
-  _globals['_ISOLATEDREFERENCE']._serialized_start=1797
-  _globals['_ISOLATEDREFERENCE']._serialized_end=1865
+  _globals['_GENERATION']._serialized_end=570
+  _globals['_GENERATIONSPEC']._serialized_start=573
+  _globals['_GENERATIONSPEC']._serialized_end=821
+  _globals['_OUTPUTCONTRACT']._serialized_start=823
+  _globals['_OUTPUTCONTRACT']._serialized_end=889
+  _globals['_LINEAGE']._serialized_start=891
+  _globals['_LINEAGE']._serialized_end=940
+  _globals['_IMAGE']._serialized_start=943
+  _globals['_IMAGE']._serialized_end=1376
+  _globals['_FAILEDIMAGE']._serialized_start=1378
+  _globals['_FAILEDIMAGE']._serialized_end=1505
+  _globals['_IMAGEPROGRESS']._serialized_start=1507
+  _globals['_IMAGEPROGRESS']._serialized_end=1585
+  _globals['_SETTLEMENT']._serialized_start=1588
+  _globals['_SETTLEMENT']._serialized_end=1812
+  _globals['_ISOLATEDREFERENCE']._serialized_start=1814
+  _globals['_ISOLATEDREFERENCE']._serialized_end=1882
 # @@protoc_insertion_point(module_scope)

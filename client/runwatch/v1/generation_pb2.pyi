@@ -92,6 +92,7 @@ class Generation(google.protobuf.message.Message):
     CREDITS_REMAINING_FIELD_NUMBER: builtins.int
     ISOLATED_REFERENCE_FIELD_NUMBER: builtins.int
     NOTICE_FIELD_NUMBER: builtins.int
+    METERED_FIELD_NUMBER: builtins.int
     generation_id: builtins.str
     """That of the ready image with the lowest index."""
     delivery_status: global___DeliveryStatus.ValueType
@@ -99,6 +100,8 @@ class Generation(google.protobuf.message.Message):
     """The present balance. Only Get fills it, and only if the task's balance is metered."""
     notice: builtins.str
     """A remark for the caller, such as that only some images were delivered."""
+    metered: builtins.bool
+    """Its points were charged to a balance. Only then can Refund give any back."""
     @property
     def spec(self) -> global___GenerationSpec: ...
     @property
@@ -128,9 +131,10 @@ class Generation(google.protobuf.message.Message):
         credits_remaining: builtins.str = ...,
         isolated_reference: global___IsolatedReference | None = ...,
         notice: builtins.str = ...,
+        metered: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["image_progress", b"image_progress", "isolated_reference", b"isolated_reference", "settlement", b"settlement", "spec", b"spec"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["credits_remaining", b"credits_remaining", "delivery_status", b"delivery_status", "failed_images", b"failed_images", "generation_id", b"generation_id", "image_progress", b"image_progress", "images", b"images", "isolated_reference", b"isolated_reference", "notice", b"notice", "settlement", b"settlement", "spec", b"spec"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["credits_remaining", b"credits_remaining", "delivery_status", b"delivery_status", "failed_images", b"failed_images", "generation_id", b"generation_id", "image_progress", b"image_progress", "images", b"images", "isolated_reference", b"isolated_reference", "metered", b"metered", "notice", b"notice", "settlement", b"settlement", "spec", b"spec"]) -> None: ...
 
 global___Generation = Generation
 

@@ -498,9 +498,10 @@ class CompareRequest(google.protobuf.message.Message):
     SCOPE_FIELD_NUMBER: builtins.int
     order_by: builtins.str
     """`last:NAME`, `min:NAME` or `max:NAME` of a metric; `result:KEY` or `input:KEY`, where dots
-    lead into objects; `tag:KEY`; `cost`, with late spend and all below it; `duration`, `state` or
-    `id`. Default: the order of creation, which also settles ties. Numbers, also those spelt as
-    text, come before other texts, and no value or NaN comes last, either way.
+    lead into objects; `tag:KEY`; `cost`, with late spend and all below it; `duration`, which is
+    the time running; `state` or `id`. Default: the order of creation, which also settles ties.
+    Numbers, also those spelt as text, come before other texts, and no value or NaN comes last,
+    either way.
     """
     descending: builtins.bool
     limit: builtins.int

@@ -13,12 +13,12 @@ from runwatch_server.common.times import Step, assign, micros
 from runwatch_server.lifecycle import (
     activity,
     approvals,
-    checkpoints,
     claims,
     commands,
     cost,
     deadlines,
     images,
+    older_records,
     payments,
     reports,
     reservations,
@@ -72,7 +72,7 @@ def create(spec: OperationSpec, scope: pb.Scope, now: int, field: str = "spec") 
 
 def meter(created: Transition) -> None:
     """Has a new generation task's points charged to a balance, and its refunds go back there."""
-    created.record.metered = True
+    created.record.metered = created.record.operation.generation.metered = True
     created.points = settlement.kept_points(created.record.operation.generation)
 
 
@@ -213,12 +213,13 @@ def view(record: Record, now: int, step: Step = _NO_STEP) -> pb.Operation:
     accruing = has_images = False
     if operation.kind != pb.KIND_RUN:
         accruing, has_images = cost.accruing(record), bool(operation.generation.images)
-    unmarked = checkpoints.is_unmarked(record)
-    if not (accruing or has_images or behind or unmarked or record.clock_steps):
+    lacks_flags = older_records.lacks_flags(record)
+    if not (accruing or has_images or behind or lacks_flags or record.clock_steps):
         return operation
     shown = Record()
     shown.CopyFrom(record)
-    shown.operation.has_checkpoint |= unmarked
+    if lacks_flags:
+        older_records.add_flags(shown)
     now = max(now, micros(operation.updated_at))
     if accruing:
         # A timer that is about to fire will stop the clock at its deadline.

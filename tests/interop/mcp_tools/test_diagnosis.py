@@ -59,8 +59,9 @@ def test_a_wait_goes_through_an_approval_and_brings_the_comment(onlooker, driver
 def test_a_decision_may_be_repeated_and_not_changed_or_misplaced(driver, acme):
     id = acme.add(run=ASKS)
     assert "it awaits" in driver.refusal("decide_approval", run_id=id, key="x", decision="approve")
-    for _ in range(2):
+    for repeated in (False, True):
         run = driver.call("decide_approval", run_id=id, key="pay", decision="approve")
+        assert ("recorded nothing" in run.get("hint", "")) == repeated
         assert (run["status"], run["last_decision"]["decision"]) == ("queued", "approved")
     refusal = driver.refusal("decide_approval", run_id=id, key="pay", decision="reject")
     assert refusal.startswith("WRONG_STATE")
@@ -157,7 +158,10 @@ def test_cancel_takes_one_id_or_one_group_and_leaves_finished_work(onlooker, acm
     done, queued = acme.add({"succeed": {}}, group_id=unique), acme.add(job={}, group_id=unique)
     for neither_or_both in ({}, {"id": queued, "group_id": unique}):
         assert "either id or group_id" in onlooker.refusal("cancel", **neither_or_both)
-    assert onlooker.call("cancel", id=done)["operation"]["status"] == "succeeded"
+    late = onlooker.call("cancel", id=done)
+    assert (late["operation"]["status"], late["changed"]) == ("succeeded", False)
+    ended = onlooker.call("list_jobs", group_id=unique, order="Ended")["jobs"]
+    assert [job["id"] for job in ended] == [done]
     assert not acme.get(queued).done
     group = onlooker.call("cancel", group_id=unique, reason="wrong data")["group"]
     assert group["counts"] == {"cancelled": 1, "succeeded": 1}

@@ -11,7 +11,7 @@ from runwatch._transport import rpc
 from runwatch._transport.batching import cut
 from runwatch._transport.caller import new_request_id
 from runwatch._values.relatives import Work, narrowed, parent_id_of, scope_of
-from runwatch._values.scalars import Money, Seconds, Several, wrong_type
+from runwatch._values.scalars import Money, Seconds, Several, to_money, wrong_type
 from runwatch._worker import parents
 from runwatch.shared.errors import CallError
 from runwatch.v1.worker_service_pb2 import BatchCreateRequest, CreateRequest, RerunRequest
@@ -176,17 +176,25 @@ class AsyncCreateMethods(ClientBase):
         return ids
 
     async def rerun(
-        self, id: str, *, from_checkpoint: bool = False, parent: Work | None = None
+        self,
+        id: str,
+        *,
+        from_checkpoint: bool = False,
+        parent: Work | None = None,
+        budget_usd: Money | None = None,
     ) -> Operation:
         """Creates finished work again under a new id, and returns the new operation.
 
-        With `from_checkpoint`, it starts with the last checkpoint. Rerunning the same `id` again
-        returns the first rerun. Without `parent`, it keeps its own if that still takes children.
+        With `from_checkpoint`, it starts with the last checkpoint, if there is one. `budget_usd`
+        replaces its budget. Without `parent`, it keeps its own if that still takes children.
+        Rerunning the same `id` again returns the first rerun, whose `changed` is then False.
         """
         request = RerunRequest(id=id, from_checkpoint=from_checkpoint, request_id=new_request_id())
         request.parent_id = parent_id_of(parent)
+        request.budget_usd = to_money(budget_usd, "budget_usd")
         request.scope.CopyFrom(narrowed(self._caller.scope(), scope_of(parent)))
-        return Operation((await self._caller.call(rpc.RERUN, request)).operation)
+        response = await self._caller.call(rpc.RERUN, request)
+        return Operation(response.operation, response.changed)
 
     async def _create(self, spec: Spec) -> Operation:
         scope = narrowed(self._caller.scope(), spec._parent_scope)

@@ -11,6 +11,7 @@ from runwatch._transport import rpc
 from runwatch._values.empty import optional_text, optional_texts, refuse_empty
 from runwatch._values.relatives import Work, scope_for
 from runwatch._values.scalars import Seconds, Several, to_duration
+from runwatch.shared.enums import LIST_ORDERS
 from runwatch.v1 import status_service_pb2 as pb
 from runwatch.v1.access_service_pb2 import CreateTicketRequest
 from runwatch.v1.worker_service_pb2 import ListWorkersRequest
@@ -37,11 +38,15 @@ class AsyncReadMethods(ClientBase):
         done: bool | None = None,
         ended_after: datetime | None = None,
         ended_before: datetime | None = None,
+        order: str = "created",
         limit: int | None = None,
         workspace: str | None = None,
         environment: str | None = None,
     ) -> AsyncGenerator[Operation, None]:
-        """Yields the matching operations, the latest created first, fetching pages as needed."""
+        """Yields the matching operations, the latest created first, fetching pages as needed.
+
+        With `order="ended"`, it yields only finished work, the latest ending first.
+        """
         pages.check_limit(limit)
         filter = filters.select(
             ids,
@@ -60,7 +65,9 @@ class AsyncReadMethods(ClientBase):
             read_only=True,
         )
         request = pb.ListRequest(
-            filter=filter, scope=scope_for(self._caller.scope(workspace, environment), parent, root)
+            filter=filter,
+            order=LIST_ORDERS.number(order, "order"),
+            scope=scope_for(self._caller.scope(workspace, environment), parent, root),
         )
         limit = 0 if filter is None else limit
         return pages.items(

@@ -8,6 +8,7 @@ from runwatch._calls import filters
 from runwatch._models.accounting import PurgeResult
 from runwatch._models.operation import Group, Operation
 from runwatch._transport import rpc
+from runwatch._transport.caller import new_request_id
 from runwatch._transport.threads import drive
 from runwatch._values.relatives import Work, scope_for
 from runwatch._values.scalars import Money, Several, several, to_money
@@ -23,9 +24,15 @@ _PURGE_SECONDS = 3600
 
 class ControlMethods(ClientBase):
     def cancel(self, id: str, *, reason: str = "", on_behalf_of: str = "") -> Operation:
-        """Asks the work and all below it to stop, without waiting. What has ended stays so."""
-        request = pb.CancelRequest(id=id, reason=reason, on_behalf_of=on_behalf_of)
-        return Operation((drive(self._caller.call_in_scope(rpc.CANCEL, request))).operation)
+        """Asks the work and all below it to stop, without waiting. What has ended stays so.
+
+        The result's `changed` is False if all of it had already ended or been asked to stop.
+        """
+        request = pb.CancelRequest(
+            id=id, reason=reason, on_behalf_of=on_behalf_of, request_id=new_request_id()
+        )
+        response = drive(self._caller.call_in_scope(rpc.CANCEL, request))
+        return Operation(response.operation, response.changed)
 
     def cancel_group(
         self, group: str, *, reason: str = "", on_behalf_of: str = "", close: bool = False
@@ -105,14 +112,20 @@ class ControlMethods(ClientBase):
     def approve(self, id: str, *, key: str, comment: str = "", on_behalf_of: str = "") -> Operation:
         """Lets a run that awaits an approval go on.
 
-        `key` names the question, so that the answer cannot land on a later one.
+        `key` names the question, so that the answer cannot land on a later one. The result's
+        `changed` is False if it had already been approved, and then `comment` is not kept.
         """
         request = pb.DecideRequest(id=id, key=key, comment=comment, on_behalf_of=on_behalf_of)
         request.decision = run_pb2.DECISION_APPROVED
-        return Operation((drive(self._caller.call_in_scope(rpc.DECIDE, request))).operation)
+        return self._decide(request)
 
     def reject(self, id: str, *, key: str, comment: str = "", on_behalf_of: str = "") -> Operation:
         """Refuses the approval `key`, which fails the run unless it was asked as optional."""
         request = pb.DecideRequest(id=id, key=key, comment=comment, on_behalf_of=on_behalf_of)
         request.decision = run_pb2.DECISION_REJECTED
-        return Operation((drive(self._caller.call_in_scope(rpc.DECIDE, request))).operation)
+        return self._decide(request)
+
+    def _decide(self, request: pb.DecideRequest) -> Operation:
+        request.request_id = new_request_id()
+        response = drive(self._caller.call_in_scope(rpc.DECIDE, request))
+        return Operation(response.operation, response.changed)

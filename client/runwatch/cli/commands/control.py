@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from runwatch import Client, WrongState
+from runwatch import Client, Operation, WrongState
 from runwatch._frontend import formatting, shortages, trees
 from runwatch._frontend.connection import Server
 from runwatch._frontend.options import Commands, argument, identifier, option, switch, trimmed
@@ -51,9 +51,11 @@ def cancel(
         # The cancel's own answer no longer counts the queued work that it has ended.
         below = trees.unfinished_below(rw.get(id or "").proto)
         operation = rw.cancel(id or "", reason=reason, on_behalf_of=on_behalf_of)
-    if operation.done and operation.state != "cancelled":
+    if not operation.changed:
+        remark(formatting.nothing_to_cancel(operation.proto))
+    elif operation.done and operation.state != "cancelled":
         remark(f"{id} had already ended, as {operation.state}")
-    if below:
+    if below and operation.changed:
         remark(f"this stops {below.total():,} below {id}: {formatting.tally(below)}")
     details.show_outcome(operation.proto, server.as_typed(), as_json)
 
@@ -74,8 +76,7 @@ def approve(
     with server.connect() as rw:
         key = key or _only_question(rw, id)
         run = rw.approve(id, key=key, comment=comment, on_behalf_of=on_behalf_of)
-        shortage = drive(shortages.find(rw._caller, run.proto))
-    details.show_outcome(run.proto, server.as_typed(), as_json, shortage)
+        _show_decided(rw, run, key, server, as_json)
 
 
 @commands.command()
@@ -94,7 +95,13 @@ def reject(
     with server.connect() as rw:
         key = key or _only_question(rw, id)
         run = rw.reject(id, key=key, comment=comment, on_behalf_of=on_behalf_of)
-        shortage = drive(shortages.find(rw._caller, run.proto))
+        _show_decided(rw, run, key, server, as_json)
+
+
+def _show_decided(rw: Client, run: Operation, key: str, server: Server, as_json: bool) -> None:
+    if not run.changed:
+        remark(formatting.earlier_decision(run.proto, key))
+    shortage = drive(shortages.find(rw._caller, run.proto))
     details.show_outcome(run.proto, server.as_typed(), as_json, shortage)
 
 

@@ -70,11 +70,14 @@ def list_operations(
         datetime | None, _time("2026-03-01, '2026-03-01 14:30', or an age: 2h.")
     ] = None,
     ended_before: Annotated[datetime | None, _time("Likewise.")] = None,
+    order: Annotated[
+        str, option("ORDER", "created, or ended for finished work only.", parser=parsers.order)
+    ] = "created",
 ) -> None:
-    """List operations, the latest created first.
+    """List operations, the latest first.
 
     Examples:
-      runwatch list --state failed,timed-out --ended-after 2h
+      runwatch list --state failed,timed-out --ended-after 2h --order ended
       runwatch list --root pipeline-7 --state failed
       runwatch list --kind job --tag team=vision --workspace '*' --json
     """
@@ -83,7 +86,11 @@ def list_operations(
     with server.connect() as rw:
         fetched = shown + 1 if shown else limit
         found = rw.list(
-            **selection, ended_after=ended_after, ended_before=ended_before, limit=fetched
+            **selection,
+            ended_after=ended_after,
+            ended_before=ended_before,
+            order=order,
+            limit=fetched,
         )
         operations = (operation.proto for operation in islice(found, shown))
         if as_json:
@@ -91,6 +98,8 @@ def list_operations(
         elif as_csv:
             listings.export_operations(found)
         else:
-            listings.show_operations(operations, scopes=server.many_scopes)
+            listings.show_operations(
+                operations, scopes=server.many_scopes, by_ending=order == "ended"
+            )
         if next(found, None):
             remark(f"these are the latest {shown}; --limit N or a pipe gives more")

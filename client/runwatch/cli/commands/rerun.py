@@ -1,13 +1,14 @@
 """`runwatch rerun`."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 import typer
 
 from runwatch import Client, Operation, WrongState
-from runwatch._frontend import formatting
+from runwatch._frontend import formatting, parsers
 from runwatch._frontend.connection import Server
-from runwatch._frontend.options import Commands, identifier, switch
+from runwatch._frontend.options import Commands, identifier, option, switch
 from runwatch.cli.options import common
 from runwatch.cli.views.output import remark, say, say_json_line
 
@@ -27,13 +28,16 @@ def rerun(
     from_checkpoint: Annotated[
         bool, switch("--from-checkpoint", "Go on from the last checkpoint.")
     ] = False,
+    budget: Annotated[
+        str | None, option("USD", "A new budget for each rerun.", parser=parsers.money)
+    ] = None,
     parent: Annotated[str | None, identifier("ID", "Make the new work a child of this.")] = None,
     as_json: common.JsonLines = False,
 ) -> None:
     """Create finished work again, and print the new ids.
 
     Examples:
-      runwatch rerun train-42
+      runwatch rerun train-42 --budget 50
       runwatch rerun --group sweep-7 --failed --from-checkpoint
     """
     if bool(ids) == bool(group):
@@ -48,15 +52,27 @@ def rerun(
         if not chosen:
             remark("there is nothing to rerun")
         for old in chosen:
-            new = rw.rerun(old.id, from_checkpoint=from_checkpoint, parent=parent)
-            if old.rerun_as == new.id:
-                remark(f"{old.id} had already been rerun, as {new.id}, which is {new.state}")
-            elif old.parent_id and not new.parent_id:
-                remark(f"{new.id} is outside the tree of {old.parent_id}, which takes no children")
+            new = rw.rerun(
+                old.id, from_checkpoint=from_checkpoint, parent=parent, budget_usd=budget
+            )
+            for surprise in _surprises(old, new, from_checkpoint):
+                remark(surprise)
             if as_json:
                 say_json_line(new.proto)
             else:
                 say(new.id)
+
+
+def _surprises(old: Operation, new: Operation, from_checkpoint: bool) -> Iterator[str]:
+    """Says where the rerun differs from what its caller is likely to expect."""
+    if not new.changed:
+        yield f"{old.id} had already been rerun, as {new.id}, which is {new.state}"
+        return
+    if old.parent_id and not new.parent_id:
+        yield f"{new.id} is outside the tree of {old.parent_id}, which takes no children"
+    if from_checkpoint and not new.has_checkpoint:
+        unless = ", unless it saves one as it winds down" if old.winding_down_until else ""
+        yield f"{old.id} has no checkpoint, so {new.id} starts from the beginning{unless}"
 
 
 def _members(rw: Client, group: str, failed: bool) -> list[Operation]:

@@ -210,6 +210,9 @@ def _history(operation: pb.Operation) -> _Facts:
     yield "Created", _when(operation.created_at)
     yield "Started", _when(operation.started_at)
     yield "Ended", _when(operation.ended_at)
+    if seconds := formatting.seconds_queued_and_running(operation):
+        queued, running = map(formatting.length, seconds)
+        yield "Time", f"{queued} queued, {running} running"
     for attempt in operation.attempts if operation.attempt > 1 else ():
         cost, failure = formatting.dollars(attempt.cost_usd), formatting.failure(attempt.failure)
         yield "Attempts", f"{attempt.number}: {formatting.join(attempt.worker, cost, failure)}"
@@ -235,6 +238,7 @@ def _products(operation: pb.Operation) -> _Facts:
         yield "Images", f"{index}: {told}"
     for artifact in operation.artifacts:
         yield "Artifacts", f"{artifact.name}: {artifact.url}"
+    yield "Saved", "a checkpoint" * operation.has_checkpoint
     yield "Input", _json(operation.input)
     yield "Result", _json(operation.result)
 

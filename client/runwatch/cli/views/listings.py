@@ -29,10 +29,13 @@ _EXPORTED = (
 )
 
 
-def show_operations(operations: Iterable[Operation], *, scopes: bool) -> None:
+def show_operations(
+    operations: Iterable[Operation], *, scopes: bool, by_ending: bool = False
+) -> None:
     width = terminal.width()
     wide = width >= terminal.WIDE
-    headings = ["SCOPE" * scopes, "ID", "KIND" * wide, "NAME", "STATE", "COST", "AGE", "DETAIL"]
+    age, since = ("ENDED", "ended_at") if by_ending else ("AGE", "created_at")
+    headings = ["SCOPE" * scopes, "ID", "KIND" * wide, "NAME", "STATE", "COST", age, "DETAIL"]
     rows = (
         [
             terminal.text(formatting.scope(operation) * scopes),
@@ -41,7 +44,7 @@ def show_operations(operations: Iterable[Operation], *, scopes: bool) -> None:
             terminal.clipped(operation.name or "-", width // 6),
             terminal.state(formatting.state(operation), short=not wide),
             Text(formatting.short_cost(operation)),
-            Text(formatting.age(operation.created_at).removesuffix(" ago")),
+            Text(formatting.age(getattr(operation, since)).removesuffix(" ago")),
             terminal.text(
                 formatting.join(silence.warning(operation), formatting.summary(operation))
             ),

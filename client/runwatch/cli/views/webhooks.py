@@ -19,9 +19,14 @@ def show_webhooks(webhooks: Iterable[Webhook]) -> None:
 
 
 def _webhook_row(webhook: Webhook) -> list[Text]:
-    state = Text("disabled", "red") if webhook.disabled else Text("enabled", "green")
+    state, problem = Text("enabled", "green"), ""
+    if webhook.disabled:
+        state, problem = Text("disabled", "red"), webhook.disabled_reason
+    elif webhook.failing_since:
+        state, since = Text("failing", "yellow"), formatting.age(webhook.proto.failing_since)
+        problem = f"began to fail {since}: {webhook.last_error}"
     detail = formatting.join(
-        *webhook.types, _filter(webhook.filter), previous_secret(webhook), webhook.disabled_reason
+        *webhook.types, _filter(webhook.filter), previous_secret(webhook), problem
     )
     return [Text(webhook.id), state, terminal.text(webhook.url), terminal.text(detail)]
 

@@ -14,6 +14,7 @@ from runwatch.mcp.tools import runs
 from runwatch.mcp.values import Answer, present
 
 _BELOW = s.INTEGER | {"description": "How much work below it stops too."}
+_DECIDED_BEFORE = "The same decision had already been made, so this call recorded nothing."
 
 
 class Cancel(arguments.Arguments):
@@ -26,7 +27,7 @@ class Cancel(arguments.Arguments):
 
 @tool(
     "Cancel work",
-    s.record({}, operation=s.OBJECT, group=s.OBJECT, unfinished_below=_BELOW),
+    s.record({}, operation=s.OBJECT, group=s.OBJECT, changed=s.BOOLEAN, unfinished_below=_BELOW),
     "Stops any work or a group, and all below it, for good. Queued work ends at once; work under "
     "way shows cancel_requested until it has stopped. Unmade images are refunded, and used time is "
     f"not. To find an id, use list_jobs. {NO_RETRY}",
@@ -40,10 +41,10 @@ async def cancel(call: Call, asked: Cancel) -> Answer:
     # The cancel's own answer no longer counts the queued work that it has ended.
     before = await call.get(asked.id or "")
     await call.require_stoppable(before)
-    operation = await call.shown(await call.client.cancel(before.id, reason=asked.reason))
-    summary = summaries.operation(operation.proto, call.offer)
+    after = await call.client.cancel(before.id, reason=asked.reason)
+    summary = summaries.operation((await call.shown(after)).proto, call.offer)
     below = trees.unfinished_below(before.proto).total() if before.tree else None
-    return present(operation=summary, unfinished_below=below)
+    return present(operation=summary, changed=after.changed, unfinished_below=below)
 
 
 class DecideApproval(arguments.Arguments):
@@ -72,4 +73,7 @@ async def decide_approval(call: Call, asked: DecideApproval) -> Answer:
     run = await decide(
         run.id, key=asked.key, comment=asked.comment, on_behalf_of=asked.on_behalf_of
     )
-    return await runs.short(call, await call.shown(run))
+    answer = await runs.short(call, await call.shown(run))
+    if not run.changed:
+        answer["hint"] = f"{_DECIDED_BEFORE} {answer.get('hint', '')}".strip()
+    return answer

@@ -22,6 +22,9 @@ _JOB = s.record(
         "error": s.or_null(s.TEXT),
         "started_at": s.or_null(s.TEXT),
         "ended_at": s.or_null(s.TEXT),
+        "queued_seconds": s.or_null(s.NUMBER),
+        "running_seconds": s.or_null(s.NUMBER),
+        "has_checkpoint": s.BOOLEAN,
         "cost_per_hour": s.or_null(s.TEXT),
         "cost_usd": s.TEXT,
         "late_spend_usd": s.or_null(s.TEXT),
@@ -71,7 +74,7 @@ async def get_job(call: Call, asked: GetJob) -> Answer:
                 raise invalid(field, "must be this connection's own; leave it out")
     found = await wait(call, found, asked.wait_seconds)
     operation, shortage = found.proto, await call.shortage(found)
-    job = operation.job
+    job, seconds = operation.job, formatting.seconds_queued_and_running(operation)
     return {
         "id": operation.id,
         "status": STATES.word(operation.state),
@@ -79,6 +82,9 @@ async def get_job(call: Call, asked: GetJob) -> Answer:
         "error": values.error(operation.failure),
         "started_at": _started_at(operation),
         "ended_at": values.time(operation, "ended_at"),
+        "queued_seconds": round(seconds[0], 1) if seconds else None,
+        "running_seconds": round(seconds[1], 1) if seconds else None,
+        "has_checkpoint": operation.has_checkpoint,
         "cost_per_hour": values.dollars(job.cost_per_hour) if job.cost_per_hour else None,
         "cost_usd": values.cost(operation),
         **values.after_ending(operation),

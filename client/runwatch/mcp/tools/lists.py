@@ -14,7 +14,7 @@ from runwatch.mcp.pages import clip
 from runwatch.mcp.tool import FREE, tool
 from runwatch.mcp.tools.selection import Selection
 from runwatch.mcp.values import Answer, present
-from runwatch.shared.enums import CAUSES, DECISIONS, STATES
+from runwatch.shared.enums import CAUSES, DECISIONS, LIST_ORDERS, STATES
 from runwatch.v1 import event_pb2
 from runwatch.v1 import operation_pb2 as pb
 from runwatch.v1.status_service_pb2 import ListEventsRequest, ListRequest
@@ -28,6 +28,9 @@ class ListJobs(Selection):
     )
     status: arguments.Words = Field([], description=f"Any of {', '.join(STATES)}.")
     roots_only: bool = Field(False, description="Only work with no parent.")
+    order: Annotated[Literal["created", "ended"], arguments.AnyCase] = Field(
+        "created", description="ended: finished work only."
+    )
     limit: arguments.Limit = 20
     cursor: arguments.Cursor = ""
 
@@ -43,6 +46,7 @@ async def list_jobs(call: Call, asked: ListJobs) -> Answer:
     selected = await asked.keywords(call)
     selected.update(states=asked.status, roots_only=asked.roots_only)
     filter = filters.select(None, None if kind == "all" else kind, **selected, read_only=True)
+    order = LIST_ORDERS.number(asked.order, "order")
 
     def row(operation: pb.Operation) -> Answer:
         answer, scope = summaries.row(operation), operation.scope
@@ -51,7 +55,7 @@ async def list_jobs(call: Call, asked: ListJobs) -> Answer:
         return answer
 
     async def read(size: int) -> tuple[list[Answer], str]:
-        request = ListRequest(filter=filter, page_size=size, page_token=asked.cursor)
+        request = ListRequest(filter=filter, order=order, page_size=size, page_token=asked.cursor)
         page = await call.rpc(rpc.LIST, request)
         return list(map(row, await call.all_shown(page.operations))), page.next_page_token
 
@@ -62,7 +66,7 @@ async def list_jobs(call: Call, asked: ListJobs) -> Answer:
             plural
             for other, plural in _PLURALS.items()
             if other != kind
-            async for _ in call.client.list(kinds=other, limit=1, **selected)
+            async for _ in call.client.list(kinds=other, limit=1, order=asked.order, **selected)
         ]
         hint = "No work of any kind matches."
         if matching:

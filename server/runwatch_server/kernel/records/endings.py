@@ -44,7 +44,7 @@ class EndingSearch:
     def __init__(self, selection: Selection, revision: int, after: tuple[int, int] | None) -> None:
         """It finds what had ended by `revision`. `after` is a page's last `ended_at` and seq."""
         states = FINAL if selection.states is None else selection.states & FINAL
-        self.finished = False
+        self.finished = not states
         self._selection = replace(selection, states=states)
         self._revision, self._limits = revision, {"ended_by": revision}
         self._filter = filters.whole(self._selection) | self._limits
@@ -57,10 +57,12 @@ class EndingSearch:
 
     def advance(self, session: Session, wanted: int) -> list[int]:
         """Returns the matching seqs in the next window, which grows while too few match."""
+        if self.finished:
+            return []
         first, self._size = not self._size, min(max(wanted, 4 * self._size), LARGEST_WINDOW)
         if first:
             self._narrow_to_period(session)
-        window = None if first else self._sort_selection(session)
+        window = None if first else self._sort_selection(session, wanted)
         if window is None:
             window = self._scan(session)
         self.finished = window.reach is None or window.reach < self._earliest
@@ -84,15 +86,20 @@ class EndingSearch:
 
     def _scan(self, session: Session) -> Window:
         scopes = filters.read_scopes(session, self._selection)
-        scans = within(scopes, _BY_STATE, self._selection.states) or [Scan(_ALL, [()])]
-        return read_window(session, scans, self._position, self._size, descending=True)
+        (scan,) = within(scopes, _BY_STATE, self._selection.states) or [Scan(_ALL, [()])]
+        # Most work ends in one state, so each prefix is read far enough to fill the window alone.
+        rows = min(self._size * len(scan.prefixes), LARGEST_WINDOW)
+        positions, reach = read_window(session, [scan], self._position, rows, descending=True)
+        if len(positions) > self._size:
+            positions, reach = positions[: self._size], positions[self._size - 1]
+        return Window(positions, reach)
 
-    def _sort_selection(self, session: Session) -> Window | None:
+    def _sort_selection(self, session: Session, wanted: int) -> Window | None:
         """Reads on in order of creation, and returns the next window once it has read all."""
         search = self._by_creation = self._by_creation or Search(
             self._selection, self._revision + 1, descending=True, limits=self._limits
         )
-        if seqs := search.advance(session, self._size):
+        if seqs := search.advance(session, wanted):
             found = _ALL.positions(session.ask(_POSITIONS, seqs=seqs))
             ahead = (at for at in found if at < self._position)
             self._latest = sorted([*self._latest, *ahead], reverse=True)[:LARGEST_WINDOW]
