@@ -210,8 +210,8 @@ def _history(operation: pb.Operation) -> _Facts:
     yield "Created", _when(operation.created_at)
     yield "Started", _when(operation.started_at)
     yield "Ended", _when(operation.ended_at)
-    if seconds := formatting.seconds_queued_and_running(operation):
-        queued, running = map(formatting.length, seconds)
+    if lengths := formatting.seconds_queued_and_running(operation):
+        queued, running = map(formatting.length, lengths)
         yield "Time", f"{queued} queued, {running} running"
     for attempt in operation.attempts if operation.attempt > 1 else ():
         cost, failure = formatting.dollars(attempt.cost_usd), formatting.failure(attempt.failure)
