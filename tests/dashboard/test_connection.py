@@ -1,9 +1,8 @@
 """Tokens, scopes, outages, hidden tabs and proxies."""
 
+import contextlib
 import re
-import subprocess
 
-import httpx
 import pytest
 from playwright.sync_api import expect
 
@@ -13,8 +12,9 @@ from runwatch_server import admin
 from runwatch_server.common.record_pb2 import PageToken
 from runwatch_server.rpc.validation.paging import write_token
 from tests.dashboard.visitor import Visitor
+from tests.support import nginx
 from tests.support.docs import blocks
-from tests.support.servers import eventually, free_port, serving
+from tests.support.servers import eventually, serving
 from tests.support.web import Web, WebServer
 
 pytestmark = pytest.mark.slow
@@ -80,7 +80,10 @@ def test_a_hidden_tab_asks_for_nothing_and_catches_up(rw, visitor, page, site):
     assert page.evaluate("witness.open") == 0
     job.log("two")
     job.exit(0)
-    visitor.set_hidden(False)
+    with visitor.delaying("Watch"):
+        visitor.set_hidden(False)
+        expect(page.get_by_role("banner")).to_contain_text("Updating")
+    expect(page.get_by_role("banner")).to_contain_text("Live")
     expect(visitor.card("Status")).to_contain_text("Succeeded")
     expect(page.get_by_role("log").locator("div")).to_have_text(["one", "two"])
 
@@ -143,7 +146,7 @@ def test_after_a_restore_a_page_shows_nothing_that_was_lost(profile, tmp_path):
 
 def test_a_link_to_a_page_of_another_database_leads_to_the_first_page(rw, visitor, workspace):
     rw.create_run("crawl", id="a")
-    query = "List", Filter(), workspace, ""
+    query = "List", Filter(), workspace, "main"
     visitor.open("operations", page=write_token(PageToken(position=1, log_id="another"), *query))
     visitor.expect_rows("a")
     assert "page=" not in visitor.page.url
@@ -158,36 +161,45 @@ def test_a_second_visit_fetches_only_the_page(site):
         assert web.get(f"0{script}").status_code == 404
 
 
-def test_behind_the_manuals_nginx_under_a_prefix(profile, site, rw, workspace, program, tmp_path):
+def test_behind_the_manuals_nginx_under_a_prefix(profile, site, rw, workspace, tmp_path):
     (location,) = blocks("docs/http.md", "nginx")
-    address = f"127.0.0.1:{free_port()}"
-    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-    temporary = "".join(f"{kind}_temp_path {tmp_path};" for kind in kinds)
-    (tmp_path / "nginx.conf").write_text(
-        "daemon off; master_process off; pid nginx.pid; events {}"
-        f"http {{ access_log off; {temporary} server {{ listen {address};\n"
-        f"{location.replace('http://127.0.0.1:8080', site.url)} }} }}"
-    )
-    command = [program("nginx"), "-p", tmp_path, "-c", "nginx.conf", "-e", "nginx.log"]
-    url = f"http://{address}/runwatch"
+    with (
+        nginx.proxying(site, location, tmp_path) as proxy,
+        Visitor(profile, f"{proxy}/runwatch", workspace=workspace) as visitor,
+    ):
+        visitor.open("operations")
+        visitor.enter("Token", site.token)
+        expect(visitor.page.get_by_role("main")).to_contain_text("No operations yet")
+        rw.create_run("crawl", id="a")
+        visitor.row("a").get_by_role("link").click()
+        visitor.page.reload()
+        expect(visitor.card("Status")).to_contain_text("Queued")
+        assert all(request.url.startswith(f"{visitor.url}/") for request in visitor.requests)
 
-    def healthy():
-        try:
-            return web.get("/healthz").is_success
-        except httpx.ConnectError:
-            return False
 
-    with subprocess.Popen(command) as nginx, Web(url) as web:
-        try:
-            eventually(healthy)
-            with Visitor(profile, url, workspace=workspace) as visitor:
-                visitor.open("operations")
-                visitor.enter("Token", site.token)
-                expect(visitor.page.get_by_role("main")).to_contain_text("No operations yet")
-                rw.create_run("crawl", id="a")
-                visitor.row("a").get_by_role("link").click()
-                visitor.page.reload()
-                expect(visitor.card("Status")).to_contain_text("Queued")
-                assert all(request.url.startswith(f"{url}/") for request in visitor.requests)
-        finally:
-            nginx.kill()
+def test_seven_visible_windows_all_stay_current_on_six_connections(profile, site, rw, workspace):
+    job = rw.reporter(rw.create_job("train", id="a").id)
+    job.log("one")
+    with contextlib.ExitStack() as stack:
+        listing, *windows = (
+            stack.enter_context(Visitor(profile, site.url, site.token, workspace)) for _ in range(7)
+        )
+        listing.open("operations")
+        listing.expect_rows("a")
+        for window in windows:
+            window.open("operations/a")
+            expect(window.page.get_by_role("log")).to_have_text("one")
+
+        job.log("two")
+        job.exit(0)
+        rw.create_run("crawl", id="b")
+        listing.expect_rows("b", "a")
+        for window in windows:
+            expect(window.page.get_by_role("log").locator("div")).to_have_text(["one", "two"])
+            expect(window.card("Status")).to_contain_text("Succeeded")
+            expect(window.page.get_by_role("banner")).to_contain_text("Live")
+
+        # The window that a person turns to takes the streams over.
+        listing.page.evaluate("dispatchEvent(new Event('focus'))")
+        eventually(lambda: listing.page.evaluate("witness.open") == 1)
+        eventually(lambda: not any(window.page.evaluate("witness.open") for window in windows))

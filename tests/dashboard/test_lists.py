@@ -1,9 +1,13 @@
 """The overview, and the list of operations."""
 
+import re
+from datetime import timedelta
+
 import pytest
 from playwright.sync_api import expect
 
 from runwatch import Spec
+from tests.support.servers import eventually
 
 pytestmark = pytest.mark.slow
 
@@ -122,3 +126,39 @@ def test_pages_miss_nothing_and_a_page_fills_up_when_rows_leave(rw, visitor, pag
     for id in ("new", *ids[:22]):
         rw.cancel(id)
     visitor.expect_rows(*ids[22:72])
+
+
+def test_lists_by_ending_are_whole_and_live_and_going_back_keeps_the_place(rw, visitor, page):
+    rw.create_run("x", id="old", tags={"team": "a"})
+    ids = rw.create_batch(Spec.run("x", id=f"r{number:02}") for number in range(55))
+    for id in (*ids, "old"):
+        rw.reporter(id).fail("oom", "Out of memory")
+    visitor.open()
+    expect(visitor.card("Failed lately").get_by_role("listitem").first).to_contain_text("old")
+
+    visitor.open("operations", state="Failed")
+    link = visitor.row("r10").get_by_role("link")
+    visitor.mouse.rest(link)
+    place = page.evaluate("scrollY")
+    visitor.mouse.click(link)
+    expect(visitor.card("Status")).to_contain_text("Out of memory")
+    assert (place > 1000, page.evaluate("scrollY")) == (True, 0)
+    page.go_back()
+    eventually(lambda: page.evaluate("scrollY") == place)
+
+    visitor.mouse.leave()
+    after = rw.get("r54").ended_at + timedelta(milliseconds=1)
+    visitor.open("operations", ended_after=after.isoformat(), state="canceled,failed", tag="team:a")
+    visitor.expect_rows("old")
+    for id, team in (("goes-on", "a"), ("theirs", "b"), ("new", "a")):
+        rw.create_run("x", id=id, tags={"team": team})
+    rw.cancel("theirs")
+    rw.cancel("new")
+    visitor.expect_rows("new", "old")
+
+    visitor.open("operations", ended_before=rw.get("r01").ended_at.isoformat())
+    visitor.expect_rows("r00")
+    rw.cancel("goes-on")
+    rw.rerun("r00")
+    expect(visitor.row("r00")).to_contain_text(re.compile("rerun", re.IGNORECASE))
+    visitor.expect_rows("r00")

@@ -1,5 +1,6 @@
 """A person at the dashboard, and what must hold whatever they do."""
 
+import contextlib
 import json
 from urllib.parse import urlencode
 
@@ -94,6 +95,13 @@ class Visitor:
 
     def set_hidden(self, hidden):
         self.page.evaluate(_SET_HIDDEN, hidden)
+
+    @contextlib.contextmanager
+    def delaying(self, method):
+        """Holds back the page's calls of one method until the block ends."""
+        self.page.route(f"**/{method}", lambda route: None)
+        yield
+        self.page.unroute(f"**/{method}")
 
     def card(self, title):
         return self.page.get_by_role("region", name=title, exact=True)
