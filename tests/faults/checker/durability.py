@@ -226,6 +226,7 @@ def _lasting(shown, blocked):
     operation = pb.Operation()
     operation.CopyFrom(shown)
     changing = ["input", "reserved_by", "blocker", "tree", "last_active_at"]
+    changing += ["has_checkpoint"] * bool(shown.rerun_of)
     for name in [*changing, *["queue_reason"] * blocked]:
         operation.ClearField(name)
     if operation.HasField("holder"):

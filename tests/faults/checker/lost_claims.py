@@ -85,7 +85,7 @@ def _rest(shown, is_stopping):
     """Without what a lost claim may change, and what changes between events."""
     operation = pb.Operation()
     operation.CopyFrom(shown)
-    for name in _PASSING + _AMOUNTS + ["artifacts"] * is_stopping:
+    for name in _PASSING + _AMOUNTS + ["artifacts", "has_checkpoint"] * is_stopping:
         operation.ClearField(name)
     # winding_down.py judges who may end that.
     operation.ClearField("winding_down_until")
