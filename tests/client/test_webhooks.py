@@ -87,6 +87,16 @@ def test_the_commands_say_why_a_webhook_is_disabled_and_revive_it(other, receive
     assert not list(other.webhooks())
 
 
+def test_the_list_shows_an_endpoint_that_is_being_retried_as_failing(other, receiver, shell):
+    receiver.answer = lambda request: (500, {})
+    id = other.create_webhook(receiver.url).id
+    other.cancel(other.create_run().id)
+    eventually(lambda: next(other.webhooks()).failing_since)
+    _, row = shell("runwatch webhook list").splitlines()
+    assert row.split()[:2] == [id, "failing"]
+    assert " ago: HTTP 500" in row
+
+
 def test_the_method_rotates_a_secret(rw, receiver):
     old = rw.create_webhook(receiver.url)
     new = rw.rotate_webhook_secret(old.id)

@@ -118,6 +118,7 @@ def test_a_rerun_waits_for_its_original_and_takes_the_last_checkpoint(api, from_
     claim = waiting.result()
     assert claim.operation.id == rerun.id
     assert claim.checkpoint.string_value == ("step 3" if from_checkpoint else "")
+    assert (rerun.has_checkpoint, claim.operation.has_checkpoint) == (False, from_checkpoint)
 
 
 def test_a_rerun_of_a_rerun_cannot_get_ahead_of_the_original(api):

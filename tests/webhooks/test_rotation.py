@@ -40,6 +40,9 @@ def test_a_pending_delivery_keeps_its_id_and_both_secrets_sign_for_a_day(api, re
     assert accepted(first, old, new) == [True, False]
     assert accepted(receiver.requests[-1], old, new) == [True, True]
     assert {request.id for request in receiver.requests} == {first.id}
+    # The first failure may have been recorded before the rotation.
+    for name in ("failing_since", "last_error"):
+        new.webhook.ClearField(name)
     assert list(api.ListWebhooks().webhooks) == [new.webhook]
     assert new.webhook.previous_secret_expires_at.seconds - time.time() == pytest.approx(
         86_400, abs=60

@@ -242,7 +242,9 @@ class Operation(google.protobuf.message.Message):
     """
     root_id: builtins.str
     has_checkpoint: builtins.bool
-    """A checkpoint is stored for it, which a retry or a rerun can start from."""
+    """A checkpoint is stored for it, which a retry or a rerun can start from. A rerun that waits for
+    its original to wind down may get one without an event.
+    """
     @property
     def scope(self) -> global___Scope: ...
     @property
