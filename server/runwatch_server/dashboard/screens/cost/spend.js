@@ -76,7 +76,13 @@ export function Spend() {
     async (signal) => report && readUsage(report.request, signal),
     report?.request ?? "",
   );
-  const download = () => usage && report && save(usage.rows, report.request.groupBy, report.period);
+  // A click that ends some typing comes before the new report has. If that fails, the poll says why.
+  const download = () =>
+    report &&
+    readUsage(report.request, new AbortController().signal).then(
+      ({ rows }) => save(rows, report.request.groupBy, report.period),
+      () => {},
+    );
 
   function content() {
     const reset = html`Correct it, or <a href=${href("cost")}>see the last 30 days</a>.`;
@@ -88,7 +94,7 @@ export function Spend() {
 
   return html`<div class="filters report-choices">
       <${SpendChoices} />
-      <button class="push" disabled=${!usage?.rows.length} onClick=${download}><${Icon} name="download" />Download CSV</button>
+      <button class="push" disabled=${Boolean(mistake || error || usage?.rows.length === 0)} onClick=${download}><${Icon} name="download" />Download CSV</button>
     </div>
     <${SpendFilters} />
     ${content()}`;
