@@ -162,3 +162,8 @@ def test_lists_by_ending_are_whole_and_live_and_going_back_keeps_the_place(rw, v
     rw.rerun("r00")
     expect(visitor.row("r00")).to_contain_text(re.compile("rerun", re.IGNORECASE))
     visitor.expect_rows("r00")
+
+    visitor.open("operations/old")
+    expect(visitor.card("Status")).to_contain_text("Out of memory")
+    rw.purge("old")
+    expect(page.get_by_role("main")).to_contain_text("has been erased")

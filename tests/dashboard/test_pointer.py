@@ -12,6 +12,7 @@ pytestmark = pytest.mark.slow
 def test_a_double_click_acts_once_on_all_and_no_control_moves(rw, visitor, page):
     ids = rw.create_batch(Spec.run("crawl", id=f"r{number}") for number in range(8))[::-1]
     rw.create_run("other", id="other")
+    rw.reporter("other").spend("1.5")
     mouse, dialog = visitor.mouse, page.get_by_role("dialog")
     visitor.open("operations")
     visitor.expect_rows("other", *ids)
@@ -40,6 +41,11 @@ def test_a_double_click_acts_once_on_all_and_no_control_moves(rw, visitor, page)
         assert sum(request.url.endswith(f"/{verb}") for request in visitor.requests) == 8
     assert [op.id for op in rw.list(states="cancelled")] == list(ids)
     assert {op.rerun_of for op in rw.list() if op.rerun_of} == set(ids)
+
+    # The click applies what was typed, and the file must already follow it.
+    visitor.open("cost", by="tag:team")
+    page.get_by_label("The tag's key").fill("tier")
+    assert b"tag:tier" in visitor.download("Download CSV")
 
 
 def test_only_the_order_of_rows_is_held(rw, visitor, page):

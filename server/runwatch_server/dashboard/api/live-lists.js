@@ -7,6 +7,8 @@ import { stream } from "./stream.js";
 
 // After these refusals of a watch, listing again gives a true picture.
 const STALE = ["REVISION_COMPACTED", "REVISION_AHEAD", "LOG_REPLACED", "NOT_FOUND"];
+// A purge makes no event, so even lists that are streamed are read again this often.
+const RELIST_MILLIS = 30_000;
 
 /** @typedef {import("../lib/live-list.js").Selection} Selection */
 
@@ -55,7 +57,7 @@ export class LiveLists {
       }
       const round = new AbortController();
       const either = AbortSignal.any([signal, round.signal]);
-      this.#untilShort(either).then(() => round.abort());
+      this.#untilListingIsDue(either).then(() => round.abort());
       try {
         // Held rows are followed beyond their lists' states, so the watch names none.
         // A watch takes no times of ending, so the lists apply those themselves.
@@ -133,9 +135,10 @@ export class LiveLists {
   }
 
   /** @param {AbortSignal} signal */
-  async #untilShort(signal) {
+  async #untilListingIsDue(signal) {
+    const due = performance.now() + RELIST_MILLIS;
     do await pause(POLL_MILLIS, signal);
-    while (!signal.aborted && !this.lists.some((each) => each.short));
+    while (!signal.aborted && performance.now() < due && !this.lists.some((each) => each.short));
   }
 }
 

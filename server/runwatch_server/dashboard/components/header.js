@@ -31,9 +31,11 @@ export function Header() {
         ${tabs.map(([path, text]) => html`<a href=${href(path)} aria-current=${path === screen ? "page" : undefined}>${text}</a>`)}
       </nav>
       <${JumpBox} key="${workspace} ${environment}" />
-      <span class="pulse ${away || updating ? "away" : ""}">${away ? "Cut off" : updating ? "Updating" : "Live"}</span>
+      <div class="sign-in-status">
+        ${person && html`<span class="clip" title="Signed in as ${person}"><span class="hidden">Signed in as </span>${person}</span>`}
+        <span class="pulse ${away || updating ? "away" : ""}">${away ? "Cut off" : updating ? "Updating" : "Live"}</span>
+      </div>
       <${ThemeButton} />
-      ${person && html`<span class="person clip" title="Signed in as ${person}"><span class="hidden">Signed in as </span>${person}</span>`}
       ${token() && html`<button class="ghost square" aria-label="Sign out ${name}" title="Sign out ${name}" onClick=${() => signOut()}><${Icon} name="exit" /></button>`}
     </div>
     ${

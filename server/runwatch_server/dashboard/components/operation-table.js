@@ -48,7 +48,7 @@ export function OperationTable({ live, selection, empty }) {
           <th class="col-activity">Progress or reason</th>
           <th class="col-group">Group</th>
           <th class="col-created number">${by === "endedAt" ? "Ended" : "Created"}</th>
-          <th class="col-runtime number">Duration</th>
+          <th class="col-runtime number">Ran for</th>
           <th class="col-cost number">Cost</th>
         </tr>
       </thead>

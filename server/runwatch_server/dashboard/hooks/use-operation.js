@@ -33,7 +33,7 @@ export function useOperation(id) {
             const began = performance.now();
             const [operation] = await listIds([id], signal);
             connected();
-            change(operation ? { operation } : { purged: true });
+            change({ operation: operation ?? state.operation, purged: !operation });
             await rest(began, signal);
           }
           await stream("Status/Watch", { filter: { ids: [id] } }, signal, ({ events }) => {
@@ -55,6 +55,9 @@ export function useOperation(id) {
   const { error } = usePoll(
     async (signal) => {
       if (!operation || state.purged) return;
+      // A purge makes no event, so a stream does not tell of it.
+      if (operation.done && mayStream.value && !(await listIds([id], signal)).length)
+        return change({ purged: true });
       if (operation.parentId || changesQuietly(operation)) await tree.read(operation, held, signal);
     },
     id,
