@@ -14,6 +14,7 @@ pytestmark = pytest.mark.slow
 
 
 def sign_in(visitor, token, remember=False):
+    visitor.page.bring_to_front()
     visitor.page.get_by_label("Stay signed in").set_checked(remember)
     visitor.enter("Token", token)
     expect(visitor.page.get_by_role("banner")).to_be_visible()

@@ -37,6 +37,8 @@ class Mouse:
 
     def rest(self, control):
         """Moves onto a control, where the pointer stays until it is moved again."""
+        # Chromium draws a page that is behind another only once a second.
+        self.page.bring_to_front()
         expect(control).to_be_visible()
         control.scroll_into_view_if_needed()
         box = control.bounding_box()
