@@ -10,12 +10,14 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 
-_CONDA = "micromamba create -y -p .tools -c conda-forge grpcurl etcd"
+_CONDA = "micromamba create -y -p .tools -c conda-forge grpcurl etcd geckodriver"
 _INSTALL = {
     "chromium": "apt-get install chromium",
     "curl": "apt-get install curl",
     "etcd": _CONDA,
     "faketime": "apt-get install faketime",
+    "firefox-esr": "apt-get install firefox-esr",
+    "geckodriver": _CONDA,
     "grpcurl": _CONDA,
     "nginx": "apt-get install nginx",
     "node": "apt-get install nodejs npm",
