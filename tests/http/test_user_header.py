@@ -1,13 +1,15 @@
 """`--http-user-header`, behind the manual's nginx."""
 
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 
 import runwatch
 from tests.http.conftest import Site
 from tests.support import nginx
-from tests.support.servers import serving
+from tests.support.servers import eventually, serving
 from tests.support.web import Web, frame
 
 pytestmark = pytest.mark.slow
@@ -89,6 +91,19 @@ def test_only_a_token_names_a_person_and_a_ticket_shows_none(site, start_site, w
         anyone.headers["x-user"] = "eve"
         anyone.call("Create", spec={"id": "a"})
         assert "eve" not in json.dumps([anyone.call("WhoAmI"), anyone.call("Cancel", id="a")])
+
+
+def test_a_change_is_logged_although_its_caller_has_given_up(site, web):
+    web.headers["x-user"] = "hasty"
+    with closing(sqlite3.connect(site.db)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        web.headers["connect-timeout-ms"] = "300"
+        price = {"name": "flux", "pointsPerImage": "3", "scope": {"workspace": web.workspace}}
+        answer = web.post("/runwatch.v1.CreditService/SetPrice", json=price)
+        assert answer.json()["code"] == "deadline_exceeded"
+        del web.headers["connect-timeout-ms"]
+    (line,) = eventually(lambda: [line for line in site.log.splitlines() if "hasty" in line])
+    assert ("SetPrice" in line, "UNKNOWN" in line) == (True, True)
 
 
 def test_without_the_header_a_request_names_the_person(web):

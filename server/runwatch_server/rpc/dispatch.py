@@ -164,15 +164,24 @@ class Method:
 
     async def _logged(self, handling: Awaitable[Message], actor: Actor) -> Message:
         """Some changes, such as a purge or a new price, leave no record to name a person in."""
-        response = await handling
-        _log.info(
-            "done for a person",
-            method=self.descriptor.name,
-            workspace=current_workspace.get(),
-            actor=actor.name,
-            on_behalf_of=actor.on_behalf_of,
-        )
-        return response
+        # A call may take effect, wholly or in part, although it fails or its caller has gone.
+        outcome = "UNKNOWN"
+        try:
+            response = await handling
+            outcome = "OK"
+            return response
+        except CallError as error:
+            outcome = error.reason
+            raise
+        finally:
+            _log.info(
+                "called for a person",
+                method=self.descriptor.name,
+                outcome=outcome,
+                workspace=current_workspace.get(),
+                actor=actor.name,
+                on_behalf_of=actor.on_behalf_of,
+            )
 
     async def _read(self, envelope: Envelope) -> tuple[Message, int]:
         """Returns the request, and its size in the binary encoding."""
