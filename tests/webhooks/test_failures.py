@@ -48,6 +48,8 @@ def test_retry_after_is_honoured(api, receiver, as_date):
     end(api, "a")
     waiting = latest(api, id, lambda one: one.attempts)
     assert waiting.last_error == "HTTP 429: 'no_such_channel'"
+    # A purge leaves the webhook, so that must not quote an answer, which may echo the operation.
+    assert api.ListWebhooks().webhooks[0].last_error == "HTTP 429"
     assert 240 < waiting.next_attempt_at.seconds - waiting.created_at.seconds < 360
 
 
@@ -71,7 +73,7 @@ def test_410_disables_and_records_the_gap_and_redeliver_enables(api, receiver):
     failed = latest(api, id, lambda one: one.state == pb.DELIVERY_STATE_FAILED)
     (webhook,) = api.ListWebhooks().webhooks
     assert webhook.disabled
-    assert "410" in webhook.disabled_reason
+    assert webhook.disabled_reason == "it asked for no more: HTTP 410"
     end(api, "missed")
 
     receiver.answer = lambda request: (204, {})

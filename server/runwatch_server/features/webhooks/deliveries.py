@@ -85,6 +85,11 @@ class Attempt(NamedTuple):
     error: str
     retry_after: int = 0
 
+    @property
+    def error_without_answer(self) -> str:
+        """An answer may echo the operation, so only a delivery, which a purge erases, quotes it."""
+        return f"HTTP {self.status}" if self.error and self.status else self.error
+
 
 class Batch(NamedTuple):
     stored: StoredWebhook
@@ -167,7 +172,7 @@ class LeaseDeliveries(Write[Batch | None]):
 
     def _judge_endpoint(self, tx: Transaction, stored: StoredWebhook, attempt: Attempt) -> None:
         webhook = stored.webhook
-        webhook.last_error = attempt.error
+        webhook.last_error = attempt.error_without_answer
         if not attempt.error:
             stored.failing_since = 0
             webhook.ClearField("failing_since")
@@ -184,7 +189,7 @@ class LeaseDeliveries(Write[Batch | None]):
         if not webhook.disabled and (gone or failing_for >= self.schedule.longest_failure):
             webhook.disabled = True
             cause = "it asked for no more" if gone else "it has kept failing"
-            webhook.disabled_reason = f"{cause}: {attempt.error}"
+            webhook.disabled_reason = f"{cause}: {webhook.last_error}"
             stored.keeps_queueing = not gone
             if gone:
                 assign(webhook.gaps.add(after_revision=tx.events.revision).start, tx.clock.wall)
