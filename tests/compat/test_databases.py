@@ -62,6 +62,9 @@ def test_a_released_database_opens_whole_and_goes_on(format, backend, db, start_
         assert api.Grant(points="100", request_id="payment").balance == balance
         assert api.Create(spec=TAGGED).operation.revision == api.get(TAGGED["id"]).revision
         for id, token in facts["claims"].items():
+            reported = api.report(id, {"progress": {"current": 1}}, claim_token=token)
+            assert reported.has_checkpoint
+            assert api.ListEvents(id=id).events[-1].operation == reported
             api.report(id, {"requeue": {}}, claim_token=token)
             assert api.Claim(filter={"ids": [id]}).checkpoint.string_value == id
         api.Cancel(id="queued-generation")

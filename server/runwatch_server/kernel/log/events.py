@@ -16,6 +16,7 @@ from runwatch_server.kernel.log import deltas, tombstones
 from runwatch_server.kernel.log.event_log import IS_DELTA, LoggedEvent, read_bodies, read_history
 from runwatch_server.kernel.records.rows import Row
 from runwatch_server.kernel.tables import events
+from runwatch_server.lifecycle import older_records
 from runwatch_server.sql.counter import Counter
 from runwatch_server.sql.prepared import Given, Prepared, unindexed, update_by
 from runwatch_server.sql.session import Session
@@ -82,6 +83,10 @@ class Events:
         ending = operation.done and not operation.ended_revision
         if ending:
             operation.ended_revision = revision
+        if older_records.lacks_flags(record):
+            # Its earlier events lack them too, so no delta may build on those.
+            older_records.add_flags(record)
+            record.whole_revision = 0
         previous_state = STATE_UNSPECIFIED if before is None else before.operation.state
         event = Event(
             revision=revision,
