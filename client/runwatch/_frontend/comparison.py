@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 from runwatch._calls import compare
-from runwatch._frontend import formatting
 from runwatch._transport import rpc
 from runwatch._transport.caller import Caller
+from runwatch.shared import elapsed
 from runwatch.shared.errors import invalid
 from runwatch.shared.proto_json import from_json
 from runwatch.v1.operation_pb2 import Operation
@@ -116,14 +116,7 @@ def some(names: Collection[str]) -> str:
 
 def duration(operation: Operation) -> float | None:
     """Returns the seconds by which the server orders, which are those that the work has run."""
-    if not operation.attempts:
-        return None
-    if seconds := formatting.seconds_queued_and_running(operation):
-        return round(seconds[1], 6)
-    # Work from an earlier release has only the time since its start.
-    begun = operation if operation.HasField("started_at") else operation.attempts[0]
-    end = formatting.epoch(operation.ended_at) if operation.done else time.time()
-    return max(0.0, round(end - formatting.epoch(begun.started_at), 6))
+    return elapsed.running(operation, time.time_ns() // 1000) / 1e6 if operation.attempts else None
 
 
 def _labels(operation: Operation) -> dict[Column, Any]:

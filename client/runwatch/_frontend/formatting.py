@@ -9,6 +9,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 
 from runwatch._models.operation import Operation
 from runwatch._worker.admission import obstacle
+from runwatch.shared import elapsed
 from runwatch.shared.enums import CAUSES, DECISIONS, KINDS, STATES
 from runwatch.shared.money import read_dollars, write_dollars
 from runwatch.v1 import event_pb2, run_pb2
@@ -176,14 +177,8 @@ def seconds_queued_and_running(operation: pb.Operation) -> tuple[float, float] |
     """Returns both up to now, or None for work from before the server kept them."""
     if not operation.HasField("time_queued"):
         return None
-    queued = operation.time_queued.ToTimedelta().total_seconds()
-    running = operation.time_running.ToTimedelta().total_seconds()
-    present = max(0.0, time.time() - epoch(operation.state_changed_at))
-    if operation.state == pb.STATE_QUEUED:
-        queued += present
-    elif operation.state in (pb.STATE_STARTING, pb.STATE_RUNNING):
-        running += present
-    return queued, running
+    now = time.time_ns() // 1000
+    return elapsed.queued(operation, now) / 1e6, elapsed.running(operation, now) / 1e6
 
 
 def local_time(at: Timestamp) -> str:

@@ -6,13 +6,12 @@ from typing import NamedTuple, Self, TypeVar
 
 from google.protobuf.struct_pb2 import Value
 
+from runwatch.shared import elapsed
 from runwatch.shared.errors import invalid
 from runwatch.shared.money import read_dollars, read_points
 from runwatch.v1.operation_pb2 import Operation
 from runwatch.v1.output_service_pb2 import Comparison, MetricSummary
 from runwatch_server.common import bounds
-from runwatch_server.common.times import micros
-from runwatch_server.lifecycle.states import AT_WORK
 from runwatch_server.rpc.validation import fields
 
 T = TypeVar("T")
@@ -57,7 +56,7 @@ class Order(NamedTuple):
             case "tag" if self.name in operation.tags:
                 return _sortable(operation.tags[self.name])
             case "duration" if operation.attempts:
-                return _duration(operation, wall)
+                return elapsed.running(operation, wall)
             case "state":
                 return operation.state
             case "id":
@@ -85,15 +84,6 @@ def _cost(operation: Operation) -> tuple[int, int]:
         return read_dollars(operation.tree.cost_usd), read_points(operation.tree.net_charged_points)
     dollars = read_dollars(operation.cost_usd) + read_dollars(operation.late_spend_usd)
     return dollars, read_points(operation.generation.settlement.net_charged_points)
-
-
-def _duration(operation: Operation, wall: int) -> int:
-    """How long it has run. Work from before format 0003 has only the time since its start."""
-    if operation.HasField("time_running"):
-        present = max(0, wall - micros(operation.state_changed_at))
-        return micros(operation.time_running) + (present if operation.state in AT_WORK else 0)
-    start = (operation if operation.HasField("started_at") else operation.attempts[0]).started_at
-    return (micros(operation.ended_at) if operation.done else wall) - micros(start)
 
 
 def _sortable(value: float | str) -> SortValue:
