@@ -110,13 +110,13 @@ def test_a_report_of_cost_is_the_command_lines(rw, visitor, page, command):
         job.machine_down(at=datetime.fromisoformat(began) + timedelta(hours=3))
 
     def expect_report(total, name, *flags):
-        expect(visitor.stat("Total")).to_contain_text(total)
         with page.expect_download() as started:
             visitor.mouse.click(visitor.button("Download CSV"))
         assert started.value.suggested_filename == f"runwatch-cost-{name}.csv"
         texts = (started.value.path().read_text(), command("cost", "--csv", *flags))
         saved, printed = (list(csv.reader(io.StringIO(text))) for text in texts)
         assert saved == printed
+        expect(visitor.stat("Total")).to_contain_text(total)
 
     visitor.open("cost", period="Mar 2025")
     expect(visitor.card("By day")).to_contain_text("2025-03-01 to 2025-03-31 (UTC)")
@@ -135,7 +135,8 @@ def test_a_report_of_cost_is_the_command_lines(rw, visitor, page, command):
     page.get_by_label("Period").select_option("Other dates")
     page.get_by_label("Stack by").select_option("Nothing")
     visitor.enter("From", "2025-03-31 16:00")
-    visitor.enter("Until, not including", "2025-04-01")
+    # Only the press on the button applies this one.
+    page.get_by_label("Until, not including").press_sequentially("2025-04-01")
     flags = ("--start=2025-03-31 16:00", "--end=2025-04-01", "--by=day")
     expect_report("$13.00", "2025-03-31-16-00-to-2025-03-31-UTC", *flags)
 

@@ -63,8 +63,9 @@ def test_an_answer_or_a_cancel_that_comes_second_says_so(rw, colleague, visitor,
     colleague.cancel("same", on_behalf_of="ana")
     rw.reporter("ends").exit(0)
     visitor.answer("Cancel 4 operations")
-    expect(toast).to_contain_text("2 had already ended or been told to stop.")
-    expect(toast).to_contain_text("Cancelled 2 operations.")
+    expect(toast).to_have_text(
+        "Cancelled first. Told runs to stop. 2 had already ended or been told to stop."
+    )
 
     rw.create_job("train", id="late")
     visitor.open("operations/late")

@@ -45,7 +45,7 @@ def test_a_waterfall_follows_its_tree_from_the_first_child_until_part_of_it_is_e
     rw.reporter("mid").succeed()
     expect_waterfall(visitor, "top", "mid", "leaf", "other")
     tree = visitor.card("Tree")
-    expect(tree.locator("li .money")).to_have_text(["$1.5000"] * 3)
+    expect(tree.locator("li .money")).to_have_text(["$1.50"] * 3)
     expect(visitor.stat("Tree's progress")).to_contain_text("1 of 4 ended")
     for label in ("Tree's cost", "Cost with all below"):
         expect(visitor.stat(label).get_by_role("progressbar")).to_have_attribute(
@@ -152,7 +152,7 @@ def test_lists_show_trees_and_a_cancel_counts_nothing_twice(rw, visitor, page):
     page.get_by_label("Levels").select_option("Tops only")
     visitor.expect_rows("alone", "top")
     spend(rw, "mid", "1.5")
-    expect(visitor.row("top").locator(".col-cost")).to_have_text("tree $1.5000own $0.0000")
+    expect(visitor.row("top").locator(".col-cost")).to_have_text("tree $1.50own $0.00")
     visitor.open("cost", by="root_name")
     page.get_by_role("link", name="top", exact=True).click()
     visitor.expect_rows("top")

@@ -44,14 +44,14 @@ def test_an_operation_stays_live_until_its_worker_has_stopped_and_beyond(api, vi
     report({"spend": {"add_usd": "2"}})
     last = {"chunks": [{"text": "saved\n"}], "points": [{"name": "loss", "value": 0.5}]}
     api.Append(id="a", claim_token=token, **last)
-    expect(visitor.stat("Cost so far")).to_contain_text("$3.0000")
+    expect(visitor.stat("Cost so far")).to_contain_text("$3.00")
     expect(visitor.card("Cost")).to_contain_text("Of which reported late$2.000000")
     lines = page.get_by_role("log").locator("div")
     expect(lines).to_have_text(["first", "Another claim of attempt 1", "saved"])
     expect(visitor.card("Metrics")).to_contain_text("loss")
     report(w.RELEASE)
     report({"spend": {"add_usd": "0.25"}})
-    expect(visitor.stat("Cost")).to_contain_text("$3.2500")
+    expect(visitor.stat("Cost")).to_contain_text("$3.25")
     expect(visitor.card("Status")).not_to_contain_text("Winding down")
     expect(visitor.card("History").get_by_role("listitem")).to_contain_text(
         ["Late spend$0.25", "Released", "Late spend$2.00", "began to wind down"]

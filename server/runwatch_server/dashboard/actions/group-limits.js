@@ -4,7 +4,7 @@ import { ask } from "../components/dialog.js";
 import { plural } from "../lib/format.js";
 import { spentBy } from "../lib/group.js";
 import { amount, exactDollars, roundedDollars } from "../lib/money.js";
-import { typedDollars } from "../lib/typed-amount.js";
+import { editableDollars, typedDollars } from "../lib/typed-amount.js";
 import { readGroup } from "./groups.js";
 
 /** @typedef {{limits: NonNullable<Group["limits"]>, clear: string[]}} Change */
@@ -63,9 +63,13 @@ function askToOverspend(group, change) {
 
 /** @param {Group} group */
 export function askForLimits(group) {
-  const { maxParallel, budgetUsd = "", size } = group.limits ?? {};
+  const { maxParallel, budgetUsd, size } = group.limits ?? {};
   /** @type {Record<string, string>} */
-  const before = { slots: String(maxParallel ?? ""), budget: budgetUsd, size: String(size ?? "") };
+  const before = {
+    slots: String(maxParallel ?? ""),
+    budget: editableDollars(budgetUsd),
+    size: String(size ?? ""),
+  };
   ask({
     title: `Limits of ${group.groupId}`,
     fields: [

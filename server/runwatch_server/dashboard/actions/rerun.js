@@ -7,7 +7,7 @@ import { amount, exactDollars, pointsText, roundedDollars, sum } from "../lib/mo
 import { costOf, stateEnums } from "../lib/operation.js";
 import { currentScope, go, operationHref, route } from "../lib/router.js";
 import { treeCostOf } from "../lib/tree.js";
-import { typedDollars } from "../lib/typed-amount.js";
+import { editableDollars, typedDollars } from "../lib/typed-amount.js";
 import { Batch, named } from "./batch.js";
 
 /** @typedef {import("../components/field.js").FieldProps} FieldProps */
@@ -64,7 +64,7 @@ function fieldsFor(operations) {
     fields.push({
       name: "budget",
       label: "Budget in dollars",
-      value: policy.budgetUsd,
+      value: editableDollars(policy.budgetUsd),
       hint,
       required: true,
     });

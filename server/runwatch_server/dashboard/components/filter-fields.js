@@ -29,7 +29,7 @@ export function FilterFields() {
   const kinds = chosenKinds(query).join();
   const tops = query.get("roots") === "only" && !query.get("parent");
   return html`<${Select} label="Kind" value=${KINDS.some(([key]) => key === kinds) ? kinds : ""} options=${KINDS} onChange=${(/** @type {string} */ kind) => choose({ kind })} />
-    <${UrlField} name="name" label="Name" placeholder="train | evaluate"
+    <${UrlField} name="name" label="Name" placeholder="Any, or a | b"
       show=${(/** @type {string[]} */ names) => names.join(BETWEEN_NAMES)}
       store=${(/** @type {string} */ text) => text.split(BETWEEN_NAMES).map((name) => name.trim())} />
     <${UrlField} name="group" label="Group" placeholder="Any" />

@@ -95,7 +95,7 @@ export function LineChart({ label, curves, height }) {
       ...looks(element, curves),
       width: element.clientWidth,
       height,
-      padding: /** @type {import("uplot").Padding} */ ([8, 14, 0, 0]),
+      padding: /** @type {import("uplot").Padding} */ ([8, 30, 0, 0]),
       legend: { show: false },
       scales: { x: { time: false } },
       cursor: { y: false, drag: { x: false, y: false } },

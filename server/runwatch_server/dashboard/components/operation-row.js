@@ -17,7 +17,7 @@ export function OperationRow({ operation, now, supply, by, selected, onSelect })
   const ended =
     by === "endedAt" &&
     endedAt &&
-    html`<time datetime=${endedAt} title=${moment(endedAt)}>${shortMoment(endedAt)}</time>`;
+    html`<time class="ended" datetime=${endedAt} title=${moment(endedAt)}>${shortMoment(endedAt)}</time>`;
   return html`<tr class=${selected ? "selected" : ""}>
     ${onSelect && html`<td class="pick"><input type="checkbox" aria-label="Select ${id}" checked=${selected} onChange=${onSelect} /></td>`}
     <td class="col-name"><${OperationLink} operation=${operation} /></td>

@@ -36,7 +36,7 @@ export function explain(operation, now, supply) {
   if (operation.cancelRequested) {
     const grace = duration(parseFloat(operation.policy?.cancelGrace ?? "30") * 1000);
     const next = `Its worker has ${grace} to stop. Then the server ends it.`;
-    return { reason: `Cancelling${cancelCause(operation)}`, next };
+    return { reason: `Being cancelled${cancelCause(operation)}`, next };
   }
   const approval = pendingApproval(operation);
   if (approval) {

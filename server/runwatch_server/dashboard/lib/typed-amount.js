@@ -1,4 +1,5 @@
 // Amounts as people type them. The page checks them itself, to name the field as its form does.
+import { exactDollars } from "./money.js";
 
 /** @param {string} text @param {string} name @param {number} places */
 function typed(text, name, places) {
@@ -12,6 +13,9 @@ function typed(text, name, places) {
     );
   return (whole || "0") + (fraction && `.${fraction}`);
 }
+
+/** An amount from the API, as a field should start with it. @param {string} [text] */
+export const editableDollars = (text) => (text ? exactDollars(text).slice(1) : "");
 
 /** @param {string} text @param {string} name Such as "The budget". */
 export const typedDollars = (text, name) => typed(text.trim().replace(/^\$\s*/, ""), name, 18);

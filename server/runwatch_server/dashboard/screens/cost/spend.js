@@ -4,17 +4,20 @@ import { Icon } from "../../components/icon.js";
 import { Loading } from "../../components/loading.js";
 import { Problem } from "../../components/problem.js";
 import { chosenStates } from "../../components/state-filter.js";
+import { notify } from "../../components/toast.js";
 import { usePoll } from "../../hooks/use-poll.js";
 import { downloadCsv, textCell } from "../../lib/download.js";
 import { attempt, listed, readFilter, readStates } from "../../lib/filter.js";
+import { capital } from "../../lib/format.js";
 import { periodText, readPeriod } from "../../lib/period.js";
 import { currentScope, href, route } from "../../lib/router.js";
 import { html, useMemo } from "../../lib/ui.js";
 import { readKeys } from "../../lib/usage.js";
+import { plainError } from "../../lib/wording.js";
 import { SpendChoices, SpendFilters } from "./spend-choices.js";
 import { SpendReport } from "./spend-report.js";
 
-/** @param {Calls["Usage/GetUsage"][0]} request @param {AbortSignal} signal */
+/** @param {Calls["Usage/GetUsage"][0]} request @param {AbortSignal} [signal] */
 async function readUsage(request, signal) {
   let page = await call("Usage/GetUsage", request, signal);
   let rows = page.rows ?? [];
@@ -76,13 +79,16 @@ export function Spend() {
     async (signal) => report && readUsage(report.request, signal),
     report?.request ?? "",
   );
-  // A click that ends some typing comes before the new report has. If that fails, the poll says why.
-  const download = () =>
-    report &&
-    readUsage(report.request, new AbortController().signal).then(
-      ({ rows }) => save(rows, report.request.groupBy, report.period),
-      () => {},
-    );
+
+  // A click that also applies a typed filter comes before the new report, so it reads its own.
+  async function download() {
+    try {
+      const { request, period } = report ?? readReport(query, typedAt);
+      save((await readUsage(request)).rows, request.groupBy, period);
+    } catch (caught) {
+      notify(`Nothing was downloaded. ${capital(plainError(/** @type {Error} */ (caught)))}`);
+    }
+  }
 
   function content() {
     const reset = html`Correct it, or <a href=${href("cost")}>see the last 30 days</a>.`;
@@ -92,9 +98,9 @@ export function Spend() {
     return html`<${SpendReport} ...${report} usage=${usage} inPoints=${query.get("unit") === "points"} />`;
   }
 
-  return html`<div class="filters report-choices">
+  return html`<div class="filters">
       <${SpendChoices} />
-      <button class="push" disabled=${Boolean(mistake || error || usage?.rows.length === 0)} onClick=${download}><${Icon} name="download" />Download CSV</button>
+      <button class="push" onClick=${download}><${Icon} name="download" />Download CSV</button>
     </div>
     <${SpendFilters} />
     ${content()}`;

@@ -9,7 +9,7 @@ import { useTitle } from "../../hooks/use-title.js";
 import { attempt, readEnding, readFilter, readStates } from "../../lib/filter.js";
 import { go, href, hrefWith, route } from "../../lib/router.js";
 import { portableTime } from "../../lib/typed-time.js";
-import { html, useMemo } from "../../lib/ui.js";
+import { html, useMemo, useState } from "../../lib/ui.js";
 import { LOCAL_ZONE } from "../../lib/zone.js";
 import { Matches } from "./matches.js";
 
@@ -37,6 +37,8 @@ export function OperationsScreen({ overview }) {
   const empty = filtered
     ? html`<${Empty} title="Nothing matches">${byEnding && "Only work that has ended is listed. "}Names, ids, groups, accounts and tags must match in full. New work that matches will appear here.<//>`
     : html`<${Empty} title="No operations yet" command="runwatch exec --cost-per-hour 2.40 -- sleep 30">Run any command as a job, and it appears here at once.<//>`;
+  // On a phone, the fields would fill the first screen.
+  const [open] = useState(() => narrowed || matchMedia("(width >= 860px)").matches);
   const store = (/** @type {string} */ text) => portableTime(text, clock.value, LOCAL_ZONE);
 
   return html`<div class="heading">
@@ -44,12 +46,15 @@ export function OperationsScreen({ overview }) {
       ${filtered && html`<a class="button ghost" href=${href("operations")}>Clear filters</a>`}
     </div>
     <${StateFilter} counts=${narrowed || !overview ? undefined : (overview.counts ?? {})} />
-    <div class="filters operation-filters">
-      <${FilterFields} />
-      <${UrlField} name="ended_after" label="Ended after" placeholder="2h, or 2026-03-01 14:30" store=${store} />
-      <${UrlField} name="ended_before" label="Ended before" placeholder="Any time" store=${store} />
-      <${Select} label="Order" value=${byEnding ? "ended" : "created"} options=${ORDERS} onChange=${(/** @type {string} */ order) => go(hrefWith({ order, page: "" }))} />
-    </div>
+    <details class="more-filters operation-filters" open=${open}>
+      <summary>Filters${narrowed && html`: <strong>in use</strong>`}</summary>
+      <div class="filters">
+        <${FilterFields} />
+        <${UrlField} name="ended_after" label="Ended after" placeholder="2h, or 2026-03-01" store=${store} />
+        <${UrlField} name="ended_before" label="Ended before" placeholder="Any time" store=${store} />
+        <${Select} label="Order" value=${byEnding ? "ended" : "created"} options=${ORDERS} onChange=${(/** @type {string} */ order) => go(hrefWith({ order, page: "" }))} />
+      </div>
+    </details>
     <div class="card">
       ${
         mistake
