@@ -65,7 +65,7 @@ function describe(
     name === "claim" && operation.holder?.worker,
     name === "cancel" && operation.cancelDetail?.reason,
     moved && state === "queued" && !retried && label(word(operation.queueReason, "QUEUE_REASON")),
-    failure?.code && label(failure.code),
+    failure?.code,
     moved && previousState !== "STATE_QUEUED" && operation.windingDownUntil && "began to wind down",
     approval?.comment,
     reason,
