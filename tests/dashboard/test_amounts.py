@@ -19,6 +19,8 @@ _COST = """async ([operation, now]) => {
   const { costOf } = await import("./lib/operation.js");
   return dollars(costOf(operation, now), 6);
 }"""
+_RUNNING = """async ([operation, now]) =>
+  (await import("./lib/operation.js")).runningTimeOf(operation, now)"""
 
 
 def test_amounts_are_rounded_half_up_and_a_running_cost_is_exact(rw, visitor, page, site):
@@ -47,3 +49,7 @@ def test_amounts_are_rounded_half_up_and_a_running_cost_is_exact(rw, visitor, pa
     assert page.evaluate(_COST, [running, later.timestamp() * 1000]) == exact
     running["job"]["machines"][-1]["clockStep"] = "-3600s"
     assert page.evaluate(_COST, [running, (later.timestamp() - 3600) * 1000]) == exact
+
+    running |= {"timeRunning": "2s", "stateChangedAt": "1970-01-01T00:00:00Z"}
+    running["attempts"][-1]["clockStep"] = "3600s"
+    assert page.evaluate(_RUNNING, [running, 3_605_000]) == 7000

@@ -1,6 +1,6 @@
 // A row of Output/Compare, and what tells the rows of a group apart.
 import { figure, millis } from "./format.js";
-import { runningTimeOf } from "./operation.js";
+import { lengthOf, runningTimeOf } from "./operation.js";
 
 /**
  * @typedef {object} Member
@@ -93,5 +93,6 @@ export function timeTaken(operation, now) {
   const { startedAt, endedAt, attempts } = operation;
   const start = startedAt ?? attempts?.[0]?.startedAt;
   if (start === undefined) return undefined;
-  return runningTimeOf(operation, now) ?? (millis(endedAt) || now) - millis(start);
+  const steps = (attempts ?? []).reduce((all, { clockStep }) => all + lengthOf(clockStep), 0);
+  return runningTimeOf(operation, now) ?? (millis(endedAt) || now) - steps - millis(start);
 }

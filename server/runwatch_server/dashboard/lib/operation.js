@@ -55,7 +55,7 @@ export function rateText(operation) {
 }
 
 /** The milliseconds of a duration from the API. @param {string} [text] */
-const lengthOf = (text) => parseFloat(text ?? "0") * 1000;
+export const lengthOf = (text) => parseFloat(text ?? "0") * 1000;
 
 /** @param {Machine} machine @param {number} now */
 export function machineCost({ costPerHour, upAt, downAt, clockStep }, now) {
@@ -116,8 +116,11 @@ export const queuedTimeOf = (operation, now) =>
   timeIn(operation, operation.timeQueued, ["queued"], now);
 
 /** The milliseconds that it has been starting or running, if those were recorded. @param {Operation} operation @param {number} now */
-export const runningTimeOf = (operation, now) =>
-  timeIn(operation, operation.timeRunning, ["starting", "running"], now);
+export function runningTimeOf(operation, now) {
+  // An attempt spends most of its time in its last state, so a step of the clock is taken to fall in that.
+  const step = lengthOf(operation.attempts?.at(-1)?.clockStep);
+  return timeIn(operation, operation.timeRunning, ["starting", "running"], now - step);
+}
 
 /**
  * The milliseconds that it has run, or those of its machines if they were reported after the
