@@ -53,11 +53,23 @@ def test_limits_and_active_work_stay_current_with_or_without_a_balance(rw, visit
     expect(balances.last).to_contain_text("Limit 2 (default)")
 
     # A row that is pointed at stays, though its account no longer belongs in the list.
-    cells.first.hover()
+    visitor.mouse.rest(cells.first)
     run.succeed()
+    rw.set_account("a", max_parallel=1)
     expect(cells).to_have_text(["a/b", "0", "Limit 2 (default)", *own])
-    page.get_by_role("heading", name="Cost").hover()
-    expect(cells).to_have_text(own)
+    expect(limits).to_contain_text("1 new, held back")
+    visitor.mouse.leave()
+    expect(cells).to_have_text(["a", "0", "Limit 1 (own)", *own])
+
+    visitor.mouse.rest(balances.last)
+    place = balances.last.bounding_box()
+    rw.debit("2", account="idle")
+    rw.grant("1", account="a")
+    expect(visitor.card("Balances")).to_contain_text("1 new, held back")
+    expect(balances).to_have_text(["(no account)1", "idle0 active · Limit 2 (default)5"])
+    assert balances.last.bounding_box() == place
+    visitor.mouse.leave()
+    expect(balances).to_have_count(3)
 
 
 def test_limits_balances_and_prices_are_each_paged(rw, visitor, page):

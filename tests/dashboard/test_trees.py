@@ -95,11 +95,12 @@ def test_a_waterfall_holds_still_under_the_pointer(rw, visitor, page):
     create(rw, "top", "top/a", "top/b", "a/a1")
     visitor.open("operations/top")
     tree = visitor.card("Tree")
-    tree.get_by_role("link", name="b b").hover()
+    visitor.mouse.rest(tree.get_by_role("link", name="b b"))
     create(rw, "a/a2", "b/b1")
     expect(visitor.stat("Tree's progress")).to_contain_text("0 of 6 ended")
     expect(tree.locator("li")).to_have_count(4)
-    page.mouse.move(0, 0)
+    expect(tree).to_contain_text("2 new, held back")
+    visitor.mouse.leave()
     expect_waterfall(visitor, "top", "a", "a1", "a2", "b", "b1")
 
 

@@ -41,7 +41,14 @@ def test_workers_come_change_and_go(api, visitor, page):
     expect(visitor.row("a")).to_have_attribute("aria-current", "true")
     api.RenewSession(session_id=session, draining=True)
     expect(visitor.row("a")).to_contain_text("Draining")
+    visitor.mouse.rest(visitor.row("b"))
+    place = visitor.row("b").bounding_box()
+    listed_worker(api, "0")
     api.RenewSession(session_id=session, gone=True)
+    expect(visitor.row("a")).to_contain_text("Left this list")
+    expect(page.get_by_role("main")).to_contain_text("1 new, held back")
+    assert visitor.row("b").bounding_box() == place
+    visitor.mouse.leave()
     expect(visitor.row("a")).to_be_hidden()
 
 

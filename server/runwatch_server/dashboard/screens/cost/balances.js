@@ -4,6 +4,7 @@ import { Empty } from "../../components/empty.js";
 import { Loading } from "../../components/loading.js";
 import { Pager } from "../../components/pager.js";
 import { Problem } from "../../components/problem.js";
+import { useHeldRows } from "../../hooks/use-held-rows.js";
 import { usePoll } from "../../hooks/use-poll.js";
 import { limitOf } from "../../lib/account.js";
 import { count } from "../../lib/format.js";
@@ -26,23 +27,25 @@ export function Balances({ chosen }) {
       : {};
     return { balances, accounts, nextPageToken };
   }, request);
+  const { rows: balances, note } = useHeldRows(value?.balances, ({ account }) => account, request);
   if (error) return html`<${Problem} error=${error} />`;
   if (!value) return html`<${Loading} />`;
-  const { balances, accounts, nextPageToken } = value;
+  const { accounts, nextPageToken } = value;
   const aligned = alignedPoints(balances.map(({ remainingPoints }) => amount(remainingPoints)));
-  return html`<${Card} title="Balances" note="In points">
+  return html`<${Card} title="Balances" kind="balances" note=${note || "In points"}>
     ${
       balances.length || request.pageToken
-        ? html`<ul class="choices">
-          ${balances.map(({ account: name = "", remainingPoints }) => {
+        ? html`<ul class="choices" data-holds>
+          ${balances.map(({ account: name = "", remainingPoints, gone }) => {
             const account = accounts.find((each) => each.name === name);
             return html`<li key=${name}>
               <a href=${hrefWith({ account: name, page: "" })} aria-current=${name === chosen ? "true" : undefined}>
                 <span class="two-lines">
                   <span class="clip" title=${name}>${name || "(no account)"}</span>
+                  ${gone && html`<small class="clip">Left this page</small>`}
                   ${account && html`<small class="clip">${count(account.active)} active · ${limitOf(account)}</small>`}
                 </span>
-                <span class="number">${aligned(amount(remainingPoints))}</span>
+                <span class="number">${!gone && aligned(amount(remainingPoints))}</span>
               </a>
             </li>`;
           })}

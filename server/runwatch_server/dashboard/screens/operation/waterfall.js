@@ -1,7 +1,8 @@
+import { heldNote } from "../../hooks/use-held-rows.js";
 import { useHold } from "../../hooks/use-hold.js";
 import { count, duration, millis, moment } from "../../lib/format.js";
 import { href } from "../../lib/router.js";
-import { rootIdOf } from "../../lib/tree.js";
+import { rootIdOf, sizeOf } from "../../lib/tree.js";
 import { html, useLayoutEffect, useRef } from "../../lib/ui.js";
 import { barOf, rowsOf, ticksOf } from "../../lib/waterfall.js";
 import { WaterfallRow } from "./waterfall-row.js";
@@ -25,7 +26,8 @@ export function Waterfall({ operation, tree, now }) {
   const known = [...tree.known.values()];
   // The clock moves once a second, so a read can be ahead of it.
   const present = Math.max(now, ...known.map(({ updatedAt }) => millis(updatedAt) + 1));
-  const rows = useSteadyRows(tree).map((row) => {
+  const steady = useSteadyRows(tree);
+  const rows = steady.rows.map((row) => {
     const { id = "" } = row.operation;
     const shown = id === operation.id ? operation : (tree.known.get(id) ?? row.operation);
     return { ...row, operation: shown, bar: row.omitted ? [] : barOf(shown, present) };
@@ -42,7 +44,7 @@ export function Waterfall({ operation, tree, now }) {
         <span class="time-ticks">
           ${ticksOf(axis.length).map(({ at, text }) => html`<span style=${{ left: `${(at / axis.length) * 100}%` }}>${text}</span>`)}
         </span>
-        <span class="number">Duration</span>
+        <span class="number">Ran for</span>
         <span class="number">Branch's cost</span>
       </div>
       <ol aria-label="Waterfall">
@@ -59,19 +61,21 @@ export function Waterfall({ operation, tree, now }) {
       <span class="tone-running"><span class="track"><span></span></span>Running</span>
       <span class="tone-awaiting_approval"><span class="track"><span></span></span>Approval</span>
       <span><span class="track"><i></i></span>Work below goes on</span>
-      <span>${duration(axis.length)} from ${moment(start)}</span>
+      <span>${steady.note && `${steady.note} · `}${duration(axis.length)} from ${moment(start)}</span>
     </p>`;
 }
 
 /**
  * The tree's rows. Under the pointer they stay as they are, unless a branch is opened or folded.
+ * The note counts the work that has joined the tree meanwhile.
  * @param {import("../../api/live-tree.js").LiveTree} tree
  */
 function useSteadyRows(tree) {
   const key = `${tree.id} ${tree.toggles} ${tree.togglesRead}`;
-  const shown = useRef({ key: "", rows: /** @type {ReturnType<typeof rowsOf>} */ ([]) });
-  if (!useHold() || shown.current.key !== key) shown.current = { key, rows: rowsOf(tree) };
-  return shown.current.rows;
+  const size = sizeOf(tree.path[0]);
+  const shown = useRef({ key: "", size, rows: /** @type {ReturnType<typeof rowsOf>} */ ([]) });
+  if (!useHold() || shown.current.key !== key) shown.current = { key, size, rows: rowsOf(tree) };
+  return { rows: shown.current.rows, note: heldNote(size - shown.current.size) };
 }
 
 /** @param {import("../../lib/waterfall.js").Row} props */

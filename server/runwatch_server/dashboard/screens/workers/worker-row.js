@@ -13,9 +13,9 @@ const SIGNS = {
   draining: "cancelled",
 };
 
-/** @param {{worker: ListedWorker, chosen: boolean}} props */
+/** @param {{worker: ListedWorker & {gone?: boolean}, chosen: boolean}} props */
 export function WorkerRow({ worker, chosen }) {
-  const { name, places, waiting, startedAt, lastHeardAt } = worker;
+  const { name, places, waiting, startedAt, lastHeardAt, gone } = worker;
   const [state, used, work] = [workerState(worker), placesInUse(worker), capital(takes(worker))];
   const load = places ? `${count(used)} of ${plural(places, "place")}` : `${count(used)} active`;
   return html`<tr class=${chosen ? "selected" : ""} aria-current=${chosen ? "true" : undefined}>
@@ -23,9 +23,9 @@ export function WorkerRow({ worker, chosen }) {
       <strong class="clip" title=${name}>${name || "No name"}</strong>
       <small class="clip">Started <${Time} at=${startedAt} /></small>
     </td>
-    <td class="col-doing"><${StateBadge} state=${SIGNS[state]} text=${capital(state)} /></td>
+    <td class="col-doing">${gone ? html`<small>Left this list</small>` : html`<${StateBadge} state=${SIGNS[state]} text=${capital(state)} />`}</td>
     <td class="col-takes"><span title=${work}>${work}</span></td>
-    <td class="col-load">
+    <td class="col-load ${gone ? "outdated" : ""}">
       <span class="clip">${load}${waiting ? ` · ${count(waiting)} waiting` : ""}</span>
       ${places && html`<${Bar} fraction=${used / places} tone=${SIGNS[state]} label="Places in use" />`}
     </td>

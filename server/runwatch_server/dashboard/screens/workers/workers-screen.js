@@ -3,6 +3,7 @@ import { Empty } from "../../components/empty.js";
 import { Loading } from "../../components/loading.js";
 import { Pager } from "../../components/pager.js";
 import { Problem } from "../../components/problem.js";
+import { useHeldRows } from "../../hooks/use-held-rows.js";
 import { usePoll } from "../../hooks/use-poll.js";
 import { useTitle } from "../../hooks/use-title.js";
 import { plural } from "../../lib/format.js";
@@ -20,22 +21,27 @@ export function WorkersScreen() {
     (signal) => call("Worker/ListWorkers", request, signal),
     request,
   );
+  // Workers may share a name.
+  const held = useHeldRows(value?.workers, (each) => `${each.name} ${each.startedAt}`, request);
 
   function content() {
     if (error) return html`<${Problem} error=${error} />`;
     if (!value) return html`<${Loading} />`;
-    const { workers, nextPageToken } = value;
-    if (!workers && request.pageToken) {
+    const [workers, { nextPageToken }] = [held.rows, value];
+    if (!workers.length && request.pageToken) {
       return html`<${Empty} title="No more workers" /><${Pager} />`;
     }
-    if (!workers) {
+    if (!workers.length) {
       return html`<${Empty} title="No workers are here" command="runwatch exec -- sleep 30">
         A worker appears when it first asks for work, and stays until it leaves or has not been heard for a minute. A command that runs as a job is one too.
       <//>`;
     }
     const paged = nextPageToken || request.pageToken;
-    return html`<div class="table-bar"><span>${plural(workers.length, "worker")}${paged ? " on this page" : ""}, by name</span></div>
-      <table class="workers" aria-label="Workers">
+    return html`<div class="table-bar">
+        <span>${plural(value.workers?.length, "worker")}${paged ? " on this page" : ""}, by name</span>
+        ${held.note && html`<span class="note">${held.note}</span>`}
+      </div>
+      <table class="workers" aria-label="Workers" data-holds>
         <thead>
           <tr>
             <th class="col-worker">Worker</th>
