@@ -80,7 +80,7 @@ def test_behind_a_signing_in_proxy(browser, tmp_path):
         def sign_in_at_proxy(person):
             page.set_extra_http_headers({"authorization": nginx.credentials(person)})
 
-        for id in "ab":
+        for id in "abc":
             rw.create_run("crawl", id=id)
         sign_in_at_proxy("ann")
         visitor.open("operations/a")
@@ -101,6 +101,20 @@ def test_behind_a_signing_in_proxy(browser, tmp_path):
         expect(page.locator(".toast")).to_be_empty()
         assert rw.get("b").state == "queued"
 
+        def change_person(route):
+            response = route.fetch()
+            sign_in_at_proxy("ann")
+            route.fulfill(response=response)
+
+        # A batch stops when the person changes in the middle of it.
+        page.route("**/Cancel", change_person, times=1)
+        visitor.open("operations", state="queued")
+        visitor.mouse.click(page.get_by_label("Select all"))
+        visitor.mouse.click(visitor.button("Cancel 2"))
+        visitor.answer("Cancel 2 operations")
+        expect(header).to_contain_text("Signed in as ann")
+        assert (rw.get("c").cancel_detail.on_behalf_of, rw.get("b").state) == ("bob", "queued")
+
         sign_in_at_proxy("nobody")
         expect(page.get_by_role("alert")).to_contain_text("session at the proxy has expired")
         expect(page.get_by_label("Token")).to_be_hidden()
@@ -116,4 +130,7 @@ def test_behind_a_signing_in_proxy(browser, tmp_path):
         expect(header).to_contain_text("Signed in as ann")
 
         admin.revoke_token(site.db, "proxy")
+        expect(page.get_by_role("alert")).to_contain_text("the proxy's token")
+        with page.expect_navigation():
+            visitor.mouse.click(visitor.button("Try again"))
         expect(page.get_by_role("alert")).to_contain_text("the proxy's token")

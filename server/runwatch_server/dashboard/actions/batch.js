@@ -1,5 +1,5 @@
 // Acting on several operations, and saying what came of it.
-import { ApiError, requestId } from "../api/client.js";
+import { ApiError, requestId, requireSamePerson } from "../api/client.js";
 import { count, plural } from "../lib/format.js";
 import { plainError } from "../lib/wording.js";
 
@@ -37,6 +37,8 @@ export class Batch {
       if (this.#answers.has(operation)) continue;
       if (length > 1) report(`${count(place + 1)} of ${count(length)}`);
       try {
+        // The dialog has checked just before the first.
+        if (place) await requireSamePerson();
         this.#answers.set(operation, await act(operation, `${this.#requestId}-${place}`));
       } catch (error) {
         if (!(error instanceof ApiError) || length === 1) throw error;

@@ -6,7 +6,9 @@ import { session, sessionSignal, signIn, signOut, token } from "./session.js";
 const CALL_MILLIS = 60_000;
 const PASSING = ["UNREACHABLE", "SHUTTING_DOWN", "STORE_UNAVAILABLE", "OVERLOADED"];
 const PROXY_SESSION_ENDED = "Your session at the proxy has expired.";
-const PROXY_TOKEN_REFUSED = "The server no longer takes the proxy's token. Tell its operator.";
+const PROXY_TOKEN_REFUSED = "The server does not take the proxy's token. Tell its operator.";
+// Only the wording tells a call that brought no token from one that brought a bad one.
+const NO_TOKEN = /^send a token/;
 
 export class ApiError extends Error {
   /** @param {string} reason @param {string} message */
@@ -28,7 +30,9 @@ export function refusal({ message = "", details }) {
   if (!reason) return unreachable();
   const { me, refusal: signedOut } = session.value;
   if (reason === "BAD_TOKEN" && signedOut === undefined) {
-    if (me?.onBehalfOf && !token()) signOut(PROXY_TOKEN_REFUSED, true);
+    // A token that this page did not send is a proxy's.
+    const proxys = !token() && (me ? me.name : !NO_TOKEN.test(message));
+    if (proxys) signOut(PROXY_TOKEN_REFUSED, "token");
     else signOut(me || token() ? message : "");
   }
   return new ApiError(reason, message);
@@ -56,7 +60,7 @@ export async function post(method, body, { type, signal, bearer = token() }) {
   const answer = await response.json().catch(() => ({}));
   if (either.aborted) throw unreachable();
   if (answer?.details || !asksToSignIn(response)) throw refusal(answer ?? {});
-  signOut(PROXY_SESSION_ENDED, true);
+  signOut(PROXY_SESSION_ENDED, "session");
   throw new ApiError("BAD_TOKEN", PROXY_SESSION_ENDED);
 }
 
@@ -86,6 +90,13 @@ export async function whoAmI(bearer) {
 
 /** Asks who is calling. Behind a proxy that can change at any time, which begins a new sign-in. */
 export const identify = async () => signIn(await whoAmI(token()));
+
+/** Throws if a proxy has signed another person in, so that nothing is done in their name. */
+export async function requireSamePerson() {
+  const signedIn = sessionSignal();
+  if (session.value.me?.onBehalfOf) await identify();
+  signedIn.throwIfAborted();
+}
 
 /**
  * Lists up to `limit` operations, over as many short pages as that takes.

@@ -10,7 +10,7 @@ const KEY = `runwatch-token:${new URL(".", location.href).pathname}`;
  * @typedef {object} Session
  * @property {Identity} [me]
  * @property {string} [refusal] Nobody is signed in, for this reason if it is not empty.
- * @property {boolean} [atProxy] Only a proxy can sign the person in again.
+ * @property {"session" | "token"} [atProxy] What has ended at a proxy, which alone can sign the person in.
  */
 
 /** It changes when a sign-in begins or ends, and at no other time. */
@@ -48,8 +48,8 @@ export function signIn(me) {
   change({ me });
 }
 
-/** @param {string} [refusal] Why the sign-in has ended. @param {boolean} [atProxy] */
-export function signOut(refusal = "", atProxy = false) {
+/** @param {string} [refusal] Why the sign-in has ended. @param {Session["atProxy"]} [atProxy] */
+export function signOut(refusal = "", atProxy = undefined) {
   for (const each of [sessionStorage, localStorage])
     if (each.getItem(KEY) === bearer) each.removeItem(KEY);
   bearer = "";

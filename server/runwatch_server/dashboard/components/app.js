@@ -31,7 +31,7 @@ export function App() {
   const signedOut = refusal !== undefined;
   useLayoutEffect(() => (signedOut ? undefined : persist(followIdentity, setError)), [signedOut]);
 
-  if (atProxy) return html`<${ProxySignIn} refusal=${refusal} />`;
+  if (atProxy) return html`<${ProxySignIn} refusal=${refusal} ended=${atProxy} />`;
   if (signedOut) return html`<${SignIn} refusal=${refusal} />`;
   if (!me) {
     const problem = error ?? (away && new Error("The server cannot be reached."));

@@ -1,4 +1,4 @@
-import { identify } from "../api/client.js";
+import { requireSamePerson } from "../api/client.js";
 import { session, sessionSignal } from "../api/session.js";
 import { refresh } from "../hooks/use-poll.js";
 import { route } from "../lib/router.js";
@@ -57,9 +57,7 @@ export function Dialog() {
     }
     setState({ busy: "Working…" });
     try {
-      // A proxy may have signed another person in since the question was asked.
-      if (session.value.me?.onBehalfOf) await identify();
-      signedIn.throwIfAborted();
+      await requireSamePerson();
       const outcome = await question.run(values, report);
       signedIn.throwIfAborted();
       notify(outcome);

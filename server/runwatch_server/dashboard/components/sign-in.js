@@ -5,9 +5,16 @@ import { html, useEffect, useState } from "../lib/ui.js";
 import { Field, submitted } from "./field.js";
 import { Problem } from "./problem.js";
 
-/** Loading the page again takes a person through the proxy's own sign-in. @param {{refusal: string}} props */
-export function ProxySignIn({ refusal }) {
-  useTitle("Sign in");
+/**
+ * Loading the page again takes a person through the proxy's own sign-in.
+ * @param {{refusal: string, ended: "session" | "token"}} props
+ */
+export function ProxySignIn({ refusal, ended }) {
+  const [title, action] =
+    ended === "token"
+      ? ["The proxy is refused", "Try again"]
+      : ["You are signed out", "Sign in again"];
+  useTitle(title);
   /** @param {SubmitEvent} event */
   function reload(event) {
     event.preventDefault();
@@ -16,9 +23,9 @@ export function ProxySignIn({ refusal }) {
   return html`<main class="gate">
     <form class="card" onSubmit=${reload}>
       <img src="icon.svg" alt="" width="40" height="40" />
-      <h1>You are signed out</h1>
+      <h1>${title}</h1>
       <${Problem} error=${new Error(refusal)} advice="" />
-      <button class="primary">Sign in again</button>
+      <button class="primary">${action}</button>
     </form>
   </main>`;
 }
