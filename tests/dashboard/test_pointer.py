@@ -26,6 +26,12 @@ def test_a_double_click_acts_once_on_all_and_no_control_moves(rw, visitor, page)
     mouse.click(visitor.button("All"))
     visitor.expect_rows(*ids)
 
+    # Both clicks count on a checkbox, and on a button that is meant to be repeated.
+    mouse.double_click(page.get_by_label("Select all"))
+    expect(page.get_by_label("Select all")).not_to_be_checked()
+    mouse.double_click(page.get_by_role("button", name="theme"))
+    expect(page.locator("html")).to_have_css("color-scheme", "light")
+
     for verb in ("Cancel", "Rerun"):
         mouse.click(page.get_by_label("Select all"))
         mouse.double_click(visitor.button(f"{verb} 8"))

@@ -37,13 +37,13 @@ def test_a_group_is_limited_paused_rerun_and_cancelled(rw, visitor, page):
     assert (limits.max_parallel, limits.budget_usd, limits.size) == (2, Decimal("1200.5"), 0)
 
     expect(visitor.stat("Slots in use")).to_contain_text("0 of 2")
-    visitor.button("Pause").click()
+    visitor.mouse.click(visitor.button("Pause"))
     visitor.answer("Pause group")
     expect(visitor.row("waits")).to_contain_text("Paused with its group")
     expect(visitor.stat("Slots in use")).to_contain_text("0 of 2Paused")
     # The slots are the server's to remember, since anyone may resume the group.
     page.reload()
-    visitor.button("Resume").click()
+    visitor.mouse.click(visitor.button("Resume"))
     visitor.answer("Resume group")
     expect(page.locator(".toast")).to_have_text("Resumed sweep, with 2 slots.")
     limits = rw.group("sweep").limits

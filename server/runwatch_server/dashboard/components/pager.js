@@ -16,6 +16,6 @@ export function Pager({ next, parameter = "page", children }) {
   return html`<footer class="pager">
     <span>${children}</span>
     ${later && html`<a class="button" href=${hrefWith({ [parameter]: "" })}>First page</a>`}
-    ${next && html`<button onClick=${turn}>Next page</button>`}
+    ${next && html`<button data-repeats onClick=${turn}>Next page</button>`}
   </footer>`;
 }

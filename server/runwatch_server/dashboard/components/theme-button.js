@@ -25,7 +25,7 @@ export function ThemeButton() {
     apply();
   };
   const label = `Use the ${other} theme`;
-  return html`<button class="ghost square" aria-label=${label} title=${label} onClick=${toggle}>
+  return html`<button class="ghost square" aria-label=${label} title=${label} data-repeats onClick=${toggle}>
     <${Icon} name=${other === "dark" ? "moon" : "sun"} />
   </button>`;
 }

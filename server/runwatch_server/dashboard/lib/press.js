@@ -5,6 +5,8 @@ import { options } from "./ui.js";
 // The browser does not report every release, such as one over its own menu.
 const LONGEST_PRESS_MILLIS = 3000;
 const CONTROLS = "a, button, label, summary, input[type=checkbox]";
+// A person may mean each of several quick clicks on these, as when turning pages.
+const REPEATABLE = "[data-repeats]";
 
 /** The view in which the present press began, if there is one. @type {object | undefined} */
 let pressedIn;
@@ -12,6 +14,7 @@ let pressedIn;
 let postponedRender;
 let timer = 0;
 let firstClickActed = false;
+let firstClickRepeats = false;
 
 /** @param {Event} event @param {string} selector */
 const isOn = ({ target }, selector) =>
@@ -42,6 +45,7 @@ function release() {
  */
 function dropRepeat(event) {
   if (event.detail < 2 || !firstClickActed) return;
+  if (firstClickRepeats && isOn(event, REPEATABLE)) return;
   event.preventDefault();
   event.stopImmediatePropagation();
 }
@@ -49,6 +53,7 @@ function dropRepeat(event) {
 /** @param {MouseEvent} event */
 function click(event) {
   firstClickActed = isOn(event, "a, button");
+  firstClickRepeats = isOn(event, REPEATABLE);
   // The press has left a field, which applied its text. The control must act on that new view.
   if (pressedIn && pressedIn !== route.value) release();
 }
