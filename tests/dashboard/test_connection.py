@@ -13,6 +13,7 @@ from runwatch_server.common.record_pb2 import PageToken
 from runwatch_server.rpc.validation.paging import write_token
 from tests.dashboard.visitor import Visitor
 from tests.support import nginx
+from tests.support.browser import INSECURE_HOST
 from tests.support.docs import blocks
 from tests.support.servers import eventually, serving
 from tests.support.web import Web, WebServer
@@ -180,12 +181,14 @@ def test_behind_the_manuals_nginx_under_a_prefix(profile, site, rw, workspace, t
 def test_seven_visible_windows_all_stay_current_on_six_connections(profile, site, rw, workspace):
     job = rw.reporter(rw.create_job("train", id="a").id)
     job.log("one")
+    url = site.url.replace("127.0.0.1", INSECURE_HOST)
     with contextlib.ExitStack() as stack:
         listing, *windows = (
-            stack.enter_context(Visitor(profile, site.url, site.token, workspace)) for _ in range(7)
+            stack.enter_context(Visitor(profile, url, site.token, workspace)) for _ in range(7)
         )
         listing.open("operations")
         listing.expect_rows("a")
+        assert not listing.page.evaluate("isSecureContext")
         for window in windows:
             window.open("operations/a")
             expect(window.page.get_by_role("log")).to_have_text("one")

@@ -9,12 +9,15 @@ from playwright.sync_api import sync_playwright
 
 from tests.support import programs
 
+# A name for this machine that browsers do not trust as they do localhost.
+INSECURE_HOST = "runwatch.test"
 FLAGS = [
     "--disable-gpu",
     "--disable-quic",
     "--no-proxy-server",
     # No page, and none of Chromium's own services, can reach beyond this machine.
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
+    f"--host-resolver-rules=MAP {INSECURE_HOST} 127.0.0.1, MAP * ~NOTFOUND, "
+    "EXCLUDE 127.0.0.1, EXCLUDE localhost",
 ]
 
 
