@@ -69,6 +69,13 @@ def test_filters_are_in_the_url_and_survive_a_reload_and_going_back(rw, visitor,
     visitor.expect_rows("c")
     expect(page.get_by_role("button", name="Cancelled")).to_have_attribute("aria-pressed", "true")
 
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.reload()
+    expect(visitor.row("c")).to_be_in_viewport()
+    expect(page.get_by_label("Kind")).to_be_hidden()
+    visitor.mouse.click(page.get_by_text("Filters: in use"))
+    expect(page.get_by_label("Kind")).to_have_value("run")
+
     for text, heading in (("b", "train"), ("g", "g"), ("crawl", "Operations")):
         page.locator("main").press("/")
         page.keyboard.type(f"{text}\n")
@@ -135,6 +142,10 @@ def test_lists_by_ending_are_whole_and_live_and_going_back_keeps_the_place(rw, v
         rw.reporter(id).fail("oom", "Out of memory")
     visitor.open()
     expect(visitor.card("Failed lately").get_by_role("listitem").first).to_contain_text("old")
+
+    see_all = visitor.card("Failed lately").get_by_role("link", name="See all")
+    visitor.mouse.click(see_all)
+    expect(page.locator("tbody .operation-link .id").first).to_have_text("old")
 
     visitor.open("operations", state="Failed")
     link = visitor.row("r10").get_by_role("link")

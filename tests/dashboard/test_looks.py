@@ -47,6 +47,9 @@ def test_every_screen_with_awkward_data(rw, visitor, page, site, axe):
         assert foreign <= {"https://example.com/report"}
         assert page.locator("main script, main img").count() == 0
 
+    visitor.open("operations/waits")
+    expect(visitor.card("History")).to_contain_text("No free slot")
+
     awkward.arrange_sweep(rw)
     visitor.open("groups/odd", x=f"input:{awkward.MARKUP}")
     expect(visitor.card("Plot").get_by_role("link")).to_have_count(4)
@@ -63,6 +66,8 @@ def test_every_screen_with_awkward_data(rw, visitor, page, site, axe):
     visitor.button("Reject").click()
     expect(page.get_by_role("dialog")).to_contain_text(awkward.MARKUP)
     expect_accessible(page, "a dialog")
+    expect(page.get_by_label("Comment")).to_be_focused()
+    expect(visitor.button("Reject", page.get_by_role("dialog"))).to_be_in_viewport()
     page.keyboard.press("Escape")
     page.get_by_role("button", name="Sign out").click()
     expect(page.get_by_label("Token")).to_be_visible()

@@ -88,8 +88,8 @@ export function askToDecide(operation, approve) {
   const request = { id, scope, key, requestId: requestId() };
   ask({
     title: `${verb} this?`,
-    body: html`<blockquote>${prompt || key}</blockquote>Then ${id} ${outcome}. The answer is final.`,
-    fields: [{ name: "comment", label: "Comment", placeholder: "Optional" }],
+    body: html`<blockquote tabindex="0">${prompt || key}</blockquote>Then <code>${id}</code> ${outcome}. The answer is final.`,
+    fields: [{ name: "comment", label: "Comment", placeholder: "Optional", autofocus: true }],
     confirm: verb,
     danger: !approve,
     async run({ comment }) {

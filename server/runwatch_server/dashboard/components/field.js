@@ -9,6 +9,7 @@ import { html, useId } from "../lib/ui.js";
  * @property {string} [placeholder]
  * @property {"text" | "password" | "checkbox"} [type]
  * @property {boolean} [required]
+ * @property {boolean} [autofocus]
  * @property {string[]} [suggestions]
  */
 

@@ -61,10 +61,12 @@ function describe(
     : moved
       ? operation.failure
       : undefined;
+  const queued = word(operation.queueReason, "QUEUE_REASON");
+  const wait = queued === "max_parallel" ? "No free slot" : label(queued);
   const notes = [
     name === "claim" && operation.holder?.worker,
     name === "cancel" && operation.cancelDetail?.reason,
-    moved && state === "queued" && !retried && label(word(operation.queueReason, "QUEUE_REASON")),
+    moved && state === "queued" && !retried && wait,
     failure?.code,
     moved && previousState !== "STATE_QUEUED" && operation.windingDownUntil && "began to wind down",
     approval?.comment,

@@ -38,7 +38,7 @@ export function OperationsScreen({ overview }) {
     ? html`<${Empty} title="Nothing matches">${byEnding && "Only work that has ended is listed. "}Names, ids, groups, accounts and tags must match in full. New work that matches will appear here.<//>`
     : html`<${Empty} title="No operations yet" command="runwatch exec --cost-per-hour 2.40 -- sleep 30">Run any command as a job, and it appears here at once.<//>`;
   // On a phone, the fields would fill the first screen.
-  const [open] = useState(() => narrowed || matchMedia("(width >= 860px)").matches);
+  const [open] = useState(() => Boolean(mistake) || matchMedia("(width >= 860px)").matches);
   const store = (/** @type {string} */ text) => portableTime(text, clock.value, LOCAL_ZONE);
 
   return html`<div class="heading">

@@ -19,7 +19,9 @@ export function ListCard({ title, list, Row, counts, now, empty, kind }) {
   const state = list.states.map((each) => word(each, "STATE"));
   const total = state.reduce((all, each) => all + Number(counts?.[each] ?? 0), 0);
   const text = list.more && total > list.shown.length ? `See all ${count(total)}` : "See all";
-  const link = list.shown.length > 0 && html`<a href=${href("operations", { state })}>${text}</a>`;
+  const order = list.by === "endedAt" ? "ended" : "";
+  const link =
+    list.shown.length > 0 && html`<a href=${href("operations", { state, order })}>${text}</a>`;
   return html`<${Card} title=${title} tools=${link} kind=${kind} holds=${list.shown.length > 0}>
     ${
       list.shown.length
