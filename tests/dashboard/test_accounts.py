@@ -57,7 +57,7 @@ def test_limits_and_active_work_stay_current_with_or_without_a_balance(rw, visit
     run.succeed()
     rw.set_account("a", max_parallel=1)
     expect(cells).to_have_text(["a/b", "0", "Limit 2 (default)", *own])
-    expect(limits).to_contain_text("1 new, held back")
+    expect(limits).to_contain_text("1 new, held")
     visitor.mouse.leave()
     expect(cells).to_have_text(["a", "0", "Limit 1 (own)", *own])
 
@@ -65,7 +65,7 @@ def test_limits_and_active_work_stay_current_with_or_without_a_balance(rw, visit
     place = balances.last.bounding_box()
     rw.debit("2", account="idle")
     rw.grant("1", account="a")
-    expect(visitor.card("Balances")).to_contain_text("1 new, held back")
+    expect(visitor.card("Balances")).to_contain_text("1 new, held")
     expect(balances).to_have_text(["(no account)1", "idle0 active · Limit 2 (default)5"])
     assert balances.last.bounding_box() == place
     visitor.mouse.leave()

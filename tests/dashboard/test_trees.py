@@ -99,7 +99,7 @@ def test_a_waterfall_holds_still_under_the_pointer(rw, visitor, page):
     create(rw, "a/a2", "b/b1")
     expect(visitor.stat("Tree's progress")).to_contain_text("0 of 6 ended")
     expect(tree.locator("li")).to_have_count(4)
-    expect(tree).to_contain_text("2 new, held back")
+    expect(tree).to_contain_text("2 new, held")
     visitor.mouse.leave()
     expect_waterfall(visitor, "top", "a", "a1", "a2", "b", "b1")
 

@@ -46,7 +46,7 @@ def test_workers_come_change_and_go(api, visitor, page):
     listed_worker(api, "0")
     api.RenewSession(session_id=session, gone=True)
     expect(visitor.row("a")).to_contain_text("Left this list")
-    expect(page.get_by_role("main")).to_contain_text("1 new, held back")
+    expect(page.get_by_role("main")).to_contain_text("1 new, held")
     assert visitor.row("b").bounding_box() == place
     visitor.mouse.leave()
     expect(visitor.row("a")).to_be_hidden()
@@ -66,12 +66,14 @@ def test_many_workers_come_in_pages_and_the_server_answers_for_the_rest(api, vis
     expect(visitor.card("Status")).to_contain_text("some of those that are here take “train”")
 
 
-@pytest.mark.parametrize("case", SHORTAGES)
-def test_queued_work_says_why_in_the_words_of_the_command_line(api, visitor, case):
-    reason = re.sub("`(.*?)`", r"“\1”", arrange_shortage(api, case))
-    visitor.open("operations/job")
-    expect(visitor.card("Status")).to_contain_text(reason[0].upper() + reason[1:])
-    expect(visitor.card("Status").get_by_role("link", name="See the workers")).to_be_visible()
+def test_queued_work_says_why_in_the_words_of_the_command_line(site, workspace, visitor):
+    status = visitor.card("Status")
+    for number, case in enumerate(SHORTAGES):
+        with Api(site.address, f"{workspace}-{number}", site.token) as api:
+            reason = re.sub("`(.*?)`", r"“\1”", arrange_shortage(api, case))
+        visitor.open("operations/job", workspace=f"{workspace}-{number}")
+        expect(status).to_contain_text(reason[0].upper() + reason[1:])
+        expect(status.get_by_role("link", name="See the workers")).to_be_visible()
 
 
 def test_the_reason_follows_the_workers_without_an_event(api, visitor):

@@ -26,4 +26,4 @@ export function useHeldRows(rows = [], keyOf, subject, others = []) {
 }
 
 /** @param {number} unseen */
-export const heldNote = (unseen) => (unseen > 0 ? `${unseen} new, held back while you point` : "");
+export const heldNote = (unseen) => (unseen > 0 ? `${unseen} new, held while you point` : "");
