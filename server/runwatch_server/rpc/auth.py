@@ -31,7 +31,10 @@ class Authenticator:
             # Another scheme is a proxy's own, unless it holds one of our tokens by mistake.
             if self.anonymous and not _has_token(authorization):
                 return self.anonymous
-            raise BadToken("send a token from `runwatch token create` as `authorization: Bearer X`")
+            raise BadToken(
+                "send a token from `runwatch token create` as `authorization: Bearer X`",
+                metadata={"token": "missing"},
+            )
         if is_ticket(secret := secret.strip()):
             return await self._identify_holder(secret)
         sha256 = token_hash(secret)

@@ -7,8 +7,6 @@ const CALL_MILLIS = 60_000;
 const PASSING = ["UNREACHABLE", "SHUTTING_DOWN", "STORE_UNAVAILABLE", "OVERLOADED"];
 const PROXY_SESSION_ENDED = "Your session at the proxy has expired.";
 const PROXY_TOKEN_REFUSED = "The server does not take the proxy's token. Tell its operator.";
-// Only the wording tells a call that brought no token from one that brought a bad one.
-const NO_TOKEN = /^send a token/;
 
 export class ApiError extends Error {
   /** @param {string} reason @param {string} message */
@@ -23,15 +21,18 @@ export class ApiError extends Error {
 export const unreachable = () =>
   new ApiError("UNREACHABLE", "The server did not answer. Check that it runs, and try again.");
 
-/** @param {{message?: string, details?: {debug?: {reason?: string}}[]}} body */
+/**
+ * @typedef {{reason?: string, metadata?: Record<string, string>}} ErrorInfo
+ * @param {{message?: string, details?: {debug?: ErrorInfo}[]}} body
+ */
 export function refusal({ message = "", details }) {
-  const reason = details?.[0]?.debug?.reason;
+  const { reason, metadata } = details?.[0]?.debug ?? {};
   // An error without a reason is a proxy's.
   if (!reason) return unreachable();
   const { me, refusal: signedOut } = session.value;
   if (reason === "BAD_TOKEN" && signedOut === undefined) {
     // A token that this page did not send is a proxy's.
-    const proxys = !token() && (me ? me.name : !NO_TOKEN.test(message));
+    const proxys = !token() && (me ? me.name : metadata?.token !== "missing");
     if (proxys) signOut(PROXY_TOKEN_REFUSED, "token");
     else signOut(me || token() ? message : "");
   }
