@@ -41,7 +41,7 @@ def test_the_overview_says_what_runs_waits_and_failed_and_takes_an_answer(rw, vi
     page.mouse.move(0, 0)
     expect(visitor.card("Needs approval")).to_be_hidden()
     expect(visitor.card("Waiting")).not_to_contain_text("is held by")
-    expect(visitor.stat("Spent today")).to_contain_text(f"${rw.get('first').cost_usd:.1f}"[:-2])
+    expect(visitor.stat("Spent today")).to_contain_text(f"${rw.get('first').cost_usd:.2f}")
 
 
 def test_filters_are_in_the_url_and_survive_a_reload_and_going_back(rw, visitor, page):

@@ -79,8 +79,11 @@ def test_only_the_order_of_rows_is_held(rw, visitor, page):
         page.keyboard.press("Escape")
         mouse.rest(delivery)
         (webhook,) = rw.webhooks()
+        top = delivery.bounding_box()["y"]
         rw.redeliver(webhook.id)
+        expect(visitor.card("Endpoint")).not_to_contain_text("Disabled")
         expect(delivery).to_contain_text("Delivered")
+        assert delivery.bounding_box()["y"] == top
         mouse.leave()
         expect(delivery).to_be_hidden()
 

@@ -75,7 +75,7 @@ def test_a_small_tree_is_read_and_stopped_without_passing_over_a_wide_one(sessio
 
 def test_a_wide_tree_is_cancelled_in_slices_and_claims_look_past_it_meanwhile(session):
     tx = begin(session)
-    assert cancelling("wide").run(tx).tree.counts["cancelled"] == 200
+    assert cancelling("wide").run(tx).operation.tree.counts["cancelled"] == 200
     FireTimers().run(tx)
     assert len(tx.flush().events) == 400
     search = QueueSearch(replace(ALL, parent_id="wide"), Limits, tx.now)

@@ -17,6 +17,28 @@ addEventListener("pointerdown", () => (tabbing = false));
 addEventListener("focusin", (event) => tabbed.set(tabbing ? listOf(event) : null));
 addEventListener("focusout", (event) => event.relatedTarget || tabbed.set(null));
 
+// If a notice above went away, the list would slide up and another row would be under the pointer.
+let propped = /** @type {HTMLElement[]} */ ([]);
+pointed.subscribe(() => {
+  for (const { style } of propped) style.minHeight = "";
+  propped = pointed.value ? above(pointed.value) : [];
+  for (const each of propped) each.style.minHeight = `${each.getBoundingClientRect().height}px`;
+});
+
+/** All that comes before this in the screen. @param {Element} element @returns {HTMLElement[]} */
+function above(element) {
+  const parent = element.parentElement;
+  if (!parent || element.matches("main")) return [];
+  const siblings = /** @type {HTMLElement[]} */ ([...parent.children]);
+  return [
+    ...siblings.slice(
+      0,
+      siblings.findIndex((each) => each === element),
+    ),
+    ...above(parent),
+  ];
+}
+
 /** The elements marked `data-holds` that the pointer is on, or that a person has tabbed into. */
 export function useHeldElements() {
   const [underPointer, withFocus] = [useStore(pointed), useStore(tabbed)];
