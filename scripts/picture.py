@@ -16,6 +16,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from PIL import Image
 from playwright.sync_api import sync_playwright
 from rich.console import Console
 from rich.terminal_theme import TerminalTheme
@@ -118,7 +119,10 @@ def draw_dashboard(target):
         page.wait_for_timeout(18_000)
         bottom = page.evaluate("document.querySelector('main').getBoundingClientRect().bottom")
         area = {"x": 0, "y": 0, "width": 1280, "height": bottom - 36}
-        page.screenshot(path=target, clip=area, animations="disabled")
+        shot = page.screenshot(clip=area, full_page=True, animations="disabled")
+    # A palette makes the file less than half the size.
+    picture = Image.open(io.BytesIO(shot)).convert("RGB")
+    picture.quantize(method=Image.Quantize.FASTOCTREE).save(target, optimize=True)
 
 
 if __name__ == "__main__":

@@ -54,7 +54,8 @@ export function placesFor(value) {
 }
 
 /** Dollars, with as many decimals as their size needs. @param {bigint} value */
-export const roundedDollars = (value) => dollars(value, placesFor(value));
+export const roundedDollars = (value) =>
+  dollars(value, placesFor(value)).replace(/(?<=\.\d{4})00$/, "");
 
 /** A float, for the length of a bar and nothing else. @param {bigint} part @param {bigint} whole */
 export const share = (part, whole) => (whole > 0n ? Number((part * 10_000n) / whole) / 10_000 : 0);
