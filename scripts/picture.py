@@ -122,7 +122,7 @@ def draw_dashboard(target):
         shot = page.screenshot(clip=area, full_page=True, animations="disabled")
     # A palette makes the file less than half the size.
     picture = Image.open(io.BytesIO(shot)).convert("RGB")
-    picture.quantize(method=Image.Quantize.FASTOCTREE).save(target, optimize=True)
+    picture.quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=3).save(target, optimize=True)
 
 
 if __name__ == "__main__":
