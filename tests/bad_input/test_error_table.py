@@ -138,7 +138,7 @@ def test_bad_token_and_not_allowed(start_server):
             api.create()
         with refusal("NOT_ALLOWED", "scope.workspace"):
             api.List(scope={"workspace": "other"})
-    with Api(server.address) as api, refusal("BAD_TOKEN"):
+    with Api(server.address) as api, refusal("BAD_TOKEN", token="missing"):
         api.List()
 
 

@@ -74,6 +74,7 @@ def test_only_the_order_of_rows_is_held(rw, visitor, page):
         visitor.open("webhooks", state="failed")
         delivery = visitor.card("Deliveries").get_by_role("listitem")
         expect(delivery).to_contain_text("410")
+        expect(visitor.card("Endpoint")).to_contain_text("Disabled")
         receiver.answer = lambda request: (204, {})
         mouse.click(visitor.button("Resend"))
         page.keyboard.press("Escape")
