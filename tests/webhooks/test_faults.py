@@ -48,6 +48,14 @@ def test_every_broken_answer_is_recorded_and_the_next_attempt_is_whole(
         assert latest(api, id, lambda one: one.operation_id == "b" and delivered(one))
 
 
+def test_a_malformed_answer_is_quoted_only_in_its_delivery(api, receiver):
+    receiver.answer = lambda request: lambda connection: connection.sendall(b"ada\r\n\r\n")
+    id = api.CreateWebhook(url=receiver.url).webhook.id
+    end(api, "a")
+    assert "ada" in latest(api, id, lambda one: one.attempts).last_error
+    assert api.ListWebhooks().webhooks[0].last_error == "no valid HTTP answer"
+
+
 def test_an_endless_answer_is_cut_off_by_its_size_and_not_read_until_the_timeout(api, receiver):
     receiver.answer = lambda request: broken_answers.endless_1xx
     id = api.CreateWebhook(url=receiver.url).webhook.id

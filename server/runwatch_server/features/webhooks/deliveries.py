@@ -84,10 +84,14 @@ class Attempt(NamedTuple):
     # It is empty for a success.
     error: str
     retry_after: int = 0
+    # The answer was not HTTP, and `error` has the parser's words, which may quote it.
+    malformed: bool = False
 
     @property
     def error_without_answer(self) -> str:
         """An answer may echo the operation, so only a delivery, which a purge erases, quotes it."""
+        if self.malformed:
+            return "no valid HTTP answer"
         return f"HTTP {self.status}" if self.error and self.status else self.error
 
 

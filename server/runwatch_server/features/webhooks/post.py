@@ -38,7 +38,7 @@ async def post(
         outcome = await _exchange(connections, webhook.url, headers, body, seconds)
     except Exception as error:
         note_fault("webhook_delivery", error)
-        outcome = 0, "this server failed to send it; its log has the cause", 0
+        outcome = 0, "this server failed to send it; its log has the cause", 0, False
     return Attempt(content.number, batch.lease, *outcome)
 
 
@@ -57,8 +57,8 @@ def _headers(id: str, body: bytes, secrets: list[bytes]) -> dict[str, str]:
 
 async def _exchange(
     connections: Connections, url: str, headers: dict[str, str], body: bytes, seconds: float
-) -> tuple[int, str, int]:
-    """Returns an attempt's status, error and Retry-After."""
+) -> tuple[int, str, int, bool]:
+    """Returns an attempt's status, error and Retry-After, and whether its answer was malformed."""
     response, parts = None, []
     try:
         async with (
@@ -76,9 +76,9 @@ async def _exchange(
         # Whatever an endpoint's name, certificate or answer causes is its own failure. Once the
         # status has come, that decides, whatever becomes of the body.
         if response is None:
-            return 0, _cause(error, seconds), 0
+            return 0, _cause(error, seconds), 0, isinstance(error, httpcore.RemoteProtocolError)
     assert response is not None
-    return _outcome(response, b"".join(parts).decode(errors="replace").strip())
+    return *_outcome(response, b"".join(parts).decode(errors="replace").strip()), False
 
 
 def _cause(error: Exception, seconds: float) -> str:
