@@ -1,6 +1,7 @@
 """The flags that a record from before format 0003 kept to itself, and a caller is now shown."""
 
 from runwatch_server.common.record_pb2 import Record
+from runwatch_server.lifecycle import checkpoints
 
 
 def lacks_flags(record: Record) -> bool:
@@ -11,6 +12,6 @@ def lacks_flags(record: Record) -> bool:
 
 
 def add_flags(record: Record) -> None:
-    record.operation.has_checkpoint = bool(record.checkpoint_digest)
+    checkpoints.note(record, record.checkpoint_digest)
     if record.metered:
         record.operation.generation.metered = True
